@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.18)
+project(nnferry VERSION 1.0.0 LANGUAGES C)
+
+option(NNFERRY_WERROR "Treat warnings as errors" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wno-missing-field-initializers
+                    $<$<BOOL:${NNFERRY_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(nnferry_library STATIC ${library_sources})
+set_target_properties(nnferry_library PROPERTIES OUTPUT_NAME nnferry)
+target_include_directories(nnferry_library PUBLIC include PRIVATE src)
+target_compile_definitions(nnferry_library PUBLIC _GNU_SOURCE NNFERRY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nnferry_library PUBLIC Threads::Threads m)
+
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
+if(program_sources)
+  add_executable(nnferry ${program_sources})
+  target_link_libraries(nnferry PRIVATE nnferry_library)
+endif()

@@ -1,0 +1,94 @@
+// The state of one call into the library: what it owns, where it is, and how it fails.
+//
+// Inside the library a failure is a jump. That is safe because nothing is owned by a stack frame:
+// memory belongs to an arena, and everything else is a Resource of the context.
+#pragma once
+
+#include "base/common.h"
+
+#include <setjmp.h>
+
+enum { MESSAGE_CAPACITY = 8192 };
+
+// The values are the command line's exit codes.
+typedef enum { STATUS_DONE, STATUS_BAD_MODEL, STATUS_BAD_USAGE, STATUS_MISMATCH } Status;
+
+// What a failure's message begins with. Any part may be NULL.
+typedef struct {
+    const char *file;
+    const char *node;
+    const char *operation;
+} Location;
+
+// The first member of anything that must be given back, even after a failure.
+typedef struct Resource {
+    struct Resource *previous, *next;
+    void (*release)(struct Resource *);
+} Resource;
+
+// Something that the user should know about a result that is nevertheless right.
+typedef struct Notice {
+    struct Notice *next;
+    const char *text;
+} Notice;
+
+// Told how far a long stage has come. Returning false cancels the work.
+typedef bool (*ProgressHandler)(void *user, const char *stage, double fraction);
+
+struct Context {
+    Arena *arena; // lives as long as the context
+    Location location;
+    Status status;
+    char message[MESSAGE_CAPACITY];
+    Notice *notices;
+    int threads;
+    ProgressHandler on_progress;
+    void *progress_user;
+
+    jmp_buf *guard;
+    bool is_fatal; // the failure is not the model's doing, so no caller may try something else
+    Resource resources;
+    struct InputFile *input_files;
+    struct Output *outputs;
+    struct ThreadPool *pool;
+    struct DimTable *dims;
+};
+
+// NULL when memory has run out.
+Context *context_create(void);
+// Releases every resource, newest first. Outputs that were not committed vanish.
+void context_destroy(Context *context);
+
+// Runs `work` and returns whether it finished. After a failure, `status` and `message` say why.
+bool context_guard(Context *context, void (*work)(void *), void *argument);
+// Like context_guard, for callers that have another way to go on: fatal failures pass through.
+bool attempt(Context *context, void (*work)(void *), void *argument);
+
+// The model can't be read or converted. Say the cause and, where there is one, what to try.
+_Noreturn void fail(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// The request makes no sense, whatever the model.
+_Noreturn void fail_usage(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// Memory, the disk or the user ended the work.
+_Noreturn void fail_fatally(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// Passes on the failure that the last `attempt` caught.
+_Noreturn void fail_again(Context *context);
+
+#define REQUIRE(context, condition, ...) ((condition) ? (void)0 : fail(context, __VA_ARGS__))
+
+// Adds a line to the summary, once.
+void notice(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// Reports progress, and fails if the user has cancelled.
+void progress(Context *context, const char *stage, double fraction);
+
+// Hands `resource` to the context. It cannot fail, so call it right after acquiring.
+void resource_adopt(Context *context, Resource *resource, void (*release)(Resource *));
+// Releases `resource` ahead of the context's end.
+void resource_release(Resource *resource);
+// Calls `release(object)` at the context's end: for the handles of other libraries. If the call
+// can't be recorded, it is made at once, before failing.
+Resource *context_defer(Context *context, void (*release)(void *), void *object);
+
+// Arithmetic on numbers that come from a file.
+int64_t checked_add(Context *context, int64_t a, int64_t b);
+int64_t checked_multiply(Context *context, int64_t a, int64_t b);
+int checked_int(Context *context, int64_t value);

@@ -1,0 +1,236 @@
+#include "base/output.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PENDING_CAPACITY = 64 << 10, LARGEST_WRITE = 16 << 20, NAME_ATTEMPTS = 100 };
+
+struct Output {
+    Resource resource;
+    Context *context;
+    Output *earlier;
+    const char *path;        // as the user gave it
+    const char *destination; // with links followed
+    const char *folder;      // an existing folder on the destination's file system
+    const char *hidden_path; // NULL while the file has no name
+    int descriptor;
+    uint64_t flushed, expected;
+    size_t pending_size;
+    uint8_t *pending;
+};
+
+static _Noreturn void fail_to_write(const Output *output) {
+    bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+    fail_fatally(output->context, "can't write '%s': %s%s", output->path, strerror(errno),
+                 is_full ? "; free some space or write elsewhere" : "");
+}
+
+static void discard(Resource *resource) {
+    Output *output = (Output *)resource;
+    if (output->descriptor >= 0)
+        close(output->descriptor);
+    if (output->hidden_path)
+        unlink(output->hidden_path);
+}
+
+static bool open_nameless(Output *output) {
+#ifdef O_TMPFILE
+    if (access("/proc/self/fd", X_OK) == 0) // through which it gets its name later
+        output->descriptor = open(output->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+#endif
+    return output->descriptor >= 0;
+}
+
+static bool create_at(Output *output, const char *path) {
+    output->descriptor = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    return output->descriptor >= 0;
+}
+
+static bool link_at(Output *output, const char *path) {
+    char nameless[64];
+    snprintf(nameless, sizeof nameless, "/proc/self/fd/%d", output->descriptor);
+    return linkat(AT_FDCWD, nameless, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static void take_hidden_name(Output *output, bool (*place)(Output *, const char *)) {
+    for (int i = 0; i < NAME_ATTEMPTS; i++) {
+        const char *path = string_format(output->context->arena, "%s/.nnferry-%ld-%d.tmp",
+                                         output->folder, (long)getpid(), i);
+        if (place(output, path)) {
+            output->hidden_path = path;
+            return;
+        }
+        if (errno != EEXIST)
+            break;
+    }
+    fail_to_write(output);
+}
+
+// `folder` holds the file until it is committed; NULL means the destination's own.
+static Output *stage(Context *context, const char *path, const char *folder) {
+    struct stat status;
+    char real_path[PATH_MAX];
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode))
+        fail_fatally(context, "can't write '%s': it exists and is not a regular file", path);
+    if (file_is_input(context, path))
+        fail_fatally(context, "'%s' is an input of this run; choose another name for the output",
+                     path);
+
+    Output *output = NEW(context->arena, Output);
+    output->context = context;
+    output->descriptor = -1;
+    output->pending = NEW_ARRAY(context->arena, uint8_t, PENDING_CAPACITY);
+    output->path = output->destination = string_copy(context->arena, path);
+    if (exists && realpath(path, real_path))
+        output->destination = string_copy(context->arena, real_path);
+    output->folder = folder && !exists ? folder : path_folder(context, output->destination);
+    resource_adopt(context, &output->resource, discard);
+    if (!open_nameless(output))
+        take_hidden_name(output, create_at);
+    if (exists && fchmod(output->descriptor, status.st_mode & 0777) && errno != EPERM)
+        fail_to_write(output);
+    output->earlier = context->outputs;
+    return context->outputs = output;
+}
+
+Output *output_create(Context *context, const char *path) {
+    return stage(context, path, NULL);
+}
+
+Output *output_create_in_package(Context *context, const char *package, const char *relative) {
+    struct stat status;
+    bool exists = stat(package, &status) == 0;
+    if (exists && !S_ISDIR(status.st_mode))
+        fail_fatally(context, "can't write '%s': it exists and is not a folder", package);
+    const char *folder = exists ? string_copy(context->arena, package) : NULL;
+    return stage(context, path_join(context, package, relative),
+                 folder ? folder : path_folder(context, package));
+}
+
+static void write_at(Output *output, uint64_t offset, const uint8_t *data, size_t size) {
+    while (size) {
+        ssize_t written =
+            pwrite(output->descriptor, data, MINIMUM(size, LARGEST_WRITE), (off_t)offset);
+        if (written < 0 && errno != EINTR)
+            fail_to_write(output);
+        size_t done = (size_t)MAXIMUM(written, 0);
+        data += done;
+        offset += done;
+        size -= done;
+        if (offset <= output->expected)
+            progress(output->context, "writing", (double)offset / (double)(output->expected + 1));
+    }
+}
+
+static void flush(Output *output) {
+    write_at(output, output->flushed, output->pending, output->pending_size);
+    output->flushed += output->pending_size;
+    output->pending_size = 0;
+}
+
+void output_write(Output *output, const void *data, size_t size) {
+    if (size > PENDING_CAPACITY - output->pending_size)
+        flush(output);
+    if (size >= PENDING_CAPACITY) {
+        write_at(output, output->flushed, data, size);
+        output->flushed += size;
+    } else if (size) {
+        memcpy(output->pending + output->pending_size, data, size);
+        output->pending_size += size;
+    }
+}
+
+void output_align(Output *output, size_t alignment) {
+    static const uint8_t zeroes[64];
+    size_t missing = (alignment - output_size(output) % alignment) % alignment;
+    for (; missing; missing -= MINIMUM(missing, sizeof zeroes))
+        output_write(output, zeroes, MINIMUM(missing, sizeof zeroes));
+}
+
+void output_patch(Output *output, uint64_t offset, const void *data, size_t size) {
+    flush(output);
+    write_at(output, offset, data, size);
+}
+
+uint64_t output_size(const Output *output) {
+    return output->flushed + output->pending_size;
+}
+
+void output_expect(Output *output, uint64_t size) {
+    output->expected = size;
+}
+
+Context *output_context(const Output *output) {
+    return output->context;
+}
+
+uint64_t outputs_size(const Context *context) {
+    uint64_t size = 0;
+    for (const Output *output = context->outputs; output; output = output->earlier)
+        size += output_size(output);
+    return size;
+}
+
+static void make_folders(const Output *output, const char *folder) {
+    struct stat status;
+    if (stat(folder, &status) == 0 || string_equal(folder, ".") || string_equal(folder, "/"))
+        return;
+    make_folders(output, path_folder(output->context, folder));
+    if (mkdir(folder, 0777))
+        fail_to_write(output);
+}
+
+void outputs_commit(Context *context) {
+    // Whatever can run out of space comes before the first rename.
+    for (Output *output = context->outputs; output; output = output->earlier) {
+        flush(output);
+        if (!output->hidden_path)
+            take_hidden_name(output, link_at);
+        int descriptor = output->descriptor;
+        output->descriptor = -1;
+        if (close(descriptor))
+            fail_to_write(output);
+    }
+    for (Output *output = context->outputs; output; output = output->earlier)
+        make_folders(output, path_folder(context, output->destination));
+    for (; context->outputs; context->outputs = context->outputs->earlier) {
+        if (rename(context->outputs->hidden_path, context->outputs->destination))
+            fail_to_write(context->outputs);
+        context->outputs->hidden_path = NULL;
+    }
+}
+
+static const char *without_leading_dot(const char *path) {
+    while (string_starts_with(path, "./"))
+        path += 2;
+    return path;
+}
+
+int output_staged_descriptor(Context *context, const char *path) {
+    for (Output *output = context->outputs; output; output = output->earlier) {
+        if (string_equal(without_leading_dot(output->path), without_leading_dot(path))) {
+            flush(output);
+            return output->descriptor;
+        }
+    }
+    return -1;
+}
+
+bool output_is_staged_below(const Context *context, const char *folder) {
+    folder = without_leading_dot(folder);
+    for (const Output *output = context->outputs; output; output = output->earlier) {
+        const char *path = without_leading_dot(output->path);
+        if (string_starts_with(path, folder) && path[strlen(folder)] == '/')
+            return true;
+    }
+    return false;
+}

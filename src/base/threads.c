@@ -1,0 +1,120 @@
+#include "base/threads.h"
+
+#include "base/arena.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+#include <unistd.h>
+
+// Waking a sleeping thread takes longer than many layers do, so a waiter polls for a moment first.
+enum { POLLS_BEFORE_SLEEP = 20000 };
+
+typedef struct {
+    struct ThreadPool *pool;
+    pthread_t thread;
+    int index;
+} Worker;
+
+typedef struct ThreadPool {
+    Resource resource;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    Worker *workers; // the first is the calling thread
+    int size;
+    atomic_uint started_rounds, finished_ranges;
+    RangeTask task; // NULL asks the workers to end
+    void *argument;
+    size_t count;
+} ThreadPool;
+
+static void wait_until(ThreadPool *pool, atomic_uint *counter, unsigned wanted) {
+    for (int i = 0; i < POLLS_BEFORE_SLEEP; i++)
+        if (atomic_load(counter) == wanted)
+            return;
+    pthread_mutex_lock(&pool->lock);
+    while (atomic_load(counter) != wanted)
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void advance(ThreadPool *pool, atomic_uint *counter) {
+    pthread_mutex_lock(&pool->lock);
+    atomic_fetch_add(counter, 1);
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void run_range(const ThreadPool *pool, int index) {
+    size_t begin = pool->count * (size_t)index / (size_t)pool->size;
+    size_t end = pool->count * (size_t)(index + 1) / (size_t)pool->size;
+    if (begin < end)
+        pool->task(pool->argument, begin, end, index);
+}
+
+static void *serve(void *argument) {
+    const Worker *worker = argument;
+    ThreadPool *pool = worker->pool;
+    for (unsigned round = 1;; round++) {
+        wait_until(pool, &pool->started_rounds, round);
+        if (!pool->task)
+            return NULL;
+        run_range(pool, worker->index);
+        advance(pool, &pool->finished_ranges);
+    }
+}
+
+static void end_pool(Resource *resource) {
+    ThreadPool *pool = (ThreadPool *)resource;
+    pool->task = NULL;
+    advance(pool, &pool->started_rounds);
+    for (int i = 1; i < pool->size; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+// A thread that can't be started only makes the pool smaller.
+static ThreadPool *start_pool(Context *context) {
+    ThreadPool *pool = NEW(context->arena, ThreadPool);
+    pool->workers = NEW_ARRAY(context->arena, Worker, context->threads);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->changed, NULL);
+    for (pool->size = 1; pool->size < context->threads; pool->size++) {
+        Worker *worker = &pool->workers[pool->size];
+        *worker = (Worker){.pool = pool, .index = pool->size};
+        if (pthread_create(&worker->thread, NULL, serve, worker))
+            break;
+    }
+    resource_adopt(context, &pool->resource, end_pool);
+    return pool;
+}
+
+void parallel_for(Context *context, size_t count, RangeTask task, void *argument) {
+    if (context->threads <= 1 || count <= 1) {
+        if (count)
+            task(argument, 0, count, 0);
+        return;
+    }
+    if (!context->pool)
+        context->pool = start_pool(context);
+    ThreadPool *pool = context->pool;
+    pool->task = task;
+    pool->argument = argument;
+    pool->count = count;
+    atomic_store(&pool->finished_ranges, 0);
+    advance(pool, &pool->started_rounds);
+    run_range(pool, 0);
+    wait_until(pool, &pool->finished_ranges, (unsigned)pool->size - 1);
+}
+
+int processor_count(void) {
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)MAXIMUM(count, 1);
+}
+
+double clock_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
