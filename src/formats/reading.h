@@ -1,0 +1,53 @@
+// What all readers share: the interface of the model, with the user's changes to it.
+#pragma once
+
+#include "formats/format.h"
+
+// One --shape. A name is NULL if the user gave none.
+typedef struct {
+    const char *name;
+    Shape shape;
+    bool was_used;
+} ShapeRequest;
+
+struct Reading {
+    Context *context;
+    const Options *options;
+    const Format *format;
+    const char *path;
+    Bytes content;       // empty for a folder
+    const char *weights; // --weights, or NULL
+    Builder *builder;    // of the outermost graph
+
+    Strings inputs, outputs; // --input and --output; a reader may normalise the names, or add some
+    VECTOR(ShapeRequest) shapes;
+    NamedTensors fixed; // inputs that become constants
+    int source_node_count;
+    // Set when the numbers follow the source only loosely, or not at all, with the reason.
+    const char *unverifiable;
+
+    struct Unsupported *unsupported;
+    Map cuts;
+};
+
+// Declares an input of the model, in the model's order. `declared` is NULL if the file gives no
+// shape, and has symbols for free sizes. --shape and --set apply, so the result may be a constant.
+Value *reading_input(Reading *reading, const char *name, Element element, const Shape *declared,
+                     const Quantization *quantization);
+// Whether the user named this tensor with --input; and the shape given for it, or NULL.
+bool reading_is_cut(const Reading *reading, const char *name);
+const Shape *reading_requested_shape(Reading *reading, const char *name);
+// Names a tensor of the source. Returns the value that its users must get, which is a new input if
+// the user cut the graph there.
+Value *reading_name(Reading *reading, const char *name, Value *value);
+// Sets the outputs, puts the inputs in the order of --input, and checks that every flag applied.
+void reading_finish(Reading *reading, Value *const *outputs, const char *const *names,
+                    size_t count);
+
+// The second file of a pair: --weights, or the file beside the model that has one of the `endings`
+// (as in ".caffemodel .bin") and the model's stem or no rival. NULL if there is none.
+const char *reading_weights_path(Reading *reading, const char *endings);
+
+// Records an operator that the reader lacks; and fails with all of them, if there are any.
+void reading_note_unsupported(Reading *reading, const char *operation, const char *node);
+void reading_refuse_unsupported(Reading *reading);

@@ -1,0 +1,42 @@
+// The operators' names, arities and traits. What they mean is in operators.def.
+#pragma once
+
+#include "ir/attributes.h"
+
+typedef enum {
+#define OPERATOR(constant, ...) OP_##constant,
+#include "ir/operators.def"
+#undef OPERATOR
+    OP_COUNT
+} Operator;
+
+typedef enum {
+    ELEMENTWISE = 1 << 0, // each result depends on the same place of the broadcast operands
+    COMMUTES = 1 << 1,
+    COMPARES = 1 << 2,           // the result is bool
+    KEEPS_QUANTIZATION = 1 << 3, // unless told otherwise, results are quantized like operand 0
+    COPIES = 1 << 4,             // results are elements of the operands, with no arithmetic
+    MOVES = COPIES | KEEPS_QUANTIZATION,
+    SPATIAL = 1 << 5,         // has `channels_last`
+    WEIGHTED = 1 << 6,        // (x, weights, bias?), linear in x
+    DEFINES_SYMBOLS = 1 << 7, // running it gives values to symbols
+    OPAQUE = 1 << 8,          // never folded or merged, and its results have declared types
+} Trait;
+
+enum { MANY = 1 << 20 };
+
+typedef struct {
+    const char *name;
+    int fewest_inputs, most_inputs;
+    unsigned traits;
+    AttributeSet attributes;
+} OperatorInfo;
+
+extern const OperatorInfo operators[OP_COUNT];
+
+static inline bool operator_has(Operator op, unsigned traits) {
+    return (operators[op].traits & traits) == traits;
+}
+
+// OP_COUNT for an unknown name.
+Operator operator_named(const char *name);

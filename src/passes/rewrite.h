@@ -1,0 +1,31 @@
+// Changing a graph by small local rules.
+#pragma once
+
+#include "ops/shorthand.h"
+
+// Returns what replaces the node's results, as a value or a bundle, or NULL to decline. The builder
+// inserts before the node. A rule finishes every check before it builds anything.
+typedef Value *(*Rewrite)(Builder *builder, Node *node);
+
+// A list of rules ends with one that has no function. OP_COUNT stands for every operator.
+typedef struct {
+    Operator op;
+    Rewrite rewrite;
+} RewriteRule;
+
+// Applies the lists, of which the last is NULL, to all nodes until no rule has anything left to do.
+// Subgraphs are included.
+void graph_rewrite(Graph *graph, const RewriteRule *const *lists);
+
+// For matching. The producer of `value` if it has the operator and only one node uses the value.
+Node *match_private(const Value *value, Operator op);
+// If one operand of a binary node is uniformly `real`, and doesn't enlarge the other, the other
+// one. It may be the first only if the operator commutes. Accepts NULL.
+Value *match_scalar(const Node *node, double *real);
+// The same, for a number that is `wanted` to within float32's rounding.
+Value *match_scalar_near(const Node *node, double wanted);
+// The operand of a binary node that isn't `known`, or NULL if neither is. Accepts NULL.
+Value *match_other(const Node *node, const Value *known);
+// For a writer that fuses activations: the Clip that is the only user of the node's result and
+// has its type, or NULL.
+Node *match_following_clip(const Node *node);

@@ -1,0 +1,59 @@
+// What a writer can express, as data for the one legaliser.
+#pragma once
+
+#include "passes/rewrite.h"
+
+// Why a target refuses a node. Each kind has a general remedy, which is named here.
+typedef enum {
+    GAP_NONE,
+    GAP_OPERATOR,     // decompose it
+    GAP_QUANTIZATION, // dequantize its operands and quantize its results
+    GAP_ELEMENT,      // compute in the verdict's `element` instead of its `lacking` one
+    GAP_RANK,         // reshape operand 0 to the verdict's `rank`, merging or adding axes
+    GAP_LAYOUT,       // transpose: a spatial node or a Resize to the target's layout, and any other
+                      // so that its `axis` or `axes` become one last axis
+    GAP_PADDING,      // move a window's padding and ceil_mode into a Pad or Slice of its own
+    GAP_GROUPS,       // one convolution for each group
+    GAP_BROADCAST,    // expand the operands to one shape
+    GAP_BIAS,         // add the bias separately
+    GAP_NEGATIVE_INDEX, // make the indices positive, and clear `wraps`
+    GAP_FREE_SIZE,      // none: the user must give --shape
+    GAP_OTHER,          // none, beyond the target's own rewrites
+} Gap;
+
+typedef struct {
+    Gap gap;
+    const char *reason; // for the user, if nothing helps; NULL for the gap's usual wording
+    Element lacking, element;
+    int rank;
+} Verdict;
+
+#define SUPPORTED ((Verdict){GAP_NONE})
+
+typedef struct Target Target;
+struct Target {
+    const char *name; // as in "TFLite has no ..."
+    // Must look only at the node itself and at what produces its operands. The layout pass also
+    // asks about permuted stand-ins for a node, which are in no graph and have no uses.
+    Verdict (*supports)(const Target *target, const Node *node);
+    bool channels_last; // the layout of spatial operators; `supports` need not check it
+    bool is_trainable;  // batch norms and dropout stay, and weights are not folded together
+    // Tried on a refused node before the general remedy. When neither helps, the node is
+    // decomposed.
+    const RewriteRule *rewrites;
+    // Applied last, with the layout settled. What they build must be supported.
+    const RewriteRule *fusions;
+    const void *settings; // the target's own, such as an opset
+};
+
+// Rewrites a simplified graph until the target supports every node, in the layout that needs the
+// fewest transposes. Fails with a list of all that can't be expressed.
+void graph_fit(Graph *graph, const Target *target);
+
+// For `supports`: GAP_ELEMENT, with the closest choice, unless the value's element is in the set
+// of ELEMENT_BITs. An absent value is supported.
+Verdict verdict_on_element(const Value *value, unsigned elements);
+// Whether any operand or result is quantized.
+bool node_is_quantized(const Node *node);
+// The highest rank among operands and results.
+int node_highest_rank(const Node *node);
