@@ -1,0 +1,25 @@
+# How all C in the project is compiled.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2") # assertions stay on
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wno-missing-field-initializers
+                    $<$<BOOL:${NNFERRY_WERROR}>:-Werror>)
+
+if(NNFERRY_SANITIZE OR NNFERRY_FUZZ)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  # GCC warns about conversions in the code that the sanitizers insert.
+  add_compile_options(${sanitizers} -fno-omit-frame-pointer -Wno-conversion)
+  add_link_options(${sanitizers})
+endif()
+if(NNFERRY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()

@@ -1,0 +1,90 @@
+// Entries always take the zip64 form, so that large ones are no special case.
+#include "wire/zip.h"
+
+#include <string.h>
+#include <zlib.h>
+
+enum { ZIP64_VERSION = 45, NAMES_ARE_UTF8 = 0x800, FIRST_DAY_OF_1980 = 0x21, ZIP64_FIELD = 1 };
+
+static void put(Text *text, uint64_t value, size_t size) {
+    text_append_bytes(text, &value, size);
+}
+
+// What an entry's own header and the directory have in common.
+static void put_description(Text *text, const char *name, uint32_t checksum, size_t long_fields) {
+    put(text, ZIP64_VERSION, 2);
+    put(text, NAMES_ARE_UTF8, 2);
+    put(text, 0, 4); // stored, at midnight
+    put(text, FIRST_DAY_OF_1980, 2);
+    put(text, checksum, 4);
+    put(text, UINT64_MAX, 8); // both sizes are in the zip64 field
+    put(text, strlen(name), 2);
+    put(text, 4 + 8 * long_fields, 2);
+}
+
+static void put_name_and_sizes(Text *text, const char *name, const uint64_t *fields, size_t count) {
+    text_append(text, name);
+    put(text, ZIP64_FIELD, 2);
+    put(text, 8 * count, 2);
+    text_append_bytes(text, fields, 8 * count);
+}
+
+void zip_add(ZipWriter *writer, const char *name, Bytes head, const Tensor *tensor) {
+    Context *context = output_context(writer->output);
+    REQUIRE(context, strlen(name) <= UINT16_MAX, "the name '%.40s...' is too long for zip", name);
+    Arena *scratch = arena_create(context);
+    Bytes body = bytes_of_string("");
+    if (tensor)
+        body = (Bytes){tensor_array(scratch, tensor, tensor->element), tensor_bytes(tensor)};
+    uint32_t checksum = (uint32_t)crc32_z(crc32_z(0, head.data, head.size), body.data, body.size);
+    uint64_t size = head.size + body.size, fields[] = {size, size, output_size(writer->output)};
+
+    Text header = {.arena = scratch};
+    text_append(&header, "PK\3\4");
+    put_description(&header, name, checksum, 2);
+    put_name_and_sizes(&header, name, fields, 2);
+    output_write(writer->output, header.data, header.size);
+    output_write(writer->output, head.data, head.size);
+    output_write(writer->output, body.data, body.size);
+    arena_destroy(scratch);
+
+    Text *directory = &writer->directory;
+    directory->arena = context->arena;
+    text_append(directory, "PK\1\2");
+    put(directory, ZIP64_VERSION, 2);
+    put_description(directory, name, checksum, 3);
+    put(directory, 0, 6);          // no comment, the first disk, binary
+    put(directory, 0, 4);          // no attributes
+    put(directory, UINT32_MAX, 4); // the offset is in the zip64 field
+    put_name_and_sizes(directory, name, fields, 3);
+    writer->count++;
+}
+
+static void put_zip64_end(Text *text, uint64_t count, uint64_t start, uint64_t size) {
+    text_append(text, "PK\6\6");
+    put(text, 44, 8); // the size of the rest of this record
+    put(text, ZIP64_VERSION, 2);
+    put(text, ZIP64_VERSION, 2);
+    put(text, 0, 8); // disk numbers
+    text_append_bytes(text, (uint64_t[]){count, count, size, start}, 4 * sizeof(uint64_t));
+    text_append(text, "PK\6\7");
+    put(text, 0, 4);
+    put(text, start + size, 8);
+    put(text, 1, 4); // disks
+}
+
+void zip_finish(ZipWriter *writer) {
+    Text *text = &writer->directory;
+    uint64_t start = output_size(writer->output), size = text->size;
+    text->arena = output_context(writer->output)->arena;
+    if (writer->count) // NumPy knows an empty archive by its plain end record alone
+        put_zip64_end(text, writer->count, start, size);
+    text_append(text, "PK\5\6");
+    put(text, 0, 4); // disk numbers
+    put(text, MINIMUM(writer->count, UINT16_MAX), 2);
+    put(text, MINIMUM(writer->count, UINT16_MAX), 2);
+    put(text, MINIMUM(size, UINT32_MAX), 4);
+    put(text, MINIMUM(start, UINT32_MAX), 4);
+    put(text, 0, 2); // no comment
+    output_write(writer->output, text->data, text->size);
+}
