@@ -1,0 +1,32 @@
+// The two spellings of a quantized model: float operators between Dequantize and Quantize, and
+// nodes whose own operands and results are quantized.
+#pragma once
+
+#include "passes/rewrite.h"
+
+// Makes quantized nodes, with the same scales, of the float operators that lie between Dequantize
+// and Quantize. If uint8 meets weights that integer kernels take only with int8, all of the model
+// but its interface moves to int8, which changes no real number.
+void graph_join_quantized(Graph *graph);
+
+typedef enum {
+    INTERFACE_FLOAT,    // quantized inputs and outputs become float32, with a notice
+    INTERFACE_AS_STORED // they stay, behind a Dequantize and a Quantize
+} DequantizedInterface;
+
+// Makes a float model with float weights. Rounding goes, but saturation stays as a Clip, because a
+// quantized range may be all that is left of an activation.
+void graph_dequantize(Graph *graph, DequantizedInterface interface);
+
+typedef struct {
+    double low, high;
+} RealRange;
+
+// The lowest and highest real numbers that can be stored.
+RealRange quantization_range(const Quantization *quantization);
+// Whether quantizing gives the same integers with the Clip before it as without.
+bool quantization_implies_clip(const Quantization *quantization, const Node *clip);
+
+// Moves a Reinterpret to plain integers past the nodes that only pick elements, until it meets its
+// inverse.
+extern const RewriteRule stored_movement_rules[];

@@ -1,0 +1,166 @@
+// Making a float model of a quantized one.
+#include "passes/quantized.h"
+
+#include "passes/target.h"
+
+#include <math.h>
+
+enum { MOST_STEPS_UP = 16 };
+
+// op(x) = quantize(op(dequantize(x)))
+static Value *compute_in_float(Builder *builder, Node *node) {
+    if (!node_is_quantized(node) || operator_has(node->op, OPAQUE) || node->op == OP_QUANTIZE ||
+        node->op == OP_DEQUANTIZE || node->op == OP_REINTERPRET)
+        return NULL;
+    Context *context = builder->context;
+    Value **operands = node_inputs(context->arena, node);
+    for (int i = 0; i < node->input_count; i++)
+        if (operands[i])
+            operands[i] = build_dequantize(builder, operands[i]);
+    Attributes attributes = *node->attributes;
+    attributes.payload = (Bytes){0};
+    attributes.approximate &= node->op != OP_DENSE;
+    NodeSpec spec = node_spec(node);
+    spec.inputs = operands;
+    spec.attributes = &attributes;
+    spec.quantization = NULL;
+    Value *computed = build_node(builder, &spec);
+    Value **results = NEW_ARRAY(context->arena, Value *, node->output_count);
+    for (int i = 0; i < node->output_count; i++)
+        results[i] = build_converted(builder, value_item(computed, i), &node->outputs[i]->type);
+    return value_bundle(context, results, node->output_count);
+}
+
+// Whether the results lie between the least and the greatest element of operand 0, or are zero.
+static bool stays_within_operand(const Node *node) {
+    const Attributes *attributes = node->attributes;
+    if (node->op == OP_REDUCE)
+        return attributes->reduction == REDUCTION_MEAN ||
+               attributes->reduction == REDUCTION_MAXIMUM ||
+               attributes->reduction == REDUCTION_MINIMUM;
+    if (node->op == OP_RESIZE)
+        return attributes->interpolation != INTERPOLATION_CUBIC;
+    if (node->op == OP_CONCAT || node->op == OP_PAD)
+        return !node_input(node, 1);
+    return node->op == OP_POOL || operator_has(node->op, MOVES);
+}
+
+// Bounds on a float value, as far as the few nodes before it give any.
+static RealRange known_range(const Value *value, int steps_left) {
+    const Node *node = value->producer;
+    if (!node || !steps_left)
+        return (RealRange){-INFINITY, INFINITY};
+    if (stays_within_operand(node))
+        return known_range(node_input(node, 0), steps_left - 1);
+    switch (node->op) {
+    case OP_DEQUANTIZE:
+        return quantization_range(node_input(node, 0)->type.quantization);
+    case OP_CLIP: {
+        RealRange range = known_range(node_input(node, 0), steps_left - 1);
+        double low = node->attributes->low, high = node->attributes->high;
+        return (RealRange){fmin(fmax(range.low, low), high), fmin(fmax(range.high, low), high)};
+    }
+    case OP_SIGMOID:
+    case OP_HARD_SIGMOID:
+    case OP_SOFTMAX:
+        return (RealRange){0, 1};
+    case OP_TANH:
+    case OP_L2_NORMALIZE:
+        return (RealRange){-1, 1};
+    default:
+        return (RealRange){-INFINITY, INFINITY};
+    }
+}
+
+// The bound of the usual activation that was rounded to `bound`, if there is one.
+static double restore_bound(double bound, double step) {
+    static const double usual[] = {0, 6, 1, -1};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (fabs(bound - usual[i]) <= step / 2)
+            return usual[i];
+    return (float)bound;
+}
+
+// dequantize(quantize(x)) = clip(x), but for rounding
+static Value *drop_rounding(Builder *builder, Node *dequantize) {
+    Value *stored = node_input(dequantize, 0);
+    if (stored->constant)
+        return build_folded(builder, node_output(dequantize));
+    const Node *quantize = value_made_by(stored, OP_QUANTIZE);
+    if (!quantize)
+        return NULL;
+    Value *x = build_dequantize(builder, node_input(quantize, 0));
+    const Quantization *quantization = stored->type.quantization;
+    RealRange range = quantization_range(quantization), known = known_range(x, MOST_STEPS_UP);
+    double step = quantization->axis < 0 ? quantization->scales[0] : 0;
+    if (known.low >= range.low - step && known.high <= range.high + step)
+        return x;
+    return build_clip(builder, x, restore_bound(range.low, step), restore_bound(range.high, step));
+}
+
+// quantize(quantize(x)) = quantize(clip(x)), but for rounding
+static Value *split_requantize(Builder *builder, Node *quantize) {
+    Value *x = node_input(quantize, 0);
+    const Node *inner = value_made_by(x, OP_QUANTIZE);
+    if (!inner)
+        return NULL;
+    RealRange range = quantization_range(x->type.quantization);
+    Value *real = build_dequantize(builder, node_input(inner, 0));
+    return build_quantize(builder, build_clip(builder, real, range.low, range.high),
+                          node_output(quantize)->type.quantization);
+}
+
+static void notice_float_interface(Context *context, const char *side, const char *name,
+                                   const Type *type) {
+    notice(context, "%s '%s' holds real numbers as float32, where the source has quantized %s",
+           side, name, element_name(type->element));
+}
+
+static void dequantize_outputs(Graph *graph) {
+    Builder builder = builder_for(graph);
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        Value *output = graph_output(graph, i);
+        if (!output->type.quantization)
+            continue;
+        notice_float_interface(graph->context, "output", graph->output_names.items[i],
+                               &output->type);
+        node_set_input(graph->result, i, build_dequantize(&builder, output));
+    }
+}
+
+static void dequantize_input(Graph *graph, Value *input) {
+    Type stored = input->type;
+    notice_float_interface(graph->context, "input", input->name, &stored);
+    VECTOR(Use *) uses = {0};
+    FOR_EACH_USE (use, input)
+        PUSH(graph->context->arena, uses, use);
+    input->type = (Type){ELEMENT_FLOAT32, stored.shape, NULL};
+    for (size_t i = 0; i < uses.count; i++) {
+        Node *user = uses.items[i]->node;
+        if (user->op == OP_DEQUANTIZE) {
+            value_replace_uses(node_output(user), input);
+        } else if (user->op != OP_QUANTIZE) {
+            Builder builder = builder_before(user);
+            node_set_input(user, (int)(uses.items[i] - user->inputs),
+                           build_quantize(&builder, input, stored.quantization));
+        }
+    }
+}
+
+static void apply(Graph *graph, const RewriteRule *rules) {
+    graph_rewrite(graph, (const RewriteRule *const[]){rules, NULL});
+}
+
+void graph_dequantize(Graph *graph, DequantizedInterface interface) {
+    apply(graph, stored_movement_rules);
+    apply(graph, (const RewriteRule[]){{OP_COUNT, compute_in_float}, {0}});
+    if (interface == INTERFACE_FLOAT)
+        dequantize_outputs(graph);
+    apply(graph, (const RewriteRule[]){
+                     {OP_DEQUANTIZE, drop_rounding}, {OP_QUANTIZE, split_requantize}, {0}});
+    // Last, so that an input's range has spared the Clips after it.
+    for (size_t i = 0; interface == INTERFACE_FLOAT && i < graph->inputs.count; i++)
+        if (graph->inputs.items[i]->type.quantization)
+            dequantize_input(graph, graph->inputs.items[i]);
+    graph_sweep(graph);
+}
