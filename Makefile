@@ -1,0 +1,69 @@
+# A thin front to CMake and the scripts. Each target installs the system packages that it lacks.
+#
+#   make                  the program, build/nnferry
+#   make demo             convert and verify the model in examples/
+#   make test             C tests under ASan and UBSan, then the Python tests; TESTS=... picks some
+#   make test-frameworks  the tests that need PyTorch, TensorFlow and the like
+#   make zoo              long sweeps over whole model families
+#   make lint, format     all files, or FILES=...
+#   make fuzz             every fuzz target for SECONDS=60, or TARGETS=...
+#   make bench            every benchmark, or SUITES=...
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WORKERS ?= 2
+SECONDS ?= 60
+
+packages = @scripts/install-packages $(1)
+python = "$$(python3 scripts/environment.py $(1))"
+pytest = $(call python,$(1)) -m pytest -n $(WORKERS) $(or $(TESTS),$(2))
+# Arguments: folder, CMake's options, targets.
+define build
+	@cmake -S . -B $(1) -G Ninja --log-level=WARNING $(CMAKE_OPTIONS) $(2) >/dev/null
+	cmake --build $(1) -j $(JOBS) --target $(3)
+endef
+
+.PHONY: all demo test test-unit test-frameworks zoo lint format fuzz bench clean
+
+all:
+	$(call packages,build)
+	$(call build,build,,all)
+
+demo: all
+	build/nnferry convert examples/digits/digits.onnx -o build/digits.tflite
+
+test: all test-unit
+	$(call pytest,test,tests)
+
+test-unit:
+	$(call packages,build test)
+	$(call build,build/asan,-DNNFERRY_SANITIZE=ON,all unit_tests fuzzers)
+	cd build/asan && ctest --output-on-failure -j $(JOBS)
+
+test-frameworks: all
+	$(call packages,test frameworks)
+	$(call pytest,frameworks,tests/frameworks)
+
+zoo: all
+	$(call packages,test frameworks)
+	$(call pytest,frameworks,tests/zoo)
+
+lint:
+	$(call packages,build test lint)
+	$(call build,build,-DNNFERRY_WERROR=ON,all)
+	$(call python,test) scripts/lint.py $(FILES)
+
+format:
+	$(call packages,test lint)
+	$(call python,test) scripts/lint.py --format $(FILES)
+
+fuzz:
+	$(call packages,build test fuzz)
+	$(call build,build/fuzz,-DNNFERRY_FUZZ=ON -DCMAKE_C_COMPILER=clang,$(or $(TARGETS:%=fuzz_%),fuzzers))
+	$(call python,test) scripts/fuzz.py --seconds $(SECONDS) $(TARGETS)
+
+bench: all
+	$(call packages,test frameworks bench)
+	PYTHONPATH=tests $(call python,frameworks) -m bench $(SUITES)
+
+clean:
+	rm -rf build

@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share, a module for each job."""

@@ -1,0 +1,72 @@
+"""Other people's runtimes, which judge our files. Inputs and outputs are dictionaries in order."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from support.measure import TOLERANCE, assert_close
+from support.program import convert, run_nnferry
+
+Arrays = dict[str, np.ndarray]
+
+
+def run_onnx(path: Path, inputs: Arrays) -> Arrays:
+    """ONNX Runtime with its rewrites off, so that it is the file that is judged."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def onnx_operators(path: Path) -> list[str]:
+    import onnx
+
+    return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
+
+
+def load_tflite(path: Path, reference_kernels: bool = False, threads: int = 1) -> Any:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType.BUILTIN_REF if reference_kernels else OpResolverType.AUTO
+    return Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels)
+
+
+def run_tflite(path: Path, inputs: Arrays, reference_kernels: bool = False) -> Arrays:
+    """LiteRT. Only an input whose size is free may differ from the size in the file."""
+    model = load_tflite(path, reference_kernels)
+    details = {detail["name"]: detail for detail in model.get_input_details()}
+    assert list(details) == list(inputs), f"inputs are {list(details)}, not {list(inputs)}"
+    for name, value in inputs.items():
+        if tuple(details[name]["shape"]) != value.shape:
+            model.resize_tensor_input(details[name]["index"], value.shape, strict=True)
+    model.allocate_tensors()
+    for name, value in inputs.items():
+        model.set_tensor(details[name]["index"], value)
+    model.invoke()
+    outputs = model.get_output_details()
+    return {detail["name"]: model.get_tensor(detail["index"]) for detail in outputs}
+
+
+def tflite_operators(path: Path) -> list[str]:
+    model = load_tflite(path, reference_kernels=True)
+    return [operator["op_name"] for operator in model._get_ops_details()]
+
+
+def run_file(path: Path, inputs: Arrays) -> Arrays:
+    """The format's own runtime, or `nnferry run` for a format that has none here."""
+    return {".onnx": run_onnx, ".tflite": run_tflite}.get(path.suffix, run_nnferry)(path, inputs)
+
+
+def assert_converts(
+    source: Path, target: Path, inputs: Arrays, *flags: object, tolerance: float = TOLERANCE
+) -> Path:
+    """Convert, and compare the two files, each in its own runtime."""
+    got = run_file(convert(source, target, *flags), inputs)
+    assert_close(got, run_file(source, inputs), tolerance)
+    return target
