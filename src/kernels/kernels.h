@@ -1,0 +1,37 @@
+// The compute loops, as the library calls them.
+//
+// The kernels' headers are C99 that needs nothing else of the project, because the C writer copies
+// them into its output. The library compiles them once for each instruction set.
+#pragma once
+
+#include "base/context.h"
+#include "kernels/conv.h"
+#include "kernels/depthwise.h"
+#include "kernels/pack.h"
+
+typedef enum {
+#define KERNEL(constant, ...) KERNEL_##constant,
+#include "kernels/kernels.def"
+#undef KERNEL
+    KERNEL_COUNT
+} Kernel;
+
+enum { MOST_KERNEL_OPERANDS = 6 };
+
+typedef struct {
+    Kernel kernel;
+    const void *parameters;
+    const void *operands[MOST_KERNEL_OPERANDS]; // results too, in the function's own order
+    double work;                                // about how many multiply-adds it is worth
+} KernelCall;
+
+// Whether so much work is done sooner by several threads.
+static inline bool work_is_worth_sharing(double work) {
+    return work >= 100000;
+}
+
+// Runs the best version that this processor has, on the context's threads.
+void kernel_run(Context *context, const KernelCall *call);
+
+typedef void (*KernelFunction)(const void *parameters, void *const *operands, NnShare share);
+extern const KernelFunction baseline_kernels[KERNEL_COUNT], avx2_kernels[KERNEL_COUNT];
