@@ -9,7 +9,7 @@ include(cmake/flags.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET json-c>=0.15 minizip zlib)
+pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET json-c>=0.15 zlib)
 # Of these only the headers are used: libhdf5 is loaded on first use, and stb is compiled in.
 pkg_check_modules(HDF5 REQUIRED hdf5)
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)

@@ -1,80 +1,117 @@
-// minizip reads the directory and finds each entry's data; zlib unpacks it.
+// The directory is read here, and zlib unpacks. minizip would do the first too, but Debian 12's
+// can't read an entry with zip64 sizes, which any model beyond 2 GB may have.
 #include "wire/zip.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-#include <unzip.h>
+#include <zlib.h>
 
-enum { ENCRYPTED = 1, END_RECORD_SIZE = 22, LONGEST_NAME = UINT16_MAX };
+enum { ENCRYPTED = 1, ZIP64_FIELD = 1 };
+// The fixed parts of the records.
+enum { LOCAL_SIZE = 30, CENTRAL_SIZE = 46, END_SIZE = 22, END64_SIZE = 56, LOCATOR_SIZE = 20 };
 
-// The file that minizip believes it reads.
 typedef struct {
-    Bytes bytes;
-    uint64_t position;
-} Stream;
-
-static voidpf open_stream(voidpf stream, const void *name, int mode) {
-    (void)name, (void)mode;
-    return stream;
-}
-
-static uLong read_stream(voidpf opaque, voidpf handle, void *target, uLong size) {
-    (void)handle;
-    Stream *stream = opaque;
-    size = MINIMUM(size, stream->bytes.size - stream->position);
-    memcpy(target, stream->bytes.data + stream->position, size);
-    stream->position += size;
-    return size;
-}
-
-static ZPOS64_T tell_stream(voidpf opaque, voidpf handle) {
-    (void)handle;
-    return ((const Stream *)opaque)->position;
-}
-
-static long seek_stream(voidpf opaque, voidpf handle, ZPOS64_T offset, int origin) {
-    (void)handle;
-    Stream *stream = opaque;
-    uint64_t base = origin == ZLIB_FILEFUNC_SEEK_SET   ? 0
-                    : origin == ZLIB_FILEFUNC_SEEK_CUR ? stream->position
-                                                       : stream->bytes.size;
-    if (offset > stream->bytes.size - base)
-        return -1;
-    stream->position = base + offset;
-    return 0;
-}
-
-static int succeed(voidpf opaque, voidpf handle) {
-    (void)opaque, (void)handle;
-    return 0;
-}
-
-static void close_archive(void *archive) {
-    unzClose(archive);
-}
+    Bytes archive; // from where its offsets count
+    Bytes records;
+} Directory;
 
 static void require_sound(Context *context, bool is_sound) {
     REQUIRE(context, is_sound,
             "the zip archive is truncated or corrupt; copy or download it again");
 }
 
-static ZipEntry current_entry(Context *context, unzFile archive, Bytes file, char *name) {
-    unz_file_info64 info;
-    require_sound(context, unzGetCurrentFileInfo64(archive, &info, name, LONGEST_NAME + 1, NULL, 0,
-                                                   NULL, 0) == UNZ_OK);
-    ZipEntry entry = {string_copy(context->arena, name), info.uncompressed_size,
-                      .checksum = (uint32_t)info.crc,
-                      .is_deflated = info.compression_method == Z_DEFLATED};
-    REQUIRE(context, !(info.flag & ENCRYPTED), "'%s' is encrypted in its zip archive", entry.name);
-    REQUIRE(context, entry.is_deflated || info.compression_method == 0,
-            "'%s' is packed by zip method %lu; pack it again, stored or deflated", entry.name,
-            info.compression_method);
-    require_sound(context, entry.is_deflated || info.compressed_size == entry.size);
-    require_sound(context, unzOpenCurrentFile2(archive, NULL, NULL, true) == UNZ_OK);
-    entry.packed = bytes_slice(context, file, unzGetCurrentFileZStreamPos64(archive),
-                               info.compressed_size, "a zip entry");
-    unzCloseCurrentFile(archive);
+static Bytes take(Context *context, Bytes *rest, uint64_t size) {
+    require_sound(context, size <= rest->size);
+    Bytes front = {rest->data, (size_t)size};
+    *rest = (Bytes){rest->data + size, rest->size - front.size};
+    return front;
+}
+
+// A field in the fixed part of a record.
+static uint64_t field(Bytes record, size_t offset, size_t size) {
+    uint64_t value = 0;
+    memcpy(&value, record.data + offset, size);
+    return value;
+}
+
+static Bytes from(Bytes bytes, size_t offset) {
+    return (Bytes){bytes.data + offset, bytes.size - offset};
+}
+
+// Only a comment follows the end record.
+static size_t find_end(Context *context, Bytes file) {
+    for (size_t comment = 0;; comment++) {
+        require_sound(context, comment <= UINT16_MAX && END_SIZE + comment <= file.size);
+        size_t end = file.size - END_SIZE - comment;
+        if (bytes_start_with(from(file, end), "PK\5\6") && field(file, end + 20, 2) <= comment)
+            return end;
+    }
+}
+
+static Directory find_directory(Context *context, Bytes file) {
+    size_t end = find_end(context, file);
+    uint64_t size = field(file, end + 12, 4), offset = field(file, end + 16, 4);
+    if (end >= END64_SIZE + LOCATOR_SIZE &&
+        bytes_start_with(from(file, end - LOCATOR_SIZE), "PK\6\7")) {
+        end -= END64_SIZE + LOCATOR_SIZE;
+        require_sound(context, bytes_start_with(from(file, end), "PK\6\6"));
+        size = field(file, end + 40, 8);
+        offset = field(file, end + 48, 8);
+    }
+    require_sound(context, size <= end && offset <= end - size);
+    size_t start = end - (size_t)size;
+    return (Directory){from(file, start - (size_t)offset), {file.data + start, (size_t)size}};
+}
+
+static Bytes find_zip64_field(Context *context, Bytes extras) {
+    while (extras.size) {
+        Bytes header = take(context, &extras, 4);
+        Bytes contents = take(context, &extras, field(header, 2, 2));
+        if (field(header, 0, 2) == ZIP64_FIELD)
+            return contents;
+    }
+    return extras;
+}
+
+// A record's size, packed size and offset. Those that are all ones follow in its zip64 field.
+static void read_extents(Context *context, Bytes record, Bytes extras, uint64_t extents[3]) {
+    static const size_t offsets[] = {24, 20, 42};
+    Bytes longer = {0};
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
+        extents[i] = field(record, offsets[i], 4);
+        if (extents[i] != UINT32_MAX)
+            continue;
+        if (!longer.data)
+            longer = find_zip64_field(context, extras);
+        extents[i] = field(take(context, &longer, 8), 0, 8);
+    }
+}
+
+static Bytes find_data(Context *context, Bytes archive, uint64_t offset, uint64_t size) {
+    take(context, &archive, offset);
+    Bytes header = take(context, &archive, LOCAL_SIZE);
+    require_sound(context, bytes_start_with(header, "PK\3\4"));
+    take(context, &archive, field(header, 26, 2) + field(header, 28, 2)); // its name and extras
+    return take(context, &archive, size);
+}
+
+static ZipEntry take_entry(Context *context, Directory *directory) {
+    Bytes record = take(context, &directory->records, CENTRAL_SIZE);
+    require_sound(context, bytes_start_with(record, "PK\1\2"));
+    Bytes name = take(context, &directory->records, field(record, 28, 2));
+    Bytes extras = take(context, &directory->records, field(record, 30, 2));
+    take(context, &directory->records, field(record, 32, 2)); // a comment
+    uint64_t flags = field(record, 8, 2), method = field(record, 10, 2), extents[3];
+    read_extents(context, record, extras, extents);
+
+    ZipEntry entry = {string_from_bytes(context->arena, name), extents[0],
+                      find_data(context, directory->archive, extents[2], extents[1]),
+                      (uint32_t)field(record, 16, 4), method == Z_DEFLATED};
+    REQUIRE(context, !(flags & ENCRYPTED), "'%s' is encrypted in its zip archive", entry.name);
+    REQUIRE(context, entry.is_deflated || method == 0,
+            "'%s' is packed by zip method %d; pack it again, stored or deflated", entry.name,
+            (int)method);
+    require_sound(context, entry.is_deflated || entry.packed.size == entry.size);
     return entry;
 }
 
@@ -82,21 +119,12 @@ bool zip_detect(Bytes file) {
     return bytes_start_with(file, "PK\3\4") || bytes_start_with(file, "PK\5\6");
 }
 
-static void list_entries(Zip *zip, Bytes file) {
-    Context *context = zip->context;
-    // The stream outlives this frame if a failure leaves the archive for the context to close.
-    Stream *stream = COPY_ARRAY(context->arena, Stream, &(Stream){file}, 1);
-    zlib_filefunc64_def functions = {open_stream, read_stream, NULL,    tell_stream,
-                                     seek_stream, succeed,     succeed, stream};
-    unzFile archive = unzOpen2_64("", &functions);
-    require_sound(context, archive);
-    Resource *handle = context_defer(context, close_archive, archive);
-    char *name = NEW_ARRAY(context->arena, char, LONGEST_NAME + 1);
+const Zip *zip_open(Context *context, Bytes file) {
+    Zip *zip = NEW(context->arena, Zip);
+    *zip = (Zip){context, .by_name = {.arena = context->arena}};
     uint64_t budget = ZIP_FREE_BYTES + ZIP_MAX_RATIO * (uint64_t)file.size;
-    for (int status = unzGoToFirstFile(archive); status != UNZ_END_OF_LIST_OF_FILE;
-         status = unzGoToNextFile(archive)) {
-        require_sound(context, status == UNZ_OK);
-        ZipEntry entry = current_entry(context, archive, file, name);
+    for (Directory directory = find_directory(context, file); directory.records.size;) {
+        ZipEntry entry = take_entry(context, &directory);
         REQUIRE(context, entry.size <= budget,
                 "the zip archive would unpack to over %d times its size; if it is sound, pack it "
                 "again without compression",
@@ -104,16 +132,6 @@ static void list_entries(Zip *zip, Bytes file) {
         budget -= entry.size;
         PUSH(context->arena, zip->entries, entry);
     }
-    resource_release(handle);
-}
-
-const Zip *zip_open(Context *context, Bytes file) {
-    Zip *zip = NEW(context->arena, Zip);
-    *zip = (Zip){context, .by_name = {.arena = context->arena}};
-    require_sound(context, file.size >= END_RECORD_SIZE);
-    if (file.size == END_RECORD_SIZE && bytes_start_with(file, "PK\5\6"))
-        return zip; // minizip refuses an empty archive
-    list_entries(zip, file);
     for (size_t i = 0; i < zip->entries.count; i++) {
         const ZipEntry *entry = &zip->entries.items[i];
         REQUIRE(context, !zip_find(zip, entry->name), "the zip archive holds '%s' twice",
