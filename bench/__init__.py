@@ -1,0 +1,1 @@
+"""Benchmarks. A suite is a module of bench/suites with `def run() -> Iterator[Table]`."""
