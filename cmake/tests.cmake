@@ -2,6 +2,7 @@
 #
 #     tests/unit/test_NAME.c   target test_NAME; `unit_tests` builds all, and ctest runs them
 #     tests/fuzz/NAME.c        target fuzz_NAME; `fuzzers` builds all
+#     tests/tools/NAME.c       target tool_NAME, which a Python test builds and runs
 #
 # Without NNFERRY_FUZZ a fuzz target is a program that runs once on each file that it is given.
 
@@ -35,4 +36,11 @@ foreach(source IN LISTS fuzz_sources)
   else()
     target_sources(fuzz_${name} PRIVATE tests/support/replay.c)
   endif()
+endforeach()
+
+add_custom_target(tools)
+file(GLOB tool_sources CONFIGURE_DEPENDS tests/tools/*.c)
+foreach(source IN LISTS tool_sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_test_program(tool_${name} tools ${source})
 endforeach()
