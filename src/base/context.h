@@ -52,6 +52,7 @@ struct Context {
     struct Output *outputs;
     struct ThreadPool *pool;
     struct DimTable *dims;
+    void *interned_attributes;
 };
 
 // NULL when memory has run out.

@@ -1,0 +1,196 @@
+// Replacing, erasing and copying parts of a graph.
+#include "base/map.h"
+#include "ir/graph.h"
+
+static void release_if_unused(Value *value) {
+    if (!value->constant || value->uses || !value->graph)
+        return;
+    buffer_release(value->constant->buffer);
+    value->graph = NULL;
+}
+
+static bool is_unused(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->uses)
+            return false;
+    return true;
+}
+
+static void unlink_node(Node *node) {
+    *(node->previous ? &node->previous->next : &node->graph->first) = node->next;
+    *(node->next ? &node->next->previous : &node->graph->last) = node->previous;
+    node->graph = NULL;
+    node->next = NULL;
+}
+
+// The layer that a node is named after is the one that had its operator.
+static void inherit_provenance(Node *heir, const Node *erased) {
+    Context *context = heir->graph->context;
+    if (erased->op == heir->op)
+        heir->provenance = provenance_join(context, erased->provenance, heir->provenance);
+    else
+        heir->provenance = provenance_join(context, heir->provenance, erased->provenance);
+}
+
+// Erases `node`, and whatever only it needed. Those that define symbols wait for graph_sweep.
+static void erase(Node *node, Node *heir) {
+    unlink_node(node);
+    for (Node *pending = node; pending;) {
+        node = pending;
+        pending = node->next;
+        for (int i = 0; i < node->input_count; i++) {
+            Value *input = node_input(node, i);
+            if (!input)
+                continue;
+            node_set_input(node, i, NULL);
+            release_if_unused(input);
+            Node *producer = input->producer;
+            if (producer && producer->graph && producer != heir && is_unused(producer) &&
+                !operator_has(producer->op, DEFINES_SYMBOLS)) {
+                if (heir)
+                    inherit_provenance(heir, producer);
+                unlink_node(producer);
+                producer->next = pending;
+                pending = producer;
+            }
+        }
+    }
+}
+
+// Two spellings of a free size may differ and still be equal.
+static bool can_stand_for(const Type *a, const Type *b) {
+    bool fits = a->element == b->element && a->shape.rank == b->shape.rank &&
+                quantization_equal(a->quantization, b->quantization);
+    for (int i = 0; fits && i < a->shape.rank; i++)
+        fits = dim_equal(a->shape.dims[i], b->shape.dims[i]) || !dim_is_known(a->shape.dims[i]) ||
+               !dim_is_known(b->shape.dims[i]);
+    return fits;
+}
+
+void node_replace(Node *node, Value *replacement) {
+    Context *context = node->graph->context;
+    for (int i = 0; i < node->output_count; i++) {
+        Value *old = node->outputs[i], *fresh = value_item(replacement, i);
+        if (!fresh && !old->uses)
+            continue;
+        REQUIRE(context, fresh && can_stand_for(&fresh->type, &old->type),
+                "internal error: %s of %s was rewritten as %s; please report this",
+                operators[node->op].name, type_text(context, &old->type),
+                fresh ? type_text(context, &fresh->type) : "nothing");
+        if (!fresh->name && !fresh->constant)
+            fresh->name = old->name;
+        if (!fresh->origin.source)
+            fresh->origin = old->origin;
+        value_replace_uses(old, fresh);
+    }
+    Value *first = value_item(replacement, 0);
+    Node *heir = first ? first->producer : NULL;
+    erase(node, heir && heir->provenance == node->provenance ? heir : NULL);
+}
+
+static Dim note_symbol(void *symbols, Dim symbol) {
+    *map_slot(symbols, KEY_OF(symbol)) = symbols;
+    return symbol;
+}
+
+static void note_shape(Map *symbols, const Shape *shape) {
+    for (int i = 0; i < shape->rank; i++)
+        dim_substitute(arena_context(symbols->arena), shape->dims[i], note_symbol, symbols);
+}
+
+static bool defines_any(const Node *node, const Map *symbols) {
+    if (!operator_has(node->op, DEFINES_SYMBOLS))
+        return false;
+    const DimList *dims = &node->attributes->dims;
+    for (int i = 0; i < dims->count; i++)
+        if (map_find(symbols, KEY_OF(dims->items[i])))
+            return true;
+    for (int i = 0; i < node->output_count; i++)
+        for (int axis = 0; axis < value_rank(node->outputs[i]); axis++)
+            if (map_find(symbols, KEY_OF(value_shape(node->outputs[i])->dims[axis])))
+                return true;
+    return false;
+}
+
+// Adds the symbols that the remaining nodes mention to `symbols`.
+static void sweep(Graph *graph, Map *symbols) {
+    for (Node *kept = NULL, *node; (node = kept ? kept->previous : graph->last);) {
+        if (is_unused(node) && !defines_any(node, symbols)) {
+            erase(node, NULL);
+            continue;
+        }
+        kept = node;
+        for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
+            sweep(node->graphs[i], symbols);
+        if (node_is_static(node))
+            continue;
+        attributes_substituted(symbols->arena, node->attributes, operators[node->op].attributes,
+                               note_symbol, symbols);
+        for (int i = 0; i < node->output_count; i++)
+            note_shape(symbols, value_shape(node->outputs[i]));
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < graph->constants.count; i++) {
+        Value *constant = graph->constants.items[i];
+        release_if_unused(constant);
+        if (constant->uses)
+            graph->constants.items[count++] = constant;
+    }
+    graph->constants.count = count;
+}
+
+void graph_sweep(Graph *graph) {
+    Map symbols = {.arena = arena_create(graph->context)};
+    sweep(graph, &symbols);
+    arena_destroy(symbols.arena);
+}
+
+static Value *record_copy(Value **copies, const Value *value, Value *copy) {
+    copy->name = value->name;
+    copy->origin = value->origin.source ? value->origin
+                                        : (Origin){value, permutation_identity(value_rank(value))};
+    return copies[value->id] = copy;
+}
+
+static Value **copy_operands(Arena *arena, Graph *clone, Value **copies, const Node *node) {
+    Value **operands = node_inputs(arena, node);
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *value = operands[i];
+        if (value && !copies[value->id])
+            record_copy(copies, value,
+                        graph_add_constant(clone, value->constant, value->type.quantization));
+        operands[i] = value ? copies[value->id] : NULL;
+    }
+    return operands;
+}
+
+Graph *graph_clone(const Graph *graph) {
+    Context *context = graph->context;
+    Arena *arena = arena_create(context);
+    Value **copies = NEW_ARRAY(arena, Value *, graph->value_count);
+    Graph *clone = graph_create(context);
+    clone->name = graph->name;
+    for (size_t i = 0; i < graph->metadata.count; i++)
+        PUSH(context->arena, clone->metadata, graph->metadata.items[i]);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        record_copy(copies, input, graph_add_input(clone, input->name, &input->type));
+    }
+    FOR_EACH_NODE (node, graph) {
+        Type *types = NEW_ARRAY(arena, Type, node->output_count);
+        for (int i = 0; i < node->output_count; i++)
+            types[i] = node->outputs[i]->type;
+        Node *copy = graph_insert_node(clone, NULL, node->op, node->attributes,
+                                       copy_operands(arena, clone, copies, node), node->input_count,
+                                       types, node->output_count);
+        copy->provenance = node->provenance;
+        for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
+            copy->graphs[i] = graph_clone(node->graphs[i]);
+        for (int i = 0; i < node->output_count; i++)
+            record_copy(copies, node->outputs[i], copy->outputs[i]);
+    }
+    graph_set_outputs(clone, copy_operands(arena, clone, copies, graph->result),
+                      graph->output_names.items, graph->output_names.count);
+    arena_destroy(arena);
+    return clone;
+}

@@ -1,0 +1,146 @@
+#include "ir/type.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+const Quantization *quantization_create(Context *context, const Quantization *description) {
+    Quantization *copy = COPY_ARRAY(context->arena, Quantization, description, 1);
+    REQUIRE(context, element_is_integer(copy->storage), "a tensor of %s can't be quantized",
+            element_name(copy->storage));
+    REQUIRE(context, copy->count == 1 || (copy->count > 1 && copy->axis >= 0),
+            "a quantized tensor has %zu scales and no axis for them", copy->count);
+    REQUIRE(context, copy->block_size >= 0, "a quantized tensor has blocks of size %d",
+            copy->block_size);
+    if (copy->count == 1) {
+        copy->axis = -1;
+        copy->block_size = 0;
+    }
+    copy->scales = COPY_ARRAY(context->arena, float, copy->scales, copy->count);
+    copy->zero_points = copy->zero_points
+                            ? COPY_ARRAY(context->arena, int32_t, copy->zero_points, copy->count)
+                            : NEW_ARRAY(context->arena, int32_t, copy->count);
+    for (size_t i = 0; i < copy->count; i++) {
+        REQUIRE(context, isfinite(copy->scales[i]), "a quantization scale is %g", copy->scales[i]);
+        REQUIRE(context,
+                copy->zero_points[i] >= element_lowest(copy->storage) &&
+                    copy->zero_points[i] <= element_highest(copy->storage),
+                "the zero point %" PRId32 " is outside the range of %s", copy->zero_points[i],
+                element_name(copy->storage));
+    }
+    return copy;
+}
+
+const Quantization *quantization_single(Context *context, Element storage, float scale,
+                                        int64_t zero_point) {
+    int32_t narrow = checked_int(context, zero_point);
+    return quantization_create(context, &(Quantization){storage, -1, 0, 1, &scale, &narrow});
+}
+
+bool quantization_equal(const Quantization *a, const Quantization *b) {
+    if (!a || !b || a == b)
+        return a == b;
+    bool same = a->storage == b->storage && a->axis == b->axis && a->block_size == b->block_size &&
+                a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = a->scales[i] == b->scales[i] && a->zero_points[i] == b->zero_points[i];
+    return same;
+}
+
+static const void *permuted_blocks(Context *context, const Quantization *quantization,
+                                   const void *words, const Shape *shape, Permutation permutation) {
+    int64_t sizes[MAX_RANK];
+    shape_required(context, shape, sizes, "the size of a tensor that is quantized in blocks");
+    int64_t *length = &sizes[quantization->axis];
+    *length = (*length + quantization->block_size - 1) / quantization->block_size;
+    Tensor blocks = tensor_borrow(context, ELEMENT_INT32, shape->rank, sizes,
+                                  (Bytes){words, quantization->count * sizeof(int32_t)});
+    blocks = tensor_transposed(&blocks, permutation);
+    return tensor_array(context->arena, &blocks, ELEMENT_INT32);
+}
+
+const Quantization *quantization_permuted(Context *context, const Quantization *quantization,
+                                          const Shape *shape, Permutation permutation) {
+    if (!quantization || quantization->axis < 0)
+        return quantization;
+    Quantization *moved = COPY_ARRAY(context->arena, Quantization, quantization, 1);
+    moved->axis = permuted_axis(permutation, quantization->axis);
+    if (moved->block_size) {
+        moved->scales = permuted_blocks(context, quantization, moved->scales, shape, permutation);
+        moved->zero_points =
+            permuted_blocks(context, quantization, moved->zero_points, shape, permutation);
+    }
+    return moved;
+}
+
+// Walks the scales of a tensor's elements in row-major order.
+typedef struct {
+    int64_t inner, length, block_size, blocks;
+    int64_t offset, position, outer;
+} ScaleWalk;
+
+static ScaleWalk start_walk(const Tensor *tensor, const Quantization *quantization) {
+    ScaleWalk walk = {.inner = 1, .length = 1, .block_size = quantization->block_size};
+    for (int i = quantization->axis + 1; i < tensor->rank; i++)
+        walk.inner *= tensor->sizes[i];
+    if (quantization->axis >= 0)
+        walk.length = tensor->sizes[quantization->axis];
+    if (walk.block_size)
+        walk.blocks = (walk.length + walk.block_size - 1) / walk.block_size;
+    return walk;
+}
+
+static inline int64_t next_scale(ScaleWalk *walk) {
+    int64_t index = walk->position;
+    if (walk->block_size)
+        index =
+            (walk->outer * walk->blocks + index / walk->block_size) * walk->inner + walk->offset;
+    if (++walk->offset == walk->inner) {
+        walk->offset = 0;
+        if (++walk->position == walk->length) {
+            walk->position = 0;
+            walk->outer++;
+        }
+    }
+    return index;
+}
+
+enum { BATCH = 512 };
+
+void dequantize_to(Context *context, const Tensor *stored, const Quantization *quantization,
+                   float *reals) {
+    Tensor ordered = tensor_converted(context, stored, stored->element);
+    ScaleWalk walk = start_walk(stored, quantization);
+    size_t count = (size_t)tensor_count(stored), size = element_size(stored->element);
+    int64_t integers[BATCH];
+    for (size_t done = 0; done < count; done += BATCH) {
+        size_t batch = MINIMUM(count - done, BATCH);
+        element_convert(ELEMENT_INT64, integers, stored->element,
+                        (const uint8_t *)ordered.data + done * size, batch);
+        for (size_t i = 0; i < batch; i++) {
+            int64_t at = next_scale(&walk);
+            double offset = (double)integers[i] - quantization->zero_points[at];
+            reals[done + i] = (float)offset * quantization->scales[at];
+        }
+    }
+    if (ordered.buffer != stored->buffer)
+        buffer_discard(ordered.buffer);
+}
+
+void quantize_to(const float *reals, const Quantization *quantization, const Tensor *stored) {
+    ScaleWalk walk = start_walk(stored, quantization);
+    size_t count = (size_t)tensor_count(stored), size = element_size(stored->element);
+    double lowest = (double)element_lowest(stored->element);
+    double highest = (double)element_highest(stored->element), rounded[BATCH];
+    for (size_t done = 0; done < count; done += BATCH) {
+        size_t batch = MINIMUM(count - done, BATCH);
+        for (size_t i = 0; i < batch; i++) {
+            int64_t at = next_scale(&walk);
+            float steps = rintf(reals[done + i] / quantization->scales[at]);
+            double level = (isnan(steps) ? 0.0 : steps) + quantization->zero_points[at];
+            rounded[i] = level < lowest ? lowest : MINIMUM(level, highest);
+        }
+        element_convert(stored->element, (uint8_t *)tensor_memory(stored) + done * size,
+                        ELEMENT_FLOAT64, rounded, batch);
+    }
+}
