@@ -1,0 +1,343 @@
+// Elementwise operators of two operands, and Select.
+#include "ops/rule.h"
+#include "ops/shorthand.h"
+
+#include <string.h>
+#include <tgmath.h>
+
+#define FLOOR_MODULO(remainder, b)                                                                 \
+    ((remainder) != 0 && ((remainder) < 0) != ((b) < 0) ? (remainder) + (b) : (remainder))
+#define REAL_FORMULAS(X)                                                                           \
+    X(ADD, a + b)                                                                                  \
+    X(SUBTRACT, a - b)                                                                             \
+    X(MULTIPLY, (a) * (b))                                                                         \
+    X(DIVIDE, a / b)                                                                               \
+    X(REMAINDER, fmod(a, b))                                                                       \
+    X(FLOOR_DIVIDE, floor(a / b))                                                                  \
+    X(FLOOR_MODULO, FLOOR_MODULO(fmod(a, b), b))                                                   \
+    X(POWER, b == 2 ? a * a : pow(a, b))                                                           \
+    X(MINIMUM, a < b || isnan(a) ? a : b)                                                          \
+    X(MAXIMUM, a > b || isnan(a) ? a : b)                                                          \
+    X(ATAN2, atan2(a, b))                                                                          \
+    X(SQUARED_DIFFERENCE, (a - b) * (a - b))                                                       \
+    X(PRELU, a < 0 ? a * b : a)
+
+// Integers wrap. A zero divisor is refused beforehand, and -1 is kept from overflowing.
+#define WRAPPING(a, operation, b) ((int64_t)((uint64_t)(a)operation(uint64_t)(b)))
+#define QUOTIENT(a, b) ((b) == -1 ? WRAPPING(0, -, a) : (a) / (b))
+#define REMAINDER(a, b) ((b) == -1 ? 0 : (a) % (b))
+#define INTEGER_FORMULAS(X)                                                                        \
+    X(ADD, WRAPPING(a, +, b))                                                                      \
+    X(SUBTRACT, WRAPPING(a, -, b))                                                                 \
+    X(MULTIPLY, WRAPPING(a, *, b))                                                                 \
+    X(DIVIDE, QUOTIENT(a, b))                                                                      \
+    X(REMAINDER, REMAINDER(a, b))                                                                  \
+    X(FLOOR_DIVIDE, QUOTIENT(a, b) - (REMAINDER(a, b) != 0 && (a < 0) != (b < 0)))                 \
+    X(FLOOR_MODULO, FLOOR_MODULO(REMAINDER(a, b), b))                                              \
+    X(POWER, whole_power(a, b))                                                                    \
+    X(MINIMUM, MINIMUM(a, b))                                                                      \
+    X(MAXIMUM, MAXIMUM(a, b))                                                                      \
+    X(SQUARED_DIFFERENCE, whole_power(WRAPPING(a, -, b), 2))                                       \
+    X(PRELU, a < 0 ? WRAPPING(a, *, b) : a)                                                        \
+    X(AND, (a) & (b))                                                                              \
+    X(OR, a | b)                                                                                   \
+    X(XOR, a ^ b)                                                                                  \
+    X(SHIFT_LEFT, (uint64_t)b < 64 ? WRAPPING(a, <<, b) : 0)                                       \
+    X(SHIFT_RIGHT, a >> MINIMUM((uint64_t)b, 63))
+
+#define COMPARISONS(X)                                                                             \
+    X(EQUAL, a == b)                                                                               \
+    X(NOT_EQUAL, a != b)                                                                           \
+    X(LESS, a < b)                                                                                 \
+    X(LESS_EQUAL, a <= b)                                                                          \
+    X(GREATER, a > b)                                                                              \
+    X(GREATER_EQUAL, a >= b)
+
+static int64_t whole_power(int64_t base, int64_t exponent) {
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    uint64_t power = 1, square = (uint64_t)base;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
+        power *= bits & 1 ? square : 1;
+    return (int64_t)power;
+}
+
+// One row of results. An operand's step is 1, or 0 where it is broadcast.
+typedef void (*Loop)(void *results, const void *first, size_t first_step, const void *second,
+                     size_t second_step, size_t count);
+
+#define DEFINE_LOOP(name, Result, Operand, formula)                                                \
+    static void name(void *results, const void *first, size_t first_step, const void *second,      \
+                     size_t second_step, size_t count) {                                           \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            Operand a = ((const Operand *)first)[i * first_step];                                  \
+            Operand b = ((const Operand *)second)[i * second_step];                                \
+            ((Result *)results)[i] = (formula);                                                    \
+        }                                                                                          \
+    }
+#define X(op, formula)                                                                             \
+    DEFINE_LOOP(float_##op, float, float, formula)                                                 \
+    DEFINE_LOOP(double_##op, double, double, formula)
+REAL_FORMULAS(X)
+#undef X
+#define X(op, formula) DEFINE_LOOP(integer_##op, int64_t, int64_t, formula)
+INTEGER_FORMULAS(X)
+#undef X
+#define X(op, formula)                                                                             \
+    DEFINE_LOOP(float_##op, uint8_t, float, formula)                                               \
+    DEFINE_LOOP(double_##op, uint8_t, double, formula)                                             \
+    DEFINE_LOOP(integer_##op, uint8_t, int64_t, formula)
+COMPARISONS(X)
+#undef X
+
+#define X(op, formula) [OP_##op] = {float_##op, double_##op},
+static const Loop real_loops[OP_COUNT][2] = {REAL_FORMULAS(X) COMPARISONS(X)};
+#undef X
+#define X(op, formula) [OP_##op] = integer_##op,
+static const Loop integer_loops[OP_COUNT] = {INTEGER_FORMULAS(X) COMPARISONS(X)};
+#undef X
+
+static Shape broadcast_operands(const Inference *inference) {
+    Shape shape = inference->inputs[0]->shape;
+    for (int i = 1; i < inference->input_count; i++)
+        shape = shape_broadcast(inference->context, &shape, &inference->inputs[i]->shape);
+    return shape;
+}
+
+static void infer_binary(Inference *inference) {
+    Operator op = inference->op;
+    Element element = infer_shared_element(inference, 0, 2);
+    REQUIRE(inference->context, element_is_float(element) ? real_loops[op][0] : integer_loops[op],
+            "%s is not defined for %s", operators[op].name, element_name(element));
+    infer_output(inference, operator_has(op, COMPARES) ? ELEMENT_BOOL : element,
+                 broadcast_operands(inference));
+}
+
+// Operands in row-major order, as rows of a result that is as flat as broadcasting allows.
+typedef struct {
+    int rank;
+    int64_t sizes[MAX_RANK + 1];
+    int64_t strides[2][MAX_RANK + 1];
+} Rows;
+
+// Axis 0 is the innermost.
+static Rows plan_rows(const Evaluation *evaluation) {
+    const Tensor *result = evaluation->outputs;
+    Rows rows = {.rank = 1, .sizes = {1}};
+    int64_t counts[2] = {1, 1};
+    for (int axis = result->rank; axis-- > 0;) {
+        if (result->sizes[axis] == 1)
+            continue;
+        int last = rows.rank - 1;
+        int64_t strides[2];
+        bool continues = true;
+        for (int i = 0; i < 2; i++) {
+            const Tensor *operand = evaluation->inputs[i];
+            int own = axis - (result->rank - operand->rank);
+            strides[i] = own >= 0 && operand->sizes[own] != 1 ? counts[i] : 0;
+            counts[i] *= strides[i] ? result->sizes[axis] : 1;
+            continues &= strides[i] == rows.strides[i][last] * rows.sizes[last];
+        }
+        if (rows.sizes[last] > 1 && continues) {
+            rows.sizes[last] *= result->sizes[axis];
+            continue;
+        }
+        last = rows.sizes[last] > 1 ? rows.rank++ : last;
+        rows.sizes[last] = result->sizes[axis];
+        rows.strides[0][last] = strides[0];
+        rows.strides[1][last] = strides[1];
+    }
+    return rows;
+}
+
+// Refuses the integers for which the formulas, all in int64, have no right answer.
+static void check_integers(Evaluation *evaluation, int index, const int64_t *integers) {
+    Operator op = evaluation->op;
+    bool is_divisor = index == 1 && (op == OP_DIVIDE || op == OP_REMAINDER ||
+                                     op == OP_FLOOR_DIVIDE || op == OP_FLOOR_MODULO);
+    bool wraps = op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY || op == OP_AND ||
+                 op == OP_OR || op == OP_XOR || op == OP_EQUAL || op == OP_NOT_EQUAL;
+    bool may_misread = evaluation->inputs[index]->element == ELEMENT_UINT64 && !wraps;
+    int64_t count = is_divisor || may_misread ? tensor_count(evaluation->inputs[index]) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        REQUIRE(evaluation->context, !is_divisor || integers[i], "an integer is divided by zero");
+        REQUIRE(evaluation->context, !may_misread || integers[i] >= 0,
+                "nnferry can't compute this with a uint64 of 2^63 or more");
+    }
+}
+
+static void evaluate_binary(Evaluation *evaluation) {
+    Element element = type_real_element(evaluation->input_types[0]);
+    bool is_real = element_is_float(element), is_double = element == ELEMENT_FLOAT64;
+    Loop loop = is_real ? real_loops[evaluation->op][is_double] : integer_loops[evaluation->op];
+    Element working = !is_real ? ELEMENT_INT64 : is_double ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
+    Element made = operator_has(evaluation->op, COMPARES) ? ELEMENT_BOOL : working;
+    const uint8_t *operands[2];
+    for (int i = 0; i < 2; i++) {
+        operands[i] = evaluation_input(evaluation, i, working);
+        if (!is_real)
+            check_integers(evaluation, i, (const int64_t *)operands[i]);
+    }
+    uint8_t *results = evaluation_output(evaluation, 0, made);
+
+    Rows rows = plan_rows(evaluation);
+    size_t length = (size_t)rows.sizes[0], size = element_size(working);
+    size_t row_bytes = length * element_size(made);
+    int64_t position[MAX_RANK + 1] = {0}, offsets[2] = {0, 0};
+    for (int64_t left = tensor_count(evaluation->outputs); left > 0; left -= rows.sizes[0]) {
+        loop(results, operands[0] + (size_t)offsets[0] * size, (size_t)rows.strides[0][0],
+             operands[1] + (size_t)offsets[1] * size, (size_t)rows.strides[1][0], length);
+        results += row_bytes;
+        for (int axis = 1; axis < rows.rank; axis++) {
+            bool wraps = ++position[axis] == rows.sizes[axis];
+            for (int i = 0; i < 2; i++)
+                offsets[i] += rows.strides[i][axis] * (wraps ? 1 - rows.sizes[axis] : 1);
+            if (!wraps)
+                break;
+            position[axis] = 0;
+        }
+    }
+}
+
+// x + 0, x - 0, x * 1, x / 1 and x ^ 1 are x.
+static Value *simplify_binary(Builder *builder, const NodeSpec *spec, const Type *results) {
+    Operator op = spec->op;
+    bool is_additive = op == OP_ADD || op == OP_SUBTRACT;
+    if (!is_additive && op != OP_MULTIPLY && op != OP_DIVIDE && op != OP_POWER)
+        return NULL;
+    for (int i = operator_has(op, COMMUTES) ? 0 : 1; i < 2; i++) {
+        double real;
+        // A larger constant is a parameter that merely has this value for now.
+        const Value *operand = spec->inputs[i];
+        if (operand->constant && tensor_count(operand->constant) == 1 &&
+            value_is_uniform(operand, &real) && real == (is_additive ? 0 : 1) &&
+            type_equal(&spec->inputs[1 - i]->type, results))
+            return spec->inputs[1 - i];
+    }
+    (void)builder;
+    return NULL;
+}
+
+#define APPLY(op, ...) BUILD(builder, OP_##op, __VA_ARGS__)
+#define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
+
+static Value *build_floor_quotient(Builder *builder, Value *a, Value *b) {
+    Value *quotient = APPLY(DIVIDE, a, b);
+    if (element_is_float(a->type.element))
+        return APPLY(FLOOR, quotient);
+    if (element_kind(a->type.element) == KIND_UNSIGNED)
+        return quotient;
+    Value *is_inexact = APPLY(NOT_EQUAL, APPLY(MULTIPLY, quotient, b), a);
+    Value *is_negative = WITH(LESS, a, 0);
+    Value *is_too_high = APPLY(AND, is_inexact, APPLY(XOR, is_negative, WITH(LESS, b, 0)));
+    return APPLY(SUBTRACT, quotient, build_cast(builder, is_too_high, a->type.element));
+}
+
+static Value *build_atan2(Builder *builder, Value *y, Value *x) {
+    Value *is_level = WITH(EQUAL, y, 0);
+    Value *angle = APPLY(SELECT, is_level, y, APPLY(ATAN, APPLY(DIVIDE, y, x)));
+    Value *backward = build_scalar_like(builder, y, -M_PI);
+    Value *forward = build_scalar_like(builder, y, M_PI);
+    Value *turned = APPLY(ADD, angle, APPLY(SELECT, WITH(LESS, y, 0), backward, forward));
+    return APPLY(SELECT, WITH(LESS, x, 0), turned, angle);
+}
+
+// A shift by a constant, as a product or a quotient.
+static Value *build_shift(Builder *builder, Operator op, Value *a, Value *b) {
+    if (!b->constant)
+        return NULL;
+    for (int64_t i = 0; i < tensor_count(b->constant); i++)
+        if ((uint64_t)tensor_integer(b->constant, i) >= (uint64_t)element_bits(a->type.element) - 1)
+            return NULL;
+    Value *factor = build_scalar_with(builder, OP_SHIFT_LEFT, 1, b);
+    return op == OP_SHIFT_LEFT ? APPLY(MULTIPLY, a, factor) : APPLY(FLOOR_DIVIDE, a, factor);
+}
+
+static Value *decompose_binary(Builder *builder, const Node *node) {
+    Value *a = node_input(node, 0), *b = node_input(node, 1), *part;
+    switch (node->op) {
+    case OP_FLOOR_DIVIDE:
+        return build_floor_quotient(builder, a, b);
+    case OP_FLOOR_MODULO:
+        return APPLY(SUBTRACT, a, APPLY(MULTIPLY, APPLY(FLOOR_DIVIDE, a, b), b));
+    case OP_REMAINDER:
+        part = APPLY(ABS, a);
+        part = APPLY(FLOOR_MODULO, part, APPLY(ABS, b));
+        return APPLY(MULTIPLY, part, APPLY(SIGN, a));
+    case OP_ATAN2:
+        return build_atan2(builder, a, b);
+    case OP_SQUARED_DIFFERENCE:
+        part = APPLY(SUBTRACT, a, b);
+        return APPLY(MULTIPLY, part, part);
+    case OP_PRELU:
+        part = APPLY(MULTIPLY, build_clip(builder, a, -INFINITY, 0), b);
+        return APPLY(ADD, part, build_relu(builder, a));
+    case OP_XOR:
+        if (a->type.element != ELEMENT_BOOL)
+            return NULL;
+        part = APPLY(NOT, APPLY(AND, a, b));
+        return APPLY(AND, part, APPLY(OR, a, b));
+    case OP_NOT_EQUAL:
+        return APPLY(NOT, APPLY(EQUAL, a, b));
+    case OP_SHIFT_LEFT:
+    case OP_SHIFT_RIGHT:
+        return build_shift(builder, node->op, a, b);
+    default:
+        return NULL;
+    }
+}
+
+const OperatorRule binary_rule = {.infer = infer_binary,
+                                  .evaluate = evaluate_binary,
+                                  .decompose = decompose_binary,
+                                  .simplify = simplify_binary,
+                                  .axes = AXES_OF_ALL};
+
+static void infer_select(Inference *inference) {
+    REQUIRE(inference->context, inference->inputs[0]->element == ELEMENT_BOOL,
+            "the condition must hold bool, but holds %s",
+            element_name(inference->inputs[0]->element));
+    infer_output(inference, infer_shared_element(inference, 1, 3), broadcast_operands(inference));
+}
+
+// A row-major copy of `operand`, broadcast to the result's sizes.
+static void spread(const Evaluation *evaluation, const Tensor *operand, void *target) {
+    Tensor view = tensor_broadcast(operand, evaluation->outputs->rank, evaluation->outputs->sizes);
+    tensor_copy_to(&view, target);
+}
+
+static void evaluate_select(Evaluation *evaluation) {
+    const Tensor *result = evaluation_stored_output(evaluation, 0);
+    size_t count = (size_t)tensor_count(result), size = element_size(result->element);
+    uint8_t *conditions = evaluation_scratch(evaluation, count, 1);
+    uint8_t *if_true = evaluation_scratch(evaluation, count, size), *chosen = tensor_memory(result);
+    spread(evaluation, evaluation->inputs[0], conditions);
+    for (int i = 1; i <= 2; i++) {
+        Tensor operand = evaluation_operand_as_result(evaluation, i);
+        spread(evaluation, &operand, i == 1 ? if_true : chosen);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (conditions[i])
+            memcpy(chosen + i * size, if_true + i * size, size);
+}
+
+static Value *simplify_select(Builder *builder, const NodeSpec *spec, const Type *results) {
+    double condition;
+    if (!value_is_uniform(spec->inputs[0], &condition))
+        return NULL;
+    Value *chosen = build_dequantize(builder, spec->inputs[condition != 0 ? 1 : 2]);
+    return BUILD_WITH(builder, OP_EXPAND, ATTRIBUTES(.shape = results->shape), chosen);
+}
+
+static Value *decompose_select(Builder *builder, const Node *node) {
+    if (node_output(node)->type.element != ELEMENT_BOOL)
+        return NULL;
+    Value *taken = APPLY(AND, node_input(node, 0), node_input(node, 1));
+    return APPLY(OR, taken, APPLY(AND, APPLY(NOT, node_input(node, 0)), node_input(node, 2)));
+}
+
+const OperatorRule select_rule = {.infer = infer_select,
+                                  .evaluate = evaluate_select,
+                                  .decompose = decompose_select,
+                                  .simplify = simplify_select,
+                                  .axes = AXES_OF_ALL};

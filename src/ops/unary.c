@@ -1,0 +1,298 @@
+// Elementwise operators of one operand.
+#include "ops/rule.h"
+#include "ops/shorthand.h"
+
+#include <float.h>
+#include <tgmath.h>
+
+// Each formula serves float and double: `x` and the attributes have the type `Real`.
+#define REAL(number) ((Real)(number))
+#define CLAMP(x, low, high)                                                                        \
+    ((x) < (low) ? ((low) < (high) ? (low) : (high)) : (x) > (high) ? (high) : (x))
+#define SOFTPLUS(x) (((x) > 0 ? (x) : 0) + log1p(exp(-fabs(x))))
+#define REAL_FORMULAS(X)                                                                           \
+    X(ABS, fabs(x))                                                                                \
+    X(NEGATE, -x)                                                                                  \
+    X(SIGN, x > 0 ? 1 : x < 0 ? -1 : x)                                                            \
+    X(FLOOR, floor(x))                                                                             \
+    X(CEIL, ceil(x))                                                                               \
+    X(ROUND, rint(x))                                                                              \
+    X(SQRT, sqrt(x))                                                                               \
+    X(RSQRT, 1 / sqrt(x))                                                                          \
+    X(EXP, exp(x))                                                                                 \
+    X(LOG, log(x))                                                                                 \
+    X(SIN, sin(x))                                                                                 \
+    X(COS, cos(x))                                                                                 \
+    X(TAN, tan(x))                                                                                 \
+    X(ASIN, asin(x))                                                                               \
+    X(ACOS, acos(x))                                                                               \
+    X(ATAN, atan(x))                                                                               \
+    X(SINH, sinh(x))                                                                               \
+    X(COSH, cosh(x))                                                                               \
+    X(TANH, tanh(x))                                                                               \
+    X(ASINH, asinh(x))                                                                             \
+    X(ACOSH, acosh(x))                                                                             \
+    X(ATANH, atanh(x))                                                                             \
+    X(ERF, erf(x))                                                                                 \
+    X(SIGMOID, 1 / (1 + exp(-x)))                                                                  \
+    X(CLIP, CLAMP(x, REAL(with.low), REAL(with.high)))                                             \
+    X(LEAKY_RELU, x < 0 ? REAL(with.alpha) * x : x)                                                \
+    X(ELU, REAL(with.scale) * (x < 0 ? REAL(with.alpha) * expm1(x) : x))                           \
+    X(HARD_SIGMOID, CLAMP(REAL(with.alpha) * x + REAL(with.beta), 0, 1))                           \
+    X(HARD_SWISH, CLAMP(x + 3, 0, 6) * x / 6)                                                      \
+    X(SILU, x / (1 + exp(-x)))                                                                     \
+    X(MISH, tanh(SOFTPLUS(x)) * x)                                                                 \
+    X(SOFTPLUS, SOFTPLUS(x))                                                                       \
+    X(SOFTSIGN, x / (1 + fabs(x)))                                                                 \
+    X(GELU,                                                                                        \
+      x / 2 *                                                                                      \
+          (1 + (with.approximate ? tanh(REAL(GELU_SCALE) * (x + REAL(GELU_CUBIC) * x * x * x))     \
+                                 : erf(x * REAL(M_SQRT1_2)))))
+
+#define INTEGER_FORMULAS(X)                                                                        \
+    X(ABS, x < 0 ? (int64_t)(0 - (uint64_t)x) : x)                                                 \
+    X(NEGATE, (int64_t)(0 - (uint64_t)x))                                                          \
+    X(SIGN, (x > 0) - (x < 0))                                                                     \
+    X(NOT, ~x)                                                                                     \
+    X(CLIP, CLAMP(x, whole_bound(with.low), whole_bound(with.high)))
+
+static const double GELU_SCALE = M_2_SQRTPI * M_SQRT1_2, GELU_CUBIC = 0.044715;
+
+static int64_t whole_bound(double bound) {
+    return bound >= 0x1p63 ? INT64_MAX : bound > -0x1p63 ? (int64_t)bound : INT64_MIN;
+}
+
+typedef void (*Loop)(void *results, const void *operands, size_t count,
+                     const Attributes *attributes);
+
+#define DEFINE_LOOP(name, Type, formula)                                                           \
+    static void name(void *results, const void *operands, size_t count,                            \
+                     const Attributes *attributes) {                                               \
+        typedef Type Real;                                                                         \
+        const Attributes with = *attributes;                                                       \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            Real x = ((const Real *)operands)[i];                                                  \
+            ((Real *)results)[i] = (formula);                                                      \
+        }                                                                                          \
+        (void)with;                                                                                \
+    }
+#define X(op, formula)                                                                             \
+    DEFINE_LOOP(float_##op, float, formula) DEFINE_LOOP(double_##op, double, formula)
+REAL_FORMULAS(X)
+#undef X
+#define X(op, formula) DEFINE_LOOP(integer_##op, int64_t, formula)
+INTEGER_FORMULAS(X)
+#undef X
+
+#define X(op, formula) [OP_##op] = {float_##op, double_##op},
+static const Loop real_loops[OP_COUNT][2] = {REAL_FORMULAS(X)};
+#undef X
+#define X(op, formula) [OP_##op] = integer_##op,
+static const Loop integer_loops[OP_COUNT] = {INTEGER_FORMULAS(X)};
+#undef X
+
+static bool rounds(Operator op) {
+    return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+}
+
+static void infer_unary(Inference *inference) {
+    const Type *x = inference->inputs[0];
+    Operator op = inference->op;
+    Attributes *attributes = &inference->attributes;
+    bool takes_element = element_is_float(x->element) ? real_loops[op][0] != NULL
+                         : x->element == ELEMENT_BOOL ? op == OP_NOT
+                                                      : integer_loops[op] || rounds(op);
+    REQUIRE(inference->context, takes_element, "%s is not defined for %s", operators[op].name,
+            element_name(x->element));
+    if (op == OP_ELU && attributes->scale == 0)
+        attributes->scale = 1;
+    if (op == OP_CLIP) {
+        REQUIRE(inference->context, !isnan(attributes->low) && !isnan(attributes->high),
+                "a bound is not a number");
+        double lowest =
+            element_is_float(x->element) ? -FLT_MAX : (double)element_lowest(x->element);
+        double highest =
+            element_is_float(x->element) ? FLT_MAX : (double)element_highest(x->element);
+        attributes->low = fmin(attributes->low, attributes->high) + 0.0; // no negative zero
+        attributes->low = attributes->low <= lowest ? -INFINITY : attributes->low;
+        attributes->high = attributes->high >= highest ? INFINITY : attributes->high;
+    }
+    infer_output(inference, x->element, x->shape);
+}
+
+static void evaluate_unary(Evaluation *evaluation) {
+    Element element = type_real_element(evaluation->input_types[0]);
+    size_t count = (size_t)tensor_count(evaluation->outputs);
+    if (element == ELEMENT_BOOL) {
+        const uint8_t *operands = evaluation_input(evaluation, 0, ELEMENT_BOOL);
+        uint8_t *results = evaluation_output(evaluation, 0, ELEMENT_BOOL);
+        for (size_t i = 0; i < count; i++)
+            results[i] = !operands[i];
+        return;
+    }
+    bool is_double = element == ELEMENT_FLOAT64;
+    Loop loop = real_loops[evaluation->op][is_double];
+    Element working = is_double ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
+    if (!element_is_float(element)) {
+        loop = integer_loops[evaluation->op];
+        working = ELEMENT_INT64;
+    }
+    loop(evaluation_output(evaluation, 0, working), evaluation_input(evaluation, 0, working), count,
+         evaluation->attributes);
+}
+
+static Value *simplify_unary(Builder *builder, const NodeSpec *spec, const Type *results) {
+    const Attributes *with = spec->attributes;
+    Value *x = spec->inputs[0];
+    if (rounds(spec->op) && !element_is_float(results->element))
+        return x;
+    if (spec->op == OP_CLIP && with->low == -INFINITY && with->high == INFINITY)
+        return x;
+    return spec->op == OP_LEAKY_RELU && with->alpha == 0 ? build_relu(builder, x) : NULL;
+}
+
+// The decompositions are written over these, as near to their formulas as C allows.
+#define APPLY(op, ...) BUILD(builder, OP_##op, __VA_ARGS__)
+#define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
+#define FROM(op, real, x) build_scalar_with(builder, OP_##op, real, x)
+
+static Value *build_polynomial(Builder *builder, Value *x, const double *coefficients, int count) {
+    Value *sum = WITH(ADD, WITH(MULTIPLY, x, coefficients[0]), coefficients[1]);
+    for (int i = 2; i < count; i++)
+        sum = WITH(ADD, APPLY(MULTIPLY, sum, x), coefficients[i]);
+    return sum;
+}
+
+// A rational approximation that is good to a few units of float32's last place.
+static Value *build_erf(Builder *builder, Value *x) {
+    static const double odd[] = {
+        -2.72614225801306e-10, 2.77068142495902e-08,  -2.10102402082508e-06, -5.69250639462346e-05,
+        -7.34990630326855e-04, -2.95459980854025e-03, -1.60960333262415e-02};
+    static const double even[] = {-1.45660718464996e-05, -2.13374055278905e-04,
+                                  -1.68282697438203e-03, -7.37332916720468e-03,
+                                  -1.42647390514189e-02};
+    Element element = x->type.element;
+    x = build_clip(builder, build_cast(builder, x, ELEMENT_FLOAT32), -4, 4);
+    Value *square = APPLY(MULTIPLY, x, x);
+    Value *numerator = APPLY(MULTIPLY, x, build_polynomial(builder, square, odd, COUNT_OF(odd)));
+    Value *denominator = build_polynomial(builder, square, even, COUNT_OF(even));
+    return build_cast(builder, APPLY(DIVIDE, numerator, denominator), element);
+}
+
+static Value *build_gelu(Builder *builder, Value *x, bool approximate) {
+    Value *gate;
+    if (approximate) {
+        Value *factor = WITH(MULTIPLY, APPLY(MULTIPLY, x, x), GELU_SCALE * GELU_CUBIC);
+        gate = APPLY(TANH, APPLY(MULTIPLY, x, WITH(ADD, factor, GELU_SCALE)));
+    } else {
+        gate = APPLY(ERF, WITH(DIVIDE, x, M_SQRT2));
+    }
+    return WITH(MULTIPLY, APPLY(MULTIPLY, x, WITH(ADD, gate, 1)), 0.5);
+}
+
+// log(1 + x), without losing a small x: the ratio undoes the rounding of the sum.
+static Value *build_log1p(Builder *builder, Value *x) {
+    Value *sum = WITH(ADD, x, 1), *rounded = WITH(SUBTRACT, sum, 1);
+    Value *ratio = APPLY(DIVIDE, x, rounded);
+    Value *corrected = APPLY(MULTIPLY, APPLY(LOG, sum), ratio);
+    return APPLY(SELECT, WITH(EQUAL, rounded, 0), x, corrected);
+}
+
+static Value *decompose_trigonometry(Builder *builder, Operator op, Value *x) {
+    Value *a, *b;
+    switch (op) {
+    case OP_TAN:
+        a = APPLY(SIN, x);
+        return APPLY(DIVIDE, a, APPLY(COS, x));
+    case OP_ASIN:
+    case OP_ACOS:
+        a = FROM(SUBTRACT, 1, x);
+        b = APPLY(SQRT, APPLY(MULTIPLY, a, WITH(ADD, x, 1)));
+        return op == OP_ASIN ? APPLY(ATAN2, x, b) : APPLY(ATAN2, b, x);
+    case OP_SINH:
+        a = APPLY(TANH, x);
+        return APPLY(MULTIPLY, a, APPLY(COSH, x));
+    case OP_COSH:
+        a = APPLY(EXP, x);
+        return WITH(MULTIPLY, APPLY(ADD, a, FROM(DIVIDE, 1, a)), 0.5);
+    case OP_ASINH: // log1p(|x| + x * x / (1 + sqrt(1 + x * x)))
+        a = APPLY(MULTIPLY, x, x);
+        a = APPLY(DIVIDE, a, WITH(ADD, APPLY(SQRT, WITH(ADD, a, 1)), 1));
+        b = build_log1p(builder, APPLY(ADD, a, APPLY(ABS, x)));
+        return APPLY(MULTIPLY, b, APPLY(SIGN, x));
+    case OP_ACOSH:
+        a = WITH(SUBTRACT, x, 1);
+        return APPLY(LOG, APPLY(ADD, x, APPLY(SQRT, APPLY(MULTIPLY, a, WITH(ADD, x, 1)))));
+    case OP_ATANH:
+        a = WITH(MULTIPLY, x, 2);
+        return WITH(MULTIPLY, build_log1p(builder, APPLY(DIVIDE, a, FROM(SUBTRACT, 1, x))), 0.5);
+    default:
+        return NULL;
+    }
+}
+
+static Value *decompose_activation(Builder *builder, const Node *node, Value *x) {
+    const Attributes *with = node->attributes;
+    Value *a;
+    switch (node->op) {
+    case OP_CLIP:
+        x = isinf(with->low) ? x : WITH(MAXIMUM, x, with->low);
+        return isinf(with->high) ? x : WITH(MINIMUM, x, with->high);
+    case OP_LEAKY_RELU:
+        return WITH(PRELU, x, with->alpha);
+    case OP_ELU:
+        a = WITH(SUBTRACT, APPLY(EXP, build_clip(builder, x, -INFINITY, 0)), 1);
+        a = WITH(MULTIPLY, a, with->alpha);
+        return WITH(MULTIPLY, APPLY(ADD, a, build_relu(builder, x)), with->scale);
+    case OP_HARD_SIGMOID:
+        return build_clip(builder, WITH(ADD, WITH(MULTIPLY, x, with->alpha), with->beta), 0, 1);
+    case OP_HARD_SWISH:
+        a = BUILD_WITH(builder, OP_HARD_SIGMOID, ATTRIBUTES(.alpha = 1.0 / 6, .beta = 0.5), x);
+        return APPLY(MULTIPLY, x, a);
+    case OP_SIGMOID:
+        return FROM(DIVIDE, 1, WITH(ADD, APPLY(EXP, APPLY(NEGATE, x)), 1));
+    case OP_SILU:
+        return APPLY(MULTIPLY, x, APPLY(SIGMOID, x));
+    case OP_MISH:
+        return APPLY(MULTIPLY, x, APPLY(TANH, APPLY(SOFTPLUS, x)));
+    case OP_SOFTPLUS:
+        a = APPLY(LOG, WITH(ADD, APPLY(EXP, APPLY(NEGATE, APPLY(ABS, x))), 1));
+        return APPLY(ADD, a, build_relu(builder, x));
+    case OP_SOFTSIGN:
+        return APPLY(DIVIDE, x, WITH(ADD, APPLY(ABS, x), 1));
+    case OP_GELU:
+        return build_gelu(builder, x, with->approximate);
+    default:
+        return decompose_trigonometry(builder, node->op, x);
+    }
+}
+
+static Value *decompose_unary(Builder *builder, const Node *node) {
+    Value *x = node_input(node, 0), *a;
+    Element element = x->type.element;
+    switch (node->op) {
+    case OP_ABS:
+        return element_kind(element) == KIND_UNSIGNED ? x : APPLY(MAXIMUM, x, APPLY(NEGATE, x));
+    case OP_NEGATE:
+        return WITH(MULTIPLY, x, -1);
+    case OP_SIGN:
+        a = build_cast(builder, WITH(GREATER, x, 0), element);
+        return APPLY(SUBTRACT, a, build_cast(builder, WITH(LESS, x, 0), element));
+    case OP_CEIL:
+        return APPLY(NEGATE, APPLY(FLOOR, APPLY(NEGATE, x)));
+    case OP_RSQRT:
+        return FROM(DIVIDE, 1, APPLY(SQRT, x));
+    case OP_ERF:
+        return build_erf(builder, x);
+    case OP_NOT:
+        return element == ELEMENT_BOOL ? NULL : FROM(SUBTRACT, -1, x);
+    default:
+        return decompose_activation(builder, node, x);
+    }
+}
+
+const OperatorRule unary_rule = {.infer = infer_unary,
+                                 .evaluate = evaluate_unary,
+                                 .decompose = decompose_unary,
+                                 .simplify = simplify_unary,
+                                 .axes = AXES_OF_ALL};

@@ -1,0 +1,205 @@
+#include "run/interpreter.h"
+
+#include "ops/rule.h"
+
+#include <inttypes.h>
+
+// A loop that goes on for longer is taken to be endless.
+enum { MOST_LOOP_ROUNDS = 1000000 };
+
+// One run of a model.
+typedef struct {
+    Context *context;
+    Map sizes; // from a symbol to its int64_t
+    int64_t loop_rounds;
+} Machine;
+
+// One run of a graph or subgraph.
+typedef struct {
+    Machine *machine;
+    const Observer *observer;
+    Tensor *tensors; // by the value's id, retained while `uses_left`
+    int *uses_left;
+    Arena *scratch; // for one node
+} Frame;
+
+static void bind_size(Machine *machine, Dim dim, int64_t size) {
+    if (dim_view(machine->context, dim).kind != DIM_SYMBOL)
+        return;
+    Interval range = dim_range(machine->context, dim);
+    REQUIRE(machine->context, size >= range.low && size <= range.high,
+            "the size '%s' can't be %" PRId64, dim_text(machine->context, dim), size);
+    void **slot = map_slot(&machine->sizes, KEY_OF(dim));
+    if (!*slot)
+        *slot = NEW(machine->sizes.arena, int64_t);
+    *(int64_t *)*slot = size;
+}
+
+static Dim bound_size(void *user, Dim symbol) {
+    Machine *machine = user;
+    const int64_t *size = map_find(&machine->sizes, KEY_OF(symbol));
+    REQUIRE(machine->context, size, "nothing determines the size '%s'; fix it with --shape",
+            dim_text(machine->context, symbol));
+    return dim_checked(machine->context, *size);
+}
+
+// Takes over one reference to `tensor`.
+static void define(Frame *frame, const Value *value, Tensor tensor, bool binds_sizes) {
+    Context *context = frame->machine->context;
+    bool fits = tensor.element == value->type.element && tensor.rank == value_rank(value);
+    for (int i = 0; fits && i < tensor.rank; i++) {
+        Dim dim = value_shape(value)->dims[i];
+        fits = !dim_is_known(dim) || dim_is(dim, tensor.sizes[i]);
+        if (binds_sizes)
+            bind_size(frame->machine, dim, tensor.sizes[i]);
+    }
+    if (!fits) {
+        Type actual = type_of_tensor(&tensor);
+        fail(context, "'%s' must be %s, but is %s", value->name ? value->name : "a tensor",
+             type_text(context, &value->type), type_text(context, &actual));
+    }
+    if (frame->observer) {
+        Buffer *original = tensor.buffer;
+        frame->observer->observe(frame->observer->user, value, &tensor);
+        buffer_retain(tensor.buffer);
+        buffer_release(original);
+    }
+    frame->tensors[value->id] = tensor;
+    FOR_EACH_USE (use, value)
+        frame->uses_left[value->id]++;
+    if (!value->uses)
+        buffer_release(tensor.buffer);
+}
+
+static const Tensor *operand_of(const Frame *frame, const Node *node, int index) {
+    const Value *value = node_input(node, index);
+    if (!value)
+        return NULL;
+    return value->constant ? value->constant : &frame->tensors[value->id];
+}
+
+// Copies of the operands, each retained once.
+static Tensor *take_operands(const Frame *frame, const Node *node, Arena *arena) {
+    Tensor *tensors = NEW_ARRAY(arena, Tensor, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        tensors[i] = *operand_of(frame, node, i);
+        buffer_retain(tensors[i].buffer);
+    }
+    return tensors;
+}
+
+static void release_all(const Tensor *tensors, int count) {
+    for (int i = 0; i < count; i++)
+        buffer_release(tensors[i].buffer);
+}
+
+static void release_operands(Frame *frame, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *value = node_input(node, i);
+        if (value && !value->constant && --frame->uses_left[value->id] == 0)
+            buffer_release(frame->tensors[value->id].buffer);
+    }
+}
+
+static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inputs,
+                         const Observer *observer, Arena *results_arena);
+
+static Tensor *run_if(Frame *frame, const Node *node) {
+    Tensor *operands = take_operands(frame, node, frame->scratch);
+    const Graph *branch = node->graphs[tensor_integer(&operands[0], 0) ? 0 : 1];
+    Tensor *results = run_graph(frame->machine, branch, operands + 1, NULL, frame->scratch);
+    release_all(operands, node->input_count);
+    return results;
+}
+
+static Tensor *run_loop(Frame *frame, const Node *node) {
+    Machine *machine = frame->machine;
+    Tensor *state = take_operands(frame, node, frame->scratch);
+    Arena *round = arena_create(machine->context);
+    int changing = node->output_count + 1;
+    while (tensor_integer(&state[0], 0)) {
+        REQUIRE(machine->context, ++machine->loop_rounds <= MOST_LOOP_ROUNDS,
+                "a loop has not ended after %d rounds", MOST_LOOP_ROUNDS);
+        const Tensor *next = run_graph(machine, node->graphs[0], state + 1, NULL, round);
+        release_all(state, changing);
+        for (int i = 0; i < changing; i++)
+            state[i] = next[i];
+        arena_reset(round);
+    }
+    arena_destroy(round);
+    release_all(state, 1);
+    release_all(state + changing, node->input_count - changing);
+    return state + 1;
+}
+
+static Tensor *run_operator(Frame *frame, const Node *node) {
+    Arena *arena = frame->scratch;
+    const Type **types = NEW_ARRAY(arena, const Type *, node->input_count);
+    const Tensor **inputs = NEW_ARRAY(arena, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = operand_of(frame, node, i);
+        types[i] = inputs[i] ? &node_input(node, i)->type : NULL;
+    }
+    // The symbols that a node defines have no values yet.
+    Attributes attributes = *node->attributes;
+    if (operator_has(node->op, DEFINES_SYMBOLS))
+        attributes.count = dim_of(0);
+    else
+        attributes = attributes_substituted(arena, &attributes, operators[node->op].attributes,
+                                            bound_size, frame->machine);
+    NodeSpec spec = {.op = node->op,
+                     .input_count = node->input_count,
+                     .attributes = &attributes,
+                     .quantization = node_output(node)->type.quantization};
+    if (operator_has(node->op, OPAQUE)) { // it can only fail
+        static const Type any = {ELEMENT_BOOL};
+        spec.types = &any;
+        spec.type_count = 1;
+    }
+    Tensor *results;
+    evaluate_node(arena, &spec, types, inputs, &results);
+    for (int i = 0; node->op == OP_READ_SIZES && i < attributes.dims.count; i++)
+        bind_size(frame->machine, attributes.dims.items[i], tensor_integer(results, i));
+    return results;
+}
+
+static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inputs,
+                         const Observer *observer, Arena *results_arena) {
+    Context *context = machine->context;
+    Arena *arena = arena_create(context);
+    Frame frame = {machine, observer, NEW_ARRAY(arena, Tensor, graph->value_count),
+                   NEW_ARRAY(arena, int, graph->value_count), arena_create(context)};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        buffer_retain(inputs[i].buffer);
+        define(&frame, graph->inputs.items[i], inputs[i], true);
+    }
+    Location location = context->location;
+    FOR_EACH_NODE (node, graph) {
+        node_locate(context, node);
+        progress(context, "running", (double)node->id / graph->node_count);
+        const Tensor *results = node->op == OP_IF     ? run_if(&frame, node)
+                                : node->op == OP_LOOP ? run_loop(&frame, node)
+                                                      : run_operator(&frame, node);
+        release_operands(&frame, node);
+        for (int i = 0; i < node->output_count; i++)
+            define(&frame, node->outputs[i], results[i], operator_has(node->op, DEFINES_SYMBOLS));
+        arena_reset(frame.scratch);
+    }
+    context->location = location;
+    Tensor *outputs = take_operands(&frame, graph->result, results_arena);
+    release_operands(&frame, graph->result);
+    arena_destroy(frame.scratch);
+    arena_destroy(arena);
+    return outputs;
+}
+
+Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer) {
+    Context *context = graph->context;
+    Machine machine = {context, {.arena = arena_create(context)}};
+    for (size_t i = 0; i < graph->inputs.count; i++) // the caller's tensors outlive the run
+        if (inputs[i].buffer && !inputs[i].buffer->references)
+            buffer_retain(inputs[i].buffer);
+    Tensor *outputs = run_graph(&machine, graph, inputs, observer, context->arena);
+    arena_destroy(machine.sizes.arena);
+    return outputs;
+}
