@@ -1,0 +1,48 @@
+#include "formats/onnx/read.h"
+
+enum { IR_VERSION_FIELD = 1, GRAPH_FIELD = 7, HIGHEST_PLAUSIBLE_IR_VERSION = 99 };
+
+// A model has a small version number and a graph. Files begin with the version, which is how a
+// truncated one is recognised.
+static Likeness detect(Context *context, const char *path, Bytes content) {
+    (void)context;
+    (void)path;
+    bool has_version = false;
+    bool has_graph = false;
+    ProtoRecord record;
+    while (proto_take_record(&content, &record)) {
+        if (record.number == IR_VERSION_FIELD)
+            has_version = record.wire == WIRE_VARINT && record.bits <= HIGHEST_PLAUSIBLE_IR_VERSION;
+        has_graph |= record.number == GRAPH_FIELD && record.wire == WIRE_DELIMITED;
+    }
+    if (!has_version)
+        return NOT_THIS_FORMAT;
+    if (has_graph && content.size == 0)
+        return SURELY_THIS_FORMAT;
+    return has_graph || content.size > 0 ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+}
+
+const ImportRow *const onnx_operators[] = {
+    onnx_control_rows,
+    onnx_elementwise_rows,
+    onnx_convolution_rows,
+    onnx_movement_rows,
+    onnx_matrix_rows,
+    onnx_normalization_rows,
+    onnx_indexing_rows,
+    onnx_reduction_rows,
+    onnx_image_rows,
+    onnx_quantization_rows,
+    onnx_recurrent_rows,
+    onnx_sequence_rows,
+    NULL,
+};
+
+const Format onnx_format = {
+    .name = "onnx",
+    .title = "ONNX",
+    .endings = ".onnx",
+    .detect = detect,
+    .read = onnx_read,
+    .operators = onnx_operators,
+};

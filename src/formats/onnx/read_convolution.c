@@ -1,0 +1,294 @@
+// Convolutions and pools.
+#include "formats/onnx/read.h"
+
+enum { AUTO_NOT_SET, AUTO_SAME_UPPER, AUTO_SAME_LOWER, AUTO_VALID, AUTO_EMPTY };
+
+static Value *spatial_input(Import *import) {
+    return onnx_ranked(import, 0, 3, 2 + MAX_SPATIAL_RANK);
+}
+
+// Fills `sizes` from an attribute of `count` numbers, none of which is below `lowest`. That is also
+// the default.
+static void read_sizes(Import *import, const char *name, int count, int lowest, int *sizes) {
+    Integers list = import_integers(import, name);
+    REQUIRE(import->context, list.count == 0 || list.count == (size_t)count,
+            "attribute '%s' has %zu numbers, but it needs %d", name, list.count, count);
+    for (int i = 0; i < count; i++) {
+        sizes[i] = list.count ? checked_int(import->context, list.items[i]) : lowest;
+        REQUIRE(import->context, sizes[i] >= lowest, "attribute '%s' can't hold %d", name,
+                sizes[i]);
+    }
+}
+
+static Attributes read_window(Import *import, const Value *x) {
+    static const char *const rules[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "", NULL};
+    int rank = value_rank(x) - 2;
+    REQUIRE(import->context, rank >= 1 && rank <= MAX_SPATIAL_RANK,
+            "the input must have 1 to %d spatial axes", MAX_SPATIAL_RANK);
+    Attributes window = {0};
+    int pads[2 * MAX_SPATIAL_RANK];
+    read_sizes(import, "strides", rank, 1, window.strides);
+    read_sizes(import, "dilations", rank, 1, window.dilations);
+    read_sizes(import, "pads", 2 * rank, 0, pads);
+    int rule = import_choice(import, "auto_pad", rules, AUTO_NOT_SET);
+    if (rule == AUTO_SAME_UPPER || rule == AUTO_SAME_LOWER)
+        window.padding = rule == AUTO_SAME_UPPER ? PADDING_SAME_UPPER : PADDING_SAME_LOWER;
+    for (int i = 0; i < rank && (rule == AUTO_NOT_SET || rule == AUTO_EMPTY); i++) {
+        window.pads_before[i] = pads[i];
+        window.pads_after[i] = pads[rank + i];
+    }
+    return window;
+}
+
+static Attributes read_convolution(Import *import, const Value *x, const Value *weights) {
+    Context *context = import->context;
+    Attributes window = read_window(import, x);
+    window.groups = import_attribute(import, "group") ? onnx_positive(import, "group") : 1;
+    REQUIRE(context, value_rank(weights) == value_rank(x),
+            "the weights are %s, but the input is %s", type_text(context, &weights->type),
+            type_text(context, &x->type));
+    Integers kernel = import_integers(import, "kernel_shape");
+    for (size_t i = 0; i < kernel.count; i++)
+        REQUIRE(context,
+                kernel.count + 2 == (size_t)value_rank(x) &&
+                    kernel.items[i] == value_size(weights, (int)i + 2),
+                "attribute 'kernel_shape' doesn't fit the weights, which are %s",
+                type_text(context, &weights->type));
+    return window;
+}
+
+Value *onnx_convolve(Import *import, Value *x, Value *weights, Value *bias) {
+    Attributes window = read_convolution(import, x, weights);
+    return BUILD_WITH(import->builder, OP_CONV, &window, x, weights, bias);
+}
+
+static Value *import_conv(Import *import) {
+    return onnx_convolve(import, import_input(import, 0), import_input(import, 1),
+                         import_optional(import, 2));
+}
+
+// From [inputs, outputs / groups, kernel...] to [outputs, inputs / groups, kernel...].
+static Value *outputs_first(Builder *builder, Value *weights, int groups) {
+    if (groups == 1)
+        return build_move_axis(builder, weights, 0, 1);
+    Shape shape = *value_shape(weights);
+    int64_t inputs = value_size(weights, 0);
+    REQUIRE(builder->context, inputs % groups == 0, "the channels can't form %d groups", groups);
+    shape.dims[0] = dim_of(inputs / groups);
+    Value *grouped = build_reshape(builder, weights,
+                                   shape_inserted(builder->context, &shape, 0, dim_of(groups)));
+    shape.dims[0] = dim_multiply(builder->context, shape.dims[1], dim_of(groups));
+    shape.dims[1] = dim_of(inputs / groups);
+    return build_reshape(builder, build_move_axis(builder, grouped, 1, 2), shape);
+}
+
+// `output_shape` and SAME both say by how much the full output is too long. What is missing from
+// one that is too short is added at the end, though not under SAME.
+static Value *import_conv_transpose(Import *import) {
+    Context *context = import->context;
+    Value *x = spatial_input(import);
+    Value *weights = import_input(import, 1);
+    Attributes window = read_convolution(import, x, weights);
+    int rank = value_rank(x) - 2;
+    WindowSizes extra;
+    read_sizes(import, "output_padding", rank, 0, extra);
+    Integers wanted = import_integers(import, "output_shape");
+    REQUIRE(context,
+            !wanted.count || wanted.count == (size_t)rank || wanted.count == (size_t)rank + 2,
+            "attribute 'output_shape' has %zu numbers, but it needs %d", wanted.count, rank);
+    for (int i = 0; i < rank; i++) {
+        int64_t reach =
+            checked_multiply(context, value_size(weights, i + 2) - 1, window.dilations[i]);
+        int64_t overlap = (int64_t)checked_int(context, reach) + 1 + extra[i] - window.strides[i];
+        int64_t before = window.pads_before[i];
+        int64_t excess = before + window.pads_after[i];
+        if (wanted.count) {
+            int64_t size = checked_int(context, wanted.items[wanted.count - (size_t)(rank - i)]);
+            excess =
+                checked_add(context, overlap - size,
+                            checked_multiply(context, value_size(x, i + 2), window.strides[i]));
+        } else if (window.padding != PADDING_EXPLICIT) {
+            excess = MAXIMUM(overlap, 0);
+        }
+        if (wanted.count || window.padding != PADDING_EXPLICIT)
+            before = (MAXIMUM(excess, 0) + (window.padding != PADDING_SAME_UPPER)) / 2;
+        window.pads_before[i] = checked_int(context, before);
+        window.pads_after[i] = checked_int(context, excess - before - extra[i]);
+    }
+    window.padding = PADDING_EXPLICIT;
+    return BUILD_WITH(import->builder, OP_CONV_TRANSPOSE, &window, x,
+                      outputs_first(import->builder, weights, window.groups),
+                      import_optional(import, 2));
+}
+
+// A depthwise convolution over the past samples and the new ones. Also gives the next past.
+static Value *import_causal_conv(Import *import) {
+    static const char *const activations[] = {"none", "silu", "swish", NULL};
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = onnx_ranked(import, 0, 3, 3);
+    Value *weights = onnx_ranked(import, 1, 3, 3);
+    Value *past = import_optional(import, 3);
+    int dilation = import_attribute(import, "dilation") ? onnx_positive(import, "dilation") : 1;
+    Dim history = dim_multiply(context, dim_of(value_size(weights, 2) - 1), dim_of(dilation));
+    Value *all = past ? CONCAT(builder, 2, past, x)
+                      : build_pad_axis(builder, x, 2, history, dim_of(0), NULL);
+    Attributes window = {.dilations = {dilation}, .groups = checked_int(context, value_size(x, 1))};
+    Value *y = dim_is(value_dim(x, 2), 0) ? x
+                                          : BUILD_WITH(builder, OP_CONV, &window, all, weights,
+                                                       import_optional(import, 2));
+    if (import_choice(import, "activation", activations, 0) > 0)
+        y = BUILD(builder, OP_SILU, y);
+    return BUNDLE(context, y, build_slice(builder, all, 2, value_dim(x, 2), history));
+}
+
+// Pools
+
+static Attributes read_pool(Import *import, const Value *x) {
+    Attributes window = read_window(import, x);
+    REQUIRE(import->context, import_integers(import, "kernel_shape").count > 0,
+            "attribute 'kernel_shape' must be given");
+    read_sizes(import, "kernel_shape", value_rank(x) - 2, 1, window.kernel);
+    window.ceil_mode =
+        import_flag(import, "ceil_mode", false) && window.padding == PADDING_EXPLICIT;
+    return window;
+}
+
+Value *onnx_average_pool(Import *import, Value *x) {
+    Attributes window = read_pool(import, x);
+    window.reduction = REDUCTION_MEAN;
+    window.counts_padding = import_flag(import, "count_include_pad", false);
+    return BUILD_WITH(import->builder, OP_POOL, &window, x);
+}
+
+static Value *import_average_pool(Import *import) {
+    return onnx_average_pool(import, import_input(import, 0));
+}
+
+static Value *column_major(Builder *builder, Value *position, const Shape *shape) {
+    Value *result = build_scalar(builder, ELEMENT_INT64, 0);
+    for (int axis = shape->rank - 1; axis >= 2; axis--) {
+        Value *size = build_size(builder, ELEMENT_INT64, shape->dims[axis]);
+        result =
+            build_affine(builder, result, size, BUILD(builder, OP_FLOOR_MODULO, position, size));
+        position = BUILD(builder, OP_FLOOR_DIVIDE, position, size);
+    }
+    return result;
+}
+
+// ONNX counts positions from the start of the whole tensor, not of each channel.
+static Value *channel_starts(Builder *builder, const Shape *shape) {
+    Context *context = builder->context;
+    Shape channels = shape_filled(shape->rank, 1);
+    channels.dims[0] = shape->dims[0];
+    channels.dims[1] = shape->dims[1];
+    Value *channel = build_iota(builder, ELEMENT_INT64, shape_count(context, &channels));
+    Dim plane = shape_product(context, shape, 2, shape->rank);
+    return BUILD(builder, OP_MULTIPLY, build_reshape(builder, channel, channels),
+                 build_size(builder, ELEMENT_INT64, plane));
+}
+
+static Value *import_max_pool(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    Attributes window = read_pool(import, x);
+    bool is_column_major = import_flag(import, "storage_order", false);
+    Value *positions = NULL;
+    if (onnx_wants(import, 1)) {
+        positions = BUILD_WITH(builder, OP_ARG_MAX_POOL, &window, x);
+        if (is_column_major)
+            positions = column_major(builder, positions, value_shape(x));
+        positions = BUILD(builder, OP_ADD, positions, channel_starts(builder, value_shape(x)));
+    }
+    window.reduction = REDUCTION_MAXIMUM;
+    return BUNDLE(import->context, BUILD_WITH(builder, OP_POOL, &window, x), positions);
+}
+
+static Value *import_max_unpool(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = spatial_input(import);
+    Attributes window = read_pool(import, x);
+    Shape shape = *value_shape(x);
+    for (int i = 0; i + 2 < shape.rank; i++) {
+        int64_t overlap = (int64_t)window.kernel[i] - window.strides[i] - window.pads_before[i] -
+                          window.pads_after[i];
+        shape.dims[i + 2] =
+            dim_add(context, dim_of(overlap),
+                    dim_multiply(context, shape.dims[i + 2], dim_of(window.strides[i])));
+    }
+    if (import_optional(import, 2))
+        shape = onnx_shape_of_dims(context, onnx_dims(import, 2, ANY_SIZE));
+    Shape flat = SHAPE(shape_count(context, value_shape(x)));
+    Value *zeroes = build_filled(builder, x->type.element, &SHAPE(shape_count(context, &shape)), 0);
+    Value *y = BUILD(builder, OP_SCATTER_ELEMENTS, zeroes,
+                     build_reshape(builder, import_input(import, 1), flat),
+                     build_reshape(builder, x, flat));
+    return build_reshape(builder, y, shape);
+}
+
+static double read_norm_order(Import *import) {
+    double order = import_real(import, "p", 2);
+    REQUIRE(import->context, order > 0, "attribute 'p' must be positive");
+    return order;
+}
+
+static Value *magnitude_to_the(Builder *builder, Value *x, double order) {
+    return build_with_scalar(builder, OP_POWER, BUILD(builder, OP_ABS, x), order);
+}
+
+// A window's sum is its mean times its size, provided that an overhang counts as padding does.
+static Value *import_norm_pool(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    double order = read_norm_order(import);
+    Attributes window = read_pool(import, x);
+    window.reduction = REDUCTION_MEAN;
+    window.counts_padding = true;
+    Value *powers = magnitude_to_the(builder, x, order);
+    Value *mean = BUILD_WITH(builder, OP_POOL, &window, powers);
+    double size = 1;
+    for (int i = 0; i + 2 < value_rank(x); i++) {
+        size *= window.kernel[i];
+        if (window.ceil_mode)
+            powers = build_pad_axis(builder, powers, i + 2, dim_of(0),
+                                    dim_of(window.strides[i] - 1), NULL);
+    }
+    if (window.ceil_mode) {
+        Attributes first_windows = slice_of_all(value_shape(mean));
+        window.ceil_mode = false;
+        mean = BUILD_WITH(builder, OP_SLICE, &first_windows,
+                          BUILD_WITH(builder, OP_POOL, &window, powers));
+    }
+    return build_with_scalar(builder, OP_POWER, build_with_scalar(builder, OP_MULTIPLY, mean, size),
+                             1 / order);
+}
+
+static Value *import_global_pool(Import *import) {
+    Value *x = onnx_ranked(import, 0, 2, MAX_RANK);
+    return build_reduce(import->builder, x, (Reduction)import->variant,
+                        axes_range(2, value_rank(x)), true);
+}
+
+static Value *import_global_norm_pool(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = onnx_ranked(import, 0, 2, MAX_RANK);
+    double order = read_norm_order(import);
+    Value *sum = build_reduce(builder, magnitude_to_the(builder, x, order), REDUCTION_SUM,
+                              axes_range(2, value_rank(x)), true);
+    return build_with_scalar(builder, OP_POWER, sum, 1 / order);
+}
+
+const ImportRow onnx_convolution_rows[] = {
+    {"AveragePool", import_average_pool},
+    {"CausalConvWithState", import_causal_conv},
+    {"Conv", import_conv},
+    {"ConvTranspose", import_conv_transpose},
+    {"GlobalAveragePool", import_global_pool, REDUCTION_MEAN},
+    {"GlobalLpPool", import_global_norm_pool},
+    {"GlobalMaxPool", import_global_pool, REDUCTION_MAXIMUM},
+    {"LpPool", import_norm_pool},
+    {"MaxPool", import_max_pool},
+    {"MaxUnpool", import_max_unpool},
+    {NULL},
+};

@@ -1,0 +1,355 @@
+// Quantized operators. ONNX's tensors are plain integers whose users bring the scales, so each
+// operator here dequantizes, computes with reals and quantizes. A pass joins those steps.
+#include "formats/onnx/read.h"
+
+#include <math.h>
+
+// How integers stand for reals: as a Quantization, but with values that need not be constant.
+typedef struct {
+    Value *scale;
+    Value *zero_point; // may be NULL
+    int64_t axis;      // counts only if there are several scales
+    int block_size;
+} Scaling;
+
+// The scale at input `first`, and the zero point after it.
+static Scaling scaling_at(Import *import, int first, int64_t axis) {
+    return (Scaling){import_input(import, first), import_optional(import, first + 1), axis, 0};
+}
+
+static bool is_single(Context *context, const Value *value) {
+    return dim_is(shape_count(context, value_shape(value)), 1);
+}
+
+// NULL unless the scales are constant and positive, and are one or lie along one axis or in blocks.
+static const Quantization *constant_quantization(Builder *builder, const Scaling *scaling,
+                                                 Element storage, int rank) {
+    Context *context = builder->context;
+    Value *scale = build_folded(builder, scaling->scale);
+    Value *zero_point = scaling->zero_point ? build_folded(builder, scaling->zero_point) : NULL;
+    if (!scale ||
+        (scaling->zero_point && (!zero_point || !element_is_integer(zero_point->type.element))))
+        return NULL;
+    Quantization description = {
+        .storage = storage, .axis = -1, .count = (size_t)tensor_count(scale->constant)};
+    if (description.count != 1) {
+        if (scaling->block_size == 0 && value_rank(scale) > 1)
+            return NULL;
+        description.axis = axis_checked(context, scaling->axis, rank);
+        description.block_size = scaling->block_size;
+    }
+    description.scales = tensor_array(context->arena, scale->constant, ELEMENT_FLOAT32);
+    for (size_t i = 0; i < description.count; i++)
+        if (!(description.scales[i] > 0 && isfinite(description.scales[i])))
+            return NULL;
+    if (zero_point) {
+        Tensor points = *zero_point->constant;
+        if (tensor_count(&points) == 1) {
+            points.rank = 0;
+            points = tensor_broadcast(&points, 1, (int64_t[]){(int64_t)description.count});
+        }
+        if ((size_t)tensor_count(&points) != description.count)
+            return NULL;
+        description.zero_points = tensor_array(context->arena, &points, ELEMENT_INT32);
+    }
+    return quantization_create(context, &description);
+}
+
+// Scales or zero points as float32, in a shape that broadcasts to x.
+static Value *spread(Builder *builder, Value *parameter, const Scaling *scaling, const Value *x) {
+    Context *context = builder->context;
+    parameter = build_cast(builder, parameter, ELEMENT_FLOAT32);
+    if (is_single(context, parameter))
+        return build_reshape(builder, parameter, (Shape){0});
+    int axis = axis_checked(context, scaling->axis, value_rank(x));
+    if (scaling->block_size == 0)
+        return value_rank(parameter) == 1
+                   ? build_along_axis(builder, parameter, axis, value_rank(x))
+                   : parameter;
+    Value *blocks = build_with_scalar(builder, OP_DIVIDE,
+                                      build_iota(builder, ELEMENT_INT32, value_dim(x, axis)),
+                                      scaling->block_size);
+    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), parameter, blocks);
+}
+
+static Value *reinterpret(Builder *builder, Value *x, const Quantization *quantization) {
+    return build_node(builder,
+                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
+}
+
+// To float32.
+static Value *dequantize(Builder *builder, Value *x, Scaling scaling) {
+    REQUIRE(builder->context, element_is_integer(x->type.element), "%s can't be dequantized",
+            type_text(builder->context, &x->type));
+    const Quantization *quantization =
+        constant_quantization(builder, &scaling, x->type.element, value_rank(x));
+    if (quantization)
+        return build_dequantize(builder, reinterpret(builder, x, quantization));
+    Value *y = build_cast(builder, x, ELEMENT_FLOAT32);
+    if (scaling.zero_point)
+        y = BUILD(builder, OP_SUBTRACT, y, spread(builder, scaling.zero_point, &scaling, x));
+    return BUILD(builder, OP_MULTIPLY, y, spread(builder, scaling.scale, &scaling, x));
+}
+
+// To the zero point's type, or else to `storage`.
+static Value *quantize(Builder *builder, Value *x, Scaling scaling, Element storage) {
+    if (scaling.zero_point)
+        storage = scaling.zero_point->type.element;
+    REQUIRE(builder->context, element_is_integer(storage), "it can't quantize to %s",
+            element_name(storage));
+    x = build_cast(builder, x, ELEMENT_FLOAT32);
+    const Quantization *quantization =
+        constant_quantization(builder, &scaling, storage, value_rank(x));
+    if (quantization)
+        return reinterpret(builder, build_quantize(builder, x, quantization), NULL);
+    Value *y = BUILD(builder, OP_ROUND,
+                     BUILD(builder, OP_DIVIDE, x, spread(builder, scaling.scale, &scaling, x)));
+    if (scaling.zero_point)
+        y = BUILD(builder, OP_ADD, y, spread(builder, scaling.zero_point, &scaling, x));
+    y = build_clip(builder, y, (double)element_lowest(storage), (double)element_highest(storage));
+    return build_cast(builder, y, storage);
+}
+
+static Scaling read_scaling(Import *import) {
+    Scaling scaling = scaling_at(import, 1, import_integer(import, "axis", 1));
+    scaling.block_size = import_int(import, "block_size", 0);
+    REQUIRE(import->context, scaling.block_size >= 0, "attribute 'block_size' is negative");
+    return scaling;
+}
+
+static Value *import_quantize(Import *import) {
+    import_ignore(import, "saturate");
+    REQUIRE(import->context,
+            onnx_element_attribute(import, "precision", ELEMENT_FLOAT32) == ELEMENT_FLOAT32,
+            "only a precision of float32 is supported");
+    return quantize(import->builder, import_input(import, 0), read_scaling(import),
+                    onnx_element_attribute(import, "output_dtype", ELEMENT_UINT8));
+}
+
+static Value *import_dequantize(Import *import) {
+    Scaling scaling = read_scaling(import);
+    return build_cast(import->builder,
+                      dequantize(import->builder, import_input(import, 0), scaling),
+                      onnx_element_attribute(import, "output_dtype", scaling.scale->type.element));
+}
+
+// Spreads the range of x, with zero included, over uint8.
+static Value *import_dynamic_quantize(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    Axes all = axes_range(0, value_rank(x));
+    Value *low =
+        build_clip(builder, build_reduce(builder, x, REDUCTION_MINIMUM, all, false), -INFINITY, 0);
+    Value *high = build_relu(builder, build_reduce(builder, x, REDUCTION_MAXIMUM, all, false));
+    Value *range = BUILD(builder, OP_SUBTRACT, high, low);
+    Value *scale = BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_EQUAL, range, 0),
+                         build_scalar_like(builder, x, 1),
+                         build_with_scalar(builder, OP_DIVIDE, range, UINT8_MAX));
+    Value *zero = BUILD(builder, OP_NEGATE, BUILD(builder, OP_DIVIDE, low, scale));
+    zero = build_cast(builder, BUILD(builder, OP_ROUND, build_clip(builder, zero, 0, UINT8_MAX)),
+                      ELEMENT_UINT8);
+    return BUNDLE(import->context, quantize(builder, x, (Scaling){scale, zero}, ELEMENT_UINT8),
+                  scale, zero);
+}
+
+// The operand at `first`, with its scale and zero point after it.
+static Value *real_operand(Import *import, int first, int64_t axis) {
+    return dequantize(import->builder, import_input(import, first),
+                      scaling_at(import, first + 1, axis));
+}
+
+// Quantizes with the scale at `first`. Without a zero point, the type is that of input `like`.
+static Value *quantized_result(Import *import, Value *y, int first, int like) {
+    return quantize(import->builder, y, scaling_at(import, first, 1),
+                    import_input(import, like)->type.element);
+}
+
+// An int32 bias has the product of the scales of the two operands, which are inputs 1 and 4.
+static Value *real_bias(Import *import, int index, double factor) {
+    Builder *builder = import->builder;
+    Value *bias = import_optional(import, index);
+    if (!bias)
+        return NULL;
+    Value *scale = BUILD(builder, OP_MULTIPLY, import_input(import, 1), import_input(import, 4));
+    if (factor != 1)
+        scale = build_with_scalar(builder, OP_MULTIPLY, scale, factor);
+    return dequantize(builder, bias, (Scaling){.scale = scale, .axis = -1});
+}
+
+static Value *import_linear_conv(Import *import) {
+    Value *y = onnx_convolve(import, real_operand(import, 0, 1), real_operand(import, 3, 0),
+                             real_bias(import, 8, 1));
+    return quantized_result(import, y, 6, 0);
+}
+
+static Value *import_linear_matmul(Import *import) {
+    Value *y =
+        onnx_matmul(import->builder, real_operand(import, 0, -2), real_operand(import, 3, -1));
+    return quantized_result(import, y, 6, 0);
+}
+
+// The result stays real if it has no scale.
+static Value *import_linear_gemm(Import *import) {
+    Value *b = real_operand(import, 3, import_flag(import, "transB", false) ? 0 : 1);
+    Value *y = onnx_gemm(import, real_operand(import, 0, 0), b,
+                         real_bias(import, 6, import_real(import, "alpha", 1)), 1);
+    return import_optional(import, 7) ? quantized_result(import, y, 7, 0) : y;
+}
+
+static Value *import_linear_binary(Import *import) {
+    Value *y = BUILD(import->builder, (Operator)import->variant, real_operand(import, 0, 1),
+                     real_operand(import, 3, 1));
+    return quantized_result(import, y, 6, 0);
+}
+
+static Value *import_linear_sigmoid(Import *import) {
+    return quantized_result(import, BUILD(import->builder, OP_SIGMOID, real_operand(import, 0, 1)),
+                            3, 0);
+}
+
+static Value *import_linear_leaky_relu(Import *import) {
+    Value *y = BUILD_WITH(import->builder, OP_LEAKY_RELU,
+                          ATTRIBUTES(.alpha = import_real(import, "alpha", 0.01F)),
+                          real_operand(import, 0, 1));
+    return quantized_result(import, y, 3, 0);
+}
+
+static Value *import_linear_softmax(Import *import) {
+    Value *y = onnx_softmax(import, OP_SOFTMAX, real_operand(import, 0, 1),
+                            onnx_positive(import, "opset"));
+    return quantized_result(import, y, 3, 0);
+}
+
+// The variant says whether the pool is global.
+static Value *import_linear_pool(Import *import) {
+    Builder *builder = import->builder;
+    int rank = value_rank(onnx_ranked(import, 0, 3, MAX_RANK));
+    int channels = import_flag(import, "channels_last", false) ? rank - 1 : 1;
+    Value *x = build_move_axis(builder, real_operand(import, 0, 1), channels, 1);
+    Value *y = import->variant ? build_reduce(builder, x, REDUCTION_MEAN, axes_range(2, rank), true)
+                               : onnx_average_pool(import, x);
+    return quantized_result(import, build_move_axis(builder, y, 1, channels), 3, 0);
+}
+
+// The result's scale comes first.
+static Value *import_linear_concat(Import *import) {
+    Values parts = {0};
+    for (int first = 2; first < MAXIMUM(import->input_count, 3); first += 3)
+        PUSH(import->context->arena, parts, real_operand(import, first, 1));
+    Value *y = build_concat(import->builder, parts.items, (int)parts.count,
+                            onnx_axis(import, parts.items[0], 0));
+    return quantized_result(import, y, 0, 2);
+}
+
+static Value *import_linear_where(Import *import) {
+    Value *y = BUILD(import->builder, OP_SELECT, import_input(import, 0),
+                     real_operand(import, 1, 1), real_operand(import, 4, 1));
+    return quantized_result(import, y, 7, 1);
+}
+
+// Integer products are computed in float32, which every target has. They are exact up to 2^24.
+static Value *centred_operand(Import *import, int index, int64_t axis) {
+    Builder *builder = import->builder;
+    Value *zero_point = import_optional(import, index + 2);
+    Value *ones = build_filled(builder, ELEMENT_FLOAT32,
+                               zero_point ? value_shape(zero_point) : &(Shape){0}, 1);
+    return dequantize(builder, import_input(import, index), (Scaling){ones, zero_point, axis});
+}
+
+static Value *import_integer_conv(Import *import) {
+    Value *y =
+        onnx_convolve(import, centred_operand(import, 0, 1), centred_operand(import, 1, 0), NULL);
+    return build_cast(import->builder, BUILD(import->builder, OP_ROUND, y), ELEMENT_INT32);
+}
+
+static Value *import_integer_matmul(Import *import) {
+    Value *y = onnx_matmul(import->builder, centred_operand(import, 0, -2),
+                           centred_operand(import, 1, -1));
+    return build_cast(import->builder, y, ELEMENT_INT32);
+}
+
+// Block-quantized weights
+
+// The first `count` numbers of each of the `rows` of a constant, in which a byte may hold two.
+static Value *unpacked_rows(Import *import, int index, int64_t rows, int64_t count, int bits) {
+    Context *context = import->context;
+    const Tensor *packed = import_constant(import, index, "the packed numbers");
+    int64_t bytes = tensor_count(packed);
+    REQUIRE(context, packed->element == ELEMENT_UINT8 && bytes % rows == 0,
+            "input %d doesn't hold whole rows of bytes", index);
+    int64_t sizes[] = {rows, bytes / rows * (8 / bits)};
+    Bytes data = {tensor_array(context->arena, packed, ELEMENT_UINT8), (size_t)bytes};
+    Tensor numbers = bits == 4 ? onnx_unpack_nibbles(context, ELEMENT_UINT4, 2, sizes, data)
+                               : tensor_borrow(context, ELEMENT_UINT8, 2, sizes, data);
+    return build_slice(import->builder, build_constant(import->builder, &numbers), 1, dim_of(0),
+                       dim_of(count));
+}
+
+// Weights [N, K] in blocks along K. Without zero points, the middle of the range is zero.
+static Value *import_block_matmul(Import *import) {
+    enum { X, WEIGHTS, SCALES, ZERO_POINTS, GROUPS, BIAS };
+    Builder *builder = import->builder;
+    int outputs = onnx_positive(import, "N");
+    int inputs = onnx_positive(import, "K");
+    int bits = import_int(import, "bits", 4);
+    REQUIRE(import->context, bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
+    onnx_refuse_input(import, GROUPS, "g_idx");
+    import_ignore(import, "accuracy_level");
+    Scaling scaling = {.axis = 1, .block_size = onnx_positive(import, "block_size")};
+    int64_t blocks = ((int64_t)inputs + scaling.block_size - 1) / scaling.block_size;
+    Value *weights = unpacked_rows(import, WEIGHTS, outputs, inputs, bits);
+    scaling.scale = build_reshape(builder, import_input(import, SCALES), SIZES(outputs, blocks));
+    Value *zero_points = import_optional(import, ZERO_POINTS);
+    if (!zero_points)
+        scaling.zero_point = build_scalar(builder, weights->type.element, 1 << (bits - 1));
+    else if (zero_points->type.element == ELEMENT_UINT8)
+        scaling.zero_point = unpacked_rows(import, ZERO_POINTS, outputs, blocks, bits);
+    else
+        scaling.zero_point = build_reshape(builder, zero_points, SIZES(outputs, blocks));
+    Value *x = import_input(import, X);
+    return BUILD(builder, OP_DENSE, x,
+                 build_cast(builder, dequantize(builder, weights, scaling), x->type.element),
+                 import_optional(import, BIAS));
+}
+
+static Value *import_block_gather(Import *import) {
+    Builder *builder = import->builder;
+    Value *table = import_input(import, 0);
+    REQUIRE(import->context, element_bits(table->type.element) == import_int(import, "bits", 4),
+            "a table that is packed into uint8 is not supported");
+    Scaling scaling = scaling_at(import, 2, import_integer(import, "quantize_axis", 1));
+    scaling.block_size =
+        import_attribute(import, "block_size") ? onnx_positive(import, "block_size") : 128;
+    if (!scaling.zero_point && table->type.element == ELEMENT_UINT8)
+        scaling.zero_point = build_scalar(builder, ELEMENT_UINT8, 128);
+    int axis =
+        axis_checked(import->context, import_integer(import, "gather_axis", 0), value_rank(table));
+    Value *rows =
+        onnx_gather(builder, dequantize(builder, table, scaling), import_input(import, 1), axis);
+    return build_cast(builder, rows, scaling.scale->type.element);
+}
+
+const ImportRow onnx_quantization_rows[] = {
+    {"ConvInteger", import_integer_conv},
+    {"DequantizeLinear", import_dequantize},
+    {"DynamicQuantizeLinear", import_dynamic_quantize},
+    {"MatMulInteger", import_integer_matmul},
+    {"QLinearConv", import_linear_conv},
+    {"QLinearMatMul", import_linear_matmul},
+    {"QuantizeLinear", import_quantize},
+    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.GatherBlockQuantized", import_block_gather},
+    {"com.microsoft.MatMulNBits", import_block_matmul},
+    {"com.microsoft.QGemm", import_linear_gemm},
+    {"com.microsoft.QLinearAdd", import_linear_binary, OP_ADD},
+    {"com.microsoft.QLinearAveragePool", import_linear_pool, false},
+    {"com.microsoft.QLinearConcat", import_linear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", import_linear_pool, true},
+    {"com.microsoft.QLinearLeakyRelu", import_linear_leaky_relu},
+    {"com.microsoft.QLinearMul", import_linear_binary, OP_MULTIPLY},
+    {"com.microsoft.QLinearSigmoid", import_linear_sigmoid},
+    {"com.microsoft.QLinearSoftmax", import_linear_softmax},
+    {"com.microsoft.QLinearWhere", import_linear_where},
+    {"com.microsoft.QuantizeLinear", import_quantize},
+    {NULL},
+};
