@@ -1,0 +1,65 @@
+// What ONNX can express at an opset, and ONNX Runtime can run.
+#include "formats/onnx/writer.h"
+
+// The default is the first opset with every kind of quantization.
+enum { OLDEST_WRITTEN_OPSET = 13, DEFAULT_OPSET = 21 };
+
+const Setting onnx_write_settings[] = {
+    {"opset", "N", "the version of ONNX's operator set, from 13 to 29 (default 21)"},
+    {"external-data", NULL, "put the weights in OUT.data, as is done anyway past 2 GB"},
+    {0},
+};
+
+static const WriterRow *const families[] = {
+    onnx_elementwise_writers, onnx_movement_writers, onnx_window_writers,       onnx_layer_writers,
+    onnx_recurrent_writers,   onnx_control_writers,  onnx_quantization_writers,
+};
+
+// Whether a quantized node does the same to the stored integers as to the real numbers.
+static bool moves_stored_integers(const Node *node) {
+    const Quantization *quantization = node_output(node)->type.quantization;
+    if (!operator_has(node->op, MOVES) || node->op == OP_PAD || !quantization ||
+        quantization->axis >= 0)
+        return false;
+    for (int i = 0; i < (node->op == OP_CONCAT ? node->input_count : 1); i++)
+        if (!quantization_equal(node_input(node, i)->type.quantization, quantization))
+            return false;
+    return true;
+}
+
+static Verdict supports(const Target *target, const Node *node) {
+    const OnnxSettings *settings = target->settings;
+    const WriterRow *row = settings->rows[node->op];
+    bool sees_storage = node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE ||
+                        node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE);
+    bool is_quantized = !sees_storage && node_is_quantized(node);
+    if (is_quantized && !moves_stored_integers(node))
+        return (Verdict){GAP_QUANTIZATION};
+
+    Verdict verdict = SUPPORTED;
+    if (!row)
+        verdict = (Verdict){GAP_OPERATOR};
+    else if (settings->opset < row->since)
+        verdict = (Verdict){GAP_OPERATOR, "it needs a higher --opset"};
+    else if (row->elements)
+        verdict = verdict_on_element(node_input(node, 0), row->elements);
+    if (verdict.gap == GAP_NONE && row && row->check)
+        verdict = row->check(node, settings->opset);
+    return is_quantized && verdict.gap != GAP_NONE ? (Verdict){GAP_QUANTIZATION} : verdict;
+}
+
+const Target *onnx_target(Context *context, const Options *options) {
+    OnnxSettings *settings = NEW(context->arena, OnnxSettings);
+    settings->opset = (int)option_integer(context, options, "opset", DEFAULT_OPSET,
+                                          (Interval){OLDEST_WRITTEN_OPSET, ONNX_NEWEST_OPSET});
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const WriterRow *row = families[i]; row->name || row->write; row++)
+            settings->rows[row->op] = row;
+    Target *target = NEW(context->arena, Target);
+    *target = (Target){.name = "ONNX",
+                       .supports = supports,
+                       .rewrites = onnx_rewrites,
+                       .fusions = onnx_fusions,
+                       .settings = settings};
+    return target;
+}
