@@ -28,11 +28,15 @@ enum {
     TYPE_VECTOR_BOOL = 36,
 };
 
+// Values can be shared, so a few bytes could unfold into very many. Each byte buys one item, or
+// this many bytes of text.
+enum { ITEM_COST = 64 };
+
 typedef struct {
     Arena *arena;
     Context *context;
     Bytes bytes;
-    size_t budget; // values can be shared, so a few bytes could unfold into very many
+    uint64_t budget;
 } Reader;
 
 // A value or an offset as it is stored: `width` bytes at `position`.
@@ -43,6 +47,11 @@ typedef struct {
 
 static void require_sound(const Reader *reader, bool is_sound) {
     REQUIRE(reader->context, is_sound, "the FlexBuffers data of an operator is corrupt");
+}
+
+static void spend(Reader *reader, uint64_t count, uint64_t cost) {
+    require_sound(reader, count <= reader->budget / cost);
+    reader->budget -= count * cost;
 }
 
 static Bytes slice(const Reader *reader, uint64_t position, uint64_t size) {
@@ -82,9 +91,10 @@ static Flex read_number(const Reader *reader, Cell cell, unsigned type) {
     return number;
 }
 
-static const char *read_key(const Reader *reader, uint64_t position) {
+static const char *read_key(Reader *reader, uint64_t position) {
     const uint8_t *key = slice(reader, position, 1).data;
     require_sound(reader, memchr(key, 0, reader->bytes.size - (size_t)position));
+    spend(reader, strlen((const char *)key), 1);
     return (const char *)key;
 }
 
@@ -92,8 +102,8 @@ static Flex read_value(Reader *reader, Cell cell, unsigned packed_type, int dept
 
 // With TYPE_NULL for `item_type`, the type of each item follows the items.
 static Flex read_vector(Reader *reader, Cell first, uint64_t count, unsigned item_type, int depth) {
-    require_sound(reader, depth < FLEX_MAX_DEPTH && count <= reader->budget);
-    reader->budget -= (size_t)count;
+    require_sound(reader, depth < FLEX_MAX_DEPTH);
+    spend(reader, count, ITEM_COST);
     Flex vector = {FLEX_VECTOR, .is_typed = item_type != TYPE_NULL && item_type != TYPE_KEY};
     uint64_t types = beside(first, (int64_t)count).position;
     for (uint64_t i = 0; i < count; i++) {
@@ -130,9 +140,11 @@ static Flex read_value(Reader *reader, Cell cell, unsigned packed_type, int dept
     if (type == TYPE_MAP)
         return read_map(reader, first, depth);
     uint64_t count = load(reader, beside(first, -1));
-    if (type == TYPE_STRING || type == TYPE_BLOB)
+    if (type == TYPE_STRING || type == TYPE_BLOB) {
+        spend(reader, count, 1);
         return (Flex){type == TYPE_BLOB ? FLEX_BLOB : FLEX_STRING,
                       .bytes = slice(reader, first.position, count)};
+    }
     require_sound(reader, type <= TYPE_VECTOR_STRING || type == TYPE_VECTOR_BOOL);
     // A typed vector doesn't say how wide the lengths of its strings are, so they are read as keys.
     return read_vector(reader, first, count,
@@ -140,7 +152,7 @@ static Flex read_value(Reader *reader, Cell cell, unsigned packed_type, int dept
 }
 
 Flex flex_decode(Arena *arena, Bytes bytes) {
-    Reader reader = {arena, arena_context(arena), bytes, bytes.size};
+    Reader reader = {arena, arena_context(arena), bytes, ITEM_COST * (uint64_t)bytes.size};
     require_sound(&reader, bytes.size >= 3);
     size_t width = bytes.data[bytes.size - 1];
     require_sound(&reader, width <= bytes.size - 2);

@@ -16,6 +16,10 @@ static inline Bytes take(Bytes *rest, size_t size) {
 }
 
 static inline bool take_varint(Bytes *rest, uint64_t *value) {
+    if (rest->size && *rest->data < 0x80) {
+        *value = *take(rest, 1).data;
+        return true;
+    }
     uint64_t bits = 0;
     for (size_t i = 0; i < MINIMUM(rest->size, 10); i++) {
         bits |= (uint64_t)(rest->data[i] & 0x7F) << 7 * i;
@@ -39,11 +43,7 @@ static inline bool take_bits(Bytes *rest, WireType wire, uint64_t *bits) {
     return true;
 }
 
-bool proto_take_varint(Bytes *rest, uint64_t *value) {
-    return take_varint(rest, value);
-}
-
-bool proto_take_record(Bytes *rest, ProtoRecord *record) {
+static inline __attribute__((always_inline)) bool take_record(Bytes *rest, ProtoRecord *record) {
     Bytes left = *rest;
     uint64_t tag;
     if (!take_varint(&left, &tag) || tag < 8 || tag > UINT32_MAX)
@@ -58,6 +58,14 @@ bool proto_take_record(Bytes *rest, ProtoRecord *record) {
     }
     *rest = left;
     return true;
+}
+
+bool proto_take_varint(Bytes *rest, uint64_t *value) {
+    return take_varint(rest, value);
+}
+
+bool proto_take_record(Bytes *rest, ProtoRecord *record) {
+    return take_record(rest, record);
 }
 
 static _Noreturn void fail_at(const Decoder *decoder, const uint8_t *at, const char *cause) {
@@ -86,7 +94,7 @@ static void reserve_lists(Decoder *decoder, const ProtoSchema *schema, uint8_t *
     uint32_t counts[PROTO_MAX_FIELDS];
     memset(counts, 0, schema->count * sizeof *counts);
     size_t index = 0;
-    for (ProtoRecord record; proto_take_record(&rest, &record);) {
+    for (ProtoRecord record; take_record(&rest, &record);) {
         const ProtoField *field = find_field(schema, record.number, &index);
         if (!field || field->type == PROTO_ANY || is_packed(field, &record))
             continue;
@@ -147,7 +155,7 @@ static void decode_message(Decoder *decoder, const ProtoLayout *layout, uint8_t 
             "messages are nested deeper than the limit of %d", PROTO_MAX_DEPTH);
     reserve_lists(decoder, layout->schema, message, rest);
     size_t index = 0;
-    for (ProtoRecord record; proto_take_record(&rest, &record);) {
+    for (ProtoRecord record; take_record(&rest, &record);) {
         const ProtoField *field = find_field(layout->schema, record.number, &index);
         if (!field) {
             proto_add_unknown(&decoder->store, message, (ProtoUnknown){.number = record.number});

@@ -50,6 +50,14 @@ def test_npz_keeps_its_order_and_is_deterministic(transcode, save, arrays):
     assert transcode("npz", written) == written
 
 
+def test_an_archive_may_follow_other_data_and_have_a_comment(transcode):
+    file = io.BytesIO(saved(np.savez, x=BLOCK))
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.comment = b"a comment"
+    written = transcode("npz", b"PK\3\4 starts no entry" + file.getvalue())
+    assert_same(np.load(io.BytesIO(written)), {"x": BLOCK})
+
+
 def test_npz_with_more_entries_than_plain_zip_can_count(transcode):
     file, entry = io.BytesIO(), saved(np.save, np.uint8(1))
     with zipfile.ZipFile(file, "w") as archive:

@@ -36,3 +36,10 @@ def test_deep_nesting_is_refused(transcode):
         value = [value]
     with pytest.raises(ValueError, match="corrupt"):
         transcode("flex", flexbuffers.Dumps(value))
+
+
+def test_a_shared_string_does_not_unfold_without_bound(transcode):
+    builder = flexbuffers.Builder(share_strings=True)
+    builder.VectorFromElements(["x" * 10_000] * 10_000)
+    with pytest.raises(ValueError, match="corrupt"):
+        transcode("flex", builder.Finish())
