@@ -1,0 +1,23 @@
+"""The check that keeps the layers apart."""
+
+from pathlib import Path
+
+import pytest
+
+from check_includes import objection
+
+
+@pytest.mark.parametrize(
+    ("source", "allowed", "refused"),
+    [
+        ("src/ops/a.c", "ir/graph.h", "run/interpreter.h"),
+        ("src/ir/a.c", "base/arena.h", "wire/proto.h"),
+        ("src/ir/a.c", "ir/graph.h", "../ops/builder.h"),
+        ("src/formats/onnx/a.c", "formats/format.h", "formats/tflite/schema.h"),
+        ("src/formats/a.c", "passes/target.h", "formats/onnx/schema.h"),
+        ("cli/a.c", "nnferry.h", "base/text.h"),
+    ],
+)
+def test_includes_point_one_way(source, allowed, refused):
+    assert objection(Path(source), allowed) is None
+    assert objection(Path(source), refused)
