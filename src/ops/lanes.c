@@ -105,3 +105,15 @@ void rows_map(Evaluation *evaluation, const Tensor *x, Axes axes, RowFunction fu
         tensor_assign(&target, &rows);
     }
 }
+
+// Four partial sums, so that an addition need not wait for the one before it.
+double dot_product(const double *a, const double *b, int64_t count) {
+    double sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int lane = 0; lane < 4; lane++)
+            sums[lane] += a[i + lane] * b[i + lane];
+    for (; i < count; i++)
+        sums[0] += a[i] * b[i];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}

@@ -32,3 +32,5 @@ typedef void (*RowFunction)(const Row *row, const void *settings);
 // Makes result 0 from `x`, a float operand or a reshaped view of it, one lane at a time.
 void rows_map(Evaluation *evaluation, const Tensor *x, Axes axes, RowFunction function,
               const void *settings);
+
+double dot_product(const double *a, const double *b, int64_t count);

@@ -36,9 +36,7 @@ static double sum_of(const double *numbers, int64_t count) {
 }
 
 static double sum_of_squares(const Row *row) {
-    for (int64_t i = 0; i < row->length; i++)
-        row->spare[i] = row->numbers[i] * row->numbers[i];
-    return sum_of(row->spare, row->length);
+    return dot_product(row->numbers, row->numbers, row->length);
 }
 
 static void row_add(const Row *row, double term) {

@@ -1,0 +1,494 @@
+// Rnn, Gru and Lstm.
+//
+// A backward pass simply takes the steps from the last to the first: a step past a sequence's
+// length changes no state, so each sequence starts at its own end.
+#include "ops/indices.h"
+#include "ops/lanes.h"
+#include "ops/shorthand.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { X, WEIGHTS, RECURRENT, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
+enum { MOST_UNROLLED_STEPS = 256 };
+
+static int gate_count(Operator op) {
+    return op == OP_LSTM ? 4 : op == OP_GRU ? 3 : 1;
+}
+
+static int state_count(Operator op) {
+    return op == OP_LSTM ? 2 : 1;
+}
+
+static int direction_count(const Attributes *attributes) {
+    return attributes->direction == DIRECTION_BOTH ? 2 : 1;
+}
+
+static bool runs_backward(const Attributes *attributes, int direction) {
+    return attributes->direction == DIRECTION_BACKWARD || direction == 1;
+}
+
+static int time_axis(const Attributes *attributes) {
+    return attributes->batch_first ? 1 : 0;
+}
+
+static void infer_operand(Inference *inference, int index, Shape shape, const char *what) {
+    const Type *type = index < inference->input_count ? inference->inputs[index] : NULL;
+    if (!type)
+        return;
+    Element element = inference->inputs[X]->element;
+    if (index == LENGTHS)
+        infer_require_integer(inference, index, what);
+    else
+        REQUIRE(inference->context, type->element == element,
+                "%s must be %s like the input, not %s", what, element_name(element),
+                element_name(type->element));
+    infer_require_rank(inference, index, shape.rank, shape.rank, what);
+    for (int axis = 0; axis < shape.rank; axis++)
+        infer_same(inference, shape.dims[axis], type->shape.dims[axis],
+                   string_format(inference->arena, "the expected and the actual size of %s", what));
+}
+
+static void infer_recurrent(Inference *inference) {
+    Context *context = inference->context;
+    const Type *x = inference->inputs[X];
+    infer_require_float(inference, X, "the input");
+    infer_require_rank(inference, X, 3, 3, "the input");
+    infer_require_rank(inference, RECURRENT, 3, 3, "the recurrent weights");
+    REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.high >= 0,
+            "a clipping threshold can't be negative");
+    Dim directions = dim_of(direction_count(&inference->attributes));
+    Dim batch = x->shape.dims[1 - time_axis(&inference->attributes)];
+    Dim units = inference->inputs[RECURRENT]->shape.dims[2];
+    Dim rows = dim_multiply(context, units, dim_of(gate_count(inference->op)));
+    Shape state = SHAPE(directions, batch, units);
+    infer_operand(inference, WEIGHTS, SHAPE(directions, rows, x->shape.dims[2]), "the weights");
+    infer_operand(inference, RECURRENT, SHAPE(directions, rows, units), "the recurrent weights");
+    infer_operand(inference, BIAS, SHAPE(directions, rows), "the bias");
+    infer_operand(inference, RECURRENT_BIAS, SHAPE(directions, rows), "the recurrent bias");
+    infer_operand(inference, LENGTHS, SHAPE(batch), "the lengths");
+    infer_operand(inference, FIRST_H, state, "the first hidden state");
+    infer_operand(inference, FIRST_C, state, "the first cell state");
+    infer_operand(inference, PEEPHOLES, SHAPE(directions, dim_multiply(context, units, dim_of(3))),
+                  "the peepholes");
+    infer_output(
+        inference, x->element,
+        SHAPE(x->shape.dims[0], x->shape.dims[1], dim_multiply(context, directions, units)));
+    for (int i = 0; i < state_count(inference->op); i++)
+        infer_output(inference, x->element, state);
+}
+
+// Evaluation
+
+// One direction, for one sequence at a time.
+typedef struct {
+    Operator op;
+    const Attributes *attributes;
+    int64_t inputs, units;
+    const double *weights, *recurrent, *bias, *recurrent_bias, *peepholes;
+    double *from_x, *from_h; // the two products, for every gate
+    double *spare;
+} Cell;
+
+static double activated(const Attributes *attributes, Activation activation, double x) {
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return tanh(x);
+    case ACTIVATION_SIGMOID:
+        return 1 / (1 + exp(-x));
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_HARD_SIGMOID:
+        return fmin(fmax(attributes->alpha * x + 0.5, 0), 1);
+    default:
+        return x;
+    }
+}
+
+static double limited(double x, double limit) {
+    return limit > 0 && fabs(x) > limit ? copysign(limit, x) : x;
+}
+
+static double gate(const Cell *cell, double x) {
+    const Attributes *attributes = cell->attributes;
+    return activated(attributes, attributes->gate_activation, limited(x, attributes->limit));
+}
+
+static double candidate(const Cell *cell, double x) {
+    const Attributes *attributes = cell->attributes;
+    return activated(attributes, attributes->activation, limited(x, attributes->limit));
+}
+
+// Rows `first` up to `end` of weights * x + bias.
+static void multiply_rows(const double *weights, const double *bias, int64_t columns, int64_t first,
+                          int64_t end, const double *x, double *y) {
+    for (int64_t row = first; row < end; row++)
+        y[row] = dot_product(weights + row * columns, x, columns) + (bias ? bias[row] : 0);
+}
+
+static void step_gru(const Cell *cell, double *h) {
+    int64_t units = cell->units;
+    const double *from_x = cell->from_x;
+    double *from_h = cell->from_h;
+    for (int64_t i = 0; i < units; i++) {
+        double reset = gate(cell, from_x[units + i] + from_h[units + i]);
+        cell->spare[i] = reset * h[i];
+        from_h[2 * units + i] *= reset;
+    }
+    if (!cell->attributes->reset_after)
+        multiply_rows(cell->recurrent, cell->recurrent_bias, units, 2 * units, 3 * units,
+                      cell->spare, from_h);
+    for (int64_t i = 0; i < units; i++) {
+        double keep = gate(cell, from_x[i] + from_h[i]);
+        h[i] = keep * h[i] +
+               (1 - keep) * candidate(cell, from_x[2 * units + i] + from_h[2 * units + i]);
+    }
+}
+
+static void step_lstm(const Cell *cell, double *h, double *c) {
+    for (int64_t i = 0; i < cell->units; i++) {
+        double sums[4];
+        double peeps[3] = {0};
+        for (int k = 0; k < 4; k++)
+            sums[k] = cell->from_x[k * cell->units + i] + cell->from_h[k * cell->units + i];
+        for (int k = 0; cell->peepholes && k < 3; k++)
+            peeps[k] = cell->peepholes[k * cell->units + i];
+        c[i] = limited(gate(cell, sums[1] + peeps[1] * c[i]) * c[i] +
+                           gate(cell, sums[0] + peeps[0] * c[i]) * candidate(cell, sums[2]),
+                       cell->attributes->high);
+        h[i] = gate(cell, sums[3] + peeps[2] * c[i]) *
+               activated(cell->attributes, cell->attributes->activation, c[i]);
+    }
+}
+
+static void step_cell(const Cell *cell, const double *x, double *h, double *c) {
+    int64_t rows = gate_count(cell->op) * cell->units;
+    multiply_rows(cell->weights, cell->bias, cell->inputs, 0, rows, x, cell->from_x);
+    multiply_rows(cell->recurrent, cell->recurrent_bias, cell->units, 0, rows, h, cell->from_h);
+    if (cell->op == OP_LSTM)
+        step_lstm(cell, h, c);
+    else if (cell->op == OP_GRU)
+        step_gru(cell, h);
+    else
+        for (int64_t i = 0; i < rows; i++)
+            h[i] = candidate(cell, cell->from_x[i] + cell->from_h[i]);
+}
+
+// One direction's part of an operand, or NULL.
+static const double *direction_operand(Evaluation *evaluation, int index, int direction) {
+    const double *all = evaluation_input(evaluation, index, ELEMENT_FLOAT64);
+    return all ? all + direction * lanes_between(evaluation->inputs[index], 0, 1).inner : NULL;
+}
+
+static Cell cell_of(Evaluation *evaluation, int direction) {
+    const int64_t *sizes = evaluation->inputs[RECURRENT]->sizes;
+    double *workspace = evaluation_scratch(evaluation, 3 * (size_t)sizes[1], sizeof(double));
+    return (Cell){
+        .op = evaluation->op,
+        .attributes = evaluation->attributes,
+        .inputs = evaluation->inputs[X]->sizes[2],
+        .units = sizes[2],
+        .weights = direction_operand(evaluation, WEIGHTS, direction),
+        .recurrent = direction_operand(evaluation, RECURRENT, direction),
+        .bias = direction_operand(evaluation, BIAS, direction),
+        .recurrent_bias = direction_operand(evaluation, RECURRENT_BIAS, direction),
+        .peepholes = direction_operand(evaluation, PEEPHOLES, direction),
+        .from_x = workspace,
+        .from_h = workspace + sizes[1],
+        .spare = workspace + 2 * sizes[1],
+    };
+}
+
+// A result, filled with an operand of its shape or with zeroes.
+static double *prepared_output(Evaluation *evaluation, int index, const double *first) {
+    double *result = evaluation_output(evaluation, index, ELEMENT_FLOAT64);
+    size_t size = (size_t)tensor_count(&evaluation->outputs[index]) * sizeof *result;
+    if (size == 0)
+        return result;
+    return first ? memcpy(result, first, size) : memset(result, 0, size);
+}
+
+static void evaluate_recurrent(Evaluation *evaluation) {
+    const Attributes *attributes = evaluation->attributes;
+    int64_t steps = evaluation->inputs[X]->sizes[time_axis(attributes)];
+    int64_t batch = evaluation->inputs[X]->sizes[1 - time_axis(attributes)];
+    int directions = direction_count(attributes);
+    const double *x = evaluation_input(evaluation, X, ELEMENT_FLOAT64);
+    const int64_t *lengths = evaluation_input(evaluation, LENGTHS, ELEMENT_INT64);
+    double *y = prepared_output(evaluation, 0, NULL);
+    double *h = prepared_output(evaluation, 1, direction_operand(evaluation, FIRST_H, 0));
+    double *c = evaluation->op == OP_LSTM
+                    ? prepared_output(evaluation, 2, direction_operand(evaluation, FIRST_C, 0))
+                    : h;
+    for (int direction = 0; direction < directions; direction++) {
+        Cell cell = cell_of(evaluation, direction);
+        for (int64_t item = 0; item < batch; item++, h += cell.units, c += cell.units) {
+            int64_t length = lengths ? lengths[item] : steps;
+            REQUIRE(evaluation->context, length >= 0 && length <= steps,
+                    "a sequence of %" PRId64 " steps can't have length %" PRId64, steps, length);
+            for (int64_t i = 0; i < length; i++) {
+                int64_t t = runs_backward(attributes, direction) ? length - 1 - i : i;
+                int64_t row = attributes->batch_first ? item * steps + t : t * batch + item;
+                step_cell(&cell, x + row * cell.inputs, h, c);
+                memcpy(y + (row * directions + direction) * cell.units, h,
+                       (size_t)cell.units * sizeof *h);
+            }
+        }
+    }
+}
+
+// Decomposition
+
+// One direction. States keep the time axis, with size 1, so that no step needs a Reshape.
+typedef struct {
+    Operator op;
+    const Attributes *attributes;
+    bool is_backward;
+    int time_axis;
+    Dim steps, units;
+    Value *from_x; // the input's product for all steps
+    Value *recurrent, *recurrent_bias, *peepholes, *lengths;
+} Pass;
+
+static Value *build_limited(Builder *builder, Value *x, double limit) {
+    return limit > 0 ? build_clip(builder, x, -limit, limit) : x;
+}
+
+static Value *build_activated(Builder *builder, const Pass *pass, Activation activation, Value *x) {
+    switch (activation) {
+    case ACTIVATION_TANH:
+        return BUILD(builder, OP_TANH, x);
+    case ACTIVATION_SIGMOID:
+        return BUILD(builder, OP_SIGMOID, x);
+    case ACTIVATION_RELU:
+        return build_relu(builder, x);
+    case ACTIVATION_HARD_SIGMOID:
+        return BUILD_WITH(builder, OP_HARD_SIGMOID,
+                          ATTRIBUTES(.alpha = pass->attributes->alpha, .beta = 0.5), x);
+    default:
+        return x;
+    }
+}
+
+static Value *build_gate(Builder *builder, const Pass *pass, Value *x) {
+    return build_activated(builder, pass, pass->attributes->gate_activation,
+                           build_limited(builder, x, pass->attributes->limit));
+}
+
+static Value *build_candidate(Builder *builder, const Pass *pass, Value *x) {
+    return build_activated(builder, pass, pass->attributes->activation,
+                           build_limited(builder, x, pass->attributes->limit));
+}
+
+// `count` gates from `first` on, along `axis`.
+static Value *build_gates(Builder *builder, const Pass *pass, Value *all, int axis, int first,
+                          int count) {
+    Context *context = builder->context;
+    return build_slice(builder, all, axis, dim_multiply(context, pass->units, dim_of(first)),
+                       dim_multiply(context, pass->units, dim_of(count)));
+}
+
+// A Gru's two gates together, and its candidate.
+static Value *build_gru_parts(Builder *builder, const Pass *pass, Value *all, int axis) {
+    Dim sizes[] = {dim_add(builder->context, pass->units, pass->units), pass->units};
+    return BUILD_WITH(builder, OP_SPLIT, ATTRIBUTES(.axis = axis, .dims = {2, sizes}), all);
+}
+
+// n + z * (h - n)
+static Value *build_gru_step(Builder *builder, const Pass *pass, Value *from_x, Value *h) {
+    bool reset_after = pass->attributes->reset_after;
+    from_x = build_gru_parts(builder, pass, from_x, 2);
+    Value *from_h = NULL;
+    if (reset_after)
+        from_h = build_gru_parts(
+            builder, pass, BUILD(builder, OP_DENSE, h, pass->recurrent, pass->recurrent_bias), 2);
+    else
+        from_h = BUILD(builder, OP_DENSE, h, value_item(pass->recurrent, 0));
+    Value *sums = BUILD(builder, OP_ADD, value_item(from_x, 0), value_item(from_h, 0));
+    Value *gates = build_split_evenly(builder, build_gate(builder, pass, sums), 2, 2);
+    Value *reset =
+        BUILD(builder, OP_MULTIPLY, value_item(gates, 1), reset_after ? value_item(from_h, 1) : h);
+    if (!reset_after)
+        reset = BUILD(builder, OP_DENSE, reset, value_item(pass->recurrent, 1));
+    Value *n = build_candidate(builder, pass, BUILD(builder, OP_ADD, value_item(from_x, 1), reset));
+    return build_affine(builder, BUILD(builder, OP_SUBTRACT, h, n), value_item(gates, 0), n);
+}
+
+static Value *build_lstm_gate(Builder *builder, const Pass *pass, Value *sum, int peephole,
+                              Value *c) {
+    if (pass->peepholes)
+        sum = build_affine(builder, c, build_gates(builder, pass, pass->peepholes, 0, peephole, 1),
+                           sum);
+    return build_gate(builder, pass, sum);
+}
+
+static void build_cell(Builder *builder, const Pass *pass, Value *from_x, Value **states) {
+    if (pass->op == OP_GRU) {
+        states[0] = build_gru_step(builder, pass, from_x, states[0]);
+        return;
+    }
+    Value *sums =
+        BUILD(builder, OP_ADD, from_x, BUILD(builder, OP_DENSE, states[0], pass->recurrent));
+    if (pass->op == OP_RNN) {
+        states[0] = build_candidate(builder, pass, sums);
+        return;
+    }
+    sums = build_split_evenly(builder, sums, 2, 4);
+    Value *c = states[1];
+    Value *input = build_lstm_gate(builder, pass, value_item(sums, 0), 0, c);
+    Value *forget = build_lstm_gate(builder, pass, value_item(sums, 1), 1, c);
+    Value *added =
+        BUILD(builder, OP_MULTIPLY, input, build_candidate(builder, pass, value_item(sums, 2)));
+    c = build_limited(builder, build_affine(builder, c, forget, added), pass->attributes->high);
+    Value *output = build_lstm_gate(builder, pass, value_item(sums, 3), 2, c);
+    states[0] = BUILD(builder, OP_MULTIPLY, output,
+                      build_activated(builder, pass, pass->attributes->activation, c));
+    states[1] = c;
+}
+
+// Advances the states of the sequences that reach `time`, which is needed only with lengths.
+static void build_step(Builder *builder, const Pass *pass, Value *from_x, Value *time,
+                       Value **states) {
+    Value *before[] = {states[0], states[1]};
+    build_cell(builder, pass, from_x, states);
+    if (!pass->lengths)
+        return;
+    Value *is_live = BUILD(builder, OP_LESS, time, pass->lengths);
+    for (int i = 0; i < state_count(pass->op); i++)
+        states[i] = BUILD(builder, OP_SELECT, is_live, states[i], before[i]);
+}
+
+static Value *build_unrolled(Builder *builder, const Pass *pass, Value **states) {
+    int steps = (int)dim_value(pass->steps);
+    Value *inputs = build_split_evenly(builder, pass->from_x, pass->time_axis, steps);
+    Value *outputs[MOST_UNROLLED_STEPS];
+    for (int i = 0; i < steps; i++) {
+        int t = pass->is_backward ? steps - 1 - i : i;
+        Value *time = pass->lengths ? build_scalar(builder, ELEMENT_INT32, t) : NULL;
+        build_step(builder, pass, value_item(inputs, t), time, states);
+        outputs[t] = states[0];
+    }
+    return build_concat(builder, outputs, steps, pass->time_axis);
+}
+
+enum { CARRIED_ROUND, CARRIED_Y, CARRIED_STATES };
+
+// Each round pushes its output in at one end of y, so that y keeps its shape.
+static Value *build_round(Builder *body, Value *const *carried, void *user) {
+    const Pass *pass = user;
+    int axis = pass->time_axis;
+    Value *steps = build_size(body, ELEMENT_INT32, pass->steps);
+    Value *next = build_with_scalar(body, OP_ADD, carried[CARRIED_ROUND], 1);
+    Value *time =
+        pass->is_backward ? BUILD(body, OP_SUBTRACT, steps, next) : carried[CARRIED_ROUND];
+    Value *from_x = build_gather(body, pass->from_x, build_unsqueeze(body, time, AXIS(0)), axis);
+    Value *states[] = {carried[CARRIED_STATES],
+                       pass->op == OP_LSTM ? carried[CARRIED_STATES + 1] : NULL};
+    build_step(body, pass, from_x, time, states);
+    Value *y = pass->is_backward ? CONCAT(body, axis, states[0], carried[CARRIED_Y])
+                                 : CONCAT(body, axis, carried[CARRIED_Y], states[0]);
+    y = build_slice(body, y, axis, dim_of(pass->is_backward ? 0 : 1), pass->steps);
+    Value *results[] = {BUILD(body, OP_LESS, next, steps), next, y, states[0], states[1]};
+    return value_bundle(body->context, results, 1 + CARRIED_STATES + state_count(pass->op));
+}
+
+static Value *build_looped(Builder *builder, Pass *pass, Value **states) {
+    Shape shape = *value_shape(states[0]);
+    shape.dims[pass->time_axis] = pass->steps;
+    Value *zero = build_scalar(builder, ELEMENT_INT32, 0);
+    Value *initial[] = {zero, build_filled(builder, states[0]->type.element, &shape, 0), states[0],
+                        states[1]};
+    Value *starts = BUILD(builder, OP_LESS, zero, build_size(builder, ELEMENT_INT32, pass->steps));
+    Value *last = build_loop(builder, starts, initial, CARRIED_STATES + state_count(pass->op),
+                             build_round, pass);
+    for (int i = 0; i < state_count(pass->op); i++)
+        states[i] = value_item(last, CARRIED_STATES + i);
+    return value_item(last, CARRIED_Y);
+}
+
+static Value *build_direction_operand(Builder *builder, const Node *node, int index,
+                                      int direction) {
+    Value *operand = node_input(node, index);
+    return operand ? build_index(builder, operand, 0, dim_of(direction)) : NULL;
+}
+
+static Pass build_pass(Builder *builder, const Node *node, int direction) {
+    const Attributes *attributes = node->attributes;
+    Value *x = node_input(node, X);
+    Pass pass = {.op = node->op,
+                 .attributes = attributes,
+                 .is_backward = runs_backward(attributes, direction),
+                 .time_axis = time_axis(attributes),
+                 .steps = value_dim(x, time_axis(attributes)),
+                 .units = value_dim(node_input(node, RECURRENT), 2)};
+    pass.recurrent = build_direction_operand(builder, node, RECURRENT, direction);
+    pass.peepholes = build_direction_operand(builder, node, PEEPHOLES, direction);
+    Value *bias = build_direction_operand(builder, node, BIAS, direction);
+    Value *second = build_direction_operand(builder, node, RECURRENT_BIAS, direction);
+    if (node->op == OP_GRU && attributes->reset_after)
+        pass.recurrent_bias = second;
+    else if (second)
+        bias = bias ? BUILD(builder, OP_ADD, bias, second) : second;
+    if (node->op == OP_GRU && !attributes->reset_after)
+        pass.recurrent = build_gru_parts(builder, &pass, pass.recurrent, 0);
+    pass.from_x = BUILD(builder, OP_DENSE, x,
+                        build_direction_operand(builder, node, WEIGHTS, direction), bias);
+    if (node_input(node, LENGTHS))
+        pass.lengths =
+            build_along_axis(builder, build_cast(builder, node_input(node, LENGTHS), ELEMENT_INT32),
+                             1 - pass.time_axis, 3);
+    return pass;
+}
+
+// Fills `results` with the direction's y and last states.
+static void build_direction(Builder *builder, const Node *node, int direction, Value **results) {
+    Pass pass = build_pass(builder, node, direction);
+    Dim batch = value_dim(node->outputs[1], 1);
+    Shape shape = SHAPE(batch, batch, pass.units);
+    shape.dims[pass.time_axis] = dim_of(1);
+    Value *states[2] = {NULL};
+    for (int i = 0; i < state_count(node->op); i++) {
+        Value *first = build_direction_operand(builder, node, FIRST_H + i, direction);
+        states[i] = first ? build_reshape(builder, first, shape)
+                          : build_filled(builder, pass.from_x->type.element, &shape, 0);
+    }
+    bool is_short = dim_is_known(pass.steps) && dim_value(pass.steps) > 0 &&
+                    dim_value(pass.steps) <= MOST_UNROLLED_STEPS;
+    Value *y =
+        is_short ? build_unrolled(builder, &pass, states) : build_looped(builder, &pass, states);
+    if (pass.lengths) {
+        Value *times = build_along_axis(builder, build_iota(builder, ELEMENT_INT32, pass.steps),
+                                        pass.time_axis, 3);
+        Value *is_live = BUILD(builder, OP_LESS, times, pass.lengths);
+        y = BUILD(builder, OP_SELECT, is_live, y, build_scalar_like(builder, y, 0));
+    }
+    results[0] = y;
+    for (int i = 0; i < state_count(node->op); i++)
+        results[1 + i] = build_reshape(builder, states[i], SHAPE(dim_of(1), batch, pass.units));
+}
+
+static Value *decompose_recurrent(Builder *builder, const Node *node) {
+    Value *results[3] = {NULL};
+    build_direction(builder, node, 0, results);
+    if (node->attributes->direction == DIRECTION_BOTH) {
+        Value *backward[3] = {NULL};
+        build_direction(builder, node, 1, backward);
+        for (int i = 0; i <= state_count(node->op); i++)
+            results[i] = CONCAT(builder, i == 0 ? 2 : 0, results[i], backward[i]);
+    }
+    return value_bundle(builder->context, results, node->output_count);
+}
+
+static double recurrent_cost(const Node *node) {
+    const Value *x = node_input(node, X);
+    const Value *recurrent = node_input(node, RECURRENT);
+    return (double)value_size(x, 0) * (double)value_size(x, 1) *
+           (double)(value_size(recurrent, 0) * value_size(recurrent, 1)) *
+           (double)(value_size(x, 2) + value_size(recurrent, 2));
+}
+
+const OperatorRule recurrent_rule = {.infer = infer_recurrent,
+                                     .evaluate = evaluate_recurrent,
+                                     .decompose = decompose_recurrent,
+                                     .cost = recurrent_cost};
