@@ -1,0 +1,131 @@
+// Fourier transforms and their windows.
+#include "formats/onnx/read.h"
+
+#include <math.h>
+
+// Cuts or pads the samples of x [..., samples, parts] to `length`.
+static Value *with_length(Builder *builder, Value *x, Dim length) {
+    Dim missing = dim_subtract(builder->context, length, value_dim(x, -2));
+    return build_pad_axis(builder, x, value_rank(x) - 2, dim_of(0), missing, NULL);
+}
+
+static Value *as_complex(Builder *builder, Value *x) {
+    int64_t parts = value_size(x, -1);
+    REQUIRE(builder->context, parts == 1 || parts == 2,
+            "the last axis must hold real or complex numbers");
+    return build_pad_axis(builder, x, value_rank(x) - 1, dim_of(0), dim_of(2 - parts), NULL);
+}
+
+static Dim one_side(Context *context, Dim length) {
+    return dim_add(context, dim_floor_divide(context, length, dim_of(2)), dim_of(1));
+}
+
+static Value *forward_transform(Builder *builder, Value *x, bool is_one_sided) {
+    Value *y = BUILD(builder, OP_DFT, as_complex(builder, x));
+    return is_one_sided ? with_length(builder, y, one_side(builder->context, value_dim(y, -2))) : y;
+}
+
+// The real signal of a one-sided spectrum, whose other side is its mirrored conjugate.
+static Value *real_inverse(Builder *builder, Value *x, Dim length) {
+    static const float conjugate[] = {1, -1};
+    Context *context = builder->context;
+    int axis = value_rank(x) - 2;
+    Dim kept = one_side(context, length);
+    x = with_length(builder, as_complex(builder, x), kept);
+    Value *mirror = build_slice(builder, x, axis, dim_of(1), dim_subtract(context, length, kept));
+    mirror = BUILD(builder, OP_MULTIPLY, build_reverse(builder, mirror, AXIS(axis)),
+                   build_floats(builder, x->type.element, &SHAPE(dim_of(2)), conjugate));
+    Value *y =
+        BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = true), CONCAT(builder, axis, x, mirror));
+    return build_slice(builder, y, axis + 1, dim_of(0), dim_of(1));
+}
+
+static Value *import_dft(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = onnx_ranked(import, 0, 2, MAX_RANK);
+    int last = value_rank(x) - 2;
+    int axis =
+        import_optional(import, 2)
+            ? axis_checked(context, import_constant_integer(import, 2, "the axis"), value_rank(x))
+            : onnx_axis(import, x, onnx_opset(import) < 20 ? 1 : -2);
+    REQUIRE(context, axis <= last,
+            "the last axis holds the parts of a number, so it can't be transformed");
+    bool is_inverse = import_flag(import, "inverse", false);
+    bool is_one_sided = import_flag(import, "onesided", false);
+    Dim length = value_dim(x, axis);
+    if (import_optional(import, 1))
+        length = onnx_dim(import, 1, ANY_SIZE);
+    else if (is_inverse && is_one_sided)
+        length = dim_multiply(context, dim_subtract(context, length, dim_of(1)), dim_of(2));
+    x = build_move_axis(builder, x, axis, last);
+    Value *y = NULL;
+    if (!is_inverse)
+        y = forward_transform(builder, with_length(builder, x, length), is_one_sided);
+    else if (is_one_sided)
+        y = real_inverse(builder, x, length);
+    else
+        y = BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = true),
+                       as_complex(builder, with_length(builder, x, length)));
+    return build_move_axis(builder, y, last, axis);
+}
+
+static Value *import_stft(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = onnx_ranked(import, 0, 2, 3);
+    if (value_rank(x) == 2)
+        x = build_unsqueeze(builder, x, AXIS(2));
+    int step = checked_int(context, import_constant_integer(import, 1, "the frame step"));
+    REQUIRE(context, step > 0, "the frame step must be positive");
+    Value *window = import_optional(import, 2) ? onnx_ranked(import, 2, 1, 1) : NULL;
+    Dim length = window ? value_dim(window, 0) : value_dim(x, 1);
+    if (import_optional(import, 3))
+        length = dim_checked(context, import_constant_integer(import, 3, "the frame length"));
+    Dim frames = dim_add(
+        context, dim_of(1),
+        dim_floor_divide(context, dim_subtract(context, value_dim(x, 1), length), dim_of(step)));
+    Value *starts =
+        build_with_scalar(builder, OP_MULTIPLY, build_iota(builder, ELEMENT_INT32, frames), step);
+    Value *samples = BUILD(builder, OP_ADD, build_unsqueeze(builder, starts, AXIS(1)),
+                           build_iota(builder, ELEMENT_INT32, length));
+    Value *framed = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = 1), x, samples);
+    framed = build_affine(builder, framed, build_along_axis(builder, window, 0, 2), NULL);
+    return forward_transform(builder, framed, import_flag(import, "onesided", true));
+}
+
+enum { HANN, HAMMING, BLACKMAN };
+
+// a - b * cos(t) + c * cos(2 * t), where t goes once around.
+static Value *import_window(Import *import) {
+    Builder *builder = import->builder;
+    double terms[][3] = {
+        [HANN] = {0.5, 0.5}, [HAMMING] = {25.0 / 46, 21.0 / 46}, [BLACKMAN] = {0.42, 0.5, 0.08}};
+    if (import->variant == HAMMING && onnx_opset(import) >= 29) {
+        terms[HAMMING][0] = import_real(import, "alpha", 0.54);
+        terms[HAMMING][1] = import_real(import, "beta", 0.46);
+    }
+    const double *term = terms[import->variant];
+    int size = checked_int(import->context, import_constant_integer(import, 0, "the size"));
+    double period = (double)size - !import_flag(import, "periodic", true);
+    Value *angle =
+        build_with_scalar(builder, OP_MULTIPLY, build_iota(builder, ELEMENT_FLOAT64, dim_of(size)),
+                          2 * M_PI / period);
+    Value *y = build_scalar(builder, ELEMENT_FLOAT64, term[0]);
+    for (int k = 1; k <= 2; k++) {
+        Value *wave = BUILD(builder, OP_COS, build_with_scalar(builder, OP_MULTIPLY, angle, k));
+        y = BUILD(builder, k == 1 ? OP_SUBTRACT : OP_ADD, y,
+                  build_with_scalar(builder, OP_MULTIPLY, wave, term[k]));
+    }
+    return build_cast(builder, y,
+                      onnx_element_attribute(import, "output_datatype", ELEMENT_FLOAT32));
+}
+
+const ImportRow onnx_signal_rows[] = {
+    {"BlackmanWindow", import_window, BLACKMAN},
+    {"DFT", import_dft},
+    {"HammingWindow", import_window, HAMMING},
+    {"HannWindow", import_window, HANN},
+    {"STFT", import_stft},
+    {NULL},
+};
