@@ -1,6 +1,13 @@
 #include "base/threads.h"
 #include "kernels/kernels.h"
 
+const KernelInfo kernel_infos[KERNEL_COUNT] = {
+#define KERNEL(constant, function, Parameters, count)                                              \
+    {#function, #Parameters, sizeof(Parameters), count},
+#include "kernels/kernels.def"
+#undef KERNEL
+};
+
 static const KernelFunction *best_kernels(void) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

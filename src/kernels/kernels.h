@@ -5,9 +5,20 @@
 #pragma once
 
 #include "base/context.h"
+#include "kernels/binary.h"
+#include "kernels/cast.h"
 #include "kernels/conv.h"
+#include "kernels/conv_int8.h"
 #include "kernels/depthwise.h"
+#include "kernels/depthwise_int8.h"
+#include "kernels/movement.h"
 #include "kernels/pack.h"
+#include "kernels/pool.h"
+#include "kernels/quantized.h"
+#include "kernels/recurrent.h"
+#include "kernels/reduce.h"
+#include "kernels/unary.h"
+#include "kernels/winograd.h"
 
 typedef enum {
 #define KERNEL(constant, ...) KERNEL_##constant,
@@ -32,6 +43,16 @@ static inline bool work_is_worth_sharing(double work) {
 
 // Runs the best version that this processor has, on the context's threads.
 void kernel_run(Context *context, const KernelCall *call);
+
+typedef struct {
+    const char *function, *parameter_type;
+    size_t parameter_size;
+    int operand_count;
+} KernelInfo;
+
+extern const KernelInfo kernel_infos[KERNEL_COUNT];
+// The text of all the kernels' headers, each after those that it includes.
+extern const unsigned char kernel_source[];
 
 typedef void (*KernelFunction)(const void *parameters, void *const *operands, NnShare share);
 extern const KernelFunction baseline_kernels[KERNEL_COUNT], avx2_kernels[KERNEL_COUNT];

@@ -55,6 +55,7 @@ NN_INLINE NnVector nn_power_of_two(NnVector a) {
 }
 #elif !defined(NN_PORTABLE) && (defined(__SSE2__) || defined(_M_X64))
 #include <emmintrin.h>
+#define NN_SSE2
 #define NN_LANES 4
 typedef __m128 NnVector;
 NN_INLINE NnVector nn_load(const float *p) { return _mm_loadu_ps(p); }
@@ -148,3 +149,17 @@ NN_INLINE float nn_sum_of_lanes(NnVector a) {
                 lanes[i] += lanes[i + (NN_LANES >> (step + 1))];
     return lanes[0];
 }
+
+// Runs the statements for each vector of `total` floats, with `at` its place and `count` its
+// length. They are compiled twice, so that whole vectors pay nothing for the last one.
+#define NN_OVER_VECTORS(total, ...)                                                                \
+    do {                                                                                           \
+        NnSize at = 0;                                                                             \
+        for (const NnSize count = NN_LANES; at + count <= (total); at += count) {                  \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        if (NN_LANES > 1 && at < (total)) {                                                        \
+            const NnSize count = (total) % NN_LANES;                                               \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)

@@ -1,0 +1,232 @@
+// Vectors of NN_LANES 32-bit integers, and of as many pairs of 16-bit ones.
+//
+// Kernels see every quantized byte as signed: `flip` is 128 for uint8, whose top bit it inverts,
+// and 0 for int8. Zero points and bounds are given as seen in that way.
+#pragma once
+
+#include "kernels/vector.h"
+
+// sum * multiplier / 2 ^ 31 * 2 ^ shift, rounded twice, as LiteRT's reference kernels do.
+NN_INLINE int32_t nn_rescale_one(int32_t sum, int32_t multiplier, int32_t shift) {
+    int64_t product = (int64_t)(int32_t)((uint32_t)sum << (shift > 0 ? shift : 0)) * multiplier;
+    product = (product + (1 << 30)) >> 31;
+    if (shift < 0)
+        product = (product + ((int64_t)1 << (-shift - 1)) - (product < 0)) >> -shift;
+    return (int32_t)product;
+}
+
+// nn_dot adds the two products of each pair. nn_pairs_of_bytes widens adjacent bytes, and
+// nn_pairs_of_rows takes one byte of a pair from each of two rows. nn_narrow adds `zero`, clamps,
+// and stores bytes. nn_widen_16 stores 16 bytes, less `zero`, as 16-bit numbers.
+// clang-format off
+#ifdef NN_AVX2
+typedef __m256i NnInts;
+typedef __m256i NnPairs;
+NN_INLINE NnInts nn_ints_load(const void *p) { return _mm256_loadu_si256((const __m256i *)p); }
+NN_INLINE void nn_ints_store(void *p, NnInts a) { _mm256_storeu_si256((__m256i *)p, a); }
+NN_INLINE NnVector nn_floats_of(NnInts a) { return _mm256_cvtepi32_ps(a); }
+NN_INLINE NnInts nn_ints_nearest(NnVector a) { return _mm256_cvtps_epi32(a); }
+NN_INLINE NnPairs nn_pairs_load(const int16_t *p) { return nn_ints_load(p); }
+NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) {
+    int32_t pair;
+    memcpy(&pair, p, sizeof pair);
+    return _mm256_set1_epi32(pair);
+}
+NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) {
+    return _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)p));
+}
+NN_INLINE __m128i nn_flipped(__m128i a, int flip) {
+    return _mm_xor_si128(a, _mm_set1_epi8((char)flip));
+}
+NN_INLINE __m128i nn_half_load(const int8_t *p) { return _mm_loadl_epi64((const __m128i *)p); }
+NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
+    return _mm256_cvtepi8_epi16(
+        nn_flipped(_mm_unpacklo_epi8(nn_half_load(p), nn_half_load(q)), flip));
+}
+NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
+    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+#ifdef __GNUC__
+    __asm__("" : "+x"(sum)); // or the products of a tile are all made first, and spill
+#endif
+    return sum;
+}
+NN_INLINE NnInts nn_ints_of_bytes(const int8_t *p, int flip) {
+    return _mm256_cvtepi8_epi32(nn_flipped(nn_half_load(p), flip));
+}
+NN_INLINE void nn_widen_16(const int8_t *p, int16_t *to, int flip, int zero) {
+    NnInts wide = _mm256_cvtepi8_epi16(nn_flipped(_mm_loadu_si128((const __m128i *)p), flip));
+    nn_ints_store(to, _mm256_sub_epi16(wide, _mm256_set1_epi16((short)zero)));
+}
+NN_INLINE NnInts nn_rescale(NnInts sum, NnInts multiplier, NnInts shift) {
+    NnInts zero = _mm256_setzero_si256(), nudge = _mm256_set1_epi64x(1 << 30);
+    NnInts left = _mm256_max_epi32(shift, zero), right = _mm256_sub_epi32(left, shift);
+    NnInts half = _mm256_srli_epi32(_mm256_sllv_epi32(_mm256_set1_epi32(1), right), 1);
+    NnInts ties_below = _mm256_slli_epi32(_mm256_cmpeq_epi32(right, zero), 31);
+    sum = _mm256_sllv_epi32(sum, left);
+    NnInts even = _mm256_add_epi64(_mm256_mul_epi32(sum, multiplier), nudge);
+    NnInts odd = _mm256_add_epi64(_mm256_mul_epi32(_mm256_shuffle_epi32(sum, 0xF5),
+                                                   _mm256_shuffle_epi32(multiplier, 0xF5)), nudge);
+    NnInts high = _mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xAA);
+    half = _mm256_add_epi32(half, _mm256_cmpgt_epi32(ties_below, sum));
+    return _mm256_srav_epi32(_mm256_add_epi32(high, half), right);
+}
+NN_INLINE void nn_narrow(int8_t *p, NnInts a, int zero, int low, int high, int flip) {
+    __m128i b = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    b = _mm_adds_epi16(b, _mm_set1_epi16((short)zero));
+    b = _mm_min_epi16(_mm_max_epi16(b, _mm_set1_epi16((short)low)), _mm_set1_epi16((short)high));
+    _mm_storel_epi64((__m128i *)p, nn_flipped(_mm_packs_epi16(b, b), flip));
+}
+#elif defined(NN_NEON)
+typedef int32x4_t NnInts;
+typedef int16x4x2_t NnPairs;
+NN_INLINE NnInts nn_ints_load(const void *p) { return vld1q_s32((const int32_t *)p); }
+NN_INLINE void nn_ints_store(void *p, NnInts a) { vst1q_s32((int32_t *)p, a); }
+NN_INLINE NnVector nn_floats_of(NnInts a) { return vcvtq_f32_s32(a); }
+NN_INLINE NnInts nn_ints_nearest(NnVector a) { return vcvtnq_s32_f32(a); }
+NN_INLINE NnPairs nn_pairs_load(const int16_t *p) { return vld2_s16(p); }
+NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) { return vld2_dup_s16(p); }
+NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) {
+    int16x4_t both = vreinterpret_s16_s8(vld1_s8(p));
+    NnPairs pairs = {{vshr_n_s16(vshl_n_s16(both, 8), 8), vshr_n_s16(both, 8)}};
+    return pairs;
+}
+NN_INLINE int16x4_t nn_shorts_of_bytes(const int8_t *p, int flip) {
+    int32_t bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    return vget_low_s16(
+        vmovl_s8(veor_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)), vdup_n_s8((int8_t)flip))));
+}
+NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
+    NnPairs pairs = {{nn_shorts_of_bytes(p, flip), nn_shorts_of_bytes(q, flip)}};
+    return pairs;
+}
+NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
+    return vmlal_s16(vmlal_s16(sum, a.val[0], b.val[0]), a.val[1], b.val[1]);
+}
+NN_INLINE NnInts nn_ints_of_bytes(const int8_t *p, int flip) {
+    return vmovl_s16(nn_shorts_of_bytes(p, flip));
+}
+NN_INLINE void nn_widen_16(const int8_t *p, int16_t *to, int flip, int zero) {
+    int8x16_t bytes = veorq_s8(vld1q_s8(p), vdupq_n_s8((int8_t)flip));
+    vst1q_s16(to, vsubl_s8(vget_low_s8(bytes), vdup_n_s8((int8_t)zero)));
+    vst1q_s16(to + 8, vsubl_s8(vget_high_s8(bytes), vdup_n_s8((int8_t)zero)));
+}
+NN_INLINE NnInts nn_rescale(NnInts sum, NnInts multiplier, NnInts shift) {
+    NnInts right = vminq_s32(shift, vdupq_n_s32(0));
+    NnInts high = vqrdmulhq_s32(vshlq_s32(sum, vsubq_s32(shift, right)), multiplier);
+    return vrshlq_s32(vqaddq_s32(high, vshrq_n_s32(vandq_s32(high, right), 31)), right);
+}
+NN_INLINE void nn_narrow(int8_t *p, NnInts a, int zero, int low, int high, int flip) {
+    int16x4_t b = vqadd_s16(vqmovn_s32(a), vdup_n_s16((int16_t)zero));
+    b = vmin_s16(vmax_s16(b, vdup_n_s16((int16_t)low)), vdup_n_s16((int16_t)high));
+    int8x8_t narrow = veor_s8(vmovn_s16(vcombine_s16(b, b)), vdup_n_s8((int8_t)flip));
+    int32_t bytes = vget_lane_s32(vreinterpret_s32_s8(narrow), 0);
+    memcpy(p, &bytes, sizeof bytes);
+}
+#else
+#ifdef NN_SSE2
+typedef __m128i NnInts;
+typedef __m128i NnPairs;
+NN_INLINE NnInts nn_ints_load(const void *p) { return _mm_loadu_si128((const __m128i *)p); }
+NN_INLINE void nn_ints_store(void *p, NnInts a) { _mm_storeu_si128((__m128i *)p, a); }
+NN_INLINE NnVector nn_floats_of(NnInts a) { return _mm_cvtepi32_ps(a); }
+NN_INLINE NnInts nn_ints_nearest(NnVector a) { return _mm_cvtps_epi32(a); }
+NN_INLINE NnPairs nn_pairs_load(const int16_t *p) { return nn_ints_load(p); }
+NN_INLINE NnInts nn_four_bytes(const void *p) {
+    int32_t bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    return _mm_set1_epi32(bytes);
+}
+NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) { return nn_four_bytes(p); }
+NN_INLINE NnPairs nn_extended(NnInts a) { return _mm_srai_epi16(_mm_unpacklo_epi8(a, a), 8); }
+NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) {
+    return nn_extended(_mm_loadl_epi64((const __m128i *)p));
+}
+NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
+    NnInts bytes = _mm_unpacklo_epi8(nn_four_bytes(p), nn_four_bytes(q));
+    return nn_extended(_mm_xor_si128(bytes, _mm_set1_epi8((char)flip)));
+}
+NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
+    return _mm_add_epi32(sum, _mm_madd_epi16(a, b));
+}
+#else
+typedef int32_t NnInts;
+typedef struct { int16_t first, second; } NnPairs;
+NN_INLINE NnInts nn_ints_load(const void *p) { return *(const int32_t *)p; }
+NN_INLINE void nn_ints_store(void *p, NnInts a) { *(int32_t *)p = a; }
+NN_INLINE NnVector nn_floats_of(NnInts a) { return (float)a; }
+NN_INLINE NnInts nn_ints_nearest(NnVector a) { return (int32_t)lrintf(a); }
+NN_INLINE NnPairs nn_pair(int first, int second) {
+    NnPairs pair = {(int16_t)first, (int16_t)second};
+    return pair;
+}
+NN_INLINE NnPairs nn_pairs_load(const int16_t *p) { return nn_pair(p[0], p[1]); }
+NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) { return nn_pair(p[0], p[1]); }
+NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) { return nn_pair(p[0], p[1]); }
+NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
+    return nn_pair((int8_t)(*p ^ flip), (int8_t)(*q ^ flip));
+}
+NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
+    return sum + a.first * b.first + a.second * b.second;
+}
+#endif
+NN_INLINE NnInts nn_ints_of_bytes(const int8_t *p, int flip) {
+    int32_t lanes[NN_LANES];
+    NN_EACH (i, NN_LANES) lanes[i] = (int32_t)(int8_t)(p[i] ^ flip);
+    return nn_ints_load(lanes);
+}
+NN_INLINE void nn_widen_16(const int8_t *p, int16_t *to, int flip, int zero) {
+    int8_t bytes[16];
+    memcpy(bytes, p, sizeof bytes);
+    for (int i = 0; i < 16; i++) to[i] = (int16_t)((int8_t)(bytes[i] ^ flip) - zero);
+}
+NN_INLINE NnInts nn_rescale(NnInts sum, NnInts multiplier, NnInts shift) {
+    int32_t lanes[3][NN_LANES];
+    nn_ints_store(lanes[0], sum);
+    nn_ints_store(lanes[1], multiplier);
+    nn_ints_store(lanes[2], shift);
+    NN_EACH (i, NN_LANES) lanes[0][i] = nn_rescale_one(lanes[0][i], lanes[1][i], lanes[2][i]);
+    return nn_ints_load(lanes[0]);
+}
+NN_INLINE void nn_narrow(int8_t *p, NnInts a, int zero, int low, int high, int flip) {
+    int32_t lanes[NN_LANES];
+    nn_ints_store(lanes, a);
+    NN_EACH (i, NN_LANES) {
+        int32_t value = lanes[i] < low - zero ? low - zero : lanes[i];
+        p[i] = (int8_t)((value > high - zero ? high : value + zero) ^ flip);
+    }
+}
+#endif
+// clang-format on
+
+// How a tensor's bytes stand for numbers, and for a result, the bounds that they are clamped to.
+typedef struct {
+    NnSize flip, zero, low, high;
+    float scale;
+} NnBytes;
+
+NN_INLINE void nn_store_bytes(int8_t *p, NnInts a, const NnBytes *form, NnSize count) {
+    int8_t bytes[NN_LANES];
+    nn_narrow(count >= NN_LANES ? p : bytes, a, (int)form->zero, (int)form->low, (int)form->high,
+              (int)form->flip);
+    for (NnSize i = 0; count < NN_LANES && i < count; i++)
+        p[i] = bytes[i];
+}
+
+// The stored integers, as floats.
+NN_INLINE NnVector nn_load_bytes(const int8_t *p, const NnBytes *form, NnSize count) {
+    int8_t bytes[NN_LANES] = {0};
+    for (NnSize i = 0; count < NN_LANES && i < count; i++)
+        bytes[i] = p[i];
+    return nn_floats_of(nn_ints_of_bytes(count >= NN_LANES ? p : bytes, (int)form->flip));
+}
+
+NN_INLINE NnVector nn_load_reals(const int8_t *p, const NnBytes *form, NnSize count) {
+    return nn_mul(nn_sub(nn_load_bytes(p, form, count), nn_splat((float)form->zero)),
+                  nn_splat(form->scale));
+}
+
+NN_INLINE void nn_store_reals(int8_t *p, NnVector a, const NnBytes *form, NnSize count) {
+    nn_store_bytes(p, nn_ints_nearest(nn_clamp(nn_div(a, nn_splat(form->scale)), -512, 512)), form,
+                   count);
+}

@@ -1,0 +1,190 @@
+// Reductions, softmax, norms and rankings.
+#pragma once
+
+#include "kernels/functions.h"
+#include "kernels/movement.h"
+
+// x is [outer, length, inner] and y is [outer, inner]. A float result is multiplied by `scale`.
+typedef struct {
+    NnSize outer, length, inner, combination;
+    float scale;
+} NnReduce;
+
+NN_INLINE NnVector nn_combine(const NnSize combination, NnVector a, NnVector b) {
+    return combination == NN_SUM       ? nn_add(a, b)
+           : combination == NN_PRODUCT ? nn_mul(a, b)
+           : combination == NN_MAXIMUM ? nn_max(b, a)
+                                       : nn_min(b, a);
+}
+
+NN_INLINE float nn_neutral(NnSize combination) {
+    return combination == NN_MAXIMUM   ? -INFINITY
+           : combination == NN_MINIMUM ? INFINITY
+                                       : (float)(combination == NN_PRODUCT);
+}
+
+// Combines `length` vectors of `count` floats, `pitch` apart. Blocks of them are combined first,
+// which keeps long sums accurate and lets blocks overlap in time.
+NN_INLINE NnVector nn_combine_column(const NnSize combination, const float *x, NnSize length,
+                                     NnSize pitch, NnSize count) {
+    NnVector total = nn_splat(nn_neutral(combination));
+    for (NnSize i = 0; i < length;) {
+        NnVector parts[4];
+        NN_EACH (j, 4)
+            parts[j] = nn_splat(nn_neutral(combination));
+        NnSize end = nn_least(i + 512, length);
+        for (; i + 4 <= end; i += 4)
+            NN_EACH (j, 4)
+                parts[j] =
+                    nn_combine(combination, parts[j], nn_load_some(x + (i + j) * pitch, count));
+        for (; i < end; i++)
+            parts[0] = nn_combine(combination, parts[0], nn_load_some(x + i * pitch, count));
+        total = nn_combine(combination, total,
+                           nn_combine(combination, nn_combine(combination, parts[0], parts[1]),
+                                      nn_combine(combination, parts[2], parts[3])));
+    }
+    return total;
+}
+
+NN_INLINE float nn_combine_row(const NnSize combination, const float *x, NnSize length) {
+    float lanes[NN_LANES];
+    nn_store(lanes, nn_combine_column(combination, x, length / NN_LANES, NN_LANES, NN_LANES));
+    float total = lanes[0];
+    NN_EACH (i, NN_LANES - 1)
+        total = NN_COMBINED(combination, total, lanes[i + 1]);
+    for (NnSize i = length - length % NN_LANES; i < length; i++)
+        total = NN_COMBINED(combination, total, x[i]);
+    return total;
+}
+
+NN_KERNEL void nn_reduce(const NnReduce *layer, const float *x, float *y, NnShare share) {
+    NnSize inner = layer->inner, vectors = nn_blocks(inner, NN_LANES);
+    NnSize total = layer->outer * vectors;
+    for (NnSize i = nn_begin(share, total), end = nn_end(share, total); i < end; i++) {
+        NnSize outer = i / vectors, at = i % vectors * NN_LANES;
+        const float *from = x + outer * layer->length * inner + at;
+        if (inner == 1) {
+            y[i] = layer->scale * nn_combine_row(layer->combination, from, layer->length);
+            continue;
+        }
+        NnVector result =
+            nn_combine_column(layer->combination, from, layer->length, inner, inner - at);
+        nn_store_some(y + outer * inner + at, nn_mul(result, nn_splat(layer->scale)), inner - at);
+    }
+}
+
+// The length is not zero.
+NN_KERNEL void nn_reduce_int64(const NnReduce *layer, const int64_t *x, int64_t *y, NnShare share) {
+    NnSize inner = layer->inner, total = layer->outer * inner;
+    for (NnSize i = nn_begin(share, total), end = nn_end(share, total); i < end; i++) {
+        const int64_t *from = x + i / inner * layer->length * inner + i % inner;
+        int64_t result = from[0];
+        for (NnSize j = 1; j < layer->length; j++)
+            result = NN_COMBINED(layer->combination, result, from[j * inner]);
+        y[i] = result;
+    }
+}
+
+// Both operators work along rows, and their result may be their operand.
+typedef struct {
+    NnSize rows, length;
+    NnSize is_logarithmic;
+} NnSoftmax;
+
+NN_KERNEL void nn_softmax(const NnSoftmax *layer, const float *x, float *y, NnShare share) {
+    const NnSize length = layer->length, is_logarithmic = layer->is_logarithmic;
+    for (NnSize i = nn_begin(share, layer->rows), end = nn_end(share, layer->rows); i < end; i++) {
+        const float *from = x + i * length;
+        float *to = y + i * length, tail[NN_LANES] = {0};
+        NnVector largest = nn_splat(nn_combine_row(NN_MAXIMUM, from, length)), sum = nn_splat(0);
+        NN_OVER_VECTORS(length, {
+            NnVector shifted = nn_sub(nn_load_some(from + at, count), largest);
+            NnVector power = nn_exp(shifted);
+            nn_store_some(to + at, is_logarithmic ? shifted : power, count);
+            if (count == NN_LANES)
+                sum = nn_add(sum, power);
+            else
+                nn_store(tail, power);
+        });
+        float total = nn_sum_of_lanes(sum);
+        for (NnSize j = 0; j < length % NN_LANES; j++)
+            total += tail[j];
+        NnVector scale = nn_splat(is_logarithmic ? 1 : 1 / total);
+        NnVector shift = nn_splat(is_logarithmic ? -logf(total) : 0);
+        NN_OVER_VECTORS(length, {
+            nn_store_some(to + at, nn_fma(nn_load_some(to + at, count), scale, shift), count);
+        });
+    }
+}
+
+// Normalises rows, then applies a scale and a bias along them, which may be NULL. y may be x.
+typedef struct {
+    NnSize rows, length;
+    NnSize is_centred; // or else the mean is taken to be zero
+    float epsilon;
+} NnNorm;
+
+NN_INLINE float nn_squared_distance(const float *x, float centre, NnSize length) {
+    NnVector sums[2] = {nn_splat(0), nn_splat(0)};
+    NnSize i = 0;
+    for (const NnSize step = (NnSize)2 * NN_LANES; i + step <= length; i += step)
+        NN_EACH (j, 2) {
+            NnVector difference = nn_sub(nn_load(x + i + j * NN_LANES), nn_splat(centre));
+            sums[j] = nn_fma(difference, difference, sums[j]);
+        }
+    float sum = nn_sum_of_lanes(nn_add(sums[0], sums[1]));
+    for (; i < length; i++)
+        sum += (x[i] - centre) * (x[i] - centre);
+    return sum;
+}
+
+NN_KERNEL void nn_norm(const NnNorm *layer, const float *x, const float *scale, const float *bias,
+                       float *y, NnShare share) {
+    const NnSize length = layer->length;
+    for (NnSize i = nn_begin(share, layer->rows), end = nn_end(share, layer->rows); i < end; i++) {
+        const float *from = x + i * length;
+        float mean = layer->is_centred ? nn_combine_row(NN_SUM, from, length) / (float)length : 0;
+        float variance = nn_squared_distance(from, mean, length) / (float)length;
+        NnVector factor = nn_splat(1 / sqrtf(variance + layer->epsilon));
+        NN_OVER_VECTORS(length, {
+            NnVector value = nn_mul(nn_sub(nn_load_some(from + at, count), nn_splat(mean)), factor);
+            if (scale)
+                value = nn_mul(value, nn_load_some(scale + at, count));
+            if (bias)
+                value = nn_add(value, nn_load_some(bias + at, count));
+            nn_store_some(y + i * length + at, value, count);
+        });
+    }
+}
+
+// The `count` best of each row and their positions, best first, and of equals the earlier first.
+// `values` may be NULL.
+typedef struct {
+    NnSize rows, length, count;
+    NnSize prefers_least;
+} NnRanking;
+
+#define NN_RANKING(name, Type)                                                                     \
+    NN_KERNEL void name(const NnRanking *layer, const Type x[], Type values[], int64_t *positions, \
+                        NnShare share) {                                                           \
+        const NnSize count = layer->count, end = nn_end(share, layer->rows);                       \
+        for (NnSize row = nn_begin(share, layer->rows); row < end; row++) {                        \
+            const Type *from = x + row * layer->length;                                            \
+            int64_t *best = positions + row * count;                                               \
+            for (NnSize i = 0; i < layer->length; i++) {                                           \
+                NnSize place = nn_least(i, count);                                                 \
+                for (; place > 0 && (layer->prefers_least ? from[i] < from[best[place - 1]]        \
+                                                          : from[i] > from[best[place - 1]]);      \
+                     place--)                                                                      \
+                    if (place < count)                                                             \
+                        best[place] = best[place - 1];                                             \
+                if (place < count)                                                                 \
+                    best[place] = i;                                                               \
+            }                                                                                      \
+            for (NnSize i = 0; values && i < count; i++)                                           \
+                values[row * count + i] = from[best[i]];                                           \
+        }                                                                                          \
+    }
+
+NN_RANKING(nn_rank, float)
+NN_RANKING(nn_rank_int64, int64_t)
