@@ -41,6 +41,14 @@ Strings string_split(Arena *arena, const char *string, char separator) {
     return pieces;
 }
 
+const char *string_join(Arena *arena, const char *const *list, size_t count) {
+    enum { MOST_SHOWN = 20 };
+    Text text = {.arena = arena};
+    for (size_t i = 0; i < count && i <= MOST_SHOWN && list[i]; i++)
+        text_format(&text, "%s%s", i ? ", " : "", i < MOST_SHOWN ? list[i] : "...");
+    return text_string(&text);
+}
+
 int string_index(const char *const *list, const char *string) {
     for (int i = 0; list[i]; i++)
         if (string_equal(list[i], string))

@@ -1,6 +1,7 @@
 // What all readers share: the interface of the model, with the user's changes to it.
 #pragma once
 
+#include "base/tally.h"
 #include "formats/format.h"
 
 // One --shape. A name is NULL if the user gave none.
@@ -26,8 +27,8 @@ struct Reading {
     // Set when the numbers follow the source only loosely, or not at all, with the reason.
     const char *unverifiable;
 
-    struct Unsupported *unsupported;
-    Map cuts;
+    Tally unsupported;
+    Map cuts; // what each declared input has become
 };
 
 // Declares an input of the model, in the model's order. `declared` is NULL if the file gives no

@@ -1,0 +1,166 @@
+// The nnferry program: a command line over the public API.
+#include "nnferry.h"
+
+#include "help.h"
+#include "terminal.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    const Command *command;
+    const char *models[2];
+    int model_count;
+    const char *output;
+    bool wants_json, is_quiet, wants_help;
+    char mistake[512]; // the first thing that is wrong with the command line
+} Arguments;
+
+static nnf_status inspect(nnf_job *job, const char *model, const char *unused) {
+    (void)unused;
+    return nnf_inspect(job, model);
+}
+
+static nnf_status ops(nnf_job *job, const char *unused, const char *unused_too) {
+    (void)unused;
+    (void)unused_too;
+    return nnf_ops(job);
+}
+
+static const Command commands[] = {
+    {"convert", "MODEL -o OUT", "convert a model, and check the result against it", nnf_convert, 1,
+     OUTPUT_REQUIRED},
+    {"run", "MODEL --data in.npz -o out.npz", "run a model on arrays", nnf_run, 1, OUTPUT_OPTIONAL},
+    {"verify", "A B", "run two models on the same input and compare them", nnf_verify, 2,
+     OUTPUT_NONE},
+    {"inspect", "MODEL", "show a model's interface, operators and size, and which targets take it",
+     inspect, 1, OUTPUT_NONE},
+    {"ops", "[--from FORMAT] [--to FORMAT]", "list the operators that are read and written", ops, 0,
+     OUTPUT_NONE},
+    {NULL},
+};
+
+static void note_mistake(Arguments *arguments, const char *format, const char *word) {
+    if (!*arguments->mistake)
+        snprintf(arguments->mistake, sizeof arguments->mistake, format, word);
+}
+
+static bool takes_value(const char *name) {
+    nnf_flag flag;
+    for (size_t i = 0; nnf_describe_flag(i, &flag); i++)
+        if (strcmp(flag.name, name) == 0)
+            return flag.value != NULL;
+    return false;
+}
+
+// Takes the flag at `*next` and, if it has one, its value.
+static void take_flag(Arguments *arguments, nnf_job *job, char ***next) {
+    char *name = **next + 2, *value = strchr(name, '=');
+    if (value)
+        *value++ = '\0';
+    else if (takes_value(name) && (*next)[1])
+        value = *++*next;
+    if (nnf_job_set(job, name, value) != NNF_OK)
+        note_mistake(arguments, "%s", nnf_job_error(job));
+}
+
+static void take_word(Arguments *arguments, const char *word) {
+    if (arguments->command) {
+        if (arguments->model_count < arguments->command->model_count)
+            arguments->models[arguments->model_count++] = word;
+        else
+            note_mistake(arguments, "'%s' is one argument too many", word);
+        return;
+    }
+    for (const Command *command = commands; command->name; command++)
+        if (strcmp(command->name, word) == 0)
+            arguments->command = command;
+    if (strcmp(word, "help") == 0)
+        arguments->wants_help = true;
+    else if (!arguments->command)
+        note_mistake(arguments, "there is no command '%s'", word);
+}
+
+static void parse(Arguments *arguments, nnf_job *job, char **words) {
+    for (bool has_flags = true; *words; words++) {
+        const char *word = *words;
+        if (!has_flags || word[0] != '-')
+            take_word(arguments, word);
+        else if (strcmp(word, "--") == 0)
+            has_flags = false;
+        else if (strcmp(word, "--json") == 0)
+            arguments->wants_json = true;
+        else if (strcmp(word, "--quiet") == 0 || strcmp(word, "-q") == 0)
+            arguments->is_quiet = true;
+        else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+            arguments->wants_help = true;
+        else if (strcmp(word, "-o") == 0 && words[1])
+            arguments->output = *++words;
+        else if (word[1] == '-')
+            take_flag(arguments, job, &words);
+        else
+            note_mistake(arguments, word[1] == 'o' ? "%s needs a file" : "there is no flag %s",
+                         word);
+    }
+    const Command *command = arguments->command;
+    if (!command)
+        note_mistake(arguments, "%s", "a command is missing");
+    else if (arguments->model_count < command->model_count)
+        note_mistake(arguments, "a model is missing: nnferry %s", command->name);
+    else if (!arguments->output && command->output == OUTPUT_REQUIRED)
+        note_mistake(arguments, "%s needs -o and the file to write", command->name);
+    else if (arguments->output && command->output == OUTPUT_NONE)
+        note_mistake(arguments, "%s writes no file, so it takes no -o", command->name);
+}
+
+static int refuse(const Arguments *arguments) {
+    if (arguments->wants_json)
+        terminal_print_usage_json(arguments->mistake);
+    terminal_print_error(arguments->mistake);
+    fprintf(stderr, "See 'nnferry %s%s--help'.\n",
+            arguments->command ? arguments->command->name : "", arguments->command ? " " : "");
+    return NNF_BAD_USAGE;
+}
+
+static int run(const Arguments *arguments, nnf_job *job) {
+    const Command *command = arguments->command;
+    Terminal terminal;
+    terminal_begin(&terminal, !arguments->is_quiet);
+    nnf_job_on_progress(job, terminal_show_progress, &terminal);
+    nnf_status status =
+        command->run(job, arguments->models[0],
+                     command->model_count == 2 ? arguments->models[1] : arguments->output);
+    terminal_end(&terminal);
+    if (arguments->wants_json)
+        puts(nnf_job_json(job));
+    else if (!arguments->is_quiet)
+        fputs(nnf_job_summary(job), stdout);
+    fflush(stdout);
+    if (status != NNF_OK)
+        terminal_print_error(nnf_job_error(job));
+    return (int)status;
+}
+
+int main(int count, char **words) {
+    if (count == 2 && strcmp(words[1], "--version") == 0) {
+        printf("nnferry %s\n", nnf_version());
+        return NNF_OK;
+    }
+    nnf_job *job = nnf_job_create();
+    if (!job) {
+        terminal_print_error("out of memory");
+        return NNF_BAD_MODEL;
+    }
+    Arguments arguments = {0};
+    parse(&arguments, job, words + 1);
+    int status = NNF_OK;
+    if (arguments.wants_help && arguments.command)
+        help_on_command(arguments.command);
+    else if (arguments.wants_help)
+        help_on_program(commands);
+    else
+        status = *arguments.mistake ? refuse(&arguments) : run(&arguments, job);
+    nnf_job_destroy(job);
+    return status;
+}

@@ -1,0 +1,25 @@
+// A command's result, for people and as JSON.
+#pragma once
+
+#include "ir/graph.h"
+
+typedef struct {
+    Text summary;
+    Text json; // the members of one object
+    bool follows_member;
+} Report;
+
+// `key` is NULL for an item of an array. A number that isn't finite is null, as is a NULL string.
+void report_string(Report *report, const char *key, const char *string);
+void report_number(Report *report, const char *key, double number);
+void report_flag(Report *report, const char *key, bool flag);
+// `bracket` is one of {}[].
+void report_open(Report *report, const char *key, char bracket);
+void report_close(Report *report, char bracket);
+
+// A line of the summary: a label, and text in a column beside it.
+void report_line(Report *report, const char *label, const char *format, ...) PRINTF_LIKE(3);
+// The inputs and outputs, in both forms.
+void report_interface(Report *report, const Graph *graph);
+// As in "1.5 MB" for the `unit` "B".
+const char *report_amount(Context *context, double amount, const char *unit);
