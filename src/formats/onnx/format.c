@@ -1,4 +1,5 @@
 #include "formats/onnx/read.h"
+#include "formats/onnx/write.h"
 
 enum { IR_VERSION_FIELD = 1, GRAPH_FIELD = 7, HIGHEST_PLAUSIBLE_IR_VERSION = 99 };
 
@@ -36,4 +37,7 @@ const Format onnx_format = {
     .detect = detect,
     .read = onnx_read,
     .operators = onnx_operators,
+    .write_settings = onnx_write_settings,
+    .target = onnx_target,
+    .write = onnx_write,
 };
