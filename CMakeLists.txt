@@ -26,7 +26,7 @@ target_link_libraries(nnferry_library PRIVATE PkgConfig::LINKED ${CMAKE_DL_LIBS}
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
 if(program_sources)
   add_executable(nnferry ${program_sources})
-  target_link_libraries(nnferry PRIVATE nnferry_library)
+  target_link_libraries(nnferry PRIVATE -Wl,--whole-archive nnferry_library -Wl,--no-whole-archive)
 endif()
 
 # A folder that needs more than its sources compiled says so in a build.cmake of its own.
