@@ -70,7 +70,7 @@ bool onnx_wants(const Import *import, int output);
 // An input that must have a rank from `lowest` to `highest`.
 Value *onnx_ranked(Import *import, int index, int lowest, int highest);
 // An optional input of one element as a scalar, or NULL.
-Value *onnx_scalar(Import *import, int index);
+Value *onnx_import_scalar(Import *import, int index);
 // All inputs, which must be tensors.
 Values onnx_tensors(Import *import);
 // Fails if the input is present. `what` names it.

@@ -224,8 +224,8 @@ static Value *import_loop(Import *import) {
     Iteration loop = {.import = import,
                       .body = onnx_subgraph(import, "body"),
                       .state = inputs_from(import, 2),
-                      .limit = onnx_scalar(import, 0),
-                      .condition = onnx_scalar(import, 1)};
+                      .limit = onnx_import_scalar(import, 0),
+                      .condition = onnx_import_scalar(import, 1)};
     REQUIRE(import->context, loop.limit || loop.condition,
             "it has neither a trip count nor a condition, so it never ends");
     return bundle_of(import->context, iterate(&loop));

@@ -157,8 +157,9 @@ static Value *import_clip(Import *import) {
         return build_clip(builder, x, MINIMUM(low, high), high);
     }
     if (import_optional(import, 1))
-        x = BUILD(builder, OP_MAXIMUM, x, onnx_scalar(import, 1));
-    return import_optional(import, 2) ? BUILD(builder, OP_MINIMUM, x, onnx_scalar(import, 2)) : x;
+        x = BUILD(builder, OP_MAXIMUM, x, onnx_import_scalar(import, 1));
+    return import_optional(import, 2) ? BUILD(builder, OP_MINIMUM, x, onnx_import_scalar(import, 2))
+                                      : x;
 }
 
 static Value *import_leaky_relu(Import *import) {

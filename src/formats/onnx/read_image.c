@@ -236,7 +236,7 @@ static Value *corners_of_centres(Builder *builder, Value *boxes) {
 }
 
 static Value *threshold(Import *import, int index, double fallback) {
-    Value *given = onnx_scalar(import, index);
+    Value *given = onnx_import_scalar(import, index);
     return given ? given : build_scalar(import->builder, ELEMENT_FLOAT32, fallback);
 }
 

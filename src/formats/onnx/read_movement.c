@@ -276,7 +276,7 @@ static Value *import_pad(Import *import) {
     double value = import_real(import, "value", 0);
     Value *fill = value != 0 ? build_scalar_like(import->builder, x, value) : NULL;
     if (mode == PAD_CONSTANT && import_optional(import, 2))
-        fill = onnx_scalar(import, 2);
+        fill = onnx_import_scalar(import, 2);
     return build_pad(import->builder, x, before, after, mode, mode == PAD_CONSTANT ? fill : NULL);
 }
 

@@ -20,7 +20,7 @@ Value *onnx_ranked(Import *import, int index, int lowest, int highest) {
     return value;
 }
 
-Value *onnx_scalar(Import *import, int index) {
+Value *onnx_import_scalar(Import *import, int index) {
     Value *value = import_optional(import, index);
     return value ? build_reshape(import->builder, value, (Shape){0}) : NULL;
 }

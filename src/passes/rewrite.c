@@ -1,0 +1,120 @@
+#include "passes/rewrite.h"
+
+#include <float.h>
+#include <math.h>
+
+// Rules that still rewrite their own results after this many steps are going round in a circle.
+enum { MOST_GENERATIONS = 200 };
+
+typedef struct {
+    Arena *arena;
+    VECTOR(Rewrite) rules[OP_COUNT];
+} Rewriter;
+
+static Value *try_rules(const Rewriter *rewriter, Node *node) {
+    Value *replacement = NULL;
+    for (size_t i = 0; !replacement && i < rewriter->rules[node->op].count; i++) {
+        Builder builder = builder_before(node);
+        replacement = rewriter->rules[node->op].items[i](&builder, node);
+    }
+    return replacement;
+}
+
+static bool is_used(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->uses)
+            return true;
+    return operator_has(node->op, DEFINES_SYMBOLS);
+}
+
+// Goes through the graph once, and through what each rule builds as soon as it is built.
+static void rewrite_graph(Graph *graph, void *user) {
+    const Rewriter *rewriter = user;
+    Context *context = graph->context;
+    const int original_count = graph->node_count;
+    VECTOR(int) generations = {0}; // of the nodes made here
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        for (Node *node = graph->first, *next; node; node = next) {
+            next = node->next;
+            int first_new = graph->node_count;
+            node_locate(context, node);
+            Value *replacement = is_used(node) ? try_rules(rewriter, node) : NULL;
+            if (graph->node_count > original_count + (int)generations.count) {
+                int own =
+                    node->id < original_count ? 0 : generations.items[node->id - original_count];
+                REQUIRE(context, own < MOST_GENERATIONS,
+                        "it can't be rewritten into operators that the target has");
+                while (graph->node_count > original_count + (int)generations.count)
+                    PUSH(rewriter->arena, generations, own + 1);
+            }
+            if (!replacement)
+                continue;
+            has_changed = true;
+            next = node->next;
+            node_replace(node, replacement);
+            for (Node *made = next ? next->previous : graph->last; made && made->id >= first_new;
+                 made = made->previous)
+                next = made;
+        }
+    }
+}
+
+void graph_rewrite(Graph *graph, const RewriteRule *const *lists) {
+    Context *context = graph->context;
+    Location location = context->location;
+    Rewriter rewriter = {arena_create(context)};
+    for (; *lists; lists++)
+        for (const RewriteRule *rule = *lists; rule->rewrite; rule++)
+            for (int op = 0; op < OP_COUNT; op++)
+                if (rule->op == OP_COUNT || rule->op == (Operator)op)
+                    PUSH(rewriter.arena, rewriter.rules[op], rule->rewrite);
+    // A subgraph that a rule builds is rewritten too, and its owner may be a match only afterwards.
+    for (int owners = -1;
+         owners != graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);) {
+        owners = graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);
+        graph_visit(graph, rewrite_graph, &rewriter);
+    }
+    graph_sweep(graph);
+    arena_destroy(rewriter.arena);
+    context->location = location;
+}
+
+Node *match_private(const Value *value, Operator op) {
+    Node *producer = value_made_by(value, op);
+    return producer && value_only_user(value) ? producer : NULL;
+}
+
+Value *match_scalar(const Node *node, double *real) {
+    for (int i = 1; node && i >= (operator_has(node->op, COMMUTES) ? 0 : 1); i--) {
+        Value *other = node_input(node, 1 - i);
+        if (shape_equal(value_shape(other), value_shape(node_output(node))) &&
+            value_is_uniform(node_input(node, i), real))
+            return other;
+    }
+    return NULL;
+}
+
+Value *match_scalar_near(const Node *node, double wanted) {
+    double real;
+    Value *other = match_scalar(node, &real);
+    if (!other)
+        return NULL;
+    // Models spell constants such as sqrt(2) with six or seven digits, or round them to float16.
+    double slack = element_size(other->type.element) == 2 ? 0x1p-10 : 32 * FLT_EPSILON;
+    return fabs(real - wanted) <= slack * fabs(wanted) ? other : NULL;
+}
+
+Value *match_other(const Node *node, const Value *known) {
+    for (int i = 0; node && i < 2; i++)
+        if (node_input(node, i) == known)
+            return node_input(node, 1 - i);
+    return NULL;
+}
+
+Node *match_following_clip(const Node *node) {
+    Node *user = value_only_user(node_output(node));
+    bool is_clip = user && user->op == OP_CLIP &&
+                   type_equal(&node_output(user)->type, &node_output(node)->type);
+    return is_clip ? user : NULL;
+}

@@ -1,0 +1,45 @@
+// Helpers for a target's `supports`.
+#include "passes/target.h"
+
+Verdict verdict_on_element(const Value *value, unsigned elements) {
+    static const Element choices[] = {ELEMENT_FLOAT32, ELEMENT_INT32, ELEMENT_INT64,  ELEMENT_UINT8,
+                                      ELEMENT_INT8,    ELEMENT_INT16, ELEMENT_FLOAT64};
+    if (!value || elements & ELEMENT_BIT(value->type.element))
+        return SUPPORTED;
+    if (value->type.quantization)
+        return (Verdict){GAP_QUANTIZATION};
+    // Best is one of the same kind that loses nothing, then any that loses nothing, then a narrower
+    // one of the same kind.
+    Element lacking = value->type.element, best = ELEMENT_NONE;
+    int best_score = 0;
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        Element choice = choices[i];
+        bool is_akin = element_is_float(choice) == element_is_float(lacking);
+        int score =
+            element_holds(choice, lacking) ? 2 + is_akin : is_akin && element_bits(choice) >= 32;
+        if (elements & ELEMENT_BIT(choice) && score > best_score) {
+            best = choice;
+            best_score = score;
+        }
+    }
+    return (Verdict){GAP_ELEMENT, .lacking = lacking, .element = best};
+}
+
+bool node_is_quantized(const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node_input(node, i) && node_input(node, i)->type.quantization)
+            return true;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type.quantization)
+            return true;
+    return false;
+}
+
+int node_highest_rank(const Node *node) {
+    int rank = 0;
+    for (int i = 0; i < node->input_count; i++)
+        rank = node_input(node, i) ? MAXIMUM(rank, value_rank(node_input(node, i))) : rank;
+    for (int i = 0; i < node->output_count; i++)
+        rank = MAXIMUM(rank, value_rank(node->outputs[i]));
+    return rank;
+}
