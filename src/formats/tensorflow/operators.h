@@ -1,0 +1,49 @@
+// What the importers of TensorFlow's operators share.
+#pragma once
+
+#include "formats/tensorflow/units.h"
+#include "ops/shorthand.h"
+
+extern const ImportRow tensorflow_constant_rows[], tensorflow_elementwise_rows[],
+    tensorflow_math_rows[], tensorflow_movement_rows[], tensorflow_indexing_rows[],
+    tensorflow_network_rows[], tensorflow_block_rows[], tensorflow_resize_rows[],
+    tensorflow_detection_rows[], tensorflow_quantization_rows[], tensorflow_signal_rows[],
+    tensorflow_control_rows[], tensorflow_list_rows[];
+
+// The first member of whatever a value's handle points to.
+typedef enum { HANDLE_LIST, HANDLE_RANDOM, HANDLE_COMPLEX } HandleKind;
+// NULL unless the value is a handle of that kind.
+void *tensorflow_handle(const Value *value, HandleKind kind);
+
+void tensorflow_describe_attributes(SourceNode *node, Vertex *vertex);
+// The hooks of a SourceGraph.
+Element tensorflow_element_of(void *reader, const char *name);
+const ImportRow *tensorflow_custom_row(void *reader, const SourceNode *node);
+Value *tensorflow_around(Import *import);
+// Reads the file of --custom-ops.
+void tensorflow_load_custom_operators(TensorflowReader *reader, const char *path);
+
+// The vertex of a node that is no conditional or loop.
+Vertex *tensorflow_vertex(const Import *import);
+// An attribute that holds a type.
+Element tensorflow_element_attribute(Import *import, const char *name, Element fallback);
+bool tensorflow_is_channels_last(Import *import);
+// Operands that hold axes, of a tensor of `rank`.
+int tensorflow_axis(Import *import, int index, int rank);
+Axes tensorflow_axes(Import *import, int index, int rank);
+// Operands that hold sizes: `count` of them, one, and a shape.
+DimList tensorflow_dims(Import *import, int index, int count, Interval range);
+Dim tensorflow_dim(Import *import, int index, Interval range);
+Shape tensorflow_shape(Import *import, int index);
+// An operand of one number, whatever its rank, as a scalar.
+Value *tensorflow_scalar(Import *import, int index);
+
+// The contents of a variable, from the checkpoint.
+Value *tensorflow_import_variable(Import *import);
+
+// Conditionals and loops pass a list as the tensor of its items. The first gives that tensor, or
+// NULL for a list whose items have no shape yet; the second is its inverse. Tensors pass unchanged.
+Value *tensorflow_list_unwrapped(Value *value);
+Value *tensorflow_list_wrapped(Context *context, const Value *like, Value *items);
+// A list with zeroes for items, shaped like those of `written`, unless it has items already.
+Value *tensorflow_list_shaped(Builder *builder, Value *list, Value *written);
