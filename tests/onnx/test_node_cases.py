@@ -1,0 +1,16 @@
+"""ONNX's own operator tests: all of them through the interpreter, and a sample through writers."""
+
+import pytest
+
+from support.onnx_node_cases import node_cases, sweep
+
+SAMPLE_STEP = 7
+
+
+def test_nine_in_ten_run_and_none_is_wrong(tmp_path):
+    sweep(node_cases(), "run", tmp_path).assert_none_wrong(0.9)
+
+
+@pytest.mark.parametrize(("target", "share"), [("onnx", 0.85), ("tflite", 0.7)])
+def test_a_sample_converts_and_none_is_wrong(tmp_path, target, share):
+    sweep(node_cases()[::SAMPLE_STEP], target, tmp_path).assert_none_wrong(share)

@@ -1,0 +1,316 @@
+"""The reader's operators with varied attributes and opsets, judged by ONNX Runtime."""
+
+import itertools
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from support.measure import assert_close
+from support.onnx_models import OnnxGraph
+from support.program import run_nnferry
+from support.runtimes import run_onnx
+
+MICROSOFT = {"domain": "com.microsoft"}
+AUTO_PADS = ["SAME_UPPER", "SAME_LOWER", "VALID"]
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(graph, *outputs):
+        path = graph.save(tmp_path / "m.onnx", *outputs)
+        assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
+
+    return check
+
+
+def normal(graph, *shape):
+    return graph.random.standard_normal(shape, np.float32)
+
+
+def paddings(rank):
+    return [{"pads": [1, 0, 1][:rank] + [0, 1, 1][:rank]}] + [{"auto_pad": p} for p in AUTO_PADS]
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_convolutions(check, rank):
+    graph = OnnxGraph(opset=11)
+    x, kernel = graph.input(2, 6, *[9, 8, 7][:rank]), [3, 4, 2][:rank]
+    results = [graph.Conv(x, graph.weight(5, 6, *kernel), dilations=[2, 1, 3][:rank])]
+    for padding, groups in itertools.product(paddings(rank), [1, 2, 6]):
+        window = {"strides": [2, 3, 1][:rank], "group": groups, **padding}
+        bias = graph.weight(12)
+        results.append(graph.Conv(x, graph.weight(12, 6 // groups, *kernel), bias, **window))
+        weights = graph.weight(6, 12 // groups, *kernel)
+        results.append(graph.ConvTranspose(x, weights, bias, **window))
+    check(graph, *results)
+
+
+def test_sizes_of_transposed_convolutions(check):
+    graph = OnnxGraph()
+    x, weights = graph.input(1, 2, 5, 4), graph.weight(2, 3, 3, 2)
+    variants = [
+        {"output_padding": [1, 2], "pads": [1, 0, 0, 1]},
+        {"output_padding": [1, 0], "dilations": [2, 3]},
+        {"output_shape": [10, 10]},
+        {"output_shape": [12, 12]},
+        {"output_shape": [10, 8], "auto_pad": "SAME_UPPER"},
+        {"auto_pad": "SAME_UPPER"},
+    ]
+    check(graph, *[graph.ConvTranspose(x, weights, strides=[2, 3], **more) for more in variants])
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_pools(check, rank):
+    graph = OnnxGraph(opset=19)
+    x = graph.input(2, 3, *[9, 8, 7][:rank])
+    results = [graph.GlobalAveragePool(x), graph.GlobalMaxPool(x)]
+    for padding in [*paddings(rank), {**paddings(rank)[0], "ceil_mode": 1}]:
+        window = {"kernel_shape": [3, 4, 2][:rank], "strides": [2, 3, 2][:rank], **padding}
+        results += [graph.AveragePool(x, count_include_pad=flag, **window) for flag in (0, 1)]
+        results += [graph.LpPool(x, p=3, **window), *graph.MaxPool(x, outputs=2, **window)]
+        results.append(graph.MaxPool(x, outputs=2, storage_order=1, **window)[1])
+    check(graph, *results)
+
+
+def test_resize(check):
+    graph = OnnxGraph(opset=19)
+    x = graph.input(1, 2, 7, 5)
+    modes = [{"mode": "linear"}, {"mode": "cubic"}, {"nearest_mode": "floor"}, {}]
+    rules = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
+    results = []
+    for mode, rule in itertools.product(modes, rules):
+        settings = {"coordinate_transformation_mode": rule, **mode}
+        results.append(graph.Resize(x, None, [1.0, 1.0, 1.7, 0.7], **settings))
+        results.append(graph.Resize(x, None, None, [1, 2, 3, 11], **settings))
+    check(graph, *results)
+
+
+def test_opset_7(check):
+    graph = OnnxGraph(opset=7)
+    x = graph.input(2, 3, 4, 5)
+    statistics = [graph.weight(3, 4, 5, positive=True) for _ in range(4)]
+    check(
+        graph,
+        graph.BatchNormalization(x, *statistics, spatial=0),
+        graph.Clip(x, min=-0.3),
+        graph.Dropout(x, ratio=0.3),
+        graph.Hardmax(x, axis=2),
+        graph.LogSoftmax(x, axis=2),
+        graph.LRN(x, size=3, alpha=0.3),
+        graph.Pad(x, pads=[0, 0, 1, -1, 0, 1, 2, 0], value=1.5),
+        graph.ReduceSum(x, axes=[1, 3], keepdims=0),
+        graph.Slice(x, starts=[1, -3], ends=[9, -1], axes=[1, 3]),
+        graph.Softmax(x),
+        *graph.Split(x, axis=3, split=[2, 3], outputs=2),
+        graph.Squeeze(graph.Unsqueeze(x, axes=[0, 3]), axes=[3]),
+        *graph.TopK(x, k=2, axis=2, outputs=2),
+        graph.Upsample(x, scales=[1.0, 1.0, 1.5, 2.0]),
+        graph.Upsample(x, scales=[1.0, 1.0, 1.5, 2.0], mode="linear"),
+    )
+
+
+def test_opset_10(check):
+    graph = OnnxGraph(opset=10)
+    x = graph.input(2, 3, 7, 5)
+    check(
+        graph,
+        graph.Resize(x, [1.0, 1.0, 0.6, 2.5]),
+        graph.Resize(x, [1.0, 1.0, 0.6, 2.5], mode="linear"),
+        graph.Slice(x, [-1, -100], [-(2**63), -100], [2, 3], [-2, -1]),
+        graph.Slice(x, [1], [2**63 - 1], [-1], [2**40]),
+    )
+
+
+def test_products(check):
+    graph = OnnxGraph()
+    results = []
+    for swap_a, swap_b, bias in itertools.product([0, 1], [0, 1], [(5,), (1, 5), (3, 1), ()]):
+        a = graph.input(*((4, 3) if swap_a else (3, 4)))
+        for make, alpha in [(graph.weight, 1.0), (graph.weight, 0.5), (graph.input, 2.0)]:
+            b, c = make(*((5, 4) if swap_b else (4, 5))), normal(graph, *bias)
+            results.append(graph.Gemm(a, b, c, transA=swap_a, transB=swap_b, alpha=alpha, beta=0.7))
+    for a, b in [((4,), (4, 5)), ((2, 3, 4), (4, 5)), ((2, 3, 4), (4,)), ((2, 1, 3, 4), (6, 4, 5))]:
+        results.append(graph.MatMul(graph.input(*a), graph.weight(*b)))
+    a, b = graph.input(4, 2, 3), graph.input(2, 5, 4)
+    flags = {"transA": 1, "transB": 1, "transBatchA": 1}
+    check(graph, *results, graph.FusedMatMul(a, b, alpha=0.3, **flags, **MICROSOFT))
+
+
+@pytest.mark.parametrize(("operator", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+def test_recurrent_layers(check, operator, gates, direction):
+    graph = OnnxGraph(opset=14)
+    count, units = 1 + (direction == "bidirectional"), 6
+    operands = [graph.input(5, 3, 4)]
+    operands += [graph.weight(count, gates * units, size) for size in (4, units)]
+    optional = [graph.weight(count, 2 * gates * units), np.int32([5, 2, 4])]
+    optional += [graph.input(count, 3, units)]
+    special = {
+        "RNN": {"activations": ["Relu"] * count},
+        "GRU": {"linear_before_reset": 1},
+        "LSTM": {
+            "activations": ["HardSigmoid", "Tanh", "Tanh"] * count,
+            "activation_alpha": [0.25] * count,
+            "activation_beta": [0.5] * count,
+        },
+    }[operator]
+    if operator == "LSTM":
+        optional += [graph.input(count, 3, units), graph.weight(count, 3 * units)]
+    settings = {"hidden_size": units, "direction": direction, "outputs": 2 + (operator == "LSTM")}
+    check(
+        graph,
+        *graph.add(operator, *operands, **settings),
+        *graph.add(operator, *operands, *optional, **settings),
+        *graph.add(operator, *operands, *optional, **special, **settings),
+    )
+
+
+def test_free_sizes_flow_through_shape_arithmetic(check):
+    graph = OnnxGraph()
+    x = graph.input("batch", 4, "length", value=normal(graph, 3, 4, 6))
+    length = graph.Gather(graph.Shape(x), 2)
+    half = graph.Unsqueeze(graph.Div(length, 2), [0])
+    check(
+        graph,
+        graph.Reshape(x, graph.Concat([0], half, [-1], axis=0)),
+        graph.Slice(x, half, [-1], [2]),
+        graph.Range(1, length, 2),
+        graph.Expand(graph.ReduceMean(x, [2]), graph.Shape(x)),
+        graph.Resize(x, None, [1.0, 1.0, 1.5], mode="linear"),
+        *graph.Split(x, axis=2, num_outputs=2, outputs=2),
+    )
+
+
+def test_sizes_that_depend_on_data(check):
+    graph = OnnxGraph()
+    x = graph.input(3, 4, 5)
+    is_large = graph.Greater(graph.input(4), 0.0)
+    boxes, scores = graph.Abs(graph.input(2, 30, 4)), graph.input(2, 3, 30)
+    check(
+        graph,
+        graph.NonZero(graph.Relu(x)),
+        graph.Compress(x, is_large, axis=1),
+        graph.Reshape(x, graph.input(value=[0, -1, 2])),
+        *graph.TopK(x, graph.input(value=[3]), largest=0, outputs=2),
+        graph.NonMaxSuppression(boxes, scores, [7], [0.2], [0.5]),
+        graph.NonMaxSuppression(boxes, scores, [2**63 - 1], [0.3], center_point_box=1),
+    )
+
+
+def test_sequences(check):
+    graph = OnnxGraph()
+    x = graph.input(2, 7, 3)
+    pieces = graph.SplitToSequence(x, 3, axis=1)
+    changed = graph.SequenceInsert(graph.SequenceErase(pieces, 0), graph.Neg(x), -1)
+    rows = graph.SplitToSequence(x, axis=-1, keepdims=0)
+    check(
+        graph,
+        graph.SequenceAt(pieces, -1),
+        graph.SequenceLength(changed),
+        graph.ConcatFromSequence(changed, axis=1),
+        graph.ConcatFromSequence(rows, axis=1, new_axis=1),
+    )
+
+
+def test_every_way_to_store_a_tensor(check):
+    graph = OnnxGraph(opset=13)
+    results = []
+    for name in ["FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT16", "INT32", "UINT32", "UINT64"]:
+        values = [[3, 100, 0], [7, 1, -2 if name[0] != "U" else 2]]
+        tensor = helper.make_tensor("", getattr(TensorProto, name), [2, 3], np.ravel(values))
+        results.append(graph.Constant(value=tensor))
+    for indices in ([1, 5], [[0, 1], [1, 2]]):
+        parts = [
+            numpy_helper.from_array(array) for array in (np.float32([2, 3]), np.int64(indices))
+        ]
+        sparse = graph.Constant(sparse_value=helper.make_sparse_tensor(*parts, [2, 3]))
+        results.append(graph.Add(graph.input(2, 3), sparse))
+    check(graph, *results, graph.Constant(value_floats=[1.5, 2]), graph.Constant(value_int=-4))
+
+
+def test_fourier_transforms(check):
+    graph = OnnxGraph(opset=17)
+    signal, spectrum = graph.input(2, 50, 1), graph.input(2, 6, 5, 2)
+    check(
+        graph,
+        graph.STFT(signal, 7, graph.HannWindow(12)),
+        graph.STFT(signal, 5, None, 16, onesided=0),
+        graph.DFT(signal, 64, onesided=1),
+        graph.DFT(spectrum, axis=1, inverse=1),
+        graph.DFT(spectrum, 4, axis=2),
+    )
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_block_quantized_weights(check, bits):
+    graph = OnnxGraph()
+    outputs, inputs, block, blocks = 5, 40, 16, 3
+
+    def packed(*shape):
+        return graph.random.integers(0, 256, shape, np.uint8)
+
+    x, weights = graph.input(2, 3, inputs), packed(outputs, blocks, block * bits // 8)
+    scales, zero_points = normal(graph, outputs * blocks), packed(outputs * -(-blocks * bits // 8))
+    settings = {"K": inputs, "N": outputs, "bits": bits, "block_size": block, **MICROSOFT}
+    check(
+        graph,
+        graph.MatMulNBits(x, weights, scales, **settings),
+        graph.MatMulNBits(x, weights, abs(scales), zero_points, None, graph.weight(5), **settings),
+    )
+
+
+def test_fused_norms_and_activations(check):
+    graph = OnnxGraph()
+    x, skip = graph.input(2, 3, 8), graph.input(2, 3, 8)
+    scale, shift, bias = (graph.weight(8) for _ in range(3))
+    words = graph.input(value=np.int32([[1, 4, 2], [0, 3, 3]]))
+    mask = graph.input(value=np.int32([[1, 1, 1], [1, 1, 0]]))
+    tables = [graph.weight(rows, 8) for rows in (5, 6, 2)]
+    check(
+        graph,
+        graph.SkipLayerNormalization(x, skip, scale, shift, bias, epsilon=0.1, **MICROSOFT),
+        graph.SkipSimplifiedLayerNormalization(x, skip, scale, epsilon=0.1, **MICROSOFT),
+        *graph.EmbedLayerNormalization(
+            words, mask, *tables, scale, shift, mask, outputs=2, **MICROSOFT
+        ),
+        graph.BiasGelu(x, bias, **MICROSOFT),
+        graph.FastGelu(x, bias, **MICROSOFT),
+        graph.QuickGelu(x, **MICROSOFT),
+        graph.Gelu(x, **MICROSOFT),
+    )
+
+
+def test_fused_attention(check):
+    graph = OnnxGraph()
+    x, other = graph.input(2, 3, 8), graph.input(2, 5, 8)
+    weights, bias = graph.weight(8, 24), graph.weight(24)
+    lengths, mask = np.int32([3, 2]), np.int32([[1, 1, 0, 1, 0], [0, 1, 1, 1, 1]])
+    heads = {"num_heads": 2, **MICROSOFT}
+    cached = {"unidirectional": 1, **heads}
+    past = [graph.input(2, 2, 2, 4) for _ in range(2)]
+    angles = [graph.weight(9, 2) for _ in range(2)]
+    check(
+        graph,
+        graph.Attention(x, weights, bias, lengths, **heads),
+        *graph.Attention(x, weights, bias, mask, graph.input(2, 2, 2, 2, 4), outputs=2, **heads),
+        graph.Attention(x, weights, bias, scale=0.2, **cached),
+        graph.MultiHeadAttention(x, other, other, bias, mask, graph.input(1, 2, 3, 5), **heads),
+        *graph.MultiHeadAttention(x, x, x, None, None, None, *past, outputs=3, **cached),
+        graph.RotaryEmbedding(x, [4], *angles, **MICROSOFT),
+        graph.RotaryEmbedding(x, [[0, 3, 1], [8, 2, 2]], *angles, interleaved=1, **MICROSOFT),
+    )
+
+
+@pytest.mark.parametrize(
+    ("past", "steps", "last"), [(0, 4, [3, 3]), (5, 1, [5, 3]), (8, 1, [4, 2])]
+)
+@pytest.mark.parametrize("more", [{}, {"do_rotary": 1}, {"local_window_size": 2, "softcap": 2.0}])
+def test_grouped_query_attention(check, past, steps, last, more):
+    graph = OnnxGraph()
+    operands = [graph.input(2, steps, heads * 16) for heads in (4, 2, 2)]
+    operands += [graph.input(2, 2, past, 16) for _ in range(2)]
+    operands += [graph.input(value=np.int32(last)), np.int32(max(last) + 1)]
+    operands += [graph.weight(9, 8) for _ in range(2) if "do_rotary" in more]
+    settings = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **more, **MICROSOFT}
+    check(graph, *graph.GroupQueryAttention(*operands, **settings))

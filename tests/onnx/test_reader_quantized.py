@@ -1,0 +1,77 @@
+"""Models from ONNX Runtime's quantizer, judged by ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+from support.measure import assert_close
+from support.onnx_models import OnnxGraph
+from support.program import run_nnferry
+from support.runtimes import onnx_operators, run_onnx
+
+STEP = 1 / 255
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, feeds):
+        self.samples = [feeds]
+
+    def get_next(self):
+        return self.samples.pop() if self.samples else None
+
+
+@pytest.fixture
+def branches(tmp_path):
+    """Short branches, so that a difference of one step can't grow."""
+    graph = OnnxGraph(opset=17)
+    x, other, rows = graph.input(1, 4, 6, 5), graph.input(1, 4, 1, 5), graph.input(3, 7)
+    results = [
+        graph.Conv(x, graph.weight(6, 2, 3, 2), graph.weight(6), group=2, pads=[1, 0, 1, 1]),
+        graph.Gemm(rows, graph.weight(5, 7), graph.weight(5), transB=1),
+        graph.MatMul(rows, graph.weight(7, 4)),
+        graph.Add(x, other),
+        graph.Mul(x, other),
+        graph.Sigmoid(x),
+        graph.LeakyRelu(x, alpha=0.2),
+        graph.Softmax(x, axis=1),
+    ]
+    y = results[0]
+    results += [graph.AveragePool(y, kernel_shape=[2, 3]), graph.GlobalAveragePool(y)]
+    results.append(graph.Concat(results[3], results[5], axis=2))
+    return graph.save(tmp_path / "float.onnx", *results), graph.feeds
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("form", "element"),
+    [(QuantFormat.QDQ, QuantType.QInt8), (QuantFormat.QOperator, QuantType.QUInt8)],
+)
+def test_static(tmp_path, branches, form, element, per_channel):
+    source, feeds = branches
+    path = tmp_path / "quantized.onnx"
+    # With the full range of weights, ONNX Runtime's kernels saturate on some processors.
+    settings = {"activation_type": element, "per_channel": per_channel, "reduce_range": True}
+    quantization.quantize_static(source, path, Samples(feeds), form, **settings)
+    assert ("QLinearConv" in onnx_operators(path)) == (form == QuantFormat.QOperator)
+    # One step, where the range is at most twice the largest value.
+    assert_close(run_nnferry(path, feeds), run_onnx(path, feeds), 2.01 * STEP)
+
+
+def test_dynamic(tmp_path, branches):
+    source, feeds = branches
+    path = tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(source, path, weight_type=QuantType.QUInt8)
+    assert {"ConvInteger", "MatMulInteger", "DynamicQuantizeLinear"} <= set(onnx_operators(path))
+    assert_close(run_nnferry(path, feeds), run_onnx(path, feeds))
+
+
+@pytest.mark.parametrize("element", ["INT4", "UINT4", "INT8", "UINT16"])
+def test_blocks(tmp_path, element):
+    graph = OnnxGraph(opset=21)
+    x, scales = graph.input(3, 10), graph.random.uniform(0.1, 0.4, (3, 3)).astype(np.float32)
+    blocks = {"axis": 1, "block_size": 4}
+    stored = graph.QuantizeLinear(x, scales, output_dtype=getattr(TensorProto, element), **blocks)
+    path = graph.save(tmp_path / "m.onnx", graph.DequantizeLinear(stored, scales, **blocks))
+    assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
