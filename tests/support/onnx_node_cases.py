@@ -20,9 +20,8 @@ from support.measure import TOLERANCE, error
 from support.program import ROOT, nnferry
 from support.runtimes import Arrays, run_file
 
-PLAIN_TYPES = {
-    getattr(TensorProto, name)
-    for name in "FLOAT FLOAT16 DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()
+PLAIN_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BOOL} | {
+    getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
 }
 TRAINING_OR_RANDOM = ("adagrad", "adam", "momentum", "training", "bernoulli", "random")
 HALF_TOLERANCE = 1e-2

@@ -45,22 +45,27 @@ static Values inputs_from(Import *import, int first) {
     return values;
 }
 
+typedef struct {
+Import *import;
+const OnnxGraph *then_graph, *else_graph;
+} Branches;
+
 static Value *build_branch(Builder *branch, bool is_then, void *user) {
-    Import *import = user;
-    const OnnxGraph *graph = onnx_subgraph(import, is_then ? "then_branch" : "else_branch");
-    Values results = onnx_inline(import, branch, graph, (Values){0});
+const Branches *branches = user;
+Import *import = branches->import;
+Values results = onnx_inline(import, branch, is_then ? branches->then_graph : branches->else_graph, (Values){0});
     if (branch != import->builder && holds_sequence(results))
         fail_fatally(import->context, "a branch that depends on data can't give a sequence");
     return bundle_of(import->context, results);
 }
 
 static Value *import_if(Import *import) {
-    import_ignore(import, "then_branch else_branch");
+    Branches branches = {import, onnx_subgraph(import, "then_branch"), onnx_subgraph(import, "else_branch")};
     Value *condition = build_reshape(import->builder, import_input(import, 0), (Shape){0});
     int64_t holds = 0;
     if (is_known(condition, &holds))
-        return build_branch(import->builder, holds != 0, import);
-    return build_if(import->builder, condition, build_branch, import);
+        return build_branch(import->builder, holds != 0, &branches);
+    return build_if(import->builder, condition, build_branch, &branches);
 }
 
 // What Loop and Scan have in common. Each round maps the state to the next one, and gives a row of

@@ -279,14 +279,19 @@ static OnnxReader inner_reader(Import *import, size_t node_count) {
     return inner;
 }
 
+// It sees no outer tensor until it is given one, so its own names may repeat outer ones.
+static Scope *inner_scope(Builder *builder) {
+return scope_create(builder, scope_create(builder, NULL));
+}
+
 const OnnxGraph *onnx_subgraph(Import *import, const char *name) {
+reading_refuse_unsupported(import->reading);
     const SourceAttribute *attribute = import_attribute(import, name);
     const OnnxAttribute *proto = attribute ? attribute->other : NULL;
     REQUIRE(import->context, proto && proto->has.g, "attribute '%s' must hold a graph", name);
     return proto->g;
 }
 
-// The new scope gets just the outer tensors that it uses, so its own names may repeat outer ones.
 Values onnx_inline(Import *import, Builder *builder, const OnnxGraph *graph, Values arguments) {
     Context *context = import->context;
     REQUIRE(context, graph->input.count == arguments.count,
@@ -294,7 +299,7 @@ Values onnx_inline(Import *import, Builder *builder, const OnnxGraph *graph, Val
             arguments.count);
     OnnxReader reader = inner_reader(import, graph->node.count);
     reader.graph = graph;
-    Scope *scope = scope_create(builder, NULL);
+    Scope *scope = inner_scope(builder);
     Strings outer_names = {0};
     collect_outer_names(context->arena, graph, &outer_names);
     for (size_t i = 0; i < outer_names.count; i++) {
@@ -326,6 +331,7 @@ static Value *import_call(Import *import) {
     Context *context = import->context;
     const OnnxFile *file = ((const OnnxReader *)import->reader)->file;
     const OnnxFunction *function = map_get(&file->functions, import->node->operation);
+reading_refuse_unsupported(import->reading);
     REQUIRE(context, (size_t)import->input_count <= function->input.count,
             "the function takes %zu inputs, not %d", function->input.count, import->input_count);
     OnnxReader reader = inner_reader(import, function->node.count);
@@ -336,7 +342,7 @@ static Value *import_call(Import *import) {
     for (size_t i = 0; i < import->node->attributes.count; i++)
         import->node->attributes.items[i].was_read = true;
 
-    Scope *scope = scope_create(import->builder, NULL);
+    Scope *scope = inner_scope(import->builder);
     Map absent = {.arena = context->arena};
     for (size_t i = 0; i < function->input.count; i++) {
         if (i < (size_t)import->input_count && import->inputs[i])
