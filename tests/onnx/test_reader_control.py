@@ -34,6 +34,14 @@ g (float[40, 3] x, bool c) => (float[40, 3] y, float[?] sums) <float limit = {90
         sum = ReduceL1 <keepdims = 0> (t)
         d = Less (sum, limit) }>
 }"""
+SLICING_LOOP = """
+g (float[40, 3] x, int64 n) => (float[?, ?, 3] rows) <int64[1] two = {2}, int64[1] first = {0}> {
+    rows = Loop (n, "") <body = b (int64 i, bool c) => (bool d, row) {
+        d = Identity (c)
+        start = Unsqueeze (i, first)
+        end = Add (start, two)
+        row = Slice (x, start, end) }>
+}"""
 SEQUENCE_LOOP = """
 g (float[40, 3] x) => (float[?, ?] y) <int64 n = {20}, bool yes = {1}> {
     none = SequenceEmpty ()
@@ -73,6 +81,7 @@ CASES = {
     "else": (BRANCHES, {"x": X, "c": NO}),
     "counted": (COUNTED_LOOP, {"x": X, "n": np.array(25)}),
     "conditional": (CONDITIONAL_LOOP, {"x": X, "c": YES}),
+    "slicing": (SLICING_LOOP, {"x": X, "n": np.array(5)}),
     "sequence": (SEQUENCE_LOOP, {"x": X}),
     "scan": (SCAN, {"x": X}),
     "short scan": (SCAN.replace("[n, 3]", "[4, 3]").replace("[3, n]", "[3, 4]"), {"x": X[:4]}),

@@ -73,6 +73,19 @@ def test_pools(check, rank):
     check(graph, *results)
 
 
+def test_deformable_convolution_and_folding(check):
+    graph = OnnxGraph(opset=19)
+    x, weights = graph.input(2, 4, 7, 6), graph.weight(6, 2, 3, 2)
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
+    offsets, mask = graph.input(2, 24, 3, 5), graph.input(2, 12, 3, 5)
+    operands = [x, weights, offsets, graph.weight(6), mask]
+    check(
+        graph,
+        graph.DeformConv(*operands, group=2, offset_group=2, **window),
+        graph.Col2Im(graph.input(2, 24, 15), [7, 6], [3, 2], **window),
+    )
+
+
 def test_resize(check):
     graph = OnnxGraph(opset=19)
     x = graph.input(1, 2, 7, 5)

@@ -1,6 +1,7 @@
 """Models from ONNX Runtime's quantizer, judged by ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 from onnxruntime import quantization
@@ -11,7 +12,12 @@ from support.onnx_models import OnnxGraph
 from support.program import run_nnferry
 from support.runtimes import onnx_operators, run_onnx
 
-STEP = 1 / 255
+
+def output_steps(path):
+    graph = onnx.load(path).graph
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    nodes = [node for node in graph.node if node.op_type == "DequantizeLinear"]
+    return {node.output[0]: constants[node.input[1]].max() for node in nodes}
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -55,8 +61,11 @@ def test_static(tmp_path, branches, form, element, per_channel):
     settings = {"activation_type": element, "per_channel": per_channel, "reduce_range": True}
     quantization.quantize_static(source, path, Samples(feeds), form, **settings)
     assert ("QLinearConv" in onnx_operators(path)) == (form == QuantFormat.QOperator)
-    # One step, where the range is at most twice the largest value.
-    assert_close(run_nnferry(path, feeds), run_onnx(path, feeds), 2.01 * STEP)
+    got, wanted = run_nnferry(path, feeds), run_onnx(path, feeds)
+    steps = output_steps(path)
+    assert list(got) == list(wanted)
+    for name in wanted:
+        np.testing.assert_allclose(got[name], wanted[name], 0, 1.001 * steps[name], err_msg=name)
 
 
 def test_dynamic(tmp_path, branches):

@@ -46,21 +46,23 @@ static Values inputs_from(Import *import, int first) {
 }
 
 typedef struct {
-Import *import;
-const OnnxGraph *then_graph, *else_graph;
+    Import *import;
+    const OnnxGraph *then_graph, *else_graph;
 } Branches;
 
 static Value *build_branch(Builder *branch, bool is_then, void *user) {
-const Branches *branches = user;
-Import *import = branches->import;
-Values results = onnx_inline(import, branch, is_then ? branches->then_graph : branches->else_graph, (Values){0});
+    const Branches *branches = user;
+    Import *import = branches->import;
+    Values results = onnx_inline(
+        import, branch, is_then ? branches->then_graph : branches->else_graph, (Values){0});
     if (branch != import->builder && holds_sequence(results))
         fail_fatally(import->context, "a branch that depends on data can't give a sequence");
     return bundle_of(import->context, results);
 }
 
 static Value *import_if(Import *import) {
-    Branches branches = {import, onnx_subgraph(import, "then_branch"), onnx_subgraph(import, "else_branch")};
+    Branches branches = {import, onnx_subgraph(import, "then_branch"),
+                         onnx_subgraph(import, "else_branch")};
     Value *condition = build_reshape(import->builder, import_input(import, 0), (Shape){0});
     int64_t holds = 0;
     if (is_known(condition, &holds))
@@ -79,6 +81,7 @@ typedef struct {
     Value *limit;     // the most rounds, or NULL
     Value *condition; // whether the first round runs; NULL if only the limit ends the loop
     bool is_counted;  // it runs exactly `limit` rounds
+    bool has_places;  // for all rows from the start, as their number and shapes are known by then
     size_t row_count;
 } Iteration;
 
@@ -141,8 +144,16 @@ static Value *may_run(const Iteration *loop, Builder *builder, Value *index, Val
     return loop->is_counted ? is_within : BUILD(builder, OP_AND, is_within, condition);
 }
 
-// The graph's loop carries the index, the state, and the rows so far. Those of a counted loop have
-// their places from the start, so that no size changes.
+static Value *with_row(const Iteration *loop, Builder *body, Value *rows, Value *index,
+                       Value *row) {
+    Shape so_far = shape_inserted(body->context, value_shape(row), 0, value_dim(rows, 0));
+    row = build_unsqueeze(body, row, AXIS(0));
+    if (loop->has_places)
+        return BUILD(body, OP_SCATTER_ND, rows, build_reshape(body, index, SIZES(1, 1)), row);
+    return CONCAT(body, 0, build_reshape(body, rows, so_far), row);
+}
+
+// The graph's loop carries the index, the state, and the rows so far.
 static Value *build_body(Builder *body, Value *const *carried, void *user) {
     const Iteration *loop = user;
     Context *context = body->context;
@@ -156,14 +167,9 @@ static Value *build_body(Builder *body, Value *const *carried, void *user) {
     PUSH(context->arena, results, may_run(loop, body, next, round.condition));
     PUSH(context->arena, results, next);
     append_all(context, &results, round.state);
-    for (size_t i = 0; i < loop->row_count; i++) {
-        Value *rows = carried[1 + state.count + i];
-        Value *row = build_unsqueeze(body, round.rows.items[i], AXIS(0));
+    for (size_t i = 0; i < loop->row_count; i++)
         PUSH(context->arena, results,
-             loop->is_counted ? BUILD(body, OP_SCATTER_ND, rows,
-                                      build_reshape(body, carried[0], SIZES(1, 1)), row)
-                              : CONCAT(body, 0, rows, row));
-    }
+             with_row(loop, body, carried[1 + state.count + i], carried[0], round.rows.items[i]));
     return bundle_of(context, results);
 }
 
@@ -182,6 +188,26 @@ static bool is_true(const Value *condition) {
     return !condition || (is_known(condition, &holds) && holds);
 }
 
+// The rows' types as far as they are known before the loop. A size that the body makes up is new
+// in every probe; it starts as 0.
+static Type *outer_row_types(Iteration *loop, Values rows) {
+    Type *types = NEW_ARRAY(loop->import->context->arena, Type, rows.count);
+    Values again = {0};
+    for (size_t i = 0; i < rows.count; i++) {
+        types[i] = rows.items[i]->type;
+        Shape *shape = &types[i].shape;
+        if (!again.count && !shape_is_known(shape))
+            again = probe(loop).rows;
+        for (int axis = 0; again.count && axis < shape->rank; axis++) {
+            if (!dim_equal(shape->dims[axis], value_dim(again.items[i], axis))) {
+                shape->dims[axis] = dim_of(0);
+                loop->has_places = false;
+            }
+        }
+    }
+    return types;
+}
+
 static Values build_rolled(Iteration *loop) {
     Builder *builder = loop->import->builder;
     Context *context = builder->context;
@@ -190,17 +216,18 @@ static Values build_rolled(Iteration *loop) {
             "from an input's size, fix it with --shape");
     Round first = probe(loop);
     loop->is_counted = loop->limit && is_true(loop->condition) && is_true(first.condition);
+    loop->has_places = loop->is_counted;
+    const Type *rows = outer_row_types(loop, first.rows);
     Dim count = dim_of(0);
-    if (loop->is_counted && loop->row_count > 0)
+    if (loop->has_places && loop->row_count > 0)
         count =
             dim_maximum(context, count, build_contents(builder, loop->limit, ANY_INTEGER).items[0]);
     Values initial = {0};
     PUSH(context->arena, initial, build_scalar(builder, ELEMENT_INT64, 0));
     append_all(context, &initial, loop->state);
     for (size_t i = 0; i < loop->row_count; i++) {
-        const Type *row = &first.rows.items[i]->type;
-        Shape shape = shape_inserted(context, &row->shape, 0, count);
-        PUSH(context->arena, initial, build_filled(builder, row->element, &shape, 0));
+        Shape shape = shape_inserted(context, &rows[i].shape, 0, count);
+        PUSH(context->arena, initial, build_filled(builder, rows[i].element, &shape, 0));
     }
     Value *last = build_loop(builder, may_run(loop, builder, initial.items[0], loop->condition),
                              initial.items, (int)initial.count, build_body, loop);

@@ -20,9 +20,8 @@ static void read_sizes(Import *import, const char *name, int count, int lowest, 
     }
 }
 
-static Attributes read_window(Import *import, const Value *x) {
+static Attributes read_window(Import *import, int rank) {
     static const char *const rules[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "", NULL};
-    int rank = value_rank(x) - 2;
     REQUIRE(import->context, rank >= 1 && rank <= MAX_SPATIAL_RANK,
             "the input must have 1 to %d spatial axes", MAX_SPATIAL_RANK);
     Attributes window = {0};
@@ -42,7 +41,7 @@ static Attributes read_window(Import *import, const Value *x) {
 
 static Attributes read_convolution(Import *import, const Value *x, const Value *weights) {
     Context *context = import->context;
-    Attributes window = read_window(import, x);
+    Attributes window = read_window(import, value_rank(x) - 2);
     window.groups = import_attribute(import, "group") ? onnx_positive(import, "group") : 1;
     REQUIRE(context, value_rank(weights) == value_rank(x),
             "the weights are %s, but the input is %s", type_text(context, &weights->type),
@@ -142,10 +141,116 @@ static Value *import_causal_conv(Import *import) {
     return BUNDLE(context, y, build_slice(builder, all, 2, value_dim(x, 2), history));
 }
 
+// Where each tap of each window lies along a spatial axis, in a shape that broadcasts to
+// [taps down, taps across, windows down, windows across].
+static Value *tap_positions(Builder *builder, const Attributes *window, int axis,
+                            const Value *weights, const Value *offsets) {
+    Element element = offsets->type.element;
+    Value *taps = build_with_scalar(builder, OP_MULTIPLY,
+                                    build_iota(builder, element, value_dim(weights, 2 + axis)),
+                                    window->dilations[axis]);
+    Value *starts = build_with_scalar(builder, OP_MULTIPLY,
+                                      build_iota(builder, element, value_dim(offsets, 2 + axis)),
+                                      window->strides[axis]);
+    starts = build_with_scalar(builder, OP_SUBTRACT, starts, window->pads_before[axis]);
+    return BUILD(builder, OP_ADD, build_along_axis(builder, taps, axis, 4),
+                 build_along_axis(builder, starts, 2 + axis, 4));
+}
+
+// Samples the input at every displaced tap, and applies the weights as a 1 x 1 convolution.
+static Value *import_deformable_conv(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = onnx_ranked(import, 0, 4, 4);
+    Value *weights = import_input(import, 1);
+    Value *offsets = onnx_ranked(import, 2, 4, 4);
+    Attributes window = read_convolution(import, x, weights);
+    REQUIRE(context, window.padding == PADDING_EXPLICIT, "the padding must be explicit");
+    Dim groups = dim_of(
+        import_attribute(import, "offset_group") ? onnx_positive(import, "offset_group") : 1);
+    Dim images = dim_multiply(context, value_dim(x, 0), groups);
+    Dim taps = shape_product(context, value_shape(weights), 2, 4);
+    Dim rows = value_dim(offsets, 2);
+    Dim columns = value_dim(offsets, 3);
+    Dim windows = dim_multiply(context, rows, columns);
+    Value *shifts = build_reshape(
+        builder, offsets,
+        SHAPE(images, value_dim(weights, 2), value_dim(weights, 3), dim_of(2), rows, columns));
+    Value *coordinates[2];
+    for (int axis = 0; axis < 2; axis++) {
+        Value *position = BUILD(builder, OP_ADD, build_index(builder, shifts, 3, dim_of(axis)),
+                                tap_positions(builder, &window, axis, weights, offsets));
+        Value *size = build_cast(
+            builder, build_size(builder, ELEMENT_INT64, value_dim(x, 2 + axis)), x->type.element);
+        position = BUILD(builder, OP_DIVIDE, build_with_scalar(builder, OP_ADD, position, 0.5),
+                         build_with_scalar(builder, OP_DIVIDE, size, 2));
+        coordinates[1 - axis] =
+            build_reshape(builder, build_with_scalar(builder, OP_SUBTRACT, position, 1),
+                          SHAPE(images, taps, windows));
+    }
+    Shape grouped = SHAPE(images, dim_floor_divide(context, value_dim(x, 1), groups),
+                          value_dim(x, 2), value_dim(x, 3));
+    Value *samples = BUILD_WITH(
+        builder, OP_GRID_SAMPLE,
+        ATTRIBUTES(.interpolation = INTERPOLATION_LINEAR, .coordinates = COORDINATES_HALF_PIXEL),
+        build_reshape(builder, x, grouped), build_stack(builder, coordinates, 2, 3));
+    if (import_optional(import, 4))
+        samples = BUILD(builder, OP_MULTIPLY, samples,
+                        build_reshape(builder, import_input(import, 4),
+                                      SHAPE(images, dim_of(1), taps, windows)));
+    samples = build_reshape(
+        builder, samples,
+        SHAPE(value_dim(x, 0), dim_multiply(context, value_dim(x, 1), taps), rows, columns));
+    return BUILD_WITH(
+        builder, OP_CONV, ATTRIBUTES(.groups = window.groups), samples,
+        build_unsqueeze(builder, build_flatten(builder, weights, 1), AXIS(2) | AXIS(3)),
+        import_optional(import, 3));
+}
+
+// Adding up overlapping blocks is a transposed convolution whose kernels each pick one tap.
+static Value *import_columns_to_image(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    Value *x = onnx_ranked(import, 0, 3, 3);
+    Shape image = onnx_shape_of_dims(context, onnx_dims(import, 1, ANY_SIZE));
+    Integers block = import_constant_integers(import, 2, "the block's shape");
+    REQUIRE(context, block.count == (size_t)image.rank, "the image and the block differ in rank");
+    Attributes window = read_window(import, image.rank);
+    REQUIRE(context, window.padding == PADDING_EXPLICIT, "the padding must be explicit");
+    Dim taps = dim_of(element_count_checked(context, image.rank, block.items));
+    REQUIRE(context, !dim_is(taps, 0), "the block is empty");
+    Shape result = SHAPE(value_dim(x, 0), dim_floor_divide(context, value_dim(x, 1), taps));
+    Shape blocks = SHAPE(shape_count(context, &result), taps);
+    Shape kernel = SHAPE(dim_of(1), taps);
+    for (int i = 0; i < image.rank; i++) {
+        int64_t reach = checked_multiply(context, block.items[i] - 1, window.dilations[i]) + 1;
+        Dim room = dim_add(context, image.dims[i],
+                           dim_of((int64_t)window.pads_before[i] + window.pads_after[i] - reach));
+        int64_t left_over =
+            dim_required(context, dim_floor_modulo(context, room, dim_of(window.strides[i])),
+                         "the image's size");
+        window.pads_after[i] -= (int)left_over;
+        shape_append(context, &blocks,
+                     dim_add(context, dim_floor_divide(context, room, dim_of(window.strides[i])),
+                             dim_of(1)));
+        shape_append(context, &kernel, dim_of(block.items[i]));
+        shape_append(context, &result, image.dims[i]);
+    }
+    Value *tap = build_iota(builder, ELEMENT_INT32, taps);
+    Value *picks =
+        build_cast(builder, BUILD(builder, OP_EQUAL, build_unsqueeze(builder, tap, AXIS(1)), tap),
+                   x->type.element);
+    return build_reshape(builder,
+                         BUILD_WITH(builder, OP_CONV_TRANSPOSE, &window,
+                                    build_reshape(builder, x, blocks),
+                                    build_reshape(builder, picks, kernel)),
+                         result);
+}
+
 // Pools
 
 static Attributes read_pool(Import *import, const Value *x) {
-    Attributes window = read_window(import, x);
+    Attributes window = read_window(import, value_rank(x) - 2);
     REQUIRE(import->context, import_integers(import, "kernel_shape").count > 0,
             "attribute 'kernel_shape' must be given");
     read_sizes(import, "kernel_shape", value_rank(x) - 2, 1, window.kernel);
@@ -154,11 +259,28 @@ static Attributes read_pool(Import *import, const Value *x) {
     return window;
 }
 
+static bool is_dilated(const Attributes *window) {
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++)
+        if (window->dilations[i] > 1)
+            return true;
+    return false;
+}
+
 Value *onnx_average_pool(Import *import, Value *x) {
     Attributes window = read_pool(import, x);
     window.reduction = REDUCTION_MEAN;
     window.counts_padding = import_flag(import, "count_include_pad", false);
-    return BUILD_WITH(import->builder, OP_POOL, &window, x);
+    Value *y = BUILD_WITH(import->builder, OP_POOL, &window, x);
+    // An overhang doesn't count in PyTorch, which settles the matter for all pools that it has.
+    if (window.counts_padding && window.ceil_mode && is_dilated(&window)) {
+        window.ceil_mode = false;
+        REQUIRE(import->context,
+                shape_equal(value_shape(y),
+                            value_shape(BUILD_WITH(import->builder, OP_POOL, &window, x))),
+                "ONNX's reference and ONNX Runtime disagree on the divisor of a dilated window "
+                "that overhangs the padding; pad the input and leave 'ceil_mode' out");
+    }
+    return y;
 }
 
 static Value *import_average_pool(Import *import) {
@@ -282,8 +404,10 @@ static Value *import_global_norm_pool(Import *import) {
 const ImportRow onnx_convolution_rows[] = {
     {"AveragePool", import_average_pool},
     {"CausalConvWithState", import_causal_conv},
+    {"Col2Im", import_columns_to_image},
     {"Conv", import_conv},
     {"ConvTranspose", import_conv_transpose},
+    {"DeformConv", import_deformable_conv},
     {"GlobalAveragePool", import_global_pool, REDUCTION_MEAN},
     {"GlobalLpPool", import_global_norm_pool},
     {"GlobalMaxPool", import_global_pool, REDUCTION_MAXIMUM},

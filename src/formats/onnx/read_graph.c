@@ -281,11 +281,11 @@ static OnnxReader inner_reader(Import *import, size_t node_count) {
 
 // It sees no outer tensor until it is given one, so its own names may repeat outer ones.
 static Scope *inner_scope(Builder *builder) {
-return scope_create(builder, scope_create(builder, NULL));
+    return scope_create(builder, scope_create(builder, NULL));
 }
 
 const OnnxGraph *onnx_subgraph(Import *import, const char *name) {
-reading_refuse_unsupported(import->reading);
+    reading_refuse_unsupported(import->reading);
     const SourceAttribute *attribute = import_attribute(import, name);
     const OnnxAttribute *proto = attribute ? attribute->other : NULL;
     REQUIRE(import->context, proto && proto->has.g, "attribute '%s' must hold a graph", name);
@@ -331,7 +331,7 @@ static Value *import_call(Import *import) {
     Context *context = import->context;
     const OnnxFile *file = ((const OnnxReader *)import->reader)->file;
     const OnnxFunction *function = map_get(&file->functions, import->node->operation);
-reading_refuse_unsupported(import->reading);
+    reading_refuse_unsupported(import->reading);
     REQUIRE(context, (size_t)import->input_count <= function->input.count,
             "the function takes %zu inputs, not %d", function->input.count, import->input_count);
     OnnxReader reader = inner_reader(import, function->node.count);

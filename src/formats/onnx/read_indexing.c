@@ -19,16 +19,33 @@ static Value *import_gather_nd(Import *import) {
 }
 
 static Value *import_scatter(Import *import) {
-    static const char *const names[] = {"none", "add", "mul", "max", "min", NULL};
-    static const Reduction reductions[] = {REDUCTION_NONE, REDUCTION_SUM, REDUCTION_PRODUCT,
-                                           REDUCTION_MAXIMUM, REDUCTION_MINIMUM};
+    static const char *const names[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+    static const Reduction reductions[] = {REDUCTION_NONE,    REDUCTION_SUM,     REDUCTION_PRODUCT,
+                                           REDUCTION_MAXIMUM, REDUCTION_MINIMUM, REDUCTION_MEAN};
+    Builder *builder = import->builder;
+    Operator op = (Operator)import->variant;
     Value *x = import_input(import, 0);
     Attributes scatter = {.reduction = reductions[import_choice(import, "reduction", names, 0)],
                           .wraps = true};
-    if (import->variant == OP_SCATTER_ELEMENTS)
+    if (op == OP_SCATTER_ELEMENTS)
         scatter.axis = onnx_axis(import, x, 0);
-    return BUILD_WITH(import->builder, (Operator)import->variant, &scatter, x,
-                      import_input(import, 1), import_input(import, 2));
+    Value *indices = import_input(import, 1);
+    Value *updates = import_input(import, 2);
+    if (scatter.reduction != REDUCTION_MEAN)
+        return BUILD_WITH(builder, op, &scatter, x, indices, updates);
+    // The old element is part of the mean. Sums and counts need more room than one element has.
+    Element element = x->type.element;
+    bool is_float = element_is_float(element);
+    Element wide = element_bits(element) < 32 ? ELEMENT_FLOAT32 : element;
+    wide = is_float ? wide : ELEMENT_INT64;
+    scatter.reduction = REDUCTION_SUM;
+    Value *sums = BUILD_WITH(builder, op, &scatter, build_cast(builder, x, wide), indices,
+                             build_cast(builder, updates, wide));
+    Value *counts =
+        BUILD_WITH(builder, op, &scatter, build_filled(builder, wide, value_shape(x), 1), indices,
+                   build_filled(builder, wide, value_shape(updates), 1));
+    return build_cast(builder, BUILD(builder, is_float ? OP_DIVIDE : OP_FLOOR_DIVIDE, sums, counts),
+                      element);
 }
 
 // Writes the update into a cache, from a position along `axis` that each batch entry has.
