@@ -1,0 +1,195 @@
+// Keras's files: which holds the architecture, which the weights, and who wrote them.
+#include "formats/keras/call.h"
+#include "wire/zip.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { JSON_BYTES_TO_DETECT = 4096 };
+
+typedef struct {
+    Json architecture;
+    const Hdf5Object *weights; // NULL if there is no file of them
+    const char *version;       // may be NULL
+} Contents;
+
+static const Hdf5Object *read_weights(Context *context, Bytes image) {
+    static const char *const unwanted[] = {"optimizer", "optimizer_weights", NULL};
+    return hdf5_read(context, image, unwanted);
+}
+
+static const Hdf5Object *read_weights_file(Context *context, const char *path) {
+    const char *model = context->location.file;
+    Bytes image = file_map(context, path);
+    context->location.file = path;
+    const Hdf5Object *weights = read_weights(context, image);
+    context->location.file = model;
+    return weights;
+}
+
+// A member of a .keras archive, or of a folder that is one unpacked.
+static Bytes archive_member(const Reading *reading, const Zip *zip, const char *name) {
+    Context *context = reading->context;
+    return zip ? zip_get(zip, name) : file_map(context, path_inside(context, reading->path, name));
+}
+
+static Contents read_archive(Reading *reading) {
+    Context *context = reading->context;
+    const Zip *zip = zip_detect(reading->content) ? zip_open(context, reading->content) : NULL;
+    Json metadata = json_parse(context, archive_member(reading, zip, "metadata.json"));
+    Contents contents = {json_parse(context, archive_member(reading, zip, "config.json")),
+                         .version = json_string_or(json_find(metadata, "keras_version"), NULL)};
+    if (!reading->weights)
+        contents.weights = read_weights(context, archive_member(reading, zip, "model.weights.h5"));
+    return contents;
+}
+
+static Contents read_hdf5(Reading *reading) {
+    Context *context = reading->context;
+    const Hdf5Object *file = read_weights(context, reading->content);
+    const char *architecture = hdf5_string(file, "model_config");
+    REQUIRE(context, architecture,
+            "this HDF5 file has no architecture, at most weights. Give the JSON file from "
+            "model.to_json() as the model, and this one with --weights");
+    return (Contents){json_parse(context, bytes_of_string(architecture)), file,
+                      hdf5_string(file, "keras_version")};
+}
+
+static Contents read_json(Reading *reading) {
+    Json architecture = json_parse(reading->context, reading->content);
+    return (Contents){architecture,
+                      .version = json_string_or(json_find(architecture, "keras_version"), NULL)};
+}
+
+static Contents read_contents(Reading *reading) {
+    Contents contents;
+    if (hdf5_has_signature(reading->content))
+        contents = read_hdf5(reading);
+    else if (zip_detect(reading->content) || folder_exists(reading->context, reading->path))
+        contents = read_archive(reading);
+    else
+        contents = read_json(reading);
+    if (!contents.weights || reading->weights) {
+        const char *path = reading_weights_path(reading, ".h5 .hdf5");
+        contents.weights = path ? read_weights_file(reading->context, path) : NULL;
+    }
+    return contents;
+}
+
+// Early Keras 1 doesn't give its version, nor does Keras 3 in JSON; but that names modules.
+static int major_version(const Contents *contents) {
+    if (contents->version && contents->version[0] >= '1' && contents->version[0] <= '9')
+        return MINIMUM(contents->version[0] - '0', 3);
+    return json_is_null(json_find(contents->architecture, "module")) ? 1 : 3;
+}
+
+// The weights tell best, since it is their kernels that may be flipped.
+static bool was_trained_on_theano(const Keras *keras, const Contents *contents) {
+    static const char *const backends[] = {"tensorflow", "theano", NULL};
+    Context *context = keras->context;
+    int chosen = option_choice(context, keras->reading->options, "keras-backend", backends, -1);
+    if (chosen >= 0)
+        return chosen;
+    const char *backend = hdf5_string(contents->weights, "backend");
+    if (!backend)
+        backend = json_string_or(json_find(contents->architecture, "backend"), NULL);
+    if (backend)
+        return string_equal(backend, "theano");
+    return keras->has_theano_ordering;
+}
+
+// Notes that no table has the node's class, which is as a rule somebody's own.
+static const ImportRow *note_python(void *reader, const SourceNode *node) {
+    ((Keras *)reader)->needs_python |= keras_call_of(node)->layer->kind != LAYER_OPERATOR;
+    return NULL;
+}
+
+typedef struct {
+    Keras *keras;
+    Scope *scope;
+    Strings outputs;
+} Walk;
+
+static void walk(void *argument) {
+    const Walk *job = argument;
+    Keras *keras = job->keras;
+    SourceGraph graph = {keras->nodes.items, keras->nodes.count, .reader = keras,
+                         .fallback = note_python, .around = keras_import_call};
+    source_import_model(keras->reading, &graph, job->scope, job->outputs);
+}
+
+static void read_keras(Reading *reading) {
+    Context *context = reading->context;
+    Map empty = {.arena = context->arena};
+    Keras keras = {context, reading, .shared_layers = empty, .masks = empty, .output_names = empty};
+    Contents contents = read_contents(reading);
+    keras.version = major_version(&contents);
+    Layer *model = keras_parse_layer(&keras, contents.architecture);
+    keras.is_theano = was_trained_on_theano(&keras, &contents);
+    keras.knows_backend =
+        keras.version > 1 || option_text(reading->options, "keras-backend") != NULL;
+    keras.has_weights = contents.weights != NULL;
+    keras_find_weights(&keras, model, contents.weights);
+
+    Walk job = {&keras, scope_create(reading->builder, NULL)};
+    job.outputs = keras_flatten(&keras, model, job.scope);
+    if (attempt(context, walk, &job))
+        return;
+    size_t size = strlen(context->message);
+    if (keras.needs_python)
+        (void)snprintf(context->message + size, sizeof context->message - size,
+                       "\nA Lambda or custom layer holds Python, which is never run. Export a "
+                       "SavedModel with model.export() and convert that");
+    fail_again(context);
+}
+
+static bool mentions(Bytes text, const char *word) {
+    return memmem(text.data, text.size, word, strlen(word)) != NULL;
+}
+
+static Likeness detect(Context *context, const char *path, Bytes content) {
+    if (!content.size)
+        return file_exists(context, path_join(context, path, "model.weights.h5"))
+                   ? SURELY_THIS_FORMAT
+                   : NOT_THIS_FORMAT;
+    if (hdf5_has_signature(content))
+        return SURELY_THIS_FORMAT;
+    Bytes head = {content.data, MINIMUM(content.size, (size_t)JSON_BYTES_TO_DETECT)};
+    Bytes tail = {content.data + content.size - head.size, head.size};
+    bool is_like = zip_detect(content)
+                       ? mentions(tail, "model.weights.") || mentions(head, "keras_version")
+                       : mentions(head, "\"class_name\"") && mentions(head, "\"config\"");
+    return is_like ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
+}
+
+static const Setting settings[] = {
+    {"keras-backend", "NAME",
+     "tensorflow or theano: what trained a Keras 1 model. Theano flips kernels"},
+    {0},
+};
+
+static const ImportRow *const tables[] = {
+    keras_structure_rows,
+    keras_core_rows,
+    keras_activation_rows,
+    keras_convolution_rows,
+    keras_normalization_rows,
+    keras_reshaping_rows,
+    keras_image_rows,
+    keras_merging_rows,
+    keras_recurrent_rows,
+    keras_attention_rows,
+    keras_arithmetic_rows,
+    keras_array_rows,
+    NULL,
+};
+
+const Format keras_format = {
+    .name = "keras",
+    .title = "Keras",
+    .endings = ".keras .h5 .hdf5 .json",
+    .read_settings = settings,
+    .detect = detect,
+    .read = read_keras,
+    .operators = tables,
+};
