@@ -79,7 +79,7 @@ static Value *import_time_distributed(Import *import) {
 // Takes both halves' outputs, and then their states.
 static Value *import_bidirectional(Import *import) {
     static const char *const modes[] = {"concat", "sum", "ave", "mul", NULL};
-    static const Operator operators[] = {OP_CONCAT, OP_ADD, OP_ADD, OP_MULTIPLY};
+    static const Operator merges[] = {OP_CONCAT, OP_ADD, OP_ADD, OP_MULTIPLY};
     Builder *builder = import->builder;
     Arena *arena = import->context->arena;
     const Call *call = keras_call_of(import->node);
@@ -97,7 +97,7 @@ static Value *import_bidirectional(Import *import) {
         PUSH(arena, results, backward);
         keras_set_mask(import, 1, mask_at(import, 0));
     } else {
-        Value *merged = mode ? BUILD(builder, operators[mode], forward, backward)
+        Value *merged = mode ? BUILD(builder, merges[mode], forward, backward)
                              : CONCAT(builder, value_rank(forward) - 1, forward, backward);
         if (string_equal(modes[mode], "ave"))
             merged = build_with_scalar(builder, OP_MULTIPLY, merged, 0.5);
