@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 
 from bench import suites
+from bench.tables import duration
+from bench.timing import Command, time_commands
 
 
 def machine() -> str:
@@ -16,9 +18,11 @@ def machine() -> str:
     text = processors.read_text() if processors.exists() else ""
     name = match[1] if (match := re.search(r"model name\s*: (.*)", text)) else platform.machine()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    idle = time_commands({"true": Command(["true"])})["true"].seconds
     return (
         f"Measured on {name}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}, "
-        f"with a load of {os.getloadavg()[0]:.1f} at the start."
+        f"with a load of {os.getloadavg()[0]:.1f} at the start. "
+        f"A command that does nothing takes {duration(idle)}, which every command's time includes."
     )
 
 
