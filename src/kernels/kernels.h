@@ -17,6 +17,7 @@
 #include "kernels/quantized.h"
 #include "kernels/recurrent.h"
 #include "kernels/reduce.h"
+#include "kernels/suppress.h"
 #include "kernels/unary.h"
 #include "kernels/winograd.h"
 

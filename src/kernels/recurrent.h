@@ -10,7 +10,8 @@
 typedef struct {
     NnSize steps, batch, units;
     NnSize gates_step, gates_row, y_step, y_row;
-    NnSize reset_after;
+    NnSize reset_after; // of a GRU
+    float cell_limit;   // of an LSTM
 } NnRecurrent;
 
 // sums += (h * weights + bias) * factors, for `count` gates. `factors` may be NULL.
@@ -58,6 +59,7 @@ NN_KERNEL void nn_lstm(const NnRecurrent *layer, float *gates, const float *weig
                     gate[g] = nn_load_some(sums + g * units + at, count);
                 NnVector cell = nn_add(nn_sigmoid_times(gate[1], nn_load_some(c + at, count)),
                                        nn_sigmoid_times(gate[0], nn_tanh(gate[2])));
+                cell = nn_clamp(cell, -layer->cell_limit, layer->cell_limit);
                 NnVector output = nn_sigmoid_times(gate[3], nn_tanh(cell));
                 nn_store_some(c + at, cell, count);
                 nn_store_some(h + at, output, count);

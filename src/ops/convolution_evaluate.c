@@ -1,7 +1,7 @@
 // Computing Conv, ConvTranspose and Dense: with the tuned kernels where they apply, and otherwise
 // with plain loops over doubles, which hold sums of quantized products exactly.
 #include "base/threads.h"
-#include "ops/convolution.h"
+#include "ops/convolution_int8.h"
 
 static Convolution describe(const Evaluation *evaluation, const Tensor *weights) {
     if (evaluation->op == OP_DENSE)
@@ -234,6 +234,28 @@ static double rescale(const Rescaling *rescaling, int64_t sum, bool is_wide, boo
     return (double)(shift < 0 ? shift_rounding_up(product - (product < 0), -shift) : product);
 }
 
+static void evaluate_bytes(Evaluation *evaluation, const IntegerLayer *layer) {
+    Convolution whole = describe(evaluation, layer->weights);
+    int64_t channels = whole.groups * whole.outputs;
+    const void *x = window_gather(evaluation, *evaluation->inputs[0], layer->x->element);
+    void *result = tensor_memory(evaluation_stored_output(evaluation, 0));
+    int8_t *staging = window_staging(evaluation, result, layer->y->element);
+    for (int64_t i = 0; i < convolution_phase_count(&whole); i++) {
+        Convolution part = convolution_phase(&whole, i);
+        NnGeometry shape = convolution_geometry(&part, whole.groups * whole.inputs, channels);
+        IntegerCall call =
+            integer_layer_call(evaluation->arena, layer, &part, shape, bytes_of_type(layer->y));
+        const void *y = staging + part.y_first * channels;
+        kernel_run(
+            evaluation->context,
+            &(KernelCall){call.kernel,
+                          &call.parameters,
+                          {x, call.weights.data, call.padding.size ? call.padding.data : y, y},
+                          convolution_work(&part)});
+    }
+    window_scatter(evaluation, staging, result, layer->y->element);
+}
+
 static void evaluate_integers(Evaluation *evaluation) {
     const Type *x = evaluation->input_types[0], *y = &evaluation->output_types[0];
     Type weights = type_of_tensor(evaluation->inputs[1]);
@@ -241,6 +263,12 @@ static void evaluate_integers(Evaluation *evaluation) {
     const Tensor *bias = evaluation->input_count > 2 ? evaluation->inputs[2] : NULL;
     const Rescaling *rescalings = layer_rescalings(evaluation->arena, x, &weights, y, bias,
                                                    bias ? evaluation->input_types[2] : NULL);
+    IntegerLayer layer = {evaluation->op, x, &weights, y, evaluation->inputs[1], rescalings};
+    if (weights.shape.rank <= 4 && tensor_count(evaluation->inputs[0]) > 0 &&
+        integer_layer_fits(&layer)) {
+        evaluate_bytes(evaluation, &layer);
+        return;
+    }
     double *sums = plain_sums(evaluation, *evaluation->inputs[0], x->quantization,
                               *evaluation->inputs[1], weights.quantization);
     int64_t count = tensor_count(&evaluation->outputs[0]);

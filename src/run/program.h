@@ -1,0 +1,69 @@
+// A graph of known sizes as a list of kernel calls, with packed weights and one planned workspace.
+// It is what the C writer prints, and it can run as it is.
+#pragma once
+
+#include "ir/graph.h"
+#include "kernels/kernels.h"
+
+typedef enum { SPACE_WORKSPACE, SPACE_WEIGHTS, SPACE_INPUT, SPACE_OUTPUT } Space;
+
+// A stretch of memory. One with a parent lies within that, and has no space of its own.
+typedef struct Block {
+    Space space;
+    int index;      // of an input or an output
+    int64_t size;   // in bytes
+    int64_t offset; // within the parent, or else within the space
+    struct Block *parent;
+    const void *data; // of weights
+    bool is_mutable;  // a loop rewrites it, so nothing may rely on what it holds
+    size_t first_step, last_step;
+    bool is_used;
+} Block;
+
+// Without a block, it is absent. In a finished program, no operand's block has a parent.
+typedef struct {
+    Block *block;
+    int64_t offset; // in bytes
+    Element element;
+} Operand;
+
+// IF and WHILE test operand 0, a bool. A loop also ends once the status isn't 0.
+typedef enum { STEP_CALL, STEP_IF, STEP_ELSE, STEP_WHILE, STEP_END } StepKind;
+
+typedef struct {
+    StepKind kind;
+    Kernel kernel;
+    const void *parameters;
+    Operand operands[MOST_KERNEL_OPERANDS];
+    double work;
+    unsigned overwritable; // a bit for each operand that the last one, the result, may lie on
+    size_t partner;        // IF's ELSE, ELSE's or WHILE's END, and END's ELSE or WHILE
+    const Node *node;      // that it is part of; NULL for moving the graph's outputs
+    const Provenance *provenance; // of that node and of those fused into it
+} Step;
+
+typedef struct {
+    const Graph *graph;
+    VECTOR(Step) steps;
+    VECTOR(Block *) weights; // in the order of their offsets
+    Operand status;          // an int32 that a run returns; absent if none can fail
+    int64_t weight_bytes, workspace_bytes;
+} Program;
+
+enum { PROGRAM_ALIGNMENT = 64 };
+
+typedef struct {
+    bool avoids_winograd;
+} ProgramOptions;
+
+// The graph must be static and channels-last, and hold only nodes that have kernels.
+const Program *program_create(const Graph *graph, ProgramOptions options);
+// As graph_run.
+Tensor *program_run(const Program *program, const Tensor *inputs);
+
+// Which nodes have kernels. Of the operators that `program_lowers`, some nodes do.
+bool program_lowers(Operator op);
+bool program_maps(const Node *node); // an elementwise operator of one or two operands
+bool program_runs_integer_layer(const Node *node);
+bool program_runs_recurrence(const Node *node);
+bool program_runs_norm(const Node *node);
