@@ -120,4 +120,18 @@ def groups_of_outputs(g):
     g.check(inside(g.floats(2, 4, 4, 3), g.floats(9, 4)), without="onnx tflite")
 
 
-FAMILIES = (dataflow, functional, groups_of_outputs)
+@family
+def fused_cells(g):
+    x, c, h = g.floats(5, 2, 3), g.floats(2, 4), g.floats(2, 4)
+    gates = {"w_ru": g.weights(7, 8), "w_c": g.weights(7, 4), "b_ru": g.weights(8), "b_c": g.weights(4)}
+    g.check(raw.GRUBlockCell(x=x[0], h_prev=h, **gates))
+    given = {"cs_prev": c, "h_prev": h, "w": g.weights(7, 16), "b": g.weights(16)}
+    given |= {name: g.weights(4) for name in ("wci", "wcf", "wco")}
+    for options in ({}, {"use_peephole": True, "cell_clip": 0.5}, {"forget_bias": 0.0, "cell_clip": -1}):
+        g.check(raw.LSTMBlockCell(x=x[0], **given, **options))
+        g.check(raw.BlockLSTM(seq_len_max=5, x=x, **given, **options))
+    short = raw.BlockLSTM(seq_len_max=g.feed(3, "int64"), x=x, **given)
+    g.check(short.h, short.cs)
+
+
+FAMILIES = (fused_cells, dataflow, functional, groups_of_outputs)

@@ -149,7 +149,8 @@ def slices(g):
     i = g.feed(-2, np.int32)
     g.check(x[i], x[1:, i, ::2], x[..., i], x[:, i + 3 :], x[:i, 1], x[:, :, i + 3 : i + 6])
     g.check(tf.slice(x, [1, 0, 2, 3], [2, -1, 1, -1]), tf.slice(free, [1, 0, 2, 3], [-1, 2, -1, 1]))
-    g.check(tf.slice(x, [0, i + 3, 0, 0], [-1, 2, -1, -1]))
+    g.check(tf.slice(x, [0, i + 3, 0, 0], [-1, 2, -1, -1]), tf.slice(x, [0] * 4, [-1, i + 4, -1, 2]))
+    g.check(tf.reshape(x, [i + 7, -1]), tf.tile(x[0, 0], [i + 4, 1]), tf.zeros([i + 4, 3]))
 
 
 @family
@@ -207,6 +208,10 @@ def indexing(g):
         g.check(segments[1], segments[2:], without="tflite")
     g.check(tf.one_hot(ids, 3), tf.one_hot(ids, 4, 2.5, -1.0, 1), tf.one_hot(ids, 4, 1, 0, 0))
     g.check(tf.where(x > 1), tf.boolean_mask(x, x[:, :, 0] > 0))
+    g.check(raw.ListDiff(x=ids[0], y=ids[1, :2]), raw.InvertPermutation(x=g.feed([2, 0, 3, 1], np.int32)))
+    g.check(tf.transpose(x, tf.concat([raw.ListDiff(x=tf.range(3), y=[1]).out, [1]], 0)))
+    g.check(tf.dynamic_partition(x, abs(ids) % 2, 2), tf.dynamic_stitch([[2, 0], 1], [x[:2], x[2]]))
+    g.check(tf.nn.embedding_lookup([g.weights(3, 2), g.weights(2, 2)], abs(ids)))
     lengths = g.feed([3, 1, 2], np.int32)
     g.check(tf.reverse_sequence(x, lengths, 1, 0), tf.reverse_sequence(x, lengths, 2, 0))
     g.check(tf.reverse_sequence(x, g.feed([3, 1, 2, 0, 3], np.int64), 0, 2))
@@ -294,6 +299,11 @@ def windows(g):
         window_cases(g, x, padding, [1, 3, 2, 1], [1, 2, 3, 1])
         window_cases(g, volume, padding, [1, 2, 3, 2, 1], [1, 2, 1, 3, 1])
     g.check(tf.nn.max_pool2d(x, 3, 2, PADDINGS[2]))
+    for mode, aligns in (("REFLECT", False), ("SYMMETRIC", True)):
+        fused = {"input": x, "paddings": PADDINGS[2], "filter": g.weights(3, 2, 4, 5), "mode": mode}
+        fused |= {"strides": [1, 2, 2, 1], "padding": "SAME" if aligns else "VALID"}
+        g.check(raw.FusedPadConv2D(**fused))
+        g.check(raw.FusedResizeAndPadConv2D(size=[12, 11], resize_align_corners=aligns, **fused))
     free = g.floats(2, 5, 4, 3, free=(0, 1, 2))
     g.check(tf.nn.conv2d(free, g.weights(3, 3, 3, 2), 2, "SAME"), tf.nn.avg_pool2d(free, 3, 2, "SAME"))
     doubled = tf.shape(free) * [1, 2, 2, 0] + [0, 0, 0, 5]
@@ -367,6 +377,11 @@ def images(g):
             g.check(raw.NonMaxSuppressionV4(pad_to_max_output_size=pads, **later))
             g.check(raw.NonMaxSuppressionV5(pad_to_max_output_size=pads, soft_nms_sigma=0.0, **later))
     g.check(raw.NonMaxSuppressionV2(max_output_size=g.feed(3, np.int32), **given))
+    for own, total, flag in ((1, 5, False), (3, 20, False), (3, 20, True)):
+        candidates = tf.reshape(boxes, [2, -1, own, 4])
+        scores = g.floats(*candidates.shape[:2], 3)
+        suppress = tf.image.combined_non_max_suppression
+        g.check(suppress(candidates, scores, 4, total, 0.3, -0.5, pad_per_class=flag, clip_boxes=flag))
 
 
 @family

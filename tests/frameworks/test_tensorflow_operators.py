@@ -54,8 +54,10 @@ def old_graph():
 def test_retired_operators_agree_with_tensorflow(tmp_path):
     graph, feeds, names = old_graph()
     with tf.Graph().as_default(), session() as running:
-        tf.import_graph_def(graph, name="")
-        fetches = {name: name if ":" in name else f"{name}:0" for name in names}
+        x, *_ = tf.import_graph_def(graph, name="", return_elements=["x0:0"])
+        # TopK has lost its kernel, so its successor speaks for it.
+        results = [*tf.math.top_k(x, 2), *(f"{name}:0" for name in names[2:])]
+        fetches = dict(zip(names, results, strict=True))
         wanted = running.run(fetches, {"x0:0": feeds["x0"]})
     path = tmp_path / "old.pb"
     path.write_bytes(graph.SerializeToString())

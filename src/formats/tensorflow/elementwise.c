@@ -43,8 +43,10 @@ static Value *follow_random(Import *import, Random random, int position) {
             return random_value(import->context, random);
         }
     }
-    fail(import->context, "its result is random. If this is dropout, turn it off with --set, as in "
-                          "--set keep_prob=1 or --set is_training=false");
+    // Not even a branch may get by with this failure.
+    fail_fatally(import->context,
+                 "its result is random. If this is dropout, turn it off with --set, as in "
+                 "--set keep_prob=1 or --set is_training=false");
 }
 
 Value *tensorflow_around(Import *import) {

@@ -221,5 +221,5 @@ const Format tensorflow_format = {
                                             tensorflow_block_rows, tensorflow_resize_rows,
                                             tensorflow_detection_rows, tensorflow_quantization_rows,
                                             tensorflow_signal_rows, tensorflow_control_rows,
-                                            tensorflow_list_rows, NULL},
+                                            tensorflow_cell_rows, tensorflow_list_rows, NULL},
 };

@@ -99,6 +99,65 @@ static Value *import_where(Import *import) {
     return BUILD(import->builder, OP_NON_ZERO, import_input(import, 0));
 }
 
+// The items of x that y lacks, and their positions.
+static Value *import_difference(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0), *y = import_input(import, 1);
+    REQUIRE(import->context, value_rank(x) == 1 && value_rank(y) == 1, "it takes vectors");
+    Value *differs = BUILD(builder, OP_NOT_EQUAL, build_unsqueeze(builder, x, AXIS(1)), y);
+    Value *is_kept = build_reduce(builder, differs, REDUCTION_MINIMUM, AXIS(1), false);
+    Value *positions = build_squeeze(builder, BUILD(builder, OP_NON_ZERO, is_kept), AXIS(1));
+    Element element = tensorflow_element_attribute(import, "out_idx", ELEMENT_INT32);
+    return BUNDLE(import->context, BUILD(builder, OP_GATHER, x, positions),
+                  build_cast(builder, positions, element));
+}
+
+static Value *import_inverse_permutation(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    Value *positions = build_iota(builder, x->type.element, value_dim(x, 0));
+    return scatter(builder, positions, build_unsqueeze(builder, x, AXIS(1)), positions,
+                   REDUCTION_NONE);
+}
+
+// With DynamicStitch, this is how an embedding is looked up in a partitioned variable.
+static Value *import_partition(Import *import) {
+    Builder *builder = import->builder;
+    Value *data = import_input(import, 0), *labels = import_input(import, 1);
+    int count = MINIMUM(import_int(import, "num_partitions", 0), import->output_count);
+    REQUIRE(import->context, count > 0, "it has no partitions");
+    Value **parts = NEW_ARRAY(import->context->arena, Value *, count);
+    for (int i = 0; i < count; i++)
+        parts[i] =
+            BUILD(builder, OP_GATHER_ND, data,
+                  BUILD(builder, OP_NON_ZERO, build_with_scalar(builder, OP_EQUAL, labels, i)));
+    return value_bundle(import->context, parts, count);
+}
+
+// Its inputs are some tensors of indices, and then the data for each.
+static Value *import_stitch(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    int count = MAXIMUM(import->input_count / 2, 1);
+    Value **indices = NEW_ARRAY(context->arena, Value *, count);
+    Value **rows = NEW_ARRAY(context->arena, Value *, count);
+    Shape shape = {0};
+    for (int i = 0; i < count; i++) {
+        Value *own = import_input(import, i), *data = import_input(import, count + i);
+        Dim length = shape_count(context, value_shape(own));
+        shape = shape_without(value_shape(data), axes_range(0, value_rank(own)));
+        shape = shape_inserted(context, &shape, 0, length);
+        indices[i] = build_reshape(builder, own, SHAPE(length, dim_of(1)));
+        rows[i] = build_reshape(builder, data, shape);
+    }
+    Value *all = build_concat(builder, indices, count, 0);
+    Value *highest = build_reduce(builder, all, REDUCTION_MAXIMUM, axes_range(0, 2), false);
+    shape.dims[0] =
+        dim_add(context, build_contents(builder, highest, ANY_SIZE).items[0], dim_of(1));
+    return scatter(builder, build_filled(builder, rows[0]->type.element, &shape, 0), all,
+                   build_concat(builder, rows, count, 0), REDUCTION_NONE);
+}
+
 static Value *import_reverse_sequence(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0);
@@ -209,6 +268,11 @@ const ImportRow tensorflow_indexing_rows[] = {
     {"UnsortedSegmentMin", import_segments, REDUCTION_MINIMUM},
     {"OneHot", import_one_hot, 0},
     {"Where", import_where, 0},
+    {"ListDiff", import_difference, 0},
+    {"InvertPermutation", import_inverse_permutation, 0},
+    {"DynamicPartition", import_partition, 0},
+    {"DynamicStitch", import_stitch, 0},
+    {"ParallelDynamicStitch", import_stitch, 0},
     {"ReverseSequence", import_reverse_sequence, 0},
     {"MatrixBandPart", import_band, 0},
     {"MatrixDiag", import_diagonal_matrix, 0},

@@ -112,21 +112,24 @@ static Value *import_split_sizes(Import *import) {
                       x);
 }
 
-static Value *import_pad(Import *import) {
+Value *tensorflow_padded(Import *import, Value *x, int amounts, bool mirrors, Value *fill) {
     static const char *const modes[] = {"REFLECT", "SYMMETRIC", NULL};
-    Value *x = import_input(import, 0);
     int rank = value_rank(x);
-    DimList amounts = tensorflow_dims(import, 1, 2 * rank, ANY_SIZE);
+    DimList pairs = tensorflow_dims(import, amounts, 2 * rank, ANY_SIZE);
     Shape before = {.rank = rank}, after = {.rank = rank};
     for (int axis = 0, i = 0; axis < rank; axis++) {
-        before.dims[axis] = amounts.items[i++];
-        after.dims[axis] = amounts.items[i++];
+        before.dims[axis] = pairs.items[i++];
+        after.dims[axis] = pairs.items[i++];
     }
     PadMode mode = PAD_CONSTANT;
-    if (import->variant)
+    if (mirrors)
         mode = import_choice(import, "mode", modes, 0) ? PAD_SYMMETRIC : PAD_REFLECT;
-    Value *fill = import->input_count > 2 ? tensorflow_scalar(import, 2) : NULL;
     return build_pad(import->builder, x, before, after, mode, fill);
+}
+
+static Value *import_pad(Import *import) {
+    Value *fill = import->input_count > 2 ? tensorflow_scalar(import, 2) : NULL;
+    return tensorflow_padded(import, import_input(import, 0), 1, import->variant, fill);
 }
 
 static Value *import_reverse(Import *import) {

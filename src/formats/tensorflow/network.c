@@ -83,6 +83,15 @@ static Value *import_conv(Import *import) {
     return BUILD_WITH(import->builder, OP_CONV, &window, x, weights);
 }
 
+// What optimize_for_inference makes of a MirrorPad, and maybe a resize, before a convolution.
+static Value *import_fused_conv(Import *import) {
+    bool resizes = import->input_count == 4;
+    Value *x = resizes ? tensorflow_import_bilinear(import) : import_input(import, 0);
+    x = tensorflow_padded(import, x, 1 + resizes, true, NULL);
+    Attributes window = window_of(import, x, import_integers(import, "strides"));
+    return BUILD_WITH(import->builder, OP_CONV, &window, x, filter_of(import, 2 + resizes));
+}
+
 // The filter is [height, width, channels, multiplier].
 static Value *import_depthwise(Import *import) {
     Builder *builder = import->builder;
@@ -293,6 +302,8 @@ static Value *import_local_response_norm(Import *import) {
 
 const ImportRow tensorflow_network_rows[] = {
     {"Conv2D", import_conv, 2},
+    {"FusedPadConv2D", import_fused_conv, 2},
+    {"FusedResizeAndPadConv2D", import_fused_conv, 2},
     {"Conv3D", import_conv, 3},
     {"DepthwiseConv2dNative", import_depthwise, 2},
     {"Conv2DBackpropInput", import_conv_transpose, 2},

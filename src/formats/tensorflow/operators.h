@@ -8,7 +8,7 @@ extern const ImportRow tensorflow_constant_rows[], tensorflow_elementwise_rows[]
     tensorflow_math_rows[], tensorflow_movement_rows[], tensorflow_indexing_rows[],
     tensorflow_network_rows[], tensorflow_block_rows[], tensorflow_resize_rows[],
     tensorflow_detection_rows[], tensorflow_quantization_rows[], tensorflow_signal_rows[],
-    tensorflow_control_rows[], tensorflow_list_rows[];
+    tensorflow_control_rows[], tensorflow_cell_rows[], tensorflow_list_rows[];
 
 // The first member of whatever a value's handle points to.
 typedef enum { HANDLE_LIST, HANDLE_RANDOM, HANDLE_COMPLEX } HandleKind;
@@ -37,6 +37,12 @@ Dim tensorflow_dim(Import *import, int index, Interval range);
 Shape tensorflow_shape(Import *import, int index);
 // An operand of one number, whatever its rank, as a scalar.
 Value *tensorflow_scalar(Import *import, int index);
+
+// Steps of the fused convolutions: `x` padded by the amounts that an operand holds and the
+// attribute `mode` if it `mirrors`, and operand 0 resized bilinearly to the size that operand 1
+// holds.
+Value *tensorflow_padded(Import *import, Value *x, int amounts, bool mirrors, Value *fill);
+Value *tensorflow_import_bilinear(Import *import);
 
 // The contents of a variable, from the checkpoint.
 Value *tensorflow_import_variable(Import *import);

@@ -369,8 +369,13 @@ Values tensorflow_import_region(const Region *region, Scope *scope, Strings want
     TensorflowReader *reader = region->reader;
     tensorflow_spend(reader, region->nodes.count);
     if (region->mutation)
-        reading_note_unsupported(reader->reading, region->mutation->node->op,
-                                 tensorflow_port_name((Port){region->mutation, 0}));
+        reading_note_unsupported(
+            reader->reading,
+            string_format(
+                reader->arena,
+                "%s, which changes a variable (if that is training, turn it off with --set)",
+                region->mutation->node->op),
+            tensorflow_port_name((Port){region->mutation, 0}));
     SourceGraph graph = {.nodes = region->nodes.items,
                          .node_count = region->nodes.count,
                          .reader = reader,

@@ -120,7 +120,8 @@ static Attributes resize_of(Import *import) {
     Value *x = import_input(import, 0);
     REQUIRE(import->context, value_rank(x) == 4, "its input must have 4 axes, but is %s",
             shape_text(import->context, value_shape(x)));
-    bool aligns = import_flag(import, "align_corners", false);
+    bool aligns = import_flag(import, "align_corners", false) ||
+                  import_flag(import, "resize_align_corners", false);
     bool is_centred = import_flag(import, "half_pixel_centers", false);
     REQUIRE(import->context, !aligns || !is_centred,
             "align_corners and half_pixel_centers exclude each other");
@@ -166,7 +167,7 @@ static Value *import_nearest(Import *import) {
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, import_input(import, 0));
 }
 
-static Value *import_bilinear(Import *import) {
+Value *tensorflow_import_bilinear(Import *import) {
     Attributes resize = resize_of(import);
     resize.interpolation = INTERPOLATION_LINEAR;
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, float_images(import));
@@ -222,7 +223,7 @@ static Value *import_scale_and_translate(Import *import) {
 
 const ImportRow tensorflow_resize_rows[] = {
     {"ResizeNearestNeighbor", import_nearest, 0},
-    {"ResizeBilinear", import_bilinear, 0},
+    {"ResizeBilinear", tensorflow_import_bilinear, 0},
     {"ResizeBicubic", import_bicubic, 0},
     {"ResizeArea", import_area, 0},
     {"ScaleAndTranslate", import_scale_and_translate, 0},

@@ -25,7 +25,11 @@ static const struct {
     {"TensorListConcat TensorListConcatV2", {"tensor", "lengths"}},
     {"TensorListPopBack", {"output_handle", "tensor"}},
     {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", {"loss", "backprop"}},
-    {"LSTMBlockCell", {"i", "cs", "f", "o", "ci", "co", "h"}},
+    {"CombinedNonMaxSuppression",
+     {"nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"}},
+    {"ListDiff", {"out", "idx"}},
+
+    {"LSTMBlockCell BlockLSTM", {"i", "cs", "f", "o", "ci", "co", "h"}},
     {"GRUBlockCell", {"r", "u", "c", "h"}},
 };
 
