@@ -150,6 +150,7 @@ def slices(g):
     g.check(x[i], x[1:, i, ::2], x[..., i], x[:, i + 3 :], x[:i, 1], x[:, :, i + 3 : i + 6])
     g.check(tf.slice(x, [1, 0, 2, 3], [2, -1, 1, -1]), tf.slice(free, [1, 0, 2, 3], [-1, 2, -1, 1]))
     g.check(tf.slice(x, [0, i + 3, 0, 0], [-1, 2, -1, -1]), tf.slice(x, [0] * 4, [-1, i + 4, -1, 2]))
+    g.check(tf.slice(x, [0, 1, 0, 0], [1, i + 1, 2, 2]))
     g.check(tf.reshape(x, [i + 7, -1]), tf.tile(x[0, 0], [i + 4, 1]), tf.zeros([i + 4, 3]))
 
 
@@ -300,7 +301,8 @@ def windows(g):
         window_cases(g, volume, padding, [1, 2, 3, 2, 1], [1, 2, 1, 3, 1])
     g.check(tf.nn.max_pool2d(x, 3, 2, PADDINGS[2]))
     for mode, aligns in (("REFLECT", False), ("SYMMETRIC", True)):
-        fused = {"input": x, "paddings": PADDINGS[2], "filter": g.weights(3, 2, 4, 5), "mode": mode}
+        # With more than one image, TensorFlow's fused kernel disagrees with its own parts.
+        fused = {"input": x[:1], "paddings": PADDINGS[2], "filter": g.weights(3, 2, 4, 5), "mode": mode}
         fused |= {"strides": [1, 2, 2, 1], "padding": "SAME" if aligns else "VALID"}
         g.check(raw.FusedPadConv2D(**fused))
         g.check(raw.FusedResizeAndPadConv2D(size=[12, 11], resize_align_corners=aligns, **fused))

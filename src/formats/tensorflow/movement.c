@@ -165,7 +165,17 @@ static Value *import_roll(Import *import) {
     return x;
 }
 
-// A size of -1 takes the rest.
+// A size of -1 takes the rest, also if it comes from data.
+static Dim size_or_rest(Context *context, Dim size, Dim rest) {
+    if (dim_is_known(size))
+        return dim_is(size, -1) ? rest : size;
+    if (dim_view(context, size).kind != DIM_SYMBOL)
+        return size;
+    Dim minus_one_if_open = dim_minimum(context, size, dim_of(0));
+    return dim_subtract(
+        context, size, dim_multiply(context, minus_one_if_open, dim_add(context, rest, dim_of(1))));
+}
+
 static Value *import_slice(Import *import) {
     Value *x = import_input(import, 0);
     DimList starts = tensorflow_dims(import, 1, value_rank(x), ANY_SIZE);
@@ -174,7 +184,7 @@ static Value *import_slice(Import *import) {
     for (int axis = 0; axis < value_rank(x); axis++) {
         Dim rest = dim_subtract(import->context, value_dim(x, axis), starts.items[axis]);
         slice.starts.dims[axis] = starts.items[axis];
-        slice.shape.dims[axis] = dim_is(sizes.items[axis], -1) ? rest : sizes.items[axis];
+        slice.shape.dims[axis] = size_or_rest(import->context, sizes.items[axis], rest);
     }
     return BUILD_WITH(import->builder, OP_SLICE, &slice, x);
 }
