@@ -67,6 +67,54 @@ static bool can_stand_for(const Type *a, const Type *b) {
     return fits;
 }
 
+void node_erase(Node *node) {
+    erase(node, NULL);
+}
+
+// The origin of `transpose(value, permutation)`, if `value` differs from its source only in the
+// order of its axes and in axes of size 1.
+static Origin transposed_origin(const Value *value, Permutation permutation) {
+    Permutation from = value->origin.permutation, to = {0};
+    const Shape *own = value_shape(value), *source = value_shape(value->origin.source);
+    uint8_t source_axes[MAX_RANK] = {0};
+    int axis = 0;
+    for (int i = 0; i <= from.rank; i++) {
+        if (i < from.rank && dim_is(source->dims[from.axes[i]], 1))
+            continue;
+        while (axis < own->rank && dim_is(own->dims[axis], 1))
+            axis++;
+        if (i == from.rank
+                ? axis < own->rank
+                : axis == own->rank || !dim_equal(own->dims[axis], source->dims[from.axes[i]]))
+            return (Origin){0};
+        if (i < from.rank)
+            source_axes[axis++] = from.axes[i];
+    }
+    for (int i = 0; i < own->rank; i++)
+        if (!dim_is(own->dims[permutation.axes[i]], 1))
+            to.axes[to.rank++] = source_axes[permutation.axes[i]];
+    for (uint8_t i = 0; i < from.rank; i++)
+        if (dim_is(source->dims[i], 1))
+            to.axes[to.rank++] = i;
+    return (Origin){value->origin.source, to};
+}
+
+// A value that has been wrapped in Transposes and Reshapes lives on in what they are applied to.
+static void pass_identity_back(const Value *value) {
+    for (const Node *node;
+         (node = value->producer) && (node->op == OP_TRANSPOSE || node->op == OP_RESHAPE);) {
+        Value *operand = node_input(node, 0);
+        if (operand->name || operand->origin.source || operand->constant)
+            return;
+        operand->name = value->name;
+        operand->origin = value->origin;
+        if (node->op == OP_TRANSPOSE && value->origin.source)
+            operand->origin =
+                transposed_origin(value, permutation_inverse(node->attributes->permutation));
+        value = operand;
+    }
+}
+
 void node_replace(Node *node, Value *replacement) {
     Context *context = node->graph->context;
     for (int i = 0; i < node->output_count; i++) {
@@ -81,6 +129,7 @@ void node_replace(Node *node, Value *replacement) {
             fresh->name = old->name;
         if (!fresh->origin.source)
             fresh->origin = old->origin;
+        pass_identity_back(fresh);
         value_replace_uses(old, fresh);
     }
     Value *first = value_item(replacement, 0);

@@ -126,6 +126,8 @@ void node_set_input(Node *node, int index, Value *value);
 // Gives the uses of each result to the matching item of `replacement`, which must have its type,
 // and erases the node with whatever only it needed. Names, origins and provenance pass to the new.
 void node_replace(Node *node, Value *replacement);
+// Erases a node whose results are unused, with whatever only it needed.
+void node_erase(Node *node);
 // Whether all its types and attributes are free of symbols.
 bool node_is_static(const Node *node);
 // The first source layer, or the operator's name; never NULL.

@@ -6,19 +6,13 @@
 // Rules that still rewrite their own results after this many steps are going round in a circle.
 enum { MOST_GENERATIONS = 200 };
 
+typedef Value *(*GeneralRule)(Builder *builder, Node *node, const void *user);
+
 typedef struct {
     Arena *arena;
-    VECTOR(Rewrite) rules[OP_COUNT];
+    GeneralRule rule;
+    const void *user;
 } Rewriter;
-
-static Value *try_rules(const Rewriter *rewriter, Node *node) {
-    Value *replacement = NULL;
-    for (size_t i = 0; !replacement && i < rewriter->rules[node->op].count; i++) {
-        Builder builder = builder_before(node);
-        replacement = rewriter->rules[node->op].items[i](&builder, node);
-    }
-    return replacement;
-}
 
 static bool is_used(const Node *node) {
     for (int i = 0; i < node->output_count; i++)
@@ -39,7 +33,9 @@ static void rewrite_graph(Graph *graph, void *user) {
             next = node->next;
             int first_new = graph->node_count;
             node_locate(context, node);
-            Value *replacement = is_used(node) ? try_rules(rewriter, node) : NULL;
+            Builder builder = builder_before(node);
+            Value *replacement =
+                is_used(node) ? rewriter->rule(&builder, node, rewriter->user) : NULL;
             if (graph->node_count > original_count + (int)generations.count) {
                 int own =
                     node->id < original_count ? 0 : generations.items[node->id - original_count];
@@ -60,24 +56,69 @@ static void rewrite_graph(Graph *graph, void *user) {
     }
 }
 
-void graph_rewrite(Graph *graph, const RewriteRule *const *lists) {
+static int count_subgraph_owners(const Graph *graph) {
+    return graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);
+}
+
+void graph_rewrite_with(Graph *graph, GeneralRule rule, const void *user) {
     Context *context = graph->context;
     Location location = context->location;
-    Rewriter rewriter = {arena_create(context)};
-    for (; *lists; lists++)
-        for (const RewriteRule *rule = *lists; rule->rewrite; rule++)
-            for (int op = 0; op < OP_COUNT; op++)
-                if (rule->op == OP_COUNT || rule->op == (Operator)op)
-                    PUSH(rewriter.arena, rewriter.rules[op], rule->rewrite);
-    // A subgraph that a rule builds is rewritten too, and its owner may be a match only afterwards.
-    for (int owners = -1;
-         owners != graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);) {
-        owners = graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);
+    Rewriter rewriter = {arena_create(context), rule, user};
+    // A subgraph that a rule builds is rewritten too.
+    for (int before = -1, after = count_subgraph_owners(graph); before != after;) {
         graph_visit(graph, rewrite_graph, &rewriter);
+        before = after;
+        after = count_subgraph_owners(graph);
     }
     graph_sweep(graph);
     arena_destroy(rewriter.arena);
     context->location = location;
+}
+
+typedef struct {
+    VECTOR(Rewrite) rules[OP_COUNT];
+    bool (*accepts)(const void *user, const Node *node);
+    const void *user;
+} RuleIndex;
+
+// The node before `node` if it was made since `first_new`.
+static Node *newly_before(const Node *node, int first_new) {
+    return node->previous && node->previous->id >= first_new ? node->previous : NULL;
+}
+
+static Value *try_rules(Builder *builder, Node *node, const void *user) {
+    const RuleIndex *index = user;
+    for (size_t i = 0; i < index->rules[node->op].count; i++) {
+        int first_new = node->graph->node_count;
+        *builder = builder_before(node);
+        Value *replacement = index->rules[node->op].items[i](builder, node);
+        for (const Node *made = node;
+             replacement && index->accepts && (made = newly_before(made, first_new));)
+            if (!index->accepts(index->user, made))
+                replacement = NULL;
+        if (replacement)
+            return replacement;
+        while (newly_before(node, first_new))
+            node_erase(node->previous);
+    }
+    return NULL;
+}
+
+void graph_rewrite_guarded(Graph *graph, const RewriteRule *const *lists,
+                           bool (*accepts)(const void *user, const Node *node), const void *user) {
+    Arena *arena = arena_create(graph->context);
+    RuleIndex index = {.accepts = accepts, .user = user};
+    for (; *lists; lists++)
+        for (const RewriteRule *rule = *lists; rule->rewrite; rule++)
+            for (int op = 0; op < OP_COUNT; op++)
+                if (rule->op == OP_COUNT || rule->op == (Operator)op)
+                    PUSH(arena, index.rules[op], rule->rewrite);
+    graph_rewrite_with(graph, try_rules, &index);
+    arena_destroy(arena);
+}
+
+void graph_rewrite(Graph *graph, const RewriteRule *const *lists) {
+    graph_rewrite_guarded(graph, lists, NULL, NULL);
 }
 
 Node *match_private(const Value *value, Operator op) {

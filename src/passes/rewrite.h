@@ -17,6 +17,14 @@ typedef struct {
 // Subgraphs are included.
 void graph_rewrite(Graph *graph, const RewriteRule *const *lists);
 
+// The same, but a rewrite is undone unless `accepts` holds for every node that it builds.
+void graph_rewrite_guarded(Graph *graph, const RewriteRule *const *lists,
+                           bool (*accepts)(const void *user, const Node *node), const void *user);
+// The same with one rule for all operators, which is given `user`.
+void graph_rewrite_with(Graph *graph,
+                        Value *(*rule)(Builder *builder, Node *node, const void *user),
+                        const void *user);
+
 // For matching. The producer of `value` if it has the operator and only one node uses the value.
 Node *match_private(const Value *value, Operator op);
 // If one operand of a binary node is uniformly `real`, and doesn't enlarge the other, the other

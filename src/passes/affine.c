@@ -1,0 +1,282 @@
+// Folding constant scales and shifts, batch norms among them, into their neighbours.
+#include "ops/window.h"
+#include "passes/simplify.h"
+#include "passes/target.h"
+
+#include <math.h>
+
+// A node that computes x * scale + shift for constants that don't enlarge x.
+typedef struct {
+    const Node *node;
+    Value *x;
+    Value *constant; // of a binary node
+    Axes varies;     // the axes of x along which the constants differ
+    bool scales, shifts;
+} Affine;
+
+static bool is_plain_float(const Node *node) {
+    Element element = node_output(node)->type.element;
+    return element_is_float(element) && element != ELEMENT_FLOAT64 && !node_is_quantized(node);
+}
+
+static bool match_batch_norm(const Node *node, Affine *affine) {
+    for (int i = 1; i < node->input_count; i++)
+        if (!value_is_foldable(node_input(node, i)))
+            return false;
+    *affine = (Affine){node, node_input(node, 0), NULL, AXIS(node->attributes->axis), true, true};
+    return true;
+}
+
+static bool match_affine(const Node *node, Affine *affine) {
+    Operator op = node ? node->op : OP_COUNT;
+    bool scales = op == OP_MULTIPLY || op == OP_DIVIDE, shifts = op == OP_ADD || op == OP_SUBTRACT;
+    if ((!scales && !shifts && op != OP_BATCH_NORM) || !is_plain_float(node))
+        return false;
+    if (op == OP_BATCH_NORM)
+        return match_batch_norm(node, affine);
+    int side = value_is_foldable(node_input(node, 1)) || !operator_has(op, COMMUTES);
+    Value *x = node_input(node, 1 - side), *constant = node_input(node, side);
+    if (!value_is_foldable(constant) || value_is_foldable(x) ||
+        !shape_equal(value_shape(x), value_shape(node_output(node))))
+        return false;
+    Shape own = shape_padded(value_shape(constant), value_rank(x));
+    *affine = (Affine){node,   x,     constant, axes_range(0, own.rank) & ~shape_unit_axes(&own),
+                       scales, shifts};
+    return true;
+}
+
+// The arithmetic on constants is done in float32, whatever their size. Either part may be NULL.
+typedef struct {
+    Value *scale, *shift;
+} Terms;
+
+static Builder eager_builder(const Builder *builder) {
+    Builder eager = *builder;
+    eager.folds_everything = true;
+    return eager;
+}
+
+static Value *as_float(Builder *eager, Value *value) {
+    return value ? build_cast(eager, build_folded(eager, value), ELEMENT_FLOAT32) : NULL;
+}
+
+static Value *times(Builder *eager, Value *a, Value *b) {
+    return a && b ? BUILD(eager, OP_MULTIPLY, a, b) : a ? a : b;
+}
+
+static Value *plus(Builder *eager, Value *a, Value *b) {
+    return a && b ? BUILD(eager, OP_ADD, a, b) : a ? a : b;
+}
+
+static Terms terms_of(Builder *eager, const Affine *affine) {
+    const Node *node = affine->node;
+    if (node->op != OP_BATCH_NORM) {
+        Value *constant = as_float(eager, affine->constant);
+        if (node->op == OP_DIVIDE)
+            constant = build_scalar_with(eager, OP_DIVIDE, 1, constant);
+        if (node->op == OP_SUBTRACT)
+            constant = BUILD(eager, OP_NEGATE, constant);
+        return affine->scales ? (Terms){constant, NULL} : (Terms){NULL, constant};
+    }
+    Value *parts[4]; // scale, bias, mean and variance
+    for (int i = 0; i < 4; i++)
+        parts[i] = build_along_axis(eager, as_float(eager, node_input(node, i + 1)),
+                                    node->attributes->axis, value_rank(affine->x));
+    Value *deviation = BUILD(eager, OP_SQRT,
+                             build_with_scalar(eager, OP_ADD, parts[3], node->attributes->epsilon));
+    Value *scale = BUILD(eager, OP_DIVIDE, parts[0], deviation);
+    return (Terms){scale, BUILD(eager, OP_SUBTRACT, parts[1], times(eager, parts[2], scale))};
+}
+
+// `second` applied after `first`.
+static Terms composed(Builder *eager, Terms first, Terms second) {
+    Value *shift = first.shift ? times(eager, first.shift, second.scale) : NULL;
+    return (Terms){times(eager, first.scale, second.scale), plus(eager, shift, second.shift)};
+}
+
+// Infinities, as in a mask, don't obey the algebra; and a product may overflow a narrow float.
+static bool fit(Terms terms, Element element) {
+    double largest = element == ELEMENT_FLOAT16 ? 0x1p15 : 0x1p100;
+    const Value *parts[] = {terms.scale, terms.shift};
+    for (int i = 0; i < 2; i++)
+        for (int64_t at = parts[i] ? tensor_count(parts[i]->constant) : 0; at-- > 0;)
+            if (!(fabs(tensor_real(parts[i]->constant, at)) <= largest))
+                return false;
+    return true;
+}
+
+static Value *narrowed(Builder *eager, Value *constant, const Value *like) {
+    return constant ? build_cast(eager, constant, like->type.element) : NULL;
+}
+
+// A number for each of `count` channels, from a constant that has one or `count`.
+static Value *per_channel(Builder *eager, Value *constant, Dim count) {
+    return constant ? build_expand(eager, build_along_axis(eager, constant, 0, 1), SHAPE(count))
+                    : NULL;
+}
+
+static int channel_axis(const Node *layer) {
+    return layer->op == OP_DENSE || layer->attributes->channels_last
+               ? value_rank(node_output(layer)) - 1
+               : 1;
+}
+
+// Whether the layer's bias can change, and if `scales` its weights. Weights that are stored narrow
+// or shared stay as they are.
+static bool is_open(const Node *layer, bool scales) {
+    const Value *weights = node_input(layer, 1), *bias = node_input(layer, 2);
+    return !node_output(layer)->type.quantization && !node_input(layer, 0)->type.quantization &&
+           dim_is_known(value_dim(weights, 0)) && (!bias || value_is_foldable(bias)) &&
+           (!scales ||
+            (weights->constant && !weights->type.quantization && value_only_user(weights)));
+}
+
+static Value *build_layer(Builder *builder, const Node *layer, Value *x, Value *weights,
+                          Value *bias) {
+    NodeSpec spec = node_spec(layer);
+    spec.inputs = (Value *[]){x, weights, bias};
+    return build_node(builder, &spec);
+}
+
+// layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also through a Reshape that keeps the
+// channels last.
+static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_gives_bias) {
+    Value *y = affine->x;
+    const Node *reshape = match_private(y, OP_RESHAPE);
+    if (reshape)
+        y = node_input(reshape, 0);
+    const Node *layer = value_only_user(y) ? y->producer : NULL;
+    if (!layer || !operator_has(layer->op, WEIGHTED) || !is_open(layer, affine->scales) ||
+        (only_gives_bias && (affine->scales || node_input(layer, 2) || !affine->varies)))
+        return NULL;
+    Value *weights = node_input(layer, 1);
+    Dim count = value_dim(weights, 0);
+    int axis = channel_axis(layer);
+    if (reshape && affine->varies) {
+        const Shape *from = value_shape(y), *to = value_shape(affine->x);
+        int moved = axes_first(affine->varies);
+        if (!dim_equal(to->dims[moved], count) ||
+            !dim_equal(shape_product(builder->context, from, axis, from->rank),
+                       shape_product(builder->context, to, moved, to->rank)))
+            return NULL;
+        axis = moved;
+    }
+    if (affine->varies & ~AXIS(axis))
+        return NULL;
+
+    Builder eager = eager_builder(builder);
+    Terms terms = terms_of(&eager, affine);
+    terms =
+        (Terms){per_channel(&eager, terms.scale, count), per_channel(&eager, terms.shift, count)};
+    terms = composed(&eager, (Terms){NULL, as_float(&eager, node_input(layer, 2))}, terms);
+    if (!fit(terms, y->type.element))
+        return NULL;
+    if (terms.scale) {
+        Value *column = build_along_axis(&eager, terms.scale, 0, value_rank(weights));
+        weights = narrowed(&eager, times(&eager, as_float(&eager, weights), column), y);
+        weights->name = node_input(layer, 1)->name;
+    }
+    y = build_layer(builder, layer, node_input(layer, 0), weights,
+                    narrowed(&eager, terms.shift, y));
+    y->producer->provenance =
+        provenance_join(builder->context, layer->provenance, builder->provenance);
+    return reshape ? build_like(builder, reshape, NULL, y) : y;
+}
+
+// norm(x, g, b) * s + t = norm(x, g * s, b * s + t)
+static Value *fold_into_norm(Builder *builder, const Affine *affine, bool only_completes) {
+    const Node *norm = value_only_user(affine->x) ? affine->x->producer : NULL;
+    if (!norm || (norm->op != OP_LAYER_NORM && norm->op != OP_RMS_NORM) || !is_plain_float(norm) ||
+        affine->varies & ~norm->attributes->axes || (norm->op == OP_RMS_NORM && affine->shifts))
+        return NULL;
+    Value *scale = node_input(norm, 1), *bias = node_input(norm, 2);
+    if ((scale && !value_is_foldable(scale)) || (bias && !value_is_foldable(bias)) ||
+        (only_completes && (bias || (scale && affine->scales))))
+        return NULL;
+    Builder eager = eager_builder(builder);
+    Terms terms = composed(&eager, (Terms){as_float(&eager, scale), as_float(&eager, bias)},
+                           terms_of(&eager, affine));
+    if (!fit(terms, affine->x->type.element))
+        return NULL;
+    return build_layer(builder, norm, node_input(norm, 0), narrowed(&eager, terms.scale, affine->x),
+                       narrowed(&eager, terms.shift, affine->x));
+}
+
+static bool match_private_affine(const Value *value, Affine *affine) {
+    return value_only_user(value) && match_affine(value->producer, affine);
+}
+
+// A run of affine nodes becomes a Multiply and an Add, if that is fewer.
+static Value *merge_run(Builder *builder, const Affine *last, bool only_scalars) {
+    Affine run[3] = {*last};
+    int length = 1;
+    bool scales = last->scales, shifts = last->shifts;
+    Axes varies = last->varies, widest = varies;
+    while (length <= scales + shifts && match_private_affine(run[length - 1].x, &run[length])) {
+        const Affine *earlier = &run[length++];
+        scales |= earlier->scales;
+        shifts |= earlier->shifts;
+        varies |= earlier->varies;
+        widest = axes_count(earlier->varies) > axes_count(widest) ? earlier->varies : widest;
+    }
+    if (length <= scales + shifts || varies != widest || (only_scalars && varies))
+        return NULL;
+    Builder eager = eager_builder(builder);
+    Terms terms = {0};
+    for (int i = length; i-- > 0;) {
+        Terms next = terms_of(&eager, &run[i]);
+        terms = composed(&eager, terms, next);
+        if (!fit(next, ELEMENT_FLOAT32) || !fit(terms, last->x->type.element))
+            return NULL;
+    }
+    return build_affine(builder, run[length - 1].x, narrowed(&eager, terms.scale, last->x),
+                        narrowed(&eager, terms.shift, last->x));
+}
+
+static Value *fold(Builder *builder, const Node *node, bool keeps_parameters) {
+    Affine affine;
+    if (!match_affine(node, &affine) || (keeps_parameters && node->op == OP_BATCH_NORM))
+        return NULL;
+    Value *folded = fold_into_layer(builder, &affine, keeps_parameters);
+    folded = folded ? folded : fold_into_norm(builder, &affine, keeps_parameters);
+    return folded ? folded : merge_run(builder, &affine, keeps_parameters);
+}
+
+static Value *fold_backward(Builder *builder, Node *node) {
+    return fold(builder, node, false);
+}
+
+static Value *complete_parameters(Builder *builder, Node *node) {
+    return fold(builder, node, true);
+}
+
+// layer(x * s + t, w, b) = layer(x, w * s, b + w t). Padding must stay zero, so a layer that pads
+// takes no shift.
+static Value *fold_forward(Builder *builder, Node *layer) {
+    Affine affine;
+    if (!match_private_affine(node_input(layer, 0), &affine) || !is_plain_float(layer) ||
+        !is_open(layer, true) || affine.varies & ~AXIS(channel_axis(layer)))
+        return NULL;
+    if (layer->op == OP_CONV && ((affine.varies && layer->attributes->groups != 1) ||
+                                 (affine.shifts && !window_is_unpadded(layer))))
+        return NULL;
+    Builder eager = eager_builder(builder);
+    Terms terms = terms_of(&eager, &affine);
+    if (!fit(terms, affine.x->type.element))
+        return NULL;
+    Value *weights = as_float(&eager, node_input(layer, 1)),
+          *bias = as_float(&eager, node_input(layer, 2));
+    int rank = value_rank(weights);
+    if (terms.shift) {
+        Value *products = times(&eager, weights, build_along_axis(&eager, terms.shift, 1, rank));
+        bias = plus(&eager, bias,
+                    build_reduce(&eager, products, REDUCTION_SUM, axes_range(1, rank), false));
+    }
+    weights = times(&eager, weights, build_along_axis(&eager, terms.scale, 1, rank));
+    return build_layer(builder, layer, affine.x, narrowed(&eager, weights, affine.x),
+                       narrowed(&eager, bias, affine.x));
+}
+
+const RewriteRule affine_rules[] = {
+    {OP_COUNT, fold_backward}, {OP_CONV, fold_forward}, {OP_DENSE, fold_forward}, {0}};
+const RewriteRule parameter_rules[] = {{OP_COUNT, complete_parameters}, {0}};

@@ -1,0 +1,108 @@
+// Identities of arithmetic. None of them applies to quantized nodes, whose rounding is their
+// meaning.
+#include "passes/simplify.h"
+#include "passes/target.h"
+
+#include <math.h>
+
+static bool is_plain_float(const Node *node) {
+    return element_is_float(node_output(node)->type.element) && !node_is_quantized(node);
+}
+
+// x ^ 2 = x * x, and so on.
+static Value *power_of_constant(Builder *builder, Node *node) {
+    double exponent;
+    Value *x = is_plain_float(node) ? match_scalar(node, &exponent) : NULL;
+    if (x && exponent == 2)
+        return BUILD(builder, OP_MULTIPLY, x, x);
+    if (x && fabs(exponent) == 0.5)
+        return BUILD(builder, exponent > 0 ? OP_SQRT : OP_RSQRT, x);
+    return x && exponent == -1 ? build_scalar_with(builder, OP_DIVIDE, 1, x) : NULL;
+}
+
+// 1 / sqrt(x) = rsqrt(x)
+static Value *reciprocal_root(Builder *builder, Node *node) {
+    double numerator;
+    const Node *root = match_private(node_input(node, 1), OP_SQRT);
+    if (!root || !is_plain_float(node) || !is_plain_float(root) ||
+        !value_is_uniform(node_input(node, 0), &numerator) || numerator != 1 ||
+        !type_equal(&node_output(root)->type, &node_output(node)->type))
+        return NULL;
+    return BUILD(builder, OP_RSQRT, node_input(root, 0));
+}
+
+// max(x, c) and min(x, c) are Clips.
+static Value *bound_by_constant(Builder *builder, Node *node) {
+    double bound;
+    Value *x = is_plain_float(node) ? match_scalar(node, &bound) : NULL;
+    if (!x || isnan(bound))
+        return NULL;
+    return node->op == OP_MAXIMUM ? build_clip(builder, x, bound, INFINITY)
+                                  : build_clip(builder, x, -INFINITY, bound);
+}
+
+// max(x, a * x) is a LeakyRelu for a from 0 to 1.
+static Value *leaky_maximum(Builder *builder, Node *node) {
+    for (int i = 0; i < 2 && is_plain_float(node); i++) {
+        double slope;
+        const Node *product = value_made_by(node_input(node, i), OP_MULTIPLY);
+        Value *x = match_scalar(product, &slope);
+        if (x && x == node_input(node, 1 - i) && is_plain_float(product) && slope >= 0 && slope < 1)
+            return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slope), x);
+    }
+    return NULL;
+}
+
+static Value *clip_of_clip(Builder *builder, Node *node) {
+    const Node *inner = match_private(node_input(node, 0), OP_CLIP);
+    if (!inner || node_is_quantized(node) || node_is_quantized(inner))
+        return NULL;
+    double low = node->attributes->low, high = node->attributes->high;
+    return build_clip(builder, node_input(inner, 0), fmin(fmax(inner->attributes->low, low), high),
+                      fmin(fmax(inner->attributes->high, low), high));
+}
+
+// An operand need not be expanded if the others broadcast it anyway.
+static Value *skip_expand(Builder *builder, Node *node) {
+    for (int i = 0;
+         node->input_count > 1 && operator_has(node->op, ELEMENTWISE) && i < node->input_count;
+         i++) {
+        const Node *expand = value_made_by(node_input(node, i), OP_EXPAND);
+        if (!expand || node_is_quantized(expand))
+            continue;
+        Shape shape = *value_shape(node_input(expand, 0));
+        for (int other = 0; other < node->input_count; other++)
+            if (other != i)
+                shape =
+                    shape_broadcast(builder->context, &shape, value_shape(node_input(node, other)));
+        if (!shape_equal(&shape, value_shape(node_output(node))))
+            continue;
+        NodeSpec spec = node_spec(node);
+        ((Value **)spec.inputs)[i] = node_input(expand, 0);
+        return build_node(builder, &spec);
+    }
+    return NULL;
+}
+
+// A product with a constant matrix is a Dense layer.
+static Value *product_with_weights(Builder *builder, Node *node) {
+    Value *weights = node_input(node, 1);
+    if (node->attributes->transpose_a || value_rank(weights) != 2 || !value_is_foldable(weights) ||
+        !is_plain_float(node))
+        return NULL;
+    if (!node->attributes->transpose_b)
+        weights = build_transpose(builder, weights, PERMUTATION(1, 0));
+    return BUILD(builder, OP_DENSE, node_input(node, 0), weights);
+}
+
+const RewriteRule algebra_rules[] = {
+    {OP_POWER, power_of_constant},
+    {OP_DIVIDE, reciprocal_root},
+    {OP_MAXIMUM, bound_by_constant},
+    {OP_MINIMUM, bound_by_constant},
+    {OP_MAXIMUM, leaky_maximum},
+    {OP_CLIP, clip_of_clip},
+    {OP_MATMUL, product_with_weights},
+    {OP_COUNT, skip_expand},
+    {0},
+};

@@ -1,0 +1,114 @@
+// The legaliser, and the order of the passes that fit a graph to a target.
+#include "base/tally.h"
+#include "ops/rule.h"
+#include "passes/layout.h"
+#include "passes/lower.h"
+#include "passes/permute.h"
+#include "passes/simplify.h"
+
+static const struct {
+    Remedy *remedy;
+    const char *reason;
+} gaps[] = {
+    [GAP_OPERATOR] = {NULL, "no such operator"},
+    [GAP_QUANTIZATION] = {lower_quantization, "not with this quantization"},
+    [GAP_ELEMENT] = {lower_element, "not for this element type"},
+    [GAP_RANK] = {lower_rank, "not at this rank"},
+    [GAP_LAYOUT] = {lower_layout, "not along these axes"},
+    [GAP_PADDING] = {lower_padding, "not with this padding"},
+    [GAP_GROUPS] = {lower_groups, "not with groups"},
+    [GAP_BROADCAST] = {lower_broadcast, "not with this broadcasting"},
+    [GAP_BIAS] = {lower_bias, "not with this bias"},
+    [GAP_NEGATIVE_INDEX] = {lower_negative_index, "not with negative indices"},
+    [GAP_FREE_SIZE] = {NULL, "not with free sizes; fix them with --shape"},
+    [GAP_OTHER] = {NULL, "not in this form"},
+};
+
+static bool is_in_other_layout(const Target *target, const Node *node) {
+    return operator_has(node->op, SPATIAL) &&
+           node->attributes->channels_last != target->channels_last;
+}
+
+static Verdict judge(const Target *target, const Node *node) {
+    return is_in_other_layout(target, node) ? (Verdict){GAP_LAYOUT}
+                                            : target->supports(target, node);
+}
+
+static bool is_supported(const void *target, const Node *node) {
+    return judge(target, node).gap == GAP_NONE;
+}
+
+static Value *move_to_target_layout(Builder *builder, Node *node, const void *target) {
+    return is_in_other_layout(target, node) ? build_in_other_layout(builder, node) : NULL;
+}
+
+static Value *legalise_node(Builder *builder, Node *node, const void *user) {
+    const Target *target = user;
+    if (is_in_other_layout(target, node))
+        return build_in_other_layout(builder, node);
+    Verdict verdict = target->supports(target, node);
+    if (verdict.gap == GAP_NONE)
+        return NULL;
+    Value *legal = NULL;
+    for (const RewriteRule *rule = target->rewrites; rule && rule->rewrite && !legal; rule++)
+        if (rule->op == node->op || rule->op == OP_COUNT)
+            legal = rule->rewrite(builder, node);
+    if (!legal && gaps[verdict.gap].remedy)
+        legal = gaps[verdict.gap].remedy(builder, node, &verdict, target);
+    const OperatorRule *rule = operator_rule(node->op);
+    if (legal || !rule->decompose)
+        return legal;
+    if (node_is_quantized(node) && !rule->sees_storage && !operator_has(node->op, COPIES))
+        return lower_quantization(builder, node, &verdict, target);
+    return rule->decompose(builder, node);
+}
+
+typedef struct {
+    const Target *target;
+    Tally tally;
+} Refusals;
+
+static void collect_refusals(Graph *graph, void *user) {
+    Refusals *refusals = user;
+    Context *context = graph->context;
+    FOR_EACH_NODE (node, graph) {
+        Verdict verdict = judge(refusals->target, node);
+        if (verdict.gap == GAP_NONE)
+            continue;
+        const char *reason = verdict.reason ? verdict.reason : gaps[verdict.gap].reason;
+        if (verdict.gap == GAP_ELEMENT && !verdict.reason)
+            reason = string_format(context->arena, "not for %s", element_name(verdict.lacking));
+        const char *name =
+            node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
+        tally_add(context, &refusals->tally, string_format(context->arena, "%s (%s)", name, reason),
+                  node_name(node));
+    }
+}
+
+static void legalise(Graph *graph, const Target *target) {
+    graph_rewrite_with(graph, legalise_node, target);
+    Refusals refusals = {target};
+    graph_visit(graph, collect_refusals, &refusals);
+    REQUIRE(graph->context, !refusals.tally.entries.count,
+            "%s can't express these operators:%s\nCut them off with --input or --output, or choose "
+            "another target; 'nnferry inspect' shows which ones take the model.",
+            target->name, tally_text(graph->context, &refusals.tally));
+}
+
+void graph_fit(Graph *graph, const Target *target) {
+    // A source that has Transposes of its own may hide patterns behind them.
+    if (graph_count_nodes(graph, OP_TRANSPOSE)) {
+        graph_rewrite_with(graph, move_to_target_layout, target);
+        graph_settle_layout(graph, NULL);
+        graph_simplify(graph, target->is_trainable);
+    }
+    legalise(graph, target);
+    graph_settle_layout(graph, target);
+    graph_rewrite_guarded(
+        graph, (const RewriteRule *[]){unit_transpose_rules, movement_rules, parameter_rules, NULL},
+        is_supported, target);
+    legalise(graph, target); // for the Transposes, which the layout pass makes at any rank
+    graph_share_common(graph);
+    if (target->fusions)
+        graph_rewrite(graph, (const RewriteRule *[]){target->fusions, NULL});
+}
