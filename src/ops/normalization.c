@@ -64,11 +64,18 @@ static void softmax_row(const Row *row, const void *settings) {
     else
         for (int64_t i = 0; i < row->length; i++)
             powers[i] = expf((float)row->numbers[i]);
-    double sum = sum_of(powers, row->length);
-    if (evaluation->op == OP_SOFTMAX)
-        row_multiply(row, 1 / sum);
-    else
-        row_add(row, -log(sum));
+    if (evaluation->op == OP_SOFTMAX) {
+        row_multiply(row, 1 / sum_of(powers, row->length));
+        return;
+    }
+    // The peak's own 1 stays out of the sum, where it would swallow the small powers.
+    for (int64_t i = 0; i < row->length; i++) {
+        if (row->numbers[i] == 0) {
+            powers[i] = 0;
+            break;
+        }
+    }
+    row_add(row, -log1p(sum_of(powers, row->length)));
 }
 
 static void evaluate_softmax(Evaluation *evaluation) {
