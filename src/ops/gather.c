@@ -58,25 +58,25 @@ static void evaluate_gather(Evaluation *evaluation) {
 }
 
 // The indices if they are constant or follow from sizes, however many a constant has.
-static bool known_indices(Builder *builder, const Value *indices, DimList *list) {
+static bool known_indices(Arena *arena, const Value *indices, DimList *list) {
     enum { MOST_INSPECTED = 1 << 16 };
     if (!indices->constant)
         return value_contents(indices, list);
     int64_t count = tensor_count(indices->constant);
     if (count > MOST_INSPECTED)
         return false;
-    Arena *arena = builder->context->arena;
     const int64_t *numbers = tensor_array(arena, indices->constant, ELEMENT_INT64);
     Dim *items = NEW_ARRAY(arena, Dim, count);
     for (int64_t i = 0; i < count; i++)
-        items[i] = dim_checked(builder->context, numbers[i]);
+        items[i] = dim_checked(arena_context(arena), numbers[i]);
     *list = (DimList){(int)count, items};
     return true;
 }
 
 // Makes the indices positions on an axis of `size`, or returns NULL if a sign is not known.
-static Dim *positions_of(Context *context, DimList indices, Dim size, bool wraps) {
-    Dim *positions = COPY_ARRAY(context->arena, Dim, indices.items, indices.count);
+static Dim *positions_of(Arena *arena, DimList indices, Dim size, bool wraps) {
+    Context *context = arena_context(arena);
+    Dim *positions = COPY_ARRAY(arena, Dim, indices.items, indices.count);
     for (int i = 0; i < indices.count; i++) {
         Interval range = dim_range(context, positions[i]);
         if (wraps && range.high < 0)
@@ -99,16 +99,17 @@ static int64_t common_step(Context *context, const Dim *positions, int count) {
     return dim_is_known(step) ? dim_value(step) : 0;
 }
 
-static Value *simplify_gather(Builder *builder, const NodeSpec *spec, const Type *results) {
+static Value *build_known_gather(Builder *builder, Arena *arena, const NodeSpec *spec,
+                                 const Type *results) {
     Context *context = builder->context;
     Attributes attributes = *spec->attributes;
     Value *x = spec->inputs[0];
     Value *indices = spec->inputs[1];
     DimList list;
-    if (!known_indices(builder, indices, &list) || list.count == 0)
+    if (!known_indices(arena, indices, &list) || list.count == 0)
         return NULL;
     const Dim *positions =
-        positions_of(context, list, value_dim(x, attributes.axis), attributes.wraps);
+        positions_of(arena, list, value_dim(x, attributes.axis), attributes.wraps);
     if (!positions)
         return NULL;
     const Quantization *quantization = x->type.quantization;
@@ -136,6 +137,13 @@ static Value *simplify_gather(Builder *builder, const NodeSpec *spec, const Type
                                            .attributes = &attributes,
                                            .quantization = spec->quantization,
                                            OPERANDS(x, indices)});
+}
+
+static Value *simplify_gather(Builder *builder, const NodeSpec *spec, const Type *results) {
+    Arena *arena = arena_create(builder->context);
+    Value *simpler = build_known_gather(builder, arena, spec, results);
+    arena_destroy(arena);
+    return simpler;
 }
 
 // Takes blocks of x, which are its axes from `end` on, by their row-major numbers.
