@@ -1,0 +1,88 @@
+// A TFLite or Circle file in memory: what the reader parses and what the writer serialises.
+#pragma once
+
+#include "formats/tflite/schema.h"
+#include "ir/graph.h"
+#include "wire/flat.h"
+
+typedef struct {
+    const char *name;   // may be NULL while writing
+    Type type;          // while reading, free sizes hold what the file suggests
+    const Tensor *data; // NULL unless it is constant
+    bool is_variable;
+    int tensor_type; // reading: the schema's, which may have no element
+    Axes free_axes;  // reading
+    bool is_needed;  // writing: an output depends on it
+    int index;       // writing: one more than its place in the file, once it has one
+} TfliteTensor;
+typedef VECTOR(TfliteTensor *) TfliteTensors;
+
+typedef struct {
+    Builtin builtin;
+    TfliteTensors inputs, outputs, intermediates; // an absent input is NULL
+    BuiltinOptions options;
+    bool has_unknown_option; // reading: a field of a newer schema is set
+    const char *custom_code;
+    Bytes custom_options;
+} TfliteOperator;
+
+typedef struct {
+    const char *name;
+    TfliteTensors inputs, outputs;
+    VECTOR(TfliteOperator *) operators;
+    TfliteTensors tensors; // reading only
+} TfliteSubgraph;
+
+// A tensor under the name that a signature gives it.
+typedef struct {
+    const char *name;
+    TfliteTensor *tensor;
+} TfliteAlias;
+typedef VECTOR(TfliteAlias) TfliteAliases;
+
+typedef struct {
+    const char *key;
+    int subgraph;
+    TfliteAliases inputs, outputs;
+} TfliteSignature;
+
+typedef struct {
+    bool is_circle;
+    VECTOR(TfliteSubgraph *) subgraphs;
+    VECTOR(TfliteSignature) signatures;
+    VECTOR(Metadata) metadata;
+    Bytes archive; // the zip that follows the model, as a zip file of its own
+} TfliteModel;
+
+// The result borrows from `file`. Indices are checked, except those of subgraphs in options.
+TfliteModel *tflite_parse(Context *context, Bytes file);
+// Writes the tensors that the subgraphs' interfaces and operators refer to, and no others.
+void tflite_serialize(const TfliteModel *model, Output *output);
+
+// The lowest version of its builtin that can run the operator.
+int tflite_operator_version(const TfliteOperator *operation);
+// The tensor of `type` that the `values` and the SparsityParameters stand for.
+Tensor tflite_densify(Context *context, const Type *type, Bytes values, FlatTable sparsity);
+
+// The zip at the end of `file`, or nothing; and the same behind what `output` holds.
+Bytes tflite_archive_find(Context *context, Bytes file);
+void tflite_archive_append(Bytes archive, Output *output);
+
+// What a TFLite source says beyond its graph travels as Metadata of this format. Names with these
+// beginnings are not the file's own entries.
+#define TFLITE_METADATA_FORMAT "tflite"
+#define TFLITE_KEPT_PREFIX "nnferry/"
+#define TFLITE_KEPT_ARCHIVE TFLITE_KEPT_PREFIX "archive"
+#define TFLITE_KEPT_SIGNATURE TFLITE_KEPT_PREFIX "signature"
+#define TFLITE_KEPT_INPUT TFLITE_KEPT_PREFIX "input/"   // and a tensor's name: its alias
+#define TFLITE_KEPT_OUTPUT TFLITE_KEPT_PREFIX "output/" // the same
+#define TFLITE_DEFAULT_SIGNATURE "serving_default"
+
+// The payload of a recurrent node that came from a fused builtin, and goes back to one.
+typedef struct {
+    char tag[4]; // TFLITE_IDENTIFIER
+    int32_t quantizes_asymmetrically;
+    // Of an integer LSTM: its two states, and the result before it is stored.
+    float output_scale, cell_scale, hidden_scale;
+    int32_t output_zero_point, hidden_zero_point;
+} FusedRecurrence;

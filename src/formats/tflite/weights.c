@@ -1,0 +1,31 @@
+#include "formats/tflite/weights.h"
+
+bool tflite_stored_weights(const Value *value, StoredWeights *stored) {
+    const Node *widening = value->producer;
+    if (widening) {
+        const Value *narrow = node_input(widening, 0);
+        bool widens = widening->op == OP_DEQUANTIZE ||
+                      (widening->op == OP_CAST && narrow->type.element == ELEMENT_FLOAT16);
+        if (!widens || value->type.element != ELEMENT_FLOAT32)
+            return false;
+        value = narrow;
+    }
+    if (value->constant)
+        *stored = (StoredWeights){*value->constant, value->type.quantization, widening != NULL};
+    return value->constant != NULL;
+}
+
+StoredWeights tflite_weights_transposed(Context *context, StoredWeights stored,
+                                        Permutation permutation) {
+    Shape shape = type_of_tensor(&stored.tensor).shape;
+    if (stored.quantization)
+        stored.quantization =
+            quantization_permuted(context, stored.quantization, &shape, permutation);
+    stored.tensor = tensor_transposed(&stored.tensor, permutation);
+    return stored;
+}
+
+Value *tflite_build_weights(Builder *builder, const StoredWeights *stored) {
+    Value *weights = build_quantized_constant(builder, &stored->tensor, stored->quantization);
+    return stored->is_widened ? build_cast(builder, weights, ELEMENT_FLOAT32) : weights;
+}

@@ -1,0 +1,230 @@
+// Operators that move elements about, by position or by index.
+#include "formats/tflite/writer.h"
+
+static void write_reshape(Writer *writer, const WriterRow *row, const Node *node) {
+    (void)row;
+    tflite_emit_reshape(writer, tflite_operand(writer, node, 0), tflite_result(writer, node));
+}
+
+// RESHAPE copies bytes, whatever they mean.
+static Verdict check_reshape(const Target *target, const Node *node) {
+    if (node_is_quantized(node))
+        return tflite_check_scales(tflite_row(target, node->op), node);
+    return element_bits(node_output(node)->type.element) == 4
+               ? verdict_on_element(node_output(node), MOVABLE)
+               : SUPPORTED;
+}
+
+static void write_transpose(Writer *writer, const WriterRow *row, const Node *node) {
+    Permutation permutation = node->attributes->permutation;
+    int64_t axes[MAX_RANK];
+    for (int i = 0; i < permutation.rank; i++)
+        axes[i] = permutation.axes[i];
+    TfliteTensor *order = tflite_vector(writer, axes, permutation.rank);
+    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), order),
+                tflite_result(writer, node));
+}
+
+// A position on an axis of `size` as Python would give it: a number wherever one has that meaning,
+// because it counts from the end or is clamped.
+static Dim slice_bound(Context *context, Dim position, Dim size) {
+    if (dim_is_known(position))
+        return position;
+    Dim from_end = dim_subtract(context, position, size);
+    if (dim_is_known(from_end) && dim_value(from_end) < 0)
+        return from_end;
+    DimView view = dim_view(context, position);
+    if (view.kind == DIM_MINIMUM && (dim_equal(view.left, size) || dim_equal(view.right, size))) {
+        Dim limit = dim_equal(view.left, size) ? view.right : view.left;
+        if (dim_is_known(limit) && dim_value(limit) >= 0)
+            return limit;
+    }
+    return position;
+}
+
+typedef struct {
+    Dim begin, end;
+    bool is_open; // it runs to the end of the axis, in its direction
+} SliceAxis;
+
+static SliceAxis slice_axis(Context *context, const Node *node, int axis) {
+    const Attributes *slice = node->attributes;
+    Dim size = value_dim(node_input(node, 0), axis), start = slice->starts.dims[axis];
+    Dim count = slice->shape.dims[axis];
+    int64_t step = dim_value(slice->steps.dims[axis]);
+    Dim room = step > 0 ? dim_subtract(context, size, start) : dim_add(context, start, dim_of(1));
+    SliceAxis bounds = {slice_bound(context, start, size)};
+    bounds.is_open =
+        dim_equal(count, dim_ceil_divide(context, room, dim_of(step > 0 ? step : -step)));
+    if (bounds.is_open)
+        return bounds;
+    Dim end = dim_add(context, start, dim_multiply(context, count, dim_of(step)));
+    // Going backwards, an end before the first element must not wrap around.
+    bounds.end = step > 0 ? slice_bound(context, end, size)
+                          : dim_minimum(context, dim_subtract(context, end, size), dim_of(-1));
+    return bounds;
+}
+
+static void write_strided_slice(Writer *writer, const Node *node) {
+    int rank = value_rank(node_output(node));
+    Dim begin[MAX_RANK], end[MAX_RANK];
+    BuiltinOptions options = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        SliceAxis bounds = slice_axis(writer->context, node, axis);
+        begin[axis] = bounds.begin;
+        end[axis] = bounds.end;
+        options.end_mask |= bounds.is_open << axis;
+    }
+    TfliteTensor *x = tflite_operand(writer, node, 0);
+    TfliteTensor *begins = tflite_sizes(writer, begin, rank),
+                 *ends = tflite_sizes(writer, end, rank);
+    TfliteTensor *steps = tflite_sizes(writer, node->attributes->steps.dims, rank);
+    tflite_emit(writer, BUILTIN_STRIDED_SLICE, &options, TENSORS(x, begins, ends, steps),
+                tflite_result(writer, node));
+}
+
+static void write_slice(Writer *writer, const WriterRow *row, const Node *node) {
+    const Attributes *slice = node->attributes;
+    Shape ones = shape_filled(slice->steps.rank, 1);
+    if (!node_is_static(node) || !shape_equal(&slice->steps, &ones)) {
+        write_strided_slice(writer, node);
+        return;
+    }
+    TfliteTensor *starts = tflite_sizes(writer, slice->starts.dims, slice->starts.rank);
+    TfliteTensor *sizes = tflite_sizes(writer, slice->shape.dims, slice->shape.rank);
+    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), starts, sizes),
+                tflite_result(writer, node));
+}
+
+static void write_split(Writer *writer, const WriterRow *row, const Node *node) {
+    DimList parts = node->attributes->dims;
+    TfliteTensor *x = tflite_operand(writer, node, 0),
+                 *axis = tflite_integer(writer, node->attributes->axis);
+    BuiltinOptions options = {.num_splits = parts.count};
+    Dim *sizes = COPY_ARRAY(writer->arena, Dim, parts.items, parts.count);
+    bool is_even = true, has_rest = false;
+    for (int i = parts.count - 1; i >= 0; i--) {
+        is_even &= dim_equal(parts.items[i], parts.items[0]);
+        if (!has_rest && !dim_is_known(sizes[i])) {
+            sizes[i] = dim_of(-1);
+            has_rest = true;
+        }
+    }
+    // Older kernels split int64 only by sizes.
+    if (is_even && x->type.element != ELEMENT_INT64)
+        tflite_emit_many(writer, row->builtin, &options, TENSORS(axis, x),
+                         tflite_results(writer, node));
+    else
+        tflite_emit_many(writer, BUILTIN_SPLIT_V, &options,
+                         TENSORS(x, tflite_sizes(writer, sizes, parts.count), axis),
+                         tflite_results(writer, node));
+}
+
+// The kernel fuses no activation, whatever the schema says.
+static void write_concat(Writer *writer, const WriterRow *row, const Node *node) {
+    tflite_emit(writer, row->builtin, OPTIONS_OF(.axis = node->attributes->axis),
+                tflite_operands(writer, node), tflite_result(writer, node));
+}
+
+static void write_expand(Writer *writer, const WriterRow *row, const Node *node) {
+    const Shape *shape = value_shape(node_output(node));
+    TfliteTensor *x = tflite_operand(writer, node, 0), *result = tflite_result(writer, node);
+    TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
+    if (x->data && tensor_count(x->data) == 1 && x->type.element != ELEMENT_UINT8 &&
+        !x->type.quantization)
+        tflite_emit(writer, BUILTIN_FILL, NULL,
+                    TENSORS(sizes, tflite_as_shape(writer, x, (Shape){0})), result);
+    else
+        tflite_emit(writer, row->builtin, NULL, TENSORS(x, sizes), result);
+}
+
+static void write_tile(Writer *writer, const WriterRow *row, const Node *node) {
+    Shape repeats = *value_shape(node_output(node));
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        Dim size = value_dim(node_input(node, 0), axis), *repeat = &repeats.dims[axis];
+        *repeat =
+            dim_equal(*repeat, size) ? dim_of(1) : dim_floor_divide(writer->context, *repeat, size);
+    }
+    TfliteTensor *counts = tflite_sizes(writer, repeats.dims, repeats.rank);
+    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), counts),
+                tflite_result(writer, node));
+}
+
+// Repeating the edge once is mirroring it. No mirror shows more than there is.
+static bool is_mirror(const Node *node) {
+    const Attributes *pad = node->attributes;
+    if (pad->pad_mode == PAD_WRAP)
+        return false;
+    for (int axis = 0; axis < pad->before.rank; axis++) {
+        Dim size = value_dim(node_input(node, 0), axis);
+        int64_t most = pad->pad_mode == PAD_EDGE ? 1
+                       : !dim_is_known(size)     ? INT64_MAX
+                                                 : dim_value(size) - (pad->pad_mode == PAD_REFLECT);
+        Dim amounts[] = {pad->before.dims[axis], pad->after.dims[axis]};
+        for (int side = 0; side < 2; side++)
+            if (dim_is_known(amounts[side]) ? dim_value(amounts[side]) > MAXIMUM(most, 0)
+                                            : pad->pad_mode == PAD_EDGE)
+                return false;
+    }
+    return true;
+}
+
+static Verdict check_pad(const Target *target, const Node *node) {
+    (void)target;
+    return node->attributes->pad_mode == PAD_CONSTANT || is_mirror(node) ? SUPPORTED
+                                                                         : REFUSED(GAP_OPERATOR);
+}
+
+static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
+    const Attributes *pad = node->attributes;
+    Dim amounts[MAX_RANK][2];
+    for (int axis = 0; axis < pad->before.rank; axis++) {
+        amounts[axis][0] = pad->before.dims[axis];
+        amounts[axis][1] = pad->after.dims[axis];
+    }
+    TfliteTensor *x = tflite_operand(writer, node, 0), *result = tflite_result(writer, node);
+    TfliteTensor *table =
+        tflite_shaped_sizes(writer, (const Dim *)amounts, SIZES(pad->before.rank, 2));
+    const Value *fill = node_input(node, 1);
+    double real = 0;
+    if (pad->pad_mode != PAD_CONSTANT)
+        tflite_emit(
+            writer, BUILTIN_MIRROR_PAD,
+            OPTIONS_OF(.mode = pad->pad_mode == PAD_REFLECT ? MIRROR_REFLECT : MIRROR_SYMMETRIC),
+            TENSORS(x, table), result);
+    else if (!fill || (value_is_uniform(fill, &real) && real == 0))
+        tflite_emit(writer, row->builtin, NULL, TENSORS(x, table), result);
+    else
+        tflite_emit(writer, BUILTIN_PADV2, NULL, TENSORS(x, table, tflite_tensor(writer, fill)),
+                    result);
+}
+
+static Verdict check_blocks(const Target *target, const Node *node) {
+    (void)target;
+    return node->attributes->depth_major || value_rank(node_output(node)) != 4
+               ? REFUSED(GAP_OPERATOR)
+               : SUPPORTED;
+}
+
+static void write_blocks(Writer *writer, const WriterRow *row, const Node *node) {
+    tflite_emit(writer, row->builtin, OPTIONS_OF(.block_size = node->attributes->size),
+                tflite_operands(writer, node), tflite_result(writer, node));
+}
+
+#define SHARES .shares_scales = true
+// clang-format off
+const WriterRow tflite_movement_rows[] = {
+    {OP_IDENTITY,  BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
+    {OP_RESHAPE,   BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
+    {OP_TRANSPOSE, BUILTIN_TRANSPOSE,     MOVABLE, NARROW, NULL,      write_transpose, 6, SHARES},
+    {OP_SLICE,     BUILTIN_SLICE,         MOVABLE, NARROW, NULL,      write_slice,     5, SHARES},
+    {OP_SPLIT,     BUILTIN_SPLIT,         NUMBERS, NARROW, NULL,      write_split,     0, SHARES},
+    {OP_CONCAT,    BUILTIN_CONCATENATION, MOVABLE, NARROW, NULL,      write_concat,    0, SHARES},
+    {OP_EXPAND,    BUILTIN_BROADCAST_TO,  MOVABLE, NARROW, NULL,      write_expand,    8, SHARES},
+    {OP_PAD,       BUILTIN_PAD,           NUMBERS, NARROW, check_pad, write_pad,       5, SHARES},
+    {OP_TILE, BUILTIN_TILE, WIDE | BYTES | BOOLS, BYTES, NULL, write_tile, SHARES},
+    {OP_DEPTH_TO_SPACE, BUILTIN_DEPTH_TO_SPACE, WIDE | BYTES, BYTES, check_blocks, write_blocks, SHARES},
+    {OP_SPACE_TO_DEPTH, BUILTIN_SPACE_TO_DEPTH, WIDE | BYTES, BYTES, check_blocks, write_blocks, SHARES},
+    {0},
+};
+// clang-format on

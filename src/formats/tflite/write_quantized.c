@@ -1,0 +1,204 @@
+// What the integer kernels demand of scales and zero points, and how a node is brought to it.
+#include "formats/tflite/writer.h"
+
+#include <math.h>
+
+// Kernels whose results have a quantization of their own, whatever the file says.
+static const struct {
+    Operator op;
+    Element storage;
+    float scale;
+    int zero_point;
+} fixed_results[] = {
+    {OP_SIGMOID, ELEMENT_INT8, 1.0F / 256, -128},
+    {OP_SIGMOID, ELEMENT_UINT8, 1.0F / 256, 0},
+    {OP_SIGMOID, ELEMENT_INT16, 1.0F / 32768, 0},
+    {OP_TANH, ELEMENT_INT8, 1.0F / 128, 0},
+    {OP_TANH, ELEMENT_UINT8, 1.0F / 128, 128},
+    {OP_TANH, ELEMENT_INT16, 1.0F / 32768, 0},
+    {OP_SOFTMAX, ELEMENT_INT8, 1.0F / 256, -128},
+    {OP_SOFTMAX, ELEMENT_UINT8, 1.0F / 256, 0},
+    {OP_SOFTMAX, ELEMENT_INT16, 1.0F / 32768, 0},
+    {OP_LOG_SOFTMAX, ELEMENT_INT8, 16.0F / 256, 127},
+    {OP_LOG_SOFTMAX, ELEMENT_UINT8, 16.0F / 256, 255},
+    {OP_L2_NORMALIZE, ELEMENT_INT8, 1.0F / 128, 0},
+    {OP_L2_NORMALIZE, ELEMENT_UINT8, 1.0F / 128, 128},
+};
+
+static int fixed_result_of(const Node *node) {
+    for (int i = 0; i < (int)COUNT_OF(fixed_results); i++)
+        if (fixed_results[i].op == node->op &&
+            fixed_results[i].storage == node_output(node)->type.element)
+            return i;
+    return -1;
+}
+
+static bool shares_scales(const WriterRow *row, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    if (node->op == OP_REDUCE)
+        return attributes->reduction == REDUCTION_MAXIMUM ||
+               attributes->reduction == REDUCTION_MINIMUM;
+    // These two rescale by themselves.
+    if (node->op == OP_CONCAT && node_output(node)->type.element == ELEMENT_UINT8)
+        return false;
+    if (node->op == OP_CLIP && attributes->low == 0 && attributes->high == INFINITY)
+        return false;
+    return row->shares_scales;
+}
+
+static bool is_symmetric(const Quantization *quantization) {
+    for (size_t i = 0; i < quantization->count; i++)
+        if (quantization->zero_points[i])
+            return false;
+    return true;
+}
+
+// Whether an activation is one that the kernels for `storage` take.
+static bool is_stored_as(const Value *value, Element storage) {
+    const Quantization *quantization = value->type.quantization;
+    return quantization && quantization->storage == storage && quantization->count == 1 &&
+           (storage != ELEMENT_INT16 || is_symmetric(quantization));
+}
+
+static bool is_real(const Value *value) {
+    return value && element_is_float(type_real_element(&value->type));
+}
+
+// Whether all real numbers are in one storage that the row takes, at whatever scales.
+static bool has_integer_kernel(const WriterRow *row, const Node *node) {
+    Element storage = node_input(node, row->main_operand)->type.element;
+    bool fits = ELEMENT_BIT(storage) & row->quantized;
+    for (int i = 0; i < node->input_count; i++)
+        fits &= !is_real(node_input(node, i)) || is_stored_as(node_input(node, i), storage);
+    for (int i = 0; i < node->output_count; i++)
+        fits &= !is_real(node->outputs[i]) || is_stored_as(node->outputs[i], storage);
+    return fits;
+}
+
+static bool scales_fit(const WriterRow *row, const Node *node) {
+    const Quantization *result = node_output(node)->type.quantization;
+    int fixed = fixed_result_of(node);
+    if (fixed >= 0)
+        return result->scales[0] == fixed_results[fixed].scale &&
+               result->zero_points[0] == fixed_results[fixed].zero_point;
+    for (int i = 0; i < node->input_count && shares_scales(row, node); i++)
+        if (is_real(node_input(node, i)) &&
+            !quantization_equal(node_input(node, i)->type.quantization, result))
+            return false;
+    return true;
+}
+
+static bool is_hybrid_product(const Node *node) {
+    const Value *weights = node_input(node, 1);
+    return node->op == OP_MATMUL && node_input(node, 0)->type.element == ELEMENT_FLOAT32 &&
+           !node_output(node)->type.quantization && weights->constant &&
+           is_stored_as(weights, ELEMENT_INT8) && is_symmetric(weights->type.quantization);
+}
+
+Verdict tflite_check_scales(const WriterRow *row, const Node *node) {
+    bool fits = is_hybrid_product(node) || (has_integer_kernel(row, node) && scales_fit(row, node));
+    return fits ? SUPPORTED : REFUSED(GAP_QUANTIZATION);
+}
+
+// An operator that picks among its operands' elements gives the same whether they are requantized
+// first or its result is. Any other computes as its kernel demands, and is requantized after.
+Value *tflite_requantize(Builder *builder, Node *node) {
+    const WriterRow *row = tflite_common_row(node->op);
+    if (!row || !row->quantized || operator_has(node->op, WEIGHTED) || !node_is_quantized(node) ||
+        node->output_count != 1 || !has_integer_kernel(row, node) || scales_fit(row, node))
+        return NULL;
+    const Quantization *wanted = node_output(node)->type.quantization;
+    NodeSpec spec = node_spec(node);
+    int fixed = fixed_result_of(node);
+    if (fixed < 0 && (operators[node->op].traits & (ELEMENTWISE | COPIES))) {
+        Value **operands = node_inputs(builder->context->arena, node);
+        for (int i = 0; i < node->input_count; i++)
+            if (is_real(operands[i]))
+                operands[i] = build_quantize(builder, operands[i], wanted);
+        spec.inputs = operands;
+        return build_node(builder, &spec);
+    }
+    spec.quantization = fixed < 0 ? node_input(node, 0)->type.quantization
+                                  : quantization_single(builder->context, wanted->storage,
+                                                        fixed_results[fixed].scale,
+                                                        fixed_results[fixed].zero_point);
+    return build_quantize(builder, build_node(builder, &spec), wanted);
+}
+
+static bool weights_fit(const Node *node) {
+    const Value *x = node_input(node, 0), *weights = node_input(node, 1);
+    const Quantization *quantization = weights->type.quantization;
+    if (!quantization || quantization->block_size ||
+        (quantization->count > 1 && (quantization->axis != 0 || !weights->constant)))
+        return false;
+    Element storage = quantization->storage;
+    if (x->type.element == ELEMENT_UINT8)
+        return storage == ELEMENT_UINT8 && quantization->count == 1;
+    if (!x->type.quantization && (!weights->constant || node->op == OP_CONV_TRANSPOSE))
+        return false;
+    bool takes_nibbles =
+        weights->constant &&
+        (node->op == OP_DENSE ? x->type.element != ELEMENT_INT16
+                              : node->op == OP_CONV && x->type.element == ELEMENT_INT8);
+    return is_symmetric(quantization) &&
+           (storage == ELEMENT_INT8 || (storage == ELEMENT_INT4 && takes_nibbles));
+}
+
+static bool operands_fit(const Node *node) {
+    const Value *x = node_input(node, 0), *result = node_output(node);
+    Element storage = x->type.element;
+    if (!x->type.quantization)
+        return storage == ELEMENT_FLOAT32 && !result->type.quantization && weights_fit(node);
+    return (ELEMENT_BIT(storage) & NARROW) && is_stored_as(x, storage) &&
+           is_stored_as(result, storage) && weights_fit(node);
+}
+
+static float scale_at(const Quantization *quantization, size_t channel) {
+    return quantization->scales[quantization->count > 1 ? channel : 0];
+}
+
+// The kernels add the stored bias to their sums, so its scale must be that of a product.
+static bool bias_fits(const Node *node) {
+    const Quantization *x = node_input(node, 0)->type.quantization,
+                       *weights = node_input(node, 1)->type.quantization;
+    const Value *bias = node_input(node, 2);
+    if (!bias || !x)
+        return !bias || bias->type.element == ELEMENT_FLOAT32;
+    const Quantization *given = bias->type.quantization;
+    if (!given || !is_symmetric(given) || given->count != weights->count ||
+        (given->storage != ELEMENT_INT32 &&
+         (given->storage != ELEMENT_INT64 || x->storage != ELEMENT_INT16)))
+        return false;
+    for (size_t channel = 0; channel < weights->count; channel++) {
+        double product = (double)x->scales[0] * scale_at(weights, channel);
+        if (fabs(scale_at(given, channel) - product) > 1e-5 * product)
+            return false;
+    }
+    return true;
+}
+
+Verdict tflite_check_quantized_weights(const Node *node) {
+    return operands_fit(node) && bias_fits(node) ? SUPPORTED : REFUSED(GAP_QUANTIZATION);
+}
+
+const Quantization *tflite_wanted_bias(const Node *node) {
+    const Quantization *x = node_input(node, 0)->type.quantization,
+                       *weights = node_input(node, 1)->type.quantization;
+    if (!x)
+        return NULL;
+    Element storage = x->storage == ELEMENT_INT16 ? ELEMENT_INT64 : ELEMENT_INT32;
+    return tflite_bias_quantization(node->graph->context, storage, x, weights);
+}
+
+Value *tflite_requantize_bias(Builder *builder, Node *node) {
+    Value *bias = node_input(node, 2);
+    if (!node_is_quantized(node) || !operands_fit(node) || bias_fits(node) ||
+        !value_is_foldable(bias))
+        return NULL;
+    const Quantization *quantization = tflite_wanted_bias(node);
+    bias = build_folded(builder, build_cast(builder, bias, ELEMENT_FLOAT32));
+    NodeSpec spec = node_spec(node);
+    spec.inputs = (Value *[]){node_input(node, 0), node_input(node, 1),
+                              quantization ? build_quantize(builder, bias, quantization) : bias};
+    return build_node(builder, &spec);
+}
