@@ -61,6 +61,9 @@ const Program *program_create(const Graph *graph, ProgramOptions options);
 // As graph_run.
 Tensor *program_run(const Program *program, const Tensor *inputs);
 
+// NN_FLOAT and its like.
+NnSize cast_kind(Element element);
+
 // Which nodes have kernels. Of the operators that `program_lowers`, some nodes do.
 bool program_lowers(Operator op);
 bool program_maps(const Node *node); // an elementwise operator of one or two operands

@@ -189,7 +189,7 @@ View view_with_rows(Lowering *lowering, View view) {
     return has_rows ? view : view_cloned(lowering, view);
 }
 
-static NnSize cast_kind(Element element) {
+NnSize cast_kind(Element element) {
     static const NnSize kinds[] = {[KIND_FLOAT] = NN_FLOAT,
                                    [KIND_SIGNED] = NN_SIGNED,
                                    [KIND_UNSIGNED] = NN_UNSIGNED,

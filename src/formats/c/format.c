@@ -1,0 +1,153 @@
+// The C writer: its flags, its names and its files.
+#include "formats/c/c.h"
+
+#include "base/map.h"
+
+#include <ctype.h>
+
+// Compilers keep an array's text in memory several times over.
+#define MOST_EMBEDDED_BYTES (INT64_C(1) << 30)
+enum { LONGEST_PARAMETER = 48 };
+
+static const Setting settings[] = {
+    {"weights-file", NULL, "put the weights in a .bin file, which the caller loads or maps"},
+    {"with-main", NULL, "add a main function that times the model and checks its outputs"},
+    {"no-winograd", NULL, "keep weights and workspace small, at some cost in speed"},
+    {0}};
+
+static const char preamble[] =
+    "/* A neural network, compiled to C by nnferry. You may use this file in any way you like.\n"
+    " * It holds the kernels that the network needs, its weights, its layers' parameters, and at "
+    "the\n"
+    " * end the network itself. Compile it with -O2, and for speed with -march=native. */\n"
+    "#include \"%s\"\n\n"
+    "#include <math.h>\n#include <stddef.h>\n#include <string.h>\n\n"
+    "#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
+    "#error \"the weights are little-endian\"\n"
+    "#endif\n\n"
+    "#ifdef __GNUC__\n"
+    "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n"
+    "#define NN_ALIGNED __attribute__((aligned(64)))\n"
+    "#else\n"
+    "#define NN_ALIGNED\n"
+    "#endif\n\n";
+
+static void add_port(Module *module, Map *taken, Port port) {
+    Arena *arena = module->context->arena;
+    const char *name = c_identifier(arena, port.name ? port.name : "");
+    const char *stem =
+        string_format(arena, "%s_%.*s", port.is_output ? "out" : "in", LONGEST_PARAMETER, name);
+    port.parameter = stem;
+    for (int suffix = 2; map_get(taken, port.parameter); suffix++)
+        port.parameter = string_format(arena, "%s_%d", stem, suffix);
+    map_put(taken, port.parameter, port.parameter);
+    PUSH(arena, module->ports, port);
+}
+
+static Module module_of(const Writing *writing, const Program *program) {
+    Context *context = writing->context;
+    const Graph *graph = writing->graph;
+    const char *name =
+        c_identifier(context->arena, path_name(path_with_ending(context, writing->path, "")));
+    Module module = {context, program};
+    module.prefix = string_format(context->arena, "%s%s",
+                                  !*name                          ? "model"
+                                  : isdigit((unsigned char)*name) ? "model_"
+                                                                  : "",
+                                  name);
+    char *capitals = arena_copy(context->arena, module.prefix, strlen(module.prefix) + 1, 1);
+    for (char *at = capitals; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    module.macro_prefix = capitals;
+    Map taken = {.arena = context->arena};
+    for (int i = 0; i < (int)graph->inputs.count; i++)
+        add_port(&module, &taken,
+                 (Port){graph->inputs.items[i], graph->inputs.items[i]->name, .index = i});
+    for (int i = 0; i < graph_output_count(graph); i++)
+        add_port(&module, &taken,
+                 (Port){graph_output(graph, i), graph->output_names.items[i], .is_output = true,
+                        .index = i});
+    return module;
+}
+
+static void write_weights(const Program *program, Output *output,
+                          void (*write)(Output *, const void *, size_t)) {
+    static const char zeroes[PROGRAM_ALIGNMENT];
+    for (size_t i = 0; i < program->weights.count; i++) {
+        const Block *block = program->weights.items[i];
+        write(output, block->data, (size_t)block->size);
+        write(output, zeroes, (size_t)-block->size % PROGRAM_ALIGNMENT);
+    }
+}
+
+static void write_source(const Module *module, Output *output, const char *header_name,
+                         bool has_main) {
+    Context *context = module->context;
+    const KernelSource *kernels = c_kernel_source(context->arena);
+    if (c_kernels_define(kernels, string_format(context->arena, "%s_run", module->prefix)))
+        fail_usage(context, "the kernels have a function %s_run of their own: choose another name",
+                   module->prefix);
+    const char *body = c_body(module, kernels),
+               *self_test = has_main ? c_main_function(module) : "";
+    Text text = {.arena = context->arena};
+    text_format(&text, preamble, header_name);
+    c_append_kernels(&text, kernels, string_format(context->arena, "%s%s", body, self_test));
+    c_write(output, text_string(&text));
+    if (!module->weights_name) {
+        output_expect(output, 3 * (uint64_t)module->program->weight_bytes);
+        c_array_open(output, "packed_weights", (uint64_t)module->program->weight_bytes);
+        write_weights(module->program, output, c_array_write);
+        c_array_close(output);
+    }
+    c_write(output, body);
+    if (has_main) {
+        c_write(output,
+                string_format(context->arena, "\n#ifndef %s_NO_MAIN\n", module->macro_prefix));
+        c_write_samples(module, output);
+        c_write(output, self_test);
+        c_write(output, "#endif\n");
+    }
+}
+
+static void write_c(Writing *writing) {
+    Context *context = writing->context;
+    const char *header_path = path_with_ending(context, writing->path, ".h");
+    const char *weights_path = path_with_ending(context, writing->path, ".bin");
+    bool has_weights_file = option_text(writing->options, "weights-file");
+    if (string_equal(writing->path, header_path) || string_equal(writing->path, weights_path))
+        fail_usage(context, "name the source file, which ends in .c; the others go beside it");
+    if (strpbrk(path_name(header_path), "\"\\?\n\r"))
+        fail_usage(context, "C can't include a header with a quote, backslash, question mark or "
+                            "line break in its name");
+    ProgramOptions options = {.avoids_winograd = option_text(writing->options, "no-winograd")};
+    const Program *program = program_create(writing->graph, options);
+    REQUIRE(context, has_weights_file || program->weight_bytes <= MOST_EMBEDDED_BYTES,
+            "%lld bytes of weights are too many for a C compiler: add --weights-file",
+            (long long)program->weight_bytes);
+    Module module = module_of(writing, program);
+    module.weights_name = has_weights_file ? path_name(weights_path) : NULL;
+    write_source(&module, output_create(context, writing->path), path_name(header_path),
+                 option_text(writing->options, "with-main"));
+    c_write(output_create(context, header_path), c_header(&module));
+    if (has_weights_file)
+        write_weights(program, output_create(context, weights_path), output_write);
+    writing->written = (void *)program;
+}
+
+static const Target *target_of(Context *context, const Options *options) {
+    (void)context;
+    (void)options;
+    return &c_target;
+}
+
+static Tensor *run_written(Writing *writing, const Tensor *inputs) {
+    return program_run(writing->written, inputs);
+}
+
+const Format c_format = {.name = "c",
+                         .title = "C",
+                         .endings = ".c",
+                         .write_settings = settings,
+                         .target = target_of,
+                         .write = write_c,
+                         .run_written = run_written};
