@@ -4,16 +4,39 @@
 // What exporters write for a size that they can't name. Two such sizes need not be equal.
 static const char *const placeholder_names[] = {"", "?", "*", "-1", "None", "unk", NULL};
 
-static Dim read_dimension(Context *context, const OnnxDimension *dimension, const char *input,
-                          int axis) {
+static bool names_a_size(const OnnxGraph *graph, const char *name) {
+    for (size_t i = 0; i < graph->input.count; i++) {
+        const OnnxShape *shape = graph->input.items[i].type->tensor_type->shape;
+        for (size_t axis = 0; axis < shape->dim.count; axis++)
+            if (string_equal(shape->dim.items[axis].dim_param, name))
+                return true;
+    }
+    return false;
+}
+
+// A name such as "past + length" is the sum of two other sizes, which lets verification choose
+// sizes that fit together. "past + 1" is just a name: exporters write it for any length.
+static Dim named_size(Reading *reading, const OnnxGraph *graph, const char *name) {
+    Context *context = reading->context;
+    Strings words = string_split(context->arena, name, ' ');
+    if (reading->shapes.count > 0 || words.count != 3 || !string_equal(words.items[1], "+") ||
+        !names_a_size(graph, words.items[0]) || !names_a_size(graph, words.items[2]))
+        return dim_symbol(context, name);
+    return dim_add(context, dim_symbol(context, words.items[0]),
+                   dim_symbol(context, words.items[2]));
+}
+
+static Dim read_dimension(Reading *reading, const OnnxGraph *graph, const OnnxDimension *dimension,
+                          const char *input, int axis) {
+    Context *context = reading->context;
     if (dimension->has.dim_value && dimension->dim_value >= 0)
         return dim_checked(context, dimension->dim_value);
     if (string_index(placeholder_names, dimension->dim_param) < 0)
-        return dim_symbol(context, dimension->dim_param);
+        return named_size(reading, graph, dimension->dim_param);
     return dim_fresh(context, string_format(context->arena, "%s_%d", input, axis), ANY_SIZE);
 }
 
-static Value *read_input(Reading *reading, const OnnxValueInfo *input) {
+static Value *read_input(Reading *reading, const OnnxGraph *graph, const OnnxValueInfo *input) {
     Context *context = reading->context;
     const OnnxTensorType *type = input->type->tensor_type;
     REQUIRE(context, input->type->has.tensor_type,
@@ -26,7 +49,7 @@ static Value *read_input(Reading *reading, const OnnxValueInfo *input) {
     Shape shape = {.rank = rank_checked(context, (int64_t)type->shape->dim.count)};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] =
-            read_dimension(context, &type->shape->dim.items[axis], input->name, axis);
+            read_dimension(reading, graph, &type->shape->dim.items[axis], input->name, axis);
     context->location = location;
     return reading_input(reading, input->name, element, type->has.shape ? &shape : NULL, NULL);
 }
@@ -46,7 +69,7 @@ static void read_inputs(Reading *reading, const OnnxGraph *graph, Scope *scope) 
         REQUIRE(context, *input->name, "input %zu has no name", i);
         REQUIRE(context, !scope_find(scope, input->name), "two inputs are called '%s'",
                 input->name);
-        scope_define(scope, input->name, read_input(reading, input));
+        scope_define(scope, input->name, read_input(reading, graph, input));
     }
 }
 
