@@ -1,4 +1,5 @@
 // Softmax and the norms.
+#include "kernels/kernels.h"
 #include "ops/lanes.h"
 #include "ops/shorthand.h"
 
@@ -12,6 +13,15 @@ static void infer_like_input(Inference *inference) {
 
 static Tensor real_view(Evaluation *evaluation) {
     return evaluation_view(evaluation, 0, evaluation_element(evaluation, 0));
+}
+
+// Whether the node is the common case, which has a vectorised kernel: float32 over the last axes.
+static bool has_kernel_rows(const Evaluation *evaluation, Lanes *rows) {
+    const Tensor *x = evaluation->inputs[0];
+    int first = x->rank - axes_count(evaluation->attributes->axes);
+    *rows = lanes_between(x, first, x->rank);
+    return evaluation_element(evaluation, 0) == ELEMENT_FLOAT32 &&
+           evaluation->attributes->axes == axes_range(first, x->rank);
 }
 
 // Sums of squares overflow 16-bit floats, so decompositions compute them in float32.
@@ -58,12 +68,8 @@ static void softmax_row(const Row *row, const void *settings) {
         peak = MAXIMUM(row->numbers[i], peak);
     row_add(row, -peak);
     double *powers = evaluation->op == OP_SOFTMAX ? row->numbers : row->spare;
-    if (evaluation_element(evaluation, 0) == ELEMENT_FLOAT64)
-        for (int64_t i = 0; i < row->length; i++)
-            powers[i] = exp(row->numbers[i]);
-    else
-        for (int64_t i = 0; i < row->length; i++)
-            powers[i] = expf((float)row->numbers[i]);
+    for (int64_t i = 0; i < row->length; i++)
+        powers[i] = exp(row->numbers[i]);
     if (evaluation->op == OP_SOFTMAX) {
         row_multiply(row, 1 / sum_of(powers, row->length));
         return;
@@ -79,6 +85,17 @@ static void softmax_row(const Row *row, const void *settings) {
 }
 
 static void evaluate_softmax(Evaluation *evaluation) {
+    Lanes rows;
+    if (has_kernel_rows(evaluation, &rows)) {
+        NnSoftmax softmax = {rows.outer, rows.length, evaluation->op == OP_LOG_SOFTMAX};
+        kernel_run(evaluation->context,
+                   &(KernelCall){KERNEL_SOFTMAX,
+                                 &softmax,
+                                 {evaluation_input(evaluation, 0, ELEMENT_FLOAT32),
+                                  evaluation_output(evaluation, 0, ELEMENT_FLOAT32)},
+                                 16 * (double)(rows.outer * rows.length)});
+        return;
+    }
     Tensor x = real_view(evaluation);
     rows_map(evaluation, &x, evaluation->attributes->axes, softmax_row, evaluation);
 }
@@ -213,17 +230,17 @@ static void standardize(const Row *row, bool centres, double epsilon) {
 
 // A parameter laid out like the rows of x. The step is 0 if all rows share one.
 typedef struct {
-    const double *numbers; // NULL if absent
+    const void *numbers; // NULL if absent
     int64_t step;
 } RowParameter;
 
-static RowParameter row_parameter(Evaluation *evaluation, int index) {
+static RowParameter row_parameter(Evaluation *evaluation, int index, Element element) {
     if (index >= evaluation->input_count || !evaluation->inputs[index])
         return (RowParameter){0};
     const Tensor *x = evaluation->inputs[0];
     Axes axes = evaluation->attributes->axes;
     int first = x->rank - axes_count(axes);
-    Tensor view = evaluation_view(evaluation, index, ELEMENT_FLOAT64);
+    Tensor view = evaluation_view(evaluation, index, element);
     view = tensor_broadcast(&view, x->rank, x->sizes);
     view = tensor_transposed(&view, permutation_gathering(x->rank, axes, first));
     bool is_shared = true;
@@ -243,17 +260,43 @@ typedef struct {
 
 static void layer_norm_row(const Row *row, const void *settings) {
     const LayerNorm *norm = settings;
+    const double *scale = norm->scale.numbers;
+    const double *bias = norm->bias.numbers;
     standardize(row, norm->centres, norm->epsilon);
-    for (int64_t i = 0; norm->scale.numbers && i < row->length; i++)
-        row->numbers[i] *= norm->scale.numbers[row->index * norm->scale.step + i];
-    for (int64_t i = 0; norm->bias.numbers && i < row->length; i++)
-        row->numbers[i] += norm->bias.numbers[row->index * norm->bias.step + i];
+    for (int64_t i = 0; scale && i < row->length; i++)
+        row->numbers[i] *= scale[row->index * norm->scale.step + i];
+    for (int64_t i = 0; bias && i < row->length; i++)
+        row->numbers[i] += bias[row->index * norm->bias.step + i];
+}
+
+static LayerNorm layer_norm_of(Evaluation *evaluation, Element element) {
+    return (LayerNorm){evaluation->op == OP_LAYER_NORM, evaluation->attributes->epsilon,
+                       row_parameter(evaluation, 1, element),
+                       row_parameter(evaluation, 2, element)};
+}
+
+static bool evaluate_norm_by_kernel(Evaluation *evaluation) {
+    Lanes rows;
+    if (!has_kernel_rows(evaluation, &rows))
+        return false;
+    LayerNorm norm = layer_norm_of(evaluation, ELEMENT_FLOAT32);
+    if (norm.scale.step || norm.bias.step)
+        return false;
+    NnNorm layer = {rows.outer, rows.length, norm.centres, (float)norm.epsilon};
+    kernel_run(evaluation->context,
+               &(KernelCall){KERNEL_NORM,
+                             &layer,
+                             {evaluation_input(evaluation, 0, ELEMENT_FLOAT32), norm.scale.numbers,
+                              norm.bias.numbers, evaluation_output(evaluation, 0, ELEMENT_FLOAT32)},
+                             8 * (double)(rows.outer * rows.length)});
+    return true;
 }
 
 static void evaluate_layer_norm(Evaluation *evaluation) {
+    if (evaluate_norm_by_kernel(evaluation))
+        return;
     Tensor x = real_view(evaluation);
-    LayerNorm norm = {evaluation->op == OP_LAYER_NORM, evaluation->attributes->epsilon,
-                      row_parameter(evaluation, 1), row_parameter(evaluation, 2)};
+    LayerNorm norm = layer_norm_of(evaluation, ELEMENT_FLOAT64);
     rows_map(evaluation, &x, evaluation->attributes->axes, layer_norm_row, &norm);
 }
 

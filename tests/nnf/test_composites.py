@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.program import run_nnferry
 
 

@@ -47,6 +47,9 @@ static const Case cases[] = {
     {INTEGERS "y = CumulativeSum(x, axis=1, exclusive=true, reverse=true)", -9, 9, true},
 
     {X "y = Softmax(x, axes=[0, 2])"},
+    {X "y = Softmax(x, axes=[1, 2])"},
+    {X "y = LogSoftmax(x, axes=[2])"},
+    {X "input s: float32[$b, 1] y = LayerNorm(x, s, axes=[2], epsilon=0.1)"},
     {X "constant k: float32 = 60 big = Multiply(x, k) y = LogSoftmax(big, axes=[1])"},
     {IMAGE VECTORS "v = Exp(t) y = BatchNorm(x, s, t, s, v, axis=1, epsilon=0.1)"},
     {PIXELS VECTORS "y = LayerNorm(x, s, t, axes=[2, 3], epsilon=0.1)"},
