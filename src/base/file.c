@@ -125,6 +125,13 @@ const char *path_ending(const char *path) {
     return dot ? dot : path + strlen(path);
 }
 
+const char *path_trimmed(Context *context, const char *path) {
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    return string_format(context->arena, "%.*s", (int)length, path);
+}
+
 const char *path_folder(Context *context, const char *path) {
     int length = (int)(path_name(path) - path);
     return length ? string_format(context->arena, "%.*s", MAXIMUM(length - 1, 1), path) : ".";

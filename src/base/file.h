@@ -19,6 +19,8 @@ bool file_is_input(Context *context, const char *path);
 const char *path_name(const char *path);
 // The name's ending from its last dot on, or "".
 const char *path_ending(const char *path);
+// Without the slashes that may end the name of a folder.
+const char *path_trimmed(Context *context, const char *path);
 const char *path_folder(Context *context, const char *path);
 const char *path_join(Context *context, const char *folder, const char *name);
 const char *path_with_ending(Context *context, const char *path, const char *ending);

@@ -87,10 +87,7 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
     if (!format && option_text(options, "from"))
         format = format_reader_named(context, option_text(options, "from"));
 
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    reading->path = string_format(context->arena, "%.*s", (int)length, path);
+    reading->path = path_trimmed(context, path);
     if (!folder_exists(context, reading->path))
         reading->content = file_map(context, reading->path);
     Location location = context->location;

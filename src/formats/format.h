@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "passes/target.h"
 
+typedef struct Format Format;
 typedef struct Reading Reading;
 typedef struct ImportRow ImportRow;
 
@@ -40,12 +41,14 @@ typedef struct {
     // differently, or stores it in another layout, changes value->name or sets it to NULL.
     Graph *graph;
     const Target *target;
-    void *written; // for the format's own `run_written`
+    const Format *format;
+    void *written;      // for the format's own `run_written`
+    int operator_count; // in the file; the writer sets it if that is not the number of nodes
 } Writing;
 
 typedef enum { NOT_THIS_FORMAT, MAYBE_THIS_FORMAT, SURELY_THIS_FORMAT } Likeness;
 
-typedef struct {
+struct Format {
     const char *name;    // for --from and --to
     const char *title;   // for people
     const char *endings; // as in ".h5 .keras"; they break ties, and the first chooses the writer
@@ -67,4 +70,5 @@ typedef struct {
     Tensor *(*run_written)(Writing *writing, const Tensor *inputs);
     bool is_source_code;
     const char *read_back_as; // the format that reads its files, if it has no reader of its own
-} Format;
+    bool lacks_interface;     // its files don't list their outputs, so reading one back names them
+};

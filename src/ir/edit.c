@@ -57,16 +57,6 @@ static void erase(Node *node, Node *heir) {
     }
 }
 
-// Two spellings of a free size may differ and still be equal.
-static bool can_stand_for(const Type *a, const Type *b) {
-    bool fits = a->element == b->element && a->shape.rank == b->shape.rank &&
-                quantization_equal(a->quantization, b->quantization);
-    for (int i = 0; fits && i < a->shape.rank; i++)
-        fits = dim_equal(a->shape.dims[i], b->shape.dims[i]) || !dim_is_known(a->shape.dims[i]) ||
-               !dim_is_known(b->shape.dims[i]);
-    return fits;
-}
-
 void node_erase(Node *node) {
     erase(node, NULL);
 }
@@ -121,7 +111,7 @@ void node_replace(Node *node, Value *replacement) {
         Value *old = node->outputs[i], *fresh = value_item(replacement, i);
         if (!fresh && !old->uses)
             continue;
-        REQUIRE(context, fresh && can_stand_for(&fresh->type, &old->type),
+        REQUIRE(context, fresh && type_may_equal(&fresh->type, &old->type),
                 "internal error: %s of %s was rewritten as %s; please report this",
                 operators[node->op].name, type_text(context, &old->type),
                 fresh ? type_text(context, &fresh->type) : "nothing");

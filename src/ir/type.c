@@ -28,6 +28,14 @@ bool shape_equal(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(Dim)) == 0;
 }
 
+bool shape_may_equal(const Shape *a, const Shape *b) {
+    bool may = a->rank == b->rank;
+    for (int i = 0; may && i < a->rank; i++)
+        may = dim_equal(a->dims[i], b->dims[i]) || !dim_is_known(a->dims[i]) ||
+              !dim_is_known(b->dims[i]);
+    return may;
+}
+
 void shape_required(Context *context, const Shape *shape, int64_t *sizes, const char *what) {
     for (int i = 0; i < shape->rank; i++)
         sizes[i] = dim_required(context, shape->dims[i], what);
@@ -123,6 +131,11 @@ Element type_real_element(const Type *type) {
 
 bool type_equal(const Type *a, const Type *b) {
     return a->element == b->element && shape_equal(&a->shape, &b->shape) &&
+           quantization_equal(a->quantization, b->quantization);
+}
+
+bool type_may_equal(const Type *a, const Type *b) {
+    return a->element == b->element && shape_may_equal(&a->shape, &b->shape) &&
            quantization_equal(a->quantization, b->quantization);
 }
 

@@ -19,6 +19,8 @@ Shape shape_of_sizes(int rank, const int64_t *sizes);
 Shape shape_filled(int rank, int64_t size);
 bool shape_is_known(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
+// Whether no known sizes differ. Two spellings of a free size may differ and still be equal.
+bool shape_may_equal(const Shape *a, const Shape *b);
 // Fills `sizes`, or fails as dim_required does.
 void shape_required(Context *context, const Shape *shape, int64_t *sizes, const char *what);
 // The product of the sizes from axis `first` up to, but without, `end`; and of all of them.
@@ -71,6 +73,7 @@ Type type_of_tensor(const Tensor *tensor);
 // The element of the numbers that the tensor stands for: float32 if it is quantized.
 Element type_real_element(const Type *type);
 bool type_equal(const Type *a, const Type *b);
+bool type_may_equal(const Type *a, const Type *b);
 // Fails if a size is negative, a limit is passed or the quantization doesn't fit.
 void type_check(Context *context, const Type *type);
 // As in `float32[batch, 3, 224, 224]`.

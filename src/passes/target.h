@@ -30,6 +30,11 @@ typedef struct {
 
 #define SUPPORTED ((Verdict){GAP_NONE})
 
+// How a target holds a quantized model: as nodes with quantized operands and results; as float
+// nodes between Dequantize and Quantize; or not at all, so that all but its interface is
+// dequantized.
+typedef enum { QUANTIZED_NODES, QUANTIZED_PAIRS, QUANTIZED_NEVER } QuantizedForm;
+
 typedef struct Target Target;
 struct Target {
     const char *name; // as in "TFLite has no ..."
@@ -43,6 +48,9 @@ struct Target {
     const RewriteRule *rewrites;
     // Applied last, with the layout settled. What they build must be supported.
     const RewriteRule *fusions;
+    QuantizedForm quantized_form;
+    // For `nnferry ops`: whether some nodes with this operator are supported.
+    bool (*has_operator)(const Target *target, Operator op);
     const void *settings; // the target's own, such as an opset
 };
 

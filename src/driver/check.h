@@ -1,0 +1,27 @@
+// Checking a model against its source.
+#pragma once
+
+#include "driver/command.h"
+#include "run/compare.h"
+
+typedef struct Check Check;
+struct Check {
+    const Graph *source;
+    // What is checked. It has the source's interface, after `orders`.
+    const Graph *fitted;
+    bool has_origins;          // in `fitted`; otherwise layers are found by name
+    const Permutation *orders; // for each input and then each output; NULL if none is transposed
+    // The graph to run on these inputs, if that is not `fitted` itself.
+    const Graph *(*read_back)(const Check *check, const Tensor *inputs);
+    // What computes the outputs, if not the interpreter.
+    Tensor *(*run)(const Check *check, const Tensor *inputs);
+    void *user;
+    const char *unverifiable; // why nothing can be checked, or NULL
+    const char *caveat;       // what the check leaves out, or NULL
+};
+
+// Runs both on --data or on generated input and reports the outcome. If the numbers differ, it sets
+// command->mismatch.
+void check_and_report(Command *command, const Check *check);
+// Reports that no check was asked for.
+void check_report_skipped(Command *command);

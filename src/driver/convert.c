@@ -1,0 +1,122 @@
+// nnferry convert
+#include "base/threads.h"
+#include "driver/check.h"
+#include "driver/flags.h"
+#include "driver/load.h"
+#include "driver/pipeline.h"
+#include "driver/registry.h"
+
+static void check_interface(const Graph *written, const Graph *fitted) {
+    Context *context = written->context;
+    REQUIRE(context,
+            written->inputs.count == fitted->inputs.count &&
+                graph_output_count(written) == graph_output_count(fitted),
+            "the file has %zu inputs and %d outputs", written->inputs.count,
+            graph_output_count(written));
+}
+
+// Reads the staged file at the sizes of `inputs`.
+static const Graph *read_back(const Check *check, const Tensor *inputs) {
+    static const Options no_options;
+    const Writing *writing = check->user;
+    Context *context = writing->context;
+    const Format *writer = writing->format;
+    const Format *reader =
+        writer->read ? writer : format_reader_named(context, writer->read_back_as);
+    Reading *reading = load_prepare(context, &no_options, writing->path, reader);
+    for (size_t i = 0; i < writing->graph->inputs.count; i++) {
+        const Value *input = writing->graph->inputs.items[i];
+        if (!shape_is_known(value_shape(input)))
+            PUSH(context->arena, reading->shapes,
+                 (ShapeRequest){input->name, type_of_tensor(&inputs[i]).shape});
+    }
+    if (writer->lacks_interface)
+        reading->outputs = writing->graph->output_names;
+    const Graph *written = load_graph(reading);
+    check_interface(written, writing->graph);
+    return written;
+}
+
+static Tensor *run_written(const Check *check, const Tensor *inputs) {
+    Writing *writing = check->user;
+    return writing->format->run_written(writing, inputs);
+}
+
+static void check_written(Command *command, const Graph *source, const Reading *reading,
+                          const Pipeline *pipeline, Writing *writing) {
+    Check check = {source,
+                   writing->graph,
+                   true,
+                   pipeline->interface_orders,
+                   .user = writing,
+                   .unverifiable = reading->unverifiable};
+    if (writing->format->run_written)
+        check.run = run_written;
+    else if (writing->format->is_source_code)
+        check.caveat =
+            "what was checked is the graph that the code was written from, not the code itself";
+    else
+        check.read_back = read_back;
+    check_and_report(command, &check);
+}
+
+static void report_conversion(Command *command, const Reading *reading, const Writing *writing,
+                              int read_count) {
+    Report *report = &command->report;
+    const Graph *graph = writing->graph;
+    double bytes = (double)outputs_size(command->context);
+    text_format(&report->summary, "%s (%s) -> %s (%s, %s)\n", reading->path, reading->format->title,
+                writing->path, writing->format->title, report_amount(command->context, bytes, "B"));
+    report_string(report, "from", reading->format->name);
+    report_string(report, "to", writing->format->name);
+    report_string(report, "file", writing->path);
+    report_number(report, "bytes", bytes);
+    report_interface(report, graph);
+
+    int before = reading->source_node_count ? reading->source_node_count : read_count;
+    int after =
+        writing->operator_count ? writing->operator_count : graph_count_nodes(graph, OP_COUNT);
+    int transposes = graph_count_nodes(graph, OP_TRANSPOSE);
+    report_number(report, "operators_before", before);
+    report_number(report, "operators_after", after);
+    report_number(report, "transposes", transposes);
+    report_line(report, "operators", "%d -> %d, with %d transpose%s", before, after, transposes,
+                transposes == 1 ? "" : "s");
+}
+
+void command_convert(Command *command) {
+    Context *context = command->context;
+    const Options *options = command->options;
+    const char *path = path_trimmed(context, command->second), *to = option_text(options, "to");
+    const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
+    Reading *reading = load_prepare(context, options, command->model, NULL);
+    flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
+    Graph *source = load_graph(reading);
+    int read_count = graph_count_nodes(source, OP_COUNT);
+    load_data(context, options); // so that the output can't take its place
+
+    bool verifies = !option_text(options, "no-verify");
+    Graph *graph = verifies ? graph_clone(source) : source;
+    context->location.file = reading->path;
+    const char *dump = option_text(options, "dump-passes");
+    Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
+    pipeline_run(&pipeline, graph);
+    if (dump) // it is wanted most when what follows fails
+        outputs_commit(context);
+
+    Writing writing = {context, options, path, graph, pipeline.target, .format = writer};
+    writer->write(&writing);
+    report_conversion(command, reading, &writing, read_count);
+    if (verifies)
+        check_written(command, source, reading, &pipeline, &writing);
+    else
+        check_report_skipped(command);
+    if (command->mismatch)
+        command->mismatch =
+            string_format(context->arena,
+                          "%s\nNothing was written. This is a fault in nnferry; please report it.",
+                          command->mismatch);
+    double seconds = clock_seconds() - command->started;
+    report_number(&command->report, "seconds", seconds);
+    report_line(&command->report, "time", "%.0f ms", 1000 * seconds);
+}

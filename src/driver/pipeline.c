@@ -1,0 +1,50 @@
+#include "driver/pipeline.h"
+
+#include "ir/print.h"
+#include "ops/validate.h"
+#include "passes/layout.h"
+#include "passes/names.h"
+#include "passes/quantized.h"
+#include "passes/simplify.h"
+
+// With --dump-passes each stage is also validated, which finds the one that broke a graph.
+static void finish_stage(const Pipeline *pipeline, const Graph *graph, const char *stage) {
+    progress(pipeline->context, stage, 1);
+    if (!pipeline->dump)
+        return;
+    Text text = {.arena = arena_create(pipeline->context)};
+    text_format(&text, "# after %s\n", stage);
+    graph_print(&text, graph, NULL);
+    output_write(pipeline->dump, text.data, text.size);
+    arena_destroy(text.arena);
+    graph_validate(graph);
+}
+
+void pipeline_run(Pipeline *pipeline, Graph *graph) {
+    enum { KEEP, NHWC, NCHW };
+    static const char *const layouts[] = {"keep", "nhwc", "nchw", NULL};
+    Context *context = pipeline->context;
+    const Options *options = pipeline->options;
+    int layout = option_choice(context, options, "io-layout", layouts, KEEP);
+    const Target *target = pipeline->target =
+        pipeline->writer->target ? pipeline->writer->target(context, options) : NULL;
+    finish_stage(pipeline, graph, "reading");
+
+    if (option_text(options, "dequantize"))
+        graph_dequantize(graph, INTERFACE_FLOAT);
+    else if (target && target->quantized_form == QUANTIZED_NEVER)
+        graph_dequantize(graph, INTERFACE_AS_STORED);
+    if (layout != KEEP)
+        pipeline->interface_orders = graph_set_interface_layout(graph, layout == NHWC);
+    // A format without a target holds any graph, and so loses nothing that training needs.
+    graph_simplify(graph, !target || target->is_trainable);
+    finish_stage(pipeline, graph, "simplifying");
+
+    if (target) {
+        if (target->quantized_form == QUANTIZED_NODES)
+            graph_join_quantized(graph);
+        graph_fit(graph, target);
+        finish_stage(pipeline, graph, "fitting");
+    }
+    graph_assign_names(graph);
+}
