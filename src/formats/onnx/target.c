@@ -60,6 +60,7 @@ const Target *onnx_target(Context *context, const Options *options) {
                        .supports = supports,
                        .rewrites = onnx_rewrites,
                        .fusions = onnx_fusions,
+                       .quantized_form = QUANTIZED_PAIRS,
                        .settings = settings};
     return target;
 }
