@@ -128,9 +128,19 @@ DimList build_contents(Builder *builder, Value *value, Interval range) {
                                  "the length of a list of sizes");
     REQUIRE(context, count <= MOST_TRACKED_SIZES, "a list of %" PRId64 " sizes is too long", count);
     Dim *dims = NEW_ARRAY(context->arena, Dim, count);
+    contents = (DimList){(int)count, dims};
+    // One part that depends on data must not hide the others, such as a Reshape's -1.
+    const Node *joined = value_made_by(value, OP_CONCAT);
+    if (joined && joined->attributes->axis == 0 && joined->input_count > 1 && count) {
+        for (int i = 0; i < joined->input_count; i++) {
+            DimList part = build_contents(builder, node_input(joined, i), range);
+            for (int j = 0; j < part.count; j++)
+                *dims++ = part.items[j];
+        }
+        return contents;
+    }
     for (int i = 0; i < count; i++)
         dims[i] = dim_fresh(context, "size", range);
-    contents = (DimList){(int)count, dims};
     if (count)
         BUILD_WITH(builder, OP_READ_SIZES, ATTRIBUTES(.dims = contents), value);
     return contents;
