@@ -1,7 +1,7 @@
 // NonMaxSuppression.
+#include "kernels/kernels.h"
 #include "ops/rule.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,21 +38,6 @@ static int compare_detections(const void *left, const void *right) {
     return a->index < b->index ? -1 : 1;
 }
 
-static float box_area(const float *box) {
-    return fabsf(box[2] - box[0]) * fabsf(box[3] - box[1]);
-}
-
-// Intersection over union.
-static float box_overlap(const float *a, const float *b) {
-    float intersection = 1;
-    for (int axis = 0; axis < 2; axis++) {
-        float low = fmaxf(fminf(a[axis], a[axis + 2]), fminf(b[axis], b[axis + 2]));
-        float high = fminf(fmaxf(a[axis], a[axis + 2]), fmaxf(b[axis], b[axis + 2]));
-        intersection *= fmaxf(high - low, 0);
-    }
-    return intersection > 0 ? intersection / (box_area(a) + box_area(b) - intersection) : 0;
-}
-
 static void evaluate_non_max_suppression(Evaluation *evaluation) {
     const float *boxes = evaluation_input(evaluation, BOXES, ELEMENT_FLOAT32);
     const float *scores = evaluation_input(evaluation, SCORES, ELEMENT_FLOAT32);
@@ -73,7 +58,8 @@ static void evaluate_non_max_suppression(Evaluation *evaluation) {
         const float *box = boxes + (size_t)4 * (size_t)candidates[i].index;
         bool survives = true;
         for (int j = 0; survives && j < length; j++)
-            survives = !(box_overlap(box, boxes + (size_t)4 * (size_t)chosen[j]) > *most_overlap);
+            survives =
+                !(nn_box_overlap(box, boxes + (size_t)4 * (size_t)chosen[j]) > *most_overlap);
         if (survives)
             chosen[length++] = candidates[i].index;
     }
