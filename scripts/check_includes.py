@@ -16,6 +16,8 @@ LAYERS = [
 ]
 HEIGHTS = {folder: height for height, row in enumerate(LAYERS) for folder in row}
 PUBLIC_HEADER = "nnferry.h"
+# Many of TFLite's builtins are TensorFlow's operators, and are imported as those.
+LENT_HEADER = "formats/tensorflow/lending.h"
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
@@ -40,6 +42,8 @@ def objection(source: Path, included: str) -> str | None:
         return None  # a neighbour, a generated file or the public header
     if parts[0] != own[0] and HEIGHTS[parts[0]] >= HEIGHTS[own[0]]:
         return f"{own[0]} may not depend on {parts[0]}"
+    if included == LENT_HEADER and format_of(own):
+        return None
     if own[0] == "formats" and format_of(parts) not in (None, format_of(own)):
         return "a format's folder is for that format and the driver alone"
     return None
