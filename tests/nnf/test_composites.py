@@ -1,4 +1,4 @@
-"""Operators that have no direct evaluation, against NumPy."""
+"""Composite operators against NumPy."""
 
 import numpy as np
 import pytest
