@@ -1,0 +1,15 @@
+// What a Cortex-M needs before the C library's own start: a stack, and its floating-point unit.
+#include <stdint.h>
+
+extern void start_library(void) __asm__("_start");
+
+static void reset(void) {
+    volatile uint32_t *coprocessor_access = (volatile uint32_t *)0xE000ED88;
+    *coprocessor_access |= 0xFU << 20;
+    start_library();
+}
+
+__attribute__((section(".vectors"), used)) static const struct {
+    uint32_t stack;
+    void (*reset)(void);
+} vectors = {0x20010000, reset};

@@ -1,0 +1,136 @@
+"""Compiling and running what `nnferry convert` writes as C, here and on emulated processors."""
+
+import math
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror")
+SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+@dataclass(frozen=True)
+class Platform:
+    compiler: tuple[object, ...]
+    launcher: tuple[str, ...] = ()
+
+
+PLATFORMS = {
+    "native": Platform(("gcc", "-O2", "-march=native")),
+    "sanitized": Platform(("gcc", "-O0", "-march=native", *SANITIZERS)),
+    "clang": Platform(("clang", "-O1")),
+    "portable": Platform(("gcc", "-O1", "-DNN_PORTABLE")),
+    "openmp": Platform(("gcc", "-O1", "-march=native", "-fopenmp")),
+    "aarch64": Platform(("aarch64-linux-gnu-gcc", "-O1", "-static"), ("qemu-aarch64",)),
+    "cortex-m4": Platform(
+        (
+            *("arm-none-eabi-gcc", "-O1", "-mcpu=cortex-m4", "-mfloat-abi=hard"),
+            *("--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"),
+            Path(__file__).parent / "bare_metal" / "cortex_m.c",
+        ),
+        ("qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-kernel"),
+    ),
+}
+
+# Every buffer has exactly its stated size, so that a sanitizer sees any step outside it.
+HARNESS = """
+#include "{header}"
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+
+int main(void) {{
+    static const size_t sizes[] = {{{sizes}}};
+    static void *buffers[{count} + 1];
+    FILE *given = fopen("inputs.bin", "rb"), *made = fopen("outputs.bin", "wb");
+    for (int i = 0; i <= {count}; i++) {{
+        buffers[i] = memset(memalign(64, sizes[i]), 0xFF, sizes[i]);
+        if (i < {inputs} && fread(buffers[i], 1, sizes[i], given) != sizes[i])
+            return 100;
+    }}
+    int status = {prefix}_run({arguments});
+    for (int i = {inputs}; i < {count}; i++)
+        fwrite(buffers[i], 1, sizes[i], made);
+    fclose(given);
+    fclose(made);
+    return status;
+}}
+"""
+
+
+def call(*words: object, folder: Path | None = None, status: int = 0) -> str:
+    environment = {**os.environ, "OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
+    done = subprocess.run(
+        [str(word) for word in words],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == status, f"{words} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def macros(source: Path) -> dict[str, str]:
+    """The header's macros, without the model's prefix."""
+    text = source.with_suffix(".h").read_text()
+    return dict(re.findall(rf"#define {source.stem.upper()}_(\w+) (.*)", text))
+
+
+def interface(source: Path, side: str) -> Arrays:
+    """An empty array for each INPUT or OUTPUT, as the header describes it."""
+    found, text = macros(source), source.with_suffix(".h").read_text()
+    elements = re.findall(rf"/\* {side[:-3].lower()}_\w*: (\w+)", text)
+    arrays = {}
+    for index, element in enumerate(elements):
+        shape = [int(size) for size in re.findall(r"\d+", found[f"{side}_{index}_SHAPE"])]
+        shape = shape[: int(found[f"{side}_{index}_RANK"])]
+        assert math.prod(shape) == int(found[f"{side}_{index}_ELEMENTS"])
+        arrays[found[f"{side}_{index}_NAME"].strip('"')] = np.empty(shape, element)
+    return arrays
+
+
+class CompiledModel:
+    """A program around the generated `source`, built free of warnings."""
+
+    def __init__(self, source: Path, platform: str = "native") -> None:
+        self.source, self.platform = source, PLATFORMS[platform]
+        self.program = source.with_name(f"{source.stem}-{platform}")
+        inputs = interface(source, "INPUT")
+        arrays = [*inputs.values(), *interface(source, "OUTPUT").values()]
+        sizes = [*(str(array.nbytes) for array in arrays), macros(source)["WORKSPACE_BYTES"]]
+        harness = source.with_name("harness.c")
+        harness.write_text(
+            HARNESS.format(
+                header=source.with_suffix(".h").name,
+                prefix=source.stem,
+                sizes=", ".join(sizes),
+                count=len(arrays),
+                inputs=len(inputs),
+                arguments=", ".join(f"buffers[{i}]" for i in range(len(sizes))),
+            )
+        )
+        call(*self.platform.compiler, "-std=c99", *WARNINGS, source, harness, "-lm", "-o", self.program)
+
+    def __call__(self, inputs: Arrays, status: int = 0) -> Arrays:
+        folder = self.source.parent
+        described = [(name, a.shape, a.dtype) for name, a in interface(self.source, "INPUT").items()]
+        assert described == [(name, a.shape, a.dtype) for name, a in inputs.items()]
+        (folder / "inputs.bin").write_bytes(b"".join(a.tobytes() for a in inputs.values()))
+        call(*self.platform.launcher, self.program, folder=folder, status=status)
+        with (folder / "outputs.bin").open("rb") as made:
+            return {
+                name: np.frombuffer(made.read(array.nbytes), array.dtype).reshape(array.shape)
+                for name, array in interface(self.source, "OUTPUT").items()
+            }
+
+
+def run_c(source: Path, inputs: Arrays, platform: str = "sanitized") -> Arrays:
+    return CompiledModel(source, platform)(inputs)
