@@ -109,9 +109,6 @@ static bool is_conversion(const Node *node) {
 
 static Verdict supports(const Target *target, const Node *node) {
     (void)target;
-    if (node->op == OP_NON_ZERO || node->op == OP_READ_SIZES)
-        return (Verdict){GAP_OTHER, "a size here depends on the data, and generated code has fixed "
-                                    "sizes: end the model before it with --output"};
     if (!node_is_static(node))
         return (Verdict){GAP_FREE_SIZE};
     if (is_conversion(node))
@@ -154,11 +151,29 @@ static Value *spell_out_product(Builder *builder, Node *node) {
     return build_reduce(builder, terms, REDUCTION_SUM, AXIS(value_rank(terms) - 2), false);
 }
 
-static const RewriteRule rewrites[] = {{OP_CAST, fold_conversion},
-                                       {OP_QUANTIZE, fold_conversion},
-                                       {OP_DEQUANTIZE, fold_dequantize},
-                                       {OP_MATMUL, spell_out_product},
-                                       {0}};
+// No remedy helps, so the refusal comes at once and names the cause, not all that follows from it.
+static Value *refuse_free_size(Builder *builder, Node *node) {
+    if (node_is_static(node))
+        return NULL;
+    Context *context = builder->context;
+    for (size_t i = 0; i < node->graph->inputs.count; i++) {
+        const Value *input = node->graph->inputs.items[i];
+        if (input->name && !shape_is_known(value_shape(input))) {
+            context->location.node = context->location.operation = NULL;
+            fail(context,
+                 "generated code has fixed sizes, but the input '%s' is %s: give its sizes with "
+                 "--shape",
+                 input->name, type_text(context, &input->type));
+        }
+    }
+    fail(context, "generated code has fixed sizes, but one here depends on the data: end the model "
+                  "before this layer with --output");
+}
+
+static const RewriteRule rewrites[] = {
+    {OP_COUNT, refuse_free_size},   {OP_CAST, fold_conversion},
+    {OP_QUANTIZE, fold_conversion}, {OP_DEQUANTIZE, fold_dequantize},
+    {OP_MATMUL, spell_out_product}, {0}};
 
 const Target c_target = {
     .name = "C", .supports = supports, .channels_last = true, .rewrites = rewrites};
