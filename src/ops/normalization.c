@@ -86,8 +86,9 @@ static void softmax_row(const Row *row, const void *settings) {
 
 static void evaluate_softmax(Evaluation *evaluation) {
     Lanes rows;
-    if (has_kernel_rows(evaluation, &rows)) {
-        NnSoftmax softmax = {rows.outer, rows.length, evaluation->op == OP_LOG_SOFTMAX};
+    // The kernel would round a log-probability near zero to zero.
+    if (evaluation->op == OP_SOFTMAX && has_kernel_rows(evaluation, &rows)) {
+        NnSoftmax softmax = {rows.outer, rows.length};
         kernel_run(evaluation->context,
                    &(KernelCall){KERNEL_SOFTMAX,
                                  &softmax,

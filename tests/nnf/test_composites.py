@@ -53,3 +53,8 @@ def test_attention_shares_heads_and_joins_its_masks(tmp_path):
     weights = powers / np.maximum(powers.sum(axis=-1, keepdims=True), 1e-30)
     result = run_node(tmp_path, "Attention", "scale=0.5, causal=true", q, k, v, mask)
     np.testing.assert_allclose(result, weights @ v.repeat(3, axis=1), rtol=1e-4, atol=1e-5)
+
+
+def test_log_softmax_keeps_the_loss_of_a_confident_answer(tmp_path):
+    result = run_node(tmp_path, "LogSoftmax", "axes=[0]", np.float32([-40, 0, -41]))
+    np.testing.assert_allclose(result, [-40, -np.exp(-40) - np.exp(-41), -41], rtol=1e-6)
