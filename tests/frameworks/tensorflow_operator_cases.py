@@ -11,22 +11,21 @@ raw = tf.raw_ops
 BOTH = (False, True)
 
 
+def each(names, **operands):
+    return [getattr(raw, name)(**operands) for name in names.split()]
+
+
 @family
 def elementwise(g):
     x, y = g.floats(2, 3, 5), g.floats(3, 1)
     positive, small = g.floats(2, 3, 5, low=1.1, high=4), g.floats(4, 3, low=-0.9, high=0.9)
     halves = g.feed([-2.5, -1.5, -0.5, 0, 0.5, 1.5, 2.5, 7.2], np.float32)
-    for name in "Abs Neg Sin Cos Tanh Sigmoid Exp Expm1 Square Atan Sinh Cosh Asinh".split():
-        g.check(getattr(raw, name)(x=x))
+    g.check(each("Abs Neg Sin Cos Tanh Sigmoid Exp Expm1 Square Atan Sinh Cosh Asinh", x=x))
     g.check(raw.Erf(x=x), raw.Erfc(x=x), tf.nn.gelu(x), tf.nn.gelu(x, True), tf.nn.silu(x))
-    for name in "Sqrt Rsqrt Log Log1p Reciprocal Inv Acosh".split():
-        g.check(getattr(raw, name)(x=positive))
-    for name in "Tan Asin Acos Atanh".split():
-        g.check(getattr(raw, name)(x=small))
-    for name in "Sign Floor Ceil Round Rint".split():
-        g.check(getattr(raw, name)(x=halves))
-    for name in "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign".split():
-        g.check(getattr(raw, name)(features=x * 5))
+    g.check(each("Sqrt Rsqrt Log Log1p Reciprocal Inv Acosh", x=positive))
+    g.check(each("Tan Asin Acos Atanh", x=small))
+    g.check(each("Sign Floor Ceil Round Rint", x=halves))
+    g.check(each("Relu Relu6 LeakyRelu Elu Selu Softplus Softsign", features=x * 5))
     g.check(tf.nn.leaky_relu(x, 0.03), tf.nn.leaky_relu(x, 1.5))
     special = g.feed([0, np.inf, -np.inf, np.nan, 3], np.float32)
     g.check(raw.IsNan(x=special), raw.IsInf(x=special), raw.IsFinite(x=special))
@@ -48,7 +47,9 @@ def elementwise(g):
     g.check(raw.LeftShift(x=i, y=abs(j)), raw.RightShift(x=i, y=abs(j)), without="onnx tflite")
 
     square = g.floats(3, 3)
-    g.check(tf.add_n([x, positive, x]), raw.ClipByValue(t=x, clip_value_min=-1.0, clip_value_max=0.5))
+    g.check(
+        tf.add_n([x, positive, x]), raw.ClipByValue(t=x, clip_value_min=-1.0, clip_value_max=0.5)
+    )
     g.check(raw.AccumulateNV2(inputs=[x, positive], shape=[2, 3, 5]), like=x + positive)
     g.check(raw.Select(condition=square[0] > 0, x=square, y=-square))
     g.check(raw.Select(condition=x > 0, x=x, y=positive), tf.where(y > 0, x, 1.0))
@@ -60,8 +61,7 @@ def elementwise(g):
 @family
 def constants_and_sizes(g):
     x, free = g.floats(2, 3, 4), g.floats(3, 5, free=(0,))
-    for name in "Identity Snapshot GuaranteeConst StopGradient PreventGradient".split():
-        g.check(getattr(raw, name)(input=x))
+    g.check(each("Identity Snapshot GuaranteeConst StopGradient PreventGradient", input=x))
     g.check(raw.DeepCopy(x=x), raw.CheckNumerics(tensor=x, message="no"), tf.identity_n([x, free]))
     g.check(v1.Print(x, ["text"], first_n=0), tf.ensure_shape(x, [None, 3, 4]))
     g.check(x + v1.placeholder_with_default(2.5, []))
@@ -81,7 +81,10 @@ def constants_and_sizes(g):
                     numbers = np.array(values, dtype)
                     numbers = numbers.view(np.uint16) if dtype == np.float16 else numbers
                     stored[:] = numbers.tolist()
-            attributes = {"value": v1.AttrValue(tensor=listed), "dtype": v1.AttrValue(type=listed.dtype)}
+            attributes = {
+                "value": v1.AttrValue(tensor=listed),
+                "dtype": v1.AttrValue(type=listed.dtype),
+            }
             constant = g.graph.create_op("Const", [], [tf.as_dtype(dtype)], attrs=attributes)
             g.check(tf.cast(constant.outputs[0], tf.float32) + x[:, :, 0])
 
@@ -149,7 +152,9 @@ def slices(g):
     i = g.feed(-2, np.int32)
     g.check(x[i], x[1:, i, ::2], x[..., i], x[:, i + 3 :], x[:i, 1], x[:, :, i + 3 : i + 6])
     g.check(tf.slice(x, [1, 0, 2, 3], [2, -1, 1, -1]), tf.slice(free, [1, 0, 2, 3], [-1, 2, -1, 1]))
-    g.check(tf.slice(x, [0, i + 3, 0, 0], [-1, 2, -1, -1]), tf.slice(x, [0] * 4, [-1, i + 4, -1, 2]))
+    g.check(
+        tf.slice(x, [0, i + 3, 0, 0], [-1, 2, -1, -1]), tf.slice(x, [0] * 4, [-1, i + 4, -1, 2])
+    )
     g.check(tf.slice(x, [0, 1, 0, 0], [1, i + 1, 2, 2]))
     g.check(tf.reshape(x, [i + 7, -1]), tf.tile(x[0, 0], [i + 4, 1]), tf.zeros([i + 4, 3]))
 
@@ -196,12 +201,18 @@ def indexing(g):
     twice = g.feed([[0, 1], [2, 3], [0, 1]], np.int32)
     g.check(tf.scatter_nd(twice, updates, [3, 4, 5]))
     g.check(tf.tensor_scatter_nd_update(x, places, updates))
-    g.check(tf.tensor_scatter_nd_add(x, twice, updates), tf.tensor_scatter_nd_sub(x, twice, updates))
+    g.check(
+        tf.tensor_scatter_nd_add(x, twice, updates), tf.tensor_scatter_nd_sub(x, twice, updates)
+    )
     g.check(tf.tensor_scatter_nd_max(x, twice, updates), without="tflite")
     g.check(tf.tensor_scatter_nd_min(x, twice, updates), without="tflite")
     sparse = {"default_value": -1.0, "validate_indices": False}
     for where, shape, values in ((places, [3, 4], updates[:, 0]), (places[:, 0], [5], 2.0)):
-        g.check(raw.SparseToDense(sparse_indices=where, output_shape=shape, sparse_values=values, **sparse))
+        g.check(
+            raw.SparseToDense(
+                sparse_indices=where, output_shape=shape, sparse_values=values, **sparse
+            )
+        )
     ids = g.feed([[0, 2, -1, 2], [3, 0, 0, 2], [2, 2, 3, -1]], np.int32)
     g.check(tf.math.unsorted_segment_sum(x, ids, 5))
     for name, count in (("prod", 5), ("max", 4), ("min", 4)):
@@ -209,7 +220,10 @@ def indexing(g):
         g.check(segments[1], segments[2:], without="tflite")
     g.check(tf.one_hot(ids, 3), tf.one_hot(ids, 4, 2.5, -1.0, 1), tf.one_hot(ids, 4, 1, 0, 0))
     g.check(tf.where(x > 1), tf.boolean_mask(x, x[:, :, 0] > 0))
-    g.check(raw.ListDiff(x=ids[0], y=ids[1, :2]), raw.InvertPermutation(x=g.feed([2, 0, 3, 1], np.int32)))
+    g.check(
+        raw.ListDiff(x=ids[0], y=ids[1, :2]),
+        raw.InvertPermutation(x=g.feed([2, 0, 3, 1], np.int32)),
+    )
     g.check(tf.transpose(x, tf.concat([raw.ListDiff(x=tf.range(3), y=[1]).out, [1]], 0)))
     g.check(tf.dynamic_partition(x, abs(ids) % 2, 2), tf.dynamic_stitch([[2, 0], 1], [x[:2], x[2]]))
     g.check(tf.nn.embedding_lookup([g.weights(3, 2), g.weights(2, 2)], abs(ids)))
@@ -217,7 +231,9 @@ def indexing(g):
     g.check(tf.reverse_sequence(x, lengths, 1, 0), tf.reverse_sequence(x, lengths, 2, 0))
     g.check(tf.reverse_sequence(x, g.feed([3, 1, 2, 0, 3], np.int64), 0, 2))
     g.check([tf.linalg.band_part(x, *band) for band in ((0, -1), (-1, 0), (1, 2), (-1, -1))])
-    g.check(raw.MatrixDiag(diagonal=x), tf.linalg.diag(updates, num_rows=5, num_cols=7, padding_value=3))
+    g.check(
+        raw.MatrixDiag(diagonal=x), tf.linalg.diag(updates, num_rows=5, num_cols=7, padding_value=3)
+    )
     tall = tf.transpose(x, [0, 2, 1])
     g.check(raw.MatrixDiagPart(input=x), tf.linalg.diag_part(tall), tf.linalg.diag(updates))
     g.check(raw.MatrixSetDiag(input=x, diagonal=x[..., 0]), tf.linalg.set_diag(tall, x[..., 1]))
@@ -229,7 +245,9 @@ def in_both_layouts(g, build, x, **options):
     first = [0, rank - 1, *range(1, rank - 1)]
     letters = "N" + "DHW"[5 - rank :] + "C"
     last = build(x, list, letters)
-    planar = build(tf.transpose(x, first), lambda sizes: [sizes[i] for i in first], "NC" + letters[1:-1])
+    planar = build(
+        tf.transpose(x, first), lambda sizes: [sizes[i] for i in first], "NC" + letters[1:-1]
+    )
     g.check(last, **options)
     g.check(planar, like=tf.transpose(last, first), **options)
 
@@ -246,13 +264,17 @@ def convolution_cases(g, x, padding, strides, dilations):
     plain, deep = g.weights(3, 2, 4, 6), g.weights(3, 2, 4, 2)
 
     def convolve(x, order, layout):
-        return tf.nn.conv2d(x, plain, order(strides), padded(padding, order), layout, order(dilations))
+        return tf.nn.conv2d(
+            x, plain, order(strides), padded(padding, order), layout, order(dilations)
+        )
 
     in_both_layouts(g, convolve, x)
     if strides[1] == strides[2] and dilations == [1] * 4:
 
         def depthwise(x, order, layout):
-            return v1.nn.depthwise_conv2d_native(x, deep, order(strides), padded(padding, order), layout)
+            return v1.nn.depthwise_conv2d_native(
+                x, deep, order(strides), padded(padding, order), layout
+            )
 
         in_both_layouts(g, depthwise, x)
         back = g.floats(*depthwise(x, list, "NHWC").shape)
@@ -271,17 +293,23 @@ def window_cases(g, x, padding, kernel, strides):
 
     is_flat = len(kernel) == 4
     without = "" if is_flat else "tflite"
-    for function in (tf.nn.max_pool2d, tf.nn.avg_pool2d) if is_flat else (tf.nn.max_pool3d, tf.nn.avg_pool3d):
+    for function in (
+        (tf.nn.max_pool2d, tf.nn.avg_pool2d) if is_flat else (tf.nn.max_pool3d, tf.nn.avg_pool3d)
+    ):
         in_both_layouts(g, pool(function), x, without=without)
     if is_flat:
         g.check(raw.MaxPoolV2(input=x, ksize=kernel, strides=strides, padding=padding))
         g.check(tf.image.extract_patches(x, kernel, strides, [1, 1, 1, 1], padding))
         for flag in BOTH:
-            both = tf.nn.max_pool_with_argmax(x, kernel, strides, padding, include_batch_in_index=flag)
+            both = tf.nn.max_pool_with_argmax(
+                x, kernel, strides, padding, include_batch_in_index=flag
+            )
             g.check(both, without="tflite")
         return
     weights = g.weights(*kernel[1:4], x.shape[-1], 3)
-    in_both_layouts(g, lambda x, order, layout: tf.nn.conv3d(x, weights, order(strides), padding, layout), x)
+    in_both_layouts(
+        g, lambda x, order, layout: tf.nn.conv3d(x, weights, order(strides), padding, layout), x
+    )
     y = g.floats(*tf.nn.conv3d(x, weights, strides, padding).shape)
     g.check(tf.nn.conv3d_transpose(y, weights, x.shape, strides, padding))
 
@@ -302,12 +330,19 @@ def windows(g):
     g.check(tf.nn.max_pool2d(x, 3, 2, PADDINGS[2]))
     for mode, aligns in (("REFLECT", False), ("SYMMETRIC", True)):
         # With more than one image, TensorFlow's fused kernel disagrees with its own parts.
-        fused = {"input": x[:1], "paddings": PADDINGS[2], "filter": g.weights(3, 2, 4, 5), "mode": mode}
+        fused = {
+            "input": x[:1],
+            "paddings": PADDINGS[2],
+            "filter": g.weights(3, 2, 4, 5),
+            "mode": mode,
+        }
         fused |= {"strides": [1, 2, 2, 1], "padding": "SAME" if aligns else "VALID"}
         g.check(raw.FusedPadConv2D(**fused))
         g.check(raw.FusedResizeAndPadConv2D(size=[12, 11], resize_align_corners=aligns, **fused))
     free = g.floats(2, 5, 4, 3, free=(0, 1, 2))
-    g.check(tf.nn.conv2d(free, g.weights(3, 3, 3, 2), 2, "SAME"), tf.nn.avg_pool2d(free, 3, 2, "SAME"))
+    g.check(
+        tf.nn.conv2d(free, g.weights(3, 3, 3, 2), 2, "SAME"), tf.nn.avg_pool2d(free, 3, 2, "SAME")
+    )
     doubled = tf.shape(free) * [1, 2, 2, 0] + [0, 0, 0, 5]
     g.check(tf.nn.conv2d_transpose(free, g.weights(3, 4, 5, 3), doubled, 2))
 
@@ -318,7 +353,9 @@ def dilated_convolutions(g):
     for free, padding in itertools.product(((), (0, 1, 2)), ("SAME", "VALID")):
         x = g.floats(2, 11, 13, 3, free=free)
         g.check(tf.nn.atrous_conv2d(x, g.weights(3, 2, 3, 4), 3, padding))
-        g.check(tf.nn.depthwise_conv2d(x, g.weights(3, 3, 3, 2), [1] * 4, padding, dilations=[2, 3]))
+        g.check(
+            tf.nn.depthwise_conv2d(x, g.weights(3, 3, 3, 2), [1] * 4, padding, dilations=[2, 3])
+        )
         line = g.floats(2, 17, 3, free=free[:2])
         g.check(v1.nn.convolution(line, g.weights(3, 3, 4), padding, dilation_rate=[4]))
 
@@ -377,13 +414,17 @@ def images(g):
         g.check(raw.NonMaxSuppressionV3(**later))
         for pads in BOTH:
             g.check(raw.NonMaxSuppressionV4(pad_to_max_output_size=pads, **later))
-            g.check(raw.NonMaxSuppressionV5(pad_to_max_output_size=pads, soft_nms_sigma=0.0, **later))
+            g.check(
+                raw.NonMaxSuppressionV5(pad_to_max_output_size=pads, soft_nms_sigma=0.0, **later)
+            )
     g.check(raw.NonMaxSuppressionV2(max_output_size=g.feed(3, np.int32), **given))
     for own, total, flag in ((1, 5, False), (3, 20, False), (3, 20, True)):
         candidates = tf.reshape(boxes, [2, -1, own, 4])
         scores = g.floats(*candidates.shape[:2], 3)
         suppress = tf.image.combined_non_max_suppression
-        g.check(suppress(candidates, scores, 4, total, 0.3, -0.5, pad_per_class=flag, clip_boxes=flag))
+        g.check(
+            suppress(candidates, scores, 4, total, 0.3, -0.5, pad_per_class=flag, clip_boxes=flag)
+        )
 
 
 @family
@@ -396,7 +437,9 @@ def quantization(g):
         g.check(raw.FakeQuantWithMinMaxArgs(inputs=x, min=-1.3, max=3, **steps), without=without)
         g.check(raw.FakeQuantWithMinMaxVars(inputs=x, min=0.2, max=3.0, **steps), without=without)
         for value in (x, g.weights(5, 4) * 4):
-            faked = raw.FakeQuantWithMinMaxVarsPerChannel(inputs=value, min=lows, max=highs, **steps)
+            faked = raw.FakeQuantWithMinMaxVarsPerChannel(
+                inputs=value, min=lows, max=highs, **steps
+            )
             g.check(faked + x, without=without)
         for signed in BOTH:
             given = {"input": x, "input_min": -1.5 * signed, "input_max": 3.0, **steps}
@@ -409,7 +452,9 @@ def quantization(g):
     g.check(raw.QuantizeAndDequantizeV3(input=x, num_bits=8, **given))
     g.check(raw.QuantizeAndDequantizeV2(input=g.weights(3, 5, 4), **given) + x)
     g.check(raw.QuantizeAndDequantizeV4(input=x, input_min=-3.0, input_max=2.0, range_given=True))
-    for dtype, mode in itertools.product((tf.quint8, tf.qint8), ("MIN_COMBINED", "MIN_FIRST", "SCALED")):
+    for dtype, mode in itertools.product(
+        (tf.quint8, tf.qint8), ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+    ):
         stored = tf.constant(g.random.integers(0, 127, (5, 4)), dtype)
         g.check(raw.Dequantize(input=stored, min_range=-1.3, max_range=2.0, mode=mode) + x)
 

@@ -91,7 +91,12 @@ def last_shard(folder):
 
 def replace_weights(folder, **weights):
     tensors = list(weights.values())
-    tf.raw_ops.SaveV2(prefix=str(folder / "model"), tensor_names=list(weights), shape_and_slices=[""] * len(tensors), tensors=tensors)
+    tf.raw_ops.SaveV2(
+        prefix=str(folder / "model"),
+        tensor_names=list(weights),
+        shape_and_slices=[""] * len(tensors),
+        tensors=tensors,
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,8 +108,14 @@ def replace_weights(folder, **weights):
         (lambda f: last_shard(f).unlink(), ["model.data-", "'second'", "is missing"]),
         (lambda f: last_shard(f).write_bytes(b"12345678"), ["cut short", "'second'"]),
         (lambda f: replace_weights(f, first=numbers(3, 4)), ["no tensor 'second'"]),
-        (lambda f: replace_weights(f, first=numbers(4, 3), second=numbers(4, 5)), ["float32[3, 4]", "'first'", "float32[4, 3]"]),
-        (lambda f: replace_weights(f, first=np.zeros((3, 4)), second=numbers(4, 5)), ["'first'", "float64"]),
+        (
+            lambda f: replace_weights(f, first=numbers(4, 3), second=numbers(4, 5)),
+            ["float32[3, 4]", "'first'", "float32[4, 3]"],
+        ),
+        (
+            lambda f: replace_weights(f, first=np.zeros((3, 4)), second=numbers(4, 5)),
+            ["'first'", "float64"],
+        ),
     ],
 )
 def test_damaged_checkpoints_are_refused(sharded, damage, words):
@@ -161,7 +172,9 @@ class Network(tf.Module):
     def layer(self, x, index):
         return tf.tanh(x @ self.weights[index], name="squashed")
 
-    @tf.function(input_signature=[tf.TensorSpec([None, 4], name="x"), tf.TensorSpec([], tf.int32, "count")])
+    @tf.function(
+        input_signature=[tf.TensorSpec([None, 4], name="x"), tf.TensorSpec([], tf.int32, "count")]
+    )
     def serve(self, x, count):
         y = tf.identity(self.layer(x, 0), "hidden")
         for _ in tf.range(count):

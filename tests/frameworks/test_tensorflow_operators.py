@@ -42,7 +42,9 @@ def old_graph():
     for scales in (False, True):
         inputs = ["x0", "mean", "variance", "beta", "gamma"]
         norms.append(
-            graph.node.add(name=f"norm{scales}", op="BatchNormWithGlobalNormalization", input=inputs)
+            graph.node.add(
+                name=f"norm{scales}", op="BatchNormWithGlobalNormalization", input=inputs
+            )
         )
         norms[-1].attr["variance_epsilon"].f = 0.01
         norms[-1].attr["scale_after_normalization"].b = scales
@@ -73,14 +75,19 @@ def test_every_row_of_the_table_is_tested():
 
 
 def test_text_graphs_in_any_order(tmp_path):
-    for family in (tensorflow_operator_cases.constants_and_sizes, tensorflow_control_cases.dataflow):
+    for family in (
+        tensorflow_operator_cases.constants_and_sizes,
+        tensorflow_control_cases.dataflow,
+    ):
         cases = family()
         graph, shuffled = cases.graph_def(), graph_pb2.GraphDef()
         shuffled.node.extend(graph.node[i] for i in cases.random.permutation(len(graph.node)))
         path = tmp_path / "model.pbtxt"
         path.write_text(text_format.MessageToString(shuffled))
         inputs = {n.name: cases.feeds[n.name] for n in shuffled.node if n.op == "Placeholder"}
-        assert_computes(path, inputs, cases.wanted, "run", *(f"--output={n}:0" for n in cases.wanted))
+        assert_computes(
+            path, inputs, cases.wanted, "run", *(f"--output={n}:0" for n in cases.wanted)
+        )
 
 
 def test_dilated_convolutions_become_one_operator_each(tmp_path):
@@ -126,7 +133,12 @@ def test_fake_quantization_becomes_real(tmp_path):
         (lambda x: tf.linalg.diag_part(x, k=1), "only the main diagonal"),
         (lambda x: tf.reduce_sum(x, tf.cast(x[0, 0], tf.int32)), "the axes"),
         (lambda x: tf.raw_ops.Switch(data=x, pred=True)[0], "never computed"),
-        (lambda x: tf.image.non_max_suppression_with_scores(tf.tile(x[:, :2], [1, 2]), x[0], 2, soft_nms_sigma=0.5)[0], "soft"),
+        (
+            lambda x: tf.image.non_max_suppression_with_scores(
+                tf.tile(x[:, :2], [1, 2]), x[0], 2, soft_nms_sigma=0.5
+            )[0],
+            "soft",
+        ),
     ],
 )
 def test_what_cannot_be_converted_is_refused(build, message, tmp_path):
@@ -139,7 +151,13 @@ def test_what_cannot_be_converted_is_refused(build, message, tmp_path):
 
 @pytest.mark.parametrize(
     "message",
-    [saved_model_pb2.SavedModel, tensor_bundle_pb2.BundleHeaderProto, tensor_bundle_pb2.BundleEntryProto],
+    [
+        saved_model_pb2.SavedModel,
+        tensor_bundle_pb2.BundleHeaderProto,
+        tensor_bundle_pb2.BundleEntryProto,
+    ],
 )
 def test_schema_matches_tensorflows_descriptors(message):
-    assert_schema_matches("formats/tensorflow/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR)
+    assert_schema_matches(
+        "formats/tensorflow/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR
+    )

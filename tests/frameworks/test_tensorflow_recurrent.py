@@ -22,8 +22,16 @@ def keras_outputs(layers, x, state):
     sequences = {"return_sequences": True}
     return [
         (layers.LSTM(4)(x), ["LSTM"]),
-        (layers.LSTM(6, return_state=True, **sequences)(x, initial_state=[state, state * 2]), ["LSTM"]),
-        (layers.LSTM(4, activation="relu", recurrent_activation="hard_sigmoid", use_bias=False)(x), ["LSTM"]),
+        (
+            layers.LSTM(6, return_state=True, **sequences)(x, initial_state=[state, state * 2]),
+            ["LSTM"],
+        ),
+        (
+            layers.LSTM(4, activation="relu", recurrent_activation="hard_sigmoid", use_bias=False)(
+                x
+            ),
+            ["LSTM"],
+        ),
         (layers.LSTM(4, implementation=1, **sequences)(x), ["LSTM"]),
         (layers.GRU(6, go_backwards=True, **sequences)(x, initial_state=state), ["GRU"]),
         (layers.GRU(4, reset_after=False)(x), ["GRU"]),
@@ -102,7 +110,9 @@ def test_loops_of_tensorflow_1(build, tmp_path):
         for variable in v1.global_variables():
             variable.load(g.numbers(*variable.shape, low=-0.6, high=0.6), running)
         wanted = running.run(g.references, {f"{name}:0": x for name, x in g.feeds.items()})
-        frozen = v1.graph_util.convert_variables_to_constants(running, g.graph.as_graph_def(), list(wanted))
+        frozen = v1.graph_util.convert_variables_to_constants(
+            running, g.graph.as_graph_def(), list(wanted)
+        )
     path = tmp_path / "model.pb"
     path.write_bytes(frozen.SerializeToString())
     assert recurrent_operators(assert_computes(path, g.feeds, wanted, "onnx")) == operators

@@ -34,7 +34,8 @@ def constant(name, contents):
 def function(name, body, result="y:output:0"):
     signature = f'name: "{name}" input_arg {{ name: "x" }} output_arg {{ name: "out" }}'
     returned = f'ret {{ key: "out" value: "{result}" }}'
-    return f"function {{ signature {{ {signature} }} {body.replace('node {', 'node_def {')} {returned} }}"
+    nodes = body.replace("node {", "node_def {")
+    return f"function {{ signature {{ {signature} }} {nodes} {returned} }}"
 
 
 def call(name, callee, argument):
@@ -85,7 +86,8 @@ CHAIN = node("z", "Neg", "y:0", "^x") + node("y", "Relu", "x") + placeholder("x"
 
 
 def test_info_gives_the_interface(write):
-    text = "\ufeff# a comment\r\n\r\nOutput , z:0,TF_FLOAT, [ 2,3 ] # more\r\ninput, y, TF_FLOAT, [-1, 3]"
+    text = "\ufeff# a comment\r\n\r\nOutput , z:0,TF_FLOAT, [ 2,3 ] # more\r\n"
+    text += "input, y, TF_FLOAT, [-1, 3]"
     got = run_nnferry(write(CHAIN), {"y": X}, "--info", write(text, "m.info"))
     assert_close(got, {"z": -X})
 
@@ -133,7 +135,9 @@ DOUBLING = [
     for i in range(40)
 ]
 BAD_GRAPHS = {
-    "'f0' calls itself": library_of(function("f0", call("y", "f1", "x")), function("f1", call("y", "f0", "x"))),
+    "'f0' calls itself": library_of(
+        function("f0", call("y", "f1", "x")), function("f1", call("y", "f0", "x"))
+    ),
     "'f1' is not in the file": library_of(function("f0", call("y", "f1", "x"))),
     "doesn't compute its result": library_of(function("f0", "")),
     "too many nodes": library_of(*DOUBLING, function("f40", node("y", "Identity", "x"))),
@@ -145,7 +149,9 @@ BAD_GRAPHS = {
     "attribute 'mode'": node("y", "Neg", "x", rest='attr { key: "mode" value { i: 2 } }'),
     "lists 2 values": constant("y", "dtype: DT_FLOAT tensor_shape {} float_val: [1, 2]"),
     "of another type": constant("y", "dtype: DT_FLOAT tensor_shape {} int_val: 1"),
-    "bytes": constant("y", 'dtype: DT_FLOAT tensor_shape { dim { size: 2 } } tensor_content: "1234"'),
+    "bytes": constant(
+        "y", 'dtype: DT_FLOAT tensor_shape { dim { size: 2 } } tensor_content: "1234"'
+    ),
     "well-formed": node("y", "Merge", "x", "z") + node("z", "Neg", "x"),
     "--weights": node("y", "VariableV2", rest=FLOAT),
 }
