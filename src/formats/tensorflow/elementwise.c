@@ -98,18 +98,10 @@ static Value *import_expm1(Import *import) {
                              1);
 }
 
-// erfc(x) = 1 + erf(-x). GELU is spelled with erfc(-y * c), which becomes the usual 1 + erf(y * c).
 static Value *import_erfc(Import *import) {
     Builder *builder = import->builder;
-    Value *x = import_input(import, 0), *negated = NULL;
-    Node *product = value_made_by(x, OP_MULTIPLY);
-    for (int i = 0; product && !negated && i < 2; i++) {
-        Node *negation = value_made_by(node_input(product, i), OP_NEGATE);
-        if (negation)
-            negated = BUILD(builder, OP_MULTIPLY, node_input(negation, 0), node_input(product, !i));
-    }
-    negated = negated ? negated : BUILD(builder, OP_NEGATE, x);
-    return build_with_scalar(builder, OP_ADD, BUILD(builder, OP_ERF, negated), 1);
+    return build_scalar_with(builder, OP_SUBTRACT, 1,
+                             BUILD(builder, OP_ERF, import_input(import, 0)));
 }
 
 static Value *import_is_nan(Import *import) {
