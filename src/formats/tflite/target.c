@@ -45,6 +45,10 @@ static Verdict supports(const Target *target, const Node *node) {
                                             : tflite_check_scales(row, node);
 }
 
+static bool has_operator(const Target *target, Operator op) {
+    return tflite_row(target, op) != NULL;
+}
+
 static void add_rows(Dialect *dialect, const WriterRow *rows) {
     for (const WriterRow *row = rows; row->write; row++)
         dialect->rows[row->op] = row;
@@ -63,6 +67,7 @@ static const Target *make_target(Context *context, bool is_circle) {
                        .channels_last = true,
                        .rewrites = tflite_rewrites,
                        .fusions = tflite_fusions,
+                       .has_operator = has_operator,
                        .settings = dialect};
     return target;
 }

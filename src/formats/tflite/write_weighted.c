@@ -10,11 +10,38 @@ static bool is_depthwise(const Node *node) {
     return node->attributes->groups > 1 && dim_is(value_dim(node_input(node, 1), 1), 1);
 }
 
+// The transposed kernels pad as the convolution back from their output would, so they can also give
+// any size from which that convolution gives the input's.
+static bool is_transposed_as(const Node *node, int padding) {
+    Window window = window_of(node);
+    for (int axis = 0; axis < window.rank; axis++) {
+        if (!dim_is_known(window.before[axis]) || !dim_is_known(window.after[axis]))
+            return false;
+        int64_t before = dim_value(window.before[axis]),
+                cropped = before + dim_value(window.after[axis]);
+        int64_t last_stride =
+            padding == TFLITE_SAME ? window_span(&window, axis) - cropped : 1 - cropped;
+        if (before != (padding == TFLITE_SAME ? MAXIMUM(cropped, 0) / 2 : 0) || last_stride < 1 ||
+            last_stride > window.strides[axis])
+            return false;
+    }
+    return true;
+}
+
+static bool is_valid(const Node *node) {
+    return node->op == OP_CONV_TRANSPOSE ? is_transposed_as(node, TFLITE_VALID)
+                                         : window_is_unpadded(node);
+}
+
+static bool is_same(const Node *node) {
+    return node->op == OP_CONV_TRANSPOSE ? is_transposed_as(node, TFLITE_SAME)
+                                         : window_is_same_upper(node);
+}
+
 static Verdict check_padding(const Node *node) {
     if (!shape_is_known(value_shape(node_input(node, 1))))
         return REFUSED(GAP_FREE_SIZE);
-    return window_is_unpadded(node) || window_is_same_upper(node) ? SUPPORTED
-                                                                  : REFUSED(GAP_PADDING);
+    return is_valid(node) || is_same(node) ? SUPPORTED : REFUSED(GAP_PADDING);
 }
 
 static bool is_volume(const Node *node) {
@@ -50,7 +77,7 @@ BuiltinOptions tflite_window_options(const Node *node) {
     Window window = window_of(node);
     int height = window.rank - 2, width = window.rank - 1;
     BuiltinOptions options = {
-        .padding = window_is_unpadded(node) ? TFLITE_VALID : TFLITE_SAME,
+        .padding = is_valid(node) ? TFLITE_VALID : TFLITE_SAME,
         .stride_h = window.strides[height],
         .stride_w = window.strides[width],
         .filter_height = window.kernel[height],

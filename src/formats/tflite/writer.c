@@ -370,6 +370,8 @@ void tflite_write(Writing *writing, Output *output) {
     };
     PUSH(arena, model.signatures, signature);
     add_metadata(writer, graph);
+    for (size_t i = 0; i < model.subgraphs.count; i++)
+        writing->operator_count += (int)model.subgraphs.items[i]->operators.count;
     tflite_serialize(&model, output);
     arena_destroy(arena);
 }
