@@ -147,10 +147,24 @@ static Lower lowering_for(Context *context, const Node *node) {
     return lowerings[node->op] ? lowerings[node->op] : lower_elementwise;
 }
 
+// The results that a node's steps have completed, and that no fused node has used up.
+static void add_checkpoints(Lowering *lowering) {
+    Program *program = lowering->program;
+    for (size_t i = 0; i < lowering->bound.count; i++) {
+        const Value *value = lowering->bound.items[i];
+        View view = view_of(lowering, value);
+        if (value->uses && lowering->is_done[value->producer->id] &&
+            !lowering->is_done[value->uses->node->id] && tensor_count(&view.tensor) > 0)
+            PUSH(lowering->arena, program->checkpoints,
+                 (Checkpoint){program->steps.count, value, operand_of(view), view.tensor});
+    }
+}
+
 static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inputs) {
     Lowering outer = *lowering;
     Location location = lowering->context->location;
     Arena *scratch = arena_create(lowering->context);
+    memset(&lowering->bound, 0, sizeof lowering->bound);
     lowering->views = NEW_ARRAY(scratch, View, graph->value_count);
     lowering->is_done = NEW_ARRAY(scratch, bool, graph->node_count);
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -159,9 +173,13 @@ static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inp
         node_locate(lowering->context, node);
         lowering->node = node;
         lowering->provenance = node->provenance;
+        lowering->bound.count = 0;
+        size_t first_step = lowering->program->steps.count;
         if (!lowering->is_done[node->id])
             lowering_for(lowering->context, node)(lowering, node);
         lowering->is_done[node->id] = true;
+        if (graph == lowering->program->graph && lowering->program->steps.count > first_step)
+            add_checkpoints(lowering);
     }
     View *outputs = operand_views(lowering, graph->result);
     arena_destroy(scratch);

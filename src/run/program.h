@@ -2,8 +2,8 @@
 // It is what the C writer prints, and it can run as it is.
 #pragma once
 
-#include "ir/graph.h"
 #include "kernels/kernels.h"
+#include "run/interpreter.h"
 
 typedef enum { SPACE_WORKSPACE, SPACE_WEIGHTS, SPACE_INPUT, SPACE_OUTPUT } Space;
 
@@ -42,8 +42,17 @@ typedef struct {
     const Provenance *provenance; // of that node and of those fused into it
 } Step;
 
+// A value of the outermost graph that is in memory once `step` steps are done.
+typedef struct {
+    size_t step;
+    const Value *value;
+    Operand place;
+    Tensor layout; // without data
+} Checkpoint;
+
 typedef struct {
     const Graph *graph;
+    VECTOR(Checkpoint) checkpoints;
     VECTOR(Step) steps;
     VECTOR(Block *) weights; // in the order of their offsets
     Operand status;          // an int32 that a run returns; absent if none can fail
@@ -58,14 +67,15 @@ typedef struct {
 
 // The graph must be static and channels-last, and hold only nodes that have kernels.
 const Program *program_create(const Graph *graph, ProgramOptions options);
-// As graph_run.
-Tensor *program_run(const Program *program, const Tensor *inputs);
+// As graph_run, but the observer sees only the outputs and the values that kernels write.
+Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer);
 
 // NN_FLOAT and its like.
 NnSize cast_kind(Element element);
 
 // Which nodes have kernels. Of the operators that `program_lowers`, some nodes do.
 bool program_lowers(Operator op);
+bool program_maps_operator(Operator op);
 bool program_maps(const Node *node); // an elementwise operator of one or two operands
 bool program_runs_integer_layer(const Node *node);
 bool program_runs_recurrence(const Node *node);

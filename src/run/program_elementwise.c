@@ -105,6 +105,10 @@ static Kernel kernel_for(const Node *node) {
     return x->element == ELEMENT_UINT64 ? NO_KERNEL : row->integers;
 }
 
+bool program_maps_operator(Operator op) {
+    return rows[op].reals || rows[op].integers || op == OP_QUANTIZE || op == OP_DEQUANTIZE;
+}
+
 bool program_maps(const Node *node) {
     return operator_has(node->op, ELEMENTWISE) && node->input_count <= 2 &&
            kernel_for(node) != NO_KERNEL;

@@ -18,9 +18,10 @@ typedef struct {
     Program *program;
     ProgramOptions options;
     Map weights; // blocks, by a sample of their contents
-    // These two are for the graph that is being lowered.
+    // These are for the graph that is being lowered.
     View *views;
-    bool *is_done; // nodes that are lowered, or that an earlier one has taken over
+    bool *is_done;               // nodes that are lowered, or that an earlier one has taken over
+    VECTOR(const Value *) bound; // while lowering this node
     const Node *node;
     const Provenance *provenance;
 } Lowering;

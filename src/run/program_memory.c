@@ -143,6 +143,8 @@ void program_plan(Context *context, Program *program) {
     Arena *arena = arena_create(context);
     Blocks used = find_lifetimes(arena, program), workspace = {0};
     work_in_place(program);
+    for (size_t i = 0; i < program->checkpoints.count; i++)
+        resolve(&program->checkpoints.items[i].place);
     for (size_t i = 0; i < used.count; i++) {
         Block *block = used.items[i];
         if (block->space == SPACE_WEIGHTS) {

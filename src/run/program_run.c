@@ -8,6 +8,7 @@ typedef struct {
     const Program *program;
     const Tensor *inputs, *outputs;
     char *workspace;
+    const Observer *observer;
 } Machine;
 
 static const void *address_of(const Machine *machine, Operand operand) {
@@ -33,11 +34,41 @@ static bool condition_holds(const Machine *machine, const Step *step) {
     return condition && *condition;
 }
 
+// Shows a copy, since the memory will be used again, and stores what the observer puts in its
+// place.
+static void show(const Machine *machine, const Value *value, const Tensor *stored) {
+    Tensor copy =
+        tensor_allocate(value->graph->context, stored->element, stored->rank, stored->sizes);
+    Tensor shown = copy;
+    tensor_assign(&copy, stored);
+    machine->observer->observe(machine->observer->user, value, &shown);
+    if (shown.data != copy.data)
+        tensor_assign(stored, &shown);
+    if (shown.buffer != copy.buffer)
+        buffer_discard(shown.buffer);
+    buffer_discard(copy.buffer);
+}
+
+// Shows the checkpoints from `index` on that `done` steps have reached, and returns the next one.
+static size_t pass_checkpoints(const Machine *machine, size_t index, size_t done) {
+    const Program *program = machine->program;
+    for (; machine->observer && index < program->checkpoints.count; index++) {
+        const Checkpoint *checkpoint = &program->checkpoints.items[index];
+        if (checkpoint->step > done)
+            break;
+        Tensor stored = checkpoint->layout;
+        stored.data = address_of(machine, checkpoint->place);
+        show(machine, checkpoint->value, &stored);
+    }
+    return index;
+}
+
 static void run_steps(Context *context, const Machine *machine) {
     const Step *steps = machine->program->steps.items;
     size_t count = machine->program->steps.count;
     int64_t rounds = 0;
-    for (size_t next = 0; next < count;) {
+    for (size_t next = 0, checkpoint = 0; next < count;
+         checkpoint = pass_checkpoints(machine, checkpoint, next)) {
         const Step *step = &steps[next++];
         if (step->node)
             node_locate(context, step->node);
@@ -59,7 +90,7 @@ static void run_steps(Context *context, const Machine *machine) {
     }
 }
 
-Tensor *program_run(const Program *program, const Tensor *inputs) {
+Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer) {
     const Graph *graph = program->graph;
     Context *context = graph->context;
     Tensor *dense = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
@@ -82,11 +113,13 @@ Tensor *program_run(const Program *program, const Tensor *inputs) {
         buffer_retain(outputs[i].buffer);
     }
     Buffer *workspace = buffer_create(context, (size_t)program->workspace_bytes);
-    Machine machine = {program, dense, outputs, workspace->data};
+    Machine machine = {program, dense, outputs, workspace->data, observer};
     if (program->status.block)
         memset(machine.workspace + program->status.block->offset, 0, sizeof(int32_t));
     Location location = context->location;
     run_steps(context, &machine);
+    for (int i = 0; observer && i < graph_output_count(graph); i++)
+        show(&machine, graph_output(graph, i), &outputs[i]);
     context->location = location;
     buffer_discard(workspace);
     return outputs;

@@ -20,6 +20,7 @@ View view_of_input(const Lowering *lowering, int index) {
 
 void view_bind(Lowering *lowering, const Value *value, View view) {
     lowering->views[value->id] = view;
+    PUSH(lowering->arena, lowering->bound, value);
 }
 
 static Tensor row_major(Element element, int rank, const int64_t *sizes) {

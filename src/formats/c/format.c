@@ -131,6 +131,7 @@ static void write_c(Writing *writing) {
     c_write(output_create(context, header_path), c_header(&module));
     if (has_weights_file)
         write_weights(program, output_create(context, weights_path), output_write);
+    writing->operator_count = (int)program->steps.count;
     writing->written = (void *)program;
 }
 
@@ -141,7 +142,7 @@ static const Target *target_of(Context *context, const Options *options) {
 }
 
 static Tensor *run_written(Writing *writing, const Tensor *inputs) {
-    return program_run(writing->written, inputs);
+    return program_run(writing->written, inputs, NULL);
 }
 
 const Format c_format = {.name = "c",

@@ -1,7 +1,7 @@
 // --with-main: a program that times the model and checks it against stored outputs.
 #include "formats/c/c.h"
 
-#include "base/map.h"
+#include "run/sample.h"
 
 static const char helpers[] =
     "#include <stdio.h>\n"
@@ -31,36 +31,18 @@ static const char helpers[] =
     "    return is_close;\n"
     "}\n\n";
 
-// Floats lie between -1 and 1, quantized numbers anywhere, and other integers are 0 or 1.
-static Tensor sample_input(Context *context, const Value *input, uint64_t seed) {
-    int64_t sizes[MAX_RANK];
-    shape_required(context, value_shape(input), sizes, "an input's size");
-    Element element = input->type.element;
-    double low = input->type.quantization ? (double)element_lowest(element) : 0;
-    double high = input->type.quantization ? (double)element_highest(element) : 1;
-    Tensor reals = tensor_allocate(context, ELEMENT_FLOAT64, value_rank(input), sizes);
-    double *numbers = tensor_memory(&reals);
-    for (int64_t i = 0; i < tensor_count(&reals); i++) {
-        double unit = (double)(hash_bytes(KEY_OF(i), seed) >> 11) * 0x1p-53;
-        numbers[i] =
-            element_is_float(element) ? 2 * unit - 1 : floor(low + unit * (high - low + 1));
-    }
-    return tensor_converted(context, &reals, element);
-}
-
 void c_write_samples(const Module *module, Output *output) {
     Context *context = module->context;
     const Graph *graph = module->program->graph;
-    Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        inputs[i] = sample_input(context, graph->inputs.items[i], i);
-    const Tensor *outputs = program_run(module->program, inputs);
+    const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
+    const Tensor *outputs = program_run(module->program, inputs, NULL);
     for (size_t i = 0; i < module->ports.count; i++) {
         const Port *port = &module->ports.items[i];
         const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
         c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
                      tensor_bytes(tensor));
-        c_array_write(output, tensor->data, tensor_bytes(tensor));
+        c_array_write(output, tensor_array(context->arena, tensor, tensor->element),
+                      tensor_bytes(tensor));
         c_array_close(output);
     }
 }

@@ -175,5 +175,14 @@ static const RewriteRule rewrites[] = {
     {OP_QUANTIZE, fold_conversion}, {OP_DEQUANTIZE, fold_dequantize},
     {OP_MATMUL, spell_out_product}, {0}};
 
-const Target c_target = {
-    .name = "C", .supports = supports, .channels_last = true, .rewrites = rewrites};
+static bool has_operator(const Target *target, Operator op) {
+    (void)target;
+    return program_lowers(op) || program_maps_operator(op);
+}
+
+const Target c_target = {.name = "C",
+                         .supports = supports,
+                         .channels_last = true,
+                         .rewrites = rewrites,
+                         .quantized_form = QUANTIZED_NODES,
+                         .has_operator = has_operator};
