@@ -241,7 +241,7 @@ static Value *import_softmax_layer(Import *import) {
     mask = mask ? build_cast(builder, mask, ELEMENT_BOOL) : keras_input_mask(import, 0);
     import_ignore(import, "robust_masking");
     Value *y = apply_softmax(import, mask ? keras_mask_scores(builder, x, mask) : x);
-    if (mask && keras_version(import) >= 3)
+    if (mask && keras_has(import, KERAS_SOFTMAX_CLEARS_MASKED))
         y = BUILD(builder, OP_SELECT, mask, y, build_scalar_like(builder, y, 0));
     return keras_keep_mask(import, y);
 }

@@ -239,12 +239,23 @@ static void parse_connections(Keras *keras, Layer *model, Json config) {
     link_references(keras, model, references);
 }
 
+// Whether it is of keras.ops, where some classes have the names of layers. An .h5 file doesn't say,
+// but an operator can't be trained. A few layers don't say that they can either.
+static bool is_operator(const Keras *keras, const char *class_name, Json description) {
+    const char *module = json_string_or(json_find(description, "module"), NULL);
+    if (module)
+        return strstr(module, ".ops") != NULL;
+    const char *operation = string_format(keras->context->arena, "ops.%s", class_name);
+    return keras->version >= 3 &&
+           json_is_null(json_find(json_get(description, "config"), "trainable")) &&
+           (import_row_named(keras_format.operators, operation) ||
+            !import_row_named(keras_format.operators, class_name));
+}
+
 // Sets the layer's kind and the name of its row.
 static void classify(Keras *keras, Layer *layer, Json description) {
     static const char *const functional[] = {"Functional", "Model", NULL};
     Arena *arena = keras->context->arena;
-    Json config = json_get(description, "config");
-    const char *module = json_string_or(json_find(description, "module"), NULL);
     // TensorFlow 1.13 added a version to the name of one class.
     layer->operation = string_equal(layer->class_name, "BatchNormalizationV1")
                            ? "BatchNormalization"
@@ -257,9 +268,7 @@ static void classify(Keras *keras, Layer *layer, Json description) {
     } else if (string_index(functional, layer->class_name) >= 0) {
         layer->kind = LAYER_FUNCTIONAL;
         layer->operation = "Functional";
-    } else if (module ? strstr(module, ".ops") != NULL
-                      : keras->version >= 3 && json_is_null(json_find(config, "trainable")) &&
-                            !string_equal(layer->class_name, "InputLayer")) {
+    } else if (is_operator(keras, layer->class_name, description)) {
         layer->kind = LAYER_OPERATOR;
         layer->operation = string_format(arena, "ops.%s", layer->class_name);
     }

@@ -30,7 +30,7 @@ static void read_pair(Import *import, int position, const char *first, const cha
 }
 
 static void read_operands(Import *import, Value **pair) {
-    read_pair(import, 0, "x1 x self a value", "x2 y other b bias", pair);
+    read_pair(import, 0, "x1 x a value", "x2 y other b bias", pair);
 }
 
 static Value *import_unary(Import *import) {
@@ -236,9 +236,9 @@ static Value *import_top_k(Import *import) {
 static Value *import_matmul(Import *import) {
     Value *pair[2];
     read_operands(import, pair);
-    Attributes swaps = {.transpose_a = import_flag(import, "transpose_a", false) |
+    Attributes swaps = {.transpose_a = import_flag(import, "transpose_a", false) +
                                        import_flag(import, "adjoint_a", false),
-                        .transpose_b = import_flag(import, "transpose_b", false) |
+                        .transpose_b = import_flag(import, "transpose_b", false) +
                                        import_flag(import, "adjoint_b", false)};
     return swaps.transpose_a || swaps.transpose_b
                ? BUILD_WITH(import->builder, OP_MATMUL, &swaps, pair[0], pair[1])
@@ -314,10 +314,8 @@ const ImportRow keras_arithmetic_rows[] = {
     {"tf.squared_difference", import_binary, OP_SQUARED_DIFFERENCE},
     {"ops.Equal", import_binary, OP_EQUAL},
     {"tf.equal", import_binary, OP_EQUAL},
-    {"tf.eq", import_binary, OP_EQUAL},
     {"ops.NotEqual", import_binary, OP_NOT_EQUAL},
     {"tf.not_equal", import_binary, OP_NOT_EQUAL},
-    {"tf.ne", import_binary, OP_NOT_EQUAL},
     {"ops.Less", import_binary, OP_LESS},
     {"tf.less", import_binary, OP_LESS},
     {"ops.LessEqual", import_binary, OP_LESS_EQUAL},

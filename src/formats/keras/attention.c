@@ -28,13 +28,13 @@ static Value *causal_mask(Builder *builder, Dim queries, Dim keys) {
     return build_triangle(builder, queries, keys, dim_of(0), false);
 }
 
-// Keras 3 gives a query that may attend to nothing no weights; earlier versions give even ones.
-static Value *masked_softmax(Import *import, Value *scores, Value *mask) {
+// Since `change`, a query that may attend to nothing gets no weights; before, even ones.
+static Value *masked_softmax(Import *import, Value *scores, Value *mask, KerasChange change) {
     Builder *builder = import->builder;
     Value *weights =
         BUILD_WITH(builder, OP_SOFTMAX, ATTRIBUTES(.axes = AXIS(value_rank(scores) - 1)),
                    mask ? keras_mask_scores(builder, scores, mask) : scores);
-    return mask && keras_version(import) >= 3
+    return mask && keras_has(import, change)
                ? BUILD(builder, OP_SELECT, mask, weights, build_scalar_like(builder, weights, 0))
                : weights;
 }
@@ -63,9 +63,8 @@ static Value *single_head_scores(Import *import, Value *query, Value *key) {
 // Takes [query, value] or [query, value, key].
 static Value *import_single_head(Import *import) {
     Builder *builder = import->builder;
-    import_ignore(import, "use_scale dropout return_attention_scores");
-    if (import_real(import, "dropout", 0) > 0)
-        keras_require_inference(import);
+    import_ignore(import, "use_scale return_attention_scores");
+    keras_require_no_dropout(import, "dropout");
     const Argument *inputs = keras_argument(import, 0, "inputs");
     Value *operands[3];
     for (size_t i = 0; i < 3; i++) {
@@ -75,10 +74,10 @@ static Value *import_single_head(Import *import) {
     }
     Value *scores = single_head_scores(import, operands[0], operands[2]);
     Value *mask = spread(builder, keras_input_mask(import, 1), false);
-    if (import_flag(import, "use_causal_mask", false) | import_flag(import, "causal", false))
+    if (keras_integer(import, BY_NAME, "use_causal_mask", 0) + import_flag(import, "causal", false))
         mask =
             both(builder, mask, causal_mask(builder, value_dim(scores, -2), value_dim(scores, -1)));
-    Value *weights = masked_softmax(import, scores, mask);
+    Value *weights = masked_softmax(import, scores, mask, KERAS_ATTENTION_CLEARS_MASKED);
     Value *y = BUILD(builder, OP_MATMUL, weights, operands[1]);
     Value *query_mask = spread(builder, keras_input_mask(import, 0), true);
     if (query_mask)
@@ -156,8 +155,8 @@ static Value *attend(Import *import, Value *query, Value *key, Value *value, Val
     Attributes attention = {.scale = 1 / sqrt((double)value_size(query, -1)),
                             .causal = import_flag(import, "use_causal_mask", false)};
     // With dropout, Keras 3 takes the path that clears the weights of a masked query.
-    bool needs_weights = import_flag(import, "return_attention_scores", false) |
-                         (mask && keras_version(import) >= 3 &&
+    bool needs_weights = import_flag(import, "return_attention_scores", false) ||
+                         (mask && keras_has(import, KERAS_SOFTMAX_CLEARS_MASKED) &&
                           (import_real(import, "dropout", 0) > 0 || value_rank(query) != 4));
     if (attention.causal && (mask || needs_weights)) {
         mask = both(builder, mask, causal_mask(builder, value_dim(query, -2), value_dim(key, -2)));
@@ -174,7 +173,7 @@ static Value *attend(Import *import, Value *query, Value *key, Value *value, Val
     Value *scores = BUILD_WITH(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true),
                                build_with_scalar(builder, OP_MULTIPLY, query, attention.scale),
                                keras_repeat(builder, key, head_axis, sharing));
-    Value *weights = masked_softmax(import, scores, mask);
+    Value *weights = masked_softmax(import, scores, mask, KERAS_SOFTMAX_CLEARS_MASKED);
     return BUNDLE(
         import->context,
         BUILD(builder, OP_MATMUL, weights, keras_repeat(builder, value, head_axis, sharing)),
@@ -206,11 +205,11 @@ static Value *project_output(Import *import, Value *y, Value *query) {
     return project(import, "output_dense", y, 2, shape);
 }
 
-// Keras 3's MultiHeadAttention takes the masks off its inputs, for all later layers too.
 static void pass_masks_on(Import *import, const Argument *const *inputs) {
     Keras *keras = import->reader;
     keras_set_mask(import, 0, mask_for(import, "query_mask", inputs[0]));
-    for (int i = 0; keras->version >= 3 && !import->variant && i < 3; i++)
+    for (int i = 0; keras_has(import, KERAS_ATTENTION_TAKES_MASKS) && !import->variant && i < 3;
+         i++)
         if (inputs[i]->kind == ARGUMENT_TENSOR)
             map_put(&keras->masks, inputs[i]->text, NULL);
 }
@@ -221,8 +220,7 @@ static Value *import_multi_head(Import *import) {
     Context *context = import->context;
     Builder *builder = import->builder;
     import_ignore(import, "use_bias query_shape key_shape value_shape softmax_robust_masking");
-    if (import_real(import, "dropout", 0) > 0)
-        keras_require_inference(import);
+    keras_require_no_dropout(import, "dropout");
     Value *query = keras_real_input(import);
     int rank = value_rank(query);
     Axes attended = keras_axes(import, BY_NAME, "attention_axes", rank, axes_range(1, rank - 1));

@@ -14,6 +14,11 @@ int keras_version(const Import *import) {
     return ((const Keras *)import->reader)->version;
 }
 
+bool keras_has(const Import *import, KerasChange change) {
+    const Keras *keras = import->reader;
+    return keras->version >= 3 && keras->minor_version >= (int)change;
+}
+
 // A model of mixed precision is computed in float32, but its outputs keep their type.
 static Value *narrow_output(Import *import, Value *result) {
     const Keras *keras = import->reader;
@@ -44,6 +49,11 @@ Value *keras_import_call(Import *import) {
 void keras_require_inference(Import *import) {
     REQUIRE(import->context, !keras_call_of(import->node)->is_training,
             "the model calls it with training=True, and only inference is supported");
+}
+
+void keras_require_no_dropout(Import *import, const char *key) {
+    if (import_real(import, key, 0) > 0)
+        keras_require_inference(import);
 }
 
 const Argument *keras_argument(Import *import, int position, const char *names) {

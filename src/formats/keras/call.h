@@ -12,10 +12,22 @@ enum { BY_NAME = -1 };
 
 Call *keras_call_of(const SourceNode *node);
 int keras_version(const Import *import);
+// What Keras 3 has changed about masks, each with the minor version that did.
+typedef enum {
+    KERAS_MERGES_KEEP_ANY_STEP = 5,     // that one of the inputs has, rather than all of them
+    KERAS_ATTENTION_TAKES_MASKS = 8,    // off its inputs, for later layers too
+    KERAS_SOFTMAX_CLEARS_MASKED = 9,    // even a whole row, which used to come out even
+    KERAS_SEQUENCES_DROP_MASKS = 16,    // recurrent layers and TimeDistributed pass no mask on
+    KERAS_ATTENTION_CLEARS_MASKED = 16, // as Softmax does, in Attention and AdditiveAttention
+} KerasChange;
+// Whether the release that saved the model had the change.
+bool keras_has(const Import *import, KerasChange change);
 // Runs a row, and checks that it has understood the whole call.
 Value *keras_import_call(Import *import);
 // Fails if the model calls the layer with training=True.
 void keras_require_inference(Import *import);
+// The same, unless the rate of dropout that the setting `key` gives is zero.
+void keras_require_no_dropout(Import *import, const char *key);
 
 // None if the call lacks the argument.
 const Argument *keras_argument(Import *import, int position, const char *names);

@@ -122,7 +122,7 @@ static Value *import_discretization(Import *import) {
                            keras_operand(import, BY_NAME, "bin_boundaries", ELEMENT_FLOAT32));
     Value *count = build_reduce(builder, build_cast(builder, is_past, ELEMENT_INT32), REDUCTION_SUM,
                                 last, false);
-    return build_cast(builder, count, ELEMENT_INT64);
+    return keras_version(import) >= 3 ? count : build_cast(builder, count, ELEMENT_INT64);
 }
 
 static Value *import_masking(Import *import) {

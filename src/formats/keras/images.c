@@ -136,11 +136,9 @@ static Value *import_center_crop(Import *import) {
                      resampling(x, first, 2, INTERPOLATION_LINEAR, false), sizes);
 }
 
-// Keras orders the depth of a channels-first image as PyTorch does, and TensorFlow doesn't.
 static Value *import_blocks(Import *import) {
     Attributes blocks = {.size = (int)keras_size(import, "block_size"),
                          .channels_last = keras_channels_last(import)};
-    blocks.depth_major = !blocks.channels_last && string_starts_with(import->row->name, "ops.");
     return BUILD_WITH(import->builder, (Operator)import->variant, &blocks, keras_input(import));
 }
 

@@ -1,5 +1,4 @@
-// Layers that make one tensor of several. Keras 3 keeps a step that any input has, and earlier
-// versions one that all have.
+// Layers that make one tensor of several.
 #include "formats/keras/call.h"
 
 typedef struct {
@@ -35,7 +34,7 @@ static Operands read_operands(Import *import) {
 }
 
 static Value *merged_mask(Import *import, const Operands *operands) {
-    bool needs_any = keras_version(import) >= 3;
+    bool needs_any = keras_has(import, KERAS_MERGES_KEEP_ANY_STEP);
     if (needs_any && operands->mask_count < operands->count)
         return NULL;
     Value *mask = NULL;
@@ -54,7 +53,7 @@ static Value *unless_masked(Builder *builder, Value *mask, Value *x, Value *othe
                 : x;
 }
 
-// Keras 3 leaves masked steps out of a product, a minimum and a maximum.
+// Newer releases leave masked steps out of a product, a minimum and a maximum.
 static Value *merge_unmasked_steps(Import *import, Operator op, const Operands *operands) {
     Builder *builder = import->builder;
     Value *one = build_scalar_like(builder, operands->values[0], 1);
@@ -84,7 +83,8 @@ static Value *import_elementwise(Import *import) {
                 build_unsqueeze(builder, operands.values[i],
                                 axes_range(1, 1 + rank - value_rank(operands.values[i])));
     keras_set_mask(import, 0, merged_mask(import, &operands));
-    if (operands.mask_count && keras_version(import) >= 3 && op != OP_ADD && op != OP_SUBTRACT)
+    if (operands.mask_count && keras_has(import, KERAS_MERGES_KEEP_ANY_STEP) && op != OP_ADD &&
+        op != OP_SUBTRACT)
         return merge_unmasked_steps(import, op, &operands);
     Value *y = operands.values[0];
     for (int i = 1; i < operands.count; i++)

@@ -58,7 +58,8 @@ typedef struct {
 typedef struct {
     Context *context;
     Reading *reading;
-    int version;              // 1, 2 or 3
+    int version; // 1, 2 or 3
+    int minor_version;
     bool is_theano;           // which flips kernels and pads in its own way
     bool has_theano_ordering; // some layer of Keras 1 says "th"
     bool knows_backend;       // from more than that

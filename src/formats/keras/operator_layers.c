@@ -8,7 +8,7 @@
 // The graph operators whose function is not simply their name in snake case.
 static const char *const function_names[][2] = {
     {"AddV2", "add"},
-    {"BiasAdd", "bias_add"},
+
     {"Sub", "subtract"},
     {"Mul", "multiply"},
     {"RealDiv", "truediv"},
@@ -45,13 +45,14 @@ static const char *const argument_names[][2] = {
 
 // The same function is exported under many names. These two meant something else in TensorFlow 1.
 static const char *short_name(const char *function) {
+    static const char *const aliases[][2] = {{"eq", "equal"}, {"ne", "not_equal"}};
     static const char *const changed[] = {"compat.v1.image.resize", "compat.v1.where", NULL};
     static const char *const prefixes[] = {"compat.v1.", "compat.v2.", "math.",
                                            "nn.",        "linalg.",    "__operators__."};
     for (size_t i = 0; string_index(changed, function) < 0 && i < COUNT_OF(prefixes); i++)
         if (string_starts_with(function, prefixes[i]))
             function += strlen(prefixes[i]);
-    return function;
+    return keras_renamed(aliases, COUNT_OF(aliases), function);
 }
 
 static const char *from_base64(Arena *arena, const char *encoded) {

@@ -3,6 +3,7 @@
 #include "wire/zip.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { JSON_BYTES_TO_DETECT = 4096 };
@@ -83,6 +84,12 @@ static int major_version(const Contents *contents) {
     return json_is_null(json_find(contents->architecture, "module")) ? 1 : 3;
 }
 
+// A file that doesn't say is taken to be of the last release before masks changed again.
+static int minor_version(const Contents *contents) {
+    const char *dot = contents->version ? strchr(contents->version, '.') : NULL;
+    return dot ? (int)MINIMUM(strtoul(dot + 1, NULL, 10), 999) : KERAS_SEQUENCES_DROP_MASKS - 1;
+}
+
 // The weights tell best, since it is their kernels that may be flipped.
 static bool was_trained_on_theano(const Keras *keras, const Contents *contents) {
     static const char *const backends[] = {"tensorflow", "theano", NULL};
@@ -124,6 +131,7 @@ static void read_keras(Reading *reading) {
     Keras keras = {context, reading, .shared_layers = empty, .masks = empty, .output_names = empty};
     Contents contents = read_contents(reading);
     keras.version = major_version(&contents);
+    keras.minor_version = minor_version(&contents);
     Layer *model = keras_parse_layer(&keras, contents.architecture);
     keras.is_theano = was_trained_on_theano(&keras, &contents);
     keras.knows_backend =

@@ -35,7 +35,7 @@ static Value *join_gates(Cell *cell, char letter, Shape shape) {
     return build_concat(cell->builder, parts, cell->gates, shape.rank - 1);
 }
 
-// cuDNN's weights: each gate's block is transposed in place, and a GRU's first two are as in Keras.
+// cuDNN's weights: each gate's block is transposed in place.
 static void read_cudnn_weights(Cell *cell, int64_t inputs) {
     Builder *builder = cell->builder;
     int64_t units = cell->units;
@@ -322,6 +322,17 @@ static States read_operands(Import *import) {
                     values.count > 2 ? values.items[2] : NULL};
 }
 
+// Keras 3 hands a layer the mask of its input only if that is the call's only tensor.
+static Value *mask_in_effect(Import *import, bool has_initial_state) {
+    Value *mask = keras_input_mask(import, 0);
+    if (!mask || !has_initial_state || keras_version(import) < 3 ||
+        keras_argument(import, BY_NAME, "mask")->kind == ARGUMENT_TENSOR)
+        return mask;
+    notice(import->context, "as in Keras 3, '%s' ignores its mask because it has an initial state",
+           import->node->name);
+    return NULL;
+}
+
 static Value *import_recurrent(Import *import) {
     Builder *builder = import->builder;
     import_ignore(import, "use_bias unit_forget_bias unroll implementation return_state "
@@ -329,12 +340,12 @@ static Value *import_recurrent(Import *import) {
     REQUIRE(import->context, !import_flag(import, "stateful", false),
             "it keeps its state from call to call, which a converted model can't. Build it with "
             "stateful=False, and pass the state through initial_state and return_state");
-    if ((import_real(import, "dropout", 0) > 0) | (import_real(import, "recurrent_dropout", 0) > 0))
-        keras_require_inference(import);
+    keras_require_no_dropout(import, "dropout");
+    keras_require_no_dropout(import, "recurrent_dropout");
     States first = read_operands(import);
-    Value *given_mask = keras_input_mask(import, 0);
+    Value *mask = mask_in_effect(import, first.h != NULL);
     bool is_time_major = import_flag(import, "time_major", false);
-    REQUIRE(import->context, !is_time_major || (!given_mask && value_rank(first.sequence) > 1),
+    REQUIRE(import->context, !is_time_major || (!mask && value_rank(first.sequence) > 1),
             "time_major with a mask is not supported");
     Value *x = is_time_major ? build_move_axis(builder, first.sequence, 0, 1) : first.sequence;
     Cell cell = read_cell(import, x);
@@ -343,17 +354,19 @@ static Value *import_recurrent(Import *import) {
     bool gives_zero = import_flag(import, "zero_output_for_mask", false);
     bool keeps_time_order = keras_call_of(import->node)->keeps_time_order;
     Axes reversed = is_backward ? AXIS(1) : 0;
-    States last = given_mask ? run_masked(&cell, build_reverse(builder, x, reversed), first,
-                                          build_reverse(builder, given_mask, reversed), gives_zero)
-                             : run(&cell, x, first, NULL, is_backward);
+    States last = mask ? run_masked(&cell, build_reverse(builder, x, reversed), first,
+                                    build_reverse(builder, mask, reversed), gives_zero)
+                       : run(&cell, x, first, NULL, is_backward);
     Value *y = last.h;
     if (import_flag(import, "return_sequences", false)) {
-        bool is_in_time_order = !given_mask;
+        bool is_in_time_order = !mask;
         y = build_reverse(builder, last.sequence,
                           is_in_time_order == keeps_time_order ? 0 : reversed);
         y = is_time_major ? build_move_axis(builder, y, 1, 0) : y;
-        keras_set_mask(import, 0, given_mask);
-    } else if (given_mask && (gives_zero || first.h)) {
+        if (string_ends_with(import->row->name, "Cell") ||
+            !keras_has(import, KERAS_SEQUENCES_DROP_MASKS))
+            keras_keep_mask(import, y);
+    } else if (mask && (gives_zero || first.h)) {
         y = build_index(builder, last.sequence, 1,
                         dim_subtract(import->context, value_dim(x, 1), dim_of(1)));
     }

@@ -13,12 +13,14 @@ static int operand_count(const Import *import) {
     return (int)keras_call_of(import->node)->positional.items.count;
 }
 
+// The variant says whether it ends a recurrent layer.
 static Value *import_results(Import *import) {
     int count = operand_count(import);
     Value **results = NEW_ARRAY(import->context->arena, Value *, count);
     for (int i = 0; i < count; i++) {
         results[i] = operand_at(import, i);
-        keras_set_mask(import, i, mask_at(import, i));
+        if (!import->variant || !keras_has(import, KERAS_SEQUENCES_DROP_MASKS))
+            keras_set_mask(import, i, mask_at(import, i));
     }
     return value_bundle(import->context, results, count);
 }
@@ -68,7 +70,7 @@ static Value *import_time_distributed(Import *import) {
             mask = build_reduce(builder, outer_mask, REDUCTION_MAXIMUM,
                                 axes_range(2, value_rank(outer_mask)), false);
         else
-            mask = outer_mask;
+            mask = keras_has(import, KERAS_SEQUENCES_DROP_MASKS) ? NULL : outer_mask;
         keras_set_mask(import, (int)results.count, mask);
         PUSH(import->context->arena, results,
              folds ? fold_time(builder, x) : unfold_time(builder, x, sequence));
@@ -114,7 +116,7 @@ const ImportRow keras_structure_rows[] = {
     {"Functional", import_results},
     {"Sequential", import_results},
     {"Pipeline", import_results},
-    {"RNN", import_results},
+    {"RNN", import_results, true},
     {"SpectralNormalization", import_results},
     {"TimeDistributed", import_time_distributed},
     {"Bidirectional", import_bidirectional},
