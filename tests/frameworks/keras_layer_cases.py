@@ -34,8 +34,6 @@ def transposed_convolutions(g):
             yield conv(3, (3, 4, 2)[:rank], strides=2, padding=padding, activation="relu")(x)
             yield conv(3, 2, strides=(3, 1, 2)[:rank], padding=padding, use_bias=False)(x)
             yield conv(3, (3, 4, 2)[:rank], strides=3, padding=padding, output_padding=1)(x)
-        if rank == 2:
-            yield conv(3, 3, dilation_rate=2, padding="same")(x)
 
 
 def pools(g):
@@ -62,10 +60,11 @@ def channels_first(g):
             yield getattr(g.layers, name.format(rank))(5, kernel, **window)(x)
         for name in ("MaxPooling", "AveragePooling", "DepthwiseConv")[: 2 if rank == 3 else 3]:
             yield getattr(g.layers, f"{name}{rank}D")(kernel, **window)(x)
+    yield g.layers.Conv2DTranspose(3, 3, dilation_rate=2, padding="same")(g.inputs[1])
     yield g.layers.ConvLSTM2D(3, 2, data_format="channels_first")(g.input(2, 3, 5, 4))
 
 
-channels_first.needs_compiler = True  # TensorFlow's own kernels for the CPU lack this format
+channels_first.needs_compiler = True  # TensorFlow's own kernels for the CPU lack these
 
 
 def dense_layers(g):

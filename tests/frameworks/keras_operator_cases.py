@@ -98,7 +98,10 @@ def tensorflow_arrays(g):
     yield tf.repeat(x, 2, 1), tf.broadcast_to(x[:, :1], [batch, 2, 6])
     yield tf.gather(x, [3, 0], axis=2), tf.gather(x, indices, batch_dims=1)
     yield tf.one_hot(indices, 4, 2.0, -1.0, axis=1), tf.zeros_like(x) + x, tf.ones_like(x, tf.int32)
-    yield tf.image.resize(image, (7, 5)), tf.image.resize(image, tf.shape(image)[1:3] * 2, "nearest")
+    yield (
+        tf.image.resize(image, (7, 5)),
+        tf.image.resize(image, tf.shape(image)[1:3] * 2, "nearest"),
+    )
     for keywords in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
         resizes = "resize_bilinear resize_nearest_neighbor"
         yield applied(tf.compat.v1.image, resizes, image, (9, 5), **keywords)

@@ -7,7 +7,7 @@ import pytest
 
 import keras_layer_cases as layers
 import keras_operator_cases as operators
-from keras_models import PACKAGES, built, rows_used
+from support.keras_models import PACKAGES, built, rows_used
 from support.program import report
 
 MODELS = [(describe, package) for describe in layers.FOR_BOTH for package in PACKAGES]

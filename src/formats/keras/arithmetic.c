@@ -30,7 +30,8 @@ static void read_pair(Import *import, int position, const char *first, const cha
 }
 
 static void read_operands(Import *import, Value **pair) {
-    read_pair(import, 0, "x1 x a value", "x2 y other b bias", pair);
+    // In atan2, x is the second.
+    read_pair(import, 0, "x1 x a value", "x2 y other b bias x", pair);
 }
 
 static Value *import_unary(Import *import) {

@@ -14,9 +14,9 @@ Call *keras_call_of(const SourceNode *node);
 int keras_version(const Import *import);
 // What Keras 3 has changed about masks, each with the minor version that did.
 typedef enum {
-    KERAS_MERGES_KEEP_ANY_STEP = 5,     // that one of the inputs has, rather than all of them
+    KERAS_MERGES_KEEP_ANY_STEP = 4,     // that one of the inputs has, rather than all of them
     KERAS_ATTENTION_TAKES_MASKS = 8,    // off its inputs, for later layers too
-    KERAS_SOFTMAX_CLEARS_MASKED = 9,    // even a whole row, which used to come out even
+    KERAS_SOFTMAX_CLEARS_MASKED = 10,   // even a whole row, which used to come out even
     KERAS_SEQUENCES_DROP_MASKS = 16,    // recurrent layers and TimeDistributed pass no mask on
     KERAS_ATTENTION_CLEARS_MASKED = 16, // as Softmax does, in Attention and AdditiveAttention
 } KerasChange;
