@@ -36,8 +36,9 @@ def prepare(path: Path, image: np.ndarray, wanted: np.ndarray) -> tuple[Callable
 def run() -> Iterator[Table]:
     costs = Table(
         "Whole commands on a `.keras` file with random weights, in the page cache: the median of "
-        f"{ROUNDS} runs in turns, and of {SLOW_ROUNDS} for TFLiteConverter, which includes starting "
-        "TensorFlow and loading the model. Memory is the resident peak, the mapped input included.",
+        f"{ROUNDS} runs in turns, and of {SLOW_ROUNDS} for TFLiteConverter, which includes "
+        "starting TensorFlow and loading the model. Memory is the resident peak, the mapped input "
+        "included.",
         [
             *("Model", "`--no-verify`", "verified", "TFLiteConverter", "speed-up, `--no-verify`"),
             *("memory, `--no-verify`", "memory, TFLiteConverter"),

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { MOST_OUTPUTS_OF_A_CALL = 4096 };
+enum { MOST_OUTPUTS_OF_A_CALL = 4096, MOST_LAYERS = 1 << 19 };
 
 Layer *keras_part(const Layer *layer, const char *role) {
     for (size_t i = 0; i < layer->parts.count; i++)
@@ -260,6 +260,9 @@ static void classify(Keras *keras, Layer *layer, Json description) {
     layer->operation = string_equal(layer->class_name, "BatchNormalizationV1")
                            ? "BatchNormalization"
                            : layer->class_name;
+    layer->may_be_python = !is_built_in(description) ||
+                           json_is_null(json_find(description, "module")) ||
+                           string_equal(layer->class_name, "Lambda");
     if (!is_built_in(description)) {
         if (import_row_named(keras_format.operators, layer->operation))
             layer->operation = string_format(arena, "%s (custom)", layer->class_name);
@@ -291,6 +294,7 @@ static void share(Keras *keras, Layer *layer, Json description) {
 }
 
 Layer *keras_parse_layer(Keras *keras, Json description) {
+    REQUIRE(keras->context, keras->layer_count++ < MOST_LAYERS, "the model has too many layers");
     Layer *layer = NEW(keras->context->arena, Layer);
     Json config = json_get(description, "config");
     layer->class_name = json_string(json_get(description, "class_name"));

@@ -33,6 +33,7 @@ struct Layer {
     Element element; // of its variables
     Element mixed;   // what Keras computes in, if that is narrower
     bool is_trainable;
+    bool may_be_python; // for all that the file says
 
     // The layers of a model, or what another layer wraps. The `role` of a part is its owner's
     // Python attribute, or NULL for an item of a list.
@@ -64,7 +65,8 @@ typedef struct {
     bool has_theano_ordering; // some layer of Keras 1 says "th"
     bool knows_backend;       // from more than that
     bool has_weights;         // there is a file of them
-    bool needs_python;        // an output needs a layer that no table has
+    bool needs_python;        // an output needs a layer that may be Python, and no table has it
+    size_t layer_count;
     Map shared_layers;
     Map masks; // Value, by the name of the tensor that carries it
     VECTOR(SourceNode) nodes;

@@ -105,9 +105,10 @@ static bool was_trained_on_theano(const Keras *keras, const Contents *contents) 
     return keras->has_theano_ordering;
 }
 
-// Notes that no table has the node's class, which is as a rule somebody's own.
+// For a node that no table has.
 static const ImportRow *note_python(void *reader, const SourceNode *node) {
-    ((Keras *)reader)->needs_python |= keras_call_of(node)->layer->kind != LAYER_OPERATOR;
+    const Layer *layer = keras_call_of(node)->layer;
+    ((Keras *)reader)->needs_python |= layer->may_be_python && layer->kind != LAYER_OPERATOR;
     return NULL;
 }
 
