@@ -4,7 +4,9 @@ import base64
 import json
 import os
 import shutil
+import subprocess
 import zipfile
+from collections import Counter
 
 import h5py
 import numpy as np
@@ -13,6 +15,7 @@ import pytest
 from support.keras_models import PACKAGES, Sketch, built, finish, randomize
 from support.measure import assert_close
 from support.program import nnferry, refusal, run_nnferry
+from support.tools import built as built_tool
 
 both_packages = pytest.mark.parametrize("package", PACKAGES)
 
@@ -230,6 +233,19 @@ def test_damaged_hdf5_gives_one_line(editable):
     assert "nested too deeply" in refused(editable)
     editable.write_bytes(whole[: len(whole) // 2])
     assert len(refused(editable).splitlines()) == 1
+
+
+def test_threads_read_at_once_and_borrow(editable):
+    cut = editable.with_name("cut.h5")
+    cut.write_bytes(editable.read_bytes()[:5000])
+    size = sum(array.nbytes for array in built(small, "tf_keras").model.get_weights())
+    command = [built_tool("tool_read_hdf5_at_once"), editable, cut, editable, editable]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not done.stderr
+    assert Counter(done.stdout.splitlines()) == {
+        f"{size} bytes, {size} borrowed": 60,
+        "the HDF5 data is damaged or cut short": 20,
+    }
 
 
 def test_missing_library(editable):

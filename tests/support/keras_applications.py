@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.keras_models import finish, randomize
+from support.keras_models import Built, finish, randomize
 
 FAMILIES = [
     "ConvNeXtTiny",
@@ -23,7 +23,7 @@ FAMILIES = [
 ]
 
 
-def application(name, size=None):
+def application(name: str, size: int | None = None) -> Built:
     """The network with logits as its output, and its result for one image.
 
     Each batch norm gets the statistics of what reaches it, so the signal neither dies nor explodes.

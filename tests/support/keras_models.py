@@ -80,7 +80,7 @@ class Built:
     outputs: list
     stem: Path
 
-    def saved(self, ending):
+    def saved(self, ending: str) -> Path:
         path = self.stem.with_suffix(ending)
         if not path.exists():
             with warnings.catch_warnings(action="ignore"):
