@@ -84,6 +84,9 @@ def dense_layers(g):
     yield layers.CategoryEncoding(7, "one_hot")(g.tokens([1], [6], [0]))
     yield layers.Discretization([-0.5, 0.0, 1.0])(x)
     if g.is_keras3:
+        for settings in ({}, {"tie_weights": False, "logit_soft_cap": 2.0}):
+            embedding = layers.ReversibleEmbedding(7, 3, **settings)
+            yield embedding(embedding(tokens), reverse=True)
         yield layers.SpectralNormalization(layers.Dense(3))(x)
         yield layers.Pipeline([layers.Rescaling(2.0), layers.Dense(3)])(x)
         return
@@ -149,6 +152,8 @@ def normalizations(g):
         yield layers.LayerNormalization(rms_scaling=True)(x)
         yield layers.RMSNormalization()(x)
         yield layers.RMSNormalization(axis=[2, 3], epsilon=0.1)(x)
+    else:
+        yield layers.BatchNormalization(axis=[1, 3])(x)
 
 
 def reshaping(g):
@@ -182,6 +187,9 @@ def reshaping(g):
         yield layers.Resizing(3, 4, antialias=True)(x)
         yield layers.Resizing(9, 4, data_format="channels_first")(x)
         yield layers.ZeroPadding1D((1, 2), data_format="channels_first")(g.inputs[0])
+        yield layers.Resizing(3, 9, pad_to_aspect_ratio=True, fill_value=2.0)(x)
+    else:
+        yield layers.RandomCrop(2, 4)(x)
 
 
 def merging(g):
@@ -344,6 +352,15 @@ def nesting(g):
     unbuilt = keras.Sequential([layers.Dense(2), layers.BatchNormalization()])
     yield unbuilt(x), unbuilt(first)
     unbuilt.trainable = False
+
+
+def spectrograms(g):
+    layer, x = g.layers.STFTSpectrogram, g.input(40, 2)
+    for mode in ("log", "magnitude", "psd", "real", "imag", "angle", "stft"):
+        yield layer(mode, 7, expand_dims=mode < "p")(x)
+    for expand_dims in (False, True):
+        first = {"data_format": "channels_first", "expand_dims": expand_dims}
+        yield layer("psd", 8, 3, 16, padding="same", **first)(g.input(2, 30))
 
 
 def application_layers(g):

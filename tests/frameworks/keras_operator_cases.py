@@ -2,8 +2,8 @@
 
 import numpy as np
 
-UNARY = "abs negative sign floor ceil round square reciprocal exp sin cos tan tanh erf"
-OF_POSITIVES = "sqrt rsqrt log"
+UNARY = "abs negative sign floor ceil round square reciprocal exp sin cos tan tanh erf sinh cosh"
+OF_POSITIVES = "sqrt rsqrt log log1p"
 BINARY = "add subtract multiply divide minimum maximum divide_no_nan"
 COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 ACTIVATIONS = "relu relu6 sigmoid softplus softsign silu leaky_relu elu selu gelu"
@@ -27,7 +27,8 @@ def keras_arithmetic(g):
     ops, (x, y, positive) = g.keras.ops, operands(g)
     yield list(python_operators(x, y, positive))
     yield applied(ops, UNARY + " absolute arctan stop_gradient convert_to_tensor", x)
-    yield applied(ops, OF_POSITIVES, positive)
+    yield applied(ops, OF_POSITIVES + " log2 log10", positive)
+    yield applied(ops, "arcsin arccos", positive / 3)
     yield applied(ops, f"{BINARY} {COMPARISONS} true_divide arctan2", x, y)
     yield applied(ops, "logical_and logical_or logical_xor", x > 0, y > 0), ops.logical_not(x > 0)
     yield applied(ops, ACTIVATIONS + " sparse_sigmoid soft_shrink sparse_plus squareplus", x)
@@ -71,6 +72,7 @@ def tensorflow_arithmetic(g):
     yield applied(tf.math, UNARY + " atan log_sigmoid", x), applied(tf.math, OF_POSITIVES, positive)
     yield applied(tf.math, f"{BINARY} {COMPARISONS} atan2 squared_difference floordiv", x, y)
     yield applied(tf.math, "logical_and logical_or logical_xor", x > 0, y > 0), ~(x > 0)
+    yield applied(tf.math, "asin acos", positive / 3)
     yield applied(tf.nn, ACTIVATIONS, x), tf.nn.gelu(x, True), tf.nn.leaky_relu(x, 0.4)
     yield applied(tf.math, "softmax log_softmax cumsum argmax argmin l2_normalize", x, axis=1)
     for name in "sum mean prod max min logsumexp variance std".split():  # noqa: SIM905

@@ -12,6 +12,7 @@ from support.program import report
 
 MODELS = [(describe, package) for describe in layers.FOR_BOTH for package in PACKAGES]
 MODELS += [
+    (layers.spectrograms, "keras"),
     (layers.application_layers, "keras"),
     (operators.keras_arithmetic, "keras"),
     (operators.keras_arrays, "keras"),

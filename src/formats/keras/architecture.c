@@ -225,6 +225,10 @@ static void parse_connections(Keras *keras, Layer *model, Json config) {
         Json nodes = json_find(json_at(descriptions, i), "inbound_nodes");
         for (size_t j = 0; j < json_count(nodes); j++) {
             Invocation invocation = parse_invocation(keras, part, json_at(nodes, j));
+            REQUIRE(keras->context,
+                    invocation.positional.kind == ARGUMENT_LIST &&
+                        invocation.keywords.kind != ARGUMENT_TENSOR,
+                    "a call of layer '%s' is malformed", part->name);
             append_tensors(arena, &references, &invocation.positional);
             append_tensors(arena, &references, &invocation.keywords);
             PUSH(arena, part->invocations, invocation);

@@ -1,6 +1,8 @@
 // The operators of keras.ops and the functions of TensorFlow that compute.
 #include "formats/keras/call.h"
 
+#include <math.h>
+
 static int precedence(Element element) {
     return (element_is_float(element) ? 128 : 0) + element_bits(element);
 }
@@ -46,6 +48,16 @@ static Value *import_round(Import *import) {
     REQUIRE(import->context, !import_integer(import, "decimals", 0), "decimals are not supported");
     Value *x = keras_input(import);
     return element_is_float(x->type.element) ? BUILD(import->builder, OP_ROUND, x) : x;
+}
+
+static Value *import_log_of_one_plus(Import *import) {
+    return BUILD(import->builder, OP_LOG,
+                 build_with_scalar(import->builder, OP_ADD, keras_real_input(import), 1));
+}
+
+static Value *import_log_to_base(Import *import) {
+    Value *natural = BUILD(import->builder, OP_LOG, keras_real_input(import));
+    return build_with_scalar(import->builder, OP_MULTIPLY, natural, 1 / log(import->variant));
 }
 
 static Value *import_square(Import *import) {
@@ -287,6 +299,18 @@ const ImportRow keras_arithmetic_rows[] = {
     {"tf.tanh", import_real_unary, OP_TANH},
     {"ops.Erf", import_real_unary, OP_ERF},
     {"tf.erf", import_real_unary, OP_ERF},
+    {"ops.Arcsin", import_real_unary, OP_ASIN},
+    {"tf.asin", import_real_unary, OP_ASIN},
+    {"ops.Arccos", import_real_unary, OP_ACOS},
+    {"tf.acos", import_real_unary, OP_ACOS},
+    {"ops.Sinh", import_real_unary, OP_SINH},
+    {"tf.sinh", import_real_unary, OP_SINH},
+    {"ops.Cosh", import_real_unary, OP_COSH},
+    {"tf.cosh", import_real_unary, OP_COSH},
+    {"ops.Log1p", import_log_of_one_plus},
+    {"tf.log1p", import_log_of_one_plus},
+    {"ops.Log2", import_log_to_base, 2},
+    {"ops.Log10", import_log_to_base, 10},
     {"ops.Round", import_round},
     {"tf.round", import_round},
     {"ops.Square", import_square},

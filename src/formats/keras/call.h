@@ -10,6 +10,9 @@
 
 enum { BY_NAME = -1 };
 
+// keras.config.epsilon()
+#define KERAS_EPSILON 1e-7
+
 Call *keras_call_of(const SourceNode *node);
 int keras_version(const Import *import);
 // What Keras 3 has changed about masks, each with the minor version that did.
@@ -91,4 +94,4 @@ Value *keras_repeat(Builder *builder, Value *x, int axis, int64_t times);
 extern const ImportRow keras_structure_rows[], keras_core_rows[], keras_activation_rows[],
     keras_convolution_rows[], keras_normalization_rows[], keras_reshaping_rows[],
     keras_image_rows[], keras_merging_rows[], keras_recurrent_rows[], keras_attention_rows[],
-    keras_arithmetic_rows[], keras_array_rows[];
+    keras_arithmetic_rows[], keras_array_rows[], keras_spectrogram_rows[];

@@ -91,6 +91,30 @@ static Value *import_embedding(Import *import) {
     return BUILD(builder, OP_GATHER, table, as_indices(builder, x));
 }
 
+// With `reverse`, it turns features back into a score for each token.
+static Value *import_reversible_embedding(Import *import) {
+    Builder *builder = import->builder;
+    import_ignore(import, "tie_weights");
+    Element element = keras_element(import, "reverse_dtype", ELEMENT_NONE);
+    double cap = import_real(import, "logit_soft_cap", 0);
+    if (!keras_integer(import, 1, "reverse", false))
+        return import_embedding(import);
+    import_ignore(import, "mask_zero lora_rank lora_alpha");
+    int64_t tokens = keras_size(import, "input_dim");
+    int64_t features = keras_size(import, "output_dim");
+    Value *untied = keras_weight(import, "reverse_embeddings", SIZES(features, tokens));
+    Value *table = untied ? build_transpose(builder, untied, PERMUTATION(1, 0))
+                          : keras_weight(import, "embeddings", SIZES(tokens, features));
+    element = element ? element : table->type.element;
+    Value *y = BUILD(builder, OP_DENSE, build_cast(builder, keras_input(import), element),
+                     build_cast(builder, table, element));
+    if (cap == 0)
+        return y;
+    return build_with_scalar(builder, OP_MULTIPLY,
+                             BUILD(builder, OP_TANH, build_with_scalar(builder, OP_DIVIDE, y, cap)),
+                             cap);
+}
+
 static Value *import_category_encoding(Import *import) {
     static const char *const modes[] = {"one_hot", "multi_hot", "count", NULL};
     Builder *builder = import->builder;
@@ -187,6 +211,7 @@ const ImportRow keras_core_rows[] = {
     {"Dense", import_dense},
     {"EinsumDense", import_einsum_dense},
     {"Embedding", import_embedding},
+    {"ReversibleEmbedding", import_reversible_embedding},
     {"CategoryEncoding", import_category_encoding},
     {"Discretization", import_discretization},
     {"Masking", import_masking},

@@ -78,6 +78,22 @@ static Value *crop_to_proportions(Builder *builder, Value *x, int first, const D
     return crop_centre(builder, x, first, sizes);
 }
 
+// Adds the same to both ends of the axis that is too short.
+static Value *pad_to_proportions(Builder *builder, Value *x, int first, const Dim *target,
+                                 double fill) {
+    Context *context = builder->context;
+    Shape amounts = shape_filled(value_rank(x), 0);
+    for (int i = 0; i < 2; i++) {
+        Dim scaled = dim_multiply(context, value_dim(x, first + 1 - i), target[i]);
+        Dim lack = dim_subtract(context, dim_floor_divide(context, scaled, target[1 - i]),
+                                value_dim(x, first + i));
+        amounts.dims[first + i] =
+            dim_floor_divide(context, dim_maximum(context, lack, dim_of(0)), dim_of(2));
+    }
+    return build_pad(builder, x, amounts, amounts, PAD_CONSTANT,
+                     build_scalar_like(builder, x, fill));
+}
+
 static Value *resize_to(Builder *builder, Value *x, Attributes resize, const Dim *sizes) {
     resize.shape = *value_shape(x);
     for (int i = 0; i < 2; i++)
@@ -87,11 +103,9 @@ static Value *resize_to(Builder *builder, Value *x, Attributes resize, const Dim
 
 static Value *import_resize(Import *import) {
     Builder *builder = import->builder;
-    import_ignore(import, "fill_mode fill_value");
-    REQUIRE(import->context,
-            !import_flag(import, "pad_to_aspect_ratio", false) &&
-                !import_flag(import, "preserve_aspect_ratio", false),
-            "of the ways to keep the aspect ratio, only cropping is supported");
+    import_ignore(import, "fill_mode");
+    REQUIRE(import->context, !import_flag(import, "preserve_aspect_ratio", false),
+            "preserve_aspect_ratio is not supported");
     Interpolation interpolation =
         read_interpolation(import, import_attribute(import, "method") ? "method" : "interpolation",
                            INTERPOLATION_LINEAR);
@@ -102,6 +116,9 @@ static Value *import_resize(Import *import) {
     DimList sizes = target_size(import);
     if (import_flag(import, "crop_to_aspect_ratio", false))
         x = crop_to_proportions(builder, x, first, sizes.items);
+    double fill = import_real(import, "fill_value", 0);
+    if (import_flag(import, "pad_to_aspect_ratio", false))
+        x = pad_to_proportions(builder, x, first, sizes.items, fill);
     return resize_to(
         builder, x, resampling(x, first, 2, interpolation, import_flag(import, "antialias", false)),
         sizes.items);
@@ -123,13 +140,18 @@ static Value *import_old_resize(Import *import) {
     return resize_to(import->builder, x, resize, target_size(import).items);
 }
 
-// An image that is too small is enlarged instead.
-static Value *import_center_crop(Import *import) {
+// CenterCrop enlarges an image that is too small, and Keras 2's RandomCrop treats every image so.
+static Value *import_crop(Import *import) {
     Builder *builder = import->builder;
+    bool is_random = import->variant;
+    if (is_random)
+        keras_require_inference(import);
+    REQUIRE(import->context, !is_random || keras_version(import) < 3,
+            "Keras 3 doesn't crop at inference as it does in training. Use CenterCrop or Resizing");
     Value *x = keras_real_input(import);
     int first = row_axis(import, x);
     const Dim *sizes = target_size(import).items;
-    if (value_size(x, first) >= dim_value(sizes[0]) &&
+    if (!is_random && value_size(x, first) >= dim_value(sizes[0]) &&
         value_size(x, first + 1) >= dim_value(sizes[1]))
         return crop_centre(builder, x, first, sizes);
     return resize_to(builder, crop_to_proportions(builder, x, first, sizes),
@@ -147,7 +169,8 @@ const ImportRow keras_image_rows[] = {
     {"UpSampling2D", import_up_sampling, 2},
     {"UpSampling3D", import_up_sampling, 3},
     {"Resizing", import_resize},
-    {"CenterCrop", import_center_crop},
+    {"CenterCrop", import_crop, false},
+    {"RandomCrop", import_crop, true},
     {"ops.Resize", import_resize},
     {"ops.DepthToSpace", import_blocks, OP_DEPTH_TO_SPACE},
     {"ops.SpaceToDepth", import_blocks, OP_SPACE_TO_DEPTH},

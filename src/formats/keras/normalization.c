@@ -1,9 +1,6 @@
 // The normalization layers, and Rescaling.
 #include "formats/keras/call.h"
 
-// keras.config.epsilon()
-#define KERAS_EPSILON 1e-7
-
 static Axes read_axes(Import *import, const Value *x) {
     int rank = value_rank(x);
     return keras_axes(import, BY_NAME, "axis", rank, AXIS(axis_checked(import->context, -1, rank)));
@@ -24,6 +21,20 @@ static Value *weight_along(Import *import, const char *name, const Value *x, Axe
     return weight ? build_reshape(import->builder, weight, broadcast_shape(x, axes)) : NULL;
 }
 
+// A batch norm with statistics along several axes, which only Keras 2 has.
+static Value *normalize_along_axes(Import *import, Value *x, Axes axes) {
+    static const char *const names[] = {"gamma", "beta", "moving_mean", "moving_variance"};
+    Builder *builder = import->builder;
+    Shape shape = broadcast_shape(x, axes);
+    Value *weights[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        weights[i] = keras_weight(import, names[i], shape_padded(&shape, value_rank(x)));
+    Value *variance =
+        build_with_scalar(builder, OP_ADD, weights[3], import_real(import, "epsilon", 1e-3));
+    Value *scale = build_affine(builder, BUILD(builder, OP_RSQRT, variance), weights[0], NULL);
+    return build_affine(builder, BUILD(builder, OP_SUBTRACT, x, weights[2]), scale, weights[1]);
+}
+
 static Value *import_batch_norm(Import *import) {
     Builder *builder = import->builder;
     keras_require_inference(import);
@@ -31,7 +42,8 @@ static Value *import_batch_norm(Import *import) {
     REQUIRE(import->context, !import_integer(import, "mode", 0), "only mode 0 is supported");
     Value *x = keras_real_input(import);
     Axes axes = read_axes(import, x);
-    REQUIRE(import->context, axes_count(axes) == 1, "only one axis is supported");
+    if (axes_count(axes) != 1)
+        return keras_keep_mask(import, normalize_along_axes(import, x, axes));
     Attributes norm = {.axis = axes_first(axes), .epsilon = import_real(import, "epsilon", 1e-3)};
     Shape shape = SHAPE(value_dim(x, norm.axis));
     Value *scale = keras_weight(import, "gamma", shape);

@@ -178,19 +178,13 @@ static const Setting settings[] = {
 };
 
 static const ImportRow *const tables[] = {
-    keras_structure_rows,
-    keras_core_rows,
-    keras_activation_rows,
-    keras_convolution_rows,
-    keras_normalization_rows,
-    keras_reshaping_rows,
-    keras_image_rows,
-    keras_merging_rows,
-    keras_recurrent_rows,
-    keras_attention_rows,
-    keras_arithmetic_rows,
-    keras_array_rows,
-    NULL,
+    keras_structure_rows,     keras_core_rows,
+    keras_activation_rows,    keras_convolution_rows,
+    keras_normalization_rows, keras_reshaping_rows,
+    keras_image_rows,         keras_merging_rows,
+    keras_recurrent_rows,     keras_attention_rows,
+    keras_arithmetic_rows,    keras_array_rows,
+    keras_spectrogram_rows,   NULL,
 };
 
 const Format keras_format = {

@@ -12,8 +12,9 @@
 #define KERNEL_AND_BIAS(path) path "kernel " path "bias?use_bias "
 #define CELL(path) path "kernel " path "recurrent_kernel " path "bias?use_bias"
 
-// The weights of each class, in the order in which it makes them. `name?flag` is absent if the flag
-// is false, `name+flag` is there only if it is true, and `!name` is not trainable.
+// The weights of each class, in the order in which it makes them. `!name` is not trainable.
+// Conditions may follow: `+key` if the setting is on, `-key` if it is not, and `?key` if it is on
+// or left out. `key=word` is on if the setting is that word.
 typedef struct {
     const char *operations, *weights;
 } WeightList;
@@ -26,15 +27,17 @@ static const WeightList weight_lists[] = {
     {"BatchNormalization", "gamma?scale beta?center !moving_mean !moving_variance"},
     {"LayerNormalization GroupNormalization", "gamma?scale beta?center"},
     {"RMSNormalization", "scale"},
-    {"Normalization", "!mean !variance !count"},
+    {"Normalization", "!mean-mean !variance-mean !count-mean"},
     {"SpectralNormalization", "!vector_u"},
     {"EinsumDense", "kernel bias+bias_axes"},
     {"Embedding", "embeddings"},
+    {"ReversibleEmbedding", "embeddings reverse_embeddings-tie_weights"},
+    {"STFTSpectrogram", "real_kernel-mode=imag imag_kernel-mode=real"},
     {"PReLU", "alpha"},
     {"LayerScale", "gamma"},
     {"SimpleRNN GRU LSTM ConvLSTM1D ConvLSTM2D ConvLSTM3D", CELL("cell/")},
     {"SimpleRNNCell GRUCell LSTMCell CuDNNGRU CuDNNLSTM", CELL("")},
-    {"Attention AdditiveAttention", "scale+use_scale"},
+    {"Attention AdditiveAttention", "scale+use_scale concat_score_weight+score_mode=concat"},
     {"MultiHeadAttention GroupedQueryAttention",
      KERNEL_AND_BIAS("query_dense/") KERNEL_AND_BIAS(
          "key_dense/") "gate_dense/kernel+use_gate "
@@ -60,18 +63,26 @@ static const char *find_list(const WeightList *lists, size_t count, const char *
     return NULL;
 }
 
+static bool is_on(Arena *arena, const Layer *layer, const char *condition, bool if_left_out) {
+    Strings sides = string_split(arena, condition, '=');
+    const Argument *setting = argument_find(&layer->config, sides.items[0]);
+    if (sides.count > 1)
+        return string_equal(argument_string(setting), sides.items[1]);
+    return setting->kind == ARGUMENT_BOOL ? setting->integer : setting->kind || if_left_out;
+}
+
 static void add_weights(Arena *arena, Layer *layer, const char *list) {
     Strings words = string_split(arena, list, ' ');
     for (size_t i = 0; i < words.count; i++) {
         bool is_trainable = words.items[i][0] != '!';
         const char *word = words.items[i] + !is_trainable;
-        Bytes name = {(const uint8_t *)word, strcspn(word, "?+")};
+        Bytes name = {(const uint8_t *)word, strcspn(word, "+-?")};
         bool is_there = name.size > 0;
         for (const char *mark = word + name.size; *mark;) {
-            Bytes flag = {(const uint8_t *)mark + 1, strcspn(mark + 1, "?+")};
-            const Argument *setting = argument_find(&layer->config, string_from_bytes(arena, flag));
-            is_there &= argument_is_true(setting, *mark == '?');
-            mark += 1 + flag.size;
+            Bytes condition = {(const uint8_t *)mark + 1, strcspn(mark + 1, "+-?")};
+            is_there &= is_on(arena, layer, string_from_bytes(arena, condition), *mark == '?') !=
+                        (*mark == '-');
+            mark += 1 + condition.size;
         }
         if (is_there)
             PUSH(arena, layer->weights, (Weight){string_from_bytes(arena, name), is_trainable});
@@ -85,14 +96,10 @@ void keras_list_weights(Keras *keras, Layer *layer) {
     if (keras->version == 1 && gates &&
         !string_equal(argument_string(argument_find(config, "implementation")), "gpu"))
         list = gates;
-    if (string_equal(layer->operation, "Normalization") && argument_find(config, "mean")->kind)
-        list = NULL;
     if (list && argument_is_true(argument_find(config, "rms_scaling"), false))
         list = "gamma";
     if (list)
         add_weights(keras->context->arena, layer, list);
-    if (string_equal(argument_string(argument_find(config, "score_mode")), "concat"))
-        add_weights(keras->context->arena, layer, "concat_score_weight");
 }
 
 static bool has_weights(const Layer *layer) {
