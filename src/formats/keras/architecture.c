@@ -43,7 +43,7 @@ static bool is_built_in(Json description) {
 }
 
 static bool concerns_only_training(const char *key) {
-    static const char *const keys[] = {"name", "trainable", "seed", "autocast", NULL};
+    static const char *const keys[] = {"name", "trainable", "seed", "rng_type", "autocast", NULL};
     return string_index(keys, key) >= 0 || string_ends_with(key, "_initializer") ||
            string_ends_with(key, "_regularizer") || string_ends_with(key, "_constraint");
 }
