@@ -117,10 +117,10 @@ def test_custom_code_is_refused(package, tmp_path):
     message = refusal(ready(g, g.keras.Model(x, y), "custom").saved(".keras"), tmp_path / "m.onnx")
     assert all(word in message for word in ("'first'", "'second'", "SavedModel"))
 
-    def relu(x):
+    def own(x):
         return x
 
-    model = g.keras.Model(x, g.layers.Dense(3, activation=relu, name="odd")(x))
+    model = g.keras.Model(x, g.layers.Dense(3, activation=own, name="odd")(x))
     message = refusal(ready(g, model, "function").saved(".keras"), tmp_path / "m.onnx")
     assert "'odd'" in message and "SavedModel" in message
 

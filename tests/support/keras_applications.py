@@ -38,18 +38,18 @@ def application(name: str, size: int | None = None) -> Built:
     )
     randomize(model, random)
     shape = [side or 224 for side in model.input_shape[1:]]
-    images = random.uniform(0, 255, (5, *shape)).astype(np.float32)
-    images *= random.uniform(0.3, 1, (5, 1, 1, 3)).astype(np.float32)
+    patches = keras.ops.image.resize(random.uniform(size=(5, 4, 4, 3)), shape[:2], "nearest")
+    images = (random.uniform(128, 255, (5, *shape)) * np.asarray(patches)).astype(np.float32)
     norms = [layer for layer in model.layers if isinstance(layer, keras.layers.BatchNormalization)]
     for norm in norms:
         norm.momentum = 0.0
     if norms:
-        model(images[1:], training=True)
+        model(images, training=True)
     for norm in norms:
         # A channel that hardly varies over so few images would amplify rounding.
         variance = norm.moving_variance.numpy()
-        norm.moving_variance.assign(variance + variance.mean())
-    result = finish(model, {model.inputs[0].name: images[:1]}, name)
+        norm.moving_variance.assign(variance + 0.02 * variance.mean())
+    result = finish(model, {model.layers[0].name: images[:1]}, name)
     other = np.asarray(model(images[1:2]))
     assert np.abs(other - result.outputs[0]).max() > 1e-2 * np.abs(other).max(), "it is dead"
     return result
