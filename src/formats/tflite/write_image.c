@@ -27,7 +27,7 @@ static void write_pool(Writer *writer, const WriterRow *row, const Node *node) {
 
 static const ResizeRule *resize_rule_of(const Node *node) {
     bool is_nearest = node->attributes->interpolation == INTERPOLATION_NEAREST;
-    if (node->attributes->interpolation == INTERPOLATION_CUBIC)
+    if (node->attributes->interpolation == INTERPOLATION_CUBIC || node->attributes->antialias)
         return NULL;
     for (const ResizeRule *rule = tflite_resize_rules;
          rule < tflite_resize_rules + RESIZE_RULE_COUNT; rule++)
