@@ -182,14 +182,15 @@ static void compare_trial(void *argument) {
         orders[i] = order_of(check, input_count + (size_t)i, graph_output(source, i));
 
     const Graph *other = check->read_back ? check->read_back(check, inputs) : check->fitted;
-    double excess = compare_outputs(
-        checker, other, check->run ? check->run(check, inputs) : graph_run(other, inputs, NULL),
-        orders);
+    double excess = compare_outputs(checker, other,
+                                    check->run ? check->run(check->user, inputs, NULL)
+                                               : graph_run(other, inputs, NULL),
+                                    orders);
     if (excess == 0 && !checker->wants_layers)
         return;
-    checker->layers =
-        compare_layers(&(LayerComparison){source, other, checker->trial->inputs, inputs,
-                                          check->has_origins ? check->fitted : NULL, orders});
+    checker->layers = compare_layers(&(LayerComparison){
+        source, other, checker->trial->inputs, inputs, check->has_origins ? check->fitted : NULL,
+        orders, check->run, check->user});
     if (excess > 0)
         explain_excess(checker, excess);
 }

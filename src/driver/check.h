@@ -14,7 +14,7 @@ struct Check {
     // The graph to run on these inputs, if that is not `fitted` itself.
     const Graph *(*read_back)(const Check *check, const Tensor *inputs);
     // What computes the outputs, if not the interpreter.
-    Tensor *(*run)(const Check *check, const Tensor *inputs);
+    Runner run;
     void *user;
     const char *unverifiable; // why nothing can be checked, or NULL
     const char *caveat;       // what the check leaves out, or NULL

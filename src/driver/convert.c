@@ -37,9 +37,9 @@ static const Graph *read_back(const Check *check, const Tensor *inputs) {
     return written;
 }
 
-static Tensor *run_written(const Check *check, const Tensor *inputs) {
-    Writing *writing = check->user;
-    return writing->format->run_written(writing, inputs);
+static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {
+    Writing *writing = user;
+    return writing->format->run_written(writing, inputs, observer);
 }
 
 static void check_written(Command *command, const Graph *source, const Reading *reading,

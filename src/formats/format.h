@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "passes/target.h"
+#include "run/interpreter.h"
 
 typedef struct Format Format;
 typedef struct Reading Reading;
@@ -67,7 +68,7 @@ struct Format {
     void (*write)(Writing *writing);
     // How the result is checked: by `run_written` if there is one, else by reading the file back,
     // unless it `is_source_code`, for which the graph that the writer was given is run.
-    Tensor *(*run_written)(Writing *writing, const Tensor *inputs);
+    Tensor *(*run_written)(Writing *writing, const Tensor *inputs, const Observer *observer);
     bool is_source_code;
     const char *read_back_as; // the format that reads its files, if it has no reader of its own
     bool lacks_interface;     // its files don't list their outputs, so reading one back names them

@@ -226,8 +226,11 @@ LayerErrors compare_layers(const LayerComparison *comparison) {
     find_counterparts(&matcher, comparison);
     graph_run(comparison->source, comparison->source_inputs,
               &(Observer){keep_source_value, &matcher});
-    graph_run(comparison->other, comparison->other_inputs,
-              &(Observer){compare_and_substitute, &matcher});
+    Observer substitution = {compare_and_substitute, &matcher};
+    if (comparison->run)
+        comparison->run(comparison->user, comparison->other_inputs, &substitution);
+    else
+        graph_run(comparison->other, comparison->other_inputs, &substitution);
     for (int i = 0; i < count; i++)
         buffer_release(matcher.kept[i].buffer);
     arena_destroy(arena);

@@ -24,6 +24,9 @@ typedef struct {
 } LayerError;
 typedef VECTOR(LayerError) LayerErrors;
 
+// Computes a graph as graph_run does, but by other means.
+typedef Tensor *(*Runner)(void *user, const Tensor *inputs, const Observer *observer);
+
 typedef struct {
     const Graph *source, *other;
     const Tensor *source_inputs, *other_inputs;
@@ -32,6 +35,8 @@ typedef struct {
     // fits best.
     const Graph *fitted;
     const Permutation *output_orders; // that make each of `other`'s outputs of the source's
+    Runner run;                       // of `other`, or NULL for the interpreter
+    void *user;
 } LayerComparison;
 
 // Runs `other`, putting the source's own numbers in the place of every value that both have. So

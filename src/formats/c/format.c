@@ -141,8 +141,8 @@ static const Target *target_of(Context *context, const Options *options) {
     return &c_target;
 }
 
-static Tensor *run_written(Writing *writing, const Tensor *inputs) {
-    return program_run(writing->written, inputs, NULL);
+static Tensor *run_written(Writing *writing, const Tensor *inputs, const Observer *observer) {
+    return program_run(writing->written, inputs, observer);
 }
 
 const Format c_format = {.name = "c",
