@@ -1,9 +1,10 @@
 // nnferry run
 #include "base/threads.h"
 #include "driver/command.h"
+#include "driver/compile.h"
 #include "driver/flags.h"
 #include "driver/load.h"
-#include "run/interpreter.h"
+#include "run/sample.h"
 #include "wire/npy.h"
 
 typedef struct {
@@ -49,6 +50,18 @@ static void read_for_data(Run *run) {
             if (specialise(run, fixes_small_inputs) && attempt(context, read_model, run))
                 return;
     (status == STATUS_BAD_USAGE ? fail_usage : fail)(context, "%s", message);
+}
+
+// A program needs known sizes, so a model with free ones is read again at those of its inputs.
+static const Program *compile_for(Run run, const Tensor *inputs) {
+    if (!graph_has_free_inputs(run.graph))
+        return graph_compile(run.graph);
+    Context *context = run.reading->context;
+    run.reading->shapes.count = 0;
+    for (size_t i = 0; i < run.graph->inputs.count; i++)
+        PUSH(context->arena, run.reading->shapes,
+             (ShapeRequest){run.graph->inputs.items[i]->name, type_of_tensor(&inputs[i]).shape});
+    return attempt(context, read_model, &run) ? graph_compile(run.graph) : NULL;
 }
 
 static void write_outputs(const Command *command, const Run *run) {
@@ -105,8 +118,9 @@ void command_run(Command *command) {
 
     context->location.file = reading->path;
     const Tensor *inputs = load_inputs(run.graph, &data);
+    const Program *program = compile_for(run, inputs);
     double started = clock_seconds();
-    run.outputs = graph_run(run.graph, inputs, NULL);
+    run.outputs = program ? program_run(program, inputs, NULL) : graph_run(run.graph, inputs, NULL);
     run.seconds = clock_seconds() - started;
     if (command->second)
         write_outputs(command, &run);

@@ -4,8 +4,8 @@
 #include "formats/format.h"
 #include "run/program.h"
 
-// What a program can hold. `nnferry run` fits graphs to it too.
 extern const Target c_target;
+extern const Format c_format;
 
 // The kernels' source, cut into its top-level definitions.
 typedef struct KernelSource KernelSource;
