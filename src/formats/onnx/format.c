@@ -18,9 +18,7 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     }
     if (!has_version)
         return NOT_THIS_FORMAT;
-    if (has_graph && content.size == 0)
-        return SURELY_THIS_FORMAT;
-    return has_graph || content.size > 0 ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+    return has_graph && content.size == 0 ? SURELY_THIS_FORMAT : MAYBE_THIS_FORMAT;
 }
 
 const ImportRow *const onnx_operators[] = {

@@ -150,7 +150,7 @@ static Value *with_row(const Iteration *loop, Builder *body, Value *rows, Value 
     row = build_unsqueeze(body, row, AXIS(0));
     if (loop->has_places)
         return BUILD(body, OP_SCATTER_ND, rows, build_reshape(body, index, SIZES(1, 1)), row);
-    return CONCAT(body, 0, build_reshape(body, rows, so_far), row);
+    return CONCAT(body, 0, BUILD_WITH(body, OP_EXPAND, ATTRIBUTES(.shape = so_far), rows), row);
 }
 
 // The graph's loop carries the index, the state, and the rows so far.
@@ -189,7 +189,7 @@ static bool is_true(const Value *condition) {
 }
 
 // The rows' types as far as they are known before the loop. A size that the body makes up is new
-// in every probe; it starts as 0.
+// in every probe; it starts as 1.
 static Type *outer_row_types(Iteration *loop, Values rows) {
     Type *types = NEW_ARRAY(loop->import->context->arena, Type, rows.count);
     Values again = {0};
@@ -200,7 +200,7 @@ static Type *outer_row_types(Iteration *loop, Values rows) {
             again = probe(loop).rows;
         for (int axis = 0; again.count && axis < shape->rank; axis++) {
             if (!dim_equal(shape->dims[axis], value_dim(again.items[i], axis))) {
-                shape->dims[axis] = dim_of(0);
+                shape->dims[axis] = dim_of(1);
                 loop->has_places = false;
             }
         }
@@ -218,10 +218,11 @@ static Values build_rolled(Iteration *loop) {
     loop->is_counted = loop->limit && is_true(loop->condition) && is_true(first.condition);
     loop->has_places = loop->is_counted;
     const Type *rows = outer_row_types(loop, first.rows);
-    Dim count = dim_of(0);
+    // Rows without places follow a spare one, since runtimes fail to carry an empty tensor.
+    Dim count = dim_of(1);
     if (loop->has_places && loop->row_count > 0)
-        count =
-            dim_maximum(context, count, build_contents(builder, loop->limit, ANY_INTEGER).items[0]);
+        count = dim_maximum(context, dim_of(0),
+                            build_contents(builder, loop->limit, ANY_INTEGER).items[0]);
     Values initial = {0};
     PUSH(context->arena, initial, build_scalar(builder, ELEMENT_INT64, 0));
     append_all(context, &initial, loop->state);
@@ -232,8 +233,13 @@ static Values build_rolled(Iteration *loop) {
     Value *last = build_loop(builder, may_run(loop, builder, initial.items[0], loop->condition),
                              initial.items, (int)initial.count, build_body, loop);
     Values results = {0};
-    for (size_t i = 1; i < initial.count; i++)
-        PUSH(context->arena, results, value_item(last, (int)i));
+    for (size_t i = 1; i < initial.count; i++) {
+        Value *result = value_item(last, (int)i);
+        if (i > loop->state.count && !loop->has_places)
+            result = build_slice(builder, result, 0, count,
+                                 dim_subtract(context, value_dim(result, 0), count));
+        PUSH(context->arena, results, result);
+    }
     return results;
 }
 

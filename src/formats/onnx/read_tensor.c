@@ -20,12 +20,12 @@ static Bytes map_side_file(OnnxFile *file, const char *location) {
     Bytes *content = map_get(&file->side_files, location);
     if (content)
         return *content;
-    const char *folder = path_folder(context, file->reading->path);
-    REQUIRE(context, file_exists(context, path_join(context, folder, location)),
+    const char *path = path_inside(context, path_folder(context, file->reading->path), location);
+    REQUIRE(context, file_exists(context, path),
             "the weights are in the side file '%s', which is missing; copy it beside the model",
             location);
     content = NEW(context->arena, Bytes);
-    *content = file_map(context, path_inside(context, folder, location));
+    *content = file_map(context, path);
     map_put(&file->side_files, location, content);
     return *content;
 }
