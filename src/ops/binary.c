@@ -242,15 +242,27 @@ static Value *build_atan2(Builder *builder, Value *y, Value *x) {
     return APPLY(SELECT, WITH(LESS, x, 0), turned, angle);
 }
 
-// A shift by a constant, as a product or a quotient.
+// A shift as a product or a quotient. It takes two steps, because the whole factor may not fit the
+// element. An amount out of range shifts every bit out.
 static Value *build_shift(Builder *builder, Operator op, Value *a, Value *b) {
-    if (!b->constant)
-        return NULL;
-    for (int64_t i = 0; i < tensor_count(b->constant); i++)
-        if ((uint64_t)tensor_integer(b->constant, i) >= (uint64_t)element_bits(a->type.element) - 1)
-            return NULL;
-    Value *factor = build_scalar_with(builder, OP_SHIFT_LEFT, 1, b);
-    return op == OP_SHIFT_LEFT ? APPLY(MULTIPLY, a, factor) : APPLY(FLOOR_DIVIDE, a, factor);
+    Element element = a->type.element;
+    int bits = element_bits(element);
+    int64_t powers[33];
+    for (int i = 0; i <= bits / 2; i++)
+        powers[i] = INT64_C(1) << i;
+    Value *table = build_integers(builder, element, &SHAPE(dim_of(bits / 2 + 1)), powers);
+    b = build_cast(builder, b, bits < 32 ? ELEMENT_INT32 : ELEMENT_INT64);
+    Value *is_in_range = APPLY(AND, build_with_scalar(builder, OP_GREATER_EQUAL, b, 0),
+                               build_with_scalar(builder, OP_LESS, b, bits));
+    b = build_cast(builder, APPLY(SELECT, is_in_range, b, build_scalar_like(builder, b, bits)),
+                   ELEMENT_INT32);
+    Value *first = build_with_scalar(builder, OP_MINIMUM, b, bits >> 1);
+    Value *amounts[] = {first, APPLY(SUBTRACT, b, first)};
+    for (size_t i = 0; i < COUNT_OF(amounts); i++) {
+        Value *factor = APPLY(GATHER, table, amounts[i]);
+        a = op == OP_SHIFT_LEFT ? APPLY(MULTIPLY, a, factor) : APPLY(FLOOR_DIVIDE, a, factor);
+    }
+    return a;
 }
 
 static Value *decompose_binary(Builder *builder, const Node *node) {

@@ -48,17 +48,16 @@ static Value *scale_apart_from_norm(Builder *builder, Node *node) {
     return build_affine(builder, y, node_input(node, 1), node_input(node, 2));
 }
 
-// Signed integers shift as products with, and quotients by, a power of two.
-static Value *shift_by_arithmetic(Builder *builder, Node *node) {
-    Value *x = node_input(node, 0);
-    if (element_kind(x->type.element) != KIND_SIGNED)
+// For floats, Mod has only the remainder with the dividend's sign, which is exact.
+static Value *modulo_from_remainder(Builder *builder, Node *node) {
+    Value *b = node_input(node, 1);
+    if (!element_is_float(b->type.element))
         return NULL;
-    Value *power = build_scalar_with(builder, OP_SHIFT_LEFT, 1,
-                                     build_cast(builder, node_input(node, 1), ELEMENT_UINT64));
-    Value *y =
-        BUILD(builder, node->op == OP_SHIFT_LEFT ? OP_MULTIPLY : OP_FLOOR_DIVIDE,
-              build_cast(builder, x, ELEMENT_INT64), build_cast(builder, power, ELEMENT_INT64));
-    return build_cast(builder, y, x->type.element);
+    Value *rest = BUILD(builder, OP_REMAINDER, node_input(node, 0), b);
+    Value *signs =
+        BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, rest), BUILD(builder, OP_SIGN, b));
+    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_LESS, signs, 0),
+                 BUILD(builder, OP_ADD, rest, b), rest);
 }
 
 // For weights whose quantization the opset lacks.
@@ -79,8 +78,7 @@ const RewriteRule onnx_rewrites[] = {
     {OP_GROUP_NORM, normalize_groups_as_instances},
     {OP_LAYER_NORM, scale_apart_from_norm},
     {OP_RMS_NORM, scale_apart_from_norm},
-    {OP_SHIFT_LEFT, shift_by_arithmetic},
-    {OP_SHIFT_RIGHT, shift_by_arithmetic},
+    {OP_FLOOR_MODULO, modulo_from_remainder},
     {OP_DEQUANTIZE, store_as_floats},
     {0},
 };

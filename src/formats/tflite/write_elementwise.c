@@ -41,6 +41,15 @@ static Verdict check_logical(const Target *target, const Node *node) {
     return broadcast_to_rank_4(target, node);
 }
 
+// The kernel clamps an amount that is out of range, where every bit should go.
+static Verdict check_shift(const Target *target, const Node *node) {
+    const Tensor *amounts = node_input(node, 1)->constant;
+    for (int64_t i = 0; amounts && i < tensor_count(amounts); i++)
+        if ((uint64_t)tensor_integer(amounts, i) >= (uint64_t)element_bits(amounts->element))
+            return REFUSED(GAP_OPERATOR);
+    return amounts ? broadcast_to_rank_4(target, node) : REFUSED(GAP_OPERATOR);
+}
+
 static Verdict check_elu(const Target *target, const Node *node) {
     (void)target;
     return node->attributes->alpha == 1 && node->attributes->scale == 1 ? SUPPORTED
@@ -148,7 +157,7 @@ const WriterRow tflite_elementwise_rows[] = {
     {OP_AND,         BUILTIN_LOGICAL_AND, BOOLS,                   0, check_logical,       PLAIN},
     {OP_OR,          BUILTIN_LOGICAL_OR,  BOOLS,                   0, check_logical,       PLAIN},
     {OP_XOR,         BUILTIN_BITWISE_XOR, BOOLS | NARROW | INT32S, 0, broadcast_to_rank_4, write_xor},
-    {OP_SHIFT_RIGHT, BUILTIN_RIGHT_SHIFT, NARROW | INT32S,         0, broadcast_to_rank_4, PLAIN},
+    {OP_SHIFT_RIGHT, BUILTIN_RIGHT_SHIFT, NARROW | INT32S,         0, check_shift,         PLAIN},
 
     // The quantized kernels compare numbers that they have rounded, so they are left unused.
     {OP_EQUAL,         BUILTIN_EQUAL,         WIDE | BOOLS, 0, broadcast_to_rank_4, PLAIN},
