@@ -122,6 +122,9 @@ static Value *decompose_pad(Builder *builder, const Node *node) {
     for (int axis = 0; axis < value_rank(x); axis++) {
         Dim before = pad->before.dims[axis], after = pad->after.dims[axis];
         Dim length = value_dim(x, axis);
+        // Slices can't go around more than once, which an amount that isn't known might ask for.
+        if (pad->pad_mode == PAD_WRAP && !(dim_is_known(before) && dim_is_known(after)))
+            return NULL;
         bool goes_around = pad->pad_mode != PAD_CONSTANT && pad->pad_mode != PAD_EDGE &&
                            dim_is_known(length) && dim_is_known(before) && dim_is_known(after) &&
                            MAXIMUM(dim_value(before), dim_value(after)) >= dim_value(length);

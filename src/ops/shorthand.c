@@ -166,6 +166,18 @@ Value *build_pad(Builder *builder, Value *x, Shape before, Shape after, PadMode 
             dim_add(context, crop.shape.dims[i], dim_add(context, lost_before, lost_after));
         before.dims[i] = dim_subtract(context, before.dims[i], lost_before);
         after.dims[i] = dim_subtract(context, after.dims[i], lost_after);
+        // A crop may take more than the axis has, and then takes from the fill on the other side.
+        Dim left = crop.shape.dims[i];
+        bool may_overshoot = dim_is_known(left)
+                                 ? dim_value(left) < 0
+                                 : !dim_is_known(lost_before) || !dim_is_known(lost_after);
+        if (mode == PAD_CONSTANT && may_overshoot) {
+            Dim total = dim_add(context, left, dim_add(context, before.dims[i], after.dims[i]));
+            before.dims[i] = dim_minimum(context, before.dims[i], total);
+            after.dims[i] = dim_minimum(context, after.dims[i], total);
+            crop.starts.dims[i] = dim_minimum(context, crop.starts.dims[i], value_dim(x, i));
+            crop.shape.dims[i] = dim_maximum(context, left, dim_of(0));
+        }
     }
     return BUILD_WITH(builder, OP_PAD,
                       ATTRIBUTES(.before = before, .after = after, .pad_mode = mode),
