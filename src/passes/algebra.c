@@ -84,6 +84,35 @@ static Value *skip_expand(Builder *builder, Node *node) {
     return NULL;
 }
 
+static bool is_empty(const Value *value) {
+    return value && shape_is_known(value_shape(value)) &&
+           dim_is(shape_count(value->graph->context, value_shape(value)), 0);
+}
+
+static Value *build_empty_like(Builder *builder, const Value *value) {
+    int64_t sizes[MAX_RANK];
+    shape_required(builder->context, value_shape(value), sizes, "an empty tensor");
+    Tensor nothing =
+        tensor_allocate(builder->context, value->type.element, value_rank(value), sizes);
+    return build_quantized_constant(builder, &nothing, value->type.quantization);
+}
+
+// A tensor without elements is a constant. That spares runtimes, which often fail on such tensors.
+static Value *fold_empty(Builder *builder, Node *node) {
+    if (node->op == OP_IDENTITY || operators[node->op].traits & (OPAQUE | DEFINES_SYMBOLS))
+        return NULL;
+    if (node->output_count == 1 && is_empty(node_output(node)))
+        return build_empty_like(builder, node_output(node));
+    for (int i = 0; i < node->input_count; i++) {
+        if (!is_empty(node_input(node, i)) || node_input(node, i)->constant)
+            continue;
+        NodeSpec spec = node_spec(node);
+        ((Value **)spec.inputs)[i] = build_empty_like(builder, node_input(node, i));
+        return build_node(builder, &spec);
+    }
+    return NULL;
+}
+
 // A product with a constant matrix is a Dense layer.
 static Value *product_with_weights(Builder *builder, Node *node) {
     Value *weights = node_input(node, 1);
@@ -104,5 +133,6 @@ const RewriteRule algebra_rules[] = {
     {OP_CLIP, clip_of_clip},
     {OP_MATMUL, product_with_weights},
     {OP_COUNT, skip_expand},
+    {OP_COUNT, fold_empty},
     {0},
 };

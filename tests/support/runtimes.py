@@ -50,7 +50,13 @@ def run_tflite(path: Path, inputs: Arrays, reference_kernels: bool = False) -> A
         model.set_tensor(details[name]["index"], value)
     model.invoke()
     outputs = model.get_output_details()
-    return {detail["name"]: model.get_tensor(detail["index"]) for detail in outputs}
+    return {
+        # The binding can't fetch a tensor without elements.
+        detail["name"]: model.get_tensor(detail["index"])
+        if detail["shape"].all()
+        else np.empty(detail["shape"], detail["dtype"])
+        for detail in outputs
+    }
 
 
 def tflite_operators(path: Path) -> list[str]:
