@@ -37,6 +37,10 @@ Value *lower_quantization(Builder *builder, const Node *node, const Verdict *ver
 
 static bool fits_in(const Value *value, Element element) {
     const Tensor *tensor = value->constant;
+    // What was widened from uint32 needed the room.
+    const Node *cast = value_made_by(value, OP_CAST);
+    if (cast && node_input(cast, 0)->type.element == ELEMENT_UINT32 && element == ELEMENT_INT32)
+        return false;
     if (!tensor || element_is_float(element) || element_holds(element, tensor->element))
         return true;
     for (int64_t i = 0; i < tensor_count(tensor); i++) {
