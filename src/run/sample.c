@@ -56,10 +56,25 @@ static Dim choose_size(void *user, Dim symbol) {
 // What the graph does with an input.
 typedef struct {
     int64_t index_limit; // it indexes an axis of this size, or 0
+    int64_t run; // it says where to scatter, and each run of so many needs its own index; or 0
     bool is_compared;
     double compared_with;
     int visits;
 } Usage;
+
+// Which of two updates to one place wins is left open, so a sample must not name a place twice.
+static Dim study_scatter(const Node *node, Usage *usage) {
+    Context *context = node->graph->context;
+    const Value *x = node_input(node, 0), *indices = node_input(node, 1);
+    bool has_tuples = node->op == OP_SCATTER_ND;
+    int rank = value_rank(indices), axis = node->attributes->axis;
+    Dim run = shape_product(context, value_shape(indices), has_tuples ? rank - 1 : axis + 1, rank);
+    usage->run = dim_is_known(run) ? dim_value(run) : 1;
+    Dim limit = value_rank(x) ? value_dim(x, axis) : dim_of(0);
+    for (int i = 1; has_tuples && i < usage->run; i++)
+        limit = dim_minimum(context, limit, value_dim(x, i));
+    return limit;
+}
 
 static void study_uses(const Value *value, int depth, Usage *usage) {
     FOR_EACH_USE (use, value) {
@@ -70,6 +85,8 @@ static void study_uses(const Value *value, int depth, Usage *usage) {
             return;
         if ((node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS) && index == 1)
             limit = value_dim(node_input(node, 0), node->attributes->axis);
+        else if ((node->op == OP_SCATTER_ELEMENTS || node->op == OP_SCATTER_ND) && index == 1)
+            limit = study_scatter(node, usage);
         else if (node->op == OP_ONE_HOT && index == 0)
             limit = node->attributes->count;
         else if (operator_has(node->op, COMPARES) && !usage->is_compared)
@@ -87,6 +104,7 @@ static void study_uses(const Value *value, int depth, Usage *usage) {
 typedef struct {
     double low, high;
     bool is_whole;
+    int64_t run; // if not 0, they count upwards, each repeated so many times
 } Spread;
 
 static Spread choose_spread(const Value *input, const Tensor *tensor, int style) {
@@ -100,7 +118,7 @@ static Spread choose_spread(const Value *input, const Tensor *tensor, int style)
         return (Spread){0,
                         fmin((double)usage.index_limit,
                              element_is_float(element) ? 2048 : (double)element_highest(element)),
-                        true};
+                        true, usage.run};
     // A lone number that the graph tests, such as a sample rate, is a setting.
     if (usage.is_compared && tensor_count(tensor) == 1 && style != 1)
         return (Spread){usage.compared_with, usage.compared_with};
@@ -123,6 +141,8 @@ static void fill(Sampler *sampler, const Tensor *tensor, Spread spread) {
     for (size_t done = 0; done < count; done += BATCH) {
         for (size_t i = 0; i < BATCH; i++) {
             reals[i] = spread.low + (spread.high - spread.low) * next_real(sampler);
+            if (spread.run)
+                reals[i] = fmod((double)(done + i) / (double)spread.run, spread.high);
             reals[i] = spread.is_whole ? floor(reals[i]) : reals[i];
         }
         element_convert(tensor->element, (uint8_t *)tensor_memory(tensor) + done * size,
