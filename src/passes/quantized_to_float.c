@@ -1,7 +1,7 @@
 // Making a float model of a quantized one.
 #include "passes/quantized.h"
 
-#include "passes/target.h"
+#include "passes/lower.h"
 
 #include <math.h>
 
@@ -9,26 +9,7 @@ enum { MOST_STEPS_UP = 16 };
 
 // op(x) = quantize(op(dequantize(x)))
 static Value *compute_in_float(Builder *builder, Node *node) {
-    if (!node_is_quantized(node) || operator_has(node->op, OPAQUE) || node->op == OP_QUANTIZE ||
-        node->op == OP_DEQUANTIZE || node->op == OP_REINTERPRET)
-        return NULL;
-    Context *context = builder->context;
-    Value **operands = node_inputs(context->arena, node);
-    for (int i = 0; i < node->input_count; i++)
-        if (operands[i])
-            operands[i] = build_dequantize(builder, operands[i]);
-    Attributes attributes = *node->attributes;
-    attributes.payload = (Bytes){0};
-    attributes.approximate &= node->op != OP_DENSE;
-    NodeSpec spec = node_spec(node);
-    spec.inputs = operands;
-    spec.attributes = &attributes;
-    spec.quantization = NULL;
-    Value *computed = build_node(builder, &spec);
-    Value **results = NEW_ARRAY(context->arena, Value *, node->output_count);
-    for (int i = 0; i < node->output_count; i++)
-        results[i] = build_converted(builder, value_item(computed, i), &node->outputs[i]->type);
-    return value_bundle(context, results, node->output_count);
+    return lower_quantization(builder, node, NULL, NULL);
 }
 
 // Whether the results lie between the least and the greatest element of operand 0, or are zero.
