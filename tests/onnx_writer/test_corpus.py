@@ -31,7 +31,8 @@ def test_scoreboard(group):
 
 
 def test_scoreboard_with_free_shapes():
-    scoreboard("onnx", "onnx", flags=("--free-shapes",))
+    """Left out is a model whose branches give different ranks unless its length is fixed."""
+    scoreboard("onnx", *cases("onnx", without=("onnx/silero-vad",)), flags=("--free-shapes",))
 
 
 @pytest.mark.parametrize("case", FLOAT_TFLITE + HALF_TFLITE)

@@ -51,8 +51,8 @@ def test_free_sizes_cost_few_nodes(tmp_path):
     x = free(graph, "n", "h", 12)
     n, h = (graph.Unsqueeze(graph.Gather(graph.Shape(x), axis), [0]) for axis in (0, 1))
     y = graph.Reshape(x, graph.Concat(n, h, [3, 4], axis=0))
-    y = graph.Gather(graph.Slice(y, [1], [-1], [1]), -1, axis=1)
-    assert len(onnx_operators(simplified(graph, tmp_path, y))) <= 3
+    y = graph.Slice(y, [1], [-1], [1]), graph.Gather(y, -1, axis=1)
+    assert sorted(onnx_operators(simplified(graph, tmp_path, *y))) == ["Gather", "Reshape", "Slice"]
 
 
 def test_recurrent_layer_needs_no_more_nodes(tmp_path):

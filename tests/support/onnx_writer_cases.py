@@ -83,7 +83,8 @@ def unary(g):
         g.HardSigmoid(x, alpha=0.3, beta=0.4),
         g.Gelu(x),
         g.Gelu(x, approximate="tanh"),
-        g.Mul(x, g.Sigmoid(x)),
+        g.Mul(small, g.Sigmoid(small)),
+        g.IsNaN(g.Log(x)),
         g.Identity(x),
     ]
 
@@ -364,7 +365,7 @@ def control(g):
     return [*chosen, g.Reshape(results[0], [2, 3]), results[1]]
 
 
-@case()
+@case(last=27)
 def quantization(g):
     x, scales = g.input(2, 3, 4), [0.02, 0.05, 0.01]
     nibbles = helper.make_tensor("nibbles", TensorProto.INT4, [32, 3], np.arange(96) % 15 - 7)

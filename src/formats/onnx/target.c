@@ -48,6 +48,11 @@ static Verdict supports(const Target *target, const Node *node) {
     return is_quantized && verdict.gap != GAP_NONE ? (Verdict){GAP_QUANTIZATION} : verdict;
 }
 
+static bool has_operator(const Target *target, Operator op) {
+    const OnnxSettings *settings = target->settings;
+    return settings->rows[op] && settings->rows[op]->since <= settings->opset;
+}
+
 const Target *onnx_target(Context *context, const Options *options) {
     OnnxSettings *settings = NEW(context->arena, OnnxSettings);
     settings->opset = (int)option_integer(context, options, "opset", DEFAULT_OPSET,
@@ -61,6 +66,7 @@ const Target *onnx_target(Context *context, const Options *options) {
                        .rewrites = onnx_rewrites,
                        .fusions = onnx_fusions,
                        .quantized_form = QUANTIZED_PAIRS,
+                       .has_operator = has_operator,
                        .settings = settings};
     return target;
 }

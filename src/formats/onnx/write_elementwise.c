@@ -102,6 +102,8 @@ static Verdict check_shift(const Node *node, int opset) {
 }
 
 static Edge *write_not_equal(OnnxWriter *writer, const Node *node) {
+    if (node_input(node, 0) == node_input(node, 1) && element_is_float(element_of(node)))
+        return EMIT(writer, "IsNaN", onnx_operand(writer, node, 0));
     return EMIT(writer, "Not", onnx_emit_plainly(writer, node));
 }
 
@@ -162,7 +164,6 @@ const WriterRow onnx_elementwise_writers[] = {
     {OP_ELU, "Elu", FLOATS, write_elu},
     {OP_HARD_SIGMOID, "HardSigmoid", FLOATS, write_hard_sigmoid},
     {OP_HARD_SWISH, "HardSwish", FLOATS, .since = 14},
-    {OP_SILU, "Swish", FLOATS, .since = 24},
     {OP_MISH, "Mish", FLOATS, .since = 18},
     {OP_SOFTPLUS, "Softplus", FLOATS},
     {OP_SOFTSIGN, "Softsign", FLOATS},

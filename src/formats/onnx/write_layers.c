@@ -1,6 +1,8 @@
 // Products, reductions, normalization and attention.
 #include "formats/onnx/writer.h"
 
+#include <float.h>
+
 static Value *last_two_swapped(OnnxWriter *writer, Value *x) {
     int rank = value_rank(x);
     return onnx_move_weights(
@@ -140,7 +142,8 @@ static Verdict check_softmax(const Node *node, int opset) {
 
 static Verdict check_l2_normalize(const Node *node, int opset) {
     (void)opset;
-    return supported_if(axes_count(node->attributes->axes) == 1 && node->attributes->epsilon == 0,
+    return supported_if(axes_count(node->attributes->axes) == 1 &&
+                            node->attributes->epsilon <= FLT_MIN,
                         GAP_OPERATOR);
 }
 

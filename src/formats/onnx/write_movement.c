@@ -24,37 +24,61 @@ static Axes sliced_axes(const Node *slice) {
     return axes;
 }
 
-// A position as a number that counts from either end and is clamped, if there is such a number.
-static Dim relative_position(Context *context, Dim position, Dim size) {
-    if (dim_is_known(position))
-        return position;
-    Dim from_end = dim_subtract(context, size, position);
-    if (dim_is_known(from_end))
-        return dim_of(dim_value(from_end) > 0 ? -dim_value(from_end) : INT64_MAX);
-    int64_t most = dim_range(context, position).high;
-    if (most < MAX_ELEMENTS && dim_equal(position, dim_minimum(context, dim_of(most), size)))
-        return dim_of(most);
-    most = dim_range(context, from_end).high;
-    if (most > 0 && most < MAX_ELEMENTS &&
-        dim_equal(position,
-                  dim_maximum(context, dim_subtract(context, size, dim_of(most)), dim_of(0))))
-        return dim_of(-most);
-    return position;
+// One axis of a Slice, in Python's terms.
+typedef struct {
+    Context *context;
+    Dim size, count;
+    Dim start, end;
+    int64_t step;
+} Bounds;
+
+static Dim large_size(void *user, Dim symbol) {
+    enum { LARGE = 1 << 20 };
+    Interval range = dim_range(user, symbol);
+    return dim_of(MAXIMUM(MINIMUM(LARGE, range.high), range.low));
 }
 
-static Dim slice_end(Context *context, Dim start, Dim count, int64_t step, Dim size) {
-    Dim end = dim_add(context, start, dim_multiply(context, count, dim_of(step)));
-    Dim rest = step > 0 ? dim_subtract(context, size, start) : dim_add(context, start, dim_of(1));
-    if (dim_equal(count, dim_ceil_divide(context, rest, dim_of(step > 0 ? step : -step))))
-        return dim_of(step > 0 ? INT64_MAX : INT64_MIN);
+// The number that a position would be if it counted from the nearer end of a long axis.
+static Dim guess_position(const Bounds *bounds, Dim position) {
+    Context *context = bounds->context;
+    int64_t size = dim_value(dim_substitute(context, bounds->size, large_size, context));
+    int64_t at = dim_value(dim_substitute(context, position, large_size, context));
+    if (at < 0 || at >= size)
+        return dim_of(at < 0 ? INT64_MIN : INT64_MAX);
+    return dim_of(at <= size / 2 || dim_is_known(position) ? at : at - size);
+}
+
+// Replaces the bounds by plain numbers, if those provably select the same at every size.
+static void simplify_bounds(void *argument) {
+    Bounds *bounds = argument;
+    Dim start = guess_position(bounds, bounds->start), end = guess_position(bounds, bounds->end);
+    Attributes slice = slice_of_all(&SHAPE(bounds->size));
+    slice_narrow(bounds->context, &slice, 0, start, end, bounds->step);
+    if (dim_equal(slice.starts.dims[0], bounds->start) &&
+        dim_equal(slice.shape.dims[0], bounds->count)) {
+        bounds->start = start;
+        bounds->end = end;
+    }
+}
+
+static Bounds bounds_of(Context *context, const Node *slice, int axis) {
+    const Attributes *attributes = slice->attributes;
+    Bounds bounds = {context, value_dim(node_input(slice, 0), axis), attributes->shape.dims[axis],
+                     attributes->starts.dims[axis],
+                     .step = dim_value(attributes->steps.dims[axis])};
+    bounds.end =
+        dim_add(context, bounds.start, dim_multiply(context, bounds.count, dim_of(bounds.step)));
+    Bounds plain = bounds;
+    if (attempt(context, simplify_bounds, &plain) && !dim_equal(plain.end, bounds.end))
+        return plain;
     // Going backwards, the end may lie before the axis, which only counting from its end can say.
-    if (step < 0 && dim_range(context, end).low < 0)
-        return dim_subtract(context, end, size);
-    return relative_position(context, end, size);
+    if (bounds.step < 0 && dim_range(context, bounds.end).low < 0)
+        bounds.end = dim_subtract(context, bounds.end, bounds.size);
+    bounds.start = plain.start;
+    return bounds;
 }
 
 static Edge *write_slice(OnnxWriter *writer, const Node *node) {
-    Context *context = writer->context;
     const Attributes *attributes = node->attributes;
     Axes axes = sliced_axes(node);
     Dim starts[MAX_RANK], ends[MAX_RANK], steps[MAX_RANK];
@@ -63,12 +87,11 @@ static Edge *write_slice(OnnxWriter *writer, const Node *node) {
     for (int axis = 0; axis < attributes->shape.rank; axis++) {
         if (!axes_have(axes, axis))
             continue;
-        Dim size = value_dim(node_input(node, 0), axis), start = attributes->starts.dims[axis];
-        steps[count] = attributes->steps.dims[axis];
-        starts[count] = relative_position(context, start, size);
-        ends[count] =
-            slice_end(context, start, attributes->shape.dims[axis], dim_value(steps[count]), size);
-        has_steps |= !dim_is(steps[count++], 1);
+        Bounds bounds = bounds_of(writer->context, node, axis);
+        starts[count] = bounds.start;
+        ends[count] = bounds.end;
+        steps[count++] = dim_of(bounds.step);
+        has_steps |= bounds.step != 1;
     }
     if (!count)
         return onnx_operand(writer, node, 0);

@@ -100,7 +100,7 @@ static void name_step(Map *taken, Step *step, Claim claim) {
         step->proto.name = take_name(taken, wish);
 }
 
-void onnx_settle_names(OnnxWriter *writer, Scope *main) {
+int onnx_settle_names(OnnxWriter *writer, Scope *main) {
     Steps steps = {0};
     sweep(writer->arena, main, &steps);
 
@@ -124,4 +124,5 @@ void onnx_settle_names(OnnxWriter *writer, Scope *main) {
         const Edge *edge = map_find(&writer->edges, KEY_OF(value));
         value->name = edge->is_named ? edge->name : NULL;
     }
+    return (int)steps.count;
 }

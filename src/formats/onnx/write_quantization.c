@@ -1,12 +1,15 @@
 // QuantizeLinear and DequantizeLinear. Quantized nodes have been put between the two.
 #include "formats/onnx/writer.h"
 
-enum { OPSET_OF_BLOCKS = 21 };
+enum { OPSET_OF_BLOCKS = 21, NEWEST_QUANTIZED_IN_RUNTIME = 27 };
 
 static Edge *write_conversion(OnnxWriter *writer, const char *operation, Edge *x,
                               const Type *stored, Element storage) {
     Context *context = writer->context;
     const Quantization *quantization = stored->quantization;
+    if (writer->opset > NEWEST_QUANTIZED_IN_RUNTIME)
+        notice(context, "ONNX Runtime 1.32 runs quantized models only up to --opset %d",
+               NEWEST_QUANTIZED_IN_RUNTIME);
     int axis = quantization->axis, block_size = quantization->block_size;
     int64_t sizes[MAX_RANK] = {(int64_t)quantization->count};
     int rank = axis >= 0;

@@ -163,4 +163,5 @@ Edge *onnx_emit_reshape(OnnxWriter *writer, Edge *x, const Shape *from, const Sh
 bool onnx_affine_fits_norm(const Node *norm);
 
 // write_names.c: drops the steps that nothing uses, and names the other steps and their edges.
-void onnx_settle_names(OnnxWriter *writer, Scope *main);
+// Returns how many steps are left.
+int onnx_settle_names(OnnxWriter *writer, Scope *main);
