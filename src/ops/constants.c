@@ -50,10 +50,13 @@ Value *build_filled(Builder *builder, Element element, const Shape *shape, doubl
                       build_scalar(builder, element, real));
 }
 
+// A quantized bias is as wide as a float, but integer kernels need it as it is stored.
 static bool widens_weights(Operator op, const Value *operand, const Type *result) {
+    if (op == OP_DEQUANTIZE)
+        return operand->constant && value_rank(operand) > 0;
     bool is_wider = element_size(result->element) > element_size(operand->type.element);
     return operand->constant && is_wider && tensor_count(operand->constant) > FEW_WEIGHTS &&
-           (op == OP_DEQUANTIZE || (op == OP_CAST && element_is_float(operand->type.element)));
+           op == OP_CAST && element_is_float(operand->type.element);
 }
 
 static bool is_worth_folding(const Inference *inference) {
