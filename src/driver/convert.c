@@ -57,6 +57,9 @@ static void check_written(Command *command, const Graph *source, const Reading *
             "what was checked is the graph that the code was written from, not the code itself";
     else
         check.read_back = read_back;
+    if (pipeline->has_dequantized)
+        notice(command->context,
+               "the check was against the source without its rounding to integers");
     check_and_report(command, &check);
 }
 
@@ -96,10 +99,11 @@ void command_convert(Command *command) {
     load_data(context, options); // so that the output can't take its place
 
     bool verifies = !option_text(options, "no-verify");
-    Graph *graph = verifies ? graph_clone(source) : source;
     context->location.file = reading->path;
     const char *dump = option_text(options, "dump-passes");
     Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
+    pipeline_start(&pipeline, source);
+    Graph *graph = verifies ? graph_clone(source) : source;
     pipeline_run(&pipeline, graph);
     if (dump) // it is wanted most when what follows fails
         outputs_commit(context);

@@ -76,6 +76,7 @@ typedef struct {
 
 static void try_fitting(void *argument) {
     Fitting *fitting = argument;
+    pipeline_start(&fitting->pipeline, fitting->graph);
     pipeline_run(&fitting->pipeline, fitting->graph);
 }
 

@@ -20,20 +20,25 @@ static void finish_stage(const Pipeline *pipeline, const Graph *graph, const cha
     graph_validate(graph);
 }
 
+void pipeline_start(Pipeline *pipeline, Graph *graph) {
+    const Format *writer = pipeline->writer;
+    const Target *target = pipeline->target =
+        writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
+    finish_stage(pipeline, graph, "reading");
+    if (option_text(pipeline->options, "dequantize") ||
+        (target && target->quantized_form == QUANTIZED_NEVER))
+        pipeline->has_dequantized = graph_dequantize(graph, INTERFACE_AS_STORED);
+}
+
 void pipeline_run(Pipeline *pipeline, Graph *graph) {
     enum { KEEP, NHWC, NCHW };
     static const char *const layouts[] = {"keep", "nhwc", "nchw", NULL};
     Context *context = pipeline->context;
     const Options *options = pipeline->options;
     int layout = option_choice(context, options, "io-layout", layouts, KEEP);
-    const Target *target = pipeline->target =
-        pipeline->writer->target ? pipeline->writer->target(context, options) : NULL;
-    finish_stage(pipeline, graph, "reading");
-
+    const Target *target = pipeline->target;
     if (option_text(options, "dequantize"))
         graph_dequantize(graph, INTERFACE_FLOAT);
-    else if (target && target->quantized_form == QUANTIZED_NEVER)
-        graph_dequantize(graph, INTERFACE_AS_STORED);
     if (layout != KEEP)
         pipeline->interface_orders = graph_set_interface_layout(graph, layout == NHWC);
     // A format without a target holds any graph, and so loses nothing that training needs.

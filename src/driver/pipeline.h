@@ -9,10 +9,13 @@ typedef struct {
     const Format *writer;
     Output *dump; // for --dump-passes, or NULL
 
-    // What pipeline_run leaves.
+    // What the two calls leave.
     const Target *target;
+    bool has_dequantized;
     const Permutation *interface_orders; // NULL unless --io-layout was given
 } Pipeline;
 
-// Changes `graph` in place.
+// Both change `graph` in place. The first makes the changes to the numbers that are wanted, so its
+// result is what the written file is checked against.
+void pipeline_start(Pipeline *pipeline, Graph *graph);
 void pipeline_run(Pipeline *pipeline, Graph *graph);

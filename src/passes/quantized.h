@@ -15,8 +15,8 @@ typedef enum {
 } DequantizedInterface;
 
 // Makes a float model with float weights. Rounding goes, but saturation stays as a Clip, because a
-// quantized range may be all that is left of an activation.
-void graph_dequantize(Graph *graph, DequantizedInterface interface);
+// quantized range may be all that is left of an activation. Returns whether anything was quantized.
+bool graph_dequantize(Graph *graph, DequantizedInterface interface);
 
 typedef struct {
     double low, high;

@@ -132,7 +132,19 @@ static void apply(Graph *graph, const RewriteRule *rules) {
     graph_rewrite(graph, (const RewriteRule *const[]){rules, NULL});
 }
 
-void graph_dequantize(Graph *graph, DequantizedInterface interface) {
+static void find_quantization(Graph *graph, void *is_found) {
+    *(bool *)is_found |= node_is_quantized(graph->result);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        *(bool *)is_found |= graph->inputs.items[i]->type.quantization != NULL;
+    FOR_EACH_NODE (node, graph)
+        *(bool *)is_found |= node_is_quantized(node);
+}
+
+bool graph_dequantize(Graph *graph, DequantizedInterface interface) {
+    bool is_quantized = false;
+    graph_visit(graph, find_quantization, &is_quantized);
+    if (!is_quantized)
+        return false;
     apply(graph, stored_movement_rules);
     apply(graph, (const RewriteRule[]){{OP_COUNT, compute_in_float}, {0}});
     if (interface == INTERFACE_FLOAT)
@@ -144,4 +156,5 @@ void graph_dequantize(Graph *graph, DequantizedInterface interface) {
         if (graph->inputs.items[i]->type.quantization)
             dequantize_input(graph, graph->inputs.items[i]);
     graph_sweep(graph);
+    return true;
 }
