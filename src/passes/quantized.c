@@ -97,7 +97,14 @@ static Value *sink_dequantize(Builder *builder, Node *node) {
     return sink_conversion(builder, node, OP_DEQUANTIZE);
 }
 
+// reinterpret(reinterpret(x)) = reinterpret(x)
+static Value *merge_reinterprets(Builder *builder, Node *node) {
+    Value *stored = stored_behind(node_input(node, 0), OP_REINTERPRET);
+    return stored ? rebuild(builder, node, &stored, node_output(node)->type.quantization) : NULL;
+}
+
 const RewriteRule stored_movement_rules[] = {
+    {OP_REINTERPRET, merge_reinterprets},
     {OP_COUNT, sink_reinterpret},
     {0},
 };

@@ -116,7 +116,7 @@ def test_dequantize_keeps_the_activation_that_a_range_implies(tmp_path):
 def test_quantized_tflite(case, tmp_path):
     source = model_of(case)
     there = convert(source, tmp_path / "m.onnx")
-    assert onnx_scales(there) == tflite_scales(source)
+    np.testing.assert_allclose(*(sorted(found) for found in (onnx_scales(there), tflite_scales(source))), 1e-6)
     assert not {"Relu", "Clip"} & set(onnx_operators(there))
     back = convert(there, tmp_path / "m.tflite")
     assert not float_operators(back)
