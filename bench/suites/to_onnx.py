@@ -28,7 +28,9 @@ def tflite_resnet() -> Path:
 
     keras.utils.set_random_seed(0)
     image = keras.Input((224, 224, 3), batch_size=1, name="input")
-    model = keras.applications.ResNet50(weights=None, input_tensor=image, classifier_activation=None)
+    model = keras.applications.ResNet50(
+        weights=None, input_tensor=image, classifier_activation=None
+    )
     random = np.random.default_rng(0)
     for weight in model.weights:  # equal vectors would be stored only once
         if weight.name in ("bias", "beta", "gamma"):
@@ -60,7 +62,9 @@ def from_tflite(folder: Path) -> Iterator[Table]:
             "`cp`": Command(["cp", "--reflink=never", source, copy], copy),
             "nnferry `--no-verify`": Command([*ours, "--no-verify"], files["nnferry"]),
             "nnferry, verified": Command(ours, files["nnferry"]),
-            "tf2onnx": Command([*peer, "--output", files["tf2onnx"]], files["tf2onnx"], SLOW_ROUNDS),
+            "tf2onnx": Command(
+                [*peer, "--output", files["tf2onnx"]], files["tf2onnx"], SLOW_ROUNDS
+            ),
         }
     )
     times = Table(

@@ -60,7 +60,9 @@ FORMS = {
 def test_elements_that_onnx_runtime_lacks_are_avoided(element, opset, tmp_path):
     """The source may be one that ONNX Runtime refuses, so ONNX's own evaluator runs that."""
     graph = OnnxGraph(opset=21)
-    x, other = (graph.input(value=graph.random.integers(1, 6, (3, 3)).astype(element)) for _ in "ab")
+    x, other = (
+        graph.input(value=graph.random.integers(1, 6, (3, 3)).astype(element)) for _ in "ab"
+    )
     outputs = [graph.Where(graph.input(value=np.eye(3, dtype=bool)), x, other)]
     spelling = {"float64": "double"}.get(element, element)
     for names, operands in FORMS.items():

@@ -116,7 +116,9 @@ def test_dequantize_keeps_the_activation_that_a_range_implies(tmp_path):
 def test_quantized_tflite(case, tmp_path):
     source = model_of(case)
     there = convert(source, tmp_path / "m.onnx")
-    np.testing.assert_allclose(*(sorted(found) for found in (onnx_scales(there), tflite_scales(source))), 1e-6)
+    np.testing.assert_allclose(
+        *(sorted(found) for found in (onnx_scales(there), tflite_scales(source))), 1e-6
+    )
     assert not {"Relu", "Clip"} & set(onnx_operators(there))
     back = convert(there, tmp_path / "m.tflite")
     assert not float_operators(back)
@@ -126,7 +128,9 @@ def test_quantized_tflite(case, tmp_path):
     ((name, stored),), (wanted,) = reference(case)[0].items(), reference(case)[1].values()
     scale, zero_point = model.get_input_details()[0]["quantization"]
     reals = (scale * (stored.astype(np.float32) - zero_point)).astype(np.float32)
-    (got,) = run_onnx(convert(source, tmp_path / "real.onnx", "--dequantize"), {name: reals}).values()
+    (got,) = run_onnx(
+        convert(source, tmp_path / "real.onnx", "--dequantize"), {name: reals}
+    ).values()
     scale, zero_point = model.get_output_details()[0]["quantization"]
     assert got.dtype == np.float32
     assert error(got / scale + zero_point, wanted) <= description(case)["tolerance"]
