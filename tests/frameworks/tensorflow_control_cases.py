@@ -131,14 +131,16 @@ def groups_of_outputs(g):
         return (
             raw.FusedBatchNormV3(x=x, **vectors)[:3],
             tf.math.top_k(x, 2),
-            tf.nn.max_pool_with_argmax(x, 2, 2, "VALID"),
+            
             raw.NonMaxSuppressionV4(**given),
             raw.NonMaxSuppressionV5(soft_nms_sigma=0.0, **given),
             raw.SoftmaxCrossEntropyWithLogits(features=boxes, labels=tf.nn.softmax(-boxes)),
             tf.unstack(boxes, axis=1),
         )
 
-    g.check(inside(g.floats(2, 4, 4, 3), g.floats(9, 4)), without="onnx tflite")
+    x = g.floats(2, 4, 4, 3)
+    g.check(inside(x, g.floats(9, 4)))
+    g.check(tf.function(tf.nn.max_pool_with_argmax)(x, 2, 2, "VALID"), without="tflite")
 
 
 @family

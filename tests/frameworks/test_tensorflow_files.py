@@ -192,7 +192,7 @@ def network(tmp_path_factory):
     module, folder = Network(), tmp_path_factory.mktemp("network") / "model"
     signatures = {"serving_default": module.serve, "counted": module.counted}
     tf.saved_model.save(module, str(folder), signatures)
-    inputs = {"count": np.int32(4), "x": numbers(3, 4)}
+    inputs = {"count": np.array(4, np.int32), "x": numbers(3, 4)}
     wanted = {name: value.numpy() for name, value in sorted(module.serve(**inputs).items())}
     return module, folder, inputs, wanted
 

@@ -143,7 +143,7 @@ BAD_GRAPHS = {
     "too many nodes": library_of(*DOUBLING, function("f40", node("y", "Identity", "x"))),
     "cycle": node("y", "Add", "x", "z") + node("z", "Neg", "y"),
     "no node makes its input 'w'": node("y", "Add", "x", "w"),
-    "'x:1'": node("y", "Neg", "x:1"),
+    "no output 1": node("y", "Neg", "x:1"),
     "two nodes are called 'y'": node("y", "Neg", "x") * 2,
     "line 2: there is no field 'inptu'": node("y", "Neg", "x", rest='inptu: "x"'),
     "attribute 'mode'": node("y", "Neg", "x", rest='attr { key: "mode" value { i: 2 } }'),

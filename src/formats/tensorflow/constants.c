@@ -35,6 +35,8 @@ static Value *import_default(Import *import) {
 
 // Those of the main graph are inputs before the walk begins.
 static Value *import_placeholder(Import *import) {
+    REQUIRE(import->context, import->output_count == 1, "it has no output %d",
+            import->output_count - 1);
     fail(import->context, "a placeholder inside a function can't be fed");
 }
 

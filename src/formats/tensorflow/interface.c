@@ -41,7 +41,8 @@ static void normalise_names(Reading *reading) {
 }
 
 static bool is_input(void *user, Port port) {
-    return tensorflow_is_source(port.vertex) ||
+    bool exists = !port.index || !tensorflow_is(port.vertex, "Placeholder*");
+    return (exists && tensorflow_is_source(port.vertex)) ||
            map_find(&((Interface *)user)->inputs, KEY_OF(port));
 }
 
