@@ -1,5 +1,6 @@
 #include "passes/recurrent_cell.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { DEEPEST_SUM = 8 };
@@ -128,20 +129,60 @@ static bool add_to_sum(const Match *match, Affine *sum, Columns columns, int dep
            (!bias || add_bias(match, sum, (Columns){bias, columns.offset}));
 }
 
-// IDENTITY for anything that is none of the others.
-static Activation activation_of(const Node *node, double *alpha) {
-    const Attributes *attributes = node ? node->attributes : NULL;
-    if (!node)
-        return ACTIVATION_IDENTITY;
-    if (node->op == OP_CLIP && attributes->low == 0 && attributes->high == INFINITY)
-        return ACTIVATION_RELU;
-    if (node->op == OP_HARD_SIGMOID && attributes->beta == 0.5) {
-        *alpha = attributes->alpha;
+// Takes products and sums with single numbers off a value: it was scale * result + shift.
+static Value *behind_scalars(Value *value, double *scale, double *shift) {
+    *scale = 1;
+    *shift = 0;
+    for (int i = 0; i < 2; i++) {
+        const Node *node = value->producer;
+        double real;
+        bool is_linear =
+            node && (node->op == OP_ADD || node->op == OP_MULTIPLY || node->op == OP_DIVIDE);
+        Value *operand = is_linear ? match_scalar(node, &real) : NULL;
+        if (!operand)
+            break;
+        if (node->op == OP_ADD)
+            *shift += *scale * real;
+        else
+            *scale *= node->op == OP_DIVIDE ? 1 / real : real;
+        value = operand;
+    }
+    return value;
+}
+
+// The argument of a hard sigmoid such as clip(0.2 * x + 0.5, 0, 1) or relu6(x + 3) / 6, or NULL.
+static Value *hard_sigmoid_argument(Value *value, double *alpha) {
+    const Node *whole = value_made_by(value, OP_HARD_SIGMOID);
+    if (whole) {
+        *alpha = whole->attributes->alpha;
+        return whole->attributes->beta == 0.5 ? node_input(whole, 0) : NULL;
+    }
+    double outer, outer_shift, inner, inner_shift;
+    const Node *clip = value_made_by(behind_scalars(value, &outer, &outer_shift), OP_CLIP);
+    if (!clip || clip->attributes->low != 0 || outer_shift != 0 ||
+        !(fabs(outer * clip->attributes->high - 1) <= FLT_EPSILON))
+        return NULL;
+    Value *x = behind_scalars(node_input(clip, 0), &inner, &inner_shift);
+    *alpha = (float)(outer * inner);
+    return fabs(outer * inner_shift - 0.5) <= FLT_EPSILON ? x : NULL;
+}
+
+// Replaces a value by its activation's argument. Anything else has the activation IDENTITY.
+static Activation peel_activation(Value **value, double *alpha) {
+    const Node *node = (*value)->producer;
+    double slope;
+    Value *argument = hard_sigmoid_argument(*value, &slope);
+    if (argument) {
+        *value = argument;
+        *alpha = slope;
         return ACTIVATION_HARD_SIGMOID;
     }
-    return node->op == OP_SIGMOID ? ACTIVATION_SIGMOID
-           : node->op == OP_TANH  ? ACTIVATION_TANH
-                                  : ACTIVATION_IDENTITY;
+    bool is_relu = node && node->op == OP_CLIP && node->attributes->low == 0 &&
+                   node->attributes->high == INFINITY;
+    if (!is_relu && (!node || (node->op != OP_SIGMOID && node->op != OP_TANH)))
+        return ACTIVATION_IDENTITY;
+    *value = node_input(node, 0);
+    return is_relu ? ACTIVATION_RELU : node->op == OP_TANH ? ACTIVATION_TANH : ACTIVATION_SIGMOID;
 }
 
 static bool match_activated(const Match *match, Value *value, Activated *result) {
@@ -149,9 +190,7 @@ static bool match_activated(const Match *match, Value *value, Activated *result)
         return false;
     Columns columns = traced(match, (Columns){value, 0});
     *result = (Activated){0};
-    result->activation = activation_of(columns.value->producer, &result->alpha);
-    if (result->activation != ACTIVATION_IDENTITY)
-        columns.value = node_input(columns.value->producer, 0);
+    result->activation = peel_activation(&columns.value, &result->alpha);
     return add_to_sum(match, &result->sum, columns, 0);
 }
 
@@ -288,11 +327,9 @@ static Value *output_gate(const Cell *cell) {
     for (int i = 0; product && i < 2; i++) {
         Value *squashed = value_behind_identities(node_input(product, i));
         double alpha = cell->attributes.alpha;
-        Activation activation = activation_of(squashed->producer, &alpha);
-        if (activation != ACTIVATION_IDENTITY)
-            squashed = value_behind_identities(node_input(squashed->producer, 0));
-        if (squashed == cell->next_c && activation == cell->attributes.activation &&
-            alpha == cell->attributes.alpha)
+        Activation activation = peel_activation(&squashed, &alpha);
+        if (value_behind_identities(squashed) == cell->next_c &&
+            activation == cell->attributes.activation && alpha == cell->attributes.alpha)
             return node_input(product, !i);
     }
     return NULL;

@@ -111,7 +111,9 @@ def assert_computes(
     if target == "run":
         got = run_nnferry(model, inputs, *flags)
     else:
-        model = convert(model, model.with_name(f"converted.{target}"), *flags)
+        data = model.with_name("inputs.npz")  # Made-up indices could name a place twice.
+        np.savez(data, **inputs)
+        model = convert(model, model.with_name(f"converted.{target}"), "--data", data, *flags)
         got = run_file(model, inputs)
     assert list(got) == list(wanted)
     faults = []
