@@ -13,6 +13,7 @@ extern const RewriteRule algebra_rules[]; // identities of arithmetic
 extern const RewriteRule
     movement_rules[];                    // identities of moving data, and operators that absorb it
 extern const RewriteRule raise_rules[];  // composites from their spellings
+extern const RewriteRule prelu_rules[];  // the same for PReLU
 extern const RewriteRule affine_rules[]; // constant scales and shifts into their neighbours
 // Those of the latter that only give a layer the bias or scale that it lacks, or merge scalars.
 extern const RewriteRule parameter_rules[];

@@ -108,6 +108,20 @@ def test_batch_norm_spelled_as_arithmetic_is_folded(tmp_path):
     assert tflite_operators(g.assert_right("tflite", tmp_path)) == ["CONV_2D"]
 
 
+def test_prelu_spelled_as_arithmetic_is_raised(tmp_path):
+    g = Cases()
+    relu = tf.nn.relu
+    with g.graph.as_default():
+        x = [g.floats(1, 6, 5, 3) for _ in range(5)]
+        g.check(relu(x[0]) + g.weights(3) * -relu(-x[0]))
+        g.check(g.weights(3) * (x[1] - abs(x[1])) * 0.5 + relu(x[1]))
+        g.check(tf.maximum(x[2], 0) + g.weights(1, 1, 3) * tf.minimum(0.0, x[2]))
+        g.check(relu(x[3]) - 0.3 * relu(-x[3]))
+        g.check(relu(x[4]) + g.weights(3) * abs(x[4]))  # Its positive side is scaled too.
+    operators = onnx_operators(g.assert_right("onnx", tmp_path))
+    assert sorted(operators) == ["Abs", "Add", "LeakyRelu", "Mul", *["PRelu"] * 3, "Relu"]
+
+
 def test_fake_quantization_becomes_real(tmp_path):
     g = Cases()
     fake = tf.quantization.fake_quant_with_min_max_vars
