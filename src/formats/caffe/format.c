@@ -1,4 +1,5 @@
 #include "formats/caffe/read.h"
+#include "formats/caffe/write.h"
 #include "formats/detection.h"
 
 #include <string.h>
@@ -68,4 +69,7 @@ const Format caffe_format = {
     .detect = detect,
     .read = caffe_read,
     .operators = tables,
+    .target = caffe_target,
+    .write = caffe_write,
+    .lacks_interface = true,
 };
