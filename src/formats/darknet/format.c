@@ -1,0 +1,275 @@
+// Darknet: from the sections of a .cfg file to source nodes, under the names that OpenCV gave them.
+#include "formats/darknet/darknet.h"
+#include "wire/ini.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    HAS_WEIGHTS = 1,
+    MAY_NORMALIZE = 2, // it takes `batch_normalize`
+    IS_HEAD = 4,       // its result is a list of boxes, which no other layer can read
+};
+
+typedef struct {
+    const char *type, *abbreviation;
+    const char *stem;       // of the result's name
+    const char *activation; // the default, if it takes one
+    const char *sources;    // the key that lists the layers that it reads
+    int traits;
+} Kind;
+
+static const Kind kinds[] = {
+    {"convolutional", "conv", "conv", "logistic", NULL, HAS_WEIGHTS | MAY_NORMALIZE},
+    {"connected", "conn", "fullyConnected", "logistic", NULL, HAS_WEIGHTS | MAY_NORMALIZE},
+    {"batchnorm", NULL, "bn", NULL, NULL, HAS_WEIGHTS},
+    {"activation", NULL, "activation"},
+    {"maxpool", "max", "pool"},
+    {"local_avgpool", "local_avg", "pool"},
+    {"avgpool", "avg", "avgpool"},
+    {"softmax", "soft", "softmax"},
+    {"route", NULL, "concat", NULL, "layers"},
+    {"shortcut", NULL, "shortcut", "linear", "from"},
+    {"scale_channels", NULL, "scale_channels", "linear", "from"},
+    {"sam", NULL, "sam", "linear", "from"},
+    {"upsample", NULL, "upsample"},
+    {"reorg", NULL, "reorg"},
+    {"reorg3d", NULL, "reorg"},
+    {"crop", NULL, "crop"},
+    {"dropout", NULL, "identity"},
+    {"cost", NULL, "identity"},
+    {"yolo", NULL, "yolo", NULL, NULL, IS_HEAD},
+    {"region", NULL, "detection_out", NULL, NULL, IS_HEAD},
+    // Not read, but known to take nothing of the weights file, so they can be cut off.
+    {"Gaussian_yolo", NULL, "Gaussian_yolo"},
+    {"detection", NULL, "detection"},
+    {"contrastive", NULL, "contrastive"},
+};
+
+static Kind kind_of(const char *type) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (string_equal(kinds[i].type, type) || string_equal(kinds[i].abbreviation, type))
+            return kinds[i];
+    return (Kind){.type = type, .stem = type, .traits = HAS_WEIGHTS};
+}
+
+typedef struct {
+    Context *context;
+    DarknetNetwork *network;
+    SourceGraph graph;
+    Strings results; // of each layer so far; NULL for a head
+    bool has_region;
+} Outline;
+
+// Of a repeated key Darknet takes the first.
+static const IniEntry *entry_of(const IniSection *section, const char *key) {
+    for (size_t i = 0; i < section->entries.count; i++)
+        if (string_equal(section->entries.items[i].key, key) && *section->entries.items[i].value)
+            return &section->entries.items[i];
+    return NULL;
+}
+
+static int64_t integer_in(Context *context, const IniEntry *entry, const char *text) {
+    int64_t integer;
+    REQUIRE(context, string_to_integer(text, &integer),
+            "line %d: '%s' takes whole numbers, but has '%s'", entry->line, entry->key, text);
+    return integer;
+}
+
+static int64_t integer_of(Context *context, const IniSection *section, const char *key,
+                          int64_t fallback) {
+    const IniEntry *entry = entry_of(section, key);
+    return entry ? integer_in(context, entry, entry->value) : fallback;
+}
+
+// The result of the layer at `position`, which counts back from the next layer if it is negative.
+static const char *result_at(const Outline *outline, int64_t position, int line) {
+    int64_t count = (int64_t)outline->results.count;
+    int64_t index = position < 0 ? position + count : position;
+    REQUIRE(outline->context, index >= 0 && index < count,
+            "line %d: layer %lld reads layer %lld, which doesn't come before it", line,
+            (long long)count, (long long)index);
+    REQUIRE(outline->context, outline->results.items[index],
+            "line %d: layer %lld reads the boxes of layer %lld; a [route] must follow a head", line,
+            (long long)count, (long long)index);
+    return outline->results.items[index];
+}
+
+static Strings inputs_of(const Outline *outline, const IniSection *section, const Kind *kind) {
+    Context *context = outline->context;
+    Strings inputs = {0};
+    if (!string_equal(kind->type, "route"))
+        PUSH(context->arena, inputs,
+             outline->results.count ? result_at(outline, -1, section->line) : "data");
+    if (!kind->sources)
+        return inputs;
+    const IniEntry *entry = entry_of(section, kind->sources);
+    Strings items = ini_items(context->arena, entry ? entry->value : "");
+    REQUIRE(context, entry && items.count, "line %d: [%s] lacks '%s'", section->line, kind->type,
+            kind->sources);
+    for (size_t i = 0; i < items.count; i++)
+        PUSH(context->arena, inputs,
+             result_at(outline, integer_in(context, entry, items.items[i]), entry->line));
+    return inputs;
+}
+
+static const char *name_of(Outline *outline, const IniSection *section, const Kind *kind,
+                           size_t input_count) {
+    if (string_equal(kind->type, "region") && !outline->has_region) {
+        outline->has_region = true;
+        return kind->stem;
+    }
+    const char *stem = kind->stem;
+    if (string_equal(kind->type, "route") && input_count == 1)
+        stem = integer_of(outline->context, section, "groups", 1) > 1 ? "slice" : "identity";
+    return string_format(outline->context->arena, "%s_%zu", stem, outline->results.count);
+}
+
+static SourceNode *add_node(Outline *outline, const char *type, const char *name,
+                            DarknetOrigin origin) {
+    Arena *arena = outline->context->arena;
+    SourceNode *node = &outline->graph.nodes[outline->graph.node_count++];
+    *node = (SourceNode){name, type, .data = COPY_ARRAY(arena, DarknetOrigin, &origin, 1)};
+    PUSH(arena, node->outputs, name);
+    if (origin.is_appended)
+        PUSH(arena, node->inputs, node[-1].name);
+    return node;
+}
+
+static void add_attribute(Arena *arena, SourceNode *node, const char *key, const char *value,
+                          bool was_read) {
+    Strings items = ini_items(arena, value);
+    if (items.count)
+        PUSH(arena, node->attributes,
+             (SourceAttribute){key, SOURCE_STRINGS, items.count, .strings = items.items,
+                               .was_read = was_read});
+}
+
+static void add_layer(Outline *outline, const IniSection *section) {
+    Context *context = outline->context;
+    Arena *arena = context->arena;
+    WeightStream *weights = &outline->network->weights;
+    size_t index = outline->results.count;
+    Kind kind = kind_of(section->name);
+    Strings inputs = inputs_of(outline, section, &kind);
+    SourceNode *node = add_node(outline, kind.type, name_of(outline, section, &kind, inputs.count),
+                                (DarknetOrigin){section->line});
+    node->inputs = inputs;
+    // The last attribute of a name counts, so the first entry goes last.
+    for (size_t i = section->entries.count; i-- > 0;) {
+        const IniEntry *entry = &section->entries.items[i];
+        add_attribute(arena, node, entry->key, entry->value,
+                      string_equal(entry->key, kind.sources) ||
+                          (kind.activation && string_equal(entry->key, "activation")));
+    }
+    if (kind.traits & HAS_WEIGHTS || entry_of(section, "weights_type"))
+        weight_stream_chain(weights, node);
+
+    DarknetOrigin appended = {section->line, true};
+    if (kind.traits & MAY_NORMALIZE && integer_of(context, section, "batch_normalize", 0)) {
+        node = add_node(outline, "batchnorm", string_format(arena, "bn_%zu", index), appended);
+        weight_stream_chain(weights, node);
+    }
+    const IniEntry *given = entry_of(section, "activation");
+    const char *activation = given && kind.activation ? given->value : kind.activation;
+    if (activation && !string_equal(activation, "linear")) {
+        // OpenCV numbers an activation after the next layer.
+        const char *name = string_format(arena, "%s_%zu", activation, index + 1);
+        node = add_node(outline, "activation", name, appended);
+        add_attribute(arena, node, "activation", activation, false);
+    }
+    PUSH(arena, outline->results, kind.traits & IS_HEAD ? NULL : node->name);
+}
+
+// The file's `batch` is for training. Sizes that it lacks are OpenCV's defaults.
+static Value *declare_image(Reading *reading, const IniSection *net) {
+    Context *context = reading->context;
+    int64_t sizes[] = {1, integer_of(context, net, "channels", 3),
+                       integer_of(context, net, "height", 416),
+                       integer_of(context, net, "width", 416)};
+    REQUIRE(context, sizes[1] > 0 && sizes[2] > 0 && sizes[3] > 0,
+            "line %d: [%s] needs a positive width, height and channels", net->line, net->name);
+    element_count_checked(context, 4, sizes);
+    Shape shape = shape_of_sizes(4, sizes);
+    return reading_input(reading, "data", ELEMENT_FLOAT32, &shape, NULL);
+}
+
+// Three version numbers, and the count of images seen, which has 64 bits from version 0.2 on.
+static void skip_header(DarknetNetwork *network) {
+    enum { TRANSPOSING_VERSION = 1000 };
+    WeightStream *weights = &network->weights;
+    if (!weights->name)
+        return;
+    uint32_t version[3];
+    REQUIRE(weights->context, weights->content.size >= 20,
+            "%s has only %zu bytes, too few for Darknet weights", weights->name,
+            weights->content.size);
+    memcpy(version, weights->content.data, sizeof version);
+    network->transposes_matrices = MAXIMUM(version[0], version[1]) > TRANSPOSING_VERSION;
+    bool is_long = !network->transposes_matrices && version[0] * 10 + version[1] >= 2;
+    weights->offset = is_long ? 20 : 16;
+}
+
+static Value *import_layer(Import *import) {
+    const DarknetNetwork *network = import->reader;
+    const DarknetOrigin *origin = import->node->data;
+    import->context->location.operation =
+        string_format(import->context->arena, "%s, line %d", import->node->operation, origin->line);
+    import_ignore(import, "stopbackward onlyforward dont_update burnin_update train_only_bn clip "
+                          "learning_rate smooth dontsave stream wait_stream");
+    darknet_refuse(import, "dontload dontloadscales");
+    Value *result = import->row->import(import);
+    if (weight_stream_tail(&network->weights, import).size)
+        weight_stream_refuse_tail(&network->weights);
+    return weight_stream_results(import, result);
+}
+
+static void read_network(Reading *reading) {
+    Context *context = reading->context;
+    IniSections sections = ini_parse(context, reading->content);
+    REQUIRE(context,
+            sections.count && (string_equal(sections.items[0].name, "net") ||
+                               string_equal(sections.items[0].name, "network")),
+            "the first section must be [net], in lower case");
+    DarknetNetwork network = {.weights = weight_stream_open(reading, ".weights", NULL),
+                              .epsilon = option_real(context, reading->options, "bn-epsilon", 1e-5),
+                              .image = declare_image(reading, &sections.items[0])};
+    if (!isfinite(network.epsilon) || network.epsilon < 0)
+        fail_usage(context, "--bn-epsilon takes a small number that is not negative, such as 1e-6");
+    skip_header(&network);
+
+    Outline outline = {context,
+                       &network,
+                       {.nodes = NEW_ARRAY(context->arena, SourceNode, 3 * sections.count),
+                        .reader = &network,
+                        .around = import_layer}};
+    for (size_t i = 1; i < sections.count; i++)
+        add_layer(&outline, &sections.items[i]);
+    Scope *scope = scope_create(reading->builder, NULL);
+    scope_define(scope, "data", network.image);
+    source_import_model(reading, &outline.graph, scope, source_loose_ends(context, &outline.graph));
+}
+
+static Likeness detect(Context *context, const char *path, Bytes content) {
+    (void)context;
+    if (ini_has_section(content, "net") || ini_has_section(content, "network"))
+        return ini_has_section(content, "model") ? MAYBE_THIS_FORMAT : SURELY_THIS_FORMAT;
+    return string_ends_with(path, ".cfg") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+}
+
+static const Setting settings[] = {
+    {"bn-epsilon", "X",
+     "the epsilon of batch norm: 1e-5 as in AlexeyAB's Darknet; OpenCV's is 1e-6"},
+    RANDOM_WEIGHTS_SETTING,
+    {0},
+};
+
+static const ImportRow *const tables[] = {darknet_layers, darknet_heads, NULL};
+
+const Format darknet_format = {.name = "darknet",
+                               .title = "Darknet",
+                               .endings = ".cfg",
+                               .read_settings = settings,
+                               .detect = detect,
+                               .read = read_network,
+                               .operators = tables};
