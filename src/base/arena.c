@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/buffer.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +16,7 @@ enum { SHARES_BLOCKS = false };
 enum { SHARES_BLOCKS = true };
 #endif
 
-enum { FIRST_BLOCK_SIZE = 4 << 10, LARGEST_BLOCK_SIZE = 1 << 20 };
+enum { FIRST_BLOCK_SIZE = 4 << 10, LARGEST_BLOCK_SIZE = 16 << 20, LARGEST_SHARED = 256 << 10 };
 
 typedef struct Block {
     struct Block *next;
@@ -77,6 +79,7 @@ static Block *add_block(Arena *arena, Block **list, size_t size) {
     Block *block = calloc(1, sizeof *block + size);
     if (!block)
         fail_fatally(arena->context, "out of memory (%zu bytes were needed at once)", size);
+    prefer_huge_pages(block, size);
     block->next = *list;
     block->size = size;
     return *list = block;
@@ -86,7 +89,7 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
         fail(arena->context, "%zu items of %zu bytes are more than memory can hold", count, size);
-    if (!SHARES_BLOCKS || bytes > LARGEST_BLOCK_SIZE / 4)
+    if (!SHARES_BLOCKS || bytes > LARGEST_SHARED)
         return add_block(arena, &arena->single, bytes)->bytes;
 
     bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);

@@ -1,6 +1,20 @@
 #include "base/buffer.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+void prefer_huge_pages(void *memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise((uint8_t *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE,
+                MADV_HUGEPAGE);
+#else
+    (void)memory;
+    (void)size;
+#endif
+}
 
 static void free_buffer(Resource *resource) {
     free(resource);
@@ -10,6 +24,7 @@ Buffer *buffer_create(Context *context, size_t size) {
     Buffer *buffer = size < SIZE_MAX / 2 ? malloc(sizeof *buffer + BUFFER_ALIGNMENT + size) : NULL;
     if (!buffer)
         fail_fatally(context, "out of memory (%zu bytes were needed at once)", size);
+    prefer_huge_pages(buffer, size);
     uint8_t *start = (uint8_t *)(buffer + 1);
     *buffer = (Buffer){.size = size, .data = start + -(uintptr_t)start % BUFFER_ALIGNMENT};
     resource_adopt(context, &buffer->resource, free_buffer);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PENDING_CAPACITY = 64 << 10, LARGEST_WRITE = 16 << 20, NAME_ATTEMPTS = 100 };
+enum { PENDING_CAPACITY = 256 << 10, LARGEST_WRITE = 16 << 20, NAME_ATTEMPTS = 100 };
 
 struct Output {
     Resource resource;
@@ -137,15 +137,23 @@ static void flush(Output *output) {
     output->pending_size = 0;
 }
 
+// Whole blocks at aligned offsets let the kernel use large pages for the file.
 void output_write(Output *output, const void *data, size_t size) {
-    if (size > PENDING_CAPACITY - output->pending_size)
-        flush(output);
-    if (size >= PENDING_CAPACITY) {
-        write_at(output, output->flushed, data, size);
-        output->flushed += size;
-    } else if (size) {
-        memcpy(output->pending + output->pending_size, data, size);
-        output->pending_size += size;
+    for (const uint8_t *rest = data; size;) {
+        size_t room = PENDING_CAPACITY - output_size(output) % PENDING_CAPACITY,
+               done = MINIMUM(size, room);
+        if (done == PENDING_CAPACITY) {
+            done = size - size % PENDING_CAPACITY;
+            write_at(output, output->flushed, rest, done);
+            output->flushed += done;
+        } else {
+            memcpy(output->pending + output->pending_size, rest, done);
+            output->pending_size += done;
+            if (done == room)
+                flush(output);
+        }
+        rest += done;
+        size -= done;
     }
 }
 

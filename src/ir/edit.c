@@ -19,6 +19,7 @@ static bool is_unused(const Node *node) {
 static void unlink_node(Node *node) {
     *(node->previous ? &node->previous->next : &node->graph->first) = node->next;
     *(node->next ? &node->next->previous : &node->graph->last) = node->previous;
+    node->graph->operator_counts[node->op]--;
     node->graph = NULL;
     node->next = NULL;
 }
@@ -151,8 +152,19 @@ static bool defines_any(const Node *node, const Map *symbols) {
     return false;
 }
 
-// Adds the symbols that the remaining nodes mention to `symbols`.
-static void sweep(Graph *graph, Map *symbols) {
+static void note_symbols(Map *symbols, const Node *node) {
+    if (node_is_static(node))
+        return;
+    attributes_substituted(symbols->arena, node->attributes, operators[node->op].attributes,
+                           note_symbol, symbols);
+    for (int i = 0; i < node->output_count; i++)
+        note_shape(symbols, value_shape(node->outputs[i]));
+}
+
+// Adds the symbols that the remaining nodes mention to `symbols`, if any node could define them.
+static void sweep(Graph *graph, Map *symbols, bool tracks_symbols) {
+    for (int op = 0; op < OP_COUNT; op++)
+        tracks_symbols |= graph->operator_counts[op] && operator_has((Operator)op, DEFINES_SYMBOLS);
     for (Node *kept = NULL, *node; (node = kept ? kept->previous : graph->last);) {
         if (is_unused(node) && !defines_any(node, symbols)) {
             erase(node, NULL);
@@ -160,13 +172,9 @@ static void sweep(Graph *graph, Map *symbols) {
         }
         kept = node;
         for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
-            sweep(node->graphs[i], symbols);
-        if (node_is_static(node))
-            continue;
-        attributes_substituted(symbols->arena, node->attributes, operators[node->op].attributes,
-                               note_symbol, symbols);
-        for (int i = 0; i < node->output_count; i++)
-            note_shape(symbols, value_shape(node->outputs[i]));
+            sweep(node->graphs[i], symbols, tracks_symbols);
+        if (tracks_symbols)
+            note_symbols(symbols, node);
     }
     size_t count = 0;
     for (size_t i = 0; i < graph->constants.count; i++) {
@@ -180,7 +188,7 @@ static void sweep(Graph *graph, Map *symbols) {
 
 void graph_sweep(Graph *graph) {
     Map symbols = {.arena = arena_create(graph->context)};
-    sweep(graph, &symbols);
+    sweep(graph, &symbols, false);
     arena_destroy(symbols.arena);
 }
 

@@ -72,6 +72,7 @@ Node *graph_insert_node(Graph *graph, Node *before, Operator op, const Attribute
         node->outputs[i] = add_value(graph, &types[i]);
         node->outputs[i]->producer = node;
     }
+    graph->operator_counts[op]++;
     node->next = before;
     node->previous = before ? before->previous : graph->last;
     *(node->previous ? &node->previous->next : &graph->first) = node;
@@ -80,20 +81,31 @@ Node *graph_insert_node(Graph *graph, Node *before, Operator op, const Attribute
 }
 
 void graph_visit(Graph *graph, void (*visit)(Graph *, void *user), void *user) {
-    FOR_EACH_NODE (node, graph)
+    int owners = graph->operator_counts[OP_IF] + graph->operator_counts[OP_LOOP];
+    for (const Node *node = graph->first; owners; node = node->next) {
         for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
             graph_visit(node->graphs[i], visit, user);
+        owners -= node->op == OP_IF || node->op == OP_LOOP;
+    }
     visit(graph, user);
 }
 
+typedef struct {
+    Operator op;
+    int count;
+} Count;
+
+static void count_own_nodes(Graph *graph, void *user) {
+    Count *count = user;
+    for (int op = 0; op < OP_COUNT; op++)
+        if (count->op == OP_COUNT || count->op == (Operator)op)
+            count->count += graph->operator_counts[op];
+}
+
 int graph_count_nodes(const Graph *graph, Operator op) {
-    int count = 0;
-    FOR_EACH_NODE (node, graph) {
-        count += op == OP_COUNT || node->op == op;
-        for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
-            count += graph_count_nodes(node->graphs[i], op);
-    }
-    return count;
+    Count count = {op};
+    graph_visit((Graph *)graph, count_own_nodes, &count);
+    return count.count;
 }
 
 Value **node_inputs(Arena *arena, const Node *node) {

@@ -78,7 +78,8 @@ struct Graph {
     Strings output_names;
     Values constants; // may include unused ones
     VECTOR(Metadata) metadata;
-    int value_count, node_count; // ever made
+    int value_count, node_count;   // ever made
+    int operator_counts[OP_COUNT]; // of its nodes, without those of subgraphs
 };
 
 #define FOR_EACH_NODE(node, graph) for (Node *node = (graph)->first; (node); (node) = (node)->next)

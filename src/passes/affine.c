@@ -235,7 +235,7 @@ static Value *merge_run(Builder *builder, const Affine *last, bool only_scalars)
 
 static Value *fold(Builder *builder, const Node *node, bool keeps_parameters) {
     Affine affine;
-    if (!match_affine(node, &affine) || (keeps_parameters && node->op == OP_BATCH_NORM))
+    if (!match_affine(node, &affine))
         return NULL;
     Value *folded = fold_into_layer(builder, &affine, keeps_parameters);
     folded = folded ? folded : fold_into_norm(builder, &affine, keeps_parameters);
@@ -277,6 +277,12 @@ static Value *fold_forward(Builder *builder, Node *layer) {
                        narrowed(&eager, bias, affine.x));
 }
 
-const RewriteRule affine_rules[] = {
-    {OP_COUNT, fold_backward}, {OP_CONV, fold_forward}, {OP_DENSE, fold_forward}, {0}};
-const RewriteRule parameter_rules[] = {{OP_COUNT, complete_parameters}, {0}};
+const RewriteRule affine_rules[] = {{OP_ADD, fold_backward},        {OP_SUBTRACT, fold_backward},
+                                    {OP_MULTIPLY, fold_backward},   {OP_DIVIDE, fold_backward},
+                                    {OP_BATCH_NORM, fold_backward}, {OP_CONV, fold_forward},
+                                    {OP_DENSE, fold_forward},       {0}};
+const RewriteRule parameter_rules[] = {{OP_ADD, complete_parameters},
+                                       {OP_SUBTRACT, complete_parameters},
+                                       {OP_MULTIPLY, complete_parameters},
+                                       {OP_DIVIDE, complete_parameters},
+                                       {0}};

@@ -12,6 +12,8 @@ typedef struct {
     Arena *arena;
     GeneralRule rule;
     const void *user;
+    const bool *has_rule; // by operator; NULL if all do
+    bool has_built;       // so there may be something to sweep
 } Rewriter;
 
 static bool is_used(const Node *node) {
@@ -23,14 +25,19 @@ static bool is_used(const Node *node) {
 
 // Goes through the graph once, and through what each rule builds as soon as it is built.
 static void rewrite_graph(Graph *graph, void *user) {
-    const Rewriter *rewriter = user;
+    Rewriter *rewriter = user;
     Context *context = graph->context;
-    const int original_count = graph->node_count;
+    const int original_count = graph->node_count, original_values = graph->value_count;
+    bool has_work = !rewriter->has_rule;
+    for (int op = 0; op < OP_COUNT && !has_work; op++)
+        has_work = rewriter->has_rule[op] && graph->operator_counts[op];
     VECTOR(int) generations = {0}; // of the nodes made here
-    for (bool has_changed = true; has_changed;) {
-        has_changed = false;
+    while (has_work) {
+        has_work = false;
         for (Node *node = graph->first, *next; node; node = next) {
             next = node->next;
+            if (rewriter->has_rule && !rewriter->has_rule[node->op])
+                continue;
             int first_new = graph->node_count;
             node_locate(context, node);
             Builder builder = builder_before(node);
@@ -46,7 +53,7 @@ static void rewrite_graph(Graph *graph, void *user) {
             }
             if (!replacement)
                 continue;
-            has_changed = true;
+            has_work = rewriter->has_built = true;
             next = node->next;
             node_replace(node, replacement);
             for (Node *made = next ? next->previous : graph->last; made && made->id >= first_new;
@@ -54,25 +61,31 @@ static void rewrite_graph(Graph *graph, void *user) {
                 next = made;
         }
     }
+    rewriter->has_built |= graph->value_count > original_values;
 }
 
 static int count_subgraph_owners(const Graph *graph) {
     return graph_count_nodes(graph, OP_LOOP) + graph_count_nodes(graph, OP_IF);
 }
 
-void graph_rewrite_with(Graph *graph, GeneralRule rule, const void *user) {
+static void rewrite_all(Graph *graph, GeneralRule rule, const void *user, const bool *has_rule) {
     Context *context = graph->context;
     Location location = context->location;
-    Rewriter rewriter = {arena_create(context), rule, user};
+    Rewriter rewriter = {arena_create(context), rule, user, has_rule};
     // A subgraph that a rule builds is rewritten too.
     for (int before = -1, after = count_subgraph_owners(graph); before != after;) {
         graph_visit(graph, rewrite_graph, &rewriter);
         before = after;
         after = count_subgraph_owners(graph);
     }
-    graph_sweep(graph);
+    if (rewriter.has_built)
+        graph_sweep(graph);
     arena_destroy(rewriter.arena);
     context->location = location;
+}
+
+void graph_rewrite_with(Graph *graph, GeneralRule rule, const void *user) {
+    rewrite_all(graph, rule, user, NULL);
 }
 
 typedef struct {
@@ -113,7 +126,10 @@ void graph_rewrite_guarded(Graph *graph, const RewriteRule *const *lists,
             for (int op = 0; op < OP_COUNT; op++)
                 if (rule->op == OP_COUNT || rule->op == (Operator)op)
                     PUSH(arena, index.rules[op], rule->rewrite);
-    graph_rewrite_with(graph, try_rules, &index);
+    bool has_rule[OP_COUNT];
+    for (int op = 0; op < OP_COUNT; op++)
+        has_rule[op] = index.rules[op].count > 0;
+    rewrite_all(graph, try_rules, &index, has_rule);
     arena_destroy(arena);
 }
 

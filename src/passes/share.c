@@ -56,5 +56,4 @@ static void share_in(Graph *graph, void *user) {
 
 void graph_share_common(Graph *graph) {
     graph_visit(graph, share_in, NULL);
-    graph_sweep(graph);
 }

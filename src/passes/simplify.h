@@ -1,4 +1,4 @@
-// The passes that know no target. Each leaves the graph swept.
+// The passes that know no target.
 #pragma once
 
 #include "passes/rewrite.h"
