@@ -59,7 +59,7 @@ static void take_flag(Arguments *arguments, nnf_job *job, char ***next) {
     char *name = **next + 2, *value = strchr(name, '=');
     if (value)
         *value++ = '\0';
-    else if (takes_value(name) && (*next)[1])
+    else if (takes_value(name) && (*next)[1] && strncmp((*next)[1], "--", 2) != 0)
         value = *++*next;
     if (nnf_job_set(job, name, value) != NNF_OK)
         note_mistake(arguments, "%s", nnf_job_error(job));

@@ -5,6 +5,7 @@
 #include "driver/command.h"
 #include "driver/flags.h"
 
+#include <locale.h>
 #include <stdlib.h>
 
 enum { MOST_THREADS = 256, MOST_DEFAULT_THREADS = 16 };
@@ -167,6 +168,9 @@ static void run_command(void *argument) {
 }
 
 static nnf_status perform(Call call, const char *model, const char *second) {
+    // Numbers in model files have a decimal point, whatever the calling program's locale says.
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    locale_t callers = plain ? uselocale(plain) : (locale_t)0;
     forget_outcome(call.job);
     Context *context = context_create();
     call.command =
@@ -181,6 +185,10 @@ static nnf_status perform(Call call, const char *model, const char *second) {
     }
     nnf_status status = finish(&call);
     context_destroy(context);
+    if (plain) {
+        uselocale(callers);
+        freelocale(plain);
+    }
     return status;
 }
 

@@ -107,7 +107,13 @@ static Shape broadcast_operands(const Inference *inference) {
 static void infer_binary(Inference *inference) {
     Operator op = inference->op;
     Element element = infer_shared_element(inference, 0, 2);
-    REQUIRE(inference->context, element_is_float(element) ? real_loops[op][0] : integer_loops[op],
+    bool is_logical = op == OP_AND || op == OP_OR || op == OP_XOR || op == OP_MINIMUM ||
+                      op == OP_MAXIMUM || op == OP_ADD || op == OP_MULTIPLY ||
+                      operator_has(op, COMPARES);
+    REQUIRE(inference->context,
+            element_is_float(element)
+                ? real_loops[op][0] != NULL
+                : integer_loops[op] && (is_logical || element != ELEMENT_BOOL),
             "%s is not defined for %s", operators[op].name, element_name(element));
     infer_output(inference, operator_has(op, COMPARES) ? ELEMENT_BOOL : element,
                  broadcast_operands(inference));
