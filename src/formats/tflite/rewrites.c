@@ -39,38 +39,88 @@ static Value *rewrite_range(Builder *builder, Node *node) {
                         starts_at_zero ? NULL : start);
 }
 
-static Value *build_scattered(Builder *builder, const Node *node, Value *updates) {
-    Value *zeroes = build_filled(builder, updates->type.element, value_shape(node_output(node)), 0);
-    Attributes sum = {.reduction = REDUCTION_SUM, .wraps = node->attributes->wraps};
-    return BUILD_WITH(builder, OP_SCATTER_ND, &sum, zeroes, node_input(node, 1), updates);
+// A ScatterNd as one over the rows of a matrix.
+typedef struct {
+    Value *rows, *ids, *updates; // [rows, width], int32 [count, 1] and [count, width]
+} RowScatter;
+
+static RowScatter as_rows(Builder *builder, const Node *node) {
+    Context *context = builder->context;
+    Value *x = node_input(node, 0), *indices = node_input(node, 1);
+    int depth = (int)value_size(indices, -1), last = value_rank(indices) - 1;
+    Dim strides[MAX_RANK];
+    for (int axis = 0; axis < depth; axis++)
+        strides[axis] = shape_product(context, value_shape(x), axis + 1, depth);
+    Value *ids = build_flatten(builder, build_cast(builder, indices, ELEMENT_INT32), last);
+    if (depth != 1) {
+        ids = BUILD(builder, OP_MULTIPLY, ids,
+                    build_sizes(builder, ELEMENT_INT32, &SHAPE(dim_of(depth)), strides));
+        ids = build_reduce(builder, ids, REDUCTION_SUM, AXIS(1), true);
+    }
+    Value *rows = build_flatten(builder, x, depth);
+    return (RowScatter){rows, ids, build_flatten(builder, node_input(node, 2), last)};
 }
 
-// SCATTER_ND adds to zeroes, so what it gives is added to the data or selected over it. Constant
-// indices may cover a box, for which the decomposition is cheaper.
-static Value *rewrite_scatter(Builder *builder, Node *node) {
-    Value *x = node_input(node, 0), *updates = node_input(node, 2);
-    Reduction reduction = node->attributes->reduction;
-    double real = 0;
-    bool is_onto_zeroes = value_is_uniform(x, &real) && real == 0;
-    if (node_is_quantized(node) ||
-        (reduction == REDUCTION_SUM ? is_onto_zeroes : reduction != REDUCTION_NONE))
-        return NULL;
-    Value *patched = operator_rule(node->op)->decompose(builder, node);
-    if (patched)
-        return patched;
-    if (reduction == REDUCTION_SUM)
-        return BUILD(builder, OP_ADD, x, build_scattered(builder, node, updates));
+// TFLite's scatters start from the neutral number, so what they give is combined with the data.
+static Value *build_combined(Builder *builder, Reduction reduction, Value *x, Value *indices,
+                             Value *updates) {
+    static const Operator combining[] = {[REDUCTION_SUM] = OP_ADD,
+                                         [REDUCTION_PRODUCT] = OP_MULTIPLY,
+                                         [REDUCTION_MAXIMUM] = OP_MAXIMUM,
+                                         [REDUCTION_MINIMUM] = OP_MINIMUM};
     Element element = x->type.element;
-    Value *sums = build_scattered(
-        builder, node,
-        element == ELEMENT_BOOL ? build_cast(builder, updates, ELEMENT_INT32) : updates);
-    Value *counts = build_scattered(
-        builder, node, build_filled(builder, sums->type.element, value_shape(updates), 1));
-    // A place that is named twice with the same update must get it once.
-    Value *means =
-        BUILD(builder, OP_DIVIDE, sums, build_with_scalar(builder, OP_MAXIMUM, counts, 1));
-    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_GREATER, counts, 0),
-                 build_cast(builder, means, element), x);
+    Value *neutral =
+        build_filled(builder, element, value_shape(x), tflite_neutral_number(reduction, element));
+    return BUILD(builder, combining[reduction], x,
+                 BUILD_WITH(builder, OP_SCATTER_ND, ATTRIBUTES(.reduction = reduction), neutral,
+                            indices, updates));
+}
+
+// With the updates numbered after the rows, each row becomes the highest number that names it.
+static Value *build_overwritten(Builder *builder, RowScatter scatter) {
+    Dim count = value_dim(scatter.rows, 0);
+    Value *numbers = build_iota(builder, ELEMENT_INT32, value_dim(scatter.ids, 0));
+    numbers = BUILD(builder, OP_ADD, numbers, build_size(builder, ELEMENT_INT32, count));
+    Value *winners =
+        build_combined(builder, REDUCTION_MAXIMUM, build_iota(builder, ELEMENT_INT32, count),
+                       scatter.ids, numbers);
+    return BUILD(builder, OP_GATHER, CONCAT(builder, 0, scatter.rows, scatter.updates), winners);
+}
+
+// The decomposition comes first: it makes indices positive, and patches a box that they cover.
+static Value *rewrite_scatter(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0);
+    Reduction reduction = node->attributes->reduction;
+    if (node_is_quantized(node) || tflite_is_native_scatter(node))
+        return NULL;
+    Value *simpler = operator_rule(node->op)->decompose(builder, node);
+    if (simpler)
+        return simpler;
+    if (reduction != REDUCTION_NONE &&
+        !(ELEMENT_BIT(x->type.element) & (reduction == REDUCTION_SUM ? WIDE : FLOATS | INT32S)))
+        return NULL;
+    if (reduction == REDUCTION_SUM)
+        return build_combined(builder, reduction, x, node_input(node, 1), node_input(node, 2));
+    RowScatter scatter = as_rows(builder, node);
+    Value *rows = reduction == REDUCTION_NONE ? build_overwritten(builder, scatter)
+                                              : build_combined(builder, reduction, scatter.rows,
+                                                               scatter.ids, scatter.updates);
+    return build_reshape(builder, rows, *value_shape(x));
+}
+
+// XNNPACK claims a product of empty matrices or of more than six axes, and then fails.
+static Value *rewrite_product(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0), *bias = node_input(node, 2);
+    const Type *type = &node_output(node)->type;
+    if (tflite_has_empty_operand(node)) {
+        Value *sums = bias ? build_dequantize(builder, bias) : build_scalar_like(builder, x, 0);
+        return build_converted(builder, build_expand(builder, sums, type->shape), type);
+    }
+    if (node->op != OP_DENSE || value_rank(x) <= XNNPACK_MOST_RANK)
+        return NULL;
+    return build_reshape(
+        builder, build_like(builder, node, NULL, build_flatten(builder, x, value_rank(x) - 1)),
+        type->shape);
 }
 
 // One convolution for each of many groups is slower than one grouped convolution over zeroes.
@@ -90,6 +140,8 @@ const RewriteRule tflite_rewrites[] = {
     {OP_CONV, tflite_requantize_bias},
     {OP_CONV_TRANSPOSE, tflite_requantize_bias},
     {OP_DENSE, tflite_requantize_bias},
+    {OP_DENSE, rewrite_product},
+    {OP_MATMUL, rewrite_product},
     {OP_COUNT, tflite_requantize},
     {0},
 };

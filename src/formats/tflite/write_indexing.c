@@ -34,19 +34,56 @@ static void write_gather(Writer *writer, const WriterRow *row, const Node *node)
                 tflite_result(writer, node));
 }
 
-// SCATTER_ND adds its updates to zeroes.
+double tflite_neutral_number(Reduction reduction, Element element) {
+    bool is_float = element_is_float(element);
+    if (reduction == REDUCTION_MAXIMUM)
+        return is_float ? -FLT_MAX : (double)element_lowest(element);
+    if (reduction == REDUCTION_MINIMUM)
+        return is_float ? FLT_MAX : (double)element_highest(element);
+    return reduction == REDUCTION_PRODUCT;
+}
+
+// SCATTER_ND adds to zeroes, and the UNSORTED_SEGMENT operators combine rows likewise.
+bool tflite_is_native_scatter(const Node *node) {
+    const Value *x = node_input(node, 0), *indices = node_input(node, 1);
+    Reduction reduction = node->attributes->reduction;
+    double real = 0;
+    if (reduction == REDUCTION_NONE || !value_is_uniform(x, &real) ||
+        real != tflite_neutral_number(reduction, x->type.element))
+        return false;
+    return reduction == REDUCTION_SUM ||
+           (value_rank(indices) == 2 && dim_is(value_dim(indices, 1), 1) &&
+            (ELEMENT_BIT(x->type.element) & (FLOATS | INT32S)));
+}
+
 static Verdict check_scatter(const Target *target, const Node *node) {
     (void)target;
-    double real = 0;
-    if (node->attributes->reduction != REDUCTION_SUM ||
-        !value_is_uniform(node_input(node, 0), &real) || real != 0)
-        return REFUSED_FOR("its scatter can only overwrite or add");
-    return check_indices(node, 1);
+    if (tflite_is_native_scatter(node))
+        return check_indices(node, 1);
+    if (node_is_quantized(node))
+        return REFUSED(GAP_QUANTIZATION);
+    Verdict verdict = verdict_on_element(node_input(node, 0), FLOATS | INT32S);
+    return verdict.gap == GAP_NONE ? REFUSED(GAP_OTHER) : verdict;
+}
+
+static void write_segments(Writer *writer, const Node *node, TfliteTensor *indices) {
+    static const Builtin builtins[] = {[REDUCTION_PRODUCT] = BUILTIN_UNSORTED_SEGMENT_PROD,
+                                       [REDUCTION_MAXIMUM] = BUILTIN_UNSORTED_SEGMENT_MAX,
+                                       [REDUCTION_MINIMUM] = BUILTIN_UNSORTED_SEGMENT_MIN};
+    TfliteTensor *ids = tflite_as_shape(writer, indices, SHAPE(indices->type.shape.dims[0]));
+    TfliteTensor *count =
+        tflite_shaped_sizes(writer, value_shape(node_output(node))->dims, (Shape){0});
+    tflite_emit(writer, builtins[node->attributes->reduction], NULL,
+                TENSORS(tflite_operand(writer, node, 2), ids, count), tflite_result(writer, node));
 }
 
 static void write_scatter(Writer *writer, const WriterRow *row, const Node *node) {
     const Shape *shape = value_shape(node_output(node));
     TfliteTensor *indices = tflite_as_element(writer, indices_of(writer, node, 1), ELEMENT_INT32);
+    if (node->attributes->reduction != REDUCTION_SUM) {
+        write_segments(writer, node, indices);
+        return;
+    }
     TfliteTensor *updates = tflite_operand(writer, node, 2);
     if (indices->type.shape.rank == 1) { // the kernel wants a list of positions
         indices = tflite_as_shape(writer, indices, shape_padded(&indices->type.shape, 2));

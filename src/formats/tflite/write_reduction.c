@@ -137,11 +137,11 @@ static void write_local_response(Writer *writer, const WriterRow *row, const Nod
 
 // clang-format off
 const WriterRow tflite_reduction_rows[] = {
-    {OP_REDUCE,     BUILTIN_SUM,     MOVABLE,                 NARROW, check_reduce,     write_reduce},
+    {OP_REDUCE,     BUILTIN_SUM,     MOVABLE,                 NARROW, check_reduce,     write_reduce, 6},
     {OP_ARG_REDUCE, BUILTIN_ARG_MAX, FLOATS | BYTES | INT32S, BYTES,  check_arg_reduce, write_arg_reduce},
     {OP_TOP_K, BUILTIN_TOPK_V2, NUMBERS, NARROW, check_top_k, write_top_k, .shares_scales = true},
     {OP_CUMULATIVE_SUM, BUILTIN_CUMSUM, WIDE, 0, NULL, write_cumulative_sum},
-    {OP_SOFTMAX,      BUILTIN_SOFTMAX,          FLOATS, NARROW, over_last_axis,     write_softmax},
+    {OP_SOFTMAX,      BUILTIN_SOFTMAX,          FLOATS, NARROW, over_last_axis,     write_softmax, 6},
     {OP_LOG_SOFTMAX,  BUILTIN_LOG_SOFTMAX,      FLOATS, BYTES,  over_last_axis,     tflite_write_plainly},
     {OP_L2_NORMALIZE, BUILTIN_L2_NORMALIZATION, FLOATS, BYTES,  check_l2_normalize, tflite_write_plainly},
     {OP_LOCAL_RESPONSE_NORM, BUILTIN_LOCAL_RESPONSE_NORMALIZATION, FLOATS, 0, check_local_response,

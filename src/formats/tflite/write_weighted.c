@@ -164,6 +164,19 @@ static void write_conv_transpose(Writer *writer, const WriterRow *row, const Nod
                 operands, result);
 }
 
+bool tflite_has_empty_operand(const Node *node) {
+    for (int i = 0; i < 2; i++)
+        for (int axis = 0; axis < value_rank(node_input(node, i)); axis++)
+            if (dim_is(value_dim(node_input(node, i), axis), 0))
+                return true;
+    return false;
+}
+
+static Verdict check_product(const Target *target, const Node *node) {
+    (void)target;
+    return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
+}
+
 // FULLY_CONNECTED flattens its operand by itself.
 static const Value *before_flattening(const Value *x) {
     const Node *reshape = value_made_by(x, OP_RESHAPE);
@@ -197,7 +210,8 @@ const WriterRow tflite_weighted_rows[] = {
     {OP_CONV, BUILTIN_CONV_2D, FLOATS, NARROW, check_conv, write_conv},
     {OP_CONV_TRANSPOSE, BUILTIN_TRANSPOSE_CONV, FLOATS, NARROW, check_conv_transpose,
      write_conv_transpose},
-    {OP_DENSE, BUILTIN_FULLY_CONNECTED, FLOATS, NARROW, NULL, write_dense},
-    {OP_MATMUL, BUILTIN_BATCH_MATMUL, FLOATS, INT8S | INT16S, NULL, write_matmul, 5},
+    {OP_DENSE, BUILTIN_FULLY_CONNECTED, FLOATS, NARROW, check_product, write_dense,
+     XNNPACK_MOST_RANK},
+    {OP_MATMUL, BUILTIN_BATCH_MATMUL, FLOATS, INT8S | INT16S, check_product, write_matmul, 5},
     {0},
 };

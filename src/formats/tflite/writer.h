@@ -41,6 +41,8 @@ enum {
     MOVABLE = NUMBERS | BOOLS,
 };
 
+enum { XNNPACK_MOST_RANK = 6 };
+
 typedef struct WriterRow WriterRow;
 struct WriterRow {
     Operator op;
@@ -51,8 +53,8 @@ struct WriterRow {
     // Whether the node's form can be written; NULL for any. Asked before the elements are judged.
     Verdict (*check)(const Target *target, const Node *node);
     void (*write)(Writer *writer, const WriterRow *row, const Node *node); // a table ends with NULL
-    int most_rank;                                                         // 0 for any
-    int main_operand;                                                      // whose element counts
+    int most_rank;      // 0 for any. XNNPACK claims some nodes past its own limit, and then fails
+    int main_operand;   // whose element counts
     bool shares_scales; // the kernel copies or compares stored integers
 };
 
@@ -143,3 +145,8 @@ TfliteTensor *tflite_captured_size(Writer *writer, Dim symbol);
 BuiltinOptions tflite_window_options(const Node *node);
 // How the kernel of a node with weights takes its bias to be quantized, or NULL if it is float.
 const Quantization *tflite_wanted_bias(const Node *node);
+// Whether operand 0 or 1 is known to have no elements.
+bool tflite_has_empty_operand(const Node *node);
+// What a scatter's kernel starts from, and whether a ScatterNd is just what a kernel does.
+double tflite_neutral_number(Reduction reduction, Element element);
+bool tflite_is_native_scatter(const Node *node);
