@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 from support.measure import assert_close
-from support.program import convert, refusal, run_nnferry
+from support.program import convert, run_nnferry
 from support.runtimes import run_tflite
 from support.tflite_cases import CASES
 from support.tflite_models import BUILTINS, SOURCES, TfliteGraph, as_list, versioned_operators
 
 # The kernels of these quantize their float input on the fly, which only TFLite's must repeat.
 HYBRID_TOLERANCE = 0.03
-# TFLite's scatter can only add.
-UNWRITABLE = {"segments-MAX", "segments-MIN", "segments-PROD"}
 
 
 def saved(name, folder):
@@ -50,9 +48,6 @@ def test_the_interpreter_agrees_with_litert(name, tmp_path):
 def test_the_rewritten_model_computes_the_same(name, tmp_path):
     graph, source = saved(name, tmp_path)
     result = tmp_path / "result.tflite"
-    if name in UNWRITABLE:
-        assert "can only overwrite or add" in refusal(source, result)
-        return
     wanted = by_reference(name, source, graph)
     convert(source, result)
     assert_agree(graph, by_reference(name, result, graph), wanted, 0)
@@ -67,7 +62,7 @@ def rows_in(pattern, expression):
 
 def test_the_cases_reach_every_builtin_that_is_read_or_written(tmp_path):
     read, written = set(), set()
-    for name in CASES.keys() - UNWRITABLE:
+    for name in CASES:
         result = convert(saved(name, tmp_path)[1], tmp_path / "result.tflite", "--no-verify")
         written |= {builtin for builtin, _ in versioned_operators(result)}
     for name in CASES:

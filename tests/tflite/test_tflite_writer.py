@@ -143,7 +143,7 @@ def test_integer_division_truncates(dtype, graph, check):
     check([graph.Div(a, b), graph.Mod(a, b), graph.Mod(a, b, fmod=1), graph.Abs(a)])
 
 
-@pytest.mark.parametrize("reduction", ["none", "add"])
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_scattering_over_data(reduction, graph, check):
     x, places = graph.input(4, 3, 2), graph.input(value=np.int64([[3, -1], [0, 1]]))
     rows = graph.ScatterND(x, places, graph.input(2, 2), reduction=reduction)
@@ -151,6 +151,53 @@ def test_scattering_over_data(reduction, graph, check):
         x, graph.input(value=np.int64([2])), graph.input(3, 2), reduction=reduction
     )
     check([rows, single, graph.ScatterND(x, [[2], [0]], graph.input(2, 3, 2), reduction=reduction)])
+
+
+def test_the_last_update_of_a_place_wins(graph, check):
+    check(
+        graph.ScatterElements(
+            graph.input(5), graph.input(value=np.int64([3, 1, 3])), graph.input(3)
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["Abs", "Neg", "Floor", "Ceil", "Round", "Exp", "Sin", "Cos", "Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "HardSwish", "Gelu"],
+        *["Softmax", "LogSoftmax", "Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Less", "Concat", "Split", "ReduceMean", "ReduceMax"],
+        *["ReduceSum", "CumSum", "MatMul", "Tile", "Pad", "Slice", "Gather", "ArgMax", "Sqrt", "Clip", "QuantizeLinear", "Where"],
+    ],
+)
+def test_more_axes_than_the_kernels_take(name, graph, check):
+    shape = (2, 3, 2, 1, 2, 2, 4)
+    x = graph.input(value=np.abs(normal(*shape)) if name == "Sqrt" else normal(*shape))
+    further = {
+        **dict.fromkeys(["ReduceMean", "ReduceMax", "ReduceSum"], ([1, 4],)),
+        "CumSum": (1,),
+        "MatMul": (normal(4, 5),),
+        "Tile": ([1, 2, 1, 3, 1, 2, 1],),
+        "Pad": ([1, 0] * 7,),
+        "Slice": ([1, 1], [3, 3], [1, 6]),
+        "Gather": ([1, 0, 1],),
+        "Clip": (0.0, 6.0),
+        "QuantizeLinear": (0.05, np.int8(3)),
+    }.get(name, ())
+    if name in ["Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Less", "Concat", "Where"]:
+        further = (graph.input(*shape),)
+    if name == "Where":
+        x, further = graph.Less(x, 0.0), (x, *further)
+    options = {"Concat": {"axis": 2}, "Split": {"axis": 2, "num_outputs": 2, "outputs": 2}}
+    check(graph.add(name, x, *further, **options.get(name, {})))
+
+
+def test_empty_products(graph, check):
+    check(
+        [
+            graph.Gemm(graph.input(3, 0), normal(0, 4), normal(4)),
+            graph.MatMul(graph.input(2, 0), graph.input(0, 5)),
+        ]
+    )
 
 
 def test_choosing_positions(graph, check):

@@ -108,7 +108,7 @@ static Value *rewrite_scatter(Builder *builder, Node *node) {
     return build_reshape(builder, rows, *value_shape(x));
 }
 
-// XNNPACK claims a product of empty matrices or of more than six axes, and then fails.
+// XNNPACK fails on a product of empty matrices. Any other Dense that is refused may do as a matrix.
 static Value *rewrite_product(Builder *builder, Node *node) {
     Value *x = node_input(node, 0), *bias = node_input(node, 2);
     const Type *type = &node_output(node)->type;
@@ -116,7 +116,7 @@ static Value *rewrite_product(Builder *builder, Node *node) {
         Value *sums = bias ? build_dequantize(builder, bias) : build_scalar_like(builder, x, 0);
         return build_converted(builder, build_expand(builder, sums, type->shape), type);
     }
-    if (node->op != OP_DENSE || value_rank(x) <= XNNPACK_MOST_RANK)
+    if (node->op != OP_DENSE || value_rank(x) == 2)
         return NULL;
     return build_reshape(
         builder, build_like(builder, node, NULL, build_flatten(builder, x, value_rank(x) - 1)),

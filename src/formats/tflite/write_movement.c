@@ -96,22 +96,33 @@ static void write_slice(Writer *writer, const WriterRow *row, const Node *node) 
                 tflite_result(writer, node));
 }
 
+// Older kernels split int64 only by sizes.
+static bool splits_evenly(const Node *node) {
+    DimList parts = node->attributes->dims;
+    bool is_even = node_output(node)->type.element != ELEMENT_INT64;
+    for (int i = 1; i < parts.count; i++)
+        is_even &= dim_equal(parts.items[i], parts.items[0]);
+    return is_even;
+}
+
+// onert's SPLIT_V gives wrong numbers.
+static Verdict check_split(const Target *target, const Node *node) {
+    return tflite_target_is_circle(target) && !splits_evenly(node) ? REFUSED(GAP_OPERATOR)
+                                                                   : SUPPORTED;
+}
+
 static void write_split(Writer *writer, const WriterRow *row, const Node *node) {
     DimList parts = node->attributes->dims;
     TfliteTensor *x = tflite_operand(writer, node, 0),
                  *axis = tflite_integer(writer, node->attributes->axis);
     BuiltinOptions options = {.num_splits = parts.count};
     Dim *sizes = COPY_ARRAY(writer->arena, Dim, parts.items, parts.count);
-    bool is_even = true, has_rest = false;
-    for (int i = parts.count - 1; i >= 0; i--) {
-        is_even &= dim_equal(parts.items[i], parts.items[0]);
-        if (!has_rest && !dim_is_known(sizes[i])) {
-            sizes[i] = dim_of(-1);
-            has_rest = true;
-        }
-    }
-    // Older kernels split int64 only by sizes.
-    if (is_even && x->type.element != ELEMENT_INT64)
+    int rest = parts.count - 1;
+    while (rest >= 0 && dim_is_known(sizes[rest]))
+        rest--;
+    if (rest >= 0)
+        sizes[rest] = dim_of(-1);
+    if (splits_evenly(node))
         tflite_emit_many(writer, row->builtin, &options, TENSORS(axis, x),
                          tflite_results(writer, node));
     else
@@ -218,7 +229,7 @@ const WriterRow tflite_movement_rows[] = {
     {OP_RESHAPE,   BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
     {OP_TRANSPOSE, BUILTIN_TRANSPOSE,     MOVABLE, NARROW, NULL,      write_transpose, 6, SHARES},
     {OP_SLICE,     BUILTIN_SLICE,         MOVABLE, NARROW, NULL,      write_slice,     5, SHARES},
-    {OP_SPLIT,     BUILTIN_SPLIT,         NUMBERS, NARROW, NULL,      write_split,     6, SHARES},
+    {OP_SPLIT,     BUILTIN_SPLIT,         NUMBERS, NARROW, check_split, write_split,   6, SHARES},
     {OP_CONCAT,    BUILTIN_CONCATENATION, MOVABLE, NARROW, NULL,      write_concat,    6, SHARES},
     {OP_EXPAND,    BUILTIN_BROADCAST_TO,  MOVABLE, NARROW, NULL,      write_expand,    8, SHARES},
     {OP_PAD,       BUILTIN_PAD,           NUMBERS, NARROW, check_pad, write_pad,       5, SHARES},

@@ -49,7 +49,6 @@ static bool is_volume(const Node *node) {
 }
 
 static Verdict check_conv(const Target *target, const Node *node) {
-    (void)target;
     if (value_rank(node_output(node)) < 4)
         return NEEDS_RANK(4);
     bool is_quantized = node_is_quantized(node);
@@ -59,6 +58,8 @@ static Verdict check_conv(const Target *target, const Node *node) {
         bool is_hybrid = is_quantized && !node_input(node, 0)->type.quantization;
         if (is_volume(node) || node->op == OP_CONV_TRANSPOSE)
             return REFUSED(GAP_GROUPS);
+        if (tflite_target_is_circle(target) && !is_depthwise(node))
+            return REFUSED(GAP_GROUPS); // onert takes it, and reads past the weights
         if (is_hybrid && !is_depthwise(node))
             return REFUSED(GAP_QUANTIZATION);
     }
@@ -173,7 +174,10 @@ bool tflite_has_empty_operand(const Node *node) {
 }
 
 static Verdict check_product(const Target *target, const Node *node) {
-    (void)target;
+    // onert ignores keep_num_dims.
+    if (node->op == OP_DENSE && tflite_target_is_circle(target) &&
+        value_rank(node_output(node)) != 2)
+        return NEEDS_RANK(2);
     return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
 }
 
