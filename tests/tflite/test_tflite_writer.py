@@ -161,14 +161,13 @@ def test_the_last_update_of_a_place_wins(graph, check):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *["Abs", "Neg", "Floor", "Ceil", "Round", "Exp", "Sin", "Cos", "Tanh", "Sigmoid", "Relu", "LeakyRelu", "Elu", "HardSwish", "Gelu"],
-        *["Softmax", "LogSoftmax", "Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Less", "Concat", "Split", "ReduceMean", "ReduceMax"],
-        *["ReduceSum", "CumSum", "MatMul", "Tile", "Pad", "Slice", "Gather", "ArgMax", "Sqrt", "Clip", "QuantizeLinear", "Where"],
-    ],
-)
+BINARY = "Add Sub Mul Div Max Min PRelu Less Concat Where"
+OF_ANY_RANK = f"""{BINARY} Abs Neg Floor Ceil Round Exp Sin Cos Tanh Sigmoid Relu LeakyRelu Elu Gelu
+HardSwish Softmax LogSoftmax Split ReduceMean ReduceMax ReduceSum CumSum MatMul Tile Pad Slice
+Gather ArgMax Sqrt Clip QuantizeLinear"""
+
+
+@pytest.mark.parametrize("name", OF_ANY_RANK.split())
 def test_more_axes_than_the_kernels_take(name, graph, check):
     shape = (2, 3, 2, 1, 2, 2, 4)
     x = graph.input(value=np.abs(normal(*shape)) if name == "Sqrt" else normal(*shape))
@@ -183,7 +182,7 @@ def test_more_axes_than_the_kernels_take(name, graph, check):
         "Clip": (0.0, 6.0),
         "QuantizeLinear": (0.05, np.int8(3)),
     }.get(name, ())
-    if name in ["Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", "Less", "Concat", "Where"]:
+    if name in BINARY.split():
         further = (graph.input(*shape),)
     if name == "Where":
         x, further = graph.Less(x, 0.0), (x, *further)
