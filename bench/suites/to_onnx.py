@@ -1,6 +1,7 @@
 """TFLite to ONNX, and ONNX to ONNX."""
 
 import contextlib
+import importlib
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,8 +25,8 @@ def tflite_resnet() -> Path:
     if path.exists():
         return path
     import keras
-    import tensorflow as tf
 
+    lite = importlib.import_module("tensorflow").lite
     keras.utils.set_random_seed(0)
     image = keras.Input((224, 224, 3), batch_size=1, name="input")
     model = keras.applications.ResNet50(
@@ -36,7 +37,7 @@ def tflite_resnet() -> Path:
         if weight.name in ("bias", "beta", "gamma"):
             weight.assign(random.uniform(0.3, 0.7, weight.shape))
     with contextlib.redirect_stdout(sys.stderr):
-        content = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+        content = lite.TFLiteConverter.from_keras_model(model).convert()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".draft").write_bytes(content)
     return path.with_suffix(".draft").rename(path)

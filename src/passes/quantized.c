@@ -274,20 +274,24 @@ static bool is_stored_as(const Value *value, Element storage) {
     return value && value->type.quantization && value->type.element == storage;
 }
 
+static bool has_quantized_weights(const Node *node) {
+    return operator_has(node->op, WEIGHTED) && node_input(node, 0)->type.quantization &&
+           node_input(node, 1)->type.quantization;
+}
+
+// Kernels for uint8 take weights with any zero point, but with only one scale.
+static bool suits_uint8(const Node *node) {
+    return has_quantized_weights(node) && is_stored_as(node_input(node, 0), ELEMENT_UINT8) &&
+           is_stored_as(node_input(node, 1), ELEMENT_UINT8) &&
+           is_single(node_input(node, 1)->type.quantization);
+}
+
 static void find_need_of_int8(Graph *graph, void *is_needed) {
-    FOR_EACH_NODE (node, graph) {
-        if (!operator_has(node->op, WEIGHTED) && node->op != OP_MATMUL)
-            continue;
-        const Value *x = node_input(node, 0), *weights = node_input(node, 1);
-        if (!x->type.quantization || !weights->type.quantization)
-            continue;
-        bool is_all_unsigned = is_stored_as(x, ELEMENT_UINT8) &&
-                               is_stored_as(weights, ELEMENT_UINT8) &&
-                               is_single(weights->type.quantization) && node->op != OP_MATMUL;
-        if (!is_all_unsigned &&
-            (is_stored_as(x, ELEMENT_UINT8) || is_stored_as(weights, ELEMENT_UINT8)))
+    FOR_EACH_NODE (node, graph)
+        if (has_quantized_weights(node) && !suits_uint8(node) &&
+            (is_stored_as(node_input(node, 0), ELEMENT_UINT8) ||
+             is_stored_as(node_input(node, 1), ELEMENT_UINT8)))
             *(bool *)is_needed = true;
-    }
 }
 
 static const Quantization *signed_quantization(Context *context, const Value *value) {
@@ -311,7 +315,7 @@ static bool only_shifts(Context *context, const Node *quantize) {
 
 static Value *move_to_int8(Builder *builder, Node *node) {
     if (operator_has(node->op, OPAQUE) || node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE ||
-        node->op == OP_REINTERPRET || node->op == OP_IDENTITY)
+        node->op == OP_REINTERPRET || node->op == OP_IDENTITY || suits_uint8(node))
         return NULL;
     bool has_unsigned = is_stored_as(node_output(node), ELEMENT_UINT8);
     for (int i = 0; i < node->input_count; i++)
@@ -349,17 +353,20 @@ static Value *cancel_shift(Builder *builder, Node *node) {
 static const RewriteRule signing_rules[] = {
     {OP_QUANTIZE, cancel_shift},
     {OP_DEQUANTIZE, cancel_shift},
-    {OP_COUNT, move_to_int8},
+    {OP_MATMUL, move_to_int8}, // it has no kernel for uint8
     {0},
 };
 
 void graph_join_quantized(Graph *graph) {
-    if (graph_count_nodes(graph, OP_QUANTIZE) || graph_count_nodes(graph, OP_DEQUANTIZE))
+    static const RewriteRule moving_rules[] = {{OP_COUNT, move_to_int8}, {0}};
+    bool has_pairs =
+        graph_count_nodes(graph, OP_QUANTIZE) || graph_count_nodes(graph, OP_DEQUANTIZE);
+    if (has_pairs)
         graph_rewrite(graph,
                       (const RewriteRule *const[]){joining_rules, stored_movement_rules, NULL});
     bool needs_int8 = false;
     graph_visit(graph, find_need_of_int8, &needs_int8);
-    if (needs_int8)
-        graph_rewrite(graph, (const RewriteRule *const[]){signing_rules, NULL});
-    graph_sweep(graph);
+    if (has_pairs || needs_int8)
+        graph_rewrite(graph, (const RewriteRule *const[]){signing_rules,
+                                                          needs_int8 ? moving_rules : NULL, NULL});
 }

@@ -15,37 +15,20 @@ static const WriterRow *const families[] = {
     onnx_recurrent_writers,   onnx_control_writers,  onnx_quantization_writers,
 };
 
-// Whether a quantized node does the same to the stored integers as to the real numbers.
-static bool moves_stored_integers(const Node *node) {
-    const Quantization *quantization = node_output(node)->type.quantization;
-    if (!operator_has(node->op, MOVES) || node->op == OP_PAD || !quantization ||
-        quantization->axis >= 0)
-        return false;
-    for (int i = 0; i < (node->op == OP_CONCAT ? node->input_count : 1); i++)
-        if (!quantization_equal(node_input(node, i)->type.quantization, quantization))
-            return false;
-    return true;
-}
-
 static Verdict supports(const Target *target, const Node *node) {
     const OnnxSettings *settings = target->settings;
     const WriterRow *row = settings->rows[node->op];
     bool sees_storage = node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE ||
                         node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE);
-    bool is_quantized = !sees_storage && node_is_quantized(node);
-    if (is_quantized && !moves_stored_integers(node))
+    // Even a Reshape: runtimes find their integer kernels only in unbroken runs of such pairs.
+    if (!sees_storage && node_is_quantized(node))
         return (Verdict){GAP_QUANTIZATION};
-
-    Verdict verdict = SUPPORTED;
     if (!row)
-        verdict = (Verdict){GAP_OPERATOR};
-    else if (settings->opset < row->since)
-        verdict = (Verdict){GAP_OPERATOR, "it needs a higher --opset"};
-    else if (row->elements)
-        verdict = verdict_on_element(node_input(node, 0), row->elements);
-    if (verdict.gap == GAP_NONE && row && row->check)
-        verdict = row->check(node, settings->opset);
-    return is_quantized && verdict.gap != GAP_NONE ? (Verdict){GAP_QUANTIZATION} : verdict;
+        return (Verdict){GAP_OPERATOR};
+    if (settings->opset < row->since)
+        return (Verdict){GAP_OPERATOR, "it needs a higher --opset"};
+    Verdict verdict = verdict_on_element(row->elements ? node_input(node, 0) : NULL, row->elements);
+    return verdict.gap == GAP_NONE && row->check ? row->check(node, settings->opset) : verdict;
 }
 
 static bool has_operator(const Target *target, Operator op) {
