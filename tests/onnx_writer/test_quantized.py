@@ -134,3 +134,10 @@ def test_quantized_tflite(case, tmp_path):
     scale, zero_point = model.get_output_details()[0]["quantization"]
     assert got.dtype == np.float32
     assert error(got / scale + zero_point, wanted) <= description(case)["tolerance"]
+
+
+def test_int16_with_zero_points_runs_in_litert(tmp_path):
+    feeds = small_network(exact := tmp_path / "float.onnx")
+    source = quantize(exact, tmp_path / "q.onnx", [feeds], "QDQ", "QInt16")
+    result = convert(source, tmp_path / "m.tflite")
+    assert_close(run_tflite(result, feeds), run_onnx(source, feeds), 3 / 32767)

@@ -194,9 +194,11 @@ static void write_cast(Writer *writer, const WriterRow *row, const Node *node) {
         tflite_emit_cast(writer, tflite_operand(writer, node, 0), tflite_result(writer, node));
 }
 
-// Only bytes may have several scales.
+// Only bytes may have several scales, or a zero point.
 static bool is_convertible(const Value *value) {
     const Quantization *quantization = value->type.quantization;
+    if (quantization && value->type.element == ELEMENT_INT16 && quantization->zero_points[0])
+        return false;
     return !quantization || (!quantization->block_size &&
                              has_element(value, quantization->count > 1 ? BYTES : NARROW));
 }
