@@ -107,7 +107,9 @@ void graph_fit(Graph *graph, const Target *target) {
     graph_rewrite_guarded(
         graph, (const RewriteRule *[]){unit_transpose_rules, movement_rules, parameter_rules, NULL},
         is_supported, target);
-    legalise(graph, target); // for the Transposes, which the layout pass makes at any rank
+    legalise(graph, target); // for the Transposes, which the layout pass makes of any type
+    graph_rewrite_guarded(graph, (const RewriteRule *[]){movement_rules, NULL}, is_supported,
+                          target);
     graph_share_common(graph);
     if (target->fusions)
         graph_rewrite(graph, (const RewriteRule *[]){target->fusions, NULL});
