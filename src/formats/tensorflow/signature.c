@@ -148,7 +148,8 @@ static Role *roles_of(Unit *unit) {
         Vertex *vertex = unit->order.items[i];
         Role *role = &roles[vertex - unit->vertices];
         bool is_text = tensorflow_vertex_attribute(vertex, "dtype")->type == DT_STRING;
-        role->is_fed = tensorflow_is_source(vertex) ||
+        // An Exit may come before its loop's body in this order, so it is taken to be fed.
+        role->is_fed = tensorflow_is_source(vertex) || tensorflow_is(vertex, "Exit") ||
                        (!is_text && tensorflow_is(vertex, "PlaceholderWithDefault"));
         role->is_auxiliary = tensorflow_is(vertex, HOUSEKEEPING) ||
                              string_starts_with(vertex->node->name, "gradients") ||
