@@ -131,7 +131,6 @@ def groups_of_outputs(g):
         return (
             raw.FusedBatchNormV3(x=x, **vectors)[:3],
             tf.math.top_k(x, 2),
-            
             raw.NonMaxSuppressionV4(**given),
             raw.NonMaxSuppressionV5(soft_nms_sigma=0.0, **given),
             raw.SoftmaxCrossEntropyWithLogits(features=boxes, labels=tf.nn.softmax(-boxes)),

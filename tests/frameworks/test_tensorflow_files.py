@@ -2,6 +2,7 @@
 
 import shutil
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,7 +10,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import tensorflow_stored_cases as stored
 from support.program import refusal, report
-from support.runtimes import onnx_operators
+from support.runtimes import onnx_operators, tflite_operators
 from tensorflow_graphs import TARGETS, assert_computes, output_flags, session, v1
 
 RANDOM = np.random.default_rng(3)
@@ -224,3 +225,29 @@ def test_frozen_functions(network, lowered, tmp_path):
     names = [tensor.op.name for tensor in frozen.outputs]
     assert_computes(path, inputs, dict(zip(names, wanted.values(), strict=True)))
     assert [tensor["name"] for tensor in report("inspect", path)["inputs"]] == ["x", "count"]
+
+
+def test_keras_3_export(tmp_path):
+    layers, random = keras.layers, np.random.default_rng(9)
+    image, words = (
+        keras.Input((12, 10, 3), name="image"),
+        keras.Input((5,), dtype="int32", name="words"),
+    )
+    x = layers.BatchNormalization()(layers.Conv2D(6, 3, padding="same")(image))
+    x = layers.PReLU(shared_axes=[1, 2])(layers.Dropout(0.5)(x))
+    x = layers.SeparableConv2D(4, 3, dilation_rate=2, activation="hard_swish")(x)
+    x = layers.Conv2DTranspose(4, 3, 2, "same", activation="silu")(layers.UpSampling2D()(x))
+    y = layers.Embedding(20, 8)(words)
+    y = layers.LayerNormalization()(y + layers.MultiHeadAttention(2, 4)(y, y, use_causal_mask=True))
+    y = layers.Conv1D(4, 2, padding="causal", dilation_rate=2, activation="gelu")(y)
+    model = keras.Model([image, words], {"picture": x, "text": y})
+    model.set_weights(
+        [random.uniform(0.1 if "variance" in w.path else -0.6, 0.6, w.shape) for w in model.weights]
+    )
+    inputs = {"image": numbers(2, 12, 10, 3), "words": random.integers(0, 20, (2, 5), np.int32)}
+    wanted = {name: y.numpy() for name, y in model(list(inputs.values())).items()}
+    model.export(tmp_path / "model")
+    assert_computes(tmp_path / "model", inputs, wanted, "onnx")
+    operators = tflite_operators(assert_computes(tmp_path / "model", inputs, wanted, "tflite"))
+    assert operators[:2] == ["CONV_2D", "PRELU"]
+    assert {"GELU", "HARD_SWISH"} <= set(operators)

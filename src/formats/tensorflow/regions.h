@@ -46,7 +46,7 @@ typedef struct {
 
 void tensorflow_describe_start(Description *description, TensorflowReader *reader,
                                bool (*is_input)(void *user, Port port), void *user);
-// Adds what `port` needs, and returns its name.
-const char *tensorflow_describe(Description *description, Port port);
+// Adds what a tensor needs, and returns its name.
+const char *tensorflow_describe(Description *description, Port wanted);
 // Builds `wanted`, which the region's scope must lead to.
 Values tensorflow_import_region(const Region *region, Scope *scope, Strings wanted);
