@@ -143,6 +143,7 @@ def test_fake_quantization_becomes_real(tmp_path):
     [
         (lambda x: tf.linalg.inv(x) + tf.math.lgamma(x) * tf.math.lgamma(-x), "Lgamma"),
         (lambda x: tf.linalg.inv(x) + tf.math.lgamma(x), "MatrixInverse"),
+        (lambda x: tf.map_fn(tf.math.digamma, tf.linalg.inv(x)), "Digamma"),
         (lambda x: x + tf.random.uniform([3, 3]), "random"),
         (lambda x: tf.linalg.diag_part(x, k=1), "only the main diagonal"),
         (lambda x: tf.reduce_sum(x, tf.cast(x[0, 0], tf.int32)), "the axes"),

@@ -18,7 +18,8 @@ typedef struct {
     TensorflowReader *reader;
     const Signature *signature;
     Description description;
-    Map inputs; // by port: what the signature or the user has made an input
+    bool has_spare_nodes; // more was described than the outputs need
+    Map inputs;           // by port: what the signature or the user has made an input
 } Interface;
 
 static const Endpoint *endpoint_named(const Endpoints *endpoints, const char *name) {
@@ -55,6 +56,7 @@ static Port port_named(Interface *interface, const char *name) {
         Port output = tensorflow_port_named(reader, outputs->items[i].tensor);
         if (output.vertex)
             tensorflow_describe(&interface->description, output);
+        interface->has_spare_nodes = true;
         port = tensorflow_port_named(reader, name);
     }
     if (port.vertex)
@@ -246,6 +248,8 @@ void tensorflow_build_model(TensorflowReader *reader, const Signature *signature
         const char *tensor = tensorflow_describe(description, port);
         PUSH(reader->arena, tensors, tensor);
     }
+    if (!interface.has_spare_nodes)
+        tensorflow_refuse_unsupported(&description->model);
     Scope *scope = scope_create(reading->builder, NULL);
     declare_inputs(&interface, scope);
     Values outputs = tensorflow_import_region(&description->model, scope, tensors);

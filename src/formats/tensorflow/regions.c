@@ -365,6 +365,26 @@ const char *tensorflow_describe(Description *description, Port wanted) {
     return tensorflow_port_name(wanted);
 }
 
+static void note_unsupported(const Region *region) {
+    TensorflowReader *reader = region->reader;
+    for (size_t i = 0; i < region->nodes.count; i++) {
+        const SourceNode *node = &region->nodes.items[i];
+        if (tensorflow_is_among(node->operation, "While StatelessWhile")) {
+            const Construct *loop = node->data;
+            note_unsupported(&loop->regions[LOOP_CONDITION]);
+            note_unsupported(&loop->regions[LOOP_BODY]);
+        } else if (!import_row_named(reader->reading->format->operators, node->operation) &&
+                   !tensorflow_custom_row(reader, node)) {
+            reading_note_unsupported(reader->reading, node->operation, node->name);
+        }
+    }
+}
+
+void tensorflow_refuse_unsupported(const Region *region) {
+    note_unsupported(region);
+    reading_refuse_unsupported(region->reader->reading);
+}
+
 Values tensorflow_import_region(const Region *region, Scope *scope, Strings wanted) {
     TensorflowReader *reader = region->reader;
     tensorflow_spend(reader, region->nodes.count);

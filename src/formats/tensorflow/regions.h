@@ -48,5 +48,8 @@ void tensorflow_describe_start(Description *description, TensorflowReader *reade
                                bool (*is_input)(void *user, Port port), void *user);
 // Adds what a tensor needs, and returns its name.
 const char *tensorflow_describe(Description *description, Port wanted);
+// Fails with all the operators that the region and its loops lack. Branches may yet prove dead, so
+// theirs are found when they are built.
+void tensorflow_refuse_unsupported(const Region *region);
 // Builds `wanted`, which the region's scope must lead to.
 Values tensorflow_import_region(const Region *region, Scope *scope, Strings wanted);
