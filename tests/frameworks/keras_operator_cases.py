@@ -24,6 +24,8 @@ def python_operators(x, y, positive):
 
 
 def keras_arithmetic(g):
+    from keras.src.ops.numpy import Amax, Amin  # what older releases record for amax and amin
+
     ops, (x, y, positive) = g.keras.ops, operands(g)
     yield list(python_operators(x, y, positive))
     yield applied(ops, UNARY + " absolute arctan stop_gradient convert_to_tensor", x)
@@ -41,6 +43,7 @@ def keras_arithmetic(g):
     yield applied(ops, "any all", x > -1, axis=1), ops.sum(x > 0, axis=1), ops.norm(x, axis=1)
     whole = ops.cast(x * 3, "int32")
     yield whole + 2, whole / 4, whole * 0.5, whole + x, x * g.constant(6)
+    yield Amax(axis=1)(x), Amin(axis=-1, keepdims=True)(x)
     yield ops.where(x > y, x, 0.5), ops.clip(x, -1, 0.5), ops.top_k(x, 2)
     yield ops.matmul(x, g.constant(6, 2)), ops.einsum("abc,adc->abd", x, positive)
 

@@ -268,7 +268,6 @@ static Value *import_einsum(Import *import) {
 }
 
 const ImportRow keras_arithmetic_rows[] = {
-    {"ops.Abs", import_unary, OP_ABS},
     {"ops.Absolute", import_unary, OP_ABS},
     {"tf.abs", import_unary, OP_ABS},
     {"ops.Negative", import_unary, OP_NEGATE},
@@ -324,7 +323,6 @@ const ImportRow keras_arithmetic_rows[] = {
     {"ops.Multiply", import_binary, OP_MULTIPLY},
     {"tf.multiply", import_binary, OP_MULTIPLY},
     {"ops.FloorDivide", import_binary, OP_FLOOR_DIVIDE},
-    {"tf.floordiv", import_binary, OP_FLOOR_DIVIDE},
     {"tf.floor_div", import_binary, OP_FLOOR_DIVIDE},
     {"ops.Mod", import_binary, OP_FLOOR_MODULO},
     {"tf.floormod", import_binary, OP_FLOOR_MODULO},
@@ -355,13 +353,11 @@ const ImportRow keras_arithmetic_rows[] = {
     {"ops.LogicalOr", import_logical, OP_OR},
     {"tf.logical_or", import_logical, OP_OR},
     {"ops.LogicalXor", import_logical, OP_XOR},
-    {"tf.logical_xor", import_logical, OP_XOR},
     {"ops.LogicalNot", import_logical_not},
     {"tf.logical_not", import_logical_not},
     {"ops.Divide", import_divide, ELEMENT_FLOAT32},
     {"ops.TrueDivide", import_divide, ELEMENT_FLOAT32},
     {"tf.truediv", import_divide, ELEMENT_FLOAT64},
-    {"tf.divide", import_divide, ELEMENT_FLOAT64},
     {"ops.DivideNoNan", import_divide_or_zero},
     {"tf.divide_no_nan", import_divide_or_zero},
     {"tf.add_n", import_sum_of_list},

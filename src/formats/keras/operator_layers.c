@@ -8,11 +8,9 @@
 // The graph operators whose function is not simply their name in snake case.
 static const char *const function_names[][2] = {
     {"AddV2", "add"},
-
     {"Sub", "subtract"},
     {"Mul", "multiply"},
     {"RealDiv", "truediv"},
-    {"FloorDiv", "floordiv"},
     {"FloorMod", "floormod"},
     {"Neg", "negative"},
     {"Sum", "reduce_sum"},
@@ -45,7 +43,8 @@ static const char *const argument_names[][2] = {
 
 // The same function is exported under many names. These two meant something else in TensorFlow 1.
 static const char *short_name(const char *function) {
-    static const char *const aliases[][2] = {{"eq", "equal"}, {"ne", "not_equal"}};
+    static const char *const aliases[][2] = {
+        {"eq", "equal"}, {"ne", "not_equal"}, {"floordiv", "floor_div"}, {"divide", "truediv"}};
     static const char *const changed[] = {"compat.v1.image.resize", "compat.v1.where", NULL};
     static const char *const prefixes[] = {"compat.v1.", "compat.v2.", "math.",
                                            "nn.",        "linalg.",    "__operators__."};
