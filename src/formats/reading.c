@@ -72,6 +72,10 @@ Value *reading_name(Reading *reading, const char *name, Value *value) {
         return value;
     if (!value->name)
         value->name = name;
+    // A Reinterpret goes when it meets its inverse, and the same integers live on in its operand.
+    Value *stored = value_made_by(value, OP_REINTERPRET) ? node_input(value->producer, 0) : NULL;
+    if (stored && !stored->name)
+        stored->name = name;
     bool is_replaced = reading_is_cut(reading, name);
     for (size_t i = 0; i < reading->fixed.count; i++)
         is_replaced |= string_equal(reading->fixed.items[i].name, name);
