@@ -150,12 +150,20 @@ class Forms:
     tflite: Path
 
 
+def fixed_sizes(source: Path) -> list[str]:
+    """The flag that sets a TFLite file's free batch size to its default."""
+    if source.suffix != ".tflite":
+        return []
+    return ["--shape", ",".join(map(str, load_tflite(source).get_input_details()[0]["shape"]))]
+
+
 def forms_of(source: Path, folder: Path) -> Forms:
     folder.mkdir()
-    c = convert(source, folder / "m.c")
+    flags = fixed_sizes(source)
+    c = convert(source, folder / "m.c", *flags)
     if source.suffix == ".onnx":
         return Forms(source, c, source, convert(source, folder / "m.tflite", "--io-layout", "nhwc"))
-    return Forms(source, c, convert(source, folder / "m.onnx"), source)
+    return Forms(source, c, convert(source, folder / "m.onnx", *flags), source)
 
 
 def run_seconds(forms: Forms) -> float:
@@ -186,7 +194,7 @@ def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float)
         ratios.append(seconds["c"] / min(seconds["onnx"], seconds["tflite"]))
         cells = [*map(duration, seconds.values()), ratio(ratios[-1], 1)]
         if threads == 1:
-            products = report("inspect", forms.source)["macs"]
+            products = report("inspect", forms.source, *fixed_sizes(forms.source))["macs"]
             cells += [f"{products / seconds['c'] / peak:.0%}", duration(run_seconds(forms))]
         table.add(name, *cells)
     mean = ratio(statistics.geometric_mean(ratios), 1)
