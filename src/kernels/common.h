@@ -46,6 +46,13 @@ typedef struct {
 #define NN_KERNEL static
 #endif
 
+// Asks for memory that will be read soon, where there are caches. Any address will do.
+#if defined(__GNUC__) && (defined(__x86_64__) || defined(__aarch64__))
+#define NN_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#else
+#define NN_PREFETCH(address) (void)(address)
+#endif
+
 NN_INLINE NnSize nn_least(NnSize a, NnSize b) {
     return a < b ? a : b;
 }

@@ -19,6 +19,8 @@ typedef struct {
     const float *x, *zeros, *residual;
     float *y;
     NnPixels pixels;
+    // The next block of weights is fetched while this one is in use, a few bytes for each row read.
+    uintptr_t ahead, ahead_step;
 } NnConvTile;
 
 NN_INLINE void nn_conv_finish(const NnConvTile *tile, NnVector sum, NnSize at, NnSize count) {
@@ -28,8 +30,8 @@ NN_INLINE void nn_conv_finish(const NnConvTile *tile, NnVector sum, NnSize at, N
 }
 
 // `rows` pixels by `vectors` vectors of channels, from `channel` on, all held in registers.
-NN_INLINE void nn_conv_tile(const NnConvTile *tile, const float *weights, NnSize channel,
-                            const int rows, const int vectors) {
+NN_INLINE void nn_conv_tile(NnConvTile *tile, const float *weights, NnSize channel, const int rows,
+                            const int vectors) {
     const NnGeometry *shape = &tile->layer->shape;
     const NnPixels *pixels = &tile->pixels;
     NnVector sums[NN_TILE_ROWS][2];
@@ -38,6 +40,7 @@ NN_INLINE void nn_conv_tile(const NnConvTile *tile, const float *weights, NnSize
             sums[i][j] = nn_load(weights + j * NN_LANES);
     weights += NN_PANEL;
 
+    uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step;
     NnSize taps = shape->width.kernel, run = shape->inputs;
     if (pixels->is_inside && nn_taps_are_adjacent(shape)) {
         run *= taps;
@@ -52,12 +55,15 @@ NN_INLINE void nn_conv_tile(const NnConvTile *tile, const float *weights, NnSize
                 x[i] = pixels->is_inside || nn_tap_is_inside(shape, pixels, i, down, across)
                            ? tile->x + (pixels->x[i] + offset)
                            : tile->zeros;
-            for (NnSize k = 0; k < run; k++, weights += NN_PANEL)
+            for (NnSize k = 0; k < run; k++, weights += NN_PANEL, ahead += ahead_step) {
+                NN_PREFETCH(ahead);
                 NN_EACH (i, rows)
                     NN_EACH (j, vectors)
                         sums[i][j] =
                             nn_fma(nn_splat(x[i][k]), nn_load(weights + j * NN_LANES), sums[i][j]);
+            }
         }
+    tile->ahead = ahead;
 
     NnSize count = shape->outputs - channel;
     if (pixels->count == rows && count >= (NnSize)vectors * NN_LANES) {
@@ -111,7 +117,7 @@ static void nn_conv_single(const NnConvTile *tile, const float *weights, NnSize 
     }
 }
 
-static void nn_conv_panel(const NnConvTile *tile, const float *weights, NnSize channel) {
+static void nn_conv_panel(NnConvTile *tile, const float *weights, NnSize channel) {
     const NnGeometry *shape = &tile->layer->shape;
     const NnPixels *pixels = &tile->pixels;
     if (pixels->count == 1 && pixels->is_inside &&
@@ -139,6 +145,9 @@ NN_KERNEL void nn_conv(const NnConv *layer, const float *x, const float *weights
     NnConvTile tile;
     tile.layer = layer;
     tile.zeros = zeros;
+    NnSize passes =
+        nn_blocks(region.end_pixel - region.first_pixel, NN_TILE_ROWS) * NN_PANEL / 2 / NN_LANES;
+    tile.ahead_step = passes ? NN_PANEL * sizeof(float) / (size_t)passes + (passes < 32) : 0;
     for (NnSize panel = region.first_panel, block; panel < region.end_panel; panel += block) {
         NnSize group = panel / panels, first = panel % panels;
         block = nn_least(nn_blocks(NN_CONV_BLOCK_FLOATS, panel_size),
@@ -146,6 +155,7 @@ NN_KERNEL void nn_conv(const NnConv *layer, const float *x, const float *weights
         tile.x = x + group * shape->x_group;
         tile.y = y + group * shape->y_group;
         tile.residual = residual ? residual + group * shape->y_group : NULL;
+        tile.ahead = (uintptr_t)(weights + (panel + block) * panel_size);
         NnCursor cursor = nn_cursor(shape, region.first_pixel);
         for (NnSize left = region.end_pixel - region.first_pixel; left > 0; left -= NN_TILE_ROWS) {
             nn_next_pixels(shape, &cursor, (int)nn_least(left, NN_TILE_ROWS), &tile.pixels);

@@ -28,12 +28,40 @@ typedef struct {
     NnPixels pixels;
 } NnInt8Tile;
 
+// One run of `count` inputs of each pixel, of which some are padding or near the end of x.
+static void nn_int8_gather_with_care(NnInt8Tile *tile, NnSize down, NnSize across, NnSize offset,
+                                     NnSize place, NnSize count) {
+    const NnGeometry *shape = &tile->layer->shape;
+    const NnPixels *pixels = &tile->pixels;
+    const int flip = (int)tile->layer->x.flip, zero = (int)tile->layer->x.zero;
+    for (int i = 0; i < pixels->count; i++) {
+        int16_t *to = tile->inputs[i] + place;
+        if (!pixels->is_inside && !nn_tap_is_inside(shape, pixels, i, down, across)) {
+            for (NnSize j = 0; j < count; j += 16)
+                memset(to + j, 0, 16 * sizeof *to);
+            continue;
+        }
+        const int8_t *from = tile->x + (pixels->x[i] + offset);
+        if (tile->x_end - from >= count + 15)
+            for (NnSize j = 0; j < count; j += 16)
+                nn_widen_16(from + j, to + j, flip, zero);
+        else
+            for (NnSize j = 0; j < count; j++)
+                to[j] = (int16_t)((int8_t)(from[j] ^ flip) - zero);
+    }
+}
+
 // Widens positions `first` up to `end` of every pixel's window.
 static void nn_int8_gather(NnInt8Tile *tile, NnSize first, NnSize end) {
     const NnGeometry *shape = &tile->layer->shape;
     const NnPixels *pixels = &tile->pixels;
     const int flip = (int)tile->layer->x.flip, zero = (int)tile->layer->x.zero;
-    NnSize taps = shape->width.kernel, run = shape->inputs;
+    const int8_t *x = tile->x;
+    NnSize taps = shape->width.kernel, run = shape->inputs, starts[NN_TILE_ROWS], furthest = 0;
+    NN_EACH (i, NN_TILE_ROWS) {
+        starts[i] = pixels->x[i];
+        furthest = starts[i] > furthest ? starts[i] : furthest;
+    }
     if (pixels->is_inside && nn_taps_are_adjacent(shape)) {
         run *= taps;
         taps = 1;
@@ -43,21 +71,13 @@ static void nn_int8_gather(NnInt8Tile *tile, NnSize first, NnSize end) {
         NnSize down = row * shape->height.dilation, across = tap * shape->width.dilation;
         NnSize offset = down * shape->x.row + across * shape->x.pixel + skip;
         count = nn_least(run - skip, end - k);
-        for (int i = 0; i < pixels->count; i++) {
-            int16_t *to = tile->inputs[i] + (k - first);
-            if (!pixels->is_inside && !nn_tap_is_inside(shape, pixels, i, down, across)) {
-                for (NnSize j = 0; j < count; j += 16)
-                    memset(to + j, 0, 16 * sizeof *to);
-                continue;
-            }
-            const int8_t *from = tile->x + (pixels->x[i] + offset);
-            if (tile->x_end - from >= count + 15)
-                for (NnSize j = 0; j < count; j += 16)
-                    nn_widen_16(from + j, to + j, flip, zero);
-            else
-                for (NnSize j = 0; j < count; j++)
-                    to[j] = (int16_t)((int8_t)(from[j] ^ flip) - zero);
-        }
+        if (pixels->is_inside && tile->x_end - x >= furthest + offset + count + 15)
+            for (NnSize j = 0; j < count; j += 16)
+                NN_EACH (i, NN_TILE_ROWS)
+                    nn_widen_16(x + (starts[i] + offset + j), tile->inputs[i] + (k - first + j),
+                                flip, zero);
+        else
+            nn_int8_gather_with_care(tile, down, across, offset, k - first, count);
         if (++tap == taps) {
             tap = 0;
             row++;
@@ -67,25 +87,27 @@ static void nn_int8_gather(NnInt8Tile *tile, NnSize first, NnSize end) {
         tile->inputs[i][end - first] = 0;
 }
 
-// Adds `depth` products to `rows` by two vectors of sums, which begin as `bias` unless it is NULL.
+// Adds `depth` products to `rows` by `vectors` vectors of sums, which begin as `bias` unless it is
+// NULL.
 NN_INLINE void nn_int8_multiply(const int16_t *inputs, const int8_t *weights, NnSize depth,
-                                const int32_t *bias, int32_t *totals, const int rows) {
+                                const int32_t *bias, int32_t *totals, const int rows,
+                                const int vectors) {
     NnInts sums[NN_TILE_ROWS][2];
     NN_EACH (i, rows)
-        NN_EACH (j, 2)
+        NN_EACH (j, vectors)
             sums[i][j] = nn_ints_load((bias ? bias : totals + i * NN_PANEL) + j * NN_LANES);
     for (NnSize k = 0; k < depth; k += 2, weights += (NnSize)2 * NN_PANEL) {
         NnPairs factors[2];
-        NN_EACH (j, 2)
+        NN_EACH (j, vectors)
             factors[j] = nn_pairs_of_bytes(weights + 2 * j * NN_LANES);
         NN_EACH (i, rows) {
             NnPairs pair = nn_pairs_splat(inputs + i * (NN_INT8_DEPTH + 16) + k);
-            NN_EACH (j, 2)
+            NN_EACH (j, vectors)
                 sums[i][j] = nn_dot(pair, factors[j], sums[i][j]);
         }
     }
     NN_EACH (i, rows)
-        NN_EACH (j, 2)
+        NN_EACH (j, vectors)
             nn_ints_store(totals + i * NN_PANEL + j * NN_LANES, sums[i][j]);
 }
 
@@ -95,12 +117,16 @@ static void nn_int8_panel(const NnInt8Tile *tile, const int8_t *panel, NnSize fi
     const int8_t *weights = panel + NN_INT8_PANEL_HEAD + first * NN_PANEL;
     for (NnSize j = 0; j < count; j += (NnSize)2 * NN_LANES) {
         const int32_t *bias = first ? NULL : (const int32_t *)(const void *)panel + j;
-        if (tile->pixels.count == NN_TILE_ROWS)
-            nn_int8_multiply(tile->inputs[0], weights + 2 * j, depth, bias, sums + j, NN_TILE_ROWS);
+        if (tile->pixels.count == NN_TILE_ROWS && count - j <= NN_LANES)
+            nn_int8_multiply(tile->inputs[0], weights + 2 * j, depth, bias, sums + j, NN_TILE_ROWS,
+                             1);
+        else if (tile->pixels.count == NN_TILE_ROWS)
+            nn_int8_multiply(tile->inputs[0], weights + 2 * j, depth, bias, sums + j, NN_TILE_ROWS,
+                             2);
         else
             for (NnSize i = 0; i < tile->pixels.count; i++)
                 nn_int8_multiply(tile->inputs[i], weights + 2 * j, depth, bias,
-                                 sums + i * NN_PANEL + j, 1);
+                                 sums + i * NN_PANEL + j, 1, 2);
     }
 }
 
@@ -138,10 +164,19 @@ static void nn_int8_finish(const NnInt8Tile *tile, const int8_t *panel, NnSize c
     }
     NN_OVER_VECTORS(channels, {
         NnInts multiplier = nn_ints_load(multipliers + at), shift = nn_ints_load(shifts + at);
-        for (NnSize i = 0; i < rows; i++)
-            nn_store_bytes(y + places[i] + at,
-                           nn_rescale(nn_ints_load(sums + i * NN_PANEL + at), multiplier, shift),
-                           &form, count);
+        if (count == NN_LANES && rows == NN_TILE_ROWS) {
+            NnInts scaled[NN_TILE_ROWS];
+            NN_EACH (i, NN_TILE_ROWS)
+                scaled[i] = nn_rescale(nn_ints_load(sums + i * NN_PANEL + at), multiplier, shift);
+            NN_EACH (i, NN_TILE_ROWS / 2)
+                nn_store_bytes_twice(y + places[2 * i] + at, scaled[2 * i],
+                                     y + places[2 * i + 1] + at, scaled[2 * i + 1], &form);
+        } else
+            for (NnSize i = 0; i < rows; i++)
+                nn_store_bytes(
+                    y + places[i] + at,
+                    nn_rescale(nn_ints_load(sums + i * NN_PANEL + at), multiplier, shift), &form,
+                    count);
     });
 }
 

@@ -15,24 +15,51 @@ typedef struct {
 
 enum { NN_BLOCK = 8, NN_MOST_TAPS = 50 };
 
-// All channels of `count` pixels along a row, whose windows start at taps[i] + pixel * step.
-NN_INLINE void nn_depthwise_int8_run(const NnDepthwiseInt8 *layer, const int8_t *const *taps,
+// One vector of channels for `pixels` pixels, `step` apart.
+NN_INLINE void nn_depthwise_int8_sums(const int8_t *const *taps, NnSize at, NnSize step,
+                                      const int32_t *weights, NnInts *sums, const int pixels,
+                                      const NnSize pairs, const int flip) {
+    NN_EACH (j, pixels)
+        sums[j] = nn_ints_nearest(nn_splat(0));
+    NN_EACH (i, pairs) {
+        NnPairs factors =
+            nn_pairs_load((const int16_t *)(const void *)(weights + (3 + i) * NN_BLOCK));
+        NN_EACH (j, pixels)
+            sums[j] = nn_dot(nn_pairs_of_rows(taps[2 * i] + at + j * step,
+                                              taps[2 * i + 1] + at + j * step, flip),
+                             factors, sums[j]);
+    }
+    NN_EACH (j, pixels)
+        sums[j] = nn_unscale(sums[j], nn_ints_load(weights));
+}
+
+// All channels of `count` pixels along a row, whose windows start at given[i] + pixel * step.
+NN_INLINE void nn_depthwise_int8_run(const NnDepthwiseInt8 *layer, const int8_t *const *given,
                                      NnSize step, NnSize count, const int32_t *weights, int8_t *y,
                                      const NnSize pairs, const int flip) {
     const NnSize channels = layer->shape.groups, y_step = layer->shape.y.pixel;
     const NnBytes form = layer->y;
+    const int8_t *taps[NN_MOST_TAPS]; // a copy, which storing bytes can't change
+    for (NnSize i = 0; i < 2 * pairs; i++)
+        taps[i] = given[i];
     for (NnSize block = 0; block < channels; block += NN_BLOCK, weights += (3 + pairs) * NN_BLOCK)
         for (NnSize lane = 0; lane < NN_BLOCK; lane += NN_LANES) {
             NnSize channel = nn_least(block, channels - NN_BLOCK) + lane;
             NnInts multiplier = nn_ints_load(weights + NN_BLOCK + lane);
             NnInts shift = nn_ints_load(weights + (NnSize)2 * NN_BLOCK + lane);
-            for (NnSize pixel = 0, at = channel; pixel < count; pixel++, at += step) {
-                NnInts sum = nn_ints_load(weights + lane);
-                NN_EACH (i, pairs) {
-                    const void *factors = weights + (3 + i) * NN_BLOCK + lane;
-                    sum = nn_dot(nn_pairs_of_rows(taps[2 * i] + at, taps[2 * i + 1] + at, flip),
-                                 nn_pairs_load((const int16_t *)factors), sum);
-                }
+            NnSize pixel = 0;
+            for (; pixel + 2 <= count; pixel += 2) {
+                NnInts sums[2];
+                nn_depthwise_int8_sums(taps, channel + pixel * step, step, weights + lane, sums, 2,
+                                       pairs, flip);
+                int8_t *to = y + pixel * y_step + channel;
+                nn_store_bytes_twice(to, nn_rescale(sums[0], multiplier, shift), to + y_step,
+                                     nn_rescale(sums[1], multiplier, shift), &form);
+            }
+            if (pixel < count) {
+                NnInts sum;
+                nn_depthwise_int8_sums(taps, channel + pixel * step, step, weights + lane, &sum, 1,
+                                       pairs, flip);
                 nn_store_bytes(y + pixel * y_step + channel, nn_rescale(sum, multiplier, shift),
                                &form, NN_LANES);
             }

@@ -16,7 +16,8 @@ NN_INLINE int32_t nn_rescale_one(int32_t sum, int32_t multiplier, int32_t shift)
 }
 
 // nn_dot adds the two products of each pair. nn_pairs_of_bytes widens adjacent bytes, and
-// nn_pairs_of_rows takes one byte of a pair from each of two rows. nn_narrow adds `zero`, clamps,
+// nn_pairs_of_rows takes 256 times a byte from each of two rows, which nn_unscale undoes, adding
+// `bias`. nn_narrow adds `zero`, clamps,
 // and stores bytes. nn_widen_16 stores 16 bytes, less `zero`, as 16-bit numbers.
 // clang-format off
 #ifdef NN_AVX2
@@ -40,8 +41,16 @@ NN_INLINE __m128i nn_flipped(__m128i a, int flip) {
 }
 NN_INLINE __m128i nn_half_load(const int8_t *p) { return _mm_loadl_epi64((const __m128i *)p); }
 NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
-    return _mm256_cvtepi8_epi16(
-        nn_flipped(_mm_unpacklo_epi8(nn_half_load(p), nn_half_load(q)), flip));
+    const NnInts order = _mm256_setr_epi8(-1, 0, -1, 8, -1, 1, -1, 9, -1, 2, -1, 10, -1, 3, -1, 11,
+                                          -1, 4, -1, 12, -1, 5, -1, 13, -1, 6, -1, 14, -1, 7, -1, 15);
+    int64_t first, second;
+    memcpy(&first, p, sizeof first);
+    memcpy(&second, q, sizeof second);
+    NnInts both = _mm256_blend_epi32(_mm256_set1_epi64x(first), _mm256_set1_epi64x(second), 0xCC);
+    return _mm256_shuffle_epi8(_mm256_xor_si256(both, _mm256_set1_epi8((char)flip)), order);
+}
+NN_INLINE NnInts nn_unscale(NnInts sum, NnInts bias) {
+    return _mm256_add_epi32(_mm256_srai_epi32(sum, 8), bias);
 }
 NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
     sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
@@ -97,9 +106,11 @@ NN_INLINE int16x4_t nn_shorts_of_bytes(const int8_t *p, int flip) {
         vmovl_s8(veor_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)), vdup_n_s8((int8_t)flip))));
 }
 NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
-    NnPairs pairs = {{nn_shorts_of_bytes(p, flip), nn_shorts_of_bytes(q, flip)}};
+    NnPairs pairs = {{vshl_n_s16(nn_shorts_of_bytes(p, flip), 8),
+                      vshl_n_s16(nn_shorts_of_bytes(q, flip), 8)}};
     return pairs;
 }
+NN_INLINE NnInts nn_unscale(NnInts sum, NnInts bias) { return vsraq_n_s32(bias, sum, 8); }
 NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
     return vmlal_s16(vmlal_s16(sum, a.val[0], b.val[0]), a.val[1], b.val[1]);
 }
@@ -138,13 +149,16 @@ NN_INLINE NnInts nn_four_bytes(const void *p) {
     return _mm_set1_epi32(bytes);
 }
 NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) { return nn_four_bytes(p); }
-NN_INLINE NnPairs nn_extended(NnInts a) { return _mm_srai_epi16(_mm_unpacklo_epi8(a, a), 8); }
+NN_INLINE NnPairs nn_scaled(NnInts a) { return _mm_unpacklo_epi8(_mm_setzero_si128(), a); }
 NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) {
-    return nn_extended(_mm_loadl_epi64((const __m128i *)p));
+    return _mm_srai_epi16(nn_scaled(_mm_loadl_epi64((const __m128i *)p)), 8);
 }
 NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
     NnInts bytes = _mm_unpacklo_epi8(nn_four_bytes(p), nn_four_bytes(q));
-    return nn_extended(_mm_xor_si128(bytes, _mm_set1_epi8((char)flip)));
+    return nn_scaled(_mm_xor_si128(bytes, _mm_set1_epi8((char)flip)));
+}
+NN_INLINE NnInts nn_unscale(NnInts sum, NnInts bias) {
+    return _mm_add_epi32(_mm_srai_epi32(sum, 8), bias);
 }
 NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
     return _mm_add_epi32(sum, _mm_madd_epi16(a, b));
@@ -164,8 +178,9 @@ NN_INLINE NnPairs nn_pairs_load(const int16_t *p) { return nn_pair(p[0], p[1]); 
 NN_INLINE NnPairs nn_pairs_splat(const int16_t *p) { return nn_pair(p[0], p[1]); }
 NN_INLINE NnPairs nn_pairs_of_bytes(const int8_t *p) { return nn_pair(p[0], p[1]); }
 NN_INLINE NnPairs nn_pairs_of_rows(const int8_t *p, const int8_t *q, int flip) {
-    return nn_pair((int8_t)(*p ^ flip), (int8_t)(*q ^ flip));
+    return nn_pair(256 * (int8_t)(*p ^ flip), 256 * (int8_t)(*q ^ flip));
 }
+NN_INLINE NnInts nn_unscale(NnInts sum, NnInts bias) { return (sum >> 8) + bias; }
 NN_INLINE NnInts nn_dot(NnPairs a, NnPairs b, NnInts sum) {
     return sum + a.first * b.first + a.second * b.second;
 }
@@ -211,6 +226,23 @@ NN_INLINE void nn_store_bytes(int8_t *p, NnInts a, const NnBytes *form, NnSize c
               (int)form->flip);
     for (NnSize i = 0; count < NN_LANES && i < count; i++)
         p[i] = bytes[i];
+}
+
+// Two whole vectors, which AVX2 narrows for little more than the price of one.
+NN_INLINE void nn_store_bytes_twice(int8_t *p, NnInts a, int8_t *q, NnInts b, const NnBytes *form) {
+#ifdef NN_AVX2
+    NnInts both = _mm256_adds_epi16(_mm256_packs_epi32(a, b), _mm256_set1_epi16((short)form->zero));
+    __m128i bytes =
+        _mm_packs_epi16(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
+    bytes = _mm_min_epi8(_mm_max_epi8(bytes, _mm_set1_epi8((char)form->low)),
+                         _mm_set1_epi8((char)form->high));
+    bytes = nn_flipped(_mm_shuffle_epi32(bytes, 0xD8), (int)form->flip);
+    _mm_storel_epi64((__m128i *)p, bytes);
+    _mm_storel_epi64((__m128i *)q, _mm_unpackhi_epi64(bytes, bytes));
+#else
+    nn_store_bytes(p, a, form, NN_LANES);
+    nn_store_bytes(q, b, form, NN_LANES);
+#endif
 }
 
 // The stored integers, as floats.

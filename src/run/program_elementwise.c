@@ -114,8 +114,46 @@ bool program_maps(const Node *node) {
            kernel_for(node) != NO_KERNEL;
 }
 
+// The order in memory of the only operand that is as large as the result, which takes it over. So a
+// Transpose before an elementwise operator stays a view.
+static Permutation order_of(const Lowering *lowering, const Node *node) {
+    const Value *result = node_output(node), *leader = NULL;
+    Permutation order = permutation_identity(value_rank(result));
+    for (int i = 0; i < node->input_count; i++) {
+        if (!shape_equal(value_shape(node_input(node, i)), value_shape(result)))
+            continue;
+        if (leader)
+            return order;
+        leader = node_input(node, i);
+    }
+    if (!leader || leader->constant || value_is_output(result))
+        return order;
+    View view = view_of(lowering, leader);
+    const int64_t *strides = view.tensor.strides;
+    for (int i = 0; i < order.rank; i++)
+        for (int j = i + 1; j < order.rank; j++) {
+            uint8_t outer = order.axes[i], inner = order.axes[j];
+            if (view.tensor.sizes[outer] > 1 && view.tensor.sizes[inner] > 1 &&
+                strides[outer] > 0 && strides[outer] < strides[inner]) {
+                order.axes[i] = inner;
+                order.axes[j] = outer;
+            }
+        }
+    return order;
+}
+
+static void bind_result(Lowering *lowering, const Node *node, const Value *result, View y) {
+    y = view_converted(lowering, y, result->type.element);
+    view_bind(lowering, result, view_transposed(y, permutation_inverse(order_of(lowering, node))));
+}
+
+// With the result's rank, in the order in which the node computes.
 static View computed_operand(Lowering *lowering, const Node *node, int index) {
-    View view = view_of_input(lowering, index);
+    Shape shape = shape_padded(value_shape(node_input(node, index)), value_rank(node_output(node)));
+    int64_t sizes[MAX_RANK];
+    shape_required(lowering->context, &shape, sizes, "a size");
+    View view = view_transposed(view_broadcast(view_of_input(lowering, index), shape.rank, sizes),
+                                order_of(lowering, node));
     bool is_whole = kernel_for(node) == rows[node->op].integers;
     return view_placed(lowering, is_whole ? view_converted(lowering, view, ELEMENT_INT64) : view);
 }
@@ -166,7 +204,7 @@ static void lower_unary(Lowering *lowering, const Node *node) {
     } else {
         EMIT(lowering, kernel, &map, 8 * count, operand_of(x), operand_of(y))->overwritable = 1;
     }
-    view_bind(lowering, result, view_converted(lowering, y, result->type.element));
+    bind_result(lowering, node, result, y);
 }
 
 // Broadcast to `y`, and along y's innermost axis either constant or without gaps.
@@ -182,9 +220,11 @@ static void lower_binary(Lowering *lowering, const Node *node) {
     const ElementwiseRow *row = &rows[node->op];
     Kernel kernel = kernel_for(node);
     const Value *result = node_output(node);
-    View y = view_like(lowering, result), operands[2];
-    if (kernel == row->integers && !operator_has(node->op, COMPARES))
-        y = view_create(lowering, ELEMENT_INT64, y.tensor.rank, y.tensor.sizes);
+    Tensor ordered = view_transposed(view_like(lowering, result), order_of(lowering, node)).tensor;
+    bool is_whole = kernel == row->integers && !operator_has(node->op, COMPARES);
+    View y = view_create(lowering, is_whole ? ELEMENT_INT64 : ordered.element, ordered.rank,
+                         ordered.sizes),
+         operands[2];
     unsigned overwritable = 0;
     for (int i = 0; i < 2; i++) {
         operands[i] =
@@ -208,7 +248,7 @@ static void lower_binary(Lowering *lowering, const Node *node) {
          4 * tensor_count(&y.tensor), operand_of(operands[0]), operand_of(operands[1]),
          operand_of(y))
         ->overwritable = overwritable;
-    view_bind(lowering, result, view_converted(lowering, y, result->type.element));
+    bind_result(lowering, node, result, y);
 }
 
 void lower_elementwise(Lowering *lowering, const Node *node) {
