@@ -30,6 +30,7 @@ typedef struct {
 #if defined(__clang__)
 #define NN_INLINE static inline __attribute__((always_inline, unused))
 #define NN_UNROLL _Pragma("unroll")
+#pragma clang diagnostic ignored "-Wpass-failed" // a few bounds are not always constant
 #elif defined(__GNUC__) && __GNUC__ >= 8
 #define NN_INLINE static inline __attribute__((always_inline))
 #define NN_UNROLL _Pragma("GCC unroll 16")
