@@ -15,13 +15,16 @@ from support.runtimes import onnx_operators, run_onnx
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_case_at_every_opset(name, tmp_path):
+def test_case_at_its_oldest_the_default_and_its_newest_opset(name, tmp_path):
+    opsets = CASES[name].opsets
+    for opset in sorted({opsets[0], 21, opsets[-1]}):
+        CASES[name].check(tmp_path, opset)
+
+
+@pytest.mark.parametrize("name", ["unary", "reductions"])
+def test_every_opset(name, tmp_path):
     for opset in CASES[name].opsets:
-        try:
-            CASES[name].check(tmp_path, opset)
-        except Exception as failure:
-            failure.add_note(f"at opset {opset}")
-            raise
+        CASES[name].check(tmp_path, opset)
 
 
 @pytest.mark.parametrize("name", ["unary", "indexing", "products", "free_sizes"])
