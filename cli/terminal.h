@@ -9,8 +9,8 @@ typedef struct {
 } Terminal;
 
 void terminal_begin(Terminal *terminal, bool shows_progress);
-// An nnf_progress_handler. It cancels the command after Ctrl-C.
-int terminal_show_progress(void *terminal, const char *stage, double fraction);
+// An nnf_progress_handler for a Terminal. It cancels the command after Ctrl-C.
+int terminal_show_progress(void *user, const char *stage, double fraction);
 // Clears the bar, and dies of the signal if there was one.
 void terminal_end(const Terminal *terminal);
 

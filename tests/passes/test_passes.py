@@ -2,8 +2,8 @@
 
     # tflite --io-layout nhwc: CONV_2D ADD
 
-names a target, any flags, and the operators of the result in order. The numbers are checked too: the
-target's runtime on the result against the interpreter on the graph as it is written.
+names a target, any flags, and the operators of the result in order. The numbers are checked too:
+the target's runtime on the result against the interpreter on the graph as it is written.
 """
 
 import re
@@ -21,7 +21,7 @@ OPERATORS = {"tflite": tflite_operators, "onnx": onnx_operators}
 
 
 def with_random_weights(case, folder):
-    """`= random` in a case stands for seeded numbers from 0.5 to 1.5, half of them negative in a matrix."""
+    """`= random` stands for seeded numbers from 0.5 to 1.5, of either sign in a matrix."""
     random = np.random.default_rng(0)
 
     def fill(match):

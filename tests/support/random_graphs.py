@@ -92,7 +92,7 @@ class RandomGraph:
             tuple((n + pads[i] + pads[i + len(kernel)] - kernel[i]) // strides[i] + 1 for n in size)
             for i, size in enumerate(shape[2:])
         ]
-        # A free size that happens to come out the same for both inputs would pass for a fixed one.
+        # A free size that comes out the same for both inputs would pass for a fixed one.
         if any(
             is_fixed(new) and not is_fixed(old) for new, old in zip(sizes, shape[2:], strict=True)
         ):
