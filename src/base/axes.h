@@ -20,7 +20,10 @@ static inline bool axes_have(Axes axes, int axis) {
 }
 
 static inline int axes_count(Axes axes) {
-    return __builtin_popcount(axes);
+    int count = 0;
+    for (; axes; axes &= axes - 1)
+        count++;
+    return count;
 }
 
 // The lowest axis of a set that isn't empty.

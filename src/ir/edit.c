@@ -152,6 +152,17 @@ static bool defines_any(const Node *node, const Map *symbols) {
     return false;
 }
 
+void graph_sweep_constants(Graph *graph, size_t first) {
+    size_t count = first;
+    for (size_t i = first; i < graph->constants.count; i++) {
+        Value *constant = graph->constants.items[i];
+        release_if_unused(constant);
+        if (constant->uses)
+            graph->constants.items[count++] = constant;
+    }
+    graph->constants.count = count;
+}
+
 static void note_symbols(Map *symbols, const Node *node) {
     if (node_is_static(node))
         return;
@@ -176,14 +187,7 @@ static void sweep(Graph *graph, Map *symbols, bool tracks_symbols) {
         if (tracks_symbols)
             note_symbols(symbols, node);
     }
-    size_t count = 0;
-    for (size_t i = 0; i < graph->constants.count; i++) {
-        Value *constant = graph->constants.items[i];
-        release_if_unused(constant);
-        if (constant->uses)
-            graph->constants.items[count++] = constant;
-    }
-    graph->constants.count = count;
+    graph_sweep_constants(graph, 0);
 }
 
 void graph_sweep(Graph *graph) {

@@ -99,6 +99,8 @@ Node *graph_insert_node(Graph *graph, Node *before, Operator op, const Attribute
 Graph *graph_clone(const Graph *graph);
 // Erases the nodes and constants that no output needs, in subgraphs too.
 void graph_sweep(Graph *graph);
+// Erases only the unused ones among graph->constants from `first` on.
+void graph_sweep_constants(Graph *graph, size_t first);
 // Calls `visit` on every subgraph, innermost first, and then on `graph`.
 void graph_visit(Graph *graph, void (*visit)(Graph *, void *user), void *user);
 // How many nodes have the operator, or any if it is OP_COUNT. Subgraphs count.

@@ -250,12 +250,22 @@ static Value *complete_parameters(Builder *builder, Node *node) {
     return fold(builder, node, true);
 }
 
+// Copying the weights must be worth the pass over the input that it saves on every run.
+static bool is_worth_copying(const Value *weights, const Value *x) {
+    enum { FEW_WEIGHTS = 1 << 16, MOST_WEIGHTS = 1 << 20, WEIGHTS_PER_INPUT = 8 };
+    Dim inputs = shape_count(x->graph->context, value_shape(x));
+    int64_t count = tensor_count(weights->constant);
+    return count <= FEW_WEIGHTS || (count <= MOST_WEIGHTS && dim_is_known(inputs) &&
+                                    count <= WEIGHTS_PER_INPUT * dim_value(inputs));
+}
+
 // layer(x * s + t, w, b) = layer(x, w * s, b + w t). Padding must stay zero, so a layer that pads
 // takes no shift.
 static Value *fold_forward(Builder *builder, Node *layer) {
     Affine affine;
     if (!match_private_affine(node_input(layer, 0), &affine) || !is_plain_float(layer) ||
-        !is_open(layer, true) || affine.varies & ~AXIS(channel_axis(layer)))
+        !is_open(layer, true) || !is_worth_copying(node_input(layer, 1), affine.x) ||
+        affine.varies & ~AXIS(channel_axis(layer)))
         return NULL;
     if (layer->op == OP_CONV && ((affine.varies && layer->attributes->groups != 1) ||
                                  (affine.shifts && !window_is_unpadded(layer))))

@@ -124,7 +124,24 @@ static Value *product_with_weights(Builder *builder, Node *node) {
     return BUILD(builder, OP_DENSE, node_input(node, 0), weights);
 }
 
+// (a * s) (b * t) = (a * s t) b
+static Value *scale_one_factor(Builder *builder, Node *node) {
+    double scales[2];
+    Value *factors[2];
+    for (int i = 0; i < 2; i++) {
+        const Node *product = match_private(node_input(node, i), OP_MULTIPLY);
+        factors[i] = product && is_plain_float(product) ? match_scalar(product, &scales[i]) : NULL;
+    }
+    // In float16 the scale is split so that nothing overflows.
+    if (!factors[0] || !factors[1] || node_output(node)->type.element != ELEMENT_FLOAT32)
+        return NULL;
+    return BUILD_WITH(builder, OP_MATMUL, node->attributes,
+                      build_with_scalar(builder, OP_MULTIPLY, factors[0], scales[0] * scales[1]),
+                      factors[1]);
+}
+
 const RewriteRule algebra_rules[] = {
+    {OP_MATMUL, scale_one_factor},
     {OP_POWER, power_of_constant},
     {OP_DIVIDE, reciprocal_root},
     {OP_MAXIMUM, bound_by_constant},

@@ -104,9 +104,11 @@ void graph_fit(Graph *graph, const Target *target) {
     }
     legalise(graph, target);
     graph_settle_layout(graph, target);
-    graph_rewrite_guarded(
-        graph, (const RewriteRule *[]){unit_transpose_rules, movement_rules, parameter_rules, NULL},
-        is_supported, target);
+    graph_rewrite_guarded(graph,
+                          (const RewriteRule *[]){unit_transpose_rules, movement_rules,
+                                                  parameter_rules,
+                                                  target->is_trainable ? NULL : affine_rules, NULL},
+                          is_supported, target);
     legalise(graph, target); // for the Transposes, which the layout pass makes of any type
     graph_rewrite_guarded(graph, (const RewriteRule *[]){movement_rules, NULL}, is_supported,
                           target);

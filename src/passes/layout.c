@@ -36,8 +36,8 @@ typedef struct Choice Choice;
 
 typedef struct {
     const Value *value;
-    End *ends;
-    int claimed; // the last round in which a proposal passed through it
+    End *ends, *last_end; // the producer comes first, so its order is the first to be proposed
+    int claimed;          // the last round in which a proposal passed through it
 } Hub;
 
 struct End {
@@ -98,11 +98,12 @@ static void add_end(Solver *solver, const Value *value, End end) {
         PUSH(solver->arena, solver->hubs, hub);
     }
     end.hub = solver->hub_of[value->id];
-    end.next_of_hub = end.hub->ends;
     end.next_of_choice = end.choice ? end.choice->ends : NULL;
-    end.hub->ends = COPY_ARRAY(solver->arena, End, &end, 1);
+    End *added = COPY_ARRAY(solver->arena, End, &end, 1);
+    *(end.hub->ends ? &end.hub->last_end->next_of_hub : &end.hub->ends) = added;
+    end.hub->last_end = added;
     if (end.choice)
-        end.choice->ends = end.hub->ends;
+        end.choice->ends = added;
 }
 
 static bool takes_swapped_operand(const Solver *solver, const Node *node, int index) {

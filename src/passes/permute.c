@@ -36,6 +36,8 @@ Axes frame_of_results(const Node *node) {
 }
 
 Permutation permutation_restricted(Permutation permutation, Axes present) {
+    if (present == axes_range(0, permutation.rank))
+        return permutation;
     Permutation restricted = {0};
     for (int i = 0; i < permutation.rank; i++)
         if (axes_have(present, permutation.axes[i]))

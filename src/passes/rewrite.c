@@ -39,6 +39,7 @@ static void rewrite_graph(Graph *graph, void *user) {
             if (rewriter->has_rule && !rewriter->has_rule[node->op])
                 continue;
             int first_new = graph->node_count;
+            size_t first_constant = graph->constants.count;
             node_locate(context, node);
             Builder builder = builder_before(node);
             Value *replacement =
@@ -51,11 +52,12 @@ static void rewrite_graph(Graph *graph, void *user) {
                 while (graph->node_count > original_count + (int)generations.count)
                     PUSH(rewriter->arena, generations, own + 1);
             }
+            if (replacement)
+                node_replace(node, replacement);
+            graph_sweep_constants(graph, first_constant); // the steps towards folded weights
             if (!replacement)
                 continue;
             has_work = rewriter->has_built = true;
-            next = node->next;
-            node_replace(node, replacement);
             for (Node *made = next ? next->previous : graph->last; made && made->id >= first_new;
                  made = made->previous)
                 next = made;
