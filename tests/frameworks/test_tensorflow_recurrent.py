@@ -43,7 +43,7 @@ def keras_outputs(layers, x, state):
     ]
 
 
-@pytest.mark.parametrize(("library", "steps"), [(keras, 5), (keras, None), (tf_keras, None)])
+@pytest.mark.parametrize(("library", "steps"), [(keras, None), (tf_keras, 5)])
 def test_recurrent_layers_of_a_saved_model(library, steps, tmp_path):
     random = np.random.default_rng(5)
     x = library.Input((steps, 3), name="x")

@@ -107,8 +107,11 @@ static void add_cut(Interface *interface, const char *name, bool is_fixed) {
     if (endpoint_named(&interface->signature->inputs, name))
         return;
     Port port = port_named(interface, name);
-    if (is_fixed || has_rank(stored_shape(port)) || tensorflow_is(port.vertex, "Placeholder*") ||
-        reading_requested_shape(interface->reader->reading, name))
+    Reading *reading = interface->reader->reading;
+    bool can_be_built = import_row_named(reading->format->operators, port.vertex->node->op) &&
+                        !tensorflow_is(port.vertex, "Placeholder*");
+    if (is_fixed || !can_be_built || has_rank(stored_shape(port)) ||
+        reading_requested_shape(reading, name))
         add_input(interface, port, NULL);
 }
 

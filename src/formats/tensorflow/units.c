@@ -3,7 +3,7 @@
 #include <string.h>
 
 // However small the file, its functions and loops may unfold to this many nodes.
-enum { LEAST_BUDGET = 1 << 21, BUDGET_PER_NODE = 16, MOST_CALL_DEPTH = 200 };
+enum { LEAST_BUDGET = 1 << 19, BUDGET_PER_NODE = 32, MOST_CALL_DEPTH = 200 };
 
 // A function addresses a tensor as node:group:index. These operators have several groups, of one
 // tensor each.
