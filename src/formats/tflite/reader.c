@@ -356,15 +356,16 @@ static void keep_extras(Reading *reading, const TfliteModel *model,
                                            "ONE_source_table",
                                            "ONE_execution_plan_table",
                                            NULL};
-    bool is_cut = reading->inputs.count || reading->outputs.count || reading->fixed.count ||
-                  model->signatures.count > 1;
+    const char *layout = option_text(reading->options, "io-layout");
+    bool is_changed = reading->inputs.count || reading->outputs.count || reading->fixed.count ||
+                      model->signatures.count > 1 || (layout && !string_equal(layout, "keep"));
     for (size_t i = 0; i < model->metadata.count; i++) {
         const Metadata *entry = &model->metadata.items[i];
         REQUIRE(reading->context, !string_equal(entry->name, "COMPRESSION_METADATA"),
                 "its weights are compressed for TFLite Micro; convert the model as it was before");
-        if (is_cut && string_equal(entry->name, "TFLITE_METADATA"))
+        if (is_changed && string_equal(entry->name, "TFLITE_METADATA"))
             notice(reading->context,
-                   "TFLITE_METADATA describes the whole model's interface, so it was left out");
+                   "TFLITE_METADATA describes the interface as it was, so it was left out");
         else if (string_index(outdated, entry->name) < 0)
             keep(reading, "", entry->name, entry->data);
     }

@@ -105,10 +105,14 @@ static bool splits_evenly(const Node *node) {
     return is_even;
 }
 
-// onert's SPLIT_V gives wrong numbers.
+// onert's SPLIT_V gives wrong numbers. XNNPACK has none, and a few slices cost less than leaving
+// it.
 static Verdict check_split(const Target *target, const Node *node) {
-    return tflite_target_is_circle(target) && !splits_evenly(node) ? REFUSED(GAP_OPERATOR)
-                                                                   : SUPPORTED;
+    enum { MOST_SLICES = 4 };
+    bool is_delegated = type_real_element(&node_output(node)->type) == ELEMENT_FLOAT32 &&
+                        node_is_static(node) && node->output_count <= MOST_SLICES;
+    bool prefers_slices = is_delegated || tflite_target_is_circle(target);
+    return prefers_slices && !splits_evenly(node) ? REFUSED(GAP_OPERATOR) : SUPPORTED;
 }
 
 static void write_split(Writer *writer, const WriterRow *row, const Node *node) {
