@@ -26,6 +26,8 @@ static const Graph *read_back(const Check *check, const Tensor *inputs) {
     Reading *reading = load_prepare(context, &no_options, writing->path, reader);
     for (size_t i = 0; i < writing->graph->inputs.count; i++) {
         const Value *input = writing->graph->inputs.items[i];
+        if (writer->lacks_interface) // naming the outputs would drop an input that they don't need
+            PUSH(context->arena, reading->inputs, input->name);
         if (!shape_is_known(value_shape(input)))
             PUSH(context->arena, reading->shapes,
                  (ShapeRequest){input->name, type_of_tensor(&inputs[i]).shape});

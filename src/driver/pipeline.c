@@ -51,5 +51,5 @@ void pipeline_run(Pipeline *pipeline, Graph *graph) {
         graph_fit(graph, target);
         finish_stage(pipeline, graph, "fitting");
     }
-    graph_assign_names(graph);
+    graph_assign_names(graph, target && target->lets_inputs_through);
 }

@@ -72,16 +72,26 @@ static const char *interface_name(Namer *namer, const char *wanted, const char *
     return name;
 }
 
-void graph_assign_names(Graph *graph) {
+bool output_is_namesake_input(const Value *output) {
+    const Node *identity = value_made_by(output, OP_IDENTITY);
+    return identity && value_is_input(node_input(identity, 0)) &&
+           string_equal(node_input(identity, 0)->name, output->name);
+}
+
+void graph_assign_names(Graph *graph, bool lets_inputs_through) {
     Namer namer = {graph->context, {.arena = arena_create(graph->context)}, graph};
     graph_sweep(graph);
     graph_visit(graph, separate_outputs, &namer);
     for (size_t i = 0; i < graph->inputs.count; i++)
         graph->inputs.items[i]->name =
             interface_name(&namer, graph->inputs.items[i]->name, "input");
-    for (int i = 0; i < graph_output_count(graph); i++)
-        graph_output(graph, i)->name = graph->output_names.items[i] =
-            interface_name(&namer, graph->output_names.items[i], "output");
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        Value *output = graph_output(graph, i);
+        output->name = graph->output_names.items[i];
+        if (!lets_inputs_through || !output_is_namesake_input(output))
+            output->name = graph->output_names.items[i] =
+                interface_name(&namer, output->name, "output");
+    }
     graph_visit(graph, name_inner_values, &namer);
     arena_destroy(namer.taken.arena);
 }

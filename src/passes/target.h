@@ -48,6 +48,7 @@ struct Target {
     const RewriteRule *rewrites;
     // Applied last, with the layout settled. What they build must be supported.
     const RewriteRule *fusions;
+    bool lets_inputs_through; // an input can also be an output under its own name
     QuantizedForm quantized_form;
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);

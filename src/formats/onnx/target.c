@@ -46,6 +46,7 @@ const Target *onnx_target(Context *context, const Options *options) {
     Target *target = NEW(context->arena, Target);
     *target = (Target){.name = "ONNX",
                        .supports = supports,
+                       .lets_inputs_through = true,
                        .rewrites = onnx_rewrites,
                        .fusions = onnx_fusions,
                        .quantized_form = QUANTIZED_PAIRS,

@@ -1,5 +1,6 @@
 // Turning a graph's nodes into steps and edges.
 #include "formats/onnx/writer.h"
+#include "passes/names.h"
 
 Edge *onnx_emit(OnnxWriter *writer, const char *operation, Edge *const *inputs, size_t count) {
     while (count && !inputs[count - 1])
@@ -224,7 +225,9 @@ void onnx_close_scope(OnnxWriter *writer, const Graph *graph) {
     for (int i = 0; i < graph_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         Edge *edge = onnx_edge(writer, output);
-        if (!edge->step || edge->step->scope != scope || edge->is_interface)
+        if (!scope->outer && output_is_namesake_input(output))
+            edge = onnx_edge(writer, node_input(output->producer, 0));
+        else if (!edge->step || edge->step->scope != scope || edge->is_interface)
             edge = EMIT(writer, "Identity", edge);
         edge->is_interface = true;
         if (!scope->outer || !edge->type)

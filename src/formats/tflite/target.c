@@ -64,6 +64,7 @@ static const Target *make_target(Context *context, bool is_circle) {
     Target *target = NEW(context->arena, Target);
     *target = (Target){.name = is_circle ? "Circle" : "TFLite",
                        .supports = supports,
+                       .lets_inputs_through = true,
                        .channels_last = true,
                        .rewrites = tflite_rewrites,
                        .fusions = tflite_fusions,
