@@ -172,6 +172,27 @@ static Value *move_blocks_by_convolving(Builder *builder, Node *node) {
                       build_constant(builder, &weights));
 }
 
+// Zeroes between the taps.
+static Value *dilate_weights(Builder *builder, Node *node) {
+    const Value *weights = node_input(node, 1);
+    Attributes with = *node->attributes;
+    if (!weights->constant || !is_image(weights) ||
+        (with.dilations[0] == 1 && with.dilations[1] == 1))
+        return NULL;
+    const int64_t *sizes = weights->constant->sizes;
+    Tensor wide;
+    blank_weights(builder, &wide, sizes[0], sizes[1], (sizes[2] - 1) * with.dilations[0] + 1,
+                  (sizes[3] - 1) * with.dilations[1] + 1);
+    Tensor taps = wide;
+    for (int i = 0; i < 2; i++) {
+        taps = tensor_sliced(&taps, i + 2, 0, sizes[i + 2], with.dilations[i]);
+        with.dilations[i] = 1;
+    }
+    tensor_assign(&taps, weights->constant);
+    return BUILD_WITH(builder, node->op, &with, node_input(node, 0), build_constant(builder, &wide),
+                      node_input(node, 2));
+}
+
 // Where the output pixel at `phase` of a block of `factor` lies, relative to the block's own input
 // pixel; NAN if that differs from block to block.
 static double offset_of_phase(const Attributes *resize, int phase, int factor) {
@@ -290,6 +311,7 @@ const RewriteRule caffe_rewrites[] = {
     {OP_SLICE, skip_pixels_by_convolving},
     {OP_DEPTH_TO_SPACE, move_blocks_by_convolving},
     {OP_SPACE_TO_DEPTH, move_blocks_by_convolving},
+    {OP_CONV_TRANSPOSE, dilate_weights},
     {OP_RESIZE, enlarge_by_deconvolving},
     {OP_GATHER, gather_by_slices},
     {0},

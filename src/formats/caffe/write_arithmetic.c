@@ -187,6 +187,9 @@ static Top *scaled(CaffeWriter *writer, Top *x, const Value *scale, const Value 
     CaffeScale *settings =
         SETTINGS(writer, CaffeScale, .axis = span.first, .has.axis = span.first != 1,
                  .num_axes = span.sizes.rank, .bias_term = bias);
+    // OpenCV folds a Scale into the layer before it as if it went by channels.
+    if (span.first != 1 || span.end != 2)
+        x = ADD_LAYER(writer, NULL, x, .type = "Split");
     Top *top = ADD_LAYER(writer, NULL, x, .type = "Scale", .scale_param = settings);
     Value ones = {.constant = &(Tensor){ELEMENT_FLOAT32, .data = &one}};
     caffe_add_blob(writer, top,

@@ -18,6 +18,10 @@ static Verdict check_convolution(const Node *node) {
     for (int i = 0; i < window.rank; i++)
         if (dim_value(window.before[i]) < 0 || dim_value(window.after[i]) < 0)
             return (Verdict){GAP_PADDING};
+    // OpenCV and many toolchains ignore a Deconvolution's dilation.
+    for (int i = 0; node->op == OP_CONV_TRANSPOSE && i < window.rank; i++)
+        if (window.dilations[i] > 1)
+            return (Verdict){GAP_OTHER, "not with dilation"};
     return check_weights(node);
 }
 
