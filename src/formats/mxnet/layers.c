@@ -123,12 +123,13 @@ static Value *import_softmax(Import *import) {
                       ATTRIBUTES(.axes = AXIS(mxnet_axis(import, "axis", -1))), x);
 }
 
+// `instance` is over the last axis, as MXNet computes it on a CPU.
 static Value *import_softmax_activation(Import *import) {
+    static const char *const modes[] = {"instance", "channel", NULL};
     Value *x = import_input(import, 0);
-    bool is_by_channel =
-        import_choice(import, "mode", (const char *[]){"instance", "channel", NULL}, 0);
-    return BUILD_WITH(import->builder, OP_SOFTMAX,
-                      ATTRIBUTES(.axes = axes_range(1, is_by_channel ? 2 : value_rank(x))), x);
+    int axis = axis_checked(import->context, import_choice(import, "mode", modes, 0) ? 1 : -1,
+                            value_rank(x));
+    return BUILD_WITH(import->builder, OP_SOFTMAX, ATTRIBUTES(.axes = AXIS(axis)), x);
 }
 
 static Value *import_softmax_output(Import *import) {
