@@ -87,7 +87,11 @@ def test_short_weights_name_the_first_layer_without(model):
 
 @pytest.mark.parametrize(
     ("index", "section", "layer"),
-    [(3, conv(21), "conv_3"), (3, conv(7), "conv_3"), (0, conv(9, 3, more="batch_normalize=1"), "conv_0")],
+    [
+        (3, conv(21), "conv_3"),
+        (3, conv(7), "conv_3"),
+        (0, conv(9, 3, more="batch_normalize=1"), "conv_0"),
+    ],
 )
 def test_weights_of_another_network_name_the_layer(model, index, section, layer):
     other = model.with_name("other.cfg")

@@ -84,7 +84,12 @@ def judged(tmp_path_factory):
     jobs = {}
     for name, (sections, shape, outputs) in PEER_CASES.items():
         path = folder / f"{name}.cfg"
-        jobs[name] = (path, path.with_suffix(".weights"), write_darknet(path, sections, shape), outputs)
+        jobs[name] = (
+            path,
+            path.with_suffix(".weights"),
+            write_darknet(path, sections, shape),
+            outputs,
+        )
     results = opencv_outputs(4, folder, jobs.values())
     return {name: (*jobs[name], wanted) for name, wanted in zip(jobs, results, strict=True)}
 
@@ -102,7 +107,9 @@ def test_decoded_boxes_match_in_opencv_5(judged, tmp_path):
     jobs = []
     for name in names:
         path, _, inputs, _, wanted = judged[name]
-        jobs.append((convert(path, tmp_path / f"{name}.onnx", *AS_OPENCV), "", inputs, list(wanted)))
+        jobs.append(
+            (convert(path, tmp_path / f"{name}.onnx", *AS_OPENCV), "", inputs, list(wanted))
+        )
     for name, got in zip(names, opencv_outputs(5, tmp_path, jobs), strict=True):
         assert_close(got, judged[name][-1])
 

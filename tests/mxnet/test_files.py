@@ -64,7 +64,11 @@ def test_the_spelling_changes_nothing(model):
     ("old", "new", "message"),
     [
         ('"op": "Convolution",', '"op" "Convolution",', "line 25, column 12"),
-        ('"num_filter": "16"', '"num_filter": "17"', "'conv2' (Convolution): it needs 'conv2_weight'"),
+        (
+            '"num_filter": "16"',
+            '"num_filter": "17"',
+            "'conv2' (Convolution): it needs 'conv2_weight'",
+        ),
         ("conv3_bias", "conv9_bias", "'conv3' (Convolution): it needs 'conv9_bias', which"),
         ('"Pooling"', '"Correlation"', "Correlation"),
         ('"workspace"', '"novel"', "attribute 'novel'"),

@@ -10,7 +10,9 @@ PAIR = IMAGE | {"other": (2, 4, 7, 10)}
 NORM = "data,a_gamma,a_beta,a_moving_mean,a_moving_var"
 BOXES = "n7 coord_start=2 score_index=1"
 
-SAME_SHAPE = "elemwise_add elemwise_sub elemwise_mul elemwise_div _maximum _minimum _plus _minus _sub"
+SAME_SHAPE = (
+    "elemwise_add elemwise_sub elemwise_mul elemwise_div _maximum _minimum _plus _minus _sub"
+)
 SAME_SHAPE += " _mul _div _Plus _Minus _Mul _Div"
 BROADCAST = "add plus sub minus mul div maximum minimum greater lesser"
 SCALAR = "plus minus mul div maximum minimum greater greater_equal lesser lesser_equal rminus rdiv"
@@ -76,7 +78,8 @@ CASES = {
     "deconvolution": (
         IMAGE,
         [
-            "Deconvolution data,a kernel=(4,3) num_filter=6 num_group=2 stride=(2,3) pad=(1,0) adj=(1,2)",
+            "Deconvolution data,a kernel=(4,3) num_filter=6 num_group=2 stride=(2,3)"
+            " pad=(1,0) adj=(1,2)",
             "Deconvolution data,b,c kernel=(3,3) num_filter=3 dilate=(2,1) no_bias=False",
             "Deconvolution data,d kernel=(4,3) num_filter=2 stride=(2,2) target_shape=(13,20)",
         ],
@@ -89,7 +92,8 @@ CASES = {
             for convention, pad in (("valid", 1), ("full", 0))
         ]
         + [
-            "Pooling data kernel=(3,3) stride=(2,2) pad=(1,1) pool_type=avg pooling_convention=full",
+            "Pooling data kernel=(3,3) stride=(2,2) pad=(1,1) pool_type=avg"
+            " pooling_convention=full",
             f"{POOL} pool_type=sum pad=(1,1)",
             "Pooling data kernel=(1,1) global_pool=True pool_type=avg",
             "Pooling data global_pool=True pool_type=max",
@@ -131,12 +135,18 @@ CASES = {
             "InstanceNorm data,c_gamma,c_beta",
             "LayerNorm data,d_gamma,d_beta axis=2 eps=0.01",
             "LRN data nsize=3 alpha=0.5 beta=0.6",
-            *(f"L2Normalization data mode={mode} eps=0.5" for mode in ("instance", "channel", "spatial")),
+            *(
+                f"L2Normalization data mode={mode} eps=0.5"
+                for mode in ("instance", "channel", "spatial")
+            ),
         ],
     ),
     "activations": (
         IMAGE,
-        [f"Activation data act_type={kind}" for kind in ("relu", "sigmoid", "tanh", "softrelu", "softsign")]
+        [
+            f"Activation data act_type={kind}"
+            for kind in ("relu", "sigmoid", "tanh", "softrelu", "softsign")
+        ]
         + [f"LeakyReLU data act_type={kind}" for kind in ("leaky", "elu slope=0.7", "selu", "gelu")]
         + ["LeakyReLU data,a act_type=prelu", "Dropout data p=0.3"],
     ),
@@ -200,7 +210,8 @@ CASES = {
             f"{DETECT} threshold=0.3 nms_threshold=0.3 nms_topk=20 clip=False",
             f"{DETECT} threshold=0.5 force_suppress=True variances=(0.2,0.1,0.3,0.4) nms_topk=40",
             f"{DETECT} threshold=0.4 nms_threshold=0",
-            "_contrib_MultiBoxPrior data sizes=[0.7] ratios=(2,3) steps=(0.2,0.3) offsets=(0.1,0.8) clip=1",
+            "_contrib_MultiBoxPrior data sizes=[0.7] ratios=(2,3) steps=(0.2,0.3)"
+            " offsets=(0.1,0.8) clip=1",
         ],
     ),
     "gluoncv": (
@@ -216,7 +227,8 @@ CASES = {
             "Concat n6,scores,n1 num_args=3 dim=2",
             f"_contrib_box_nms {BOXES} overlap_thresh=0.1",
             f"_contrib_box_nms {BOXES} overlap_thresh=0.05 id_index=0 topk=12 valid_thresh=-2",
-            f"_contrib_box_nms {BOXES} overlap_thresh=0.1 id_index=0 background_id=1 force_suppress=1",
+            f"_contrib_box_nms {BOXES} overlap_thresh=0.1 id_index=0 background_id=1"
+            " force_suppress=1",
         ],
     ),
     "before 0.9": (
@@ -236,7 +248,9 @@ def judged(tmp_path_factory):
     for name, (shapes, steps) in CASES.items():
         folder = tmp_path_factory.mktemp("mxnet")
         write_symbol(folder / "m-symbol.json", steps, is_old=name == "before 0.9")
-        jobs.append({"symbol": folder / "m-symbol.json", "stem": folder / "m-0007", "shapes": shapes})
+        jobs.append(
+            {"symbol": folder / "m-symbol.json", "stem": folder / "m-0007", "shapes": shapes}
+        )
     return dict(zip(CASES, zip(jobs, mxnet_results(jobs), strict=True), strict=True))
 
 
@@ -247,4 +261,6 @@ def test_matches_mxnet(judged, name):
 
 
 def test_every_operator_is_reached():
-    assert {step.split()[0] for _, steps in CASES.values() for step in steps} == operators_of("mxnet")
+    assert {step.split()[0] for _, steps in CASES.values() for step in steps} == operators_of(
+        "mxnet"
+    )

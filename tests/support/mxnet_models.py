@@ -22,7 +22,9 @@ def write_symbol(path: Path, steps: list[str], is_old: bool = False) -> None:
     def add(name: str, operator: str, inputs: list[list[int]], keys: dict[str, str]) -> None:
         places[name] = len(nodes)
         node = {"op": operator, "name": name, "inputs": inputs}
-        nodes.append(node | ({"param": keys, "backward_source_id": -1} if is_old else {"attrs": keys}))
+        nodes.append(
+            node | ({"param": keys, "backward_source_id": -1} if is_old else {"attrs": keys})
+        )
 
     def link(text: str) -> list[int]:
         name, _, output = text.partition(":")
@@ -51,7 +53,13 @@ def mxnet_results(jobs: list[dict[str, Any]]) -> list[tuple[Arrays, list[Any]]]:
         input=json.dumps(jobs, default=str),
         capture_output=True,
         text=True,
-        env=os.environ | {"OMP_NUM_THREADS": "1", "MXNET_ENGINE_TYPE": "NaiveEngine", "MXNET_MKLDNN_ENABLED": "0", "MXNET_SUBGRAPH_BACKEND": "NONE"},
+        env=os.environ
+        | {
+            "OMP_NUM_THREADS": "1",
+            "MXNET_ENGINE_TYPE": "NaiveEngine",
+            "MXNET_MKLDNN_ENABLED": "0",
+            "MXNET_SUBGRAPH_BACKEND": "NONE",
+        },
     )
     assert done.returncode == 0, done.stderr[-2000:]
     stems = [job["stem"] for job in jobs]
