@@ -2,30 +2,35 @@
 #include "ops/convolution_int8.h"
 #include "run/program_lowering.h"
 
+// Of a constant bias, or NULL if it is absent.
+static const float *bias_array(Lowering *lowering, View bias) {
+    bias.tensor.data = view_data(bias);
+    return bias.tensor.data ? tensor_array(lowering->arena, &bias.tensor, ELEMENT_FLOAT32) : NULL;
+}
+
+// Weights for packed_weights. A constant stays where it is only if the bias is one too.
+static View packable(Lowering *lowering, View weights, View bias) {
+    return bias.block ? view_placed(lowering, weights) : weights;
+}
+
 // Constants are packed now, and anything else whenever the program runs. `weights` only says where
 // the first one is; the bias may be absent.
 static Operand packed_weights(Lowering *lowering, const NnPack *packing, View weights, View bias) {
     int64_t count = (int64_t)packed_float_count(packing);
-    bias = view_dense(lowering, bias);
-    if (view_data(weights) && (!bias.block || bias.block->data)) {
+    if (!weights.block) {
         Buffer *packed = buffer_create(lowering->context, (size_t)count * sizeof(float));
-        const float *biases = bias.block ? (const float *)bias.block->data + bias.offset : NULL;
-        kernel_run(lowering->context, &(KernelCall){KERNEL_PACK,
-                                                    packing,
-                                                    {view_data(weights), biases, packed->data},
-                                                    8 * (double)count});
+        kernel_run(lowering->context,
+                   &(KernelCall){KERNEL_PACK,
+                                 packing,
+                                 {view_data(weights), bias_array(lowering, bias), packed->data},
+                                 8 * (double)count});
         return operand_of_buffer(lowering, ELEMENT_FLOAT32, packed);
     }
+    bias = view_dense(lowering, bias);
     View packed = view_create(lowering, ELEMENT_FLOAT32, 1, &count);
     EMIT(lowering, KERNEL_PACK, packing, 8 * count, operand_of(weights), operand_of(bias),
          operand_of(packed));
     return operand_of(packed);
-}
-
-// Weights as packed_weights will find them: a constant stays where it is only with a constant bias.
-static View packable(Lowering *lowering, View weights, View bias) {
-    bool is_constant = view_data(weights) && (!bias.tensor.element || view_data(bias));
-    return is_constant ? weights : view_placed(lowering, weights);
 }
 
 // `view` as [rows, its last axis].
@@ -91,11 +96,8 @@ static void emit_float_phase(Lowering *lowering, const Layer *layer, const Convo
     if (takes_depthwise(layer)) {
         Buffer *packed =
             buffer_create(lowering->context, depthwise_float_count(part) * sizeof(float));
-        const float *bias =
-            layer->bias.tensor.element
-                ? tensor_array(lowering->arena, &layer->bias.tensor, ELEMENT_FLOAT32)
-                : NULL;
-        depthwise_pack(part, view_data(layer->weights), bias, packed->data);
+        depthwise_pack(part, view_data(layer->weights), bias_array(lowering, layer->bias),
+                       packed->data);
         NnDepthwise depthwise = {conv.shape, conv.low, conv.high};
         EMIT(lowering, KERNEL_DEPTHWISE, &depthwise, 2 * convolution_work(part), x,
              operand_of_buffer(lowering, ELEMENT_FLOAT32, packed), y);

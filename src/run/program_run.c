@@ -40,13 +40,14 @@ static void show(const Machine *machine, const Value *value, const Tensor *store
     Tensor copy =
         tensor_allocate(value->graph->context, stored->element, stored->rank, stored->sizes);
     Tensor shown = copy;
+    buffer_retain(copy.buffer);
     tensor_assign(&copy, stored);
     machine->observer->observe(machine->observer->user, value, &shown);
     if (shown.data != copy.data)
         tensor_assign(stored, &shown);
     if (shown.buffer != copy.buffer)
         buffer_discard(shown.buffer);
-    buffer_discard(copy.buffer);
+    buffer_release(copy.buffer);
 }
 
 // Shows the checkpoints from `index` on that `done` steps have reached, and returns the next one.

@@ -91,6 +91,7 @@ def blocks(graph):
 def products(graph):
     for rows, depth, columns in [(1, 37, 21), (7, 5, 8), (13, 64, 50), (4, 1, 3)]:
         yield graph.Gemm(graph.input(rows, depth), graph.weight(columns, depth), graph.weight(columns), transB=1)
+    yield graph.Gemm(graph.input(2, 3), graph.weight(3, 4), 0.5)
     for a, b in [((2, 3, 5, 7), (2, 3, 7, 19)), ((3, 5, 7), (2, 1, 7, 4)), ((2, 5, 7), (7, 3)), ((7,), (2, 7, 3))]:
         yield graph.MatMul(graph.input(*a), graph.input(*b))
     yield graph.MatMul(graph.weight(6, 5), graph.Transpose(graph.input(3, 4, 5), perm=[0, 2, 1]))
