@@ -73,7 +73,9 @@ def int8_models() -> dict[str, Path]:
 
 
 def noise(shape: Any, element: Any) -> Any:
-    return (np.random.default_rng(0).random(shape) * (1 if element == np.float32 else 100)).astype(element)
+    return (np.random.default_rng(0).random(shape) * (1 if element == np.float32 else 100)).astype(
+        element
+    )
 
 
 def generated_call(source: Path, threads: int) -> Call:
@@ -98,7 +100,9 @@ def onnx_call(path: Path, threads: int) -> Call:
     binding = session.io_binding()
     for given in session.get_inputs():
         shape = [size if isinstance(size, int) else 1 for size in given.shape]
-        binding.bind_cpu_input(given.name, noise(shape, np.int8 if "int8" in given.type else np.float32))
+        binding.bind_cpu_input(
+            given.name, noise(shape, np.int8 if "int8" in given.type else np.float32)
+        )
     for made in session.get_outputs():
         binding.bind_output(made.name)
     return lambda: session.run_with_iobinding(binding)
@@ -129,7 +133,16 @@ def time_in_bursts(calls: dict[str, Call]) -> dict[str, float]:
 def peak_rate(folder: Path) -> float:
     """Multiply-adds a second on one core."""
     library = folder / "peak.so"
-    call(*COMPILE, "-shared", "-fPIC", "-I", ROOT / "src", ROOT / "bench" / "fma_peak.c", "-o", library)
+    call(
+        *COMPILE,
+        "-shared",
+        "-fPIC",
+        "-I",
+        ROOT / "src",
+        ROOT / "bench" / "fma_peak.c",
+        "-o",
+        library,
+    )
     function = ctypes.CDLL(str(library)).fma_peak
     function.restype = ctypes.c_double
     rates = []
@@ -206,7 +219,9 @@ def build_table(forms: Forms) -> Table:
     generate = Command([PROGRAM, "convert", forms.source, "-o", forms.c], forms.c)
     build = Command([*COMPILE, "-c", forms.c, "-o", forms.c.with_suffix(".o")], rounds=SLOW_ROUNDS)
     costs = time_commands({"generate": generate, "compile": build})
-    table = Table("ResNet-18 with its weights in the source.", ["Generating and verifying", "Compiling"])
+    table = Table(
+        "ResNet-18 with its weights in the source.", ["Generating and verifying", "Compiling"]
+    )
     table.add(*(duration(cost.seconds) for cost in costs.values()))
     return table
 
@@ -220,7 +235,9 @@ def memory_table(models: dict[str, Forms]) -> Table:
     for name in TINY:
         forms = models[name]
         workspace = int(macros(forms.c)["WORKSPACE_BYTES"])
-        ports = sum(a.nbytes for side in ("INPUT", "OUTPUT") for a in interface(forms.c, side).values())
+        ports = sum(
+            a.nbytes for side in ("INPUT", "OUTPUT") for a in interface(forms.c, side).values()
+        )
         command = [python_of("tflite_micro"), "-c", SMALLEST_ARENA, forms.source]
         arena = int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
         table.add(name, *map(figure, (workspace, workspace + ports, arena)))
@@ -231,7 +248,9 @@ def run() -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         groups = {
-            title: {name: forms_of(path, folder / f"{title}-{name}") for name, path in models.items()}
+            title: {
+                name: forms_of(path, folder / f"{title}-{name}") for name, path in models.items()
+            }
             for title, models in (("float32", float_models()), ("int8", int8_models()))
         }
         peak = peak_rate(folder)

@@ -10,28 +10,38 @@ typedef struct {
     NnSize count, from_kind, from_bytes, to_kind, to_bytes;
 } NnCast;
 
-// Of the 16-bit floats, with `fraction` bits after the point.
-NN_INLINE float nn_widened(uint64_t bits, const int fraction) {
-    const int top = (1 << (15 - fraction)) - 1;
-    int exponent = (int)(bits >> fraction) & top, digits = (int)bits & ((1 << fraction) - 1);
-    float size = exponent == top ? (digits ? NAN : INFINITY)
-                 : exponent
-                     ? ldexpf((float)(digits + (1 << fraction)), exponent - top / 2 - fraction)
-                     : ldexpf((float)digits, 1 - top / 2 - fraction);
-    return bits & 0x8000 ? -size : size;
+NN_INLINE float nn_float_of_bits(uint32_t bits) {
+    float real;
+    memcpy(&real, &bits, sizeof real);
+    return real;
 }
 
+// Of the 16-bit floats, with `fraction` bits after the point.
+NN_INLINE float nn_widened(uint64_t bits, const int fraction) {
+    const uint32_t top = (1U << (15 - fraction)) - 1, size = (uint32_t)bits & 0x7FFF;
+    uint32_t moved = size << (23 - fraction);
+    float real = size >> fraction == top
+                     ? nn_float_of_bits(moved | 0x7F800000)
+                     : nn_float_of_bits(moved) * nn_float_of_bits((254 - top / 2) << 23);
+    return bits & 0x8000 ? -real : real;
+}
+
+// Rounds to the nearest, and ties to even.
 NN_INLINE uint64_t nn_narrowed(double real, const int fraction) {
-    const int top = (1 << (15 - fraction)) - 1, infinity = top << fraction;
-    int exponent = 0, bits = isnan(real) ? 0x7FFF : real != 0 ? infinity : 0;
-    if (isfinite(real) && real != 0) {
-        (void)frexp(real, &exponent);
-        exponent = exponent - 1 > 1 - top / 2 ? exponent - 1 : 1 - top / 2;
-        bits = (exponent + top / 2 - 1) * (1 << fraction) +
-               (int)rint(ldexp(fabs(real), fraction - exponent));
-        bits = bits < infinity ? bits : infinity;
-    }
-    return (uint64_t)bits | (signbit(real) ? 0x8000U : 0);
+    const int64_t top = (1 << (15 - fraction)) - 1, infinity = top << fraction,
+                  one = INT64_C(1) << 52;
+    int64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    int64_t exponent = (bits >> 52 & 0x7FF) - 1023 + top / 2, digits = (bits & (one - 1)) | one;
+    int64_t shift = 52 - fraction + (exponent > 0 ? 0 : exponent > -20 ? 1 - exponent : 21);
+    int64_t size =
+        shift > 54 ? 0
+                   : (digits + (INT64_C(1) << (shift - 1)) - 1 + (digits >> shift & 1)) >> shift;
+    size += exponent > 0 ? (exponent - 1) << fraction : 0;
+    return (uint64_t)(isnan(real)       ? 0x7FFF
+                      : size < infinity ? size
+                                        : infinity) |
+           (bits < 0 ? 0x8000U : 0);
 }
 
 // Elements travel as their bits, which on a little-endian processor are the low ones.
@@ -67,8 +77,7 @@ NN_INLINE uint64_t nn_bits_of(double real, NnSize kind, NnSize bytes) {
     return bits;
 }
 
-NN_KERNEL void nn_cast(const NnCast *layer, const void *x, void *y, NnShare share) {
-    const NnCast cast = *layer;
+NN_INLINE void nn_cast_as(const NnCast cast, const void *x, void *y, NnShare share) {
     uint64_t sign = cast.from_kind == NN_SIGNED ? (uint64_t)1 << (8 * cast.from_bytes - 1) : 0;
     int stays_whole =
         cast.from_kind > NN_BRAIN_FLOAT && cast.to_kind > NN_BRAIN_FLOAT && cast.to_kind != NN_BOOL;
@@ -85,4 +94,16 @@ NN_KERNEL void nn_cast(const NnCast *layer, const void *x, void *y, NnShare shar
             if (cast.to_bytes == 1 << power)
                 memcpy((char *)y + (i << power), &bits, (size_t)1 << power);
     }
+}
+
+// Images and masks become float32 in bulk, so those two get a loop of their own.
+NN_KERNEL void nn_cast(const NnCast *layer, const void *x, void *y, NnShare share) {
+    NN_EACH (is_bool, 2) {
+        NnCast common = {layer->count, is_bool ? NN_BOOL : NN_UNSIGNED, 1, NN_FLOAT, 4};
+        if (memcmp(layer, &common, sizeof common) == 0) {
+            nn_cast_as(common, x, y, share);
+            return;
+        }
+    }
+    nn_cast_as(*layer, x, y, share);
 }

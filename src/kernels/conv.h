@@ -23,6 +23,16 @@ typedef struct {
     uintptr_t ahead, ahead_step;
 } NnConvTile;
 
+// The inputs of pixel `i` at one tap.
+NN_INLINE const float *nn_conv_tap(const NnGeometry *shape, const NnPixels *pixels, NnSize i,
+                                   NnSize row, NnSize tap, const float *x, const float *zeros) {
+    NnSize down = row * shape->height.dilation, across = tap * shape->width.dilation;
+    NnSize offset = down * shape->x.row + across * shape->x.pixel;
+    return pixels->is_inside || nn_tap_is_inside(shape, pixels, i, down, across)
+               ? x + (pixels->x[i] + offset)
+               : zeros;
+}
+
 NN_INLINE void nn_conv_finish(const NnConvTile *tile, NnVector sum, NnSize at, NnSize count) {
     if (tile->residual)
         sum = nn_add(sum, nn_load_some(tile->residual + at, count));
@@ -48,13 +58,9 @@ NN_INLINE void nn_conv_tile(NnConvTile *tile, const float *weights, NnSize chann
     }
     for (NnSize row = 0; row < shape->height.kernel; row++)
         for (NnSize tap = 0; tap < taps; tap++) {
-            NnSize down = row * shape->height.dilation, across = tap * shape->width.dilation;
-            NnSize offset = down * shape->x.row + across * shape->x.pixel;
             const float *x[NN_TILE_ROWS];
             NN_EACH (i, rows)
-                x[i] = pixels->is_inside || nn_tap_is_inside(shape, pixels, i, down, across)
-                           ? tile->x + (pixels->x[i] + offset)
-                           : tile->zeros;
+                x[i] = nn_conv_tap(shape, pixels, i, row, tap, tile->x, tile->zeros);
             for (NnSize k = 0; k < run; k++, weights += NN_PANEL, ahead += ahead_step) {
                 NN_PREFETCH(ahead);
                 NN_EACH (i, rows)

@@ -11,51 +11,73 @@ typedef struct {
     float low, high;
 } NnDepthwise;
 
-// `vectors` vectors of one pixel, or `count` channels if those are fewer. `x` and `weights` are at
-// the first of the `rows` by `taps` taps that are no padding.
-NN_INLINE void nn_depthwise_pixel(const NnDepthwise *layer, const float *x, const float *bias,
-                                  const float *weights, NnSize rows, NnSize taps, float *y,
-                                  const int vectors, NnSize count) {
+// `pixels` pixels of a row by `vectors` vectors, or by `count` channels if those are fewer. `x` and
+// `weights` are at the first of the `rows` by `taps` taps that are no padding.
+NN_INLINE void nn_depthwise_tile(const NnDepthwise *layer, const float *x, const float *bias,
+                                 const float *weights, NnSize rows, NnSize taps, float *y,
+                                 const int pixels, const int vectors, NnSize count) {
     const NnGeometry *shape = &layer->shape;
-    NnSize pitch = nn_blocks(shape->groups, NN_PANEL) * NN_PANEL;
-    NnVector sums[4];
-    NN_EACH (j, vectors)
-        sums[j] = nn_load(bias + j * NN_LANES);
+    const NnSize pitch = nn_blocks(shape->groups, NN_PANEL) * NN_PANEL;
+    const NnSize x_step = shape->width.stride * shape->x.pixel, y_step = shape->y.pixel;
+    const float low = layer->low, high = layer->high;
+    NnVector sums[4][4];
+    NN_EACH (i, pixels)
+        NN_EACH (j, vectors)
+            sums[i][j] = nn_load(bias + j * NN_LANES);
     for (NnSize row = 0; row < rows; row++)
         for (NnSize tap = 0; tap < taps; tap++) {
             const float *pixel = x + row * shape->height.dilation * shape->x.row +
                                  tap * shape->width.dilation * shape->x.pixel;
             const float *factors = weights + (row * shape->width.kernel + tap) * pitch;
             NN_EACH (j, vectors)
-                sums[j] = nn_fma(nn_load_some(pixel + j * NN_LANES, count),
-                                 nn_load(factors + j * NN_LANES), sums[j]);
+                NN_EACH (i, pixels)
+                    sums[i][j] = nn_fma(nn_load_some(pixel + i * x_step + j * NN_LANES, count),
+                                        nn_load(factors + j * NN_LANES), sums[i][j]);
         }
-    NN_EACH (j, vectors)
-        nn_store_some(y + j * NN_LANES, nn_clamp(sums[j], layer->low, layer->high), count);
+    NN_EACH (i, pixels)
+        NN_EACH (j, vectors)
+            nn_store_some(y + i * y_step + j * NN_LANES, nn_clamp(sums[i][j], low, high), count);
+}
+
+// All channels of `pixels` pixels. The last tile overlaps the one before.
+NN_INLINE void nn_depthwise_pixels(const NnDepthwise *layer, const float *x, const float *bias,
+                                   const float *weights, NnSize rows, NnSize taps, float *y,
+                                   const int pixels, const int vectors) {
+    const NnSize channels = layer->shape.groups, width = (NnSize)vectors * NN_LANES;
+    for (NnSize at = 0; at < channels; at += channels < width ? NN_LANES : width) {
+        NnSize c = channels < width ? at : nn_least(at, channels - width);
+        if (channels < width)
+            nn_depthwise_tile(layer, x + c, bias + c, weights + c, rows, taps, y + c, pixels, 1,
+                              channels - c);
+        else
+            nn_depthwise_tile(layer, x + c, bias + c, weights + c, rows, taps, y + c, pixels,
+                              vectors, NN_LANES);
+    }
 }
 
 static void nn_depthwise_row(const NnDepthwise *layer, const float *image, const float *weights,
                              NnSize top, float *y) {
     const NnGeometry *shape = &layer->shape;
-    NnSize channels = shape->groups, pitch = nn_blocks(channels, NN_PANEL) * NN_PANEL;
+    const NnAxis *width = &shape->width;
+    NnSize pitch = nn_blocks(shape->groups, NN_PANEL) * NN_PANEL;
     NnSize row = nn_first_tap(&shape->height, top), rows = nn_end_tap(&shape->height, top) - row;
-    for (NnSize column = 0; column < shape->width.output; column++, y += shape->y.pixel) {
-        NnSize left = column * shape->width.stride - shape->width.before;
-        NnSize tap = nn_first_tap(&shape->width, left);
-        NnSize taps = nn_end_tap(&shape->width, left) - tap;
+    NnSize right = width->input - (width->kernel - 1) * width->dilation;
+    for (NnSize column = 0, count; column < width->output; column += count) {
+        NnSize left = column * width->stride - width->before;
+        NnSize tap = nn_first_tap(width, left), taps = nn_end_tap(width, left) - tap;
         const float *x = image, *factors = weights;
         if (rows > 0 && taps > 0) {
             x += (top + row * shape->height.dilation) * shape->x.row +
-                 (left + tap * shape->width.dilation) * shape->x.pixel;
-            factors += (1 + row * shape->width.kernel + tap) * pitch;
+                 (left + tap * width->dilation) * shape->x.pixel;
+            factors += (1 + row * width->kernel + tap) * pitch;
         }
-        NnSize c = 0;
-        for (; c + (NnSize)4 * NN_LANES <= channels; c += (NnSize)4 * NN_LANES)
-            nn_depthwise_pixel(layer, x + c, weights + c, factors + c, rows, taps, y + c, 4,
-                               NN_LANES);
-        for (; c < channels; c += NN_LANES)
-            nn_depthwise_pixel(layer, x + c, weights + c, factors + c, rows, taps, y + c, 1,
-                               channels - c);
+        float *to = y + column * shape->y.pixel;
+        count =
+            left >= 0 && left + 3 * width->stride < right && column + 4 <= width->output ? 4 : 1;
+        if (count == 4)
+            nn_depthwise_pixels(layer, x, weights, factors, rows, taps, to, 4, 2);
+        else
+            nn_depthwise_pixels(layer, x, weights, factors, rows, taps, to, 1, 4);
     }
 }
 

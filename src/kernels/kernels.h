@@ -9,6 +9,7 @@
 #include "kernels/cast.h"
 #include "kernels/conv.h"
 #include "kernels/conv_int8.h"
+#include "kernels/conv_narrow.h"
 #include "kernels/depthwise.h"
 #include "kernels/depthwise_int8.h"
 #include "kernels/movement.h"

@@ -89,6 +89,26 @@ static bool takes_depthwise(const Layer *layer) {
     return convolution_is_depthwise(&layer->whole) && view_data(layer->weights);
 }
 
+// Whether vectors are better filled by a kernel row's inputs than by the outputs.
+static bool takes_narrow(const Layer *layer) {
+    enum { MOST_OUTPUTS = 4, INPUTS_FOR_EACH = 8 };
+    const Convolution *whole = &layer->whole;
+    const Sweep *width = &whole->sweeps[2];
+    int64_t run = whole->inputs * (whole->groups == 1 && width->dilation == 1 ? width->kernel : 1);
+    return !whole->is_transposed && whole->outputs <= MOST_OUTPUTS &&
+           whole->y_image >= NN_TILE_ROWS && run >= INPUTS_FOR_EACH * whole->outputs;
+}
+
+static void emit_narrow(Lowering *lowering, const Layer *layer, const NnConv *conv) {
+    int rank = layer->weights.tensor.rank;
+    View weights = view_dense(
+        lowering, view_transposed(layer->weights, permutation_moving(rank, 1, rank - 1)));
+    View bias = view_dense(lowering, layer->bias);
+    EMIT(lowering, KERNEL_CONV_NARROW, conv, 2 * convolution_work(&layer->whole),
+         operand_of(layer->x), operand_of(weights), operand_of(bias),
+         operand_of_zeros(lowering, layer->whole.inputs), operand_of(layer->y));
+}
+
 static void emit_float_phase(Lowering *lowering, const Layer *layer, const Convolution *part) {
     NnConv conv = {geometry_between(part, &layer->x, &layer->y), layer->bounds.low,
                    layer->bounds.high};
@@ -101,6 +121,10 @@ static void emit_float_phase(Lowering *lowering, const Layer *layer, const Convo
         NnDepthwise depthwise = {conv.shape, conv.low, conv.high};
         EMIT(lowering, KERNEL_DEPTHWISE, &depthwise, 2 * convolution_work(part), x,
              operand_of_buffer(lowering, ELEMENT_FLOAT32, packed), y);
+        return;
+    }
+    if (takes_narrow(layer)) {
+        emit_narrow(lowering, layer, &conv);
         return;
     }
     if (!layer->whole.is_transposed && emit_winograd(lowering, &conv, layer->x, layer->weights,
@@ -185,7 +209,7 @@ void lower_convolution(Lowering *lowering, const Node *node) {
     if (result->type.quantization) {
         form = lowering_fuse_byte_clip(lowering, &result);
     } else {
-        if (!layer.whole.is_transposed && !takes_depthwise(&layer))
+        if (!layer.whole.is_transposed && !takes_depthwise(&layer) && !takes_narrow(&layer))
             layer.residual = fuse_residual(lowering, &result);
         layer.bounds = lowering_fuse_clip(lowering, &result);
     }

@@ -56,14 +56,20 @@ def test_object_is_self_contained_and_constant(tmp_path):
     call(*NATIVE, "-c", source, "-o", tmp_path / "m.o")
     symbols = [line.split()[-2:] for line in call("nm", tmp_path / "m.o").splitlines()]
     assert [name for kind, name in symbols if kind not in "trU"] == ["m_run"]
-    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "memset", "__stack_chk_fail"}
+    assert {name for kind, name in symbols if kind == "U"} <= {
+        "memcpy",
+        "memset",
+        "__stack_chk_fail",
+    }
     text = source.read_text()
     assert "nn_conv(" in text
     assert not re.search("nn_pool|nn_exp|nn_conv_int8|nn_zip", text)
 
 
 def test_same_input_gives_the_same_bytes(tmp_path):
-    texts = [convert_case("mlperf-resnet8-float", tmp_path, "--threads", n).read_bytes() for n in (1, 3)]
+    texts = [
+        convert_case("mlperf-resnet8-float", tmp_path, "--threads", n).read_bytes() for n in (1, 3)
+    ]
     assert texts[0] == texts[1]
 
 
@@ -81,7 +87,9 @@ def test_two_models_with_awkward_names_link_into_a_cpp_program(tmp_path):
         "}\n"
     )
     call(*NATIVE, "-c", first, folder=tmp_path)
-    call("g++", "-std=c++20", *WARNINGS, "first.o", second, "user.cpp", "-o", "user", folder=tmp_path)
+    call(
+        "g++", "-std=c++20", *WARNINGS, "first.o", second, "user.cpp", "-o", "user", folder=tmp_path
+    )
     assert call(tmp_path / "user") == name
 
 

@@ -74,7 +74,9 @@ def call(*words: object, folder: Path | None = None, status: int = 0) -> str:
         text=True,
         timeout=600,
     )
-    assert done.returncode == status, f"{words} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+    assert done.returncode == status, (
+        f"{words} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+    )
     return done.stdout
 
 
@@ -117,11 +119,22 @@ class CompiledModel:
                 arguments=", ".join(f"buffers[{i}]" for i in range(len(sizes))),
             )
         )
-        call(*self.platform.compiler, "-std=c99", *WARNINGS, source, harness, "-lm", "-o", self.program)
+        call(
+            *self.platform.compiler,
+            "-std=c99",
+            *WARNINGS,
+            source,
+            harness,
+            "-lm",
+            "-o",
+            self.program,
+        )
 
     def __call__(self, inputs: Arrays, status: int = 0) -> Arrays:
         folder = self.source.parent
-        described = [(name, a.shape, a.dtype) for name, a in interface(self.source, "INPUT").items()]
+        described = [
+            (name, a.shape, a.dtype) for name, a in interface(self.source, "INPUT").items()
+        ]
         assert described == [(name, a.shape, a.dtype) for name, a in inputs.items()]
         (folder / "inputs.bin").write_bytes(b"".join(a.tobytes() for a in inputs.values()))
         call(*self.platform.launcher, self.program, folder=folder, status=status)

@@ -25,7 +25,13 @@ def window(graph, rank, dilates=True):
 def grouping(graph):
     """Groups, and the inputs and outputs of each."""
     inputs, outputs, many = (int(n) for n in graph.random.choice(CHANNELS, 3))
-    kinds = [(1, inputs, outputs), (1, inputs, outputs), (many, 1, 1), (3, inputs, outputs), (many, 1, 2)]
+    kinds = [
+        (1, inputs, outputs),
+        (1, inputs, outputs),
+        (many, 1, 1),
+        (3, inputs, outputs),
+        (many, 1, 2),
+    ]
     return kinds[graph.random.integers(len(kinds))]
 
 
@@ -40,13 +46,17 @@ def convolutions(graph, count=36):
         if case % 7 < 2:
             extra = graph.random.integers(0, attributes["strides"]).tolist()
             weights = graph.weight(groups * inputs, outputs, *kernel)
-            yield graph.ConvTranspose(x, weights, bias, group=groups, output_padding=extra, **attributes)
+            yield graph.ConvTranspose(
+                x, weights, bias, group=groups, output_padding=extra, **attributes
+            )
         else:
             weights = graph.weight(groups * outputs, inputs, *kernel)
             y = graph.Conv(x, weights, bias, group=groups, **attributes)
             yield graph.Clip(y, -0.5, 1.0) if case % 3 else y
     for padding in ("SAME_UPPER", "SAME_LOWER"):
-        yield graph.Conv(graph.input(1, 3, 9, 8), graph.weight(5, 3, 4, 3), auto_pad=padding, strides=[2, 2])
+        yield graph.Conv(
+            graph.input(1, 3, 9, 8), graph.weight(5, 3, 4, 3), auto_pad=padding, strides=[2, 2]
+        )
     yield graph.Conv(graph.input(1, 4, 6, 7), graph.input(5, 4, 2, 3), graph.input(5))
 
 
@@ -61,7 +71,9 @@ def pools(graph, count=24):
             yield graph.AveragePool(x, count_include_pad=counts, ceil_mode=not counts, **attributes)
         else:
             yield graph.MaxPool(x, ceil_mode=case % 3 > 0, **attributes)
-    yield from graph.MaxPool(graph.input(2, 3, 7, 6), kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], outputs=2)
+    yield from graph.MaxPool(
+        graph.input(2, 3, 7, 6), kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], outputs=2
+    )
 
 
 def blocks(graph):
@@ -74,30 +86,55 @@ def blocks(graph):
 
     for channels, height, width in [(43, 18, 21), (72, 8, 6)]:
         x = graph.Tanh(graph.input(1, channels, height, width))
-        yield graph.Relu(graph.Add(conv(graph.Relu(conv(x, channels, channels)), channels, channels), x))
+        yield graph.Relu(
+            graph.Add(conv(graph.Relu(conv(x, channels, channels)), channels, channels), x)
+        )
     x = conv(graph.input(2, 3, 9, 11), 3, 20, 1)
     yield graph.Add(conv(x, 20, 20), x)
-    joined = graph.Concat(conv(x, 20, 7), graph.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), x, axis=1)
+    joined = graph.Concat(
+        conv(x, 20, 7), graph.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), x, axis=1
+    )
     yield conv(joined, 47, 4, 1)
     left, right = graph.Split(x, axis=1, num_outputs=2, outputs=2)
     joined = graph.Concat(left, conv(conv(right, 10, 10, 1), 10, 10, groups=10), axis=1)
     mixed = graph.Transpose(graph.Reshape(joined, [2, 2, 10, 9, 11]), perm=[0, 2, 1, 3, 4])
     yield conv(graph.Reshape(mixed, [2, 20, 9, 11]), 20, 6, 1)
-    for size, stride, channels in [(3, 1, 44), (3, 2, 19), (5, 1, 32), (3, 1, 4), (5, 2, 9)]:
+    x = graph.input(2, 38, 7, 9)
+    yield from (graph.Relu(conv(x, 38, 3, 5)), conv(x, 38, 2, groups=2))
+    for size, stride, channels in [
+        (3, 1, 44),
+        (3, 2, 19),
+        (5, 1, 32),
+        (3, 1, 4),
+        (5, 2, 9),
+        (5, 1, 43),
+    ]:
         x = graph.input(1, channels, 13, 17)
         yield graph.Relu(conv(x, channels, channels, size, channels, strides=[stride] * 2))
 
 
 def products(graph):
     for rows, depth, columns in [(1, 37, 21), (7, 5, 8), (13, 64, 50), (4, 1, 3)]:
-        yield graph.Gemm(graph.input(rows, depth), graph.weight(columns, depth), graph.weight(columns), transB=1)
+        yield graph.Gemm(
+            graph.input(rows, depth), graph.weight(columns, depth), graph.weight(columns), transB=1
+        )
     yield graph.Gemm(graph.input(2, 3), graph.weight(3, 4), 0.5)
-    for a, b in [((2, 3, 5, 7), (2, 3, 7, 19)), ((3, 5, 7), (2, 1, 7, 4)), ((2, 5, 7), (7, 3)), ((7,), (2, 7, 3))]:
+    for a, b in [
+        ((2, 3, 5, 7), (2, 3, 7, 19)),
+        ((3, 5, 7), (2, 1, 7, 4)),
+        ((2, 5, 7), (7, 3)),
+        ((7,), (2, 7, 3)),
+    ]:
         yield graph.MatMul(graph.input(*a), graph.input(*b))
     yield graph.MatMul(graph.weight(6, 5), graph.Transpose(graph.input(3, 4, 5), perm=[0, 2, 1]))
-    q, k = (graph.Transpose(graph.input(2, 9, 3, 8), perm=perm) for perm in ([0, 2, 1, 3], [0, 2, 3, 1]))
+    q, k = (
+        graph.Transpose(graph.input(2, 9, 3, 8), perm=perm) for perm in ([0, 2, 1, 3], [0, 2, 3, 1])
+    )
     yield graph.Softmax(graph.MatMul(q, k))
-    a, b = (graph.input(value=graph.random.integers(-(2**20), 2**20, shape)) for shape in [(2, 3, 4), (4, 5)])
+    a, b = (
+        graph.input(value=graph.random.integers(-(2**20), 2**20, shape))
+        for shape in [(2, 3, 4), (4, 5)]
+    )
     yield graph.MatMul(a, b)
 
 
@@ -122,17 +159,28 @@ def elementwise(graph):
     yield from (graph.Pow(positive, unit), graph.Mod(x, positive, fmod=1))
     square = graph.Exp(graph.input(9, 9))
     yield graph.Sub(square, graph.Transpose(square))
-    yield graph.Where(graph.Xor(graph.Less(x, 1.0), graph.Not(graph.Less(x, -1.0))), x, graph.input(7))
+    yield graph.Where(
+        graph.Xor(graph.Less(x, 1.0), graph.Not(graph.Less(x, -1.0))), x, graph.input(7)
+    )
     for element in (np.int32, np.int64):
         a = graph.input(value=graph.random.integers(-50, 50, (4, 6)).astype(element))
         b = graph.input(value=np.array([-7, -2, 1, 3, 5, 11], element))
         names = "Add Sub Mul Div Mod Min Max Equal LessOrEqual BitwiseAnd BitwiseXor"
         yield from (graph.add(name, a, b) for name in names.split())
-        yield from (graph.Abs(a), graph.Clip(a, element(-3), element(9)), graph.Cast(a, to=TensorProto.FLOAT))
+        yield from (
+            graph.Abs(a),
+            graph.Clip(a, element(-3), element(9)),
+            graph.Cast(a, to=TensorProto.FLOAT),
+        )
     for name in ("INT8", "INT32", "INT64", "BOOL", "FLOAT16", "DOUBLE"):
         yield graph.Cast(graph.Floor(x) if name == "BOOL" else x, to=getattr(TensorProto, name))
-    halves = np.array([0, -0.0, 6e-8, 1e-5, 0.1, -3, 65504, np.inf], np.float16)
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     yield graph.Cast(graph.input(value=halves), to=TensorProto.FLOAT)
+    for low, high in [(0, 2e-7), (5e-5, 1e-4), (1, 2), (6e4, 65504)]:
+        near = halves[(low <= halves) & (halves <= high)].astype(np.float32)
+        ties = np.concatenate([(near[1:] + near[:-1]) / 2, np.float32([1.001 * high, -low, 1e-30])])
+        yield graph.Cast(graph.input(value=ties), to=TensorProto.FLOAT16)
+    yield graph.Cast(graph.input(value=np.arange(256, dtype=np.uint8)), to=TensorProto.FLOAT)
 
 
 def movement(graph):
@@ -150,7 +198,9 @@ def movement(graph):
     yield from (graph.Pad(x, [0, 0, 2, 1, 0, 0, 1, 3], mode=mode) for mode in ("reflect", "edge"))
     yield graph.DepthToSpace(x, blocksize=2, mode="CRD")
     yield graph.Gather(x, graph.input(value=np.array([[5, -1], [0, 2]], np.int32)), axis=2)
-    yield graph.GatherElements(graph.input(3, 4), graph.input(value=np.array([[3, 0], [1, 1], [2, -4]])), axis=1)
+    yield graph.GatherElements(
+        graph.input(3, 4), graph.input(value=np.array([[3, 0], [1, 1], [2, -4]])), axis=1
+    )
     indices = graph.input(value=np.array([[1, 3], [0, -1]]))
     yield graph.GatherND(x, indices)
     for reduction in ("none", "add", "max"):
@@ -173,8 +223,14 @@ def reductions(graph):
     yield from (graph.ArgMin(x, axis=1, keepdims=0), graph.CumSum(x, 1))
     yield from graph.TopK(x, [5], axis=1, outputs=2)
     yield from graph.TopK(integers, [3], largest=0, outputs=2)
-    yield from (graph.Softmax(x, axis=1), graph.Softmax(graph.Mul(x, 50.0)), graph.LogSoftmax(x, axis=2))
-    yield graph.LayerNormalization(graph.Add(x, 30.0), graph.weight(4, 11), graph.weight(4, 11), axis=2)
+    yield from (
+        graph.Softmax(x, axis=1),
+        graph.Softmax(graph.Mul(x, 50.0)),
+        graph.LogSoftmax(x, axis=2),
+    )
+    yield graph.LayerNormalization(
+        graph.Add(x, 30.0), graph.weight(4, 11), graph.weight(4, 11), axis=2
+    )
     yield graph.InstanceNormalization(x, graph.weight(21), graph.weight(21))
     yield graph.LRN(x, size=3, alpha=0.5)
 
@@ -189,11 +245,20 @@ def recurrences(graph):
     ]:
         ways = 2 if attributes.get("direction") == "bidirectional" else 1
         shapes = [(gates * units, 6), (gates * units, units), (2 * gates * units,)]
-        weights = [graph.constant(graph.random.normal(0, 0.3, (ways, *shape)).astype(np.float32)) for shape in shapes]
+        weights = [
+            graph.constant(graph.random.normal(0, 0.3, (ways, *shape)).astype(np.float32))
+            for shape in shapes
+        ]
         states = [graph.input(ways, 2, units) for _ in range(1 + (gates == 4))] if ways == 2 else []
         yield from graph.add(
-            name, graph.input(5, 2, 6), *weights, None, *states,
-            hidden_size=units, outputs=2 + (gates == 4), **attributes,
+            name,
+            graph.input(5, 2, 6),
+            *weights,
+            None,
+            *states,
+            hidden_size=units,
+            outputs=2 + (gates == 4),
+            **attributes,
         )
 
 
@@ -202,7 +267,9 @@ def subgraph(graph, inputs, build):
     start = len(graph.nodes)
     outputs = build()
     nodes, graph.nodes[start:] = graph.nodes[start:], []
-    described = [[helper.make_tensor_value_info(*value) for value in side] for side in (inputs, outputs)]
+    described = [
+        [helper.make_tensor_value_info(*value) for value in side] for side in (inputs, outputs)
+    ]
     return helper.make_graph(nodes, "inner", *described)
 
 
@@ -211,7 +278,13 @@ def control(graph):
     x = graph.Tanh(graph.input(*shape))
     for condition in (True, False):
         branches = {
-            f"{side}_branch": subgraph(graph, [], lambda op=op, name=f"{side}{condition}": [(graph.add(op, x, name=name), real, shape)])
+            f"{side}_branch": subgraph(
+                graph,
+                [],
+                lambda op=op, name=f"{side}{condition}": [
+                    (graph.add(op, x, name=name), real, shape)
+                ],
+            )
             for side, op in [("then", "Exp"), ("else", "Transpose")]
         }
         yield graph.If(graph.input(value=np.array(condition)), **branches)
@@ -224,9 +297,16 @@ def control(graph):
             (graph.Transpose("a", name="next_b"), real, shape),
         ]
 
-    inputs = [("round", TensorProto.INT64, []), ("going", TensorProto.BOOL, []), ("a", real, shape), ("b", real, shape)]
+    inputs = [
+        ("round", TensorProto.INT64, []),
+        ("going", TensorProto.BOOL, []),
+        ("a", real, shape),
+        ("b", real, shape),
+    ]
     body = subgraph(graph, inputs, swap)
-    yield from graph.Loop(graph.input(value=np.array(4)), True, x, graph.input(*shape), body=body, outputs=2)
+    yield from graph.Loop(
+        graph.input(value=np.array(4)), True, x, graph.input(*shape), body=body, outputs=2
+    )
 
 
 def quantized(graph, count=20):
@@ -234,7 +314,9 @@ def quantized(graph, count=20):
     draw = graph.random
 
     def stored(element, *shape):
-        return draw.integers(np.iinfo(element).min, np.iinfo(element).max + 1, shape).astype(element)
+        return draw.integers(np.iinfo(element).min, np.iinfo(element).max + 1, shape).astype(
+            element
+        )
 
     for case in range(count + 3):
         element = [np.int8, np.uint8][case % 2]
@@ -244,14 +326,25 @@ def quantized(graph, count=20):
             attributes, sizes = {"kernel_shape": [3, 3], "pads": [1] * 4}, [7, 10]
             groups, inputs, outputs = [(1, 141, 270), (20, 1, 1), (20, 1, 1)][case - count]
         weights = stored(element, groups * outputs, inputs, *attributes["kernel_shape"])
-        scales = draw.uniform(0.005, 0.01, groups * outputs if element == np.int8 else ()).astype(np.float32)
+        scales = draw.uniform(0.005, 0.01, groups * outputs if element == np.int8 else ()).astype(
+            np.float32
+        )
         weight_zero = np.full(scales.shape, 0 if element == np.int8 else 120, element)
         x = graph.input(value=stored(element, 1 + case % 3 // 2, groups * inputs, *sizes))
         bias = draw.integers(-5000, 5000, groups * outputs, np.int32)
         y_scale = 0.03 * float(np.sqrt(weights[0].size))
         yield graph.QLinearConv(
-            x, 0.02, stored(element), weights, scales, weight_zero, y_scale, element(50), bias,
-            group=groups, **attributes,
+            x,
+            0.02,
+            stored(element),
+            weights,
+            scales,
+            weight_zero,
+            y_scale,
+            element(50),
+            bias,
+            group=groups,
+            **attributes,
         )
     for element in (np.int8, np.uint8):
         a, b = (
@@ -267,7 +360,18 @@ def quantized(graph, count=20):
         yield graph.QuantizeLinear(graph.input(5, 7), 0.01, element(9))
 
 
-FAMILIES = [convolutions, pools, blocks, products, elementwise, movement, reductions, recurrences, control, quantized]
+FAMILIES = [
+    convolutions,
+    pools,
+    blocks,
+    products,
+    elementwise,
+    movement,
+    reductions,
+    recurrences,
+    control,
+    quantized,
+]
 
 
 def build(path, *families, seed=0):

@@ -10,7 +10,9 @@ from support.program import convert
 from support.runtimes import run_onnx
 
 
-@pytest.mark.parametrize("group", ["onnx", "traps", "tflite", "tensorflow", "keras", "caffe", "darknet"])
+@pytest.mark.parametrize(
+    "group", ["onnx", "traps", "tflite", "tensorflow", "keras", "caffe", "darknet"]
+)
 def test_corpus(group):
     scoreboard("c", group)
 

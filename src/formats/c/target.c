@@ -52,6 +52,11 @@ static bool takes_quantized(const Node *node) {
 
 // Arithmetic is in float32 or on integers of up to 63 bits.
 static Verdict element_verdict(const Node *node) {
+    // Half precision is not even moved, so that it needs converting only at the interface.
+    Element result = node_output(node)->type.element;
+    if (operator_has(node->op, MOVES) && node->op != OP_IDENTITY && element_is_float(result) &&
+        element_size(result) == 2)
+        return (Verdict){GAP_ELEMENT, .lacking = result, .element = ELEMENT_FLOAT32};
     if (operator_has(node->op, MOVES) || operator_has(node->op, OPAQUE) || node->op == OP_CAST ||
         node->op == OP_SELECT || node->op == OP_REINTERPRET ||
         (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
