@@ -189,11 +189,19 @@ def run_seconds(forms: Forms) -> float:
 
 def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float) -> Table:
     columns = ["Model", "Generated C", "ONNX Runtime", "LiteRT", "Against the faster"]
-    table = Table(
+    method = (
         f"{title}, {threads} thread{'s' * (threads > 1)}: the median time of a call. The code is "
-        f"built with `{' '.join(COMPILE)}{' -fopenmp' * (threads > 1)}`."
-        + f" The core's measured peak is {figure(peak / 1e9)} billion float32 multiply-adds a second; "
-        "the share counts the model's own, of which Winograd's way needs fewer." * (threads == 1),
+        f"built with `{' '.join(COMPILE)}{' -fopenmp' * (threads > 1)}`. A runtime that doesn't "
+        "read the model's format gets nnferry's conversion."
+    )
+    if threads == 1:
+        method += (
+            f" The core's measured peak is {figure(peak / 1e9)} billion float32 multiply-adds a "
+            "second. The share counts the model's own, of which Winograd's way needs fewer. "
+            "`nnferry run` times its one call, on cold caches."
+        )
+    table = Table(
+        method,
         columns + ["Share of the peak", "`nnferry run`"] * (threads == 1),
     )
     ratios = []
@@ -228,8 +236,8 @@ def build_table(forms: Forms) -> Table:
 
 def memory_table(models: dict[str, Forms]) -> Table:
     table = Table(
-        "Bytes of workspace, and of the smallest arena in which the `tflite-micro` package loads the "
-        "model. The arena also holds the input and the output.",
+        "Bytes of workspace, and of the smallest arena in which the `tflite-micro` package loads "
+        "the model. The arena also holds the input and the output.",
         ["Model", "Workspace", "With input and output", "Arena"],
     )
     for name in TINY:

@@ -142,8 +142,9 @@ def elementwise(graph):
     x = graph.input(value=graph.random.standard_normal((3, 5, 7), np.float32) * 4)
     small, unit = graph.Mul(x, 1e-4), graph.Mul(graph.Sin(x), 0.9)
     positive = graph.Add(graph.Abs(x), 1.5)
-    names = "Neg Sign Floor Ceil Round Exp Cos Atan Sinh Cosh Tanh Asinh Erf Sigmoid Relu LeakyRelu Elu Selu"
-    for name in [*names.split(), "HardSigmoid", "HardSwish", "Mish", "Softplus", "Softsign"]:
+    names = "Neg Sign Floor Ceil Round Exp Cos Atan Sinh Cosh Tanh Asinh Erf Sigmoid Relu "
+    names += "LeakyRelu Elu Selu HardSigmoid HardSwish Mish Softplus Softsign"
+    for name in names.split():
         yield graph.add(name, x)
     yield from (graph.add(name, unit) for name in ("Tan", "Asin", "Acos", "Atanh"))
     yield from (graph.add(name, positive) for name in ("Sqrt", "Log", "Acosh", "Reciprocal"))
