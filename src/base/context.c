@@ -92,6 +92,15 @@ _Noreturn void fail_usage(Context *context, const char *format, ...) {
     fail_again(context);
 }
 
+_Noreturn void fail_firmly(Context *context, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
+    va_end(arguments);
+    context->is_fatal = true;
+    fail_again(context);
+}
+
 _Noreturn void fail_fatally(Context *context, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -46,7 +46,7 @@ struct Context {
     void *progress_user;
 
     jmp_buf *guard;
-    bool is_fatal; // the failure is not the model's doing, so no caller may try something else
+    bool is_fatal; // no caller may try something else
     Resource resources;
     struct InputFile *input_files;
     struct Output *outputs;
@@ -67,6 +67,8 @@ bool attempt(Context *context, void (*work)(void *), void *argument);
 
 // The model can't be read or converted. Say the cause and, where there is one, what to try.
 _Noreturn void fail(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// The same where going on in another way would hide the cause, so `attempt` lets it through.
+_Noreturn void fail_firmly(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // The request makes no sense, whatever the model.
 _Noreturn void fail_usage(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // Memory, the disk or the user ended the work.

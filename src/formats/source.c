@@ -191,7 +191,9 @@ static void import_node(const Walk *walk, const Step *step) {
     import.builder->provenance = provenance_create(context, name_of(node), node->operation);
     Value *results = (walk->graph->around ? walk->graph->around : step->row->import)(&import);
     for (size_t i = 0; i < node->attributes.count; i++)
-        REQUIRE(context, node->attributes.items[i].was_read,
+        if (!node->attributes.items[i].was_read)
+            fail_firmly(
+                context,
                 "nnferry doesn't understand its attribute '%s', which may change the result",
                 node->attributes.items[i].name);
     define_outputs(walk, node, results);

@@ -184,6 +184,15 @@ def test_unsupported_operators_come_as_one_list(refuse):
     assert all(name in message for name in ["my.First", "my.Second", "my.Third"])
 
 
+def test_unknown_attribute_in_a_branch(refuse):
+    model = parsed("""
+        g (float[2] x, bool c) => (float[2] y) {
+            y = If (c) <then_branch = t () => (r) { r = Relu <slope = 1> (x) },
+                        else_branch = e () => (r) { r = Abs (x) }>
+        }""")
+    assert "slope" in refuse(model)
+
+
 def test_function_that_calls_itself(refuse):
     model = parsed("""
         g (float[2] x) => (float[2] y) { y = my.f (x) }

@@ -56,7 +56,7 @@ static Value *build_branch(Builder *branch, bool is_then, void *user) {
     Values results = onnx_inline(
         import, branch, is_then ? branches->then_graph : branches->else_graph, (Values){0});
     if (branch != import->builder && holds_sequence(results))
-        fail_fatally(import->context, "a branch that depends on data can't give a sequence");
+        fail_firmly(import->context, "a branch that depends on data can't give a sequence");
     return bundle_of(import->context, results);
 }
 

@@ -265,12 +265,12 @@ static OnnxReader inner_reader(Import *import, size_t node_count) {
     OnnxFile *file = outer->file;
     file->inlined_nodes += node_count + 1;
     if (file->inlined_nodes > MOST_INLINED_NODES)
-        fail_fatally(import->context, "functions and loops expand to more than %d nodes",
-                     MOST_INLINED_NODES);
+        fail_firmly(import->context, "functions and loops expand to more than %d nodes",
+                    MOST_INLINED_NODES);
     if (outer->depth >= MOST_NESTED_BODIES)
-        fail_fatally(import->context,
-                     "functions and subgraphs are nested more than %d deep, or call themselves",
-                     MOST_NESTED_BODIES);
+        fail_firmly(import->context,
+                    "functions and subgraphs are nested more than %d deep, or call themselves",
+                    MOST_NESTED_BODIES);
     Map none = {.arena = import->context->arena};
     OnnxReader inner = *outer;
     inner.depth++;
