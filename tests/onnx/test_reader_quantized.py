@@ -10,7 +10,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import run_nnferry
-from support.runtimes import onnx_operators, run_onnx
+from support.runtimes import assert_converts, onnx_operators, run_onnx
 
 
 def output_steps(path):
@@ -84,3 +84,14 @@ def test_blocks(tmp_path, element):
     stored = graph.QuantizeLinear(x, scales, output_dtype=getattr(TensorProto, element), **blocks)
     path = graph.save(tmp_path / "m.onnx", graph.DequantizeLinear(stored, scales, **blocks))
     assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
+
+
+def test_four_bit_weights_with_negative_scales_stay_small(tmp_path):
+    graph = OnnxGraph(opset=21)
+    weights = graph.random.integers(0, 256, (256, 8, 16), np.uint8)
+    scales = graph.random.standard_normal(256 * 8, np.float32)
+    settings = {"K": 256, "N": 256, "block_size": 32, "domain": "com.microsoft"}
+    y = graph.MatMulNBits(graph.input(3, 256), weights, scales, **settings)
+    source = graph.save(tmp_path / "source.onnx", y)
+    result = assert_converts(source, tmp_path / "result.onnx", graph.feeds)
+    assert result.stat().st_size < 1.1 * source.stat().st_size

@@ -134,9 +134,7 @@ static Value *import_dequantize(Import *import) {
 }
 
 // Spreads the range of x, with zero included, over uint8.
-static Value *import_dynamic_quantize(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = import_input(import, 0);
+static Scaling dynamic_scaling(Builder *builder, Value *x) {
     Axes all = axes_range(0, value_rank(x));
     Value *low =
         build_clip(builder, build_reduce(builder, x, REDUCTION_MINIMUM, all, false), -INFINITY, 0);
@@ -148,8 +146,14 @@ static Value *import_dynamic_quantize(Import *import) {
     Value *zero = BUILD(builder, OP_NEGATE, BUILD(builder, OP_DIVIDE, low, scale));
     zero = build_cast(builder, BUILD(builder, OP_ROUND, build_clip(builder, zero, 0, UINT8_MAX)),
                       ELEMENT_UINT8);
-    return BUNDLE(import->context, quantize(builder, x, (Scaling){scale, zero}, ELEMENT_UINT8),
-                  scale, zero);
+    return (Scaling){scale, zero};
+}
+
+static Value *import_dynamic_quantize(Import *import) {
+    Value *x = import_input(import, 0);
+    Scaling scaling = dynamic_scaling(import->builder, x);
+    return BUNDLE(import->context, quantize(import->builder, x, scaling, ELEMENT_UINT8),
+                  scaling.scale, scaling.zero_point);
 }
 
 // The operand at `first`, with its scale and zero point after it.
@@ -268,6 +272,28 @@ static Value *import_integer_matmul(Import *import) {
     return build_cast(import->builder, y, ELEMENT_INT32);
 }
 
+// (a, b, a's scale, b's scale, a's zero point?, b's zero point?, bias?)
+static Value *import_integer_matmul_to_float(Import *import) {
+    Builder *builder = import->builder;
+    Value *operands[2];
+    for (int i = 0; i < 2; i++)
+        operands[i] =
+            dequantize(builder, import_input(import, i),
+                       (Scaling){import_input(import, 2 + i), import_optional(import, 4 + i), -1});
+    Value *y = build_cast(builder, onnx_matmul(builder, operands[0], operands[1]),
+                          import_input(import, 2)->type.element);
+    return build_affine(builder, y, NULL, import_optional(import, 6));
+}
+
+static Value *import_dynamic_matmul(Import *import) {
+    Builder *builder = import->builder;
+    Value *a = import_input(import, 0);
+    Scaling scaling = dynamic_scaling(builder, a);
+    a = dequantize(builder, quantize(builder, a, scaling, ELEMENT_UINT8), scaling);
+    return build_affine(builder, onnx_matmul(builder, a, real_operand(import, 1, -1)), NULL,
+                        import_optional(import, 4));
+}
+
 // Block-quantized weights
 
 // The first `count` numbers of each of the `rows` of a constant, in which a byte may hold two.
@@ -283,6 +309,43 @@ static Value *unpacked_rows(Import *import, int index, int64_t rows, int64_t cou
                                : tensor_borrow(context, ELEMENT_UINT8, 2, sizes, data);
     return build_slice(import->builder, build_constant(import->builder, &numbers), 1, dim_of(0),
                        dim_of(count));
+}
+
+static Tensor writable_copy(Context *context, const Tensor *tensor) {
+    Tensor copy = tensor_allocate(context, tensor->element, tensor->rank, tensor->sizes);
+    tensor_copy_to(tensor, tensor_memory(&copy));
+    return copy;
+}
+
+// Symmetric quantizers choose each scale's sign, which a Quantization can't hold. Mirroring such a
+// block and its zero point within their range gives the same reals under a positive scale.
+static Value *with_positive_scales(Builder *builder, Value *weights, Scaling *scaling) {
+    Context *context = builder->context;
+    Value *given = build_folded(builder, build_cast(builder, scaling->scale, ELEMENT_FLOAT32));
+    if (!given || !weights->constant || !scaling->zero_point->constant ||
+        scaling->zero_point->type.element != weights->type.element)
+        return weights;
+    Tensor points = tensor_broadcast(scaling->zero_point->constant, 2, given->constant->sizes);
+    Tensor copies[] = {writable_copy(context, weights->constant), writable_copy(context, &points),
+                       writable_copy(context, given->constant)};
+    uint8_t *numbers = tensor_memory(&copies[0]);
+    uint8_t *zero = tensor_memory(&copies[1]);
+    float *scale = tensor_memory(&copies[2]);
+    int64_t highest = element_highest(weights->type.element);
+    int64_t columns = value_size(weights, 1);
+    for (int64_t row = 0; row < value_size(weights, 0); row++, numbers += columns) {
+        for (int64_t first = 0; first < columns; first += scaling->block_size, scale++, zero++) {
+            if (!(*scale <= 0))
+                continue;
+            *zero = (uint8_t)(highest - *zero);
+            for (int64_t i = first; i < MINIMUM(first + scaling->block_size, columns); i++)
+                numbers[i] = *scale == 0 ? *zero : (uint8_t)(highest - numbers[i]);
+            *scale = *scale == 0 ? 1 : -*scale;
+        }
+    }
+    scaling->zero_point = build_constant(builder, &copies[1]);
+    scaling->scale = build_constant(builder, &copies[2]);
+    return build_constant(builder, &copies[0]);
 }
 
 // Weights [N, K] in blocks along K. Without zero points, the middle of the range is zero.
@@ -306,6 +369,7 @@ static Value *import_block_matmul(Import *import) {
         scaling.zero_point = unpacked_rows(import, ZERO_POINTS, outputs, blocks, bits);
     else
         scaling.zero_point = build_reshape(builder, zero_points, SIZES(outputs, blocks));
+    weights = with_positive_scales(builder, weights, &scaling);
     Value *x = import_input(import, X);
     return BUILD(builder, OP_DENSE, x,
                  build_cast(builder, dequantize(builder, weights, scaling), x->type.element),
@@ -338,7 +402,9 @@ const ImportRow onnx_quantization_rows[] = {
     {"QLinearMatMul", import_linear_matmul},
     {"QuantizeLinear", import_quantize},
     {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
     {"com.microsoft.GatherBlockQuantized", import_block_gather},
+    {"com.microsoft.MatMulIntegerToFloat", import_integer_matmul_to_float},
     {"com.microsoft.MatMulNBits", import_block_matmul},
     {"com.microsoft.QGemm", import_linear_gemm},
     {"com.microsoft.QLinearAdd", import_linear_binary, OP_ADD},

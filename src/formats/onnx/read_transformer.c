@@ -69,14 +69,6 @@ static Value *import_embed_norm(Import *import) {
                   counts, sum);
 }
 
-static Value *import_split_gelu(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = BUILD(builder, OP_ADD, onnx_ranked(import, 0, 1, MAX_RANK), import_input(import, 1));
-    Value *halves = build_split_evenly(builder, x, value_rank(x) - 1, 2);
-    return BUILD(builder, OP_MULTIPLY, value_item(halves, 0),
-                 BUILD(builder, OP_GELU, value_item(halves, 1)));
-}
-
 // What to add to the scores for a mask of lengths [batch], or of ones [batch, queries?, keys].
 static Value *padding_penalty(Import *import, int index, const Value *key) {
     Builder *builder = import->builder;
@@ -273,7 +265,6 @@ static Value *import_grouped_attention(Import *import) {
 
 const ImportRow onnx_transformer_rows[] = {
     {"com.microsoft.Attention", import_projected_attention},
-    {"com.microsoft.BiasSplitGelu", import_split_gelu},
     {"com.microsoft.EmbedLayerNormalization", import_embed_norm},
     {"com.microsoft.GroupQueryAttention", import_grouped_attention},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
