@@ -5,12 +5,17 @@ import pytest
 from support.onnx_node_cases import node_cases, sweep
 
 SAMPLE_STEP = 7
+COMPILED_STEP = 29
 
 
 def test_nine_in_ten_run_and_none_is_wrong(tmp_path):
     sweep(node_cases(), "run", tmp_path).assert_none_wrong(0.9)
 
 
-@pytest.mark.parametrize(("target", "share"), [("onnx", 0.85), ("tflite", 0.7)])
+@pytest.mark.parametrize(("target", "share"), [("onnx", 0.88), ("tflite", 0.85)])
 def test_a_sample_converts_and_none_is_wrong(tmp_path, target, share):
     sweep(node_cases()[::SAMPLE_STEP], target, tmp_path).assert_none_wrong(share)
+
+
+def test_a_smaller_sample_compiles_and_none_is_wrong(tmp_path):
+    sweep(node_cases()[::COMPILED_STEP], "c", tmp_path).assert_none_wrong(0.7)

@@ -9,17 +9,20 @@ from onnx import TensorProto, helper, numpy_helper
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import run_nnferry
-from support.runtimes import run_onnx
+from support.runtimes import assert_converts, run_onnx
 
 MICROSOFT = {"domain": "com.microsoft"}
 AUTO_PADS = ["SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
-@pytest.fixture
-def check(tmp_path):
+@pytest.fixture(params=["run", "onnx", "tflite"])
+def check(request, tmp_path):
     def check(graph, *outputs):
         path = graph.save(tmp_path / "m.onnx", *outputs)
-        assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
+        if request.param == "run":
+            assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
+        else:
+            assert_converts(path, tmp_path / f"result.{request.param}", graph.feeds)
 
     return check
 
@@ -265,11 +268,32 @@ def test_block_quantized_weights(check, bits):
 
     x, weights = graph.input(2, 3, inputs), packed(outputs, blocks, block * bits // 8)
     scales, zero_points = normal(graph, outputs * blocks), packed(outputs * -(-blocks * bits // 8))
+    scales[4] = 0
     settings = {"K": inputs, "N": outputs, "bits": bits, "block_size": block, **MICROSOFT}
     check(
         graph,
         graph.MatMulNBits(x, weights, scales, **settings),
         graph.MatMulNBits(x, weights, abs(scales), zero_points, None, graph.weight(5), **settings),
+    )
+
+
+def test_fused_integer_products(check):
+    graph = OnnxGraph(opset=21)
+    stored = graph.random.integers(0, 256, (9, 5), np.uint8)
+    scales, zero_points = abs(normal(graph, 5)), stored[0]
+    a, bias = graph.input(value=stored.T.copy()), graph.weight(5)
+    table = helper.make_tensor("table", TensorProto.INT4, [3, 32], graph.random.integers(-8, 8, 96))
+    graph.initializers.append(table)
+    rows = graph.input(value=[[2, 0], [1, 2]])
+    check(
+        graph,
+        graph.DynamicQuantizeMatMul(graph.input(4, 9), stored, scales, zero_points, **MICROSOFT),
+        graph.MatMulIntegerToFloat(
+            a, stored, 0.1, scales, np.uint8(9), zero_points, bias, **MICROSOFT
+        ),
+        graph.GatherBlockQuantized(
+            "table", rows, abs(normal(graph, 3, 2)), block_size=16, **MICROSOFT
+        ),
     )
 
 

@@ -23,6 +23,7 @@ class Platform:
 PLATFORMS = {
     "native": Platform(("gcc", "-O2", "-march=native")),
     "sanitized": Platform(("gcc", "-O0", "-march=native", *SANITIZERS)),
+    "quick": Platform(("gcc", "-O0", "-pipe", "-DNN_PORTABLE")),
     "clang": Platform(("clang", "-O1")),
     "portable": Platform(("gcc", "-O1", "-DNN_PORTABLE")),
     "openmp": Platform(("gcc", "-O1", "-march=native", "-fopenmp")),

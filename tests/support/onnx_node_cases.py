@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from support.generated_c import run_c
 from support.measure import TOLERANCE, error
 from support.program import ROOT, nnferry
 from support.runtimes import Arrays, run_file
@@ -121,7 +122,8 @@ def judge(case: NodeCase, target: str, folder: Path) -> tuple[str, str]:
     if target != "run":
         result = folder / f"result.{target}"
         command = ["convert", source, "-o", result]
-        return verdict(case, command, lambda: run_file(result, case.inputs))
+        run = functools.partial(run_c, platform="quick") if target == "c" else run_file
+        return verdict(case, command, lambda: run(result, case.inputs))
     given, made = folder / "given.npz", folder / "made.npz"
     np.savez(given, **case.inputs)
     return verdict(case, ["run", source, "--data", given, "-o", made], lambda: dict(np.load(made)))
