@@ -36,7 +36,9 @@ typedef struct {
 static void compile(void *argument) {
     Compilation *compilation = argument;
     Graph *graph = graph_clone(compilation->graph);
-    pipeline_run(&(Pipeline){graph->context, &(Options){0}, &c_format}, graph);
+    Pipeline pipeline = {graph->context, &(Options){0}, &c_format};
+    pipeline_start(&pipeline, graph);
+    pipeline_run(&pipeline, graph);
     compilation->program = program_create(graph, (ProgramOptions){0});
 }
 
