@@ -172,11 +172,27 @@ static void check_integers(Evaluation *evaluation, int index, const int64_t *int
     }
 }
 
+// Folding scales into weights is most of the work of some conversions, so it is done in vectors.
+static void multiply_floats(void *results, const void *first, size_t first_step, const void *second,
+                            size_t second_step, size_t count) {
+    typedef float Lanes __attribute__((vector_size(16), aligned(4), may_alias));
+    const float *a = first, *b = second;
+    size_t done = 0;
+    for (; first_step && done + 4 <= count; done += 4) {
+        Lanes factors = second_step ? *(const Lanes *)(b + done) : (Lanes){*b, *b, *b, *b};
+        *(Lanes *)((float *)results + done) = *(const Lanes *)(a + done) * factors;
+    }
+    float_MULTIPLY((float *)results + done, a + done * first_step, first_step,
+                   b + done * second_step, second_step, count - done);
+}
+
 static void evaluate_binary(Evaluation *evaluation) {
     Element element = type_real_element(evaluation->input_types[0]);
     bool is_real = element_is_float(element), is_double = element == ELEMENT_FLOAT64;
     Loop loop = is_real ? real_loops[evaluation->op][is_double] : integer_loops[evaluation->op];
     Element working = !is_real ? ELEMENT_INT64 : is_double ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
+    if (loop == float_MULTIPLY)
+        loop = multiply_floats;
     Element made = operator_has(evaluation->op, COMPARES) ? ELEMENT_BOOL : working;
     const uint8_t *operands[2];
     for (int i = 0; i < 2; i++) {

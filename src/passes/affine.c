@@ -138,6 +138,24 @@ static Value *build_layer(Builder *builder, const Node *layer, Value *x, Value *
     return build_node(builder, &spec);
 }
 
+// Weights are often a transposed view. Scaling them in the order in which they are stored saves a
+// copy.
+static Value *scaled_weights(Builder *eager, Value *weights, Value *factors, int axis) {
+    const Tensor *view = weights->constant;
+    Permutation order = permutation_identity(view->rank);
+    for (int i = 1; i < view->rank; i++)
+        for (int j = i; j > 0 && view->strides[order.axes[j - 1]] < view->strides[order.axes[j]];
+             j--)
+            order = permutation_then(order, permutation_moving(view->rank, j, j - 1));
+    Value *stored = as_float(eager, build_transpose(eager, weights, order));
+    stored = times(eager, stored,
+                   build_along_axis(eager, factors, permuted_axis(order, axis), view->rank));
+    Value *scaled =
+        build_transpose(eager, narrowed(eager, stored, weights), permutation_inverse(order));
+    scaled->name = weights->name;
+    return scaled;
+}
+
 // layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also through a Reshape that keeps the
 // channels last.
 static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_gives_bias) {
@@ -171,11 +189,8 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
     terms = composed(&eager, (Terms){NULL, as_float(&eager, node_input(layer, 2))}, terms);
     if (!fit(terms, y->type.element))
         return NULL;
-    if (terms.scale) {
-        Value *column = build_along_axis(&eager, terms.scale, 0, value_rank(weights));
-        weights = narrowed(&eager, times(&eager, as_float(&eager, weights), column), y);
-        weights->name = node_input(layer, 1)->name;
-    }
+    if (terms.scale)
+        weights = scaled_weights(&eager, weights, terms.scale, 0);
     y = build_layer(builder, layer, node_input(layer, 0), weights,
                     narrowed(&eager, terms.shift, y));
     y->producer->provenance =
@@ -282,8 +297,9 @@ static Value *fold_forward(Builder *builder, Node *layer) {
         bias = plus(&eager, bias,
                     build_reduce(&eager, products, REDUCTION_SUM, axes_range(1, rank), false));
     }
-    weights = times(&eager, weights, build_along_axis(&eager, terms.scale, 1, rank));
-    return build_layer(builder, layer, affine.x, narrowed(&eager, weights, affine.x),
+    weights = node_input(layer, 1);
+    return build_layer(builder, layer, affine.x,
+                       terms.scale ? scaled_weights(&eager, weights, terms.scale, 1) : weights,
                        narrowed(&eager, bias, affine.x));
 }
 
