@@ -2,7 +2,6 @@
 
 import ctypes
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -246,8 +245,7 @@ def memory_table(models: dict[str, Forms]) -> Table:
         ports = sum(
             a.nbytes for side in ("INPUT", "OUTPUT") for a in interface(forms.c, side).values()
         )
-        command = [python_of("tflite_micro"), "-c", SMALLEST_ARENA, forms.source]
-        arena = int(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+        arena = int(call(python_of("tflite_micro"), "-c", SMALLEST_ARENA, forms.source).split()[-1])
         table.add(name, *map(figure, (workspace, workspace + ports, arena)))
     return table
 

@@ -224,7 +224,7 @@ static int64_t shift_rounding_up(int64_t value, int shift) {
 static double rescale(const Rescaling *rescaling, int64_t sum, bool is_wide, bool rounds_once) {
     int shift = rescaling->shift;
     if (rounds_once || shift > 7 ||
-        llabs(sum) >= INT64_C(1) << (is_wide ? 47 : 31 - MAXIMUM(shift, 0)))
+        (sum < 0 ? -sum : sum) >= INT64_C(1) << (is_wide ? 47 : 31 - MAXIMUM(shift, 0)))
         return round((double)sum * rescaling->scale);
     if (is_wide) {
         int64_t multiplier = MINIMUM(shift_rounding_up(rescaling->multiplier, 16), INT16_MAX);

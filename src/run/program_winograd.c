@@ -9,7 +9,7 @@ enum { MOST_POINTS = 6 };
 
 // Rough costs in cycles of a core with AVX2, which only need to rank the three ways.
 #define CYCLES_PER_PRODUCT (1.0 / 15)
-#define CYCLES_PER_WEIGHT 0.5 // to fetch it from memory
+#define CYCLES_PER_WEIGHT 1.2 // to fetch it from memory, and for the room that it takes
 #define CYCLES_PER_TRANSFORMED_FLOAT 0.45
 
 static int64_t whole_panels(int64_t channels) {
@@ -51,8 +51,10 @@ static void find_factors(Transform *transform) {
         double factor = 1;
         for (int j = 0; j < finite; j++)
             factor /= j == i ? 1 : points[i] - points[j];
-        for (int tap = 0; tap < 3; tap++, factor *= points[i])
+        for (int tap = 0; tap < 3; tap++) {
             transform->factors[i][tap] = factor;
+            factor *= points[i];
+        }
     }
     transform->factors[finite][2] = 1;
 }

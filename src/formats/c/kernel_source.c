@@ -141,7 +141,7 @@ static void print_sizes(Printer *printer, size_t count) {
         text_format(printer->text, "%s%td", i ? ", " : "", sizes[i]);
 }
 
-static void print_struct(Printer *printer, Bytes type);
+static void print_struct(Printer *printer, Bytes name);
 
 // `length` is empty unless the field is an array.
 static void print_field(Printer *printer, Bytes type, Bytes length) {
