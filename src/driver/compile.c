@@ -36,9 +36,7 @@ typedef struct {
 static void compile(void *argument) {
     Compilation *compilation = argument;
     Graph *graph = graph_clone(compilation->graph);
-    Pipeline pipeline = {graph->context, &(Options){0}, &c_format};
-    pipeline_start(&pipeline, graph);
-    pipeline_run(&pipeline, graph);
+    pipeline_run(&(Pipeline){graph->context, &(Options){0}, &c_format}, graph);
     compilation->program = program_create(graph, (ProgramOptions){0});
 }
 

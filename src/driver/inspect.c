@@ -76,7 +76,6 @@ typedef struct {
 
 static void try_fitting(void *argument) {
     Fitting *fitting = argument;
-    pipeline_start(&fitting->pipeline, fitting->graph);
     pipeline_run(&fitting->pipeline, fitting->graph);
 }
 

@@ -24,6 +24,7 @@ void pipeline_start(Pipeline *pipeline, Graph *graph) {
     const Format *writer = pipeline->writer;
     const Target *target = pipeline->target =
         writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
+    pipeline->has_started = true;
     finish_stage(pipeline, graph, "reading");
     if (option_text(pipeline->options, "dequantize") ||
         (target && target->quantized_form == QUANTIZED_NEVER))
@@ -36,6 +37,8 @@ void pipeline_run(Pipeline *pipeline, Graph *graph) {
     Context *context = pipeline->context;
     const Options *options = pipeline->options;
     int layout = option_choice(context, options, "io-layout", layouts, KEEP);
+    if (!pipeline->has_started)
+        pipeline_start(pipeline, graph);
     const Target *target = pipeline->target;
     if (option_text(options, "dequantize"))
         graph_dequantize(graph, INTERFACE_FLOAT);

@@ -11,11 +11,11 @@ typedef struct {
 
     // What the two calls leave.
     const Target *target;
-    bool has_dequantized;
+    bool has_started, has_dequantized;
     const Permutation *interface_orders; // NULL unless --io-layout was given
 } Pipeline;
 
 // Both change `graph` in place. The first makes the changes to the numbers that are wanted, so its
-// result is what the written file is checked against.
+// result is what the written file is checked against. The second makes that call if nobody has.
 void pipeline_start(Pipeline *pipeline, Graph *graph);
 void pipeline_run(Pipeline *pipeline, Graph *graph);

@@ -17,7 +17,6 @@ FUZZ(context, input) {
     Graph *graph = load_graph(&reading);
     Pipeline pipeline = {context, &options,
                          format_writer_named(context, writers[input.size % COUNT_OF(writers)])};
-    pipeline_start(&pipeline, graph);
     pipeline_run(&pipeline, graph);
     graph_validate(graph);
     const char *folder = getenv("TMPDIR");
