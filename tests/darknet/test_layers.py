@@ -159,6 +159,7 @@ ACTIVATIONS = {
     "hardtan": lambda x: x.clip(-1, 1),
     "relie": lambda x: np.maximum(x, 0.01 * x),
     "revleaky": lambda x: np.maximum(x, 0.1 * x),
+    "ramp": lambda x: x.clip(0) + 0.1 * x,
     "elu": elu,
     "selu": lambda x: 1.0507 * elu(x, 1.6732),
     "gelu": lambda x: x / 2 * (1 + np.tanh(0.797885 * x + 0.035677 * x**3)),

@@ -103,6 +103,15 @@ def test_a_cut_keeps_the_weights_in_place(model):
     assert_close(run_nnferry(model, middle, *flags), [wanted["first"]])
 
 
+def test_a_tflite_backbone_can_be_cut_off(model):
+    inputs, wanted = reference(CASE)
+    middle = run_nnferry(model, inputs, "--output", "both")
+    model.write_text(model.read_text().replace("type = concat", "backbone = other.tflite"))
+    assert "backbone_tflite" in refused(model)
+    flags = ("--input", "both", "--shape", "1,1,1,16", "--output", "first")
+    assert_close(run_nnferry(model, middle, *flags), [wanted["first"]])
+
+
 def test_save_path_and_half_precision(model):
     inputs, wanted = reference(CASE)
     halves = np.fromfile(model.with_suffix(".bin"), np.float32).astype(np.float16)

@@ -119,6 +119,9 @@ static const char *name_of(Outline *outline, const IniSection *section, const Ki
         outline->has_region = true;
         return kind->stem;
     }
+    if (string_equal(kind->type, "crop") && !integer_of(outline->context, section, "noadjust", 0))
+        return string_format(outline->context->arena, "adjust_crop_%zu",
+                             outline->results.count + 1);
     const char *stem = kind->stem;
     if (string_equal(kind->type, "route") && input_count == 1)
         stem = integer_of(outline->context, section, "groups", 1) > 1 ? "slice" : "identity";

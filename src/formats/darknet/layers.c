@@ -108,11 +108,16 @@ static Value *import_batch_norm(Import *import) {
                       network->statistics.variance);
 }
 
+static Value *scaled(Builder *builder, Value *x, double factor) {
+    return factor == 1 ? x : build_with_scalar(builder, OP_MULTIPLY, x, factor);
+}
+
 static Value *import_activation(Import *import) {
     static const struct {
         const char *name;
         Operator op;
         Attributes attributes;
+        double gain; // of the result, above 1
     } activations[] = {
         {"linear", OP_IDENTITY},
         {"logistic", OP_SIGMOID},
@@ -125,6 +130,7 @@ static Value *import_activation(Import *import) {
         {"leaky", OP_LEAKY_RELU, {.alpha = 0.1}},
         {"revleaky", OP_LEAKY_RELU, {.alpha = 0.1}},
         {"relie", OP_LEAKY_RELU, {.alpha = 0.01}},
+        {"ramp", OP_LEAKY_RELU, {.alpha = 0.1 / 1.1}, 0.1},
         {"elu", OP_ELU, {.alpha = 1}},
         {"selu", OP_ELU, {.alpha = 1.6732, .scale = 1.0507}},
         {"gelu", OP_GELU, {.approximate = true}},
@@ -133,8 +139,9 @@ static Value *import_activation(Import *import) {
     for (size_t i = 0; i < COUNT_OF(activations); i++)
         names[i] = activations[i].name;
     int choice = import_choice(import, "activation", names, 0);
-    return BUILD_WITH(import->builder, activations[choice].op, &activations[choice].attributes,
-                      import_input(import, 0));
+    Value *y = BUILD_WITH(import->builder, activations[choice].op, &activations[choice].attributes,
+                          import_input(import, 0));
+    return scaled(import->builder, y, 1 + activations[choice].gain);
 }
 
 // `padding` is the total of both sides.
@@ -189,10 +196,6 @@ static Value *import_route(Import *import) {
         parts[i] = build_slice(import->builder, x, 1, dim_of(group * size), dim_of(size));
     }
     return build_concat(import->builder, parts, import->input_count, 1);
-}
-
-static Value *scaled(Builder *builder, Value *x, double factor) {
-    return factor == 1 ? x : build_with_scalar(builder, OP_MULTIPLY, x, factor);
 }
 
 // A larger image is sampled, as the ResNets of the original Darknet need. Surplus channels are

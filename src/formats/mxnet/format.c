@@ -29,7 +29,6 @@ typedef struct {
     Json json;
     const char *name;
     SourceNode *node; // NULL for a variable
-    bool is_operand;  // of a node, or an output; a weight or a label is neither
 } Entry;
 
 typedef struct {
@@ -95,7 +94,7 @@ static void add_attributes(Context *context, SourceNode *node, Json attributes) 
 }
 
 // From [node, output, version].
-static Entry *entry_at(const Symbol *symbol, Json link) {
+static const Entry *entry_at(const Symbol *symbol, Json link) {
     int64_t index = json_integer(json_at(link, 0));
     REQUIRE(symbol->context, index >= 0 && (uint64_t)index < symbol->count,
             "it refers to node %lld, but has only %zu", (long long)index, symbol->count);
@@ -105,12 +104,11 @@ static Entry *entry_at(const Symbol *symbol, Json link) {
 // A node's first output has the node's name, and the others MXNet's names for them.
 static const char *operand_name(const Symbol *symbol, Json link) {
     Arena *arena = symbol->context->arena;
-    Entry *entry = entry_at(symbol, link);
+    const Entry *entry = entry_at(symbol, link);
     int64_t output = json_integer(json_at(link, 1));
     REQUIRE(symbol->context, output >= 0 && output < (entry->node ? MOST_OUTPUTS : 1),
             "it refers to output %lld of '%s', which has no such output", (long long)output,
             entry->name);
-    entry->is_operand = true;
     if (!entry->node)
         return entry->name;
     Strings *outputs = &entry->node->outputs;
@@ -266,6 +264,21 @@ static void shorten_name(const Symbol *symbol, const char **name) {
     *name = entry ? entry->name : *name;
 }
 
+// Inputs are declared when they are first used, so that a part of a model asks only for its own.
+// This puts them in the file's order.
+static void order_inputs(const Symbol *symbol, Graph *graph) {
+    Map waiting = {.arena = symbol->context->arena};
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        map_put(&waiting, graph->inputs.items[i]->name, graph->inputs.items[i]);
+    for (size_t i = 0, placed = 0; i < symbol->count; i++) {
+        Value *input = map_get(&waiting, symbol->entries[i].name);
+        if (!input)
+            continue;
+        graph->inputs.items[placed++] = input;
+        map_put(&waiting, input->name, NULL);
+    }
+}
+
 static void read_symbol(Reading *reading) {
     Context *context = reading->context;
     Json root = json_parse(context, reading->content);
@@ -283,16 +296,9 @@ static void read_symbol(Reading *reading) {
     for (size_t i = 0; i < reading->shapes.count; i++)
         shorten_name(&symbol, &reading->shapes.items[i].name);
 
-    // The whole model has its inputs in the file's order. A part has those that it reaches.
-    Scope *scope = scope_create(reading->builder, NULL);
-    bool is_whole = !reading->inputs.count && !reading->outputs.count && !model.parameters.damage;
-    for (size_t i = 0; is_whole && i < symbol.count; i++) {
-        const Entry *entry = &symbol.entries[i];
-        if (!entry->node && entry->is_operand && is_input(&model, entry) &&
-            !scope_find(scope, entry->name))
-            scope_define(scope, entry->name, declare_input(reading, entry));
-    }
-    source_import_model(reading, &graph, scope, outputs);
+    source_import_model(reading, &graph, scope_create(reading->builder, NULL), outputs);
+    if (!reading->inputs.count)
+        order_inputs(&symbol, reading->builder->graph);
 }
 
 static bool has_word(Bytes text, const char *word) {
