@@ -64,6 +64,7 @@ def test_the_way_of_typing_changes_nothing(model):
         ("filters=8", "filters=eight", "'conv_1' (convolutional, line 11)"),
         ("filters=8", "filters=8\nxnor=1", "with 'xnor'"),
         ("filters=8", "filters=8\nnovel=1", "attribute 'novel'"),
+        ("width", "Width", "line 4: Darknet knows 'Width' only in lower case"),
         ("leaky", "leeky", "'leeky'"),
         ("layers=-1,0", "layers=-1,7", "line 18: layer 2 reads layer 7"),
         ("classes=2", "classes=3", "needs filters=16"),
@@ -108,6 +109,16 @@ def test_old_weights_have_a_short_header_and_the_oldest_are_transposed(tmp_path,
     matrix = matrix.reshape(960, 5) if version[1] > 1000 else matrix.T
     wanted = inputs["data"].reshape(1, -1) @ matrix + bias
     assert_close(run_nnferry(tmp_path / "m.cfg", inputs), [wanted])
+
+
+def test_weights_given_as_the_model_point_to_the_cfg(model):
+    assert "give the network's .cfg" in refused(model.with_suffix(".weights"))
+
+
+def test_a_network_of_vectors_declares_inputs(tmp_path):
+    (path := tmp_path / "m.cfg").write_text("[net]\ninputs=3\n[softmax]")
+    got = run_nnferry(path, {"data": np.zeros((1, 3, 1, 1), np.float32)})
+    assert_close(got, [np.full((1, 3, 1, 1), 1 / 3, np.float32)])
 
 
 def test_a_topology_needs_random_weights(model):

@@ -101,6 +101,10 @@ def test_cuts_take_mxnets_names_for_outputs(model):
     assert_close(rest, run_nnferry(model, inputs, *SHAPE))
 
 
+def test_weights_given_as_the_model_point_to_the_symbol(model):
+    assert "-symbol.json file" in refused(model.with_name("det1-0001.params"))
+
+
 def test_a_topology_needs_a_shape_and_random_weights(model):
     model.with_name("det1-0001.params").unlink()
     assert "--shape data=1,3,224,224" in refused(model)

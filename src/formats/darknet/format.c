@@ -190,6 +190,10 @@ static Value *declare_image(Reading *reading, const IniSection *net) {
     int64_t sizes[] = {1, integer_of(context, net, "channels", 3),
                        integer_of(context, net, "height", 416),
                        integer_of(context, net, "width", 416)};
+    if (entry_of(net, "inputs") && !entry_of(net, "width")) {
+        sizes[1] = integer_of(context, net, "inputs", 0);
+        sizes[2] = sizes[3] = 1;
+    }
     REQUIRE(context, sizes[1] > 0 && sizes[2] > 0 && sizes[3] > 0,
             "line %d: [%s] needs a positive width, height and channels", net->line, net->name);
     element_count_checked(context, 4, sizes);
@@ -227,13 +231,28 @@ static Value *import_layer(Import *import) {
     return weight_stream_results(import, result);
 }
 
+// Darknet would pass over `Width` and take a default, which nobody means. Only Adam's B1 and B2
+// have capitals.
+static void refuse_capitals(Context *context, const IniSection *section) {
+    for (size_t i = 0; i < section->entries.count; i++) {
+        const IniEntry *entry = &section->entries.items[i];
+        REQUIRE(context,
+                strlen(entry->key) <= 2 || !strpbrk(entry->key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
+                "line %d: Darknet knows '%s' only in lower case", entry->line, entry->key);
+    }
+}
+
 static void read_network(Reading *reading) {
     Context *context = reading->context;
+    REQUIRE(context, !string_ends_with(reading->path, ".weights"),
+            "this holds only weights; give the network's .cfg file, and this with --weights");
     IniSections sections = ini_parse(context, reading->content);
     REQUIRE(context,
             sections.count && (string_equal(sections.items[0].name, "net") ||
                                string_equal(sections.items[0].name, "network")),
             "the first section must be [net], in lower case");
+    for (size_t i = 0; i < sections.count; i++)
+        refuse_capitals(context, &sections.items[i]);
     DarknetNetwork network = {.weights = weight_stream_open(reading, ".weights", NULL),
                               .epsilon = option_real(context, reading->options, "bn-epsilon", 1e-5),
                               .image = declare_image(reading, &sections.items[0])};
@@ -257,7 +276,8 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     (void)context;
     if (ini_has_section(content, "net") || ini_has_section(content, "network"))
         return ini_has_section(content, "model") ? MAYBE_THIS_FORMAT : SURELY_THIS_FORMAT;
-    return string_ends_with(path, ".cfg") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+    bool has_ending = string_ends_with(path, ".cfg") || string_ends_with(path, ".weights");
+    return has_ending ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
 static const Setting settings[] = {

@@ -281,6 +281,8 @@ static void order_inputs(const Symbol *symbol, Graph *graph) {
 
 static void read_symbol(Reading *reading) {
     Context *context = reading->context;
+    REQUIRE(context, !string_ends_with(reading->path, ".params"),
+            "this holds only weights; give the model's -symbol.json file, and this with --weights");
     Json root = json_parse(context, reading->content);
     MxnetModel model = {reading, mxnet_parameters_open(reading), {context->arena}};
     SourceGraph graph = {.reader = &model, .find = find_variable};
@@ -318,7 +320,8 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
                     (has_word(start, "\"nodes\"") && has_word(start, "\"op\"") &&
                      has_word(start, "\"null\""))))
         return SURELY_THIS_FORMAT;
-    return string_ends_with(path, "-symbol.json") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+    bool has_ending = string_ends_with(path, "-symbol.json") || string_ends_with(path, ".params");
+    return has_ending ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
 static const Setting settings[] = {RANDOM_WEIGHTS_SETTING, {0}};

@@ -213,12 +213,12 @@ static Value *import_bilinear_resize(Import *import) {
     for (int i = 0; i < 2; i++) {
         sizes[i] = dim_of(import_int(import, names[i][0], 1));
         float scale = (float)import_real(import, names[i][1], 0);
-        float scaled = scale ? scale * (float)value_size(x, 2 + i) : 0;
+        float scaled = scale != 0 ? scale * (float)value_size(x, 2 + i) : 0;
         REQUIRE(import->context, scaled >= 0 && scaled < 0x1p31F, "its %s is %g", names[i][1],
                 scale);
         if (is_like)
             sizes[i] = value_dim(image_at(import, 1), 2 + i);
-        else if (scale)
+        else if (scale != 0)
             sizes[i] = dim_of((int64_t)scaled);
     }
     bool aligns = import_flag(import, "align_corners", true);
