@@ -37,7 +37,7 @@ static void compile(void *argument) {
     Compilation *compilation = argument;
     Graph *graph = graph_clone(compilation->graph);
     pipeline_run(&(Pipeline){graph->context, &(Options){0}, &c_format}, graph);
-    compilation->program = program_create(graph, (ProgramOptions){0});
+    compilation->program = program_create(graph, (ProgramOptions){.keeps_workspace = true});
 }
 
 const Program *graph_compile(const Graph *graph) {

@@ -211,5 +211,10 @@ const Program *program_create(const Graph *graph, ProgramOptions options) {
             emit_copy(&lowering, results[i], output);
     }
     program_plan(context, program);
+    if (options.keeps_workspace) {
+        program->workspace = buffer_create(context, (size_t)program->workspace_bytes);
+        buffer_retain(program->workspace);
+        memset(program->workspace->data, 0, program->workspace->size);
+    }
     return program;
 }

@@ -57,12 +57,14 @@ typedef struct {
     VECTOR(Block *) weights; // in the order of their offsets
     Operand status;          // an int32 that a run returns; absent if none can fail
     int64_t weight_bytes, workspace_bytes;
+    Buffer *workspace; // NULL unless it `keeps_workspace`
 } Program;
 
 enum { PROGRAM_ALIGNMENT = 64 };
 
 typedef struct {
     bool avoids_winograd;
+    bool keeps_workspace; // ready from the start, so that no run waits for fresh memory
 } ProgramOptions;
 
 // The graph must be static and channels-last, and hold only nodes that have kernels.

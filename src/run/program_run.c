@@ -113,7 +113,9 @@ Tensor *program_run(const Program *program, const Tensor *inputs, const Observer
         outputs[i] = tensor_allocate(context, output->type.element, value_rank(output), sizes);
         buffer_retain(outputs[i].buffer);
     }
-    Buffer *workspace = buffer_create(context, (size_t)program->workspace_bytes);
+    Buffer *workspace = program->workspace
+                            ? program->workspace
+                            : buffer_create(context, (size_t)program->workspace_bytes);
     Machine machine = {program, dense, outputs, workspace->data, observer};
     if (program->status.block)
         memset(machine.workspace + program->status.block->offset, 0, sizeof(int32_t));

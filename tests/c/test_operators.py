@@ -9,6 +9,11 @@ from support.measure import assert_close
 from support.program import convert, run_nnferry
 from support.runtimes import run_onnx
 
+# Where SSE2, plain C and NEON have code of their own to try.
+OTHER_PATHS = dict.fromkeys(
+    [graphs.blocks, graphs.elementwise, graphs.quantized], ("clang", "portable", "aarch64")
+) | dict.fromkeys([graphs.reductions, graphs.recurrences], ("portable", "aarch64"))
+
 
 def assert_agrees(got, wanted, family):
     if family is not graphs.quantized:
@@ -20,22 +25,15 @@ def assert_agrees(got, wanted, family):
     return None
 
 
-@pytest.fixture(scope="module", params=graphs.FAMILIES, ids=lambda family: family.__name__)
-def case(request, tmp_path_factory):
-    model = tmp_path_factory.mktemp("c") / "m.onnx"
-    inputs = graphs.build(model, request.param)
-    return request.param, model, inputs, run_onnx(model, inputs)
-
-
-def test_run(case):
-    family, model, inputs, wanted = case
+@pytest.mark.parametrize("family", graphs.FAMILIES, ids=lambda family: family.__name__)
+def test_family(family, tmp_path):
+    model = tmp_path / "m.onnx"
+    inputs = graphs.build(model, family)
+    wanted = run_onnx(model, inputs)
     assert_agrees(run_nnferry(model, inputs, "--threads", 3), wanted, family)
-
-
-@pytest.mark.parametrize("platform", ["sanitized", "openmp", "clang", "portable", "aarch64"])
-def test_generated_code(case, platform):
-    family, model, inputs, wanted = case
-    source = model.with_suffix(".c")
-    if not source.exists():
-        convert(model, source)
-    assert_agrees(run_c(source, inputs, platform), wanted, family)
+    source = convert(model, tmp_path / "m.c")
+    # Threads must be right even where they wouldn't pay.
+    source.write_text(source.read_text().replace(" num_threads(1)", ""))
+    for platform in ("sanitized", "openmp", *OTHER_PATHS.get(family, ())):
+        print(platform)
+        assert_agrees(run_c(source, inputs, platform), wanted, family)

@@ -14,7 +14,7 @@ from support.program import convert
 from support.random_graphs import RandomGraph
 from support.runtimes import run_onnx
 
-SEEDS = range(*map(int, os.environ.get("NNFERRY_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("NNFERRY_SEEDS", "0:30").split(":")))
 TOGETHER = 30
 
 

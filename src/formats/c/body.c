@@ -101,14 +101,22 @@ static void append_layers(Text *text, const Module *module) {
     text_append(text, "}\n\n");
 }
 
+// Threads meet after every step, which costs more than a small step does.
+static bool is_worth_threads(const Program *program) {
+    for (size_t i = 0; i < program->steps.count; i++)
+        if (work_is_worth_sharing(program->steps.items[i].work))
+            return true;
+    return false;
+}
+
 static void append_entry(Text *text, const Module *module) {
     Operand status = module->program->status;
     c_append_wrapped(text, string_format(text->arena, "%s {", c_run_signature(module)), 0);
     if (status.block)
         text_format(text, "    *%s = 0;\n", operand_text(module, status));
-    text_append(text, "#ifdef _OPENMP\n"
-                      "#pragma omp parallel\n"
-                      "#endif\n"
+    text_format(text, "#ifdef _OPENMP\n#pragma omp parallel%s\n",
+                is_worth_threads(module->program) ? "" : " num_threads(1)");
+    text_append(text, "#endif\n"
                       "    {\n"
                       "#ifdef _OPENMP\n"
                       "        NnShare share = {omp_get_thread_num(), omp_get_num_threads()};\n"
