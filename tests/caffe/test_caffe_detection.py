@@ -48,10 +48,9 @@ CASES = {
     "candidates": head(nms_param="{ nms_threshold: 0.45 top_k: 7 }"),
     "one-class": head(num_classes=2, keep_top_k=5),
     "inner-background": head(background_label_id=2),
-    "no-background": head(background_label_id=-1, keep_top_k=30),
+    "no-background": head(background_label_id=9, keep_top_k=30),
     "own-locations": head(share_location="false", background_label_id=1),
     "corners": head(code_type="CORNER"),
-    "encoded-variance": head(variance_encoded_in_target="true"),
     "clipped": head(clip=1),
     "batch": head(batch=3, confidence_threshold=0.9),
 }
@@ -95,10 +94,12 @@ def test_nothing_found_gives_ssds_blank_rows(tmp_path, batch):
     assert_every_route(net, net.save(tmp_path / "m.prototxt"), {"y": blanks})
 
 
-def test_corners_by_size(tmp_path):
-    """OpenCV lacks this coding. With no suppression, every box is its formula's."""
+@pytest.mark.parametrize("is_encoded", [False, True])
+def test_corners_by_size(tmp_path, is_encoded):
+    """OpenCV lacks these settings. With no suppression, every box is its formula's."""
     net = head(
         code_type="CORNER_SIZE",
+        variance_encoded_in_target=is_encoded,
         num_classes=2,
         confidence_threshold=0,
         nms_param="{ nms_threshold: 1 }",
@@ -107,7 +108,7 @@ def test_corners_by_size(tmp_path):
     got = run_nnferry(path, net.inputs, "--output", "y", "--output", "priors")
     priors, variances = got["priors"].reshape(2, -1, 4)
     sizes = np.tile(priors[:, 2:] - priors[:, :2], 2)
-    boxes = priors + variances * net.inputs["locations"].reshape(-1, 4) * sizes
+    boxes = priors + (1 if is_encoded else variances) * net.inputs["locations"].reshape(-1, 4) * sizes
     order = np.argsort(-net.inputs["scores"][0, 1::2])
     np.testing.assert_allclose(got["y"][0, 0, :, 3:], boxes[order], atol=1e-6)
 

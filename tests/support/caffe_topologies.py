@@ -51,6 +51,8 @@ def seeded_weights(text: str, input_name: str, input_shape: list[int]) -> Weight
             size = windowed(size, group, np.floor) if kind == "convolution" else np.ones(2, int)
             channels = int(group["num_output"][0])
             weights[name] = [around(0, math.sqrt(4.5 / math.prod(shape)), channels, *shape)]
+            if name.endswith("mbox_conf"):  # so that some scores pass the threshold
+                weights[name][0] *= 10
             if setting(group, "bias_term") != "false":
                 weights[name].append(around(0, 0.05, channels))
         elif kind == "pooling":

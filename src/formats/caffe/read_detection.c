@@ -179,7 +179,6 @@ static Value *detect_in_batch(Import *import, const CaffeDetectionOutput *given,
                                                                     : -FLT_MAX),
         .candidates = MAXIMUM(given->nms_param->top_k, 0),
         .most = most,
-        .is_ordered_by_class = true,
         .ignores_inverted = given->code_type != CAFFE_CODE_CENTER_SIZE};
     Value **rows = NEW_ARRAY(context->arena, Value *, batch);
     Value **are_real = NEW_ARRAY(context->arena, Value *, batch);
