@@ -4,7 +4,8 @@
 
 tests/environments/NAME.txt lists the environment's packages for pip. Lines of the form
 `# conda: name=version ...` add packages from conda-forge, and the environment is then made by
-micromamba instead of venv. Environments are shared between checkouts, under ~/.cache/nnferry.
+micromamba instead of venv. `# conda alone: ...` then adds packages without their dependencies, for
+one whose own pins can't be met. Environments are shared between checkouts, under ~/.cache/nnferry.
 """
 
 import fcntl
@@ -17,6 +18,7 @@ from pathlib import Path
 LISTS = Path(__file__).resolve().parent.parent / "tests" / "environments"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnferry"
 CONDA_MARK = "# conda:"
+CONDA_ALONE_MARK = "# conda alone:"
 
 
 def call(*command: str | Path) -> None:
@@ -32,13 +34,18 @@ def has_conda_package(folder: Path, specification: str) -> bool:
     return any(any((folder / "conda-meta").glob(pattern)) for pattern in patterns)
 
 
-def install_from_conda(folder: Path, packages: list[str]) -> None:
+def marked_packages(text: str, mark: str) -> list[str]:
+    lines = [line for line in text.splitlines() if line.startswith(mark)]
+    return [word for line in lines for word in line.removeprefix(mark).split()]
+
+
+def install_from_conda(folder: Path, packages: list[str], *flags: str) -> None:
     if all(has_conda_package(folder, package) for package in packages):
         return
     if not shutil.which("micromamba"):
         sys.exit(f"the environment '{folder.name}' comes from conda-forge: install micromamba")
     verb = "install" if (folder / "conda-meta").is_dir() else "create"
-    call("micromamba", verb, "-q", "-y", "-p", folder, "-c", "conda-forge", *packages)
+    call("micromamba", verb, "-q", "-y", "-p", folder, "-c", "conda-forge", *flags, *packages)
 
 
 def install_from_pypi(python: Path, requirements: Path) -> None:
@@ -60,10 +67,9 @@ def prepare(name: str) -> Path:
         if python.exists() and installed.exists() and installed.read_text() == wanted:
             return python
         print(f"Installing the Python environment '{name}' in {folder}", file=sys.stderr)
-        lines = [line for line in wanted.splitlines() if line.startswith(CONDA_MARK)]
-        packages = [word for line in lines for word in line.removeprefix(CONDA_MARK).split()]
-        if packages:
+        if packages := marked_packages(wanted, CONDA_MARK):
             install_from_conda(folder, packages)
+            install_from_conda(folder, marked_packages(wanted, CONDA_ALONE_MARK), "--no-deps")
         elif not installed.exists() or not python.exists():
             call(sys.executable, "-m", "venv", folder)
         install_from_pypi(python, requirements)
