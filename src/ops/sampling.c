@@ -6,6 +6,7 @@
 #include "ops/resize.h"
 #include "ops/shorthand.h"
 
+#include <float.h>
 #include <math.h>
 
 #define GRID_CUBIC_ALPHA (-0.75)
@@ -395,6 +396,55 @@ static Value *decompose_roi_align(Builder *builder, const Node *node) {
                                                                  : REDUCTION_MAXIMUM);
 }
 
+// Halves go away from zero.
+static Value *build_nearest_pixel(Builder *builder, Value *x) {
+    Value *size = BUILD(builder, OP_FLOOR,
+                        build_with_scalar(builder, OP_ADD, BUILD(builder, OP_ABS, x), 0.5));
+    return BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, x), size);
+}
+
+// The maximum of each bin along one side of x [boxes, channels, height, width]; the lowest float
+// for a bin without pixels. A bin is a mask over the whole side, since its size depends on the
+// data.
+static Value *build_bin_maxima(Builder *builder, Value *x, Value *boxes, int side, int bins) {
+    Value *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = build_nearest_pixel(
+            builder, build_along_axis(
+                         builder, build_index(builder, boxes, 1, dim_of(1 - side + 2 * i)), 0, 4));
+    Value *extent =
+        build_with_scalar(builder, OP_ADD, BUILD(builder, OP_SUBTRACT, ends[1], ends[0]), 1);
+    extent = build_clip(builder, extent, 1, INFINITY);
+    Value *pixels = build_iota(builder, ELEMENT_FLOAT32, value_dim(x, 2 + side));
+    pixels = BUILD(builder, OP_SUBTRACT, build_along_axis(builder, pixels, 2 + side, 4), ends[0]);
+    Value *size = build_with_scalar(builder, OP_DIVIDE, extent, bins);
+    Value **maxima = NEW_ARRAY(builder->context->arena, Value *, bins);
+    for (int bin = 0; bin < bins; bin++) {
+        Value *first = BUILD(builder, OP_FLOOR, build_with_scalar(builder, OP_MULTIPLY, size, bin));
+        Value *end =
+            BUILD(builder, OP_CEIL, build_with_scalar(builder, OP_MULTIPLY, size, bin + 1));
+        Value *is_inside = BUILD(builder, OP_AND, BUILD(builder, OP_GREATER_EQUAL, pixels, first),
+                                 BUILD(builder, OP_LESS, pixels, end));
+        Value *inside =
+            BUILD(builder, OP_SELECT, is_inside, x, build_scalar_like(builder, x, -FLT_MAX));
+        maxima[bin] = build_reduce(builder, inside, REDUCTION_MAXIMUM, AXIS(2 + side), true);
+    }
+    return build_concat(builder, maxima, bins, 2 + side);
+}
+
+static Value *decompose_roi_pool(Builder *builder, const Node *node) {
+    Value *boxes = build_cast(builder, node_input(node, 1), ELEMENT_FLOAT32);
+    boxes = build_with_scalar(builder, OP_MULTIPLY, boxes, node->attributes->scale);
+    Value *x = build_cast(builder, node_input(node, 0), ELEMENT_FLOAT32);
+    x = BUILD(builder, OP_GATHER, x, node_input(node, 2));
+    for (int side = 0; side < 2; side++)
+        x = build_bin_maxima(builder, x, boxes, side, node->attributes->kernel[side]);
+    x = BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_GREATER, x, -FLT_MAX), x,
+              build_scalar_like(builder, x, 0));
+    return build_cast(builder, x, node_output(node)->type.element);
+}
+
 const OperatorRule roi_align_rule = {
     .infer = infer_roi_align, .evaluate = evaluate_regions, .decompose = decompose_roi_align};
-const OperatorRule roi_pool_rule = {.infer = infer_regions, .evaluate = evaluate_regions};
+const OperatorRule roi_pool_rule = {
+    .infer = infer_regions, .evaluate = evaluate_regions, .decompose = decompose_roi_pool};
