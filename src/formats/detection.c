@@ -130,11 +130,6 @@ Detections detection_suppress(Builder *builder, const Suppression *suppression) 
     rows = suppression->most > 0 ? MINIMUM(rows, suppression->most) : rows;
     all.count = build_with_scalar(builder, OP_MINIMUM, all.count, (double)rows);
     Value *places = value_item(best_of(builder, all.scores, dim_of(rows)), 1);
-    if (suppression->is_ordered_by_class) {
-        Value *keys = build_cast(builder, places, ELEMENT_FLOAT32);
-        Value *is_real = detection_is_real(builder, dim_of(rows), all.count);
-        places = BUILD(builder, OP_GATHER, places, detection_order(builder, keys, is_real));
-    }
     all.boxes = BUILD(builder, OP_GATHER, all.boxes, places);
     all.scores = BUILD(builder, OP_GATHER, all.scores, places);
     all.classes = build_with_scalar(builder, OP_DIVIDE, places, (double)room);

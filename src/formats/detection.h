@@ -29,13 +29,12 @@ Value *detection_decode_centres(Builder *builder, Value *offsets, Value *centres
 
 // One image's candidates. A limit of 0 is none.
 typedef struct {
-    Value *boxes;             // [n, 4], or [n, classes, 4]
-    Value *scores;            // [n, classes], without any background
-    Value *overlap, *lowest;  // scalars, as for NonMaxSuppression
-    int64_t candidates;       // only so many of a class's best take part
-    int64_t per_class, most;  // how many may remain of one class, and of all
-    bool is_ordered_by_class; // the result, and within a class by score; else by score alone
-    bool ignores_inverted;    // a box whose corners are out of order overlaps nothing
+    Value *boxes;            // [n, 4], or [n, classes, 4]
+    Value *scores;           // [n, classes], without any background
+    Value *overlap, *lowest; // scalars, as for NonMaxSuppression
+    int64_t candidates;      // only so many of a class's best take part
+    int64_t per_class, most; // how many may remain of one class, and of all
+    bool ignores_inverted;   // a box whose corners are out of order overlaps nothing
 } Suppression;
 
 // At most `most` rows, of which the first `count` are real and the others hold anything.
@@ -45,7 +44,7 @@ typedef struct {
     Value *count;          // an int32 scalar
 } Detections;
 
-// Suppresses within each class, and keeps the best of all.
+// Suppresses within each class, and keeps the best of all, best first.
 Detections detection_suppress(Builder *builder, const Suppression *suppression);
 
 // `x` with exactly `rows` rows, and `filler` in those from `count` on.

@@ -1,4 +1,5 @@
 // What object detectors do with boxes.
+#include "formats/detection.h"
 #include "formats/tensorflow/operators.h"
 
 #include <float.h>
@@ -42,52 +43,14 @@ static Value *import_suppression(Import *import) {
     return BUNDLE(context, indices, chosen, count);
 }
 
-typedef struct {
-    Value *boxes, *scores; // of one image: [boxes, 1 or classes, 4] and [boxes, classes]
-    Value *overlap, *lowest;
-    int64_t classes, per_class, total;
-} Candidates;
-
-// The boxes, scores, classes and count of one image's detections, best first and padded with
-// zeroes.
-static Value *best_of_all_classes(Builder *builder, const Candidates *all) {
-    Context *context = builder->context;
-    int classes = (int)all->classes;
-    Value **boxes = NEW_ARRAY(context->arena, Value *, classes);
-    Value **scores = NEW_ARRAY(context->arena, Value *, classes);
-    Value *slots = build_iota(builder, ELEMENT_INT32, dim_of(all->per_class));
-    Value *nothing = build_scalar_like(builder, all->scores, -FLT_MAX);
-    for (int i = 0; i < classes; i++) {
-        bool is_shared = dim_is(value_dim(all->boxes, 1), 1);
-        Value *own_boxes = build_index(builder, all->boxes, 1, dim_of(is_shared ? 0 : i));
-        Value *own_scores = build_index(builder, all->scores, 1, dim_of(i));
-        Value *choice =
-            BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = (int)all->per_class),
-                       own_boxes, own_scores, all->overlap, all->lowest);
-        boxes[i] = BUILD(builder, OP_GATHER, own_boxes, value_item(choice, 0));
-        scores[i] = BUILD(builder, OP_SELECT, BUILD(builder, OP_LESS, slots, value_item(choice, 1)),
-                          BUILD(builder, OP_GATHER, own_scores, value_item(choice, 0)), nothing);
-    }
-    Dim count = dim_of(MINIMUM(all->total, all->per_class * classes));
-    Value *best =
-        BUILD_WITH(builder, OP_TOP_K, ATTRIBUTES(.count = count, .element = ELEMENT_INT32),
-                   build_concat(builder, scores, classes, 0));
-    Value *is_valid = BUILD(builder, OP_GREATER, value_item(best, 0), nothing);
-    Value *labels =
-        build_with_scalar(builder, OP_FLOOR_DIVIDE, value_item(best, 1), (double)all->per_class);
-    Value *results[] = {
-        BUILD(builder, OP_GATHER, build_concat(builder, boxes, classes, 0), value_item(best, 1)),
-        value_item(best, 0), build_cast(builder, labels, ELEMENT_FLOAT32),
-        build_reduce(builder, build_cast(builder, is_valid, ELEMENT_INT32), REDUCTION_SUM, AXIS(0),
-                     false)};
-    for (int i = 0; i < 3; i++) {
-        Value *valid = BUILD(builder, OP_SELECT,
-                             build_along_axis(builder, is_valid, 0, value_rank(results[i])),
-                             results[i], build_scalar_like(builder, results[i], 0));
-        results[i] = build_pad_axis(builder, valid, 0, dim_of(0),
-                                    dim_of(all->total - dim_value(count)), NULL);
-    }
-    return value_bundle(context, results, (int)COUNT_OF(results));
+// The boxes, scores, classes and count of one image's detections, padded with zeroes.
+static Value *best_of_all_classes(Builder *builder, const Suppression *all) {
+    Detections found = detection_suppress(builder, all);
+    Value *results[] = {found.boxes, found.scores,
+                        build_cast(builder, found.classes, ELEMENT_FLOAT32), found.count};
+    for (int i = 0; i < 3; i++)
+        results[i] = detection_padded(builder, results[i], found.count, all->most, 0);
+    return value_bundle(builder->context, results, (int)COUNT_OF(results));
 }
 
 static Value *import_combined_suppression(Import *import) {
@@ -98,23 +61,24 @@ static Value *import_combined_suppression(Import *import) {
     REQUIRE(context, value_rank(boxes) == 4 && value_rank(scores) == 3,
             "the boxes must have 4 axes and the scores 3");
     int64_t batch = value_size(scores, 0);
-    Candidates all = {
+    int64_t classes = value_size(scores, 2);
+    Suppression all = {
         .overlap = tensorflow_scalar(import, 4),
         .lowest = tensorflow_scalar(import, 5),
-        .classes = value_size(scores, 2),
         .per_class =
             checked_int(context, import_constant_integer(import, 2, "the size of a class")),
-        .total = checked_int(context, import_constant_integer(import, 3, "max_total_size"))};
-    REQUIRE(context, batch && all.classes && all.per_class > 0 && all.total > 0,
-            "its result is empty");
+        .most = checked_int(context, import_constant_integer(import, 3, "max_total_size"))};
+    REQUIRE(context, batch && classes && all.per_class > 0 && all.most > 0, "its result is empty");
     tensorflow_spend(import->reader,
-                     (size_t)checked_multiply(context, batch, all.classes * NODES_PER_CLASS));
+                     (size_t)checked_multiply(context, batch, classes * NODES_PER_CLASS));
     if (import_flag(import, "pad_per_class", false))
-        all.total = MINIMUM(all.total, all.per_class * all.classes);
+        all.most = MINIMUM(all.most, all.per_class * classes);
     Value **images = NEW_ARRAY(context->arena, Value *, batch), *results[RESULT_COUNT];
     Value **parts = NEW_ARRAY(context->arena, Value *, batch);
     for (int64_t image = 0; image < batch; image++) {
         all.boxes = build_index(builder, boxes, 0, dim_of(image));
+        if (dim_is(value_dim(all.boxes, 1), 1))
+            all.boxes = build_squeeze(builder, all.boxes, AXIS(1));
         all.scores = build_index(builder, scores, 0, dim_of(image));
         images[image] = best_of_all_classes(builder, &all);
     }

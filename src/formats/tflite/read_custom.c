@@ -1,4 +1,5 @@
 // Custom operators: those whose meaning is known, and any other as an opaque node.
+#include "formats/detection.h"
 #include "formats/tflite/reader.h"
 #include "wire/flex.h"
 
@@ -135,11 +136,6 @@ typedef struct {
     int most, classes;
 } Detector;
 
-// Rows of the result, of which the first `count` are real.
-typedef struct {
-    Value *anchors, *classes, *scores, *count;
-} Detections;
-
 static double number_option(const Detector *detector, const char *key, double otherwise) {
     const Flex *found = flex_find(&detector->options, key);
     REQUIRE(detector->import->context, found || !isnan(otherwise), "it lacks the option %s", key);
@@ -154,103 +150,64 @@ static int count_option(const Detector *detector, const char *key, double otherw
     return (int)count;
 }
 
-static Value *scaled_pair(const Detector *detector, Value *encodings, int first,
-                          const char *vertical, const char *horizontal) {
-    float scales[] = {(float)number_option(detector, vertical, NAN),
-                      (float)number_option(detector, horizontal, NAN)};
-    Value *pair = build_slice(detector->builder, encodings, 1, dim_of(first), dim_of(2));
-    return BUILD(detector->builder, OP_DIVIDE, pair,
-                 build_floats(detector->builder, ELEMENT_FLOAT32, &SHAPE(dim_of(2)), scales));
-}
-
-// Anchors are centres and sizes; an encoding shifts the one and scales the other.
+// Anchors are centres and sizes. An encoding may go on with key points.
 static Value *decoded_boxes(const Detector *detector, Value *encodings, Value *anchors) {
+    static const char *const keys[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
     Builder *builder = detector->builder;
-    Value *sizes = build_slice(builder, anchors, 1, dim_of(2), dim_of(2));
-    Value *shifts = scaled_pair(detector, encodings, 0, "y_scale", "x_scale");
-    Value *centres = build_affine(builder, shifts, sizes,
-                                  build_slice(builder, anchors, 1, dim_of(0), dim_of(2)));
-    Value *growth =
-        BUILD(builder, OP_EXP, scaled_pair(detector, encodings, 2, "h_scale", "w_scale"));
-    Value *halves =
-        BUILD(builder, OP_MULTIPLY, growth, build_with_scalar(builder, OP_MULTIPLY, sizes, 0.5));
-    Value *low = BUILD(builder, OP_SUBTRACT, centres, halves);
-    return CONCAT(builder, 1, low, BUILD(builder, OP_ADD, centres, halves));
+    float scales[COUNT_OF(keys)];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        scales[i] = (float)number_option(detector, keys[i], NAN);
+    Value *offsets =
+        BUILD(builder, OP_DIVIDE, build_slice(builder, encodings, 1, dim_of(0), dim_of(4)),
+              build_floats(builder, ELEMENT_FLOAT32, &SHAPE(dim_of(4)), scales));
+    return detection_decode_centres(builder, offsets,
+                                    build_slice(builder, anchors, 1, dim_of(0), dim_of(2)),
+                                    build_slice(builder, anchors, 1, dim_of(2), dim_of(2)));
 }
 
 // A score that equals the threshold is enough.
-static Value *suppressed(const Detector *detector, Value *scores, int most) {
+static Suppression suppression_of(const Detector *detector) {
     Builder *builder = detector->builder;
-    Value *overlap =
-        build_scalar_like(builder, scores, number_option(detector, "nms_iou_threshold", NAN));
-    Value *lowest = build_scalar_like(
-        builder, scores,
-        nextafterf((float)number_option(detector, "nms_score_threshold", NAN), -INFINITY));
-    return BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = most), detector->boxes,
-                      scores, overlap, lowest);
-}
-
-// `x` with `filler` in the rows from `count` on.
-static Value *first_rows(Builder *builder, Value *x, Value *count, double filler) {
-    Value *is_real =
-        BUILD(builder, OP_LESS, build_iota(builder, ELEMENT_INT32, value_dim(x, 0)), count);
-    is_real = build_along_axis(builder, is_real, 0, value_rank(x));
-    return BUILD(builder, OP_SELECT, is_real, x, build_scalar_like(builder, x, filler));
-}
-
-static Value *best_of(Builder *builder, Value *x, int count) {
-    return BUILD_WITH(
-        builder, OP_TOP_K,
-        ATTRIBUTES(.axis = value_rank(x) - 1, .count = dim_of(count), .element = ELEMENT_INT32), x);
+    float lowest =
+        nextafterf((float)number_option(detector, "nms_score_threshold", NAN), -INFINITY);
+    double overlap = number_option(detector, "nms_iou_threshold", NAN);
+    return (Suppression){
+        detector->boxes, detector->scores, build_scalar_like(builder, detector->scores, overlap),
+        build_scalar_like(builder, detector->scores, lowest), .most = detector->most};
 }
 
 // One suppression by each anchor's best score. A row has the anchor's `each` best classes.
 static Detections detect_together(const Detector *detector, int each) {
     Builder *builder = detector->builder;
-    Value *choice = suppressed(
-        detector, build_reduce(builder, detector->scores, REDUCTION_MAXIMUM, AXIS(1), false),
-        detector->most);
+    Suppression all = suppression_of(detector);
+    Value *choice =
+        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = detector->most), all.boxes,
+                   build_reduce(builder, all.scores, REDUCTION_MAXIMUM, AXIS(1), false),
+                   all.overlap, all.lowest);
     Value *anchors = value_item(choice, 0);
-    Value *best = best_of(builder, BUILD(builder, OP_GATHER, detector->scores, anchors), each);
+    Value *best = BUILD_WITH(builder, OP_TOP_K,
+                             ATTRIBUTES(.axis = 1, .count = dim_of(each), .element = ELEMENT_INT32),
+                             BUILD(builder, OP_GATHER, all.scores, anchors));
     anchors = build_expand(builder, build_unsqueeze(builder, anchors, AXIS(1)), SIZES(1, each));
-    return (Detections){anchors, value_item(best, 1), value_item(best, 0), value_item(choice, 1)};
+    return (Detections){BUILD(builder, OP_GATHER, all.boxes, anchors), value_item(best, 0),
+                        value_item(best, 1), value_item(choice, 1)};
 }
 
-// One suppression for each class, and then the best of all.
 static Detections detect_by_class(const Detector *detector) {
-    Builder *builder = detector->builder;
-    Arena *arena = detector->import->context->arena;
-    int kept = count_option(detector, "detections_per_class", 100);
-    kept = MINIMUM(kept, detector->most);
-    Value **anchors = NEW_ARRAY(arena, Value *, detector->classes),
-          **scores = NEW_ARRAY(arena, Value *, detector->classes);
-    Value *count = NULL;
-    for (int i = 0; i < detector->classes; i++) {
-        Value *own = build_index(builder, detector->scores, 1, dim_of(i)),
-              *choice = suppressed(detector, own, kept);
-        anchors[i] = value_item(choice, 0);
-        scores[i] = first_rows(builder, BUILD(builder, OP_GATHER, own, anchors[i]),
-                               value_item(choice, 1), -INFINITY);
-        count = build_affine(builder, value_item(choice, 1), NULL, count);
-    }
-    int rows = MINIMUM(detector->most, kept * detector->classes);
-    Value *best = best_of(builder, build_concat(builder, scores, detector->classes, 0), rows),
-          *places = value_item(best, 1);
-    Value *chosen =
-        BUILD(builder, OP_GATHER, build_concat(builder, anchors, detector->classes, 0), places);
-    Value *classes = build_with_scalar(builder, OP_FLOOR_DIVIDE, places, kept);
-    return (Detections){chosen, classes, value_item(best, 0),
-                        build_with_scalar(builder, OP_MINIMUM, count, rows)};
+    Suppression all = suppression_of(detector);
+    all.per_class = count_option(detector, "detections_per_class", 100);
+    return detection_suppress(detector->builder, &all);
 }
 
 // The rows of `x` as an output of [1, length] or [1, length, 4], with zeroes past the real ones.
 static Value *detection_list(Builder *builder, Value *x, const Detections *found, int64_t length) {
     Context *context = builder->context;
-    x = first_rows(builder, build_cast(builder, x, ELEMENT_FLOAT32), found->count, 0);
-    Dim rows = shape_count(context, value_shape(found->anchors));
+    x = detection_padded(builder, build_cast(builder, x, ELEMENT_FLOAT32), found->count,
+                         value_size(x, 0), 0);
+    Dim rows = shape_count(context, value_shape(found->scores));
     x = build_reshape(builder, x,
-                      value_rank(x) > value_rank(found->anchors) ? SHAPE(dim_of(1), rows, dim_of(4))
-                                                                 : SHAPE(dim_of(1), rows));
+                      value_rank(x) > value_rank(found->scores) ? SHAPE(dim_of(1), rows, dim_of(4))
+                                                                : SHAPE(dim_of(1), rows));
     return build_pad_axis(builder, x, 1, dim_of(0), dim_subtract(context, dim_of(length), rows),
                           NULL);
 }
@@ -280,8 +237,8 @@ static Value *import_detection(Import *import) {
     Detections found = number_option(&detector, "use_regular_nms", 0) != 0
                            ? detect_by_class(&detector)
                            : detect_together(&detector, each);
-    Value *results[] = {BUILD(builder, OP_GATHER, detector.boxes, found.anchors), found.classes,
-                        found.scores, build_reshape(builder, found.count, SIZES(1))};
+    Value *results[] = {found.boxes, found.classes, found.scores,
+                        build_reshape(builder, found.count, SIZES(1))};
     for (int i = 0; i < 3; i++)
         results[i] = detection_list(builder, results[i], &found, (int64_t)detector.most * each);
     return value_bundle(context, results, (int)COUNT_OF(results));
