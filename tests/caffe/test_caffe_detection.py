@@ -25,13 +25,13 @@ USUAL = {
 }
 
 
-def head(batch=1, **changes) -> Net:
+def head(batch=1, reach=2, **changes) -> Net:
     settings = USUAL | changes
     classes = settings["num_classes"]
     located = 1 if settings["share_location"] == "true" else classes
     text = " ".join(f"{name}: {value}" for name, value in settings.items())
     inputs = {
-        "locations": noise(batch, PRIORS * located * 4, low=-2, high=2),
+        "locations": noise(batch, PRIORS * located * 4, low=-reach, high=reach),
         "scores": noise(batch, PRIORS * classes, low=0),
         "map": noise(batch, 1, 4, 5),
         "image": noise(batch, 1, 48, 64),
@@ -50,7 +50,7 @@ CASES = {
     "inner-background": head(background_label_id=2),
     "no-background": head(background_label_id=9, keep_top_k=30),
     "own-locations": head(share_location="false", background_label_id=1),
-    "corners": head(code_type="CORNER"),
+    "corners": head(reach=0.3, code_type="CORNER"),
     "clipped": head(clip=1),
     "batch": head(batch=3, confidence_threshold=0.9),
 }
@@ -108,9 +108,18 @@ def test_corners_by_size(tmp_path, is_encoded):
     got = run_nnferry(path, net.inputs, "--output", "y", "--output", "priors")
     priors, variances = got["priors"].reshape(2, -1, 4)
     sizes = np.tile(priors[:, 2:] - priors[:, :2], 2)
-    boxes = priors + (1 if is_encoded else variances) * net.inputs["locations"].reshape(-1, 4) * sizes
+    boxes = (
+        priors + (1 if is_encoded else variances) * net.inputs["locations"].reshape(-1, 4) * sizes
+    )
     order = np.argsort(-net.inputs["scores"][0, 1::2])
     np.testing.assert_allclose(got["y"][0, 0, :, 3:], boxes[order], atol=1e-6)
+
+
+def test_inverted_boxes_suppress_nothing(tmp_path):
+    net = head(code_type="CORNER", num_classes=2, confidence_threshold=0)
+    net.inputs["locations"][:] = np.tile([9, 9, -9, -9], PRIORS)
+    rows = run_nnferry(net.save(tmp_path / "m.prototxt"), net.inputs)["y"][0, 0]
+    assert len(rows) == PRIORS and (rows[:, 3] > rows[:, 5]).all()
 
 
 def test_generated_c_takes_the_fixed_form(judged, tmp_path):

@@ -49,7 +49,9 @@ def data_layer(kind, settings):
         ),
         data_layer("ImageData", "image_data_param { batch_size: 2 new_height: 4 new_width: 5 }"),
         data_layer("DummyData", "dummy_data_param { num: 2 channels: 3 height: 4 width: 5 }"),
-        data_layer("DummyData", "dummy_data_param { shape { dim: [2, 3, 4, 5] } shape { dim: 2 } }"),
+        data_layer(
+            "DummyData", "dummy_data_param { shape { dim: [2, 3, 4, 5] } shape { dim: 2 } }"
+        ),
     ],
 )
 def test_ways_to_declare_an_input(save, declaration):
@@ -58,7 +60,11 @@ def test_ways_to_declare_an_input(save, declaration):
 
 @pytest.mark.parametrize(
     "declaration",
-    ['input: "x"\n', data_layer("HDF5Data", "hdf5_data_param { batch_size: 2 }"), data_layer("Python", "")],
+    [
+        'input: "x"\n',
+        data_layer("HDF5Data", "hdf5_data_param { batch_size: 2 }"),
+        data_layer("Python", ""),
+    ],
 )
 def test_an_input_without_a_shape(save, declaration):
     path = save(declaration + CONV)
@@ -68,7 +74,9 @@ def test_an_input_without_a_shape(save, declaration):
 
 def test_train_val(save):
     def feed(phase, batch):
-        settings = f"include {{ phase: {phase} }} data_param {{ batch_size: {batch} backend: LMDB }}"
+        settings = (
+            f"include {{ phase: {phase} }} data_param {{ batch_size: {batch} backend: LMDB }}"
+        )
         return data_layer("Data", settings + " transform_param { crop_size: 4 scale: 0.5 }")
 
     path = save(
@@ -77,7 +85,9 @@ def test_train_val(save):
         + CONV
         + layer("Power", "power_param { scale: 9 } include { phase: TRAIN }", "y", name="noise")
         + layer("Unheard", "exclude { phase: TEST }", "y", name="training")
-        + layer("AbsVal", 'include { stage: "deploy" } include { min_level: 1 }', "y", name="staged")
+        + layer(
+            "AbsVal", 'include { stage: "deploy" } include { min_level: 1 }', "y", name="staged"
+        )
         + layer("ReLU", 'include { not_stage: "deploy" max_level: 0 }', "y", name="relu")
         + layer("Accuracy", "include { phase: TEST }", "y label", "accuracy")
         + layer("SoftmaxWithLoss", "loss_weight: 1", "y label", "loss")
@@ -173,7 +183,9 @@ def test_weights_as_doubles_in_old_shapes_and_shared(save):
     doubles = caffemodel({"conv": [W.astype(np.float64), B.astype(np.float64)]})
     for weights in (old, doubles):
         assert_close(run_nnferry(save(HEADER + CONV, weights), {"x": X}), {"y": CONVOLVED})
-    shared = CONV.replace("convolution_param", 'param { name: "w" } param { name: "b" } convolution_param')
+    shared = CONV.replace(
+        "convolution_param", 'param { name: "w" } param { name: "b" } convolution_param'
+    )
     twin = shared.replace('"conv"', '"twin"').replace('"y"', '"z"')
     got = run_nnferry(save(HEADER + shared + twin), {"x": X})
     assert_close(got, {"y": CONVOLVED, "z": CONVOLVED})
@@ -202,5 +214,7 @@ def test_a_caffemodel_that_is_not_enough(save):
     # One fork keeps the order under the number that BVLC gave to Clip.
     path.write_bytes(feed + record(100, links + record(2, b"Permute") + record(148, b"")))
     assert "convert the prototxt" in refused(path)
-    path.write_bytes(feed + record(100, links + record(2, b"Bias") + record(7, blob_message(B[:3]))))
+    path.write_bytes(
+        feed + record(100, links + record(2, b"Bias") + record(7, blob_message(B[:3])))
+    )
     assert_close(run_nnferry(path, {"x": X[:, :, 0, 0]}), {"y": X[:, :, 0, 0] + B[:3]})

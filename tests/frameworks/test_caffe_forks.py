@@ -9,7 +9,9 @@ from torchvision.ops import roi_pool
 from support.caffe_layer_cases import OTHER, X, assert_every_route, single
 from support.caffe_models import Net, layer, noise
 
-REGIONS = np.array([[0, 0, 0, 21, 17], [1, 4.2, 2.6, 12, 15], [1, 6, 6, 6, 6]], np.float32)
+REGIONS = np.array(
+    [[0, 0, 0, 21, 17], [1, 4.2, 2.6, 12, 15], [1, 6, 6, 6, 6], [0, 15, -5, 40, 9]], np.float32
+)
 
 
 def bilinear(x, *size):

@@ -48,7 +48,12 @@ for cases, kind, settings, blobs in [
         "num_output: 12 group: 6 kernel_size: [2, 3] dilation: [3, 2] pad: [0, 2] bias_term: false",
         [(12, 1, 2, 3)],
     ),
-    (COMMON, "Deconvolution", "num_output: 4 kernel_size: 4 stride: 2 pad: 1", [(6, 4, 4, 4), (4,)]),
+    (
+        COMMON,
+        "Deconvolution",
+        "num_output: 4 kernel_size: 4 stride: 2 pad: 1",
+        [(6, 4, 4, 4), (4,)],
+    ),
     (
         COMMON,
         "Deconvolution",
@@ -185,7 +190,14 @@ for axis, count in [(1, 1), (0, 1), (2, 1), (-1, 1), (0, 2), (1, 2), (1, -1), (0
     add(cases, "Scale", "scale", settings, blobs=[sizes])
     add(cases, "Scale", "scale", f"{settings} bias_term: true", blobs=[sizes, noise(*sizes, low=0)])
     add(cases, "Scale", "scale", f"axis: {axis}", inputs=[X, noise(*sizes)])
-    add(BVLC, "Scale", "scale", f"axis: {axis} bias_term: true", inputs=[X, noise(*sizes, low=0)], blobs=[sizes])
+    add(
+        BVLC,
+        "Scale",
+        "scale",
+        f"axis: {axis} bias_term: true",
+        inputs=[X, noise(*sizes, low=0)],
+        blobs=[sizes],
+    )
     add(BVLC, "Bias", "bias", settings, blobs=[sizes])
     add(BVLC, "Bias", "bias", f"axis: {axis}", inputs=[X, noise(*sizes)])
 
@@ -218,7 +230,9 @@ BVLC["Parameter-0"] = Net(
     {"p": [noise(2, 3, low=0)]},
 )
 BVLC["DummyData-0"] = Net(
-    layer("DummyData", "dummy_data_param { shape { dim: [2, 3] } data_filler { value: 2 } }", "", "d")
+    layer(
+        "DummyData", "dummy_data_param { shape { dim: [2, 3] } data_filler { value: 2 } }", "", "d"
+    )
     + layer("Concat", "", "x d"),
     {"x": noise(2, 3)},
 )
@@ -253,7 +267,12 @@ for kind, blobs in (
     ("RNN", [noise(4, 6), noise(4), noise(4, 4), noise(4, 4, low=0), noise(4, low=0)]),
 ):
     BVLC[f"{kind}-continuous"] = Net(
-        layer("DummyData", "dummy_data_param { shape { dim: [5, 2] } data_filler { value: 1 } }", "", "d")
+        layer(
+            "DummyData",
+            "dummy_data_param { shape { dim: [5, 2] } data_filler { value: 1 } }",
+            "",
+            "d",
+        )
         + layer(kind, "recurrent_param { num_output: 4 }", "x d"),
         {"x": STEPS},
         {"y": blobs},
@@ -275,7 +294,9 @@ for settings in (
 def save_and_run(cases: dict[str, Net], environment: str, folder: Path) -> dict:
     """Each case's file, and what the peer makes of it."""
     paths = [net.save(folder / f"{name}.prototxt") for name, net in cases.items()]
-    jobs = [(path, net.inputs, net.outputs) for path, net in zip(paths, cases.values(), strict=True)]
+    jobs = [
+        (path, net.inputs, net.outputs) for path, net in zip(paths, cases.values(), strict=True)
+    ]
     return dict(zip(cases, zip(paths, run_in(environment, jobs), strict=True), strict=True))
 
 

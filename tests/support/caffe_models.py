@@ -47,7 +47,9 @@ def noise(*shape: int, low: float = -1, high: float = 1) -> np.ndarray:
     return seeded(f"{shape}{low}{high}").uniform(low, high, shape).astype(np.float32)
 
 
-def layer(kind: str, settings: str = "", bottoms: str = "x", tops: str = "y", name: str = "") -> str:
+def layer(
+    kind: str, settings: str = "", bottoms: str = "x", tops: str = "y", name: str = ""
+) -> str:
     """A layer's text. It is named after its first top, since OpenCV asks for layers."""
     links = [f'bottom: "{blob}"' for blob in bottoms.split()]
     links += [f'top: "{blob}"' for blob in tops.split()]

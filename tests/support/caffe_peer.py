@@ -1,6 +1,6 @@
 """Runs models for support.caffe_models.run_in, inside a peer's environment.
 
-BVLC Caffe comes with Python 3.6, so this file keeps to that.
+BVLC Caffe comes with Python 3.8, so this file keeps to that.
 """
 
 import json

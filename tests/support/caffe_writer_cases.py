@@ -23,7 +23,9 @@ def add(cases, name, body, x=X, **constants):
     cases[f"{name}-{len(cases)}"] = (body, x, constants)
 
 
-for pads, strides in itertools.product(([0, 0, 1, 1], [2, 0, 0, 1], [1, 1, 1, 1]), ([1, 1], [2, 3])):
+for pads, strides in itertools.product(
+    ([0, 0, 1, 1], [2, 0, 0, 1], [1, 1, 1, 1]), ([1, 1], [2, 3])
+):
     window = f"pads = {pads}, strides = {strides}"
     add(PLAIN, "conv", f"y = Conv <{window}> (x, w, b)", w=(3, 4, 3, 3), b=(3,))
     add(PLAIN, "deconv", f"y = ConvTranspose <{window}, group = 2> (x, w)", w=(4, 3, 3, 4))
@@ -35,8 +37,19 @@ for pads, strides in itertools.product(([0, 0, 1, 1], [2, 0, 0, 1], [1, 1, 1, 1]
 add(PLAIN, "darknet-pool", "y = MaxPool <kernel_shape = [2, 2], pads = [0, 0, 1, 1]> (x)")
 add(PLAIN, "sparse-pool", "y = MaxPool <kernel_shape = [1, 1], strides = [2, 2]> (x)")
 add(PLAIN, "conv-1d", "y = Conv <pads = [2, 0], dilations = [2]> (x, w)", (2, 4, 9), w=(3, 4, 2))
-add(PLAIN, "dilated-deconv", "y = ConvTranspose <dilations = [2, 3], strides = [2, 1]> (x, w)", w=(4, 3, 3, 2))
-add(PLAIN, "extended-deconv", "y = ConvTranspose <strides = [2, 2], output_padding = [1, 1]> (x, w, b)", w=(4, 3, 2, 2), b=(3,))
+add(
+    PLAIN,
+    "dilated-deconv",
+    "y = ConvTranspose <dilations = [2, 3], strides = [2, 1]> (x, w)",
+    w=(4, 3, 3, 2),
+)
+add(
+    PLAIN,
+    "extended-deconv",
+    "y = ConvTranspose <strides = [2, 2], output_padding = [1, 1]> (x, w, b)",
+    w=(4, 3, 2, 2),
+    b=(3,),
+)
 add(PLAIN, "dense", "f = Flatten (x) y = Gemm <transB = 1> (f, w, b)", w=(5, 280), b=(5,))
 add(PLAIN, "dense-last-axis", "y = MatMul (x, w)", w=(10, 3))
 
@@ -57,7 +70,12 @@ add(PLAIN, "slice", "y = Slice (x, s, e, a)", s=[1, 2], e=[3, 10], a=[1, 3])
 add(PLAIN, "slice-steps", "y = Slice (x, s, e, a, t)", s=[1, 0], e=[7, 9], a=[2, 3], t=[2, 3])
 add(PLAIN, "split", "a, y = Split <axis = 1> (x, s)", s=[1, 3])
 for mode in ("DCR", "CRD"):
-    add(PLAIN, "depth-to-space", f'y = DepthToSpace <blocksize = 2, mode = "{mode}"> (x)', (1, 8, 3, 5))
+    add(
+        PLAIN,
+        "depth-to-space",
+        f'y = DepthToSpace <blocksize = 2, mode = "{mode}"> (x)',
+        (1, 8, 3, 5),
+    )
 add(PLAIN, "space-to-depth", "y = SpaceToDepth <blocksize = 2> (x)", (1, 3, 4, 6))
 
 for operator in ("HardSwish", "HardSigmoid", "Mish", "Selu", "Softsign", "Neg", "Softplus"):
