@@ -9,6 +9,7 @@ one whose own pins can't be met. Environments are shared between checkouts, unde
 """
 
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -39,13 +40,21 @@ def marked_packages(text: str, mark: str) -> list[str]:
     return [word for line in lines for word in line.removeprefix(mark).split()]
 
 
-def install_from_conda(folder: Path, packages: list[str], *flags: str) -> None:
+def address_of(package: str) -> str:
+    command = ["micromamba", "search", "--json", "-c", "conda-forge", package]
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return str(found["result"]["pkgs"][0]["url"])
+
+
+def install_from_conda(folder: Path, packages: list[str], alone: bool = False) -> None:
     if all(has_conda_package(folder, package) for package in packages):
         return
     if not shutil.which("micromamba"):
         sys.exit(f"the environment '{folder.name}' comes from conda-forge: install micromamba")
+    if alone:  # by address, since --no-deps still wants the dependencies to resolve
+        packages = [address_of(package) for package in packages]
     verb = "install" if (folder / "conda-meta").is_dir() else "create"
-    call("micromamba", verb, "-q", "-y", "-p", folder, "-c", "conda-forge", *flags, *packages)
+    call("micromamba", verb, "-q", "-y", "-p", folder, "-c", "conda-forge", *packages)
 
 
 def install_from_pypi(python: Path, requirements: Path) -> None:
@@ -69,7 +78,7 @@ def prepare(name: str) -> Path:
         print(f"Installing the Python environment '{name}' in {folder}", file=sys.stderr)
         if packages := marked_packages(wanted, CONDA_MARK):
             install_from_conda(folder, packages)
-            install_from_conda(folder, marked_packages(wanted, CONDA_ALONE_MARK), "--no-deps")
+            install_from_conda(folder, marked_packages(wanted, CONDA_ALONE_MARK), alone=True)
         elif not installed.exists() or not python.exists():
             call(sys.executable, "-m", "venv", folder)
         install_from_pypi(python, requirements)
