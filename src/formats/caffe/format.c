@@ -2,6 +2,7 @@
 #include "formats/caffe/write.h"
 #include "formats/detection.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum { V1_NAME_FIELD = 4, V1_TYPE_FIELD = 5, TEXT_SEARCHED = 1 << 16 };
@@ -11,8 +12,8 @@ static bool has_field(Bytes text, const char *const *words) {
     const char *at = (const char *)text.data, *end = at + MINIMUM(text.size, TEXT_SEARCHED);
     for (bool is_comment = false; at < end; at++) {
         is_comment = *at == '#' || (is_comment && *at != '\n' && *at != '\r');
-        bool begins_word = at == (const char *)text.data || (at[-1] != '_' && at[-1] < 'A') ||
-                           (uint8_t)at[-1] > 'z';
+        bool begins_word =
+            at == (const char *)text.data || (at[-1] != '_' && !isalnum((uint8_t)at[-1]));
         for (const char *const *word = words; !is_comment && begins_word && *word; word++) {
             if (!bytes_start_with((Bytes){(const uint8_t *)at, (size_t)(end - at)}, *word))
                 continue;

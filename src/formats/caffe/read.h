@@ -48,7 +48,7 @@ bool caffe_is_data_layer(const CaffeLayer *layer);
 // Defines the inputs that the network's header and its Input layers declare.
 void caffe_declare_inputs(CaffeReader *reader, Scope *scope);
 // The top of another data layer, as SourceGraph's `find`: labels never become inputs.
-Value *caffe_find_feed(void *reader, Scope *scope, const char *name);
+Value *caffe_find_feed(void *user, Scope *scope, const char *name);
 Shape caffe_shape(Context *context, const CaffeShape *shape);
 
 // weights.c
