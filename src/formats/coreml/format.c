@@ -1,0 +1,222 @@
+// Core ML: finding the model in a package or a file, and reading its interface.
+#include "formats/coreml/reader.h"
+#include "formats/coreml/writer.h"
+
+static Likeness detect(Context *context, const char *path, Bytes content) {
+    if (!content.size)
+        return file_exists(context, path_join(context, path, "Manifest.json")) ? SURELY_THIS_FORMAT
+                                                                               : NOT_THIS_FORMAT;
+    // A version, a description, and the model itself under a high number.
+    bool has_version = false, has_description = false, has_model = false;
+    for (ProtoRecord record; proto_take_record(&content, &record);) {
+        has_version |= record.number == 1 && record.wire == WIRE_VARINT;
+        has_description |= record.number == 2 && record.wire == WIRE_DELIMITED;
+        has_model |= record.number >= 200 && record.wire == WIRE_DELIMITED;
+    }
+    return has_version && has_description && has_model && !content.size ? SURELY_THIS_FORMAT
+                                                                        : NOT_THIS_FORMAT;
+}
+
+static const char *model_in_package(Context *context, const char *package) {
+    Json manifest =
+        json_parse(context, file_map(context, path_join(context, package, "Manifest.json")));
+    const char *root = json_string(json_get(manifest, "rootModelIdentifier"));
+    Json item = json_get(json_get(manifest, "itemInfoEntries"), root);
+    return path_inside(context, package,
+                       path_join(context, "Data", json_string(json_get(item, "path"))));
+}
+
+static void read_metadata(CoremlReader *reader) {
+    Context *context = reader->context;
+    const CoremlMetadata *metadata = reader->model->description->metadata;
+    for (size_t i = 0; i < metadata->entries.count; i++) {
+        const CoremlEntry *entry = &metadata->entries.items[i];
+        Bytes text = bytes_of_string(entry->value);
+        if (string_equal(entry->key, COREML_INTERFACE_KEY))
+            reader->originals = json_parse(context, text);
+        else
+            PUSH(context->arena, reader->builder->graph->metadata,
+                 (Metadata){NULL, entry->key, text});
+    }
+}
+
+static const char *original_name(const CoremlReader *reader, const char *feature) {
+    return json_string_or(json_find(json_find(reader->originals, feature), "name"), feature);
+}
+
+static Type original_type(Context *context, Json original) {
+    const char *element = json_string(json_get(original, "element"));
+    Type type = {element_named(element)};
+    REQUIRE(context, type.element, "the metadata has the unknown element type '%s'", element);
+    Json sizes = json_get(original, "shape");
+    for (size_t i = 0; i < json_count(sizes); i++) {
+        Json size = json_at(sizes, i);
+        shape_append(context, &type.shape,
+                     json_is_null(size)               ? dim_fresh(context, "size", ANY_SIZE)
+                     : json_kind(size) == JSON_STRING ? dim_symbol(context, json_string(size))
+                                                      : dim_checked(context, json_integer(size)));
+    }
+    if (!json_is_null(json_find(original, "scale")))
+        type.quantization = quantization_single(context, type.element,
+                                                (float)json_real(json_get(original, "scale")),
+                                                json_integer(json_get(original, "zero_point")));
+    return type;
+}
+
+static bool size_is_free(const CoremlArray *array, size_t axis) {
+    bool is_free = axis < array->ranges->ranges.count &&
+                   array->ranges->ranges.items[axis].low != array->ranges->ranges.items[axis].high;
+    for (size_t i = 0; i < array->choices->shapes.count; i++) {
+        const ProtoIntegers *sizes = &array->choices->shapes.items[i].values;
+        is_free |= axis < sizes->count && sizes->items[axis] != array->shape.items[axis];
+    }
+    return is_free;
+}
+
+static Dim feature_size(Context *context, int64_t size, bool is_free) {
+    return is_free ? dim_fresh(context, "size", ANY_SIZE) : dim_checked(context, size);
+}
+
+static Type feature_type(Context *context, const CoremlFeature *feature) {
+    const CoremlImage *image = feature->type->image;
+    const CoremlArray *array = feature->type->array;
+    if (feature->type->has.image) {
+        bool is_free = image->has.choices || image->has.ranges;
+        bool has_colors = image->color_space == COLOR_RGB || image->color_space == COLOR_BGR;
+        notice(context, "the image '%s' is taken as [channels, height, width]%s", feature->name,
+               image->color_space == COLOR_BGR ? ", with blue first" : "");
+        Type type = {has_colors || image->color_space == COLOR_GRAY ? ELEMENT_UINT8
+                                                                    : ELEMENT_FLOAT32,
+                     SIZES(has_colors ? 3 : 1)};
+        shape_append(context, &type.shape, feature_size(context, image->height, is_free));
+        shape_append(context, &type.shape, feature_size(context, image->width, is_free));
+        return type;
+    }
+    REQUIRE(context, feature->type->has.array, "the input '%s' is neither an array nor an image",
+            feature->name);
+    Type type = {array->data_type == ARRAY_INT32 ? ELEMENT_INT32 : ELEMENT_FLOAT32};
+    if (array->data_type == ARRAY_FLOAT64)
+        notice(context, "float64 is narrowed to float32, in which Core ML computes too");
+    for (size_t axis = 0; axis < array->shape.count; axis++)
+        shape_append(context, &type.shape,
+                     feature_size(context, array->shape.items[axis], size_is_free(array, axis)));
+    return type;
+}
+
+Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
+    Builder *builder = reader->builder;
+    Json original = json_find(reader->originals, feature->name);
+    Type type = json_is_null(original) ? feature_type(reader->context, feature)
+                                       : original_type(reader->context, original);
+    Value *x = reading_input(reader->reading, original_name(reader, feature->name), type.element,
+                             &type.shape, type.quantization);
+    if (x->type.quantization)
+        x = BUILD(builder, OP_REINTERPRET, x);
+    x = build_cast(builder, x,
+                   feature->type->array->data_type == ARRAY_INT32 ? ELEMENT_INT32
+                                                                  : ELEMENT_FLOAT32);
+    return build_reshape(builder, x, coreml_feature_shape(reader->context, value_shape(x)));
+}
+
+Strings coreml_wanted(CoremlReader *reader) {
+    Arena *arena = reader->context->arena;
+    const CoremlDescription *description = reader->model->description;
+    Strings all = {0}, wanted = {0}, asked = reader->reading->outputs;
+    for (size_t i = 0; i < description->outputs.count; i++)
+        PUSH(arena, all, description->outputs.items[i].name);
+    for (size_t i = 0; i < asked.count; i++) {
+        const char *name = asked.items[i];
+        for (size_t j = 0; j < all.count; j++)
+            name = string_equal(original_name(reader, all.items[j]), asked.items[i]) ? all.items[j]
+                                                                                     : name;
+        PUSH(arena, wanted, name);
+    }
+    return asked.count ? wanted : all;
+}
+
+static Value *restored(CoremlReader *reader, Value *x, Json original) {
+    Builder *builder = reader->builder;
+    Type type = original_type(reader->context, original);
+    bool is_same = type.shape.rank > 0 && type.shape.rank <= COREML_MAX_RANK;
+    x = build_cast(builder, is_same ? x : build_reshape(builder, x, type.shape), type.element);
+    if (!type.quantization)
+        return x;
+    return build_node(
+        builder, &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = type.quantization});
+}
+
+void coreml_finish(CoremlReader *reader, Strings features, Values values) {
+    Strings names = {0};
+    for (size_t i = 0; i < features.count; i++) {
+        Json original = json_find(reader->originals, features.items[i]);
+        if (!json_is_null(original))
+            values.items[i] = restored(reader, values.items[i], original);
+        PUSH(reader->context->arena, names, original_name(reader, features.items[i]));
+    }
+    reading_finish(reader->reading, values.items, names.items, names.count);
+}
+
+Value *coreml_classify(CoremlReader *reader, Value *probabilities, Strings texts,
+                       ProtoIntegers numbers) {
+    Text labels = {.arena = reader->context->arena};
+    text_append(&labels, "[");
+    for (size_t i = 0; i < texts.count + numbers.count; i++) {
+        text_append(&labels, i ? ", " : "");
+        if (i < texts.count)
+            text_append_quoted(&labels, texts.items[i]);
+        else
+            text_format(&labels, "%lld", (long long)numbers.items[i - texts.count]);
+    }
+    text_append(&labels, "]");
+    PUSH(labels.arena, reader->builder->graph->metadata,
+         (Metadata){NULL, "class_labels", text_bytes(&labels)});
+    notice(reader->context, "the class is given as an index into the metadata 'class_labels'");
+    return BUILD_WITH(
+        reader->builder, OP_ARG_REDUCE,
+        ATTRIBUTES(.axis = axis_checked(reader->context, -1, value_rank(probabilities)),
+                   .reduction = REDUCTION_MAXIMUM, .element = ELEMENT_INT32,
+                   .keep_dims = value_rank(probabilities) == 1),
+        probabilities);
+}
+
+static void read_model(Reading *reading) {
+    Context *context = reading->context;
+    bool is_package = folder_exists(context, reading->path);
+    const char *path = is_package ? model_in_package(context, reading->path) : reading->path;
+    const CoremlModel *model =
+        proto_decode(context->arena, SCHEMA(CoremlModel),
+                     is_package ? file_map(context, path) : reading->content);
+    CoremlReader reader = {context,
+                           reading,
+                           reading->builder,
+                           model,
+                           path_folder(context, path),
+                           .originals = {context},
+                           .scope = scope_create(reading->builder, NULL),
+                           .constants = {context->arena},
+                           .files = {context->arena}};
+    read_metadata(&reader);
+    REQUIRE(
+        context,
+        model->has.program || model->has.network || model->has.classifier || model->has.regressor,
+        "this Core ML model is neither an ML Program nor a neural network; take the network out "
+        "of a pipeline first");
+    if (model->has.program)
+        coreml_read_program(&reader);
+    else
+        coreml_read_network(&reader, model->has.network      ? model->network
+                                     : model->has.classifier ? model->classifier
+                                                             : model->regressor);
+}
+
+const Format coreml_format = {
+    .name = "coreml",
+    .title = "Core ML",
+    .endings = ".mlpackage .mlmodel",
+    .detect = detect,
+    .read = read_model,
+    .operators = (const ImportRow *const[]){coreml_elementwise_readers, coreml_movement_readers,
+                                            coreml_layer_readers, coreml_network_readers, NULL},
+    .target = coreml_target,
+    .write = coreml_write,
+};

@@ -1,0 +1,159 @@
+// Reads a program's elementwise operations and conversions.
+#include "formats/coreml/reader.h"
+
+#include <float.h>
+#include <math.h>
+
+static Value *read_unary(Import *import) {
+    return BUILD(import->builder, import->variant, coreml_argument(import, "x"));
+}
+
+static Value *read_binary(Import *import) {
+    Value *x = coreml_argument(import, "x");
+    return BUILD(import->builder, import->variant, x, coreml_argument(import, "y"));
+}
+
+static Value *read_divide(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = build_cast(builder, coreml_argument(import, "x"), ELEMENT_FLOAT32);
+    return BUILD(builder, OP_DIVIDE, x,
+                 build_cast(builder, coreml_argument(import, "y"), ELEMENT_FLOAT32));
+}
+
+static Value *read_square(Import *import) {
+    Value *x = coreml_argument(import, "x");
+    return BUILD(import->builder, OP_MULTIPLY, x, x);
+}
+
+static Value *read_with_epsilon(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = coreml_argument(import, "x");
+    double usual = import->variant == OP_LOG ? 1e-45 : import->variant == OP_RSQRT ? 1e-12 : 1e-4;
+    double epsilon = import_real(import, "epsilon", usual);
+    x = epsilon == 0 ? x : build_with_scalar(builder, OP_ADD, x, epsilon);
+    return import->variant == OP_DIVIDE ? build_scalar_with(builder, OP_DIVIDE, 1, x)
+                                        : BUILD(builder, import->variant, x);
+}
+
+static Value *read_relu(Import *import) {
+    return build_clip(import->builder, coreml_argument(import, "x"), 0,
+                      import->variant ? (double)import->variant : (double)INFINITY);
+}
+
+static double bound(Import *import, const char *name, double none) {
+    double real = import_real(import, name, none);
+    return fabs(real) >= FLT_MAX ? real * (double)INFINITY : real;
+}
+
+static Value *read_clip(Import *import) {
+    return build_clip(import->builder, coreml_argument(import, "x"),
+                      bound(import, "alpha", -(double)INFINITY), bound(import, "beta", INFINITY));
+}
+
+static Value *read_with_alpha(Import *import) {
+    Attributes attributes = {.alpha = import_real(import, "alpha",
+                                                  import->variant == OP_HARD_SIGMOID ? 0.2
+                                                  : import->variant == OP_ELU        ? 1
+                                                                                     : 0.01)};
+    if (import->variant == OP_HARD_SIGMOID)
+        attributes.beta = import_real(import, "beta", 0.5);
+    return BUILD_WITH(import->builder, import->variant, &attributes, coreml_argument(import, "x"));
+}
+
+static Value *read_gelu(Import *import) {
+    static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", NULL};
+    return BUILD_WITH(import->builder, OP_GELU,
+                      ATTRIBUTES(.approximate = import_choice(import, "mode", modes, 0)),
+                      coreml_argument(import, "x"));
+}
+
+static Value *read_prelu(Import *import) {
+    Value *x = coreml_argument(import, "x");
+    int axis = axis_checked(import->context, 1, value_rank(x));
+    return BUILD(
+        import->builder, OP_PRELU, x,
+        build_along_axis(import->builder, coreml_argument(import, "alpha"), axis, value_rank(x)));
+}
+
+static Value *read_select(Import *import) {
+    return BUILD(import->builder, OP_SELECT, coreml_argument(import, "cond"),
+                 coreml_argument(import, "a"), coreml_argument(import, "b"));
+}
+
+static Value *read_cast(Import *import) {
+    static const char *const names[] = {"fp16",  "fp32",  "int32",  "bool", "int8",
+                                        "uint8", "int16", "uint16", NULL};
+    static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_FLOAT32, ELEMENT_INT32,
+                                       ELEMENT_BOOL,    ELEMENT_INT8,    ELEMENT_UINT8,
+                                       ELEMENT_INT16,   ELEMENT_UINT16};
+    const CoremlReader *reader = import->reader;
+    int choice = import_choice(import, "dtype", names, 1);
+    Value *x = coreml_argument(import, "x");
+    // Where nnferry wrote a cast to float16, the source model asked for the rounding.
+    if (choice == 0 && !json_is_null(reader->originals))
+        x = build_cast(import->builder, x, ELEMENT_FLOAT16);
+    return build_cast(import->builder, x, elements[choice]);
+}
+
+static Value *read_identity(Import *import) {
+    return coreml_argument(import, "x");
+}
+
+const ImportRow coreml_elementwise_readers[] = {
+    {"abs", read_unary, OP_ABS},
+    {"sign", read_unary, OP_SIGN},
+    {"floor", read_unary, OP_FLOOR},
+    {"ceil", read_unary, OP_CEIL},
+    {"round", read_unary, OP_ROUND},
+    {"sqrt", read_unary, OP_SQRT},
+    {"exp", read_unary, OP_EXP},
+    {"sin", read_unary, OP_SIN},
+    {"cos", read_unary, OP_COS},
+    {"tan", read_unary, OP_TAN},
+    {"asin", read_unary, OP_ASIN},
+    {"acos", read_unary, OP_ACOS},
+    {"atan", read_unary, OP_ATAN},
+    {"sinh", read_unary, OP_SINH},
+    {"cosh", read_unary, OP_COSH},
+    {"tanh", read_unary, OP_TANH},
+    {"atanh", read_unary, OP_ATANH},
+    {"erf", read_unary, OP_ERF},
+    {"sigmoid", read_unary, OP_SIGMOID},
+    {"logical_not", read_unary, OP_NOT},
+    {"silu", read_unary, OP_SILU},
+    {"softplus", read_unary, OP_SOFTPLUS},
+    {"softsign", read_unary, OP_SOFTSIGN},
+    {"add", read_binary, OP_ADD},
+    {"sub", read_binary, OP_SUBTRACT},
+    {"mul", read_binary, OP_MULTIPLY},
+    {"floor_div", read_binary, OP_FLOOR_DIVIDE},
+    {"pow", read_binary, OP_POWER},
+    {"minimum", read_binary, OP_MINIMUM},
+    {"maximum", read_binary, OP_MAXIMUM},
+    {"logical_and", read_binary, OP_AND},
+    {"logical_or", read_binary, OP_OR},
+    {"logical_xor", read_binary, OP_XOR},
+    {"equal", read_binary, OP_EQUAL},
+    {"not_equal", read_binary, OP_NOT_EQUAL},
+    {"less", read_binary, OP_LESS},
+    {"less_equal", read_binary, OP_LESS_EQUAL},
+    {"greater", read_binary, OP_GREATER},
+    {"greater_equal", read_binary, OP_GREATER_EQUAL},
+    {"real_div", read_divide},
+    {"square", read_square},
+    {"log", read_with_epsilon, OP_LOG},
+    {"rsqrt", read_with_epsilon, OP_RSQRT},
+    {"inverse", read_with_epsilon, OP_DIVIDE},
+    {"relu", read_relu},
+    {"relu6", read_relu, 6},
+    {"clip", read_clip},
+    {"leaky_relu", read_with_alpha, OP_LEAKY_RELU},
+    {"elu", read_with_alpha, OP_ELU},
+    {"sigmoid_hard", read_with_alpha, OP_HARD_SIGMOID},
+    {"gelu", read_gelu},
+    {"prelu", read_prelu},
+    {"select", read_select},
+    {"cast", read_cast},
+    {"identity", read_identity},
+    {0},
+};

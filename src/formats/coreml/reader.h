@@ -1,0 +1,54 @@
+// What the readers of ML Programs and of the older neural networks share.
+#pragma once
+
+#include "formats/coreml/schema.h"
+#include "formats/source.h"
+#include "ops/shorthand.h"
+#include "wire/json.h"
+
+typedef struct {
+    Context *context;
+    Reading *reading;
+    Builder *builder;
+    const CoremlModel *model;
+    const char *folder; // of the model's own file
+    Json originals;     // see COREML_INTERFACE_KEY; may be null
+    Scope *scope;
+    Map constants; // of a program: a MilValue for each name
+    Map files;     // its weight files, mapped
+} CoremlReader;
+
+extern const ImportRow coreml_elementwise_readers[], coreml_movement_readers[],
+    coreml_layer_readers[], coreml_network_readers[];
+
+void coreml_read_program(CoremlReader *reader);
+void coreml_read_network(CoremlReader *reader, const Network *network);
+
+// Declares an input and gives it as float32 or int32. An image is [channels, height, width].
+Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature);
+// The features that --output names, or else all outputs.
+Strings coreml_wanted(CoremlReader *reader);
+void coreml_finish(CoremlReader *reader, Strings features, Values values);
+// The position of the largest probability. The labels, text or numbers, go to the metadata.
+Value *coreml_classify(CoremlReader *reader, Value *probabilities, Strings texts,
+                       ProtoIntegers numbers);
+
+// An operation's arguments are its node's attributes, each with this as `other`. Those that are
+// small constants can also be read as numbers or strings.
+typedef struct {
+    int first, count; // among the node's inputs
+    const MilValue *constant;
+} CoremlArgument;
+
+// The first fails if the argument is absent; the second gives NULL.
+Value *coreml_argument(Import *import, const char *name);
+Value *coreml_optional(Import *import, const char *name);
+Values coreml_argument_list(Import *import, const char *name);
+// The integers of an argument, which may follow from sizes. It must have `count`, unless that is
+// -1.
+DimList coreml_argument_dims(Import *import, const char *name, int count);
+int coreml_axis(Import *import, const Value *x, int fallback);
+// All axes if the argument is absent.
+Axes coreml_argument_axes(Import *import, int rank);
+// From Core ML's [inputs, outputs / groups, kernel...] for a transposed convolution to our order.
+Value *coreml_transposed_weights(Builder *builder, Value *weights, int groups);

@@ -1,0 +1,63 @@
+// Core ML as a target: the writer's rows, asked whether they take a node.
+#include "formats/coreml/writer.h"
+
+const WriterRow *coreml_writer_row(Operator op) {
+    static const WriterRow *const tables[] = {coreml_elementwise_writers, coreml_movement_writers,
+                                              coreml_layer_writers, coreml_recurrent_writers};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const WriterRow *row = tables[i]; row->write; row++)
+            if (row->op == op)
+                return row;
+    return NULL;
+}
+
+static Verdict supports(const Target *target, const Node *node) {
+    (void)target;
+    const WriterRow *row = coreml_writer_row(node->op);
+    if (!row)
+        return (Verdict){GAP_OPERATOR};
+    if (node_is_quantized(node) && node->op != OP_REINTERPRET && node->op != OP_IDENTITY)
+        return (Verdict){GAP_QUANTIZATION};
+    Verdict verdict = row->check ? row->check(node) : SUPPORTED;
+    if (verdict.gap != GAP_NONE)
+        return verdict;
+    if (node_highest_rank(node) > COREML_MAX_RANK && node->op != OP_RESHAPE)
+        return (Verdict){GAP_RANK, .rank = COREML_MAX_RANK};
+    return row->elements ? verdict_on_element(node_input(node, 0), row->elements) : SUPPORTED;
+}
+
+static bool has_operator(const Target *target, Operator op) {
+    (void)target;
+    return coreml_writer_row(op) != NULL;
+}
+
+// Layers want their weights as constants, not behind a conversion.
+static Value *fold_weights(Builder *builder, Node *node) {
+    return value_is_foldable(node_output(node)) ? build_folded(builder, node_output(node)) : NULL;
+}
+
+// Core ML's integer division rounds down: a / b = sign(a) * sign(b) * (|a| // |b|)
+static Value *divide_magnitudes(Builder *builder, Node *node) {
+    Value *a = node_input(node, 0), *b = node_input(node, 1);
+    if (!element_is_integer(type_real_element(&a->type)))
+        return NULL;
+    Value *sign = BUILD(builder, OP_SIGN, a), *magnitude = BUILD(builder, OP_ABS, a);
+    sign = BUILD(builder, OP_MULTIPLY, sign, BUILD(builder, OP_SIGN, b));
+    return BUILD(builder, OP_MULTIPLY, sign,
+                 BUILD(builder, OP_FLOOR_DIVIDE, magnitude, BUILD(builder, OP_ABS, b)));
+}
+
+const Target *coreml_target(Context *context, const Options *options) {
+    (void)context;
+    (void)options;
+    static const RewriteRule rewrites[] = {{OP_CAST, fold_weights},
+                                           {OP_DEQUANTIZE, fold_weights},
+                                           {OP_DIVIDE, divide_magnitudes},
+                                           {0}};
+    static const Target target = {.name = "Core ML",
+                                  .supports = supports,
+                                  .rewrites = rewrites,
+                                  .quantized_form = QUANTIZED_NEVER,
+                                  .has_operator = has_operator};
+    return &target;
+}

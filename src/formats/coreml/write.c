@@ -1,0 +1,230 @@
+// Writes a package: its manifest, its interface, and the program and weights inside it.
+#include "formats/coreml/writer.h"
+
+#include <string.h>
+
+// Core ML wants bounds and a default for every free size.
+enum { LARGEST_FREE_SIZE = 16384, DEFAULT_BATCH = 1, DEFAULT_FREE_SIZE = 64 };
+// iOS 16 and macOS 13.
+enum { SPECIFICATION_VERSION = 7 };
+#define OPSET "CoreML6"
+
+#define MODEL_ID "6E6E6665-7272-4900-8000-000000000001"
+#define WEIGHTS_ID "6E6E6665-7272-4900-8000-000000000002"
+#define MANIFEST_ITEM(id, name, description)                                                       \
+    "    \"" id "\": {\"author\": \"com.apple.CoreML\", \"description\": \"" description           \
+    "\", \"name\": \"" name "\", \"path\": \"com.apple.CoreML/" name "\"}"
+
+static void write_manifest(Writing *writing) {
+    const char *text = string_format(
+        writing->context->arena,
+        "{\n  \"fileFormatVersion\": \"1.0.0\",\n  \"itemInfoEntries\": {\n%s,\n%s\n  },\n"
+        "  \"rootModelIdentifier\": \"%s\"\n}\n",
+        MANIFEST_ITEM(MODEL_ID, "model.mlmodel", "CoreML Model Specification"),
+        MANIFEST_ITEM(WEIGHTS_ID, "weights", "CoreML Model Weights"), MODEL_ID);
+    output_write(output_create_in_package(writing->context, writing->path, "Manifest.json"), text,
+                 strlen(text));
+}
+
+static Type feature_type(Context *context, const Type *type) {
+    return (Type){element_is_float(type->element) ? ELEMENT_FLOAT32 : ELEMENT_INT32,
+                  coreml_feature_shape(context, &type->shape)};
+}
+
+static Operand *converted(CoremlWriter *writer, Operand *x, Element element, Shape shape) {
+    return coreml_reshape(writer, coreml_cast(writer, x, element), shape);
+}
+
+// Adds a member to the JSON object from which the reader restores the interface.
+static void record_original(Text *record, const char *feature, const char *name, const Type *type) {
+    Context *context = arena_context(record->arena);
+    text_format(record, "%s\"%s\": {\"name\": ", record->size ? ", " : "{", feature);
+    text_append_quoted(record, name);
+    text_format(record, ", \"element\": \"%s\", \"shape\": [", element_name(type->element));
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        DimView view = dim_view(context, type->shape.dims[axis]);
+        text_append(record, axis ? ", " : "");
+        if (view.kind == DIM_INTEGER)
+            text_format(record, "%lld", (long long)dim_value(type->shape.dims[axis]));
+        else if (view.kind == DIM_SYMBOL)
+            text_append_quoted(record, view.name);
+        else
+            text_append(record, "null");
+    }
+    text_append(record, "]");
+    if (type->quantization) {
+        REQUIRE(context, type->quantization->count == 1,
+                "'%s' has more than one scale, which a Core ML feature can't keep", name);
+        text_format(record, ", \"scale\": %.9g, \"zero_point\": %d",
+                    (double)type->quantization->scales[0], type->quantization->zero_points[0]);
+    }
+    text_append(record, "}");
+}
+
+static CoremlArray *describe_array(Context *context, const Type *type, bool is_input) {
+    Arena *arena = context->arena;
+    CoremlArray *array = NEW(arena, CoremlArray);
+    array->data_type = type->element == ELEMENT_FLOAT32 ? ARRAY_FLOAT32 : ARRAY_INT32;
+    if (!shape_is_known(&type->shape)) {
+        if (!is_input)
+            return array;
+        array->ranges = NEW(arena, CoremlRanges);
+        notice(context, "Core ML needs bounds, so free sizes may be from 1 to %d",
+               LARGEST_FREE_SIZE);
+    }
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        Dim dim = type->shape.dims[axis];
+        bool is_known = dim_is_known(dim);
+        int64_t size = is_known ? dim_value(dim) : axis ? DEFAULT_FREE_SIZE : DEFAULT_BATCH;
+        PUSH(arena, array->shape, size);
+        if (array->ranges)
+            PUSH(arena, array->ranges->ranges,
+                 (CoremlRange){.low = is_known ? size : 1,
+                               .high = is_known ? size : LARGEST_FREE_SIZE});
+    }
+    return array;
+}
+
+static CoremlFeature describe(CoremlWriter *writer, Text *record, const char *name,
+                              const Value *value, bool is_input) {
+    Context *context = writer->context;
+    Type type = feature_type(writer->context, &value->type);
+    REQUIRE(context, value_rank(value) <= COREML_MAX_RANK || shape_is_known(&type.shape),
+            "'%s' has more than %d axes, so its free sizes must be fixed with --shape", name,
+            COREML_MAX_RANK);
+    CoremlFeature feature = {.name = coreml_unique_name(writer, name),
+                             .type = NEW(writer->arena, CoremlFeatureType)};
+    feature.type->array = describe_array(context, &type, is_input);
+    if (!string_equal(feature.name, name))
+        notice(context, "'%s' is called '%s' in Core ML", name, feature.name);
+    if (!type_equal(&type, &value->type))
+        notice(context, "'%s' is %s in Core ML, in place of %s", name, type_text(context, &type),
+               type_text(context, &value->type));
+    record_original(record, feature.name, name, &value->type);
+    return feature;
+}
+
+static CoremlDescription describe_model(CoremlWriter *writer, const Graph *graph) {
+    Arena *arena = writer->arena;
+    CoremlDescription description = {.metadata = NEW(arena, CoremlMetadata)};
+    Text record = {.arena = arena};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        PUSH(arena, description.inputs, describe(writer, &record, input->name, input, true));
+    }
+    for (int i = 0; i < graph_output_count(graph); i++)
+        PUSH(
+            arena, description.outputs,
+            describe(writer, &record, graph->output_names.items[i], graph_output(graph, i), false));
+    text_append(&record, "}");
+    PUSH(arena, description.metadata->entries,
+         (CoremlEntry){.key = COREML_INTERFACE_KEY, .value = text_string(&record)});
+    for (size_t i = 0; i < graph->metadata.count; i++) {
+        const Metadata *item = &graph->metadata.items[i];
+        if (!item->format && !string_equal(item->name, COREML_INTERFACE_KEY))
+            PUSH(arena, description.metadata->entries,
+                 (CoremlEntry){.key = item->name, .value = string_from_bytes(arena, item->data)});
+    }
+    return description;
+}
+
+// Only the results of the last operation can be renamed, since nothing refers to them yet.
+static Operand *named(CoremlWriter *writer, Operand *operand, const char *name, size_t first_new) {
+    size_t count = writer->block.operations.count;
+    const MilOperation *last =
+        count > first_new ? &writer->block.operations.items[count - 1] : NULL;
+    bool is_new = false;
+    for (size_t i = 0; last && last->inputs.count && i < last->outputs.count; i++)
+        is_new |= operand->variable == &last->outputs.items[i];
+    if (!is_new)
+        operand = EMIT(writer, "identity", operand->type, {"x", operand});
+    operand->variable->name = name;
+    return operand;
+}
+
+// `features` has the name of each value that is an output, by id.
+static void write_node(CoremlWriter *writer, const Node *node, const char *const *features) {
+    node_locate(writer->context, node);
+    const WriterRow *row = coreml_writer_row(node->op);
+    size_t first_new = writer->block.operations.count;
+    Operand *results = row->write(writer, node, row->name);
+    bool is_passed_on = writer->block.operations.count == first_new;
+    for (int i = 0; i < node->output_count; i++) {
+        Value *value = node->outputs[i];
+        Operand *result = writer->operands[value->id] = &results[i];
+        if (features[value->id]) {
+            Type type = feature_type(writer->context, &value->type);
+            named(writer, converted(writer, result, type.element, type.shape), features[value->id],
+                  first_new);
+        } else if (is_passed_on) {
+            value->name = NULL;
+        } else {
+            const char *name = coreml_unique_name(writer, value->name);
+            writer->operands[value->id] = named(writer, result, name, first_new);
+            // The stored integers of a quantized value don't compare with its real numbers.
+            value->name = value->type.quantization ? NULL : name;
+        }
+        coreml_note_sizes(writer, writer->operands[value->id]);
+    }
+}
+
+static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
+                                  const CoremlDescription *description) {
+    Arena *arena = writer->arena;
+    MilFunction function = {.opset = OPSET};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *value = graph->inputs.items[i];
+        Operand *input = coreml_declare(writer, description->inputs.items[i].name,
+                                        feature_type(writer->context, &value->type));
+        PUSH(arena, function.inputs, *input->variable);
+        coreml_note_sizes(writer, input);
+        writer->operands[value->id] =
+            converted(writer, input, coreml_carrier(value->type.element), value->type.shape);
+    }
+    const char **features = NEW_ARRAY(arena, const char *, graph->value_count);
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        features[graph_output(graph, i)->id] = description->outputs.items[i].name;
+        PUSH(arena, writer->block.outputs, description->outputs.items[i].name);
+    }
+    Location location = writer->context->location;
+    FOR_EACH_NODE (node, graph)
+        write_node(writer, node, features);
+    writer->context->location = location;
+    for (size_t i = 0; i < writer->block.operations.count; i++) {
+        MilOperation *operation = &writer->block.operations.items[i];
+        MilValue *name = coreml_string_value(arena, operation->outputs.items[0].name);
+        PUSH(arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
+    }
+    PUSH(arena, function.blocks, (MilBlockEntry){.key = OPSET, .value = &writer->block});
+    return function;
+}
+
+void coreml_write(Writing *writing) {
+    Context *context = writing->context;
+    Arena *arena = context->arena;
+    if (string_equal(path_ending(writing->path), ".mlmodel"))
+        fail_usage(context, "an ML Program is a package: end the name with .mlpackage");
+    write_manifest(writing);
+    CoremlWriter writer = {context,
+                           arena,
+                           .weights = output_create_in_package(
+                               context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
+                           .operands = NEW_ARRAY(arena, Operand *, writing->graph->value_count),
+                           .names = {arena},
+                           .size_sources = {arena},
+                           .sizes = {arena}};
+    uint32_t header[BLOB_ALIGNMENT / sizeof(uint32_t)] = {0, BLOB_FILE_VERSION};
+    output_write(writer.weights, header, sizeof header);
+
+    CoremlDescription description = describe_model(&writer, writing->graph);
+    MilFunction function = write_function(&writer, writing->graph, &description);
+    output_patch(writer.weights, 0, &writer.blob_count, sizeof writer.blob_count);
+    MilProgram program = {.version = 1};
+    PUSH(arena, program.functions, (MilFunctionEntry){.key = "main", .value = &function});
+    CoremlModel model = {
+        .version = SPECIFICATION_VERSION, .description = &description, .program = &program};
+    proto_write(
+        output_create_in_package(context, writing->path, "Data/com.apple.CoreML/model.mlmodel"),
+        SCHEMA(CoremlModel), &model);
+    writing->operator_count = writer.operator_count;
+}

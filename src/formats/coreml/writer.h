@@ -1,0 +1,97 @@
+// What the parts of the ML Program writer share.
+//
+// A program computes in float32, int32 and bool. Every other element is carried in one of those.
+#pragma once
+
+#include "formats/coreml/schema.h"
+#include "formats/format.h"
+
+// A variable of the program. Its element is the one that carries it.
+typedef struct {
+    MilVariable *variable;
+    Type type;
+} Operand;
+
+typedef struct {
+    Context *context;
+    Arena *arena;
+    MilBlock block;
+    Output *weights;
+    uint32_t blob_count;
+    int operator_count;
+    Operand **operands; // by value id
+    Map names;          // that are taken
+    Map size_sources;   // for each free size, an operand that has it
+    Map sizes;          // those that have been computed
+} CoremlWriter;
+
+// Neighbours of one name form a list. One without an operand is left out.
+typedef struct {
+    const char *name;
+    Operand *operand;
+} Argument;
+
+// A table ends with a row that has no `write`.
+typedef struct WriterRow WriterRow;
+struct WriterRow {
+    Operator op;
+    const char *name;
+    unsigned elements; // that operand 0 may have; 0 leaves that to `check`
+    Operand *(*write)(CoremlWriter *writer, const Node *node, const char *name);
+    Verdict (*check)(const Node *node); // may be NULL
+};
+
+#define REALS ELEMENT_BIT(ELEMENT_FLOAT32)
+#define NUMBERS (REALS | ELEMENT_BIT(ELEMENT_INT32))
+#define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
+
+extern const WriterRow coreml_elementwise_writers[], coreml_movement_writers[],
+    coreml_layer_writers[], coreml_recurrent_writers[];
+
+const WriterRow *coreml_writer_row(Operator op);
+const Target *coreml_target(Context *context, const Options *options);
+void coreml_write(Writing *writing);
+
+static inline Verdict supported_if(bool condition, Gap gap) {
+    return (Verdict){condition ? GAP_NONE : gap};
+}
+
+// Has a node on integers decomposed, as computing it in floats would change its result.
+Verdict coreml_check_real(const Node *node);
+
+Element coreml_carrier(Element element);
+// The type that carries a node's first result.
+Type coreml_result_type(const Node *node);
+// A name like `wanted` that Core ML allows and that nothing else has.
+const char *coreml_unique_name(CoremlWriter *writer, const char *wanted);
+Operand *coreml_declare(CoremlWriter *writer, const char *name, Type type);
+MilValue *coreml_string_value(Arena *arena, const char *string);
+
+// Adds an operation. Its results are adjacent, and the first is returned.
+Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *types, int type_count,
+                     const Argument *arguments, size_t count);
+#define ARGUMENTS(...) (Argument[]){__VA_ARGS__}, COUNT_OF(((Argument[]){__VA_ARGS__}))
+#define EMIT(writer, operation, type, ...)                                                         \
+    coreml_emit(writer, operation, (Type[]){type}, 1, ARGUMENTS(__VA_ARGS__))
+// An operation that gives the node's result, with the node's operand 0 as `x`.
+#define EMIT_FOR(writer, operation, node, ...)                                                     \
+    EMIT(writer, operation, coreml_result_type(node), {"x", coreml_input(writer, node, 0)},        \
+         __VA_ARGS__)
+
+// NULL if the operand is absent.
+Operand *coreml_input(CoremlWriter *writer, const Node *node, int index);
+Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor);
+Operand *coreml_scalar(CoremlWriter *writer, Element element, double real);
+Operand *coreml_real(CoremlWriter *writer, double real);
+Operand *coreml_integer(CoremlWriter *writer, int integer);
+Operand *coreml_flag(CoremlWriter *writer, bool flag);
+Operand *coreml_string(CoremlWriter *writer, const char *string);
+Operand *coreml_integers(CoremlWriter *writer, const int *integers, int count);
+Operand *coreml_axes(CoremlWriter *writer, Axes axes);
+
+// Makes the operand's free sizes available to coreml_sizes, which gives an int32 vector.
+void coreml_note_sizes(CoremlWriter *writer, Operand *operand);
+Operand *coreml_sizes(CoremlWriter *writer, const Dim *dims, int count);
+// Both return `x` if there is nothing to do.
+Operand *coreml_reshape(CoremlWriter *writer, Operand *x, Shape shape);
+Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element);
