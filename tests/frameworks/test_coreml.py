@@ -211,6 +211,28 @@ def test_image_classifier(tmp_path, ending):
     assert b'["ant", "bee", "cat", "dog"]' in convert(path, tmp_path / "m.onnx").read_bytes()
 
 
+def test_written_classifier_is_as_coremltools_writes_it(tmp_path, x):
+    x, labels, bias = x[:, :3], ["ant", "bee"], [-1.0, 0.5, 0.25]
+    module = nn.Sequential(nn.Flatten(), nn.Linear(144, 2))
+    image = ct.ImageType("x", x.shape, scale=0.5, bias=bias, color_layout="BGR")
+    theirs, plain, ours = (tmp_path / f"{name}.mlpackage" for name in ("theirs", "plain", "ours"))
+    converted(module, theirs, x, inputs=[image], classifier_config=ct.ClassifierConfig(labels))
+    wanted = converted(module, plain, x)
+    (tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbfant\r\nbee\r\n")
+    flags = ["--image", "x", "--image-scale", 0.5, "--image-bias=-1,0.5,0.25", "--image-bgr"]
+    assert_type_checks(convert(plain, tmp_path / "image.mlpackage", *flags))
+    assert_reads(convert(plain, ours, *flags, "--labels", tmp_path / "labels.txt"), x, wanted)
+
+    def essentials(path):
+        spec = ct.utils.load_spec(str(path))
+        block = spec.mlProgram.functions["main"].block_specializations["CoreML6"]
+        (classify,) = [each for each in block.operations if each.type == "classify"]
+        features = [*spec.description.input, *spec.description.output[-2:]]
+        return features, list(classify.outputs), classify.inputs["classes"]
+
+    assert essentials(ours) == essentials(theirs)
+
+
 @pytest.mark.parametrize("name", WRITTEN)
 def test_written_package_type_checks(tmp_path, name):
     feeds = CASES[name].save(tmp_path / "m.onnx")

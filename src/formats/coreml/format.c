@@ -103,6 +103,20 @@ static Type feature_type(Context *context, const CoremlFeature *feature) {
     return type;
 }
 
+// The pixels from which the package's preprocessing makes the original input `x`.
+static Value *pixels_for(Builder *builder, Value *x, Json image) {
+    REQUIRE(builder->context, value_rank(x) == 4, "an image input must have four axes");
+    x = build_cast(builder, x, ELEMENT_FLOAT32);
+    x = json_boolean(json_get(image, "channels_last")) ? build_move_axis(builder, x, 3, 1) : x;
+    float biases[3];
+    for (size_t i = 0; i < COUNT_OF(biases); i++)
+        biases[i] = (float)json_real(json_at(json_get(image, "bias"), i));
+    Shape shape = SIZES(value_size(x, 1) == 1 ? 1 : 3, 1, 1);
+    x = BUILD(builder, OP_SUBTRACT, x, build_floats(builder, ELEMENT_FLOAT32, &shape, biases));
+    x = build_with_scalar(builder, OP_DIVIDE, x, json_real(json_get(image, "scale")));
+    return build_squeeze(builder, x, AXIS(0));
+}
+
 Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
     Builder *builder = reader->builder;
     Json original = json_find(reader->originals, feature->name);
@@ -110,6 +124,8 @@ Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
                                        : original_type(reader->context, original);
     Value *x = reading_input(reader->reading, original_name(reader, feature->name), type.element,
                              &type.shape, type.quantization);
+    if (!json_is_null(json_find(original, "image")))
+        return pixels_for(builder, x, json_find(original, "image"));
     if (x->type.quantization)
         x = BUILD(builder, OP_REINTERPRET, x);
     x = build_cast(builder, x,
@@ -122,8 +138,12 @@ Strings coreml_wanted(CoremlReader *reader) {
     Arena *arena = reader->context->arena;
     const CoremlDescription *description = reader->model->description;
     Strings all = {0}, wanted = {0}, asked = reader->reading->outputs;
-    for (size_t i = 0; i < description->outputs.count; i++)
-        PUSH(arena, all, description->outputs.items[i].name);
+    for (size_t i = 0; i < description->outputs.count; i++) {
+        const char *name = description->outputs.items[i].name;
+        // What --labels added was no output of the original.
+        if (json_is_null(reader->originals) || !json_is_null(json_find(reader->originals, name)))
+            PUSH(arena, all, name);
+    }
     for (size_t i = 0; i < asked.count; i++) {
         const char *name = asked.items[i];
         for (size_t j = 0; j < all.count; j++)
@@ -213,6 +233,7 @@ const Format coreml_format = {
     .name = "coreml",
     .title = "Core ML",
     .endings = ".mlpackage .mlmodel",
+    .write_settings = coreml_write_settings,
     .detect = detect,
     .read = read_model,
     .operators = (const ImportRow *const[]){coreml_elementwise_readers, coreml_movement_readers,

@@ -8,6 +8,7 @@ enum {
     MIL_STRING = 2,
     MIL_FLOAT16 = 10,
     MIL_FLOAT32 = 11,
+    MIL_FLOAT64 = 12,
     MIL_INT8 = 21,
     MIL_INT16 = 22,
     MIL_INT32 = 23,
@@ -17,6 +18,7 @@ enum {
     MIL_UINT32 = 33,
 };
 
+PROTO_DECLARE(MilType)
 PROTO_DECLARE(MilValue)
 
 #define MIL_KNOWN_SIZE_FIELDS(X) X(OPTIONAL, UINT64, size, 1)
@@ -36,7 +38,20 @@ PROTO_MESSAGE(MilDimension, MIL_DIMENSION_FIELDS)
     X(REPEATED, MESSAGE(MilDimension), dimensions, 3)
 PROTO_MESSAGE(MilTensorType, MIL_TENSOR_TYPE_FIELDS)
 
-#define MIL_TYPE_FIELDS(X) X(OPTIONAL, MESSAGE(MilTensorType), tensor, 1)
+#define MIL_LIST_TYPE_FIELDS(X)                                                                    \
+    X(OPTIONAL, MESSAGE(MilType), item, 1)                                                         \
+    X(OPTIONAL, MESSAGE(MilDimension), length, 2)
+PROTO_MESSAGE(MilListType, MIL_LIST_TYPE_FIELDS)
+
+#define MIL_DICTIONARY_TYPE_FIELDS(X)                                                              \
+    X(OPTIONAL, MESSAGE(MilType), key, 1)                                                          \
+    X(OPTIONAL, MESSAGE(MilType), value, 2)
+PROTO_MESSAGE(MilDictionaryType, MIL_DICTIONARY_TYPE_FIELDS)
+
+#define MIL_TYPE_FIELDS(X)                                                                         \
+    X(OPTIONAL, MESSAGE(MilTensorType), tensor, 1)                                                 \
+    X(OPTIONAL, MESSAGE(MilListType), list, 2)                                                     \
+    X(OPTIONAL, MESSAGE(MilDictionaryType), dictionary, 4)
 PROTO_MESSAGE(MilType, MIL_TYPE_FIELDS)
 
 #define MIL_VARIABLE_FIELDS(X)                                                                     \

@@ -5,12 +5,12 @@
 #include <math.h>
 
 static Value *read_unary(Import *import) {
-    return BUILD(import->builder, import->variant, coreml_argument(import, "x"));
+    return BUILD(import->builder, (Operator)import->variant, coreml_argument(import, "x"));
 }
 
 static Value *read_binary(Import *import) {
     Value *x = coreml_argument(import, "x");
-    return BUILD(import->builder, import->variant, x, coreml_argument(import, "y"));
+    return BUILD(import->builder, (Operator)import->variant, x, coreml_argument(import, "y"));
 }
 
 static Value *read_divide(Import *import) {
@@ -32,7 +32,7 @@ static Value *read_with_epsilon(Import *import) {
     double epsilon = import_real(import, "epsilon", usual);
     x = epsilon == 0 ? x : build_with_scalar(builder, OP_ADD, x, epsilon);
     return import->variant == OP_DIVIDE ? build_scalar_with(builder, OP_DIVIDE, 1, x)
-                                        : BUILD(builder, import->variant, x);
+                                        : BUILD(builder, (Operator)import->variant, x);
 }
 
 static Value *read_relu(Import *import) {
@@ -57,7 +57,8 @@ static Value *read_with_alpha(Import *import) {
                                                                                      : 0.01)};
     if (import->variant == OP_HARD_SIGMOID)
         attributes.beta = import_real(import, "beta", 0.5);
-    return BUILD_WITH(import->builder, import->variant, &attributes, coreml_argument(import, "x"));
+    return BUILD_WITH(import->builder, (Operator)import->variant, &attributes,
+                      coreml_argument(import, "x"));
 }
 
 static Value *read_gelu(Import *import) {

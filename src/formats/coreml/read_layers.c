@@ -56,7 +56,7 @@ static Value *read_conv(Import *import) {
     window.groups = import_int(import, "groups", 1);
     if (import->variant == OP_CONV_TRANSPOSE)
         weights = coreml_transposed_weights(import->builder, weights, window.groups);
-    Value *y = BUILD_WITH(import->builder, import->variant, &window, x, weights,
+    Value *y = BUILD_WITH(import->builder, (Operator)import->variant, &window, x, weights,
                           coreml_optional(import, "bias"));
     if (import_attribute(import, "output_shape")) {
         DimList dims = coreml_argument_dims(import, "output_shape", value_rank(y));
@@ -74,7 +74,7 @@ static Value *read_pool(Import *import) {
     read_sizes(import, "kernel_sizes", window.kernel, rank);
     for (int axis = 0; axis < rank; axis++)
         window.strides[axis] = window.strides[axis] ? window.strides[axis] : 1;
-    window.reduction = import->variant;
+    window.reduction = (Reduction)import->variant;
     window.ceil_mode = import_flag(import, "ceil_mode", false);
     window.counts_padding = window.reduction == REDUCTION_MEAN &&
                             !import_flag(import, "exclude_padding_from_average", false);
@@ -144,7 +144,7 @@ static Value *read_upsample(Import *import) {
     static const char *const factors[] = {"scale_factor_height", "scale_factor_width"};
     Context *context = import->context;
     Value *x = coreml_argument(import, "x");
-    Attributes resize = {.shape = *value_shape(x), .interpolation = import->variant};
+    Attributes resize = {.shape = *value_shape(x), .interpolation = (Interpolation)import->variant};
     for (int i = 0; i < 2; i++) {
         int axis = axis_checked(context, i - 2, value_rank(x));
         double factor = import_real(import, factors[i], 1);

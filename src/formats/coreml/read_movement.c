@@ -163,7 +163,7 @@ static Value *read_pad(Import *import) {
 }
 
 static Value *read_blocks(Import *import) {
-    return BUILD_WITH(import->builder, import->variant,
+    return BUILD_WITH(import->builder, (Operator)import->variant,
                       ATTRIBUTES(.size = import_int(import, "block_size", 0)),
                       coreml_argument(import, "x"));
 }
@@ -171,7 +171,7 @@ static Value *read_blocks(Import *import) {
 static Value *read_pixel_shuffle(Import *import) {
     const char *factor =
         import->variant == OP_DEPTH_TO_SPACE ? "upscale_factor" : "downscale_factor";
-    return BUILD_WITH(import->builder, import->variant,
+    return BUILD_WITH(import->builder, (Operator)import->variant,
                       ATTRIBUTES(.size = import_int(import, factor, 0), .depth_major = true),
                       coreml_argument(import, "x"));
 }
@@ -182,7 +182,7 @@ static Value *read_gather(Import *import) {
     if (import->variant != OP_GATHER_ND)
         attributes.axis = coreml_axis(import, x, 0);
     import_ignore(import, "validate_indices");
-    return BUILD_WITH(import->builder, import->variant, &attributes, x,
+    return BUILD_WITH(import->builder, (Operator)import->variant, &attributes, x,
                       coreml_argument(import, "indices"));
 }
 
@@ -198,7 +198,7 @@ static Value *read_scatter(Import *import) {
 
 static Value *read_reduce(Import *import) {
     Value *x = coreml_argument(import, "x");
-    return build_reduce(import->builder, x, import->variant,
+    return build_reduce(import->builder, x, (Reduction)import->variant,
                         coreml_argument_axes(import, value_rank(x)),
                         import_flag(import, "keep_dims", false));
 }
@@ -206,11 +206,11 @@ static Value *read_reduce(Import *import) {
 static Value *read_arg_reduce(Import *import) {
     Value *x = coreml_argument(import, "x");
     import_ignore(import, "output_dtype");
-    return BUILD_WITH(import->builder, OP_ARG_REDUCE,
-                      ATTRIBUTES(.axis = coreml_axis(import, x, -1), .reduction = import->variant,
-                                 .keep_dims = import_flag(import, "keep_dims", false),
-                                 .element = ELEMENT_INT32),
-                      x);
+    return BUILD_WITH(
+        import->builder, OP_ARG_REDUCE,
+        ATTRIBUTES(.axis = coreml_axis(import, x, -1), .reduction = (Reduction)import->variant,
+                   .keep_dims = import_flag(import, "keep_dims", false), .element = ELEMENT_INT32),
+        x);
 }
 
 static Value *read_top(Import *import) {

@@ -293,10 +293,10 @@ static Value *read_arithmetic(Import *import) {
     const NetLayer *layer = layer_of(import);
     Value *y = import_input(import, 0);
     if (import->input_count == 1)
-        return build_with_scalar(import->builder, import->variant, y,
+        return build_with_scalar(import->builder, (Operator)import->variant, y,
                                  layer->has.add ? layer->add->alpha : layer->multiply->alpha);
     for (int i = 1; i < import->input_count; i++)
-        y = BUILD(import->builder, import->variant, y, import_input(import, i));
+        y = BUILD(import->builder, (Operator)import->variant, y, import_input(import, i));
     return y;
 }
 

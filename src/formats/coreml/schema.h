@@ -49,9 +49,15 @@ PROTO_MESSAGE(CoremlArray, COREML_ARRAY_FIELDS)
     X(OPTIONAL, BYTES, ranges, 31)
 PROTO_MESSAGE(CoremlImage, COREML_IMAGE_FIELDS)
 
+// The string type is an empty message.
+#define COREML_DICTIONARY_FIELDS(X) X(OPTIONAL, BYTES, string_keys, 2)
+PROTO_MESSAGE(CoremlDictionary, COREML_DICTIONARY_FIELDS)
+
 #define COREML_FEATURE_TYPE_FIELDS(X)                                                              \
+    X(OPTIONAL, BYTES, string, 3)                                                                  \
     X(OPTIONAL, MESSAGE(CoremlImage), image, 4)                                                    \
-    X(OPTIONAL, MESSAGE(CoremlArray), array, 5)
+    X(OPTIONAL, MESSAGE(CoremlArray), array, 5)                                                    \
+    X(OPTIONAL, MESSAGE(CoremlDictionary), dictionary, 6)
 PROTO_MESSAGE(CoremlFeatureType, COREML_FEATURE_TYPE_FIELDS)
 
 #define COREML_FEATURE_FIELDS(X)                                                                   \

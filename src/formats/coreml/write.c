@@ -36,7 +36,8 @@ static Operand *converted(CoremlWriter *writer, Operand *x, Element element, Sha
 }
 
 // Adds a member to the JSON object from which the reader restores the interface.
-static void record_original(Text *record, const char *feature, const char *name, const Type *type) {
+static void record_original(Text *record, const char *feature, const char *name, const Type *type,
+                            const ImageInput *image) {
     Context *context = arena_context(record->arena);
     text_format(record, "%s\"%s\": {\"name\": ", record->size ? ", " : "{", feature);
     text_append_quoted(record, name);
@@ -52,6 +53,12 @@ static void record_original(Text *record, const char *feature, const char *name,
             text_append(record, "null");
     }
     text_append(record, "]");
+    if (image)
+        text_format(
+            record,
+            ", \"image\": {\"channels_last\": %s, \"scale\": %.9g, \"bias\": [%.9g, %.9g, %.9g]}",
+            image->channels_last ? "true" : "false", (double)image->scale, (double)image->biases[0],
+            (double)image->biases[1], (double)image->biases[2]);
     if (type->quantization) {
         REQUIRE(context, type->quantization->count == 1,
                 "'%s' has more than one scale, which a Core ML feature can't keep", name);
@@ -94,13 +101,17 @@ static CoremlFeature describe(CoremlWriter *writer, Text *record, const char *na
             COREML_MAX_RANK);
     CoremlFeature feature = {.name = coreml_unique_name(writer, name),
                              .type = NEW(writer->arena, CoremlFeatureType)};
-    feature.type->array = describe_array(context, &type, is_input);
+    const ImageInput *image = is_input ? coreml_image_input(writer, value) : NULL;
+    if (image)
+        feature.type->image = image->feature;
+    else
+        feature.type->array = describe_array(context, &type, is_input);
     if (!string_equal(feature.name, name))
         notice(context, "'%s' is called '%s' in Core ML", name, feature.name);
     if (!type_equal(&type, &value->type))
         notice(context, "'%s' is %s in Core ML, in place of %s", name, type_text(context, &type),
                type_text(context, &value->type));
-    record_original(record, feature.name, name, &value->type);
+    record_original(record, feature.name, name, &value->type, image);
     return feature;
 }
 
@@ -169,17 +180,21 @@ static void write_node(CoremlWriter *writer, const Node *node, const char *const
 }
 
 static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
-                                  const CoremlDescription *description) {
+                                  CoremlDescription *description) {
     Arena *arena = writer->arena;
     MilFunction function = {.opset = OPSET};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph->inputs.items[i];
-        Operand *input = coreml_declare(writer, description->inputs.items[i].name,
-                                        feature_type(writer->context, &value->type));
+        const ImageInput *image = coreml_image_input(writer, value);
+        Operand *input =
+            coreml_declare(writer, description->inputs.items[i].name,
+                           image ? image->pixels : feature_type(writer->context, &value->type));
         PUSH(arena, function.inputs, *input->variable);
         coreml_note_sizes(writer, input);
         writer->operands[value->id] =
-            converted(writer, input, coreml_carrier(value->type.element), value->type.shape);
+            image
+                ? coreml_preprocess(writer, image, input)
+                : converted(writer, input, coreml_carrier(value->type.element), value->type.shape);
     }
     const char **features = NEW_ARRAY(arena, const char *, graph->value_count);
     for (int i = 0; i < graph_output_count(graph); i++) {
@@ -190,6 +205,7 @@ static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
     FOR_EACH_NODE (node, graph)
         write_node(writer, node, features);
     writer->context->location = location;
+    coreml_add_classifier(writer, graph, description);
     for (size_t i = 0; i < writer->block.operations.count; i++) {
         MilOperation *operation = &writer->block.operations.items[i];
         MilValue *name = coreml_string_value(arena, operation->outputs.items[0].name);
@@ -207,12 +223,14 @@ void coreml_write(Writing *writing) {
     write_manifest(writing);
     CoremlWriter writer = {context,
                            arena,
+                           writing->options,
                            .weights = output_create_in_package(
                                context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
                            .operands = NEW_ARRAY(arena, Operand *, writing->graph->value_count),
                            .names = {arena},
                            .size_sources = {arena},
                            .sizes = {arena}};
+    coreml_check_image_flags(&writer, writing->graph);
     uint32_t header[BLOB_ALIGNMENT / sizeof(uint32_t)] = {0, BLOB_FILE_VERSION};
     output_write(writer.weights, header, sizeof header);
 

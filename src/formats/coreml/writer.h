@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Context *context;
     Arena *arena;
+    const Options *options;
     MilBlock block;
     Output *weights;
     uint32_t blob_count;
@@ -88,6 +89,24 @@ Operand *coreml_flag(CoremlWriter *writer, bool flag);
 Operand *coreml_string(CoremlWriter *writer, const char *string);
 Operand *coreml_integers(CoremlWriter *writer, const int *integers, int count);
 Operand *coreml_axes(CoremlWriter *writer, Axes axes);
+
+// An input that --image names. The model gets pixel * scale + bias.
+typedef struct {
+    CoremlImage *feature;
+    Type pixels;
+    bool channels_last;
+    float scale, biases[3];
+} ImageInput;
+
+extern const Setting coreml_write_settings[];
+// Fails if an image flag applies to no input.
+void coreml_check_image_flags(CoremlWriter *writer, const Graph *graph);
+// NULL if the input stays an array.
+const ImageInput *coreml_image_input(CoremlWriter *writer, const Value *input);
+Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operand *pixels);
+// For --labels: adds the class and a dictionary of the probabilities to the outputs.
+void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
+                           CoremlDescription *description);
 
 // Makes the operand's free sizes available to coreml_sizes, which gives an int32 vector.
 void coreml_note_sizes(CoremlWriter *writer, Operand *operand);
