@@ -41,7 +41,10 @@ typedef struct {
 
 #define NN_EACH(index, count) NN_UNROLL for (NnSize index = 0; (index) < (count); (index)++)
 
-#ifdef __GNUC__
+// One copy serves all layers. GCC would make one for each, and then warn about its dead loops.
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define NN_KERNEL static __attribute__((noipa, unused))
+#elif defined(__GNUC__)
 #define NN_KERNEL static __attribute__((noinline, unused))
 #else
 #define NN_KERNEL static

@@ -159,3 +159,11 @@ def test_a_mismatch_of_the_program_names_its_layer(tmp_path):
     np.savez(tmp_path / "in.npz", **graph.feeds)
     message = refusal(model, tmp_path / "m.c", "--data", tmp_path / "in.npz", status=3)
     assert "needs_doubles" in message
+
+
+def test_known_sizes_raise_no_warning_under_full_optimisation(tmp_path):
+    graph = OnnxGraph()
+    y = graph.LayerNormalization(graph.input(3, 528), graph.weight(528))
+    source = convert(graph.save(tmp_path / "m.onnx", y), tmp_path / "m.c")
+    got = run_c(source, graph.feeds, "native")
+    assert_close(got, run_onnx(tmp_path / "m.onnx", graph.feeds))
