@@ -64,7 +64,7 @@ void caffe_define(CaffeWriter *writer, const Value *value, Top *top) {
     layer->top.items[top->top] = top->name = value->name;
     layer->name = layer->top.items[0];
     writer->tops[value->id] = top;
-    if (!value->uses && value->producer)
+    if (!value->uses)
         PUSH(writer->arena, writer->discarded, top->name);
 }
 
