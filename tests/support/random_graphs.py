@@ -130,7 +130,7 @@ class RandomGraph:
         return self.made(self.graph.Transpose(x, perm=order), [shape[i] for i in order])
 
     def reshape(self, x, shape):
-        """Merges two axes, splits one, or adds one of size 1, with a shape computed from x's own."""
+        """Merges two axes, splits one or adds one of size 1, by a shape computed from x's."""
         axis, choice = self.axis(shape), self.random.random()
         factors = [f for f in (2, 3, 4) if is_fixed(shape[axis]) and shape[axis][0] % f == 0]
         end = axis + 1
