@@ -59,9 +59,7 @@ static void check_written(Command *command, const Graph *source, const Reading *
             "what was checked is the graph that the code was written from, not the code itself";
     else
         check.read_back = read_back;
-    if (pipeline->has_dequantized)
-        notice(command->context,
-               "the check was against the source without its rounding to integers");
+
     check_and_report(command, &check);
 }
 
@@ -105,6 +103,9 @@ void command_convert(Command *command) {
     const char *dump = option_text(options, "dump-passes");
     Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
     pipeline_start(&pipeline, source);
+    if (pipeline.has_dequantized)
+        notice(context, "the model was dequantized: it no longer rounds to integers, and is "
+                        "checked against a source that doesn't either");
     Graph *graph = verifies ? graph_clone(source) : source;
     pipeline_run(&pipeline, graph);
     if (dump) // it is wanted most when what follows fails
