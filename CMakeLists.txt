@@ -24,10 +24,8 @@ target_link_libraries(nnferry_library PRIVATE PkgConfig::LINKED ${CMAKE_DL_LIBS}
                                       PUBLIC Threads::Threads m)
 
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
-if(program_sources)
-  add_executable(nnferry ${program_sources})
-  target_link_libraries(nnferry PRIVATE -Wl,--whole-archive nnferry_library -Wl,--no-whole-archive)
-endif()
+add_executable(nnferry ${program_sources})
+target_link_libraries(nnferry PRIVATE nnferry_library)
 
 # A folder that needs more than its sources compiled says so in a build.cmake of its own.
 file(GLOB_RECURSE folder_rules CONFIGURE_DEPENDS src/build.cmake)
