@@ -102,6 +102,8 @@ void graph_fit(Graph *graph, const Target *target) {
         graph_settle_layout(graph, NULL);
         graph_simplify(graph, target->is_trainable);
     }
+    if (target->shuffles_slowly && graph_count_nodes(graph, OP_CHANNEL_SHUFFLE))
+        graph_rewrite(graph, (const RewriteRule *[]){unshuffle_rules, NULL});
     legalise(graph, target);
     graph_settle_layout(graph, target);
     graph_rewrite_guarded(graph,

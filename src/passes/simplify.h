@@ -17,6 +17,8 @@ extern const RewriteRule prelu_rules[];  // the same for PReLU
 extern const RewriteRule affine_rules[]; // constant scales and shifts into their neighbours
 // Those of the latter that only give a layer the bias or scale that it lacks, or merge scalars.
 extern const RewriteRule parameter_rules[];
+// Channel shuffles into the weights of the convolutions that follow them.
+extern const RewriteRule unshuffle_rules[];
 // A Transpose that moves only axes of size 1 is a Reshape. The layout pass learns from it which
 // axis is which, so this comes after.
 extern const RewriteRule unit_transpose_rules[];

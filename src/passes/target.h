@@ -41,8 +41,9 @@ struct Target {
     // Must look only at the node itself and at what produces its operands. The layout pass also
     // asks about permuted stand-ins for a node, which are in no graph and have no uses.
     Verdict (*supports)(const Target *target, const Node *node);
-    bool channels_last; // the layout of spatial operators; `supports` need not check it
-    bool is_trainable;  // batch norms and dropout stay, and weights are not folded together
+    bool channels_last;   // the layout of spatial operators; `supports` need not check it
+    bool shuffles_slowly; // so a ChannelShuffle is best taken into the weights that follow it
+    bool is_trainable;    // batch norms and dropout stay, and weights are not folded together
     // Tried on a refused node before the general remedy. When neither helps, the node is
     // decomposed.
     const RewriteRule *rewrites;

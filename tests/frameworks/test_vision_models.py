@@ -12,7 +12,7 @@ MOST_TRANSPOSES = {
     "ResNet-50": 0,
     "MobileNetV2": 0,
     "EfficientNet-B0": 0,
-    "ShuffleNetV2": 16,
+    "ShuffleNetV2": 0,
     "ViT-Tiny": 24,
 }
 

@@ -66,6 +66,7 @@ static const Target *make_target(Context *context, bool is_circle) {
                        .supports = supports,
                        .lets_inputs_through = true,
                        .channels_last = true,
+                       .shuffles_slowly = true,
                        .rewrites = tflite_rewrites,
                        .fusions = tflite_fusions,
                        .has_operator = has_operator,
