@@ -94,6 +94,7 @@ static const Case cases[] = {
              "coordinates=half_pixel)",
      0, 1},
     {REGIONS "y = RoiAlign(x, b, i, kernel=[3, 2], scale=0.7, size=3, reduction=maximum)", 0, 1},
+    {REGIONS "y = RoiPool(x, b, i, kernel=[2, 3], scale=6)", 0, 1},
     {"input x: float32[$a, 2, $b, $c, $e] input g: float32[$a, 2, $d, 3, 3] "
      "y = GridSample(x, g, interpolation=linear, coordinates=half_pixel)"},
     {"input x: float32[$a, 12, 2] y = Dft(x)"},
