@@ -178,12 +178,12 @@ def forms_of(source: Path, folder: Path) -> Forms:
     return Forms(source, c, convert(source, folder / "m.onnx", *flags), source)
 
 
-def run_seconds(forms: Forms) -> float:
+def run_seconds(forms: Forms, repeats: int) -> float:
     data = forms.c.with_name("in.npz")
     inputs = interface(forms.c, "INPUT")
     np.savez(data, **{name: noise(array.shape, array.dtype) for name, array in inputs.items()})
-    command = ("run", forms.source, "--data", data, "--threads", 1)
-    return statistics.median(report(*command)["run_seconds"] for _ in range(ROUNDS))
+    command = ("run", forms.source, "--data", data, "--threads", 1, "--repeat", repeats)
+    return statistics.median(report(*command)["run_seconds"] for _ in range(SLOW_ROUNDS))
 
 
 def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float) -> Table:
@@ -197,11 +197,11 @@ def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float)
         method += (
             f" The core's measured peak is {figure(peak / 1e9)} billion float32 multiply-adds a "
             "second. The share counts the model's own, of which Winograd's way needs fewer. "
-            "`nnferry run` times its one call, on cold caches."
+            "`nnferry run` is timed with `--repeat 21`, and then for its first call alone."
         )
     table = Table(
         method,
-        columns + ["Share of the peak", "`nnferry run`"] * (threads == 1),
+        columns + ["Share of the peak", "`nnferry run`", "First call"] * (threads == 1),
     )
     ratios = []
     for name, forms in models.items():
@@ -215,7 +215,8 @@ def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float)
         cells = [*map(duration, seconds.values()), ratio(ratios[-1], 1)]
         if threads == 1:
             products = report("inspect", forms.source, *fixed_sizes(forms.source))["macs"]
-            cells += [f"{products / seconds['c'] / peak:.0%}", duration(run_seconds(forms))]
+            cells += [f"{products / seconds['c'] / peak:.0%}"]
+            cells += [duration(run_seconds(forms, repeats)) for repeats in (21, 1)]
         table.add(name, *cells)
     mean = ratio(statistics.geometric_mean(ratios), 1)
     table.add("Geometric mean", "", "", "", mean, *[""] * (len(table.columns) - len(columns)))

@@ -24,6 +24,7 @@ static const nnf_flag common_flags[] = {
      "convert run verify"},
     {"tolerance", "X", "allowed error: max|a - b| / max|a| (default 1e-4; 1e-2 for float16)",
      "convert verify"},
+    {"repeat", "N", "run N times, and report the median time", "run"},
     {"no-verify", NULL, "don't check the result", "convert"},
     {"layers", NULL, "show the error of every layer that both models have", "verify"},
     {"dump-passes", "FILE", "write the graph as text after each stage", "convert"},

@@ -7,6 +7,10 @@
 #include "run/sample.h"
 #include "wire/npy.h"
 
+#include <stdlib.h>
+
+enum { MOST_REPEATS = 10000 };
+
 typedef struct {
     Reading *reading;
     const NamedTensors *data;
@@ -64,6 +68,26 @@ static const Program *compile_for(Run run, const Tensor *inputs) {
     return attempt(context, read_model, &run) ? graph_compile(run.graph) : NULL;
 }
 
+static int compare_times(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// Leaves the outputs, and the median time of a call.
+static void compute(Run *run, const Tensor *inputs, size_t repeats) {
+    const Program *program = compile_for(*run, inputs);
+    double *times = NEW_ARRAY(run->graph->context->arena, double, repeats);
+    for (size_t i = 0; i < repeats; i++) {
+        for (int output = 0; i > 0 && output < graph_output_count(run->graph); output++)
+            buffer_release(run->outputs[output].buffer);
+        double started = clock_seconds();
+        run->outputs =
+            program ? program_run(program, inputs, NULL) : graph_run(run->graph, inputs, NULL);
+        times[i] = clock_seconds() - started;
+    }
+    qsort(times, repeats, sizeof *times, compare_times);
+    run->seconds = times[repeats / 2];
+}
+
 static void write_outputs(const Command *command, const Run *run) {
     Context *context = command->context;
     NamedTensors outputs = {0};
@@ -110,6 +134,8 @@ void command_run(Command *command) {
     Context *context = command->context;
     Reading *reading = load_prepare(context, command->options, command->model, NULL);
     flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    int64_t repeats =
+        option_integer(context, command->options, "repeat", 1, (Interval){1, MOST_REPEATS});
     NamedTensors data = load_data(context, command->options);
     Run run = {reading, &data};
     read_for_data(&run);
@@ -118,10 +144,7 @@ void command_run(Command *command) {
 
     context->location.file = reading->path;
     const Tensor *inputs = load_inputs(run.graph, &data);
-    const Program *program = compile_for(run, inputs);
-    double started = clock_seconds();
-    run.outputs = program ? program_run(program, inputs, NULL) : graph_run(run.graph, inputs, NULL);
-    run.seconds = clock_seconds() - started;
+    compute(&run, inputs, (size_t)repeats);
     if (command->second)
         write_outputs(command, &run);
 

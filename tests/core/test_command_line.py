@@ -99,7 +99,9 @@ def test_set_makes_an_input_constant(tmp_path):
 
 def test_run_takes_and_gives_npy(graph, tmp_path):
     np.save(tmp_path / "x.npy", graph.feeds["image"].astype(np.float64))
-    nnferry("run", graph.path, "--data", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    nnferry(
+        "run", graph.path, "--data", tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--repeat", 3
+    )
     assert_close([np.load(tmp_path / "y.npy")], list(run_onnx(graph.path, graph.feeds).values()))
     np.save(tmp_path / "x.npy", np.zeros((2, 6, 7, 3), np.float32))
     message = nnferry("run", graph.path, "--data", tmp_path / "x.npy", status=1).stderr
