@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# $BENCH_ROUNDS=1 gives a quick look.
+# $BENCH_ROUNDS=1 gives a quick look. The slow rounds are for peers and compilers.
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
-SLOW_ROUNDS = min(ROUNDS, 3)
+SLOW_ROUNDS = min(ROUNDS, int(os.environ.get("BENCH_SLOW_ROUNDS", "3")))
 
 
 class CommandFailed(Exception):
