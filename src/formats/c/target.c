@@ -172,7 +172,7 @@ static Value *refuse_free_size(Builder *builder, Node *node) {
         }
     }
     fail(context, "generated code has fixed sizes, but one here depends on the data: end the model "
-                  "before this layer with --output");
+                  "before this layer with --output, or give a detection head --max-detections");
 }
 
 static const RewriteRule rewrites[] = {
