@@ -103,9 +103,6 @@ void command_convert(Command *command) {
     const char *dump = option_text(options, "dump-passes");
     Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
     pipeline_start(&pipeline, source);
-    if (pipeline.has_dequantized)
-        notice(context, "the model was dequantized: it no longer rounds to integers, and is "
-                        "checked against a source that doesn't either");
     Graph *graph = verifies ? graph_clone(source) : source;
     pipeline_run(&pipeline, graph);
     if (dump) // it is wanted most when what follows fails

@@ -20,15 +20,29 @@ static void finish_stage(const Pipeline *pipeline, const Graph *graph, const cha
     graph_validate(graph);
 }
 
+// A model's accuracy may depend on its rounding, so that goes only on request or if it must.
+static void dequantize_if_needed(const Pipeline *pipeline, Graph *graph) {
+    const Target *target = pipeline->target;
+    bool is_asked = option_text(pipeline->options, "dequantize");
+    if (!is_asked && (!target || target->quantized_form != QUANTIZED_NEVER))
+        return;
+    bool keeps_rounding = !is_asked && target->has_operator(target, OP_FAKE_QUANTIZE);
+    if (!graph_dequantize(graph, INTERFACE_AS_STORED, keeps_rounding))
+        return;
+    notice(pipeline->context, "the model was dequantized: %s",
+           graph_count_nodes(graph, OP_FAKE_QUANTIZE)
+               ? "its weights are floats, and its activations are still rounded, in a way that "
+                 "lets gradients through; --dequantize drops that too"
+               : "it no longer rounds to integers, and is checked against a source that doesn't "
+                 "either");
+}
+
 void pipeline_start(Pipeline *pipeline, Graph *graph) {
     const Format *writer = pipeline->writer;
-    const Target *target = pipeline->target =
-        writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
+    pipeline->target = writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
     pipeline->has_started = true;
     finish_stage(pipeline, graph, "reading");
-    if (option_text(pipeline->options, "dequantize") ||
-        (target && target->quantized_form == QUANTIZED_NEVER))
-        pipeline->has_dequantized = graph_dequantize(graph, INTERFACE_AS_STORED);
+    dequantize_if_needed(pipeline, graph);
 }
 
 void pipeline_run(Pipeline *pipeline, Graph *graph) {
@@ -41,7 +55,7 @@ void pipeline_run(Pipeline *pipeline, Graph *graph) {
         pipeline_start(pipeline, graph);
     const Target *target = pipeline->target;
     if (option_text(options, "dequantize"))
-        graph_dequantize(graph, INTERFACE_FLOAT);
+        graph_dequantize(graph, INTERFACE_FLOAT, false);
     if (layout != KEEP)
         pipeline->interface_orders = graph_set_interface_layout(graph, layout == NHWC);
     // A format without a target holds any graph, and so loses nothing that training needs.

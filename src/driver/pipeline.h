@@ -11,7 +11,7 @@ typedef struct {
 
     // What the two calls leave.
     const Target *target;
-    bool has_started, has_dequantized;
+    bool has_started;
     const Permutation *interface_orders; // NULL unless --io-layout was given
 } Pipeline;
 

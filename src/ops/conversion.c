@@ -128,6 +128,23 @@ const OperatorRule dequantize_rule = {.infer = infer_dequantize,
                                       .axes = AXES_OF_ALL,
                                       .sees_storage = true};
 
+static void infer_fake_quantize(Inference *inference) {
+    infer_require_float(inference, 0, "the operand");
+    REQUIRE(inference->context, inference->attributes.scale > 0, "the scale must be positive");
+    infer_output(inference, inference->inputs[0]->element, inference->inputs[0]->shape);
+}
+
+static Value *decompose_fake_quantize(Builder *builder, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    Value *steps = build_with_scalar(builder, OP_DIVIDE, node_input(node, 0), attributes->scale);
+    Value *rounded =
+        build_with_scalar(builder, OP_MULTIPLY, BUILD(builder, OP_ROUND, steps), attributes->scale);
+    return build_clip(builder, rounded, attributes->low, attributes->high);
+}
+
+const OperatorRule fake_quantize_rule = {
+    .infer = infer_fake_quantize, .decompose = decompose_fake_quantize, .axes = AXES_OF_ALL};
+
 static void infer_reinterpret(Inference *inference) {
     Type type = *inference->inputs[0];
     type.quantization = inference->spec->quantization;

@@ -14,9 +14,10 @@ typedef enum {
     INTERFACE_AS_STORED // they stay, behind a Dequantize and a Quantize
 } DequantizedInterface;
 
-// Makes a float model with float weights. Rounding goes, but saturation stays as a Clip, because a
-// quantized range may be all that is left of an activation. Returns whether anything was quantized.
-bool graph_dequantize(Graph *graph, DequantizedInterface interface);
+// Makes a float model with float weights. The rounding of activations stays as FakeQuantize, or
+// goes; then saturation stays as a Clip, because a quantized range may be all that is left of an
+// activation. Returns whether anything was quantized.
+bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_rounding);
 
 typedef struct {
     double low, high;

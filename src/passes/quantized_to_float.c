@@ -79,6 +79,42 @@ static Value *drop_rounding(Builder *builder, Node *dequantize) {
     return build_clip(builder, x, restore_bound(range.low, step), restore_bound(range.high, step));
 }
 
+// Whether every element is a number that the quantization can store.
+static bool is_rounded(const Value *value, const Quantization *quantization, int steps_left) {
+    const Node *node = value->producer;
+    if (!node || !steps_left)
+        return false;
+    if (node->op == OP_DEQUANTIZE)
+        return quantization_equal(node_input(node, 0)->type.quantization, quantization);
+    if (node->op == OP_FAKE_QUANTIZE)
+        return node->attributes->scale == quantization->scales[0] &&
+               node->attributes->low == restore_bound(quantization_range(quantization).low, 0) &&
+               node->attributes->high == restore_bound(quantization_range(quantization).high, 0);
+    bool picks = node->op == OP_CLIP ? quantization_implies_clip(quantization, node)
+                 : operator_has(node->op, MOVES)
+                     ? stays_within_operand(node)
+                     : node->op == OP_POOL && node->attributes->reduction == REDUCTION_MAXIMUM;
+    return picks && is_rounded(node_input(node, 0), quantization, steps_left - 1);
+}
+
+// dequantize(quantize(x)) = fake_quantize(x)
+static Value *keep_rounding(Builder *builder, Node *dequantize) {
+    const Value *stored = node_input(dequantize, 0);
+    const Node *quantize = value_made_by(stored, OP_QUANTIZE);
+    const Quantization *quantization = stored->type.quantization;
+    if (!quantize || quantization->axis >= 0)
+        return NULL;
+    Value *x = build_dequantize(builder, node_input(quantize, 0));
+    if (is_rounded(x, quantization, MOST_STEPS_UP))
+        return x;
+    RealRange range = quantization_range(quantization);
+    return BUILD_WITH(builder, OP_FAKE_QUANTIZE,
+                      ATTRIBUTES(.scale = quantization->scales[0],
+                                 .low = restore_bound(range.low, 0),
+                                 .high = restore_bound(range.high, 0)),
+                      x);
+}
+
 // quantize(quantize(x)) = quantize(clip(x)), but for rounding
 static Value *split_requantize(Builder *builder, Node *quantize) {
     Value *x = node_input(quantize, 0);
@@ -140,7 +176,7 @@ static void find_quantization(Graph *graph, void *is_found) {
         *(bool *)is_found |= node_is_quantized(node);
 }
 
-bool graph_dequantize(Graph *graph, DequantizedInterface interface) {
+bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_rounding) {
     bool is_quantized = false;
     graph_visit(graph, find_quantization, &is_quantized);
     if (!is_quantized)
@@ -149,6 +185,8 @@ bool graph_dequantize(Graph *graph, DequantizedInterface interface) {
     apply(graph, (const RewriteRule[]){{OP_COUNT, compute_in_float}, {0}});
     if (interface == INTERFACE_FLOAT)
         dequantize_outputs(graph);
+    if (keeps_rounding)
+        apply(graph, (const RewriteRule[]){{OP_DEQUANTIZE, keep_rounding}, {0}});
     apply(graph, (const RewriteRule[]){
                      {OP_DEQUANTIZE, drop_rounding}, {OP_QUANTIZE, split_requantize}, {0}});
     // Last, so that an input's range has spared the Clips after it.

@@ -2,12 +2,15 @@
 
 import ast
 import runpy
+import subprocess
+
 
 import numpy as np
 import pytest
 
 from support import kernel_graphs as graphs
 from support.corpus import model_of, reference
+from support.environments import python_of
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert, nnferry
@@ -15,11 +18,18 @@ from support.runtimes import run_onnx
 from support.written_python import FRAMEWORKS, import_file, judge, run_written
 
 every_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
-SAMPLE = ["traps/bidirectional-lstm-states", "traps/resize-rules", "tflite/micro-speech-int8"]
+SAMPLE = ["traps/bidirectional-lstm-states", "traps/resize-rules", "tflite/mlperf-kws-int8"]
 
 
 def write(source, framework, *flags):
     return convert(source, source.with_name("m.py"), "--to", framework, *flags)
+
+
+def assert_passes_ruff(path):
+    rules = ["--isolated", "--no-cache", "--select", "E,F,W,I,B,UP", "--line-length", "100"]
+    command = [python_of("test"), "-m", "ruff", "check", *rules, path]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
 
 
 def windows(graph):
@@ -45,12 +55,30 @@ def test_operators(framework, family, tmp_path):
     inputs = graphs.build(source, family)
     got = run_written(framework, write(source, framework), inputs)
     assert_close(got, list(run_onnx(source, inputs).values()))
+    assert_passes_ruff(tmp_path / "m.py")
 
 
 @every_framework
 @pytest.mark.parametrize("case", SAMPLE)
 def test_corpus_sample(framework, case, tmp_path):
     judge(framework, case, tmp_path)
+    assert_passes_ruff(tmp_path / "m.py")
+
+
+def test_rounding_is_kept_and_lets_gradients_through(tmp_path):
+    import torch
+
+    graph = OnnxGraph()
+    x = graph.add("Gemm", graph.input(4, 5), graph.weight(5, 3))
+    scale, zero_point = graph.constant(np.float32(0.25)), graph.constant(np.int8(3))
+    x = graph.add("QuantizeLinear", x, scale, zero_point)
+    source = graph.save(tmp_path / "m.onnx", graph.add("DequantizeLinear", x, scale, zero_point))
+    model = import_file(write(source, "pytorch")).load()
+    got = model(*map(torch.from_numpy, graph.feeds.values()))
+    assert_close([got.detach().numpy()], list(run_onnx(source, graph.feeds).values()))
+    got.sum().backward()
+    assert [bool(weights.grad.abs().min() > 0) for weights in model.parameters()] == [True]
+    assert "fake_quantize" not in write(source, "pytorch", "--dequantize").read_text()
 
 
 def small_model(path, names=("first", "second")):

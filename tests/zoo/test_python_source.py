@@ -7,11 +7,9 @@ from support.written_python import FRAMEWORKS, judge
 
 GROUPS = ["traps", "onnx", "tflite", "tensorflow", "tensorflow-text", "keras"]
 GROUPS += ["caffe", "caffe-text", "darknet", "nntrainer"]
-# Their references round every layer to int8, and the float model lies further off than is allowed.
-ROUNDED = ("tflite/mlperf-kws-int8", "tflite/mlperf-vww-int8")
 
 
-@pytest.mark.parametrize("case", cases(*GROUPS, without=ROUNDED))
+@pytest.mark.parametrize("case", cases(*GROUPS))
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_corpus(framework, case, tmp_path):
     if not (corpus(case) / "reference.npz").exists():

@@ -3,10 +3,20 @@
 
 #include <string.h>
 
+#define FAKE_QUANTIZE(clip, round, stop_gradient)                                                  \
+    "def fake_quantize(x, step, low, high):\n"                                                     \
+    "    \"\"\"Round as the quantized model did, but let gradients through.\"\"\"\n"               \
+    "    x = " clip "(x, low, high)\n"                                                             \
+    "    return x + " stop_gradient "(" round "(x / step) * step - x)\n"
+
 static const struct {
     Framework framework;
     const char *call, *definition;
 } helpers[] = {
+    {PYTORCH, "fake_quantize(", FAKE_QUANTIZE("torch.clamp", "torch.round", "torch.detach")},
+    {KERAS, "fake_quantize(", FAKE_QUANTIZE("ops.clip", "ops.round", "ops.stop_gradient")},
+    {TENSORFLOW, "fake_quantize(",
+     FAKE_QUANTIZE("tf.clip_by_value", "tf.round", "tf.stop_gradient")},
     {PYTORCH, "repeat_while(",
      "def repeat_while(step, state):\n"
      "    \"\"\"Apply `step` to the state for as long as its first item is true.\"\"\"\n"

@@ -49,6 +49,7 @@ CONDITION(is_plain_attention, !node_input(node, 3) && RANK(0) == 4 && RANK(1) ==
           dim_equal(value_dim(node_input(node, 0), 1), value_dim(node_input(node, 1), 1)))
 
 #define CALL(name, arguments) {"torch." name arguments, "ops." name arguments, "tf." name arguments}
+#define HELPER(call) {call, call, call}
 #define UNARY(name) CALL(name, "($0)")
 #define INFIX(sign) {"#0 " sign " #1", "#0 " sign " #1", "#0 " sign " #1"}
 #define NAMED(pytorch, keras, tensorflow, arguments)                                               \
@@ -143,6 +144,7 @@ static const Row rows[] = {
     {OP_GREATER_EQUAL, NUMBER, INFIX(">=")},
     {OP_SELECT, ANY, CALL("where", "($*)")},
     {OP_CAST, ANY, {"$0.to({type})", "ops.cast($0, {type})", "tf.cast($0, {type})"}},
+    {OP_FAKE_QUANTIZE, REAL, HELPER("fake_quantize($0, {scale}, {low}, {high})")},
     {OP_REINTERPRET, ANY, {"$0", "$0", "$0"}},
     {OP_IDENTITY, ANY, {"$0", "ops.convert_to_tensor($0)", "tf.identity($0)"}},
     {OP_STOP_GRADIENT, ANY, {"$0.detach()", "ops.stop_gradient($0)", "tf.stop_gradient($0)"}},
@@ -214,8 +216,7 @@ static const Row rows[] = {
                         "tf.matmul($0, $1)"}, is_straight},
     {OP_ATTENTION, REAL, {"F.scaled_dot_product_attention($0, $1, $2, is_causal={causal}, scale={scale})"},
      is_plain_attention},
-    {OP_NON_MAX_SUPPRESSION, REAL, {"non_max_suppression($*, {size})", "non_max_suppression($*, {size})",
-                                    "non_max_suppression($*, {size})"}},
+    {OP_NON_MAX_SUPPRESSION, REAL, HELPER("non_max_suppression($*, {size})")},
 };
 // clang-format on
 
