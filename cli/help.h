@@ -5,12 +5,16 @@
 
 typedef enum { OUTPUT_NONE, OUTPUT_OPTIONAL, OUTPUT_REQUIRED } OutputUse;
 
+// What was not given is NULL.
+typedef struct {
+    const char *models[2], *output;
+} Paths;
+
 // A list ends with one that has no name.
 typedef struct {
     const char *name, *arguments, *purpose;
-    // The second path is the second model, or else the output.
-    nnf_status (*run)(nnf_job *job, const char *model, const char *second);
-    int model_count;
+    nnf_status (*run)(nnf_job *job, const Paths *paths);
+    int fewest_models, most_models;
     OutputUse output;
 } Command;
 

@@ -10,34 +10,50 @@
 
 typedef struct {
     const Command *command;
-    const char *models[2];
+    Paths paths;
     int model_count;
-    const char *output;
     bool wants_json, is_quiet, wants_help;
     char mistake[512]; // the first thing that is wrong with the command line
 } Arguments;
 
-static nnf_status inspect(nnf_job *job, const char *model, const char *unused) {
-    (void)unused;
-    return nnf_inspect(job, model);
+static nnf_status convert(nnf_job *job, const Paths *paths) {
+    return nnf_convert(job, paths->models[0], paths->output);
 }
 
-static nnf_status ops(nnf_job *job, const char *unused, const char *unused_too) {
-    (void)unused;
-    (void)unused_too;
+static nnf_status compute(nnf_job *job, const Paths *paths) {
+    return nnf_run(job, paths->models[0], paths->output);
+}
+
+static nnf_status verify(nnf_job *job, const Paths *paths) {
+    return nnf_verify(job, paths->models[0], paths->models[1]);
+}
+
+static nnf_status inspect(nnf_job *job, const Paths *paths) {
+    return nnf_inspect(job, paths->models[0]);
+}
+
+static nnf_status view(nnf_job *job, const Paths *paths) {
+    return nnf_view(job, paths->models[0], paths->models[1], paths->output);
+}
+
+static nnf_status ops(nnf_job *job, const Paths *paths) {
+    (void)paths;
     return nnf_ops(job);
 }
 
 static const Command commands[] = {
-    {"convert", "MODEL -o OUT", "convert a model, and check the result against it", nnf_convert, 1,
+    {"convert", "MODEL -o OUT", "convert a model, and check the result against it", convert, 1, 1,
      OUTPUT_REQUIRED},
-    {"run", "MODEL --data in.npz -o out.npz", "run a model on arrays", nnf_run, 1, OUTPUT_OPTIONAL},
-    {"verify", "A B", "run two models on the same input and compare them", nnf_verify, 2,
+    {"run", "MODEL --data in.npz -o out.npz", "run a model on arrays", compute, 1, 1,
+     OUTPUT_OPTIONAL},
+    {"verify", "A B", "run two models on the same input and compare them", verify, 2, 2,
      OUTPUT_NONE},
     {"inspect", "MODEL", "show a model's interface, operators and size, and which targets take it",
-     inspect, 1, OUTPUT_NONE},
+     inspect, 1, 1, OUTPUT_NONE},
+    {"view", "MODEL [OTHER] -o graph.html", "draw a model, or two with the error of each layer",
+     view, 1, 2, OUTPUT_REQUIRED},
     {"ops", "[--from FORMAT] [--to FORMAT]", "list the operators that are read and written", ops, 0,
-     OUTPUT_NONE},
+     0, OUTPUT_NONE},
     {NULL},
 };
 
@@ -67,8 +83,8 @@ static void take_flag(Arguments *arguments, nnf_job *job, char ***next) {
 
 static void take_word(Arguments *arguments, const char *word) {
     if (arguments->command) {
-        if (arguments->model_count < arguments->command->model_count)
-            arguments->models[arguments->model_count++] = word;
+        if (arguments->model_count < arguments->command->most_models)
+            arguments->paths.models[arguments->model_count++] = word;
         else
             note_mistake(arguments, "'%s' is one argument too many", word);
         return;
@@ -96,7 +112,7 @@ static void parse(Arguments *arguments, nnf_job *job, char **words) {
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             arguments->wants_help = true;
         else if (strcmp(word, "-o") == 0 && words[1])
-            arguments->output = *++words;
+            arguments->paths.output = *++words;
         else if (word[1] == '-')
             take_flag(arguments, job, &words);
         else
@@ -106,11 +122,11 @@ static void parse(Arguments *arguments, nnf_job *job, char **words) {
     const Command *command = arguments->command;
     if (!command)
         note_mistake(arguments, "%s", "a command is missing");
-    else if (arguments->model_count < command->model_count)
+    else if (arguments->model_count < command->fewest_models)
         note_mistake(arguments, "a model is missing: nnferry %s", command->name);
-    else if (!arguments->output && command->output == OUTPUT_REQUIRED)
+    else if (!arguments->paths.output && command->output == OUTPUT_REQUIRED)
         note_mistake(arguments, "%s needs -o and the file to write", command->name);
-    else if (arguments->output && command->output == OUTPUT_NONE)
+    else if (arguments->paths.output && command->output == OUTPUT_NONE)
         note_mistake(arguments, "%s writes no file, so it takes no -o", command->name);
 }
 
@@ -128,9 +144,7 @@ static int run(const Arguments *arguments, nnf_job *job) {
     Terminal terminal;
     terminal_begin(&terminal, !arguments->is_quiet);
     nnf_job_on_progress(job, terminal_show_progress, &terminal);
-    nnf_status status =
-        command->run(job, arguments->models[0],
-                     command->model_count == 2 ? arguments->models[1] : arguments->output);
+    nnf_status status = command->run(job, &arguments->paths);
     terminal_end(&terminal);
     if (arguments->wants_json)
         puts(nnf_job_json(job));

@@ -49,6 +49,8 @@ NNF_API nnf_status nnf_convert(nnf_job *job, const char *model, const char *outp
 NNF_API nnf_status nnf_run(nnf_job *job, const char *model, const char *output);
 NNF_API nnf_status nnf_verify(nnf_job *job, const char *model, const char *other);
 NNF_API nnf_status nnf_inspect(nnf_job *job, const char *model);
+// Draws the model, beside `other` unless that is NULL. `output` is an .html, .svg or .dot file.
+NNF_API nnf_status nnf_view(nnf_job *job, const char *model, const char *other, const char *output);
 NNF_API nnf_status nnf_ops(nnf_job *job);
 
 // The outcome of the last call, as UTF-8 without control codes other than newline. The strings are

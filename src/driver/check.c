@@ -186,7 +186,7 @@ static void compare_trial(void *argument) {
                                     check->run ? check->run(check->user, inputs, NULL)
                                                : graph_run(other, inputs, NULL),
                                     orders);
-    if (excess == 0 && !checker->wants_layers)
+    if (excess == 0 && !checker->wants_layers && !check->measurements)
         return;
     checker->layers = compare_layers(&(LayerComparison){
         source, other, checker->trial->inputs, inputs, check->has_origins ? check->fitted : NULL,
@@ -323,6 +323,8 @@ void check_and_report(Command *command, const Check *check) {
     if (check->caveat && checker.trial_count)
         notice(context, "%s", check->caveat);
     report_outcome(&command->report, &checker);
+    if (check->measurements)
+        *check->measurements = (Measurements){checker.layers, checker.tolerance};
     if (checker.outcome == OUTCOME_MISMATCH)
         command->mismatch = checker.reason;
 }

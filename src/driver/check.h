@@ -4,6 +4,11 @@
 #include "driver/command.h"
 #include "run/compare.h"
 
+typedef struct {
+    LayerErrors layers;
+    double tolerance;
+} Measurements;
+
 typedef struct Check Check;
 struct Check {
     const Graph *source;
@@ -16,8 +21,9 @@ struct Check {
     // What computes the outputs, if not the interpreter.
     Runner run;
     void *user;
-    const char *unverifiable; // why nothing can be checked, or NULL
-    const char *caveat;       // what the check leaves out, or NULL
+    const char *unverifiable;   // why nothing can be checked, or NULL
+    const char *caveat;         // what the check leaves out, or NULL
+    Measurements *measurements; // where to leave every layer's error, or NULL
 };
 
 // Runs both on --data or on generated input and reports the outcome. If the numbers differ, it sets

@@ -10,6 +10,7 @@ typedef struct {
     const Options *options;
     const char *model;
     const char *second; // the output, or the other model
+    const char *other;  // the other model of a command that also has an output, or NULL
     Report report;
     double started;
     // Set by a command that ran to its end and found that the numbers differ.
@@ -20,4 +21,5 @@ void command_convert(Command *command);
 void command_run(Command *command);
 void command_verify(Command *command);
 void command_inspect(Command *command);
+void command_view(Command *command);
 void command_ops(Command *command);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define READING "convert run verify inspect"
+#define READING "convert run verify inspect view"
 
 static const nnf_flag common_flags[] = {
     {"from", "FORMAT", "the model's format, if its content doesn't tell", READING " ops"},
@@ -21,9 +21,9 @@ static const nnf_flag common_flags[] = {
      "convert"},
     {"dequantize", NULL, "make a float model of a quantized one", "convert"},
     {"data", "FILE", "the input: an .npz with an array for each name, or an .npy",
-     "convert run verify"},
+     "convert run verify view"},
     {"tolerance", "X", "allowed error: max|a - b| / max|a| (default 1e-4; 1e-2 for float16)",
-     "convert verify"},
+     "convert verify view"},
     {"repeat", "N", "run N times, and report the median time", "run"},
     {"no-verify", NULL, "don't check the result", "convert"},
     {"layers", NULL, "show the error of every layer that both models have", "verify"},

@@ -173,8 +173,8 @@ static nnf_status perform(Call call, const char *model, const char *second) {
     locale_t callers = plain ? uselocale(plain) : (locale_t)0;
     forget_outcome(call.job);
     Context *context = context_create();
-    call.command =
-        (Command){context, &call.job->options, model, second, .started = clock_seconds()};
+    call.command = (Command){context, &call.job->options, model,
+                             second,  call.command.other, .started = clock_seconds()};
     if (!context || !context_guard(context, run_command, &call)) {
         call.status = context ? context->status : STATUS_BAD_MODEL;
         call.error = context ? context->message : "out of memory";
@@ -206,6 +206,10 @@ nnf_status nnf_verify(nnf_job *job, const char *model, const char *other) {
 
 nnf_status nnf_inspect(nnf_job *job, const char *model) {
     return perform((Call){job, "inspect", command_inspect, 1}, model, NULL);
+}
+
+nnf_status nnf_view(nnf_job *job, const char *model, const char *other, const char *output) {
+    return perform((Call){job, "view", command_view, 2, {.other = other}}, model, output);
 }
 
 nnf_status nnf_ops(nnf_job *job) {

@@ -1,5 +1,6 @@
 // nnferry verify
-#include "driver/check.h"
+#include "driver/verify.h"
+
 #include "driver/flags.h"
 #include "driver/load.h"
 
@@ -58,23 +59,32 @@ static bool fix_free_sizes(Reading *reading, const Graph *first, const Graph *se
     return has_fixed;
 }
 
-void command_verify(Command *command) {
-    Context *context = command->context;
-    // The flags that say how to read a model are for the first. The second is taken as it is.
+Pair verify_load_pair(const Command *command, const char *other) {
     static const Options no_options;
-    Reading *reading = load_prepare(context, command->options, command->model, NULL);
-    Reading *other = load_prepare(context, &no_options, command->second, NULL);
-    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
-    const Graph *first = load_graph(reading);
-    if (other->format->lacks_interface)
-        other->outputs = first->output_names;
-    const Graph *second = load_graph(other);
-    const Permutation *orders = match_interfaces(first, second);
-    if (fix_free_sizes(reading, first, second, orders))
-        first = load_graph(reading);
+    Context *context = command->context;
+    Pair pair = {{load_prepare(context, command->options, command->model, NULL)}};
+    pair.readings[1] = load_prepare(context, &no_options, other, NULL);
+    flags_check_formats(context, command->options, pair.readings[0]->format->read_settings, NULL);
+    pair.graphs[0] = load_graph(pair.readings[0]);
+    if (pair.readings[1]->format->lacks_interface)
+        pair.readings[1]->outputs = pair.graphs[0]->output_names;
+    pair.graphs[1] = load_graph(pair.readings[1]);
+    return pair;
+}
 
+void verify_pair(Command *command, Pair *pair, Measurements *measurements) {
+    Reading *reading = pair->readings[0], *other = pair->readings[1];
     text_format(&command->report.summary, "%s (%s) against %s (%s)\n", other->path,
                 other->format->title, reading->path, reading->format->title);
+    const Permutation *orders = match_interfaces(pair->graphs[0], pair->graphs[1]);
+    if (fix_free_sizes(reading, pair->graphs[0], pair->graphs[1], orders))
+        pair->graphs[0] = load_graph(reading);
     check_and_report(command,
-                     &(Check){first, second, false, orders, .unverifiable = reading->unverifiable});
+                     &(Check){pair->graphs[0], pair->graphs[1], false, orders,
+                              .unverifiable = reading->unverifiable, .measurements = measurements});
+}
+
+void command_verify(Command *command) {
+    Pair pair = verify_load_pair(command, command->second);
+    verify_pair(command, &pair, NULL);
 }

@@ -279,6 +279,11 @@ static void print_attribute(Printer *printer, const Node *node, const AttributeF
     }
 }
 
+static AttributeSet shown_attributes(const Node *node) {
+    AttributeSet always = HAS(axis) | (node->op == OP_CLIP ? HAS(low) | HAS(high) : 0);
+    return (attributes_given(node->attributes) | always) & operators[node->op].attributes;
+}
+
 static void print_call(Printer *printer, const Block *block, const Node *node) {
     Text *text = printer->text;
     int count = node->input_count;
@@ -289,10 +294,7 @@ static void print_call(Printer *printer, const Block *block, const Node *node) {
         append_comma(text, i);
         text_append(text, node_input(node, i) ? block->labels[node_input(node, i)->id] : "_");
     }
-    AttributeSet always = HAS(axis) | (node->op == OP_CLIP ? HAS(low) | HAS(high) : 0);
-    AttributeSet shown =
-        (attributes_given(node->attributes) | always) & operators[node->op].attributes;
-    for (; shown; shown &= shown - 1) {
+    for (AttributeSet shown = shown_attributes(node); shown; shown &= shown - 1) {
         append_comma(text, count++);
         print_attribute(printer, node, &attribute_fields[__builtin_ctzll(shown)]);
     }
@@ -402,11 +404,27 @@ static void print_block(Printer *printer, const Graph *graph, int depth) {
         print_outputs(printer, &block, graph);
 }
 
+static Printer printer_create(Arena *arena, Text *text, NamedTensors *stored) {
+    Map empty = {.arena = arena};
+    return (Printer){arena_context(arena), arena, text, stored, empty, empty, {.arena = arena}};
+}
+
+Strings node_attribute_texts(const Node *node) {
+    Arena *arena = node->graph->context->arena;
+    Strings texts = {0};
+    for (AttributeSet shown = shown_attributes(node); shown; shown &= shown - 1) {
+        Text text = {.arena = arena};
+        Printer printer = printer_create(arena, &text, NULL);
+        print_attribute(&printer, node, &attribute_fields[__builtin_ctzll(shown)]);
+        PUSH(arena, texts, text_string(&text));
+    }
+    return texts;
+}
+
 void graph_print(Text *text, const Graph *graph, NamedTensors *stored) {
     Arena *arena = arena_create(graph->context);
     Text body = {.arena = arena};
-    Printer printer = {graph->context,   arena,           &body, stored, {.arena = arena},
-                       {.arena = arena}, {.arena = arena}};
+    Printer printer = printer_create(arena, &body, stored);
     print_block(&printer, graph, 0);
     text_append(text, "nnf 1\n");
     text_append(text, text_string(&printer.symbols));

@@ -206,7 +206,7 @@ static void compare_and_substitute(void *user, const Value *value, Tensor *tenso
     if (isnan(search.error))
         return;
     PUSH(matcher->context->arena, matcher->errors,
-         (LayerError){source, counterpart->fitted, search.error});
+         (LayerError){source, counterpart->fitted, value, search.error});
     if (!has_same_count)
         return;
     Tensor stored =

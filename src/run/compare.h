@@ -20,6 +20,7 @@ Tensor numbers_stored_as(Context *context, Numbers reals, const Type *type);
 typedef struct {
     const Value *source; // its producer names the layer
     const Node *fitted;  // the node that it has become, which knows the layers fused into it
+    const Value *other;
     double error;
 } LayerError;
 typedef VECTOR(LayerError) LayerErrors;
