@@ -94,9 +94,8 @@ def test_pan_and_zoom(show, tmp_path):
     page.mouse.move(moved["x"], moved["y"])
     page.keyboard.down("Control")
     page.mouse.wheel(0, -200)
-    page.wait_for_function(
-        f"() => document.querySelector('#m0b1').getBoundingClientRect().width > {moved['width'] + 9}"
-    )
+    width = "document.querySelector('#m0b1').getBoundingClientRect().width"
+    page.wait_for_function(f"() => {width} > {moved['width'] + 9}")
     zoomed = box(page, "stem").bounding_box()
     assert (zoomed["x"], zoomed["y"]) == pytest.approx((moved["x"], moved["y"]), abs=3)
     page.keyboard.up("Control")
