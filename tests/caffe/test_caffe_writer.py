@@ -24,7 +24,14 @@ def test_opencv_runs_what_was_written_from_onnx(written, name):
 def test_corpus():
     # The first has a detection head, and the second is in `make zoo` for its size.
     names = cases("caffe", "darknet", without=("caffe/yufacedetectnet-ssd", "caffe/vdsr"))
-    scoreboard("caffe", *names, "traps/output-order", python=python_of("opencv4"))
+    names += ["traps/output-order", "caffe-text/Input_001"]
+    scoreboard("caffe", *names, python=python_of("opencv4"))
+
+
+def test_a_model_without_inputs_is_refused(tmp_path):
+    source = model_of("tensorflow-text/UNIT_ConcatV2_001")
+    assert "needs an input" in refusal(source, tmp_path / "m.prototxt")
+
 
 
 @pytest.mark.parametrize("name", FORKED)

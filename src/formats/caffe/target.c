@@ -39,6 +39,7 @@ const Target *caffe_target(Context *context, const Options *options) {
     (void)context;
     (void)options;
     static const Target target = {.name = "Caffe",
+                                  .lets_inputs_through = true,
                                   .supports = supports,
                                   .rewrites = caffe_rewrites,
                                   .quantized_form = QUANTIZED_NEVER,

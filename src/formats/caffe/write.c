@@ -1,8 +1,10 @@
 // Writing a prototxt and its caffemodel.
 //
-// No layer works in place, and each is named after its first top, so a name means the same to
-// Caffe, which asks for blobs, as to OpenCV, which asks for layers.
+// No layer changes a blob in place, and each is named after its first top, so a name means the same
+// to Caffe, which asks for blobs, as to OpenCV, which asks for layers.
 #include "formats/caffe/write.h"
+
+#include "passes/names.h"
 
 static const char *fresh_name(CaffeWriter *writer) {
     const char *stem = writer->node ? node_output(writer->node)->name : "input";
@@ -98,6 +100,16 @@ static void write_input(CaffeWriter *writer, const Value *input) {
     caffe_define(writer, input, caffe_add(writer, &layer, NULL, 0, value_shape(input)));
 }
 
+// OpenCV gives only what a layer other than Input makes, so one that changes nothing takes the
+// name.
+static void pass_input_through(CaffeWriter *writer, const Value *input) {
+    CaffeLayer *declaration = &writer->net.layer.items[writer->tops[input->id]->layer];
+    CaffeLayer identity = {
+        .name = input->name, .type = "Power", .bottom = declaration->top, .top = declaration->top};
+    declaration->name = fresh_name(writer);
+    PUSH(writer->arena, writer->net.layer, identity);
+}
+
 // A value's name maps to the value, and a provisional one to itself.
 static void reserve_names(CaffeWriter *writer, const Graph *graph) {
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -129,7 +141,9 @@ void caffe_write(Writing *writing) {
     CaffeWriter writer = {context, context->arena, .net.name = graph->name,
                           .tops = NEW_ARRAY(context->arena, Top *, graph->value_count),
                           .names.arena = context->arena};
+    REQUIRE(context, graph->inputs.count, "a Caffe model needs an input, and this one has none");
     reserve_names(&writer, graph);
+
     for (size_t i = 0; i < graph->inputs.count; i++)
         write_input(&writer, graph->inputs.items[i]);
     Location location = context->location;
@@ -138,6 +152,10 @@ void caffe_write(Writing *writing) {
             continue;
         node_locate(context, node);
         writer.node = node;
+        if (output_is_namesake_input(node_output(node))) {
+            pass_input_through(&writer, node_input(node, 0));
+            continue;
+        }
         Top *top = caffe_writer_row(node->op)->write(&writer, node);
         if (top)
             caffe_define(&writer, node_output(node), top);
