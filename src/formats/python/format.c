@@ -76,6 +76,8 @@ static void write_source(Writing *writing) {
     const Graph *graph = writing->graph;
     Script script =
         script_create(((const Settings *)writing->target->settings)->framework, context->arena);
+    REQUIRE(context, graph->inputs.count || script.framework != KERAS,
+            "a Keras model needs an input, and this one has none");
     for (size_t i = 0; i < graph->inputs.count; i++)
         python_variable(&script, graph->inputs.items[i]);
     Location location = context->location;

@@ -38,7 +38,7 @@ static const char *const class_heads[FRAMEWORK_COUNT] = {
 
 static void append_forward(Script *script, Text *text, const Graph *graph) {
     Strings inputs = {0};
-    bool is_packed = script->framework == KERAS && graph->inputs.count != 1;
+    bool is_packed = script->framework == KERAS && graph->inputs.count > 1;
     for (size_t i = 0; i < graph->inputs.count; i++)
         PUSH(script->arena, inputs,
              (is_packed ? python_target : python_variable)(script, graph->inputs.items[i]));
@@ -46,9 +46,9 @@ static void append_forward(Script *script, Text *text, const Graph *graph) {
     python_line(text, 1,
                 FORMAT_TEXT(script,
                             "def %s(self%s%s%s):", PICK(script, "forward", "call", "__call__"),
-                            inputs.count || is_packed ? ", " : "", is_packed ? "inputs" : names,
+                            inputs.count ? ", " : "", is_packed ? "inputs" : names,
                             PICK(script, "", "", ", training=False")));
-    if (is_packed && inputs.count)
+    if (is_packed)
         python_line(text, 2, FORMAT_TEXT(script, "[%s] = inputs", names));
     text_append_bytes(text, script->body.data, script->body.size);
 }
