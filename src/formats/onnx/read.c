@@ -116,5 +116,8 @@ void onnx_read(Reading *reading) {
     read_inputs(reading, model->graph, scope);
     read_metadata(reading->builder->graph, model);
     SourceGraph graph = onnx_describe_graph(&reader, scope);
-    source_import_model(reading, &graph, scope, read_output_names(context, model->graph));
+    Strings names =
+        reading->outputs.count ? reading->outputs : read_output_names(context, model->graph);
+    Values outputs = onnx_import_graph(&reader, &graph, scope, names);
+    reading_finish(reading, outputs.items, names.items, names.count);
 }

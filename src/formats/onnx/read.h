@@ -26,6 +26,7 @@ typedef struct {
     SourceNode *call;
     const OnnxGraph *graph; // NULL for a function's own nodes
     Map initializers, sparse_initializers;
+    Import *fork; // the If that has just failed because its branches give different ranks
 } OnnxReader;
 
 void onnx_read(Reading *reading);
@@ -50,6 +51,21 @@ SourceGraph onnx_describe_graph(OnnxReader *reader, const Scope *scope);
 const OnnxGraph *onnx_subgraph(Import *import, const char *name);
 // Builds a subgraph of the node on `arguments` with `builder`, and gives its outputs.
 Values onnx_inline(Import *import, Builder *builder, const OnnxGraph *graph, Values arguments);
+// Fails once too many nodes have been built more than once.
+void onnx_count_inlined(OnnxFile *file, size_t node_count);
+
+// read_control.c
+
+// One of the two graphs of an If.
+const OnnxGraph *onnx_branch(Import *import, bool is_then);
+
+// read_fork.c
+
+// Like source_import, for a graph that may hold an If whose branches give different ranks.
+Values onnx_import_graph(OnnxReader *reader, const SourceGraph *graph, Scope *scope,
+                         Strings wanted);
+// The first place at which two lists differ in rank, or -1.
+int onnx_first_unlike_rank(Values a, Values b);
 
 // read_tensor.c
 

@@ -45,24 +45,33 @@ static Values inputs_from(Import *import, int first) {
     return values;
 }
 
+const OnnxGraph *onnx_branch(Import *import, bool is_then) {
+    return onnx_subgraph(import, is_then ? "then_branch" : "else_branch");
+}
+
 typedef struct {
     Import *import;
-    const OnnxGraph *then_graph, *else_graph;
+    Values results[2];
 } Branches;
 
 static Value *build_branch(Builder *branch, bool is_then, void *user) {
-    const Branches *branches = user;
+    Branches *branches = user;
     Import *import = branches->import;
-    Values results = onnx_inline(
-        import, branch, is_then ? branches->then_graph : branches->else_graph, (Values){0});
+    Values results = onnx_inline(import, branch, onnx_branch(import, is_then), (Values){0});
     if (branch != import->builder && holds_sequence(results))
         fail_firmly(import->context, "a branch that depends on data can't give a sequence");
+    branches->results[is_then] = results;
+    // The If is about to fail, and onnx_import_graph takes it from there.
+    if (onnx_first_unlike_rank(branches->results[0], branches->results[1]) >= 0)
+        ((OnnxReader *)import->reader)->fork =
+            COPY_ARRAY(import->context->arena, Import, import, 1);
     return bundle_of(import->context, results);
 }
 
 static Value *import_if(Import *import) {
-    Branches branches = {import, onnx_subgraph(import, "then_branch"),
-                         onnx_subgraph(import, "else_branch")};
+    Branches branches = {import};
+    for (int is_then = 0; is_then < 2; is_then++)
+        onnx_branch(import, is_then); // both must be there, whichever is taken
     Value *condition = build_reshape(import->builder, import_input(import, 0), (Shape){0});
     int64_t holds = 0;
     if (is_known(condition, &holds))

@@ -260,13 +260,16 @@ SourceGraph onnx_describe_graph(OnnxReader *reader, const Scope *scope) {
 
 // Subgraphs and functions
 
-static OnnxReader inner_reader(Import *import, size_t node_count) {
-    const OnnxReader *outer = import->reader;
-    OnnxFile *file = outer->file;
+void onnx_count_inlined(OnnxFile *file, size_t node_count) {
     file->inlined_nodes += node_count + 1;
     if (file->inlined_nodes > MOST_INLINED_NODES)
-        fail_firmly(import->context, "functions and loops expand to more than %d nodes",
+        fail_firmly(file->context, "functions and loops expand to more than %d nodes",
                     MOST_INLINED_NODES);
+}
+
+static OnnxReader inner_reader(Import *import, size_t node_count) {
+    const OnnxReader *outer = import->reader;
+    onnx_count_inlined(outer->file, node_count);
     if (outer->depth >= MOST_NESTED_BODIES)
         fail_firmly(import->context,
                     "functions and subgraphs are nested more than %d deep, or call themselves",
@@ -313,7 +316,7 @@ Values onnx_inline(Import *import, Builder *builder, const OnnxGraph *graph, Val
     for (size_t i = 0; i < graph->output.count; i++)
         PUSH(context->arena, outputs, graph->output.items[i].name);
     SourceGraph described = onnx_describe_graph(&reader, scope);
-    return source_import(import->reading, &described, scope, outputs);
+    return onnx_import_graph(&reader, &described, scope, outputs);
 }
 
 // Inputs that a call leaves out are absent wherever the function's nodes use them.
@@ -352,7 +355,7 @@ static Value *import_call(Import *import) {
     }
     SourceGraph body = describe_nodes(&reader, scope, function->node.items, function->node.count);
     drop_absent_inputs(context->arena, &body, &absent);
-    Values results = source_import(import->reading, &body, scope, function->output);
+    Values results = onnx_import_graph(&reader, &body, scope, function->output);
     REQUIRE(context, results.count > 0, "the function has no outputs");
     return value_bundle(context, results.items, (int)results.count);
 }
