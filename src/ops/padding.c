@@ -104,31 +104,43 @@ static Value *build_margin(Builder *builder, const Node *node, Value *x, int axi
     return mode == PAD_WRAP ? part : build_reverse(builder, part, AXIS(axis));
 }
 
+// Looks up what source_position gives, so the amounts may go around the axis any number of times.
 static Value *build_padded_by_gather(Builder *builder, const Node *node, Value *x, int axis) {
-    Shape shape = SHAPE(value_dim(node_output(node), axis));
-    int64_t count = value_size(node_output(node), axis), length = value_size(x, axis);
-    int64_t before =
-        dim_required(builder->context, node->attributes->before.dims[axis], "a padding");
-    int64_t *positions = NEW_ARRAY(builder->context->arena, int64_t, count);
-    for (int64_t i = 0; i < count; i++)
-        positions[i] = source_position(node->attributes->pad_mode, i - before, length);
-    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x,
-                      build_integers(builder, ELEMENT_INT32, &shape, positions));
+    Context *context = builder->context;
+    PadMode mode = node->attributes->pad_mode;
+    Dim period = value_dim(x, axis);
+    if (mode != PAD_WRAP)
+        period = dim_subtract(context, dim_add(context, period, period),
+                              dim_of(mode == PAD_REFLECT ? 2 : 0));
+    period = dim_maximum(context, period, dim_of(1));
+    Value *positions =
+        BUILD(builder, OP_SUBTRACT,
+              build_iota(builder, ELEMENT_INT32, value_dim(node_output(node), axis)),
+              build_size(builder, ELEMENT_INT32, node->attributes->before.dims[axis]));
+    positions =
+        BUILD(builder, OP_FLOOR_MODULO, positions, build_size(builder, ELEMENT_INT32, period));
+    if (mode != PAD_WRAP) {
+        Dim turn = dim_subtract(context, period, dim_of(mode == PAD_SYMMETRIC));
+        Value *back =
+            BUILD(builder, OP_SUBTRACT, build_size(builder, ELEMENT_INT32, turn), positions);
+        positions = BUILD(builder, OP_MINIMUM, positions, back);
+    }
+    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x, positions);
+}
+
+static bool margin_fits(Context *context, PadMode mode, Dim amount, Dim length) {
+    return mode == PAD_CONSTANT || mode == PAD_EDGE || dim_is(amount, 0) ||
+           dim_at_most(context, dim_add(context, amount, dim_of(mode == PAD_REFLECT)), length);
 }
 
 static Value *decompose_pad(Builder *builder, const Node *node) {
+    Context *context = builder->context;
     const Attributes *pad = node->attributes;
     Value *x = node_input(node, 0);
     for (int axis = 0; axis < value_rank(x); axis++) {
         Dim before = pad->before.dims[axis], after = pad->after.dims[axis];
-        Dim length = value_dim(x, axis);
-        // Slices can't go around more than once, which an amount that isn't known might ask for.
-        if (pad->pad_mode == PAD_WRAP && !(dim_is_known(before) && dim_is_known(after)))
-            return NULL;
-        bool goes_around = pad->pad_mode != PAD_CONSTANT && pad->pad_mode != PAD_EDGE &&
-                           dim_is_known(length) && dim_is_known(before) && dim_is_known(after) &&
-                           MAXIMUM(dim_value(before), dim_value(after)) >= dim_value(length);
-        if (goes_around) {
+        if (!margin_fits(context, pad->pad_mode, before, value_dim(x, axis)) ||
+            !margin_fits(context, pad->pad_mode, after, value_dim(x, axis))) {
             x = build_padded_by_gather(builder, node, x, axis);
             continue;
         }
