@@ -66,14 +66,27 @@ static int64_t whole_power(int64_t base, int64_t exponent) {
 typedef void (*Loop)(void *results, const void *first, size_t first_step, const void *second,
                      size_t second_step, size_t count);
 
-#define DEFINE_LOOP(name, Result, Operand, formula)                                                \
-    static void name(void *results, const void *first, size_t first_step, const void *second,      \
-                     size_t second_step, size_t count) {                                           \
+// Compilers vectorise a block, since its length and steps are constants and nothing overlaps.
+enum { BLOCK = 16 };
+#define DEFINE_LOOP(name, Result, Number, formula)                                                 \
+    static inline void name##_span(void *restrict results, const Number *restrict first,           \
+                                   size_t first_step, const Number *restrict second,               \
+                                   size_t second_step, size_t count) {                             \
         for (size_t i = 0; i < count; i++) {                                                       \
-            Operand a = ((const Operand *)first)[i * first_step];                                  \
-            Operand b = ((const Operand *)second)[i * second_step];                                \
+            Number a = first[i * first_step], b = second[i * second_step];                         \
             ((Result *)results)[i] = (formula);                                                    \
         }                                                                                          \
+    }                                                                                              \
+    static void name(void *results, const void *first, size_t first_step, const void *second,      \
+                     size_t second_step, size_t count) {                                           \
+        const Number *a = first, *b = second;                                                      \
+        size_t i = 0;                                                                              \
+        for (; first_step && second_step && i + BLOCK <= count; i += BLOCK)                        \
+            name##_span((Result *)results + i, a + i, 1, b + i, 1, BLOCK);                         \
+        for (; first_step && !second_step && i + BLOCK <= count; i += BLOCK)                       \
+            name##_span((Result *)results + i, a + i, 1, b, 0, BLOCK);                             \
+        name##_span((Result *)results + i, a + i * first_step, first_step, b + i * second_step,    \
+                    second_step, count - i);                                                       \
     }
 #define X(op, formula)                                                                             \
     DEFINE_LOOP(float_##op, float, float, formula)                                                 \
@@ -172,27 +185,11 @@ static void check_integers(Evaluation *evaluation, int index, const int64_t *int
     }
 }
 
-// Folding scales into weights is most of the work of some conversions, so it is done in vectors.
-static void multiply_floats(void *results, const void *first, size_t first_step, const void *second,
-                            size_t second_step, size_t count) {
-    typedef float Lanes __attribute__((vector_size(16), aligned(4), may_alias));
-    const float *a = first, *b = second;
-    size_t done = 0;
-    for (; first_step && done + 4 <= count; done += 4) {
-        Lanes factors = second_step ? *(const Lanes *)(b + done) : (Lanes){*b, *b, *b, *b};
-        *(Lanes *)((float *)results + done) = *(const Lanes *)(a + done) * factors;
-    }
-    float_MULTIPLY((float *)results + done, a + done * first_step, first_step,
-                   b + done * second_step, second_step, count - done);
-}
-
 static void evaluate_binary(Evaluation *evaluation) {
     Element element = type_real_element(evaluation->input_types[0]);
     bool is_real = element_is_float(element), is_double = element == ELEMENT_FLOAT64;
     Loop loop = is_real ? real_loops[evaluation->op][is_double] : integer_loops[evaluation->op];
     Element working = !is_real ? ELEMENT_INT64 : is_double ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
-    if (loop == float_MULTIPLY)
-        loop = multiply_floats;
     Element made = operator_has(evaluation->op, COMPARES) ? ELEMENT_BOOL : working;
     const uint8_t *operands[2];
     for (int i = 0; i < 2; i++) {
