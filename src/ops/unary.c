@@ -21,6 +21,8 @@
     X(RSQRT, 1 / sqrt(x))                                                                          \
     X(EXP, exp(x))                                                                                 \
     X(LOG, log(x))                                                                                 \
+    X(EXPM1, expm1(x))                                                                             \
+    X(LOG1P, log1p(x))                                                                             \
     X(SIN, sin(x))                                                                                 \
     X(COS, cos(x))                                                                                 \
     X(TAN, tan(x))                                                                                 \
@@ -198,6 +200,33 @@ static Value *build_log1p(Builder *builder, Value *x) {
     return APPLY(SELECT, WITH(EQUAL, rounded, 0), x, corrected);
 }
 
+// exp(x) - 1 likewise: near zero, x / log(exp(x)) undoes the rounding of the power.
+static Value *build_expm1(Builder *builder, Value *x) {
+    Value *power = APPLY(EXP, x), *plain = WITH(SUBTRACT, power, 1);
+    Value *corrected = APPLY(MULTIPLY, plain, APPLY(DIVIDE, x, APPLY(LOG, power)));
+    Value *near = APPLY(SELECT, WITH(EQUAL, power, 1), x, corrected);
+    return APPLY(SELECT, WITH(LESS, APPLY(ABS, x), 1), near, plain);
+}
+
+// Results that are not finite are chosen and not computed, since fast kernels of Exp and Log, such
+// as XNNPACK's, give numbers for them.
+static Value *decompose_near_one(Builder *builder, Operator op, Value *operand) {
+    Element element = operand->type.element;
+    bool is_double = element == ELEMENT_FLOAT64;
+    Value *x = build_cast(builder, operand, is_double ? element : ELEMENT_FLOAT32);
+    Value *is_ordinary =
+        WITH(LESS, x, op == OP_LOG1P ? INFINITY : log(is_double ? DBL_MAX : FLT_MAX));
+    Value *special = APPLY(SELECT, WITH(GREATER, x, 0), build_scalar_like(builder, x, INFINITY),
+                           build_scalar_like(builder, x, NAN));
+    if (op == OP_LOG1P) {
+        is_ordinary = APPLY(AND, is_ordinary, WITH(GREATER, x, -1));
+        special =
+            APPLY(SELECT, WITH(EQUAL, x, -1), build_scalar_like(builder, x, -INFINITY), special);
+    }
+    Value *ordinary = (op == OP_LOG1P ? build_log1p : build_expm1)(builder, x);
+    return build_cast(builder, APPLY(SELECT, is_ordinary, ordinary, special), element);
+}
+
 static Value *decompose_trigonometry(Builder *builder, Operator op, Value *x) {
     Value *a, *b;
     switch (op) {
@@ -282,6 +311,9 @@ static Value *decompose_unary(Builder *builder, const Node *node) {
         return APPLY(NEGATE, APPLY(FLOOR, APPLY(NEGATE, x)));
     case OP_RSQRT:
         return FROM(DIVIDE, 1, APPLY(SQRT, x));
+    case OP_EXPM1:
+    case OP_LOG1P:
+        return decompose_near_one(builder, node->op, x);
     case OP_ERF:
         return build_erf(builder, x);
     case OP_NOT:

@@ -29,6 +29,13 @@ static bool is_in_other_layout(const Target *target, const Node *node) {
            node->attributes->channels_last != target->channels_last;
 }
 
+// Elsewhere, computing float64 in float32 costs precision, and the summary says so. Here it turns
+// a finite result into an infinite one.
+static bool needs_float64(const Target *target, const Node *node) {
+    return node->op == OP_LOG1P && node_output(node)->type.element == ELEMENT_FLOAT64 &&
+           !target->has_float64;
+}
+
 static Verdict judge(const Target *target, const Node *node) {
     return is_in_other_layout(target, node) ? (Verdict){GAP_LAYOUT}
                                             : target->supports(target, node);
@@ -47,7 +54,7 @@ static Value *legalise_node(Builder *builder, Node *node, const void *user) {
     if (is_in_other_layout(target, node))
         return build_in_other_layout(builder, node);
     Verdict verdict = target->supports(target, node);
-    if (verdict.gap == GAP_NONE)
+    if (verdict.gap == GAP_NONE || needs_float64(target, node))
         return NULL;
     Value *legal = NULL;
     for (const RewriteRule *rule = target->rewrites; rule && rule->rewrite && !legal; rule++)
@@ -78,6 +85,8 @@ static void collect_refusals(Graph *graph, void *user) {
         const char *reason = verdict.reason ? verdict.reason : gaps[verdict.gap].reason;
         if (verdict.gap == GAP_ELEMENT && !verdict.reason)
             reason = string_format(context->arena, "not for %s", element_name(verdict.lacking));
+        if (needs_float64(refusals->target, node))
+            reason = "not for float64, since float32 would round an operand near -1 to -1";
         const char *name =
             node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
         tally_add(context, &refusals->tally, string_format(context->arena, "%s (%s)", name, reason),

@@ -43,6 +43,7 @@ struct Target {
     Verdict (*supports)(const Target *target, const Node *node);
     bool channels_last;   // the layout of spatial operators; `supports` need not check it
     bool shuffles_slowly; // so a ChannelShuffle is best taken into the weights that follow it
+    bool has_float64;     // it computes in float64, at least in Log and arithmetic
     bool is_trainable;    // batch norms and dropout stay, and weights are not folded together
     // Tried on a refused node before the general remedy. When neither helps, the node is
     // decomposed.

@@ -50,11 +50,6 @@ static Value *import_round(Import *import) {
     return element_is_float(x->type.element) ? BUILD(import->builder, OP_ROUND, x) : x;
 }
 
-static Value *import_log_of_one_plus(Import *import) {
-    return BUILD(import->builder, OP_LOG,
-                 build_with_scalar(import->builder, OP_ADD, keras_real_input(import), 1));
-}
-
 static Value *import_log_to_base(Import *import) {
     Value *natural = BUILD(import->builder, OP_LOG, keras_real_input(import));
     return build_with_scalar(import->builder, OP_MULTIPLY, natural, 1 / log(import->variant));
@@ -306,8 +301,8 @@ const ImportRow keras_arithmetic_rows[] = {
     {"tf.sinh", import_real_unary, OP_SINH},
     {"ops.Cosh", import_real_unary, OP_COSH},
     {"tf.cosh", import_real_unary, OP_COSH},
-    {"ops.Log1p", import_log_of_one_plus},
-    {"tf.log1p", import_log_of_one_plus},
+    {"ops.Log1p", import_real_unary, OP_LOG1P},
+    {"tf.log1p", import_real_unary, OP_LOG1P},
     {"ops.Log2", import_log_to_base, 2},
     {"ops.Log10", import_log_to_base, 10},
     {"ops.Round", import_round},

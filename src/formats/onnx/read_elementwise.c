@@ -67,26 +67,6 @@ static Value *import_reciprocal(Import *import) {
     return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
 }
 
-// Kahan's forms, which keep their precision near zero. With u the rounded 1 + x or exp(x):
-// log1p(x) = log(u) * x / (u - 1) and expm1(x) = (u - 1) * x / log(u).
-static Value *import_near_one(Import *import) {
-    Builder *builder = import->builder;
-    Value *input = import_input(import, 0);
-    Element element = input->type.element;
-    Value *x = element_bits(element) < 32 ? build_cast(builder, input, ELEMENT_FLOAT32) : input;
-    bool is_log = import->variant == OP_LOG;
-    Value *u = is_log ? build_with_scalar(builder, OP_ADD, x, 1) : BUILD(builder, OP_EXP, x);
-    Value *log = BUILD(builder, OP_LOG, u);
-    Value *less_one = build_with_scalar(builder, OP_SUBTRACT, u, 1);
-    Value *plain = is_log ? log : less_one;
-    Value *corrected =
-        BUILD(builder, OP_MULTIPLY, plain, BUILD(builder, OP_DIVIDE, x, is_log ? less_one : log));
-    Value *near =
-        BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_EQUAL, u, 1), x, corrected);
-    Value *is_near = build_with_scalar(builder, OP_LESS, BUILD(builder, OP_ABS, x), 1);
-    return build_cast(builder, BUILD(builder, OP_SELECT, is_near, near, plain), element);
-}
-
 static Value *import_is_nan(Import *import) {
     Value *x = import_input(import, 0);
     return BUILD(import->builder, OP_NOT_EQUAL, x, x);
@@ -292,7 +272,7 @@ const ImportRow onnx_elementwise_rows[] = {
     {"Equal", import_binary, OP_EQUAL},
     {"Erf", import_directly, OP_ERF},
     {"Exp", import_directly, OP_EXP},
-    {"Expm1", import_near_one, OP_EXP},
+    {"Expm1", import_directly, OP_EXPM1},
     {"Floor", import_directly, OP_FLOOR},
     {"GeGLU", import_gelu, GATED},
     {"Gelu", import_gelu, PLAIN},
@@ -306,7 +286,7 @@ const ImportRow onnx_elementwise_rows[] = {
     {"Less", import_binary, OP_LESS},
     {"LessOrEqual", import_binary, OP_LESS_EQUAL},
     {"Log", import_directly, OP_LOG},
-    {"Log1p", import_near_one, OP_LOG},
+    {"Log1p", import_directly, OP_LOG1P},
     {"Max", import_variadic, OP_MAXIMUM},
     {"Mean", import_mean, OP_ADD},
     {"Min", import_variadic, OP_MINIMUM},

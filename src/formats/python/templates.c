@@ -77,6 +77,8 @@ static const Row rows[] = {
     {OP_SQRT, REAL, UNARY("sqrt")},
     {OP_RSQRT, REAL, NAMED("rsqrt", "rsqrt", "math.rsqrt", "($0)")},
     {OP_EXP, REAL, UNARY("exp")},
+    {OP_EXPM1, REAL, NAMED("expm1", "expm1", "math.expm1", "($0)")},
+    {OP_LOG1P, REAL, NAMED("log1p", "log1p", "math.log1p", "($0)")},
     {OP_LOG, REAL, NAMED("log", "log", "math.log", "($0)")},
     {OP_SIN, REAL, UNARY("sin")},
     {OP_COS, REAL, UNARY("cos")},

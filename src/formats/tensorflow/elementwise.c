@@ -84,20 +84,6 @@ static Value *import_reciprocal(Import *import) {
     return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
 }
 
-static Value *log_of_one_plus(Builder *builder, Value *x) {
-    return BUILD(builder, OP_LOG, build_with_scalar(builder, OP_ADD, x, 1));
-}
-
-static Value *import_log1p(Import *import) {
-    return log_of_one_plus(import->builder, import_input(import, 0));
-}
-
-static Value *import_expm1(Import *import) {
-    Builder *builder = import->builder;
-    return build_with_scalar(builder, OP_SUBTRACT, BUILD(builder, OP_EXP, import_input(import, 0)),
-                             1);
-}
-
 static Value *import_erfc(Import *import) {
     Builder *builder = import->builder;
     return build_scalar_with(builder, OP_SUBTRACT, 1,
@@ -129,7 +115,7 @@ static Value *import_x_divided_by_y(Import *import) {
 static Value *import_x_log_y(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0), *y = import_input(import, 1);
-    Value *log = import->variant ? log_of_one_plus(builder, y) : BUILD(builder, OP_LOG, y);
+    Value *log = BUILD(builder, import->variant ? OP_LOG1P : OP_LOG, y);
     return zero_where_zero(builder, x, BUILD(builder, OP_MULTIPLY, x, log));
 }
 
@@ -235,8 +221,8 @@ const ImportRow tensorflow_elementwise_rows[] = {
     {"Square", import_square, 0},
     {"Reciprocal", import_reciprocal, 0},
     {"Inv", import_reciprocal, 0},
-    {"Log1p", import_log1p, 0},
-    {"Expm1", import_expm1, 0},
+    {"Log1p", import_directly, OP_LOG1P},
+    {"Expm1", import_directly, OP_EXPM1},
     {"Erfc", import_erfc, 0},
     {"IsNan", import_is_nan, 0},
     {"IsInf", import_compared_to_infinity, OP_EQUAL},
