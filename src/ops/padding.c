@@ -1,3 +1,5 @@
+#include "ops/padding.h"
+
 #include "ops/rule.h"
 #include "ops/shorthand.h"
 
@@ -131,6 +133,19 @@ static Value *build_padded_by_gather(Builder *builder, const Node *node, Value *
 static bool margin_fits(Context *context, PadMode mode, Dim amount, Dim length) {
     return mode == PAD_CONSTANT || mode == PAD_EDGE || dim_is(amount, 0) ||
            dim_at_most(context, dim_add(context, amount, dim_of(mode == PAD_REFLECT)), length);
+}
+
+bool pad_may_go_around(const Node *node) {
+    const Attributes *pad = node->attributes;
+    const Value *x = node_input(node, 0);
+    Context *context = x->graph->context;
+    for (int axis = 0; axis < value_rank(x); axis++) {
+        Dim amount = dim_maximum(context, pad->before.dims[axis], pad->after.dims[axis]);
+        if (!margin_fits(context, pad->pad_mode, amount, value_dim(x, axis)) &&
+            (dim_is_known(value_dim(x, axis)) || dim_range(context, amount).high == INT64_MAX))
+            return true;
+    }
+    return false;
 }
 
 static Value *decompose_pad(Builder *builder, const Node *node) {

@@ -1,6 +1,8 @@
 // Operators that move, pick or count elements.
 #include "formats/onnx/writer.h"
 
+#include "ops/padding.h"
+
 static Edge *with_axis(OnnxWriter *writer, const Node *node, Edge *result) {
     return onnx_set_integer(writer, result, "axis", node->attributes->axis);
 }
@@ -168,15 +170,9 @@ static Edge *write_pad(OnnxWriter *writer, const Node *node) {
 }
 
 static Verdict check_pad(const Node *node, int opset) {
-    const Attributes *attributes = node->attributes;
-    PadMode mode = attributes->pad_mode;
-    for (int axis = 0; mode == PAD_REFLECT && axis < attributes->before.rank; axis++) {
-        Dim size = value_dim(node_input(node, 0), axis);
-        Dim before = attributes->before.dims[axis], after = attributes->after.dims[axis];
-        if (dim_is_known(size) && dim_is_known(before) && dim_is_known(after) &&
-            MAXIMUM(dim_value(before), dim_value(after)) >= MAXIMUM(dim_value(size), 1))
-            return (Verdict){GAP_OPERATOR};
-    }
+    PadMode mode = node->attributes->pad_mode;
+    if (mode == PAD_REFLECT && pad_may_go_around(node))
+        return (Verdict){GAP_OPERATOR};
     return supported_if(mode != PAD_SYMMETRIC && (mode != PAD_WRAP || opset >= 19), GAP_OPERATOR);
 }
 

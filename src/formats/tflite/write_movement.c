@@ -1,5 +1,6 @@
 // Operators that move elements about, by position or by index.
 #include "formats/tflite/writer.h"
+#include "ops/padding.h"
 
 static void write_reshape(Writer *writer, const WriterRow *row, const Node *node) {
     (void)row;
@@ -168,19 +169,13 @@ static void write_tile(Writer *writer, const WriterRow *row, const Node *node) {
 // Repeating the edge once is mirroring it. No mirror shows more than there is.
 static bool is_mirror(const Node *node) {
     const Attributes *pad = node->attributes;
-    if (pad->pad_mode == PAD_WRAP)
-        return false;
-    for (int axis = 0; axis < pad->before.rank; axis++) {
-        Dim size = value_dim(node_input(node, 0), axis);
-        int64_t most = pad->pad_mode == PAD_EDGE ? 1
-                       : !dim_is_known(size)     ? INT64_MAX
-                                                 : dim_value(size) - (pad->pad_mode == PAD_REFLECT);
-        Dim amounts[] = {pad->before.dims[axis], pad->after.dims[axis]};
-        for (int side = 0; side < 2; side++)
-            if (dim_is_known(amounts[side]) ? dim_value(amounts[side]) > MAXIMUM(most, 0)
-                                            : pad->pad_mode == PAD_EDGE)
-                return false;
-    }
+    if (pad->pad_mode != PAD_EDGE)
+        return pad->pad_mode != PAD_WRAP && !pad_may_go_around(node);
+    Context *context = node_input(node, 0)->graph->context;
+    for (int axis = 0; axis < pad->before.rank; axis++)
+        if (!dim_at_most(context, pad->before.dims[axis], dim_of(1)) ||
+            !dim_at_most(context, pad->after.dims[axis], dim_of(1)))
+            return false;
     return true;
 }
 
