@@ -284,6 +284,15 @@ static Value *build_shift(Builder *builder, Operator op, Value *a, Value *b) {
     return a;
 }
 
+// a + b = (a ^ b) + 2 (a & b). Taken of the halves, it can't overflow.
+static Value *build_bitwise_and(Builder *builder, Value *a, Value *b) {
+    Value *halves[] = {WITH(SHIFT_RIGHT, a, 1), WITH(SHIFT_RIGHT, b, 1)};
+    Value *sum = APPLY(ADD, halves[0], halves[1]);
+    Value *upper = APPLY(SUBTRACT, sum, APPLY(XOR, halves[0], halves[1]));
+    Value *lowest = WITH(FLOOR_MODULO, a, 2);
+    return APPLY(ADD, upper, APPLY(MULTIPLY, lowest, WITH(FLOOR_MODULO, b, 2)));
+}
+
 static Value *decompose_binary(Builder *builder, const Node *node) {
     Value *a = node_input(node, 0), *b = node_input(node, 1), *part;
     switch (node->op) {
@@ -303,6 +312,12 @@ static Value *decompose_binary(Builder *builder, const Node *node) {
     case OP_PRELU:
         part = APPLY(MULTIPLY, build_clip(builder, a, -INFINITY, 0), b);
         return APPLY(ADD, part, build_relu(builder, a));
+    case OP_AND:
+    case OP_OR:
+        if (a->type.element == ELEMENT_BOOL)
+            return NULL;
+        part = build_bitwise_and(builder, a, b);
+        return node->op == OP_AND ? part : APPLY(XOR, part, APPLY(XOR, a, b));
     case OP_XOR:
         if (a->type.element != ELEMENT_BOOL)
             return NULL;

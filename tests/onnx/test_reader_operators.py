@@ -8,8 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
-from support.program import run_nnferry
-from support.runtimes import assert_converts, run_onnx
+from support.program import convert, run_nnferry
+from support.runtimes import assert_converts, run_file, run_onnx
 
 MICROSOFT = {"domain": "com.microsoft"}
 AUTO_PADS = ["SAME_UPPER", "SAME_LOWER", "VALID"]
@@ -351,3 +351,40 @@ def test_grouped_query_attention(check, past, steps, last, more):
     operands += [graph.weight(9, 8) for _ in range(2) if "do_rotary" in more]
     settings = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **more, **MICROSOFT}
     check(graph, *graph.GroupQueryAttention(*operands, **settings))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_padding_by_amounts_that_are_data(check, mode):
+    graph = OnnxGraph(opset=19)
+    x = graph.input(2, "rows", 5, value=normal(graph, 2, 4, 5))
+    amounts = [[0, 3, 1, 1, 0, 4], [0, 0, 0, 0, 0, 0], [0, 1, -1, 0, -1, 2]]
+    check(graph, *[graph.Pad(x, graph.input(value=pads), mode=mode) for pads in amounts])
+
+
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_padding_that_goes_around_the_axis(tmp_path, mode, target):
+    """ONNX Runtime refuses to reflect so far, and NumPy defines it."""
+    graph = OnnxGraph(opset=19)
+    y = graph.Pad(graph.input(2, 4), graph.input(value=[3, 9, 0, 5]), mode=mode)
+    result = convert(graph.save(tmp_path / "m.onnx", y), tmp_path / f"result.{target}")
+    assert_close(run_file(result, graph.feeds), [np.pad(graph.feeds["x"], [(3, 0), (9, 5)], mode)])
+
+
+def test_the_last_of_repeated_updates_stays(check):
+    graph = OnnxGraph()
+    x, places = graph.input(4, 3), [[2], [0], [2], [2], [0]]
+    check(
+        graph,
+        graph.ScatterND(x, places, graph.input(5, 3)),
+        graph.ScatterND(x, graph.input(value=places), graph.input(5, 3)),
+        graph.ScatterElements(x, graph.input(value=[[1, 1, -2]] * 4), graph.input(4, 3), axis=1),
+    )
+
+
+@pytest.mark.parametrize("element", [np.int8, np.uint8, np.int16, np.int32])
+def test_bitwise_operators(check, element):
+    graph, limits = OnnxGraph(), np.iinfo(element)
+    edges = np.array([limits.min, limits.max, limits.max // 3, 0, 1, limits.min // 7], element)
+    a, b = graph.input(value=edges), graph.input(value=edges[:, None])
+    check(graph, graph.BitwiseAnd(a, b), graph.BitwiseOr(a, b))
