@@ -54,7 +54,7 @@ Value *onnx_gemm(Import *import, Value *a, Value *b, Value *c, double beta) {
 
 static Value *import_gemm(Import *import) {
     import_ignore(import, "broadcast");
-    return onnx_gemm(import, import_input(import, 0), import_input(import, 1),
+    return onnx_gemm(import, onnx_ranked(import, 0, 2, 2), import_input(import, 1),
                      import_optional(import, 2), import_real(import, "beta", 1));
 }
 
