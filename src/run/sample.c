@@ -13,6 +13,7 @@ typedef struct {
     SampleStyle style;
     Map sizes; // from a symbol to its Dim
     int axis, symbol_count;
+    bool is_last_axis;
     uint64_t state;
 } Sampler;
 
@@ -32,18 +33,19 @@ bool graph_has_free_inputs(const Graph *graph) {
 }
 
 // Unequal sizes expose the most. But image networks want multiples of their stride, and a file may
-// give two names to what must be one size.
+// give two names to what must be one size. A signal is long, and all its other sizes are a batch.
 static Dim choose_size(void *user, Dim symbol) {
     static const struct {
         int batch, first, step, growth;
-    } styles[SIZE_STYLES] = {
-        {2, 13, 4, 5}, {2, 64, 32, 32}, {1, 64, 0, 32}, {3, 3, 0, 1}, {1, 224, 0, 32}};
+        bool is_signal;
+    } styles[SIZE_STYLES] = {{2, 13, 4, 5}, {2, 64, 32, 32}, {1, 64, 0, 32},
+                             {3, 3, 0, 1},  {1, 224, 0, 32}, {2, 512, 0, 64, true}};
     Sampler *sampler = user;
     void **slot = map_slot(&sampler->sizes, KEY_OF(symbol));
     if (!*slot) {
         int style = sampler->style.sizes, round = sampler->style.round;
         int64_t size = styles[style].batch + (styles[style].batch > 1 ? round : 0);
-        if (sampler->axis > 0)
+        if (sampler->axis > 0 && (sampler->is_last_axis || !styles[style].is_signal))
             size = styles[style].first + styles[style].step * (sampler->symbol_count++ % 4) +
                    styles[style].growth * round;
         Interval range = dim_range(sampler->graph->context, symbol);
@@ -159,6 +161,7 @@ Tensor *graph_sample_inputs(const Graph *graph, SampleStyle style) {
         int64_t sizes[MAX_RANK];
         for (int axis = 0; axis < value_rank(input); axis++) {
             sampler.axis = value_rank(input) == 1 ? 1 : axis;
+            sampler.is_last_axis = axis == value_rank(input) - 1;
             sizes[axis] =
                 dim_value(dim_substitute(context, value_dim(input, axis), choose_size, &sampler));
         }

@@ -3,7 +3,7 @@
 
 #include "ir/graph.h"
 
-enum { SIZE_STYLES = 5, VALUE_STYLES = 4 };
+enum { SIZE_STYLES = 6, VALUE_STYLES = 4 };
 
 // Nothing in a file says which inputs a model accepts, so there are several styles to try in turn.
 typedef struct {

@@ -30,9 +30,9 @@ def test_scoreboard(group):
     scoreboard("onnx", group)
 
 
-def test_scoreboard_with_free_shapes():
-    """Left out is a model whose branches give different ranks unless its length is fixed."""
-    scoreboard("onnx", *cases("onnx", without=("onnx/silero-vad",)), flags=("--free-shapes",))
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+def test_scoreboard_with_free_shapes(target):
+    scoreboard(target, "onnx", flags=("--free-shapes",))
 
 
 @pytest.mark.parametrize("case", FLOAT_TFLITE + HALF_TFLITE)
