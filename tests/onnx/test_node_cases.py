@@ -6,6 +6,8 @@ from support.onnx_node_cases import node_cases, sweep
 
 SAMPLE_STEP = 7
 COMPILED_STEP = 29
+# These ask for infinities and for digits near zero, which the runtimes' own kernels lose.
+DELICATE = ("small_loss_float32_mean", "special_values", "near_negative_one")
 
 
 def test_nine_in_ten_run_and_none_is_wrong(tmp_path):
@@ -19,3 +21,9 @@ def test_a_sample_converts_and_none_is_wrong(tmp_path, target, share):
 
 def test_a_smaller_sample_compiles_and_none_is_wrong(tmp_path):
     sweep(node_cases()[::COMPILED_STEP], "c", tmp_path).assert_none_wrong(0.7)
+
+
+@pytest.mark.parametrize("target", ["onnx", "tflite", "c"])
+def test_no_delicate_case_is_wrong(tmp_path, target):
+    cases = [case for case in node_cases() if any(word in case.name for word in DELICATE)]
+    sweep(cases, target, tmp_path).assert_none_wrong(0.7)

@@ -4,11 +4,12 @@ A case passes, is refused with exit 1, or is wrong. Wrong covers other numbers, 
 verification, and a file that its runtime can't load or run.
 """
 
+import ctypes
 import functools
 import pickle
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +17,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from support.generated_c import run_c
+from support.generated_c import PLATFORMS, WARNINGS, call, interface, macros
 from support.measure import TOLERANCE, error
 from support.program import ROOT, nnferry
+from support.routes import load_arrays
 from support.runtimes import Arrays, run_file
 
 PLAIN_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BOOL} | {
@@ -27,13 +29,7 @@ PLAIN_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, Tenso
 TRAINING_OR_RANDOM = ("adagrad", "adam", "momentum", "training", "bernoulli", "random")
 HALF_TOLERANCE = 1e-2
 MOST_FROZEN_ELEMENTS = 64
-# Cases that probe the kernels of a target's runtime, not the file. They are counted apart.
-RUNTIME_LIMITS = {
-    "test_sce_small_loss": "LogSoftmax rounds a log-probability of -1e-17 to zero",
-    "test_expm1_special_values": "LiteRT's EXP and LOG turn infinity or NaN into numbers",
-    "test_log1p_special_values": "LiteRT's EXP and LOG turn infinity or NaN into numbers",
-    "test_log1p_near_negative_one_float64": "TFLite computes in float32, as the summary says",
-}
+CASES_IN_A_BATCH = 50
 
 
 @dataclass
@@ -55,7 +51,7 @@ class NodeCase:
                 model.graph.initializer.append(constant)
                 model.graph.input.remove(declared)
         content = model.SerializeToString()
-        return NodeCase(f"{self.name}_frozen", content, inputs, self.outputs, self.rtol, self.atol)
+        return NodeCase(self.name, content, inputs, self.outputs, self.rtol, self.atol)
 
 
 def as_array(value) -> np.ndarray:
@@ -103,30 +99,27 @@ def difference(case: NodeCase, got: np.ndarray, wanted: np.ndarray) -> str:
     return "" if found <= allowed else f"off by {found:.3g}"
 
 
-def verdict(case: NodeCase, command: list, outputs: Callable[[], Arrays]) -> tuple[str, str]:
-    done = nnferry(*command, status=None)
-    if done.returncode != 0:
-        return "refused" if done.returncode == 1 else "wrong", f"{done.returncode} {done.stderr}"
-    try:
-        pairs = list(zip(outputs().values(), case.outputs, strict=True))
-    except Exception as failure:
-        return "wrong", f"the runtime fails: {failure}"
-    faults = [fault for pair in pairs if (fault := difference(case, *pair))]
-    return ("wrong", "; ".join(faults)) if faults else ("passed", "")
+def run_together(sources: list[Path]) -> Callable[[Path, Arrays], Arrays]:
+    """Compiles generated models into one library, which saves a harness and a link for each."""
+    path = sources[0].with_suffix(".so")
+    compiler = PLATFORMS["quick"].compiler
+    call(*compiler, "-std=c99", *WARNINGS, "-shared", "-fPIC", *sources, "-lm", "-o", path)
+    library = ctypes.CDLL(str(path))
 
+    def run(source: Path, inputs: Arrays) -> Arrays:
+        given, made = interface(source, "INPUT"), interface(source, "OUTPUT")
+        assert list(given) == list(inputs)
+        for name, array in given.items():
+            assert (array.shape, array.dtype) == (inputs[name].shape, inputs[name].dtype)
+            array[...] = inputs[name]
+        workspace = np.full(int(macros(source)["WORKSPACE_BYTES"]) + 64, 0xFF, np.uint8)
+        arrays = [*given.values(), *made.values(), workspace[-workspace.ctypes.data % 64 :]]
+        pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
+        status = library[f"{source.stem}_run"](*pointers)
+        assert status == 0, f"it returns {status}"
+        return made
 
-def judge(case: NodeCase, target: str, folder: Path) -> tuple[str, str]:
-    """Sends a case through `nnferry run`, or converts it to a file ending in `target`."""
-    source = folder / "source.onnx"
-    source.write_bytes(case.model)
-    if target != "run":
-        result = folder / f"result.{target}"
-        command = ["convert", source, "-o", result]
-        run = functools.partial(run_c, platform="quick") if target == "c" else run_file
-        return verdict(case, command, lambda: run(result, case.inputs))
-    given, made = folder / "given.npz", folder / "made.npz"
-    np.savez(given, **case.inputs)
-    return verdict(case, ["run", source, "--data", given, "-o", made], lambda: dict(np.load(made)))
+    return run
 
 
 @dataclass
@@ -134,7 +127,9 @@ class Tally:
     passed: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     wrong: dict[str, str] = field(default_factory=dict)
-    limited: dict[str, str] = field(default_factory=dict)
+
+    def counts(self) -> dict[str, int]:
+        return {outcome: len(names) for outcome, names in vars(self).items()}
 
     def assert_none_wrong(self, least_share_passed: float) -> None:
         assert not self.wrong, "\n".join(f"{name}: {why}" for name, why in self.wrong.items())
@@ -142,15 +137,52 @@ class Tally:
         assert share >= least_share_passed, f"{share:.1%} pass; refused: {list(self.refused)}"
 
 
-def sweep(cases: Iterable[NodeCase], target: str, folder: Path) -> Tally:
+def produce(case: NodeCase, result: Path) -> tuple[int, str]:
+    """Converts a case, or runs it if the result is an archive of outputs."""
+    source, given = result.with_name("source.onnx"), result.with_name("given.npz")
+    source.write_bytes(case.model)
+    command = ["convert", source]
+    if result.suffix == ".npz":
+        np.savez(given, **case.inputs)
+        command = ["run", source, "--data", given]
+    done = nnferry(*command, "-o", result, status=None)
+    return done.returncode, done.stderr
+
+
+def faults_of(case: NodeCase, result: Path, run: Callable[[Path, Arrays], Arrays]) -> str:
+    try:
+        pairs = list(zip(run(result, case.inputs).values(), case.outputs, strict=True))
+    except Exception as failure:
+        return f"the runtime fails: {failure}"
+    return "; ".join(fault for pair in pairs if (fault := difference(case, *pair)))
+
+
+def judge_batch(cases: Sequence[NodeCase], target: str, folder: Path, tally: Tally) -> None:
     """A conversion that is refused is tried again with constants, as exporters write them."""
+    produced = {}
+    for index, case in enumerate(cases):
+        result = folder / f"case{index}.{'npz' if target == 'run' else target}"
+        status, message = produce(case, result)
+        if status == 1 and target != "run":
+            case = case.frozen()
+            status, message = produce(case, result)
+        if status == 0:
+            produced[result] = case
+        else:
+            (tally.refused if status == 1 else tally.wrong)[case.name] = f"{status} {message}"
+    run = (lambda made, _: load_arrays(made)) if target == "run" else run_file
+    if target == "c" and produced:
+        run = run_together(list(produced))
+    for result, case in produced.items():
+        faults = faults_of(case, result, run)
+        (tally.wrong if faults else tally.passed)[case.name] = faults
+
+
+def sweep(cases: Sequence[NodeCase], target: str, folder: Path) -> Tally:
+    """Sends the cases through `nnferry run`, or converts them to files that end in `target`."""
     tally = Tally()
-    for case in cases:
-        outcome, reason = judge(case, target, folder)
-        if outcome == "refused" and target != "run":
-            outcome, reason = judge(case.frozen(), target, folder)
-        if target != "run" and "off by" in reason and case.name.startswith(tuple(RUNTIME_LIMITS)):
-            outcome = "limited"
-        getattr(tally, outcome)[case.name] = reason
-    print(target, {outcome: len(names) for outcome, names in vars(tally).items()})
+    for first in range(0, len(cases), CASES_IN_A_BATCH):
+        with tempfile.TemporaryDirectory(dir=folder) as batch:
+            judge_batch(cases[first : first + CASES_IN_A_BATCH], target, Path(batch), tally)
+    print(target, tally.counts())
     return tally

@@ -88,6 +88,38 @@ static Value *import_cumulative_product(Import *import) {
     return x;
 }
 
+// x - max - log1p(what the others add to the sum), which keeps the digits of a result near zero.
+static Value *exact_log_softmax(Builder *builder, Value *input, Axes axes) {
+    Element element = input->type.element;
+    Value *x = element_bits(element) < 32 ? build_cast(builder, input, ELEMENT_FLOAT32) : input;
+    x = BUILD(builder, OP_SUBTRACT, x, build_reduce(builder, x, REDUCTION_MAXIMUM, axes, true));
+    Value *is_peak = build_with_scalar(builder, OP_EQUAL, x, 0);
+    Value *powers = BUILD(builder, OP_SELECT, is_peak, build_scalar_like(builder, x, 0),
+                          BUILD(builder, OP_EXP, x));
+    Value *peaks = build_reduce(builder, build_cast(builder, is_peak, x->type.element),
+                                REDUCTION_SUM, axes, true);
+    Value *others = BUILD(builder, OP_ADD, build_reduce(builder, powers, REDUCTION_SUM, axes, true),
+                          build_with_scalar(builder, OP_SUBTRACT, peaks, 1));
+    return build_cast(builder, BUILD(builder, OP_SUBTRACT, x, BUILD(builder, OP_LOG1P, others)),
+                      element);
+}
+
+// A good model's loss is tiny, and the LogSoftmax of every runtime rounds it to zero. So one that
+// leads to a loss is spelled out.
+static Value *with_exact_log_softmax(Value *log_probabilities) {
+    Value *source = log_probabilities;
+    while (value_made_by(source, OP_RESHAPE) || value_made_by(source, OP_TRANSPOSE) ||
+           value_made_by(source, OP_IDENTITY))
+        source = node_input(source->producer, 0);
+    Node *node = value_made_by(source, OP_LOG_SOFTMAX);
+    if (!node)
+        return log_probabilities;
+    Builder builder = builder_before(node);
+    Value *exact = exact_log_softmax(&builder, node_input(node, 0), node->attributes->axes);
+    value_replace_uses(source, exact);
+    return source == log_probabilities ? exact : log_probabilities;
+}
+
 // -weight[target] * log_probabilities[target], without the targets that are to be ignored.
 static Value *likelihood_loss(Import *import, Value *log_probabilities) {
     enum { NONE, SUM, MEAN };
@@ -123,13 +155,12 @@ static Value *likelihood_loss(Import *import, Value *log_probabilities) {
 }
 
 static Value *import_likelihood_loss(Import *import) {
-    return likelihood_loss(import, onnx_ranked(import, 0, 2, MAX_RANK));
+    return likelihood_loss(import, with_exact_log_softmax(onnx_ranked(import, 0, 2, MAX_RANK)));
 }
 
 static Value *import_cross_entropy_loss(Import *import) {
     Value *log_probabilities =
-        BUILD_WITH(import->builder, OP_LOG_SOFTMAX, ATTRIBUTES(.axes = AXIS(1)),
-                   onnx_ranked(import, 0, 2, MAX_RANK));
+        exact_log_softmax(import->builder, onnx_ranked(import, 0, 2, MAX_RANK), AXIS(1));
     return BUNDLE(import->context, likelihood_loss(import, log_probabilities), log_probabilities);
 }
 
