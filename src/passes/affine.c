@@ -4,6 +4,7 @@
 #include "passes/target.h"
 
 #include <math.h>
+#include <string.h>
 
 // A node that computes x * scale + shift for constants that don't enlarge x.
 typedef struct {
@@ -109,10 +110,11 @@ static Value *narrowed(Builder *eager, Value *constant, const Value *like) {
     return constant ? build_cast(eager, constant, like->type.element) : NULL;
 }
 
-// A number for each of `count` channels, from a constant that has one or `count`.
-static Value *per_channel(Builder *eager, Value *constant, Dim count) {
-    return constant ? build_expand(eager, build_along_axis(eager, constant, 0, 1), SHAPE(count))
-                    : NULL;
+// A number for each channel, from a constant that is broadcast to `channels`.
+static Value *per_channel(Builder *eager, Value *constant, const Shape *channels) {
+    if (!constant)
+        return NULL;
+    return build_along_axis(eager, build_expand(eager, constant, *channels), 0, 1);
 }
 
 static int channel_axis(const Node *layer) {
@@ -156,36 +158,74 @@ static Value *scaled_weights(Builder *eager, Value *weights, Value *factors, int
     return scaled;
 }
 
-// layer(x, w, b) * s + t = layer(x, w * s, b * s + t), also through a Reshape that keeps the
-// channels last.
-static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_gives_bias) {
-    Value *y = affine->x;
-    const Node *reshape = match_private(y, OP_RESHAPE);
-    if (reshape)
-        y = node_input(reshape, 0);
-    const Node *layer = value_only_user(y) ? y->producer : NULL;
-    if (!layer || !operator_has(layer->op, WEIGHTED) || !is_open(layer, affine->scales) ||
-        (only_gives_bias && (affine->scales || node_input(layer, 2) || !affine->varies)))
-        return NULL;
-    Value *weights = node_input(layer, 1);
-    Dim count = value_dim(weights, 0);
-    int axis = channel_axis(layer);
-    if (reshape && affine->varies) {
-        const Shape *from = value_shape(y), *to = value_shape(affine->x);
-        int moved = axes_first(affine->varies);
-        if (!dim_equal(to->dims[moved], count) ||
-            !dim_equal(shape_product(builder->context, from, axis, from->rank),
-                       shape_product(builder->context, to, moved, to->rank)))
-            return NULL;
-        axis = moved;
+// Copying more than this for one scalar costs more memory than its Multiply costs time.
+enum { MOST_WEIGHTS = 1 << 20 };
+
+// The way from a layer to an affine node, last step first.
+typedef struct {
+    const Node *layer;
+    const Node *moves[3];
+    int move_count;
+} Way;
+
+// A scalar crosses any Reshape or Transpose, and other constants only one Reshape.
+static bool match_way(const Affine *affine, Way *way) {
+    *way = (Way){0};
+    int most = affine->varies ? 1 : (int)COUNT_OF(way->moves);
+    for (const Value *y = affine->x; y->producer && value_only_user(y);) {
+        const Node *node = way->layer = y->producer;
+        if (way->move_count == most ||
+            !(node->op == OP_RESHAPE || (node->op == OP_TRANSPOSE && !affine->varies)))
+            return operator_has(node->op, WEIGHTED);
+        way->moves[way->move_count++] = node;
+        y = node_input(node, 0);
     }
-    if (affine->varies & ~AXIS(axis))
+    return false;
+}
+
+// The shape of the affine node's operand with 1 for every axis that isn't part of the layer's
+// channels. False if its constants vary along any of those.
+static bool match_channels(const Affine *affine, const Node *layer, Shape *channels) {
+    Context *context = layer->graph->context;
+    const Shape *from = value_shape(node_output(layer)), *to = value_shape(affine->x);
+    int axis = channel_axis(layer);
+    *channels = SHAPE(from->dims[axis]);
+    if (!affine->varies)
+        return true;
+    Dim after = shape_product(context, from, axis + 1, from->rank);
+    for (int end = to->rank; end > 0; end--) {
+        if (!dim_equal(shape_product(context, to, end, to->rank), after))
+            continue;
+        for (int first = 0; first < end; first++) {
+            if (affine->varies & ~axes_range(first, end) ||
+                !dim_equal(shape_product(context, to, first, end), from->dims[axis]))
+                continue;
+            *channels = shape_filled(to->rank, 1);
+            memcpy(channels->dims + first, to->dims + first, (size_t)(end - first) * sizeof(Dim));
+            return true;
+        }
+    }
+    return false;
+}
+
+// layer(x, w, b) * s + t = layer(x, w * s, b * s + t)
+static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_gives_bias) {
+    Way way;
+    Shape channels;
+    if (!match_way(affine, &way) || !is_open(way.layer, affine->scales) ||
+        (only_gives_bias && (affine->scales || node_input(way.layer, 2) || !affine->varies)) ||
+        !match_channels(affine, way.layer, &channels))
+        return NULL;
+    const Node *layer = way.layer;
+    Value *y = node_output(layer), *weights = node_input(layer, 1);
+    if (layer->op == OP_DENSE && affine->scales && !affine->varies &&
+        tensor_count(weights->constant) > MOST_WEIGHTS)
         return NULL;
 
     Builder eager = eager_builder(builder);
     Terms terms = terms_of(&eager, affine);
-    terms =
-        (Terms){per_channel(&eager, terms.scale, count), per_channel(&eager, terms.shift, count)};
+    terms = (Terms){per_channel(&eager, terms.scale, &channels),
+                    per_channel(&eager, terms.shift, &channels)};
     terms = composed(&eager, (Terms){NULL, as_float(&eager, node_input(layer, 2))}, terms);
     if (!fit(terms, y->type.element))
         return NULL;
@@ -195,7 +235,9 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
                     narrowed(&eager, terms.shift, y));
     y->producer->provenance =
         provenance_join(builder->context, layer->provenance, builder->provenance);
-    return reshape ? build_like(builder, reshape, NULL, y) : y;
+    while (way.move_count--)
+        y = build_like(builder, way.moves[way.move_count], NULL, y);
+    return y;
 }
 
 // norm(x, g, b) * s + t = norm(x, g * s, b * s + t)
@@ -267,7 +309,7 @@ static Value *complete_parameters(Builder *builder, Node *node) {
 
 // Copying the weights must be worth the pass over the input that it saves on every run.
 static bool is_worth_copying(const Value *weights, const Value *x) {
-    enum { FEW_WEIGHTS = 1 << 16, MOST_WEIGHTS = 1 << 20, WEIGHTS_PER_INPUT = 8 };
+    enum { FEW_WEIGHTS = 1 << 16, WEIGHTS_PER_INPUT = 8 };
     Dim inputs = shape_count(x->graph->context, value_shape(x));
     int64_t count = tensor_count(weights->constant);
     return count <= FEW_WEIGHTS || (count <= MOST_WEIGHTS && dim_is_known(inputs) &&

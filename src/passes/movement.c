@@ -1,5 +1,6 @@
 // Identities of moving data, and operators that can absorb a movement.
 #include "ops/window.h"
+#include "passes/layout.h"
 #include "passes/simplify.h"
 #include "passes/target.h"
 
@@ -48,6 +49,23 @@ static Value *reshape_around_elementwise(Builder *builder, Node *node) {
     if (!inner || !keeps_storage(inner))
         return NULL;
     return build_like(builder, node, NULL, build_like(builder, middle, NULL, node_input(inner, 0)));
+}
+
+// reshape(transpose(reshape(x))) = transpose(reshape(x)), if the axes that the outer Reshape merges
+// or splits are kept together by the Transpose.
+static Value *reshape_around_transpose(Builder *builder, Node *node) {
+    enum { COMMON_RANK = 4 }; // at which every target transposes
+    const Node *transpose = match_private(node_input(node, 0), OP_TRANSPOSE);
+    const Node *inner = transpose ? value_made_by(node_input(transpose, 0), OP_RESHAPE) : NULL;
+    const Shape *shape = value_shape(node_output(node));
+    Permutation undo;
+    if (!inner || node_is_quantized(node) || node_is_quantized(inner) ||
+        shape->rank > MAXIMUM(value_rank(node_output(inner)), COMMON_RANK) ||
+        !reshape_carries(builder->context, value_shape(node_output(transpose)), shape,
+                         permutation_inverse(transpose->attributes->permutation), &undo))
+        return NULL;
+    Value *x = build_reshape(builder, node_input(inner, 0), shape_permuted(shape, undo));
+    return build_transpose(builder, x, permutation_inverse(undo));
 }
 
 // An activation goes before a Reshape, where a layer can fuse it.
@@ -264,6 +282,7 @@ const RewriteRule movement_rules[] = {
     {OP_CAST, merge_with_same},
     {OP_RESHAPE, reshape_around_elementwise},
     {OP_RESHAPE, reshape_around_dense},
+    {OP_RESHAPE, reshape_around_transpose},
     {OP_RESHAPE, reshape_after_reduction},
     {OP_CLIP, clip_before_reshape},
     {OP_SLICE, slice_of_concat},

@@ -16,8 +16,10 @@ void graph_simplify(Graph *graph, bool is_trainable) {
                                                  is_trainable ? NULL : inference_rules, NULL});
     graph_share_common(graph);
     // Raising comes first, since folding would take the constants out of its patterns.
-    graph_rewrite(graph,
-                  (const RewriteRule *[]){raise_rules, prelu_rules, recurrent_raising_rules, NULL});
+    graph_rewrite(graph, (const RewriteRule *[]){raise_rules, prelu_rules, attention_rules,
+                                                 recurrent_raising_rules, NULL});
     graph_rewrite(graph, (const RewriteRule *[]){algebra_rules, movement_rules, parameter_rules,
                                                  is_trainable ? NULL : affine_rules, NULL});
+    if (!is_trainable)
+        graph_narrow(graph);
 }

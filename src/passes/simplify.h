@@ -6,15 +6,18 @@
 // Folds, raises patterns and shares common subexpressions. For training, batch norms and dropout
 // stay, and weights are not folded together.
 void graph_simplify(Graph *graph, bool is_trainable);
+// Moves a Slice that keeps few positions ahead of the layers that work on each position alone.
+void graph_narrow(Graph *graph);
 // Computes equal nodes, and keeps equal scalars, only once.
 void graph_share_common(Graph *graph);
 
 extern const RewriteRule algebra_rules[]; // identities of arithmetic
 extern const RewriteRule
-    movement_rules[];                    // identities of moving data, and operators that absorb it
-extern const RewriteRule raise_rules[];  // composites from their spellings
-extern const RewriteRule prelu_rules[];  // the same for PReLU
-extern const RewriteRule affine_rules[]; // constant scales and shifts into their neighbours
+    movement_rules[];                   // identities of moving data, and operators that absorb it
+extern const RewriteRule raise_rules[]; // composites from their spellings
+extern const RewriteRule prelu_rules[]; // the same for PReLU
+extern const RewriteRule attention_rules[]; // and for attention
+extern const RewriteRule affine_rules[];    // constant scales and shifts into their neighbours
 // Those of the latter that only give a layer the bias or scale that it lacks, or merge scalars.
 extern const RewriteRule parameter_rules[];
 // Channel shuffles into the weights of the convolutions that follow them.
