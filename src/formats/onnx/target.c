@@ -11,8 +11,9 @@ const Setting onnx_write_settings[] = {
 };
 
 static const WriterRow *const families[] = {
-    onnx_elementwise_writers, onnx_movement_writers, onnx_window_writers,       onnx_layer_writers,
-    onnx_recurrent_writers,   onnx_control_writers,  onnx_quantization_writers,
+    onnx_elementwise_writers,  onnx_movement_writers,  onnx_window_writers,
+    onnx_layer_writers,        onnx_recurrent_writers, onnx_control_writers,
+    onnx_quantization_writers, onnx_attention_writers,
 };
 
 static Verdict supports(const Target *target, const Node *node) {

@@ -242,34 +242,6 @@ static Verdict check_local_response_norm(const Node *node, int opset) {
                         GAP_OPERATOR);
 }
 
-// ONNX Runtime broadcasts a mask only over batch and heads.
-static Edge *write_attention(OnnxWriter *writer, const Node *node) {
-    Value *mask = node_input(node, 3);
-    if (mask)
-        mask = build_expand(
-            writer->builder, mask,
-            SHAPE(value_dim(node_input(node, 0), -2), value_dim(node_input(node, 1), -2)));
-    Edge *y =
-        EMIT(writer, "Attention", onnx_operand(writer, node, 0), onnx_operand(writer, node, 1),
-             onnx_operand(writer, node, 2), onnx_edge(writer, mask));
-    if (node->attributes->causal)
-        onnx_set_integer(writer, y, "is_causal", 1);
-    return onnx_set_real(writer, y, "scale", node->attributes->scale);
-}
-
-static Verdict check_attention(const Node *node, int opset) {
-    (void)opset;
-    const Value *result = node_output(node);
-    for (int i = 0; i < 3; i++)
-        if (value_rank(node_input(node, i)) != 4 || value_rank(result) != 4 ||
-            !dim_equal(value_dim(node_input(node, i), 0), value_dim(result, 0)))
-            return (Verdict){GAP_OPERATOR};
-    // Its definition multiplies q and k by the square root of the scale.
-    return supported_if(node->attributes->scale > 0 && dim_equal(value_dim(node_input(node, 1), 1),
-                                                                 value_dim(node_input(node, 2), 1)),
-                        GAP_OPERATOR);
-}
-
 // ONNX wants a batch before the signal's axis.
 static Edge *write_dft(OnnxWriter *writer, const Node *node) {
     int rank = value_rank(node_input(node, 0));
@@ -321,7 +293,6 @@ const WriterRow onnx_layer_writers[] = {
     {OP_RMS_NORM, "RMSNormalization", REALS, write_layer_norm, check_layer_norm, 23},
     {OP_GROUP_NORM, "GroupNormalization", FLOATS, write_group_norm, check_group_norm},
     {OP_LOCAL_RESPONSE_NORM, "LRN", FLOATS, write_local_response_norm, check_local_response_norm},
-    {OP_ATTENTION, "Attention", FLOATS, write_attention, check_attention, 23},
     {OP_DFT, "DFT", REALS, write_dft, .since = 17},
     {OP_NON_MAX_SUPPRESSION, "NonMaxSuppression", 0, write_non_max_suppression},
     {0},

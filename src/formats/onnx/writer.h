@@ -87,7 +87,7 @@ typedef struct {
 
 extern const WriterRow onnx_elementwise_writers[], onnx_movement_writers[], onnx_window_writers[],
     onnx_layer_writers[], onnx_recurrent_writers[], onnx_control_writers[],
-    onnx_quantization_writers[];
+    onnx_quantization_writers[], onnx_attention_writers[];
 extern const RewriteRule onnx_rewrites[], onnx_fusions[];
 
 // target.c
@@ -161,6 +161,9 @@ Edge *onnx_emit_reshape(OnnxWriter *writer, Edge *x, const Shape *from, const Sh
 
 // write_layers.c: whether a norm's scale and bias vary only along the axes that it normalizes.
 bool onnx_affine_fits_norm(const Node *norm);
+
+// write_attention.c: for an Attention whose mask ONNX Runtime would misread.
+Value *onnx_lift_lowest_mask(Builder *builder, Node *node);
 
 // write_names.c: drops the steps that nothing uses, and names the other steps and their edges.
 // Returns how many steps are left.
