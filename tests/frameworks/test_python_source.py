@@ -4,10 +4,10 @@ import ast
 import runpy
 import subprocess
 
-
 import numpy as np
 import pytest
 
+from support import attention_cases
 from support import kernel_graphs as graphs
 from support.corpus import model_of, reference
 from support.environments import python_of
@@ -192,3 +192,13 @@ def test_keras_code_fine_tunes(tmp_path):
         optimizer.apply(gradients, model.trainable_variables)
         losses.append(float(loss))
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("key_heads", [attention_cases.HEADS, 2])
+def test_attention_is_one_call_in_pytorch(key_heads, tmp_path):
+    source = tmp_path / "m.onnx"
+    inputs = attention_cases.build(source, key_heads, is_free=True)
+    path = write(source, "pytorch")
+    calls = path.read_text().count("F.scaled_dot_product_attention(")
+    assert calls == len(attention_cases.MASKINGS)
+    assert_close(run_written("pytorch", path, inputs), list(run_onnx(source, inputs).values()))

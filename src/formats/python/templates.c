@@ -22,6 +22,17 @@ typedef struct {
     }
 #define RANK(index) value_rank(node_input(node, index))
 
+// PyTorch takes a mask or is_causal, and broadcasts only to the queries' batch.
+static bool fits_attention(const Node *node) {
+    const Value *q = node_input(node, 0), *mask = node_input(node, 3);
+    if (RANK(0) < 3 || (mask && (node->attributes->causal || value_rank(mask) < 2)))
+        return false;
+    for (int axis = 0; axis < RANK(0) - 3; axis++)
+        if (dim_is(value_dim(q, axis), 1) && !dim_is(value_dim(node_output(node), axis), 1))
+            return false;
+    return true;
+}
+
 // clang-format off
 CONDITION(is_relu, a->low == 0 && a->high == INFINITY)
 CONDITION(is_relu6, a->low == 0 && a->high == 6)
@@ -45,8 +56,9 @@ CONDITION(is_straight, !a->transpose_a && !a->transpose_b)
 CONDITION(transposes_a, a->transpose_a && !a->transpose_b)
 CONDITION(transposes_b, !a->transpose_a && a->transpose_b)
 CONDITION(has_rank, RANK(0) > 0)
-CONDITION(is_plain_attention, !node_input(node, 3) && RANK(0) == 4 && RANK(1) == 4 &&
-          dim_equal(value_dim(node_input(node, 0), 1), value_dim(node_input(node, 1), 1)))
+CONDITION(is_attention, fits_attention(node))
+CONDITION(is_plain_attention, fits_attention(node) &&
+          dim_equal(value_dim(node_input(node, 0), -3), value_dim(node_input(node, 1), -3)))
 
 #define CALL(name, arguments) {"torch." name arguments, "ops." name arguments, "tf." name arguments}
 #define HELPER(call) {call, call, call}
@@ -216,8 +228,10 @@ static const Row rows[] = {
     // Keras multiplies integer matrices as floats.
     {OP_MATMUL, WHOLE, {"$0 @ $1", "ops.sum(ops.expand_dims($0, -1) * ops.expand_dims($1, -3), axis=-2)",
                         "tf.matmul($0, $1)"}, is_straight},
-    {OP_ATTENTION, REAL, {"F.scaled_dot_product_attention($0, $1, $2, is_causal={causal}, scale={scale})"},
+    {OP_ATTENTION, REAL, {"F.scaled_dot_product_attention($0, $1, $2, $3, is_causal={causal}, scale={scale})"},
      is_plain_attention},
+    {OP_ATTENTION, REAL, {"F.scaled_dot_product_attention($0, $1, $2, $3, is_causal={causal}, scale={scale}, "
+                          "enable_gqa=True)"}, is_attention},
     {OP_NON_MAX_SUPPRESSION, REAL, HELPER("non_max_suppression($*, {size})")},
 };
 // clang-format on
