@@ -56,7 +56,7 @@ static Value *legalise_node(Builder *builder, Node *node, const void *user) {
     Verdict verdict = target->supports(target, node);
     if (verdict.gap == GAP_NONE || needs_float64(target, node))
         return NULL;
-    Value *legal = NULL;
+    Value *legal = verdict.substitute ? verdict.substitute(builder, node) : NULL;
     for (const RewriteRule *rule = target->rewrites; rule && rule->rewrite && !legal; rule++)
         if (rule->op == node->op || rule->op == OP_COUNT)
             legal = rule->rewrite(builder, node);
@@ -70,8 +70,17 @@ static Value *legalise_node(Builder *builder, Node *node, const void *user) {
     return rule->decompose(builder, node);
 }
 
+const char *verdict_text(Context *context, const char *operation, const Verdict *verdict) {
+    if (verdict->gap == GAP_ELEMENT && !verdict->reason)
+        return string_format(context->arena, "%s (not for %s)", operation,
+                             element_name(verdict->lacking));
+    return string_format(context->arena, "%s (%s)", operation,
+                         verdict->reason ? verdict->reason : gaps[verdict->gap].reason);
+}
+
 typedef struct {
     const Target *target;
+    Obstacles *obstacles; // if NULL, the tally counts them
     Tally tally;
 } Refusals;
 
@@ -82,20 +91,26 @@ static void collect_refusals(Graph *graph, void *user) {
         Verdict verdict = judge(refusals->target, node);
         if (verdict.gap == GAP_NONE)
             continue;
-        const char *reason = verdict.reason ? verdict.reason : gaps[verdict.gap].reason;
-        if (verdict.gap == GAP_ELEMENT && !verdict.reason)
-            reason = string_format(context->arena, "not for %s", element_name(verdict.lacking));
         if (needs_float64(refusals->target, node))
-            reason = "not for float64, since float32 would round an operand near -1 to -1";
+            verdict.reason = "not for float64, since float32 would round an operand near -1 to -1";
         const char *name =
             node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
-        tally_add(context, &refusals->tally, string_format(context->arena, "%s (%s)", name, reason),
-                  node_name(node));
+        const char *reason = verdict_text(context, name, &verdict);
+        if (refusals->obstacles)
+            obstacles_add(context, refusals->obstacles, reason, NULL, node_name(node));
+        else
+            tally_add(context, &refusals->tally, reason, node_name(node));
     }
+}
+
+void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacles) {
+    graph_visit(graph, collect_refusals, &(Refusals){target, obstacles});
 }
 
 static void legalise(Graph *graph, const Target *target) {
     graph_rewrite_with(graph, legalise_node, target);
+    if (target->hardware) // what is refused now, such as a Reshape to a high rank, may yet cancel
+        return;
     Refusals refusals = {target};
     graph_visit(graph, collect_refusals, &refusals);
     REQUIRE(graph->context, !refusals.tally.entries.count,

@@ -1,6 +1,7 @@
 // What a writer can express, as data for the one legaliser.
 #pragma once
 
+#include "passes/obstacles.h"
 #include "passes/rewrite.h"
 
 // Why a target refuses a node. Each kind has a general remedy, which is named here.
@@ -26,6 +27,7 @@ typedef struct {
     const char *reason; // for the user, if nothing helps; NULL for the gap's usual wording
     Element lacking, element;
     int rank;
+    Rewrite substitute; // tried before all else, or NULL
 } Verdict;
 
 #define SUPPORTED ((Verdict){GAP_NONE})
@@ -36,6 +38,16 @@ typedef struct {
 typedef enum { QUANTIZED_NODES, QUANTIZED_PAIRS, QUANTIZED_NEVER } QuantizedForm;
 
 typedef struct Target Target;
+
+// The kind of hardware that --profile narrows a target to.
+typedef struct {
+    const char *name, *title;
+    bool needs_integers;
+    // Adds all that keeps a fitted graph, with its names assigned, from the hardware. Returns how
+    // many operators it has if there is nothing.
+    int (*certify)(const Target *target, Graph *graph, Obstacles *obstacles);
+} Hardware;
+
 struct Target {
     const char *name; // as in "TFLite has no ..."
     // Must look only at the node itself and at what produces its operands. The layout pass also
@@ -54,12 +66,18 @@ struct Target {
     QuantizedForm quantized_form;
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
-    const void *settings; // the target's own, such as an opset
+    const void *settings;     // the target's own, such as an opset
+    const Hardware *hardware; // NULL without a profile
 };
 
 // Rewrites a simplified graph until the target supports every node, in the layout that needs the
-// fewest transposes. Fails with a list of all that can't be expressed.
+// fewest transposes. Fails with a list of all that can't be expressed, unless the target has
+// `hardware`, whose certificate then does that.
 void graph_fit(Graph *graph, const Target *target);
+// Adds every node that the target refuses.
+void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacles);
+// As in "Gelu (no such operator)".
+const char *verdict_text(Context *context, const char *operation, const Verdict *verdict);
 
 // For `supports`: GAP_ELEMENT, with the closest choice, unless the value's element is in the set
 // of ELEMENT_BITs. An absent value is supported.
