@@ -4,6 +4,7 @@
 #include "driver/flags.h"
 #include "driver/load.h"
 #include "driver/pipeline.h"
+#include "driver/profile.h"
 #include "driver/registry.h"
 
 static void check_interface(const Graph *written, const Graph *fitted) {
@@ -92,9 +93,12 @@ void command_convert(Command *command) {
     const Options *options = command->options;
     const char *path = path_trimmed(context, command->second), *to = option_text(options, "to");
     const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
+    profile_check_usage(context, options, writer);
     Reading *reading = load_prepare(context, options, command->model, NULL);
     flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
     Graph *source = load_graph(reading);
+    if (option_text(options, "profile"))
+        source = profile_fix_batch(reading, source);
     int read_count = graph_count_nodes(source, OP_COUNT);
     load_data(context, options); // so that the output can't take its place
 
@@ -108,9 +112,11 @@ void command_convert(Command *command) {
     if (dump) // it is wanted most when what follows fails
         outputs_commit(context);
 
+    int certified = profile_certify(pipeline.target, graph);
     Writing writing = {context, options, path, graph, pipeline.target, .format = writer};
     writer->write(&writing);
     report_conversion(command, reading, &writing, read_count);
+    profile_report(&command->report, pipeline.target, certified);
     if (verifies)
         check_written(command, source, reading, &pipeline, &writing);
     else

@@ -19,6 +19,8 @@ static const nnf_flag common_flags[] = {
     {"threads", "N", "how many threads compute (default: all processors)", READING},
     {"io-layout", "keep|nhwc|nchw", "axis order of image inputs and outputs (default keep)",
      "convert"},
+    {"profile", "gpu|micro|ethos-u", "fit a TFLite model to that hardware, and certify it",
+     "convert inspect"},
     {"dequantize", NULL, "make a float model of a quantized one", "convert"},
     {"data", "FILE", "the input: an .npz with an array for each name, or an .npy",
      "convert run verify view"},

@@ -3,7 +3,7 @@
 #include "driver/command.h"
 #include "driver/flags.h"
 #include "driver/load.h"
-#include "driver/pipeline.h"
+#include "driver/profile.h"
 #include "driver/registry.h"
 #include "ops/rule.h"
 
@@ -79,7 +79,14 @@ static void try_fitting(void *argument) {
     pipeline_run(&fitting->pipeline, fitting->graph);
 }
 
+// Frees the weights that were computed for it.
+static void discard(Graph *graph) {
+    graph_set_outputs(graph, NULL, NULL, 0);
+    graph_sweep(graph);
+}
+
 static void report_targets(Command *command, const Graph *graph) {
+    static const Options no_options;
     Context *context = command->context;
     Report *report = &command->report;
     Notice *own = context->notices; // what a target would have to say belongs to `convert`
@@ -88,7 +95,7 @@ static void report_targets(Command *command, const Graph *graph) {
     for (const Format *const *format = formats; *format; format++) {
         if (!(*format)->write)
             continue;
-        Fitting fitting = {{context, command->options, *format}, graph_clone(graph)};
+        Fitting fitting = {{context, &no_options, *format}, graph_clone(graph)};
         context->notices = NULL;
         bool takes = attempt(context, try_fitting, &fitting);
         report_open(report, (*format)->name, '{');
@@ -99,13 +106,89 @@ static void report_targets(Command *command, const Graph *graph) {
             PUSH(context->arena, willing, (*format)->name);
         else
             report_line(report, "not to", "%s: %s", (*format)->name, context->message);
-        graph_set_outputs(fitting.graph, NULL, NULL, 0);
-        graph_sweep(fitting.graph);
+        discard(fitting.graph);
     }
     context->notices = own;
     report_close(report, '}');
     report_line(report, "converts to", "%s",
                 string_join(context->arena, willing.items, willing.count));
+}
+
+typedef struct {
+    Pipeline pipeline;
+    Graph *graph;
+    Obstacles obstacles;
+} Trial;
+
+static void try_profile(void *argument) {
+    Trial *trial = argument;
+    pipeline_run(&trial->pipeline, trial->graph);
+    const Target *target = trial->pipeline.target;
+    target->hardware->certify(target, trial->graph, &trial->obstacles);
+}
+
+static void report_obstacles(Report *report, const Obstacles *obstacles) {
+    report_open(report, "obstacles", '[');
+    for (size_t i = 0; i < obstacles->list.count; i++) {
+        const Obstacle *obstacle = obstacles->list.items[i];
+        report_open(report, NULL, '{');
+        report_string(report, "reason", obstacle->reason);
+        report_string(report, "advice", obstacle->advice);
+        report_open(report, "layers", '[');
+        for (size_t j = 0; j < obstacle->layers.count; j++)
+            report_string(report, NULL, obstacle->layers.items[j]);
+        report_close(report, ']');
+        report_close(report, '}');
+    }
+    report_close(report, ']');
+}
+
+// The summary names one layer for each reason, unless this is the profile that was asked about.
+static void report_profile(Command *command, const Format *format, const char *name,
+                           const Graph *graph) {
+    Context *context = command->context;
+    Report *report = &command->report;
+    Options options = {0};
+    PUSH(context->arena, options, (Option){"profile", name});
+    Trial trial = {{context, &options, format}, graph_clone(graph)};
+    if (!attempt(context, try_profile, &trial))
+        obstacles_add(context, &trial.obstacles, context->message, NULL, "");
+    bool fits = !trial.obstacles.list.count;
+    report_open(report, name, '{');
+    report_flag(report, "accepts", fits);
+    report_obstacles(report, &trial.obstacles);
+    report_close(report, '}');
+    size_t room = option_text(command->options, "profile") ? SIZE_MAX : 0;
+    report_line(report, "profile", "%s: %s%s", name, fits ? "fits" : "doesn't fit",
+                obstacles_text(context, &trial.obstacles, room));
+    discard(trial.graph);
+}
+
+typedef struct {
+    Reading *reading;
+    Graph *graph;
+} Rereading;
+
+static void try_fixing_batch(void *argument) {
+    Rereading *rereading = argument;
+    rereading->graph = profile_fix_batch(rereading->reading, rereading->graph);
+}
+
+static void report_profiles(Command *command, Reading *reading, Graph *graph) {
+    Context *context = command->context;
+    const Format *format = format_writer_named(context, "tflite");
+    profile_check_usage(context, command->options, format);
+    const char *chosen = option_text(command->options, "profile");
+    Notice *own = context->notices;
+    context->notices = NULL;
+    Rereading fixed = {reading, graph}; // if that fails, the free batch is the obstacle
+    attempt(context, try_fixing_batch, &fixed);
+    report_open(&command->report, "profiles", '{');
+    for (const char *const *name = format->profiles; *name; name++)
+        if (!chosen || string_equal(chosen, *name))
+            report_profile(command, format, *name, fixed.graph);
+    report_close(&command->report, '}');
+    context->notices = own;
 }
 
 void command_inspect(Command *command) {
@@ -119,4 +202,5 @@ void command_inspect(Command *command) {
     report_interface(report, graph);
     report_census(report, graph);
     report_targets(command, graph);
+    report_profiles(command, reading, graph);
 }

@@ -1,4 +1,5 @@
 // TFLite; Circle, which is TFLite with a few operators more; and nnpackage, a folder around either.
+#include "formats/tflite/profile.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/writer.h"
 #include "wire/json.h"
@@ -86,7 +87,8 @@ const Format tflite_format = {
     .detect = detect_tflite,
     .read = read_file,
     .operators = imports,
-    .target = tflite_target,
+    .target = tflite_profiled_target,
+    .profiles = tflite_profile_names,
     .write = write_file,
 };
 

@@ -24,6 +24,7 @@ typedef struct {
     bool has_unknown_option; // reading: a field of a newer schema is set
     const char *custom_code;
     Bytes custom_options;
+    const char *layer; // writing: of the source, or NULL
 } TfliteOperator;
 
 typedef struct {

@@ -76,8 +76,10 @@ static void write_xor(Writer *writer, const WriterRow *row, const Node *node) {
 }
 
 static void write_select(Writer *writer, const WriterRow *row, const Node *node) {
-    tflite_emit(writer, broadcasts(node) ? BUILTIN_SELECT_V2 : row->builtin, NULL,
-                tflite_operands(writer, node), tflite_result(writer, node));
+    // Microcontrollers have only the newer builtin.
+    tflite_emit(writer,
+                broadcasts(node) || writer->target->hardware ? BUILTIN_SELECT_V2 : row->builtin,
+                NULL, tflite_operands(writer, node), tflite_result(writer, node));
 }
 
 static int activation_of(const Node *clip) {

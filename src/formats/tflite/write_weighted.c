@@ -158,9 +158,10 @@ static void write_conv_transpose(Writer *writer, const WriterRow *row, const Nod
     TfliteTensor *bias = given_bias(writer, node, &options);
     TfliteTensors operands = TENSORS(sizes, filter, tflite_operand(writer, node, 0), bias);
     operands.count -= !bias;
-    // Circle's compiler knows no activation here.
-    TfliteTensor *result = writer->model->is_circle ? tflite_result(writer, node)
-                                                    : tflite_fused_result(writer, node, &options);
+    // Circle's compiler and the GPU delegate know no activation here.
+    TfliteTensor *result = writer->model->is_circle || writer->target->hardware
+                               ? tflite_result(writer, node)
+                               : tflite_fused_result(writer, node, &options);
     tflite_emit(writer, is_volume(node) ? BUILTIN_CONV_3D_TRANSPOSE : row->builtin, &options,
                 operands, result);
 }
@@ -181,7 +182,7 @@ static Verdict check_product(const Target *target, const Node *node) {
     return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
 }
 
-// FULLY_CONNECTED flattens its operand by itself.
+// FULLY_CONNECTED flattens its operand by itself, though not in the GPU delegate.
 static const Value *before_flattening(const Value *x) {
     const Node *reshape = value_made_by(x, OP_RESHAPE);
     bool is_flattened = reshape && value_rank(x) == 2 && node_is_static(reshape) &&
@@ -196,7 +197,7 @@ static void write_dense(Writer *writer, const WriterRow *row, const Node *node) 
     BuiltinOptions options = {.keep_num_dims = (int8_t)(value_rank(x) != 2),
                               .asymmetric_quantize_inputs =
                                   (int8_t)(is_hybrid && node->attributes->approximate)};
-    TfliteTensor *flat = tflite_tensor(writer, before_flattening(x));
+    TfliteTensor *flat = tflite_tensor(writer, writer->target->hardware ? x : before_flattening(x));
     TfliteTensor *bias = given_bias(writer, node, &options);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
     tflite_emit(writer, row->builtin, &options,

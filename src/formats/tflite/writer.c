@@ -170,6 +170,7 @@ TfliteOperator *tflite_emit_many(Writer *writer, Builtin builtin, const BuiltinO
                                  TfliteTensors inputs, TfliteTensors outputs) {
     TfliteOperator *operation = NEW(writer->arena, TfliteOperator);
     operation->builtin = builtin;
+    operation->layer = writer->context->location.node;
     operation->inputs = copy_list(writer, inputs);
     operation->outputs = copy_list(writer, outputs);
     if (options)
