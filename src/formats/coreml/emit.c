@@ -1,7 +1,8 @@
-// The operations, constants and sizes of a program that is being written.
+// The blocks, operations and constants of a program that is being written.
 #include "formats/coreml/writer.h"
 
 #include <ctype.h>
+#include <string.h>
 
 // Smaller tensors stay in the program itself.
 enum { FEWEST_IN_BLOB = 10 };
@@ -9,13 +10,41 @@ enum { FEWEST_IN_BLOB = 10 };
 static const struct {
     int code;
     const char *name;
+    uint32_t blob_code; // 0 if the weight file can't hold it
 } data_types[ELEMENT_COUNT] = {
-    [ELEMENT_FLOAT32] = {MIL_FLOAT32, "fp32"},
-    [ELEMENT_FLOAT16] = {MIL_FLOAT16, "fp16"},
+    [ELEMENT_FLOAT32] = {MIL_FLOAT32, "fp32", BLOB_FLOAT32},
+    [ELEMENT_FLOAT16] = {MIL_FLOAT16, "fp16", BLOB_FLOAT16},
+    [ELEMENT_INT8] = {MIL_INT8, "int8", BLOB_INT8},
+    [ELEMENT_UINT8] = {MIL_UINT8, "uint8", BLOB_UINT8},
     [ELEMENT_INT32] = {MIL_INT32, "int32"},
     [ELEMENT_BOOL] = {MIL_BOOL, "bool"},
     [ELEMENT_NONE] = {MIL_STRING},
 };
+
+void coreml_open_block(CoremlWriter *writer, const Graph *graph) {
+    Arena *arena = writer->arena;
+    CoremlScope *scope = NEW(arena, CoremlScope);
+    *scope =
+        (CoremlScope){writer->scope, .operands = NEW_ARRAY(arena, Operand *, graph->value_count),
+                      .size_sources = {arena}, .sizes = {arena}};
+    writer->scope = scope;
+}
+
+MilBlock coreml_close_block(CoremlWriter *writer) {
+    MilBlock block = writer->scope->block;
+    for (size_t i = 0; i < block.operations.count; i++) {
+        MilOperation *operation = &block.operations.items[i];
+        MilValue *name = coreml_string_value(writer->arena, operation->outputs.items[0].name);
+        PUSH(writer->arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
+    }
+    writer->scope = writer->scope->outer;
+    return block;
+}
+
+MilOperation *coreml_last_operation(CoremlWriter *writer) {
+    const MilBlock *block = &writer->scope->block;
+    return &block->operations.items[block->operations.count - 1];
+}
 
 Element coreml_carrier(Element element) {
     return element_is_float(element)     ? ELEMENT_FLOAT32
@@ -91,7 +120,7 @@ Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *ty
                                               .type = make_type(arena, &types[i])};
         results[i] = (Operand){&made.outputs.items[i], types[i]};
     }
-    PUSH(arena, writer->block.operations, made);
+    PUSH(arena, writer->scope->block.operations, made);
     writer->operator_count += count > 0;
     return results;
 }
@@ -111,24 +140,28 @@ MilValue *coreml_string_value(Arena *arena, const char *string) {
     return value;
 }
 
-static Operand *emit_constant(CoremlWriter *writer, Type type, MilValue *value) {
-    Operand *result = coreml_emit(writer, "const", &type, 1, NULL, 0);
-    MilOperation *made = &writer->block.operations.items[writer->block.operations.count - 1];
-    PUSH(writer->arena, made->attributes, (MilAttribute){.key = "val", .value = value});
+Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type type,
+                              const MilAttribute *attributes, size_t count) {
+    Operand *result = coreml_emit(writer, operation, &type, 1, NULL, 0);
+    MilOperation *made = coreml_last_operation(writer);
+    for (size_t i = 0; i < count; i++)
+        PUSH(writer->arena, made->attributes, attributes[i]);
     return result;
 }
 
+static Operand *emit_constant(CoremlWriter *writer, Type type, MilValue *value) {
+    return coreml_emit_constant(writer, "const", type,
+                                &(MilAttribute){.key = "val", .value = value}, 1);
+}
+
 static MilValue *blob_value(CoremlWriter *writer, const Type *type, const Tensor *tensor) {
-    Tensor reals = tensor->element == ELEMENT_FLOAT32
-                       ? *tensor
-                       : tensor_converted(writer->context, tensor, ELEMENT_FLOAT32);
     output_align(writer->weights, BLOB_ALIGNMENT);
     uint64_t offset = output_size(writer->weights);
-    BlobRecord record = {BLOB_SENTINEL, BLOB_FLOAT32, tensor_bytes(&reals),
+    BlobRecord record = {BLOB_SENTINEL, data_types[type->element].blob_code, tensor_bytes(tensor),
                          offset + BLOB_ALIGNMENT};
     output_write(writer->weights, &record, sizeof record);
     output_align(writer->weights, BLOB_ALIGNMENT);
-    tensor_write(&reals, writer->weights);
+    tensor_write(tensor, writer->weights);
     writer->blob_count++;
 
     MilValue *value = NEW(writer->arena, MilValue);
@@ -139,41 +172,63 @@ static MilValue *blob_value(CoremlWriter *writer, const Type *type, const Tensor
     return value;
 }
 
-Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor) {
+MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor) {
     Arena *arena = writer->arena;
     Type type = type_of_tensor(tensor);
-    type.element = coreml_carrier(type.element);
     size_t count = (size_t)tensor_count(tensor);
-    if (type.element == ELEMENT_FLOAT32 && count >= FEWEST_IN_BLOB)
-        return emit_constant(writer, type, blob_value(writer, &type, tensor));
+    if (data_types[type.element].blob_code && count >= FEWEST_IN_BLOB)
+        return blob_value(writer, &type, tensor);
 
     MilValue *value = immediate_value(arena, &type);
     MilTensor *data = value->immediate->tensor;
-    if (type.element == ELEMENT_FLOAT32) {
-        const float *reals = tensor_array(arena, tensor, ELEMENT_FLOAT32);
+    Element element = type.element == ELEMENT_INT32 ? ELEMENT_INT64 : type.element;
+    size_t size = count * element_size(element);
+    void *items = NEW_ARRAY(arena, int64_t, size / sizeof(int64_t) + 1);
+    if (size)
+        memcpy(items, tensor_array(arena, tensor, element), size);
+    if (element == ELEMENT_FLOAT32) {
         data->floats = NEW(arena, MilFloats);
-        data->floats->values = (ProtoFloats){COPY_ARRAY(arena, float, reals, count), count};
-    } else if (type.element == ELEMENT_BOOL) {
-        const bool *flags = tensor_array(arena, tensor, ELEMENT_BOOL);
+        data->floats->values = (ProtoFloats){items, count};
+    } else if (element == ELEMENT_BOOL) {
         data->bools = NEW(arena, MilBools);
-        data->bools->values = (ProtoBools){COPY_ARRAY(arena, bool, flags, count), count};
-    } else {
-        const int64_t *integers = tensor_array(arena, tensor, ELEMENT_INT64);
-        for (size_t i = 0; i < count; i++)
-            REQUIRE(writer->context, integers[i] >= INT32_MIN && integers[i] <= INT32_MAX,
-                    "Core ML computes in int32, which can't hold the constant %lld",
-                    (long long)integers[i]);
+        data->bools->values = (ProtoBools){items, count};
+    } else if (element == ELEMENT_INT64) {
         data->ints = NEW(arena, MilIntegers);
-        data->ints->values = (ProtoIntegers){COPY_ARRAY(arena, int64_t, integers, count), count};
+        data->ints->values = (ProtoIntegers){items, count};
+    } else {
+        data->bytes = NEW(arena, MilBytes);
+        data->bytes->values.bytes = (Bytes){items, size};
     }
-    return emit_constant(writer, type, value);
+    return value;
+}
+
+static void require_int32(CoremlWriter *writer, const Tensor *tensor) {
+    const int64_t *integers = tensor_array(writer->arena, tensor, ELEMENT_INT64);
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+        REQUIRE(writer->context, integers[i] >= INT32_MIN && integers[i] <= INT32_MAX,
+                "Core ML computes in int32, which can't hold the constant %lld",
+                (long long)integers[i]);
+}
+
+Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor) {
+    Element carrier = coreml_carrier(tensor->element);
+    if (carrier == ELEMENT_INT32 && !element_holds(carrier, tensor->element))
+        require_int32(writer, tensor);
+    Tensor carried =
+        tensor->element == carrier ? *tensor : tensor_converted(writer->context, tensor, carrier);
+    return emit_constant(writer, type_of_tensor(&carried), coreml_stored_value(writer, &carried));
+}
+
+Operand *coreml_operand(CoremlWriter *writer, const Value *value) {
+    Operand **operand = &writer->scope->operands[value->id];
+    if (!*operand)
+        *operand = coreml_tensor(writer, value->constant);
+    return coreml_cast(writer, *operand, coreml_carrier(value->type.element));
 }
 
 Operand *coreml_input(CoremlWriter *writer, const Node *node, int index) {
     const Value *value = node_input(node, index);
-    if (value && !writer->operands[value->id])
-        writer->operands[value->id] = coreml_tensor(writer, value->constant);
-    return value ? writer->operands[value->id] : NULL;
+    return value ? coreml_operand(writer, value) : NULL;
 }
 
 Operand *coreml_scalar(CoremlWriter *writer, Element element, double real) {
@@ -208,89 +263,6 @@ Operand *coreml_axes(CoremlWriter *writer, Axes axes) {
         if (axes_have(axes, axis))
             list[count++] = axis;
     return coreml_integers(writer, list, count);
-}
-
-void coreml_note_sizes(CoremlWriter *writer, Operand *operand) {
-    for (int axis = 0; axis < operand->type.shape.rank; axis++) {
-        Dim dim = operand->type.shape.dims[axis];
-        if (!dim_is_known(dim) && !map_find(&writer->size_sources, KEY_OF(dim)))
-            *map_slot(&writer->size_sources, KEY_OF(dim)) = operand;
-    }
-}
-
-static Type vector_type(int count) {
-    return (Type){ELEMENT_INT32, SIZES(count)};
-}
-
-static Operand *compute_size(CoremlWriter *writer, Dim dim) {
-    static const char *const operations[] = {[DIM_ADD] = "add",
-                                             [DIM_MULTIPLY] = "mul",
-                                             [DIM_FLOOR_DIVIDE] = "floor_div",
-                                             [DIM_MINIMUM] = "minimum",
-                                             [DIM_MAXIMUM] = "maximum"};
-    Operand *source = map_find(&writer->size_sources, KEY_OF(dim));
-    if (source) {
-        int axis = 0;
-        while (!dim_equal(source->type.shape.dims[axis], dim))
-            axis++;
-        Operand *all = EMIT(writer, "shape", vector_type(source->type.shape.rank), {"x", source});
-        return EMIT(writer, "slice_by_size", vector_type(1), {"x", all},
-                    {"begin", coreml_integers(writer, &axis, 1)},
-                    {"size", coreml_integers(writer, (int[]){1}, 1)});
-    }
-    DimView view = dim_view(writer->context, dim);
-    REQUIRE(writer->context, view.kind != DIM_SYMBOL,
-            "no tensor has the free size '%s' by itself; fix it with --shape", view.name);
-    Operand *left = coreml_sizes(writer, &view.left, 1);
-    return EMIT(writer, operations[view.kind], vector_type(1), {"x", left},
-                {"y", coreml_sizes(writer, &view.right, 1)});
-}
-
-Operand *coreml_sizes(CoremlWriter *writer, const Dim *dims, int count) {
-    int64_t *known = NEW_ARRAY(writer->arena, int64_t, count);
-    int known_count = 0;
-    for (; known_count < count && dim_is_known(dims[known_count]); known_count++)
-        known[known_count] = dim_value(dims[known_count]);
-    if (known_count == count)
-        return coreml_tensor(writer, &(Tensor){ELEMENT_INT64, 1, {count}, {1}, known});
-    if (count == 1) {
-        Operand *size = map_find(&writer->sizes, KEY_OF(dims[0]));
-        size = size ? size : compute_size(writer, dims[0]);
-        *map_slot(&writer->sizes, KEY_OF(dims[0])) = size;
-        return size;
-    }
-    Argument *parts = NEW_ARRAY(writer->arena, Argument, count + 2);
-    for (int i = 0; i < count; i++)
-        parts[i] = (Argument){"values", coreml_sizes(writer, &dims[i], 1)};
-    parts[count] = (Argument){"axis", coreml_integer(writer, 0)};
-    parts[count + 1] = (Argument){"interleave", coreml_flag(writer, false)};
-    return coreml_emit(writer, "concat", (Type[]){vector_type(count)}, 1, parts, (size_t)count + 2);
-}
-
-Operand *coreml_reshape(CoremlWriter *writer, Operand *x, Shape shape) {
-    Type type = {x->type.element, shape};
-    int rank = x->type.shape.rank;
-    // Only another Reshape takes a value of too high a rank, so that needs no variable.
-    if (shape_equal(&x->type.shape, &shape) || shape.rank > COREML_MAX_RANK)
-        return x;
-    if (shape.rank == 0)
-        return EMIT(writer, "squeeze", type, {"x", x},
-                    {"axes", coreml_axes(writer, axes_range(0, rank))});
-    if (rank == 0)
-        return EMIT(writer, "expand_dims", type, {"x", x},
-                    {"axes", coreml_axes(writer, axes_range(0, shape.rank))});
-    // A single free size needs no computing.
-    int free_count = 0, free_axis = 0;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        REQUIRE(writer->context, !dim_is(shape.dims[axis], 0),
-                "Core ML can't reshape an empty tensor");
-        free_count += !dim_is_known(shape.dims[axis]);
-        free_axis = dim_is_known(shape.dims[axis]) ? free_axis : axis;
-    }
-    if (free_count == 1)
-        shape.dims[free_axis] = dim_of(-1);
-    return EMIT(writer, "reshape", type, {"x", x},
-                {"shape", coreml_sizes(writer, shape.dims, shape.rank)});
 }
 
 Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element) {

@@ -236,8 +236,7 @@ const Format coreml_format = {
     .write_settings = coreml_write_settings,
     .detect = detect,
     .read = read_model,
-    .operators = (const ImportRow *const[]){coreml_elementwise_readers, coreml_movement_readers,
-                                            coreml_layer_readers, coreml_network_readers, NULL},
+    .operators = (const ImportRow *const[]){COREML_PROGRAM_TABLES, coreml_network_readers, NULL},
     .target = coreml_target,
     .write = coreml_write,
 };

@@ -13,11 +13,18 @@ enum {
     MIL_INT16 = 22,
     MIL_INT32 = 23,
     MIL_INT64 = 24,
+    MIL_INT4 = 25,
     MIL_UINT8 = 31,
     MIL_UINT16 = 32,
     MIL_UINT32 = 33,
+    MIL_UINT4 = 35,
+    MIL_UINT2 = 36,
+    MIL_UINT1 = 37,
+    MIL_UINT6 = 38,
+    MIL_UINT3 = 39,
 };
 
+PROTO_DECLARE(MilBlock)
 PROTO_DECLARE(MilType)
 PROTO_DECLARE(MilValue)
 
@@ -124,10 +131,12 @@ PROTO_MESSAGE(MilAttribute, MIL_ATTRIBUTE_FIELDS)
     X(OPTIONAL, STRING, type, 1)                                                                   \
     X(REPEATED, MESSAGE(MilInput), inputs, 2)                                                      \
     X(REPEATED, MESSAGE(MilVariable), outputs, 3)                                                  \
+    X(REPEATED, MESSAGE(MilBlock), blocks, 4)                                                      \
     X(REPEATED, MESSAGE(MilAttribute), attributes, 5)
 PROTO_MESSAGE(MilOperation, MIL_OPERATION_FIELDS)
 
 #define MIL_BLOCK_FIELDS(X)                                                                        \
+    X(REPEATED, MESSAGE(MilVariable), inputs, 1)                                                   \
     X(REPEATED, STRING, outputs, 2)                                                                \
     X(REPEATED, MESSAGE(MilOperation), operations, 3)
 PROTO_MESSAGE(MilBlock, MIL_BLOCK_FIELDS)
@@ -154,7 +163,8 @@ PROTO_MESSAGE(MilFunctionEntry, MIL_FUNCTION_ENTRY_FIELDS)
 PROTO_MESSAGE(MilProgram, MIL_PROGRAM_FIELDS)
 
 // The weight file is a header, and then a record and the data for each tensor, all aligned.
-enum { BLOB_ALIGNMENT = 64, BLOB_FILE_VERSION = 2, BLOB_FLOAT32 = 2 };
+enum { BLOB_ALIGNMENT = 64, BLOB_FILE_VERSION = 2 };
+enum { BLOB_FLOAT16 = 1, BLOB_FLOAT32, BLOB_UINT8, BLOB_INT8 };
 #define BLOB_SENTINEL UINT32_C(0xDEADBEEF)
 
 typedef struct {

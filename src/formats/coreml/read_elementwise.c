@@ -62,10 +62,60 @@ static Value *read_with_alpha(Import *import) {
 }
 
 static Value *read_gelu(Import *import) {
-    static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", NULL};
-    return BUILD_WITH(import->builder, OP_GELU,
-                      ATTRIBUTES(.approximate = import_choice(import, "mode", modes, 0)),
-                      coreml_argument(import, "x"));
+    enum { EXACT, WITH_TANH, WITH_SIGMOID };
+    static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION",
+                                        NULL};
+    Builder *builder = import->builder;
+    Value *x = coreml_argument(import, "x");
+    int mode = import_choice(import, "mode", modes, EXACT);
+    if (mode == WITH_SIGMOID)
+        return BUILD(builder, OP_MULTIPLY, x,
+                     BUILD(builder, OP_SIGMOID, build_with_scalar(builder, OP_MULTIPLY, x, 1.702)));
+    return BUILD_WITH(builder, OP_GELU, ATTRIBUTES(.approximate = mode == WITH_TANH), x);
+}
+
+static Value *read_exp2(Import *import) {
+    return build_scalar_with(import->builder, OP_POWER, 2, coreml_argument(import, "x"));
+}
+
+static Value *read_threshold(Import *import) {
+    return build_clip(import->builder, coreml_argument(import, "x"),
+                      import_real(import, "alpha", 0), INFINITY);
+}
+
+static Value *read_thresholded_relu(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = coreml_argument(import, "x");
+    Value *stays = build_with_scalar(builder, OP_GREATER_EQUAL, x, import_real(import, "alpha", 1));
+    return BUILD(builder, OP_SELECT, stays, x, build_scalar_like(builder, x, 0));
+}
+
+// min(x < 0 ? alpha * x : x, beta)
+static Value *read_clamped_relu(Import *import) {
+    Value *y = BUILD_WITH(import->builder, OP_LEAKY_RELU,
+                          ATTRIBUTES(.alpha = import_real(import, "alpha", 0)),
+                          coreml_argument(import, "x"));
+    return build_clip(import->builder, y, -(double)INFINITY, import_real(import, "beta", 0));
+}
+
+static Value *read_linear_activation(Import *import) {
+    Value *y = build_with_scalar(import->builder, OP_MULTIPLY, coreml_argument(import, "x"),
+                                 import_real(import, "alpha", 1));
+    return build_with_scalar(import->builder, OP_ADD, y, import_real(import, "beta", 0));
+}
+
+// alpha * f(beta * x), with a scalar or a number for each channel.
+static Value *read_scaled(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = coreml_argument(import, "x");
+    Value *factors[] = {coreml_argument(import, "beta"), coreml_argument(import, "alpha")};
+    for (int i = 0; i < 2; i++)
+        if (value_rank(factors[i]))
+            factors[i] =
+                build_along_axis(builder, factors[i],
+                                 axis_checked(import->context, 1, value_rank(x)), value_rank(x));
+    x = BUILD(builder, (Operator)import->variant, BUILD(builder, OP_MULTIPLY, x, factors[0]));
+    return BUILD(builder, OP_MULTIPLY, x, factors[1]);
 }
 
 static Value *read_prelu(Import *import) {
@@ -77,8 +127,10 @@ static Value *read_prelu(Import *import) {
 }
 
 static Value *read_select(Import *import) {
-    return BUILD(import->builder, OP_SELECT, coreml_argument(import, "cond"),
-                 coreml_argument(import, "a"), coreml_argument(import, "b"));
+    Value *condition = coreml_argument(import, "cond");
+    Value *a = coreml_argument(import, "a"), *b = coreml_argument(import, "b");
+    return a == b ? build_expand(import->builder, a, *value_shape(condition))
+                  : BUILD(import->builder, OP_SELECT, condition, a, b);
 }
 
 static Value *read_cast(Import *import) {
@@ -152,6 +204,13 @@ const ImportRow coreml_elementwise_readers[] = {
     {"elu", read_with_alpha, OP_ELU},
     {"sigmoid_hard", read_with_alpha, OP_HARD_SIGMOID},
     {"gelu", read_gelu},
+    {"exp2", read_exp2},
+    {"threshold", read_threshold},
+    {"thresholded_relu", read_thresholded_relu},
+    {"clamped_relu", read_clamped_relu},
+    {"linear_activation", read_linear_activation},
+    {"scaled_tanh", read_scaled, OP_TANH},
+    {"softplus_parametric", read_scaled, OP_SOFTPLUS},
     {"prelu", read_prelu},
     {"select", read_select},
     {"cast", read_cast},

@@ -165,68 +165,62 @@ static Value *read_upsample(Import *import) {
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, x);
 }
 
-// [directions, ...] with the gates from i, f, o, g to our order; or NULL if it is absent.
-static Value *lstm_weights(Import *import, const char *name, int directions) {
-    Builder *builder = import->builder;
-    Value *parts[2] = {NULL};
-    for (int i = 0; i < directions; i++) {
-        const char *key = i ? string_format(import->context->arena, "%s_back", name) : name;
-        Value *all = i ? coreml_argument(import, key) : coreml_optional(import, key);
-        if (!all)
-            return NULL;
-        Value *gates = build_split_evenly(builder, all, 0, 4);
-        parts[i] = CONCAT(builder, 0, value_item(gates, 0), value_item(gates, 1),
-                          value_item(gates, 3), value_item(gates, 2));
+// ALIGN_CORNERS differs from its strict form only for a single output.
+static Value *read_resize(Import *import) {
+    static const char *const modes[] = {"DEFAULT", "STRICT_ALIGN_CORNERS", "ALIGN_CORNERS",
+                                        "UNALIGN_CORNERS", NULL};
+    static const Coordinates coordinates[] = {COORDINATES_ASYMMETRIC, COORDINATES_ALIGN_CORNERS,
+                                              COORDINATES_ALIGN_CORNERS, COORDINATES_HALF_PIXEL};
+    static const char *const sizes[] = {"target_size_height", "target_size_width"};
+    Value *x = coreml_argument(import, "x");
+    int mode = import_choice(import, "sampling_mode", modes, 0);
+    Attributes resize = {.shape = *value_shape(x),
+                         .interpolation = INTERPOLATION_LINEAR,
+                         .coordinates = coordinates[mode]};
+    for (int i = 0; i < 2; i++) {
+        int axis = axis_checked(import->context, i - 2, value_rank(x));
+        resize.axes |= AXIS(axis);
+        resize.shape.dims[axis] = dim_checked(import->context, import_integer(import, sizes[i], 1));
+        REQUIRE(import->context, mode != 2 || !dim_is(resize.shape.dims[axis], 1),
+                "ALIGN_CORNERS to a size of 1 is not supported");
     }
-    return build_stack(builder, parts, directions, 0);
+    return BUILD_WITH(import->builder, OP_RESIZE, &resize, x);
 }
 
-static Value *lstm_state(Import *import, const char *name, int directions) {
-    Value *state = coreml_argument(import, name);
-    Shape shape =
-        SHAPE(value_dim(state, 0), dim_of(directions), dim_of(value_size(state, 1) / directions));
-    return build_move_axis(import->builder, build_reshape(import->builder, state, shape), 1, 0);
-}
-
-static Value *read_lstm(Import *import) {
-    static const char *const ways[] = {"forward", "bidirectional", NULL};
-    static const char *const sigmoid[] = {"sigmoid", NULL}, *const tanh[] = {"tanh", NULL};
+// Over the last three axes.
+static Value *read_l2_norm(Import *import) {
     Builder *builder = import->builder;
-    int directions = 1 + import_choice(import, "direction", ways, 0);
-    import_choice(import, "recurrent_activation", sigmoid, 0);
-    import_choice(import, "cell_activation", tanh, 0);
-    import_choice(import, "activation", tanh, 0);
-    bool gives_all = import_flag(import, "output_sequence", false);
-    REQUIRE(import->context, gives_all || directions == 1,
-            "the last step alone of two directions is not supported");
-    Value *made = BUILD_WITH(
-        builder, OP_LSTM,
-        ATTRIBUTES(.direction = directions == 2 ? DIRECTION_BOTH : DIRECTION_FORWARD,
-                   .gate_activation = ACTIVATION_SIGMOID),
-        coreml_argument(import, "x"), lstm_weights(import, "weight_ih", directions),
-        lstm_weights(import, "weight_hh", directions), lstm_weights(import, "bias", directions),
-        NULL, NULL, lstm_state(import, "initial_h", directions),
-        lstm_state(import, "initial_c", directions));
-    return BUNDLE(import->context, value_item(made, gives_all ? 0 : 1),
-                  build_flatten(builder, build_move_axis(builder, value_item(made, 1), 1, 0), 1),
-                  build_flatten(builder, build_move_axis(builder, value_item(made, 2), 1, 0), 1));
+    Value *x = coreml_argument(import, "x");
+    Axes axes = axes_range(axis_checked(import->context, -3, value_rank(x)), value_rank(x));
+    Value *sum =
+        build_reduce(builder, BUILD(builder, OP_MULTIPLY, x, x), REDUCTION_SUM, axes, true);
+    double epsilon = import_real(import, "epsilon", 1e-6);
+    return BUILD(builder, OP_MULTIPLY, x,
+                 BUILD(builder, OP_RSQRT, build_with_scalar(builder, OP_ADD, sum, epsilon)));
 }
 
-// scale * (data - zero_point), where a vector lies along `axis`.
-static Value *read_dequantize(Import *import) {
-    Builder *builder = import->builder;
-    Value *data = coreml_argument(import, "quantized_data");
-    Value *scale = coreml_argument(import, "scale"), *zero = coreml_argument(import, "zero_point");
-    int axis = coreml_axis(import, data, 0), rank = value_rank(data);
-    scale = value_rank(scale) ? build_along_axis(builder, scale, axis, rank) : scale;
-    zero = value_rank(zero) ? build_along_axis(builder, zero, axis, rank) : zero;
-    bool folded_everything = builder->folds_everything;
-    builder->folds_everything = true;
-    data = build_cast(builder, data, ELEMENT_FLOAT32);
-    data = BUILD(builder, OP_SUBTRACT, data, build_cast(builder, zero, ELEMENT_FLOAT32));
-    data = BUILD(builder, OP_MULTIPLY, data, scale);
-    builder->folds_everything = folded_everything;
-    return data;
+static Value *read_local_response_norm(Import *import) {
+    Attributes norm = {.size = import_int(import, "size", 0),
+                       .alpha = import_real(import, "alpha", 1e-4),
+                       .beta = import_real(import, "beta", 0.75),
+                       .epsilon = import_real(import, "k", 1)};
+    REQUIRE(import->context, norm.size % 2, "an even size is not supported");
+    return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, coreml_argument(import, "x"));
+}
+
+static Value *read_attention(Import *import) {
+    Value *query = coreml_argument(import, "query");
+    return BUILD_WITH(import->builder, OP_ATTENTION,
+                      ATTRIBUTES(.scale = 1 / sqrt((double)value_size(query, -1))), query,
+                      coreml_argument(import, "key"), coreml_argument(import, "value"),
+                      coreml_optional(import, "attn_mask"));
+}
+
+static Value *read_einsum(Import *import) {
+    Values operands = coreml_argument_list(import, "values");
+    return build_node(import->builder,
+                      &(NodeSpec){OP_EINSUM, operands.items, (int)operands.count,
+                                  ATTRIBUTES(.text = import_string(import, "equation", ""))});
 }
 
 const ImportRow coreml_layer_readers[] = {
@@ -242,7 +236,10 @@ const ImportRow coreml_layer_readers[] = {
     {"batch_norm", read_batch_norm},
     {"upsample_nearest_neighbor", read_upsample, INTERPOLATION_NEAREST},
     {"upsample_bilinear", read_upsample, INTERPOLATION_LINEAR},
-    {"lstm", read_lstm},
-    {"constexpr_affine_dequantize", read_dequantize},
+    {"resize_bilinear", read_resize},
+    {"l2_norm", read_l2_norm},
+    {"local_response_norm", read_local_response_norm},
+    {"scaled_dot_product_attention", read_attention},
+    {"einsum", read_einsum},
     {0},
 };

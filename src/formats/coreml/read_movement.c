@@ -1,4 +1,4 @@
-// Reads a program's operations that move, pick and reduce elements.
+// Reads a program's operations that move and repeat elements.
 #include "formats/coreml/reader.h"
 
 static Value *read_shape(Import *import) {
@@ -133,11 +133,10 @@ static Value *read_tile(Import *import) {
                       x);
 }
 
+// The variant is 1 if another tensor gives the shape.
 static Value *read_fill(Import *import) {
-    DimList dims = coreml_argument_dims(import, "shape", -1);
-    Shape shape = {0};
-    for (int i = 0; i < dims.count; i++)
-        shape_append(import->context, &shape, dims.items[i]);
+    Shape shape = import->variant ? *value_shape(coreml_argument(import, "ref_tensor"))
+                                  : coreml_argument_shape(import, "shape");
     return build_expand(import->builder, coreml_argument(import, "value"), shape);
 }
 
@@ -176,80 +175,24 @@ static Value *read_pixel_shuffle(Import *import) {
                       coreml_argument(import, "x"));
 }
 
-static Value *read_gather(Import *import) {
+static Value *read_flatten(Import *import) {
     Value *x = coreml_argument(import, "x");
-    Attributes attributes = {.batch_dims = import_int(import, "batch_dims", 0), .wraps = true};
-    if (import->variant != OP_GATHER_ND)
-        attributes.axis = coreml_axis(import, x, 0);
-    import_ignore(import, "validate_indices");
-    return BUILD_WITH(import->builder, (Operator)import->variant, &attributes, x,
-                      coreml_argument(import, "indices"));
+    return build_flatten(import->builder, x, coreml_axis(import, x, 1));
 }
 
-static Value *read_scatter(Import *import) {
-    static const char *const modes[] = {"update", "add", NULL};
-    Reduction reduction = import_choice(import, "mode", modes, 1) ? REDUCTION_SUM : REDUCTION_NONE;
-    import_ignore(import, "validate_indices");
-    return BUILD_WITH(import->builder, OP_SCATTER_ND,
-                      ATTRIBUTES(.reduction = reduction, .wraps = true),
-                      coreml_argument(import, "data"), coreml_argument(import, "indices"),
-                      coreml_argument(import, "updates"));
-}
-
-static Value *read_reduce(Import *import) {
+// Keeps `lower` diagonals below the main one and `upper` above it. A negative number keeps all.
+static Value *read_band(Import *import) {
+    Builder *builder = import->builder;
     Value *x = coreml_argument(import, "x");
-    return build_reduce(import->builder, x, (Reduction)import->variant,
-                        coreml_argument_axes(import, value_rank(x)),
-                        import_flag(import, "keep_dims", false));
-}
-
-static Value *read_arg_reduce(Import *import) {
-    Value *x = coreml_argument(import, "x");
-    import_ignore(import, "output_dtype");
-    return BUILD_WITH(
-        import->builder, OP_ARG_REDUCE,
-        ATTRIBUTES(.axis = coreml_axis(import, x, -1), .reduction = (Reduction)import->variant,
-                   .keep_dims = import_flag(import, "keep_dims", false), .element = ELEMENT_INT32),
-        x);
-}
-
-static Value *read_top(Import *import) {
-    Value *x = coreml_argument(import, "x");
-    import_ignore(import, "sort return_indices output_indices_dtype");
-    return BUILD_WITH(import->builder, OP_TOP_K,
-                      ATTRIBUTES(.axis = coreml_axis(import, x, -1),
-                                 .count = coreml_argument_dims(import, "k", 1).items[0],
-                                 .reverse = import_flag(import, "ascending", false),
-                                 .element = ELEMENT_INT32),
-                      x);
-}
-
-static Value *read_cumulative_sum(Import *import) {
-    Value *x = coreml_argument(import, "x");
-    return BUILD_WITH(import->builder, OP_CUMULATIVE_SUM,
-                      ATTRIBUTES(.axis = coreml_axis(import, x, 0),
-                                 .exclusive = import_flag(import, "exclusive", false),
-                                 .reverse = import_flag(import, "reverse", false)),
-                      x);
-}
-
-static Value *read_classify(Import *import) {
-    Arena *arena = import->context->arena;
-    Value *probabilities = coreml_argument(import, "probabilities");
-    const SourceAttribute *classes = import_attribute(import, "classes");
-    const MilValue *list = classes ? ((const CoremlArgument *)classes->other)->constant : NULL;
-    REQUIRE(import->context, list, "the classes are no constant");
-    Strings texts = {0};
-    ProtoIntegers numbers = {0};
-    for (size_t i = 0; i < list->immediate->list->values.count; i++) {
-        const MilTensor *label = list->immediate->list->values.items[i].immediate->tensor;
-        if (label->strings->values.count)
-            PUSH(arena, texts, label->strings->values.items[0]);
-        else if (label->long_ints->values.count)
-            PUSH(arena, numbers, label->long_ints->values.items[0]);
+    for (int is_upper = 0; is_upper < 2; is_upper++) {
+        int count = import_int(import, is_upper ? "upper" : "lower", -1);
+        if (count < 0)
+            continue;
+        Value *stays = build_triangle(builder, value_dim(x, -2), value_dim(x, -1),
+                                      dim_of(is_upper ? count : -count), !is_upper);
+        x = BUILD(builder, OP_SELECT, stays, x, build_scalar_like(builder, x, 0));
     }
-    return BUNDLE(import->context, coreml_classify(import->reader, probabilities, texts, numbers),
-                  probabilities);
+    return x;
 }
 
 const ImportRow coreml_movement_readers[] = {
@@ -272,21 +215,8 @@ const ImportRow coreml_movement_readers[] = {
     {"space_to_depth", read_blocks, OP_SPACE_TO_DEPTH},
     {"pixel_shuffle", read_pixel_shuffle, OP_DEPTH_TO_SPACE},
     {"pixel_unshuffle", read_pixel_shuffle, OP_SPACE_TO_DEPTH},
-    {"gather", read_gather, OP_GATHER},
-    {"gather_along_axis", read_gather, OP_GATHER_ELEMENTS},
-    {"gather_nd", read_gather, OP_GATHER_ND},
-    {"scatter_nd", read_scatter},
-    {"reduce_sum", read_reduce, REDUCTION_SUM},
-    {"reduce_mean", read_reduce, REDUCTION_MEAN},
-    {"reduce_prod", read_reduce, REDUCTION_PRODUCT},
-    {"reduce_max", read_reduce, REDUCTION_MAXIMUM},
-    {"reduce_min", read_reduce, REDUCTION_MINIMUM},
-    {"reduce_l2_norm", read_reduce, REDUCTION_L2},
-    {"reduce_log_sum_exp", read_reduce, REDUCTION_LOG_SUM_EXP},
-    {"reduce_argmax", read_arg_reduce, REDUCTION_MAXIMUM},
-    {"reduce_argmin", read_arg_reduce, REDUCTION_MINIMUM},
-    {"topk", read_top},
-    {"cumsum", read_cumulative_sum},
-    {"classify", read_classify},
+    {"fill_like", read_fill, 1},
+    {"flatten2d", read_flatten},
+    {"band_part", read_band},
     {0},
 };

@@ -5,16 +5,39 @@
 
 enum { MOST_NUMBERS_IN_ATTRIBUTE = 32 };
 
-static Element element_of_code(Context *context, int64_t code) {
-    static const Element elements[] = {
-        [MIL_BOOL] = ELEMENT_BOOL,       [MIL_FLOAT16] = ELEMENT_FLOAT16,
-        [MIL_FLOAT32] = ELEMENT_FLOAT32, [MIL_INT8] = ELEMENT_INT8,
-        [MIL_INT16] = ELEMENT_INT16,     [MIL_INT32] = ELEMENT_INT32,
-        [MIL_INT64] = ELEMENT_INT64,     [MIL_UINT8] = ELEMENT_UINT8,
-        [MIL_UINT16] = ELEMENT_UINT16,   [MIL_UINT32] = ELEMENT_UINT32};
-    REQUIRE(context, code >= 0 && code < (int64_t)COUNT_OF(elements) && elements[code],
+typedef struct {
+    Element element;
+    int packed_bits; // 0 for whole bytes
+} DataType;
+
+static DataType data_type_of(Context *context, int64_t code) {
+    static const DataType types[] = {
+        [MIL_BOOL] = {ELEMENT_BOOL},       [MIL_FLOAT16] = {ELEMENT_FLOAT16},
+        [MIL_FLOAT32] = {ELEMENT_FLOAT32}, [MIL_INT8] = {ELEMENT_INT8},
+        [MIL_INT16] = {ELEMENT_INT16},     [MIL_INT32] = {ELEMENT_INT32},
+        [MIL_INT64] = {ELEMENT_INT64},     [MIL_UINT8] = {ELEMENT_UINT8},
+        [MIL_UINT16] = {ELEMENT_UINT16},   [MIL_UINT32] = {ELEMENT_UINT32},
+        [MIL_INT4] = {ELEMENT_INT4, 4},    [MIL_UINT4] = {ELEMENT_UINT4, 4},
+        [MIL_UINT1] = {ELEMENT_UINT8, 1},  [MIL_UINT2] = {ELEMENT_UINT8, 2},
+        [MIL_UINT3] = {ELEMENT_UINT8, 3},  [MIL_UINT6] = {ELEMENT_UINT8, 6}};
+    REQUIRE(context, code >= 0 && code < (int64_t)COUNT_OF(types) && types[code].element,
             "a constant has the data type %lld, which nnferry doesn't read", (long long)code);
-    return elements[code];
+    return types[code];
+}
+
+const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits,
+                             bool is_signed) {
+    REQUIRE(context, packed.size == (uint64_t)(count * bits + 7) / 8,
+            "%zu bytes are not %lld numbers of %d bits", packed.size, (long long)count, bits);
+    uint8_t *numbers = NEW_ARRAY(context->arena, uint8_t, count);
+    unsigned mask = (1U << bits) - 1, sign = is_signed ? 1U << (bits - 1) : 0;
+    for (size_t i = 0; i < (size_t)count; i++) {
+        size_t bit = i * (size_t)bits, at = bit / 8;
+        unsigned pair =
+            packed.data[at] | (at + 1 < packed.size ? (unsigned)packed.data[at + 1] << 8 : 0);
+        numbers[i] = (uint8_t)(((pair >> bit % 8 & mask) ^ sign) - sign);
+    }
+    return numbers;
 }
 
 static Bytes blob_bytes(CoremlReader *reader, const MilBlob *blob) {
@@ -43,15 +66,22 @@ static Tensor tensor_of(CoremlReader *reader, const MilValue *value) {
     Context *context = reader->context;
     const MilTensorType *type = value->type->tensor;
     const MilTensor *data = value->immediate->tensor;
-    Element element = element_of_code(context, type->data_type);
+    DataType data_type = data_type_of(context, type->data_type);
+    Element element = data_type.element;
     int rank = rank_checked(context, (int64_t)type->dimensions.count);
     int64_t sizes[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         sizes[axis] = type->dimensions.items[axis].constant->size;
-    if (value->has.blob)
-        return tensor_borrow(context, element, rank, sizes, blob_bytes(reader, value->blob));
-    if (data->has.bytes)
-        return tensor_borrow(context, element, rank, sizes, data->bytes->values.bytes);
+    if (value->has.blob || data->has.bytes) {
+        Bytes bytes = value->has.blob ? blob_bytes(reader, value->blob) : data->bytes->values.bytes;
+        if (data_type.packed_bits) {
+            int64_t count = element_count_checked(context, rank, sizes);
+            bytes = (Bytes){coreml_unpack(context, bytes, count, data_type.packed_bits,
+                                          element == ELEMENT_INT4),
+                            (size_t)count};
+        }
+        return tensor_borrow(context, element, rank, sizes, bytes);
+    }
     if (data->has.floats)
         return tensor_borrow(context, ELEMENT_FLOAT32, rank, sizes,
                              PROTO_ARRAY_BYTES(data->floats->values));
@@ -125,8 +155,40 @@ static void add_argument(CoremlReader *reader, SourceNode *node, const char *key
     PUSH(arena, node->attributes, attribute);
 }
 
+static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block);
+
+static void need_if_outer(CoremlReader *reader, SourceNode *node, Map *known, const char *name) {
+    if (!map_get(known, name) && !map_get(&reader->constants, name))
+        PUSH(reader->context->arena, node->also_needs, name);
+    map_put(known, name, name);
+}
+
+// The node needs every outer variable that one of its blocks reads.
+static void add_block(CoremlReader *reader, SourceNode *node, CoremlBlocks *blocks,
+                      const MilBlock *block) {
+    SourceGraph graph = describe_block(reader, block);
+    PUSH(reader->context->arena, *blocks, (CoremlBlock){block, graph});
+    Map known = {.arena = arena_create(reader->context)};
+    for (size_t i = 0; i < block->inputs.count; i++)
+        map_put(&known, block->inputs.items[i].name, block);
+    for (const SourceNode *inner = graph.nodes; inner < graph.nodes + graph.node_count; inner++) {
+        for (size_t i = 0; i < inner->inputs.count; i++)
+            need_if_outer(reader, node, &known, inner->inputs.items[i]);
+        for (size_t i = 0; i < inner->also_needs.count; i++)
+            need_if_outer(reader, node, &known, inner->also_needs.items[i]);
+        for (size_t i = 0; i < inner->outputs.count; i++)
+            map_put(&known, inner->outputs.items[i], block);
+    }
+    for (size_t i = 0; i < block->outputs.count; i++)
+        need_if_outer(reader, node, &known, block->outputs.items[i]);
+    arena_destroy(known.arena);
+}
+
 static SourceNode describe_operation(CoremlReader *reader, const MilOperation *operation) {
-    SourceNode node = {.operation = operation->type};
+    CoremlBlocks *blocks = NEW(reader->context->arena, CoremlBlocks);
+    SourceNode node = {.operation = operation->type, .data = blocks};
+    for (size_t i = 0; i < operation->blocks.count; i++)
+        add_block(reader, &node, blocks, &operation->blocks.items[i]);
     for (size_t i = 0; i < operation->outputs.count; i++)
         PUSH(reader->context->arena, node.outputs, operation->outputs.items[i].name);
     for (size_t i = 0; i < operation->inputs.count; i++) {
@@ -163,8 +225,22 @@ static const MilBlock *main_block(Context *context, const MilProgram *program) {
     fail(context, "the program has no function called 'main'");
 }
 
+static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
+    static const ImportRow *const tables[] = {COREML_PROGRAM_TABLES, NULL};
+    SourceGraph graph = {NEW_ARRAY(reader->context->arena, SourceNode, block->operations.count), 0,
+                         tables, reader, .find = find_constant};
+    for (size_t i = 0; i < block->operations.count; i++) {
+        const MilOperation *operation = &block->operations.items[i];
+        const MilValue *constant = constant_of(operation);
+        if (constant)
+            map_put(&reader->constants, operation->outputs.items[0].name, constant);
+        else
+            graph.nodes[graph.node_count++] = describe_operation(reader, operation);
+    }
+    return graph;
+}
+
 void coreml_read_program(CoremlReader *reader) {
-    Arena *arena = reader->context->arena;
     const CoremlDescription *description = reader->model->description;
     const MilBlock *block = main_block(reader->context, reader->model->program);
     for (size_t i = 0; i < description->inputs.count; i++) {
@@ -174,19 +250,7 @@ void coreml_read_program(CoremlReader *reader) {
                      feature->type->has.image ? build_unsqueeze(reader->builder, input, AXIS(0))
                                               : input);
     }
-    SourceGraph graph = {NEW_ARRAY(arena, SourceNode, block->operations.count), 0,
-                         (const ImportRow *const[]){coreml_elementwise_readers,
-                                                    coreml_movement_readers, coreml_layer_readers,
-                                                    NULL},
-                         reader, .find = find_constant};
-    for (size_t i = 0; i < block->operations.count; i++) {
-        const MilOperation *operation = &block->operations.items[i];
-        const MilValue *constant = constant_of(operation);
-        if (constant)
-            map_put(&reader->constants, operation->outputs.items[0].name, constant);
-        else
-            graph.nodes[graph.node_count++] = describe_operation(reader, operation);
-    }
+    SourceGraph graph = describe_block(reader, block);
     Strings wanted = coreml_wanted(reader);
     coreml_finish(reader, wanted, source_import(reader->reading, &graph, reader->scope, wanted));
 }
@@ -195,8 +259,11 @@ Values coreml_argument_list(Import *import, const char *name) {
     const SourceAttribute *attribute = import_attribute(import, name);
     const CoremlArgument *argument = attribute ? attribute->other : NULL;
     Values values = {0};
-    for (int i = 0; argument && i < argument->count; i++)
-        PUSH(import->context->arena, values, import_input(import, argument->first + i));
+    for (int i = 0; argument && i < argument->count; i++) {
+        Value *x = import_input(import, argument->first + i);
+        x = x->type.quantization ? BUILD(import->builder, OP_REINTERPRET, x) : x;
+        PUSH(import->context->arena, values, x);
+    }
     return values;
 }
 
@@ -216,6 +283,14 @@ DimList coreml_argument_dims(Import *import, const char *name, int count) {
     REQUIRE(import->context, count < 0 || dims.count == count, "'%s' has %d numbers instead of %d",
             name, dims.count, count);
     return dims;
+}
+
+Shape coreml_argument_shape(Import *import, const char *name) {
+    DimList dims = coreml_argument_dims(import, name, -1);
+    Shape shape = {0};
+    for (int i = 0; i < dims.count; i++)
+        shape_append(import->context, &shape, dims.items[i]);
+    return shape;
 }
 
 int coreml_axis(Import *import, const Value *x, int fallback) {

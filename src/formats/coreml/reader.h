@@ -19,7 +19,13 @@ typedef struct {
 } CoremlReader;
 
 extern const ImportRow coreml_elementwise_readers[], coreml_movement_readers[],
-    coreml_layer_readers[], coreml_network_readers[];
+    coreml_indexing_readers[], coreml_layer_readers[], coreml_recurrent_readers[],
+    coreml_control_readers[], coreml_quantization_readers[];
+#define COREML_PROGRAM_TABLES                                                                      \
+    coreml_elementwise_readers, coreml_movement_readers, coreml_indexing_readers,                  \
+        coreml_layer_readers, coreml_recurrent_readers, coreml_control_readers,                    \
+        coreml_quantization_readers
+extern const ImportRow coreml_network_readers[];
 
 void coreml_read_program(CoremlReader *reader);
 void coreml_read_network(CoremlReader *reader, const Network *network);
@@ -33,6 +39,17 @@ void coreml_finish(CoremlReader *reader, Strings features, Values values);
 Value *coreml_classify(CoremlReader *reader, Value *probabilities, Strings texts,
                        ProtoIntegers numbers);
 
+// A block of a program. The `data` of a node that has blocks is a CoremlBlocks.
+typedef struct {
+    const MilBlock *proto;
+    SourceGraph graph;
+} CoremlBlock;
+typedef VECTOR(CoremlBlock) CoremlBlocks;
+
+// `count` numbers of `bits` each, the lowest bit first, as a byte each.
+const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits,
+                             bool is_signed);
+
 // An operation's arguments are its node's attributes, each with this as `other`. Those that are
 // small constants can also be read as numbers or strings.
 typedef struct {
@@ -40,7 +57,8 @@ typedef struct {
     const MilValue *constant;
 } CoremlArgument;
 
-// The first fails if the argument is absent; the second gives NULL.
+// The first fails if the argument is absent; the second gives NULL. A quantized one is given as its
+// stored integers, which is all that it is to a program.
 Value *coreml_argument(Import *import, const char *name);
 Value *coreml_optional(Import *import, const char *name);
 Values coreml_argument_list(Import *import, const char *name);
@@ -50,5 +68,6 @@ DimList coreml_argument_dims(Import *import, const char *name, int count);
 int coreml_axis(Import *import, const Value *x, int fallback);
 // All axes if the argument is absent.
 Axes coreml_argument_axes(Import *import, int rank);
+Shape coreml_argument_shape(Import *import, const char *name);
 // From Core ML's [inputs, outputs / groups, kernel...] for a transposed convolution to our order.
 Value *coreml_transposed_weights(Builder *builder, Value *weights, int groups);

@@ -1,9 +1,12 @@
 // Core ML as a target: the writer's rows, asked whether they take a node.
 #include "formats/coreml/writer.h"
 
+#include "ops/rule.h"
+
 const WriterRow *coreml_writer_row(Operator op) {
-    static const WriterRow *const tables[] = {coreml_elementwise_writers, coreml_movement_writers,
-                                              coreml_layer_writers, coreml_recurrent_writers};
+    static const WriterRow *const tables[] = {
+        coreml_elementwise_writers, coreml_movement_writers, coreml_layer_writers,
+        coreml_recurrent_writers,   coreml_control_writers,  coreml_conversion_writers};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const WriterRow *row = tables[i]; row->write; row++)
             if (row->op == op)
@@ -16,7 +19,8 @@ static Verdict supports(const Target *target, const Node *node) {
     const WriterRow *row = coreml_writer_row(node->op);
     if (!row)
         return (Verdict){GAP_OPERATOR};
-    if (node_is_quantized(node) && node->op != OP_REINTERPRET && node->op != OP_IDENTITY)
+    if (node_is_quantized(node) && !operator_rule(node->op)->sees_storage &&
+        node->op != OP_IDENTITY)
         return (Verdict){GAP_QUANTIZATION};
     Verdict verdict = row->check ? row->check(node) : SUPPORTED;
     if (verdict.gap != GAP_NONE)
@@ -31,9 +35,23 @@ static bool has_operator(const Target *target, Operator op) {
     return coreml_writer_row(op) != NULL;
 }
 
-// Layers want their weights as constants, not behind a conversion.
+// For weights that Core ML can't widen itself.
 static Value *fold_weights(Builder *builder, Node *node) {
     return value_is_foldable(node_output(node)) ? build_folded(builder, node_output(node)) : NULL;
+}
+
+// The writer rearranges the constants of some layers, and so needs them as plain numbers.
+static Value *fold_parameters(Builder *builder, Node *node) {
+    NodeSpec spec = node_spec(node);
+    Value **operands = (Value **)spec.inputs;
+    bool has_changed = false;
+    for (int i = 1; i < node->input_count && !node_is_quantized(node); i++) {
+        if (operands[i] && !operands[i]->constant && coreml_is_weight(operands[i])) {
+            operands[i] = build_folded(builder, operands[i]);
+            has_changed = true;
+        }
+    }
+    return has_changed ? build_node(builder, &spec) : NULL;
 }
 
 // Core ML's integer division rounds down: a / b = sign(a) * sign(b) * (|a| // |b|)
@@ -52,12 +70,18 @@ const Target *coreml_target(Context *context, const Options *options) {
     (void)options;
     static const RewriteRule rewrites[] = {{OP_CAST, fold_weights},
                                            {OP_DEQUANTIZE, fold_weights},
+                                           {OP_CONV_TRANSPOSE, fold_parameters},
+                                           {OP_PRELU, fold_parameters},
+                                           {OP_LAYER_NORM, fold_parameters},
+                                           {OP_RNN, fold_parameters},
+                                           {OP_GRU, fold_parameters},
+                                           {OP_LSTM, fold_parameters},
                                            {OP_DIVIDE, divide_magnitudes},
                                            {0}};
     static const Target target = {.name = "Core ML",
                                   .supports = supports,
                                   .rewrites = rewrites,
-                                  .quantized_form = QUANTIZED_NEVER,
+                                  .quantized_form = QUANTIZED_PAIRS,
                                   .has_operator = has_operator};
     return &target;
 }

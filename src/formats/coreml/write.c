@@ -5,9 +5,12 @@
 
 // Core ML wants bounds and a default for every free size.
 enum { LARGEST_FREE_SIZE = 16384, DEFAULT_BATCH = 1, DEFAULT_FREE_SIZE = 64 };
-// iOS 16 and macOS 13.
-enum { SPECIFICATION_VERSION = 7 };
-#define OPSET "CoreML6"
+
+// For iOS 16 and macOS 13, and for iOS 17 and macOS 14.
+static const struct {
+    int version;
+    const char *opset;
+} releases[] = {{7, "CoreML6"}, {8, "CoreML7"}};
 
 #define MODEL_ID "6E6E6665-7272-4900-8000-000000000001"
 #define WEIGHTS_ID "6E6E6665-7272-4900-8000-000000000002"
@@ -141,9 +144,8 @@ static CoremlDescription describe_model(CoremlWriter *writer, const Graph *graph
 
 // Only the results of the last operation can be renamed, since nothing refers to them yet.
 static Operand *named(CoremlWriter *writer, Operand *operand, const char *name, size_t first_new) {
-    size_t count = writer->block.operations.count;
     const MilOperation *last =
-        count > first_new ? &writer->block.operations.items[count - 1] : NULL;
+        writer->scope->block.operations.count > first_new ? coreml_last_operation(writer) : NULL;
     bool is_new = false;
     for (size_t i = 0; last && last->inputs.count && i < last->outputs.count; i++)
         is_new |= operand->variable == &last->outputs.items[i];
@@ -153,36 +155,44 @@ static Operand *named(CoremlWriter *writer, Operand *operand, const char *name, 
     return operand;
 }
 
-// `features` has the name of each value that is an output, by id.
 static void write_node(CoremlWriter *writer, const Node *node, const char *const *features) {
     node_locate(writer->context, node);
+    CoremlScope *scope = writer->scope;
     const WriterRow *row = coreml_writer_row(node->op);
-    size_t first_new = writer->block.operations.count;
+    size_t first_new = scope->block.operations.count;
     Operand *results = row->write(writer, node, row->name);
-    bool is_passed_on = writer->block.operations.count == first_new;
+    bool is_passed_on = scope->block.operations.count == first_new;
     for (int i = 0; i < node->output_count; i++) {
         Value *value = node->outputs[i];
-        Operand *result = writer->operands[value->id] = &results[i];
-        if (features[value->id]) {
+        Operand *result = scope->operands[value->id] = &results[i];
+        if (features && features[value->id]) {
             Type type = feature_type(writer->context, &value->type);
             named(writer, converted(writer, result, type.element, type.shape), features[value->id],
                   first_new);
-        } else if (is_passed_on) {
+        } else if (is_passed_on || coreml_is_weight(value)) {
             value->name = NULL;
         } else {
             const char *name = coreml_unique_name(writer, value->name);
-            writer->operands[value->id] = named(writer, result, name, first_new);
-            // The stored integers of a quantized value don't compare with its real numbers.
-            value->name = value->type.quantization ? NULL : name;
+            scope->operands[value->id] = named(writer, result, name, first_new);
+            // Bare stored integers don't compare with the real numbers of a quantized value.
+            value->name = value->type.quantization && node->op != OP_QUANTIZE ? NULL : name;
         }
-        coreml_note_sizes(writer, writer->operands[value->id]);
+        coreml_note_sizes(writer, scope->operands[value->id]);
     }
+}
+
+void coreml_write_nodes(CoremlWriter *writer, const Graph *graph, const char *const *features) {
+    Location location = writer->context->location;
+    FOR_EACH_NODE (node, graph)
+        write_node(writer, node, features);
+    writer->context->location = location;
 }
 
 static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
                                   CoremlDescription *description) {
     Arena *arena = writer->arena;
-    MilFunction function = {.opset = OPSET};
+    MilFunction function = {.opset = releases[writer->is_for_ios17].opset};
+    coreml_open_block(writer, graph);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph->inputs.items[i];
         const ImageInput *image = coreml_image_input(writer, value);
@@ -191,7 +201,7 @@ static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
                            image ? image->pixels : feature_type(writer->context, &value->type));
         PUSH(arena, function.inputs, *input->variable);
         coreml_note_sizes(writer, input);
-        writer->operands[value->id] =
+        writer->scope->operands[value->id] =
             image
                 ? coreml_preprocess(writer, image, input)
                 : converted(writer, input, coreml_carrier(value->type.element), value->type.shape);
@@ -199,19 +209,13 @@ static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
     const char **features = NEW_ARRAY(arena, const char *, graph->value_count);
     for (int i = 0; i < graph_output_count(graph); i++) {
         features[graph_output(graph, i)->id] = description->outputs.items[i].name;
-        PUSH(arena, writer->block.outputs, description->outputs.items[i].name);
+        PUSH(arena, writer->scope->block.outputs, description->outputs.items[i].name);
     }
-    Location location = writer->context->location;
-    FOR_EACH_NODE (node, graph)
-        write_node(writer, node, features);
-    writer->context->location = location;
+    coreml_write_nodes(writer, graph, features);
     coreml_add_classifier(writer, graph, description);
-    for (size_t i = 0; i < writer->block.operations.count; i++) {
-        MilOperation *operation = &writer->block.operations.items[i];
-        MilValue *name = coreml_string_value(arena, operation->outputs.items[0].name);
-        PUSH(arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
-    }
-    PUSH(arena, function.blocks, (MilBlockEntry){.key = OPSET, .value = &writer->block});
+    MilBlock *block = NEW(arena, MilBlock);
+    *block = coreml_close_block(writer);
+    PUSH(arena, function.blocks, (MilBlockEntry){.key = function.opset, .value = block});
     return function;
 }
 
@@ -226,10 +230,11 @@ void coreml_write(Writing *writing) {
                            writing->options,
                            .weights = output_create_in_package(
                                context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
-                           .operands = NEW_ARRAY(arena, Operand *, writing->graph->value_count),
-                           .names = {arena},
-                           .size_sources = {arena},
-                           .sizes = {arena}};
+                           .is_for_ios17 = coreml_needs_ios17(writing->graph),
+                           .names = {arena}};
+    if (writer.is_for_ios17)
+        notice(context,
+               "quantized activations need iOS 17 or macOS 14; with --dequantize, iOS 16 will do");
     coreml_check_image_flags(&writer, writing->graph);
     uint32_t header[BLOB_ALIGNMENT / sizeof(uint32_t)] = {0, BLOB_FILE_VERSION};
     output_write(writer.weights, header, sizeof header);
@@ -239,8 +244,9 @@ void coreml_write(Writing *writing) {
     output_patch(writer.weights, 0, &writer.blob_count, sizeof writer.blob_count);
     MilProgram program = {.version = 1};
     PUSH(arena, program.functions, (MilFunctionEntry){.key = "main", .value = &function});
-    CoremlModel model = {
-        .version = SPECIFICATION_VERSION, .description = &description, .program = &program};
+    CoremlModel model = {.version = releases[writer.is_for_ios17].version,
+                         .description = &description,
+                         .program = &program};
     proto_write(
         output_create_in_package(context, writing->path, "Data/com.apple.CoreML/model.mlmodel"),
         SCHEMA(CoremlModel), &model);

@@ -1,4 +1,4 @@
-// Writes elementwise operators and conversions.
+// Writes elementwise operators.
 #include "formats/coreml/writer.h"
 
 #include <float.h>
@@ -81,49 +81,6 @@ static Operand *write_select(CoremlWriter *writer, const Node *node, const char 
                 {"a", coreml_input(writer, node, 1)}, {"b", coreml_input(writer, node, 2)});
 }
 
-static bool is_narrowing(const Node *cast, int most_bits) {
-    Element element = cast->attributes->element;
-    return element != ELEMENT_BOOL && element_bits(element) <= most_bits &&
-           !cast->attributes->incidental &&
-           !element_holds(element, node_input(cast, 0)->type.element);
-}
-
-static Verdict check_cast(const Node *node) {
-    Element element = node->attributes->element;
-    if (element == ELEMENT_UINT32 || element == ELEMENT_UINT64 ||
-        (element == ELEMENT_BFLOAT16 && is_narrowing(node, 16)))
-        return (Verdict){GAP_OTHER, "not to this element type"};
-    return supported_if(!node_input(node, 0)->constant, GAP_OTHER);
-}
-
-// x - count * ((x - lowest) // count)
-static Operand *wrapped(CoremlWriter *writer, Operand *x, Element element) {
-    Operand *count = coreml_integer(writer, 1 << element_bits(element));
-    Operand *turns = EMIT(writer, "sub", x->type, {"x", x},
-                          {"y", coreml_integer(writer, (int)element_lowest(element))});
-    turns = EMIT(writer, "floor_div", x->type, {"x", turns}, {"y", count});
-    return EMIT(writer, "sub", x->type, {"x", x},
-                {"y", EMIT(writer, "mul", x->type, {"x", turns}, {"y", count})});
-}
-
-// The carrier is wider than some elements, so a cast to those loses what it must explicitly.
-static Operand *write_cast(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
-    Element element = node->attributes->element;
-    Operand *x = coreml_input(writer, node, 0);
-    bool was_integer = x->type.element == ELEMENT_INT32;
-    if (element == ELEMENT_FLOAT16 && is_narrowing(node, 16))
-        x = coreml_cast(writer, x, element);
-    x = coreml_cast(writer, x, coreml_carrier(element));
-    bool wraps = was_integer && element_is_integer(element) && is_narrowing(node, 16);
-    return wraps ? wrapped(writer, x, element) : x;
-}
-
-static Operand *write_nothing(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
-    return coreml_input(writer, node, 0);
-}
-
 const WriterRow coreml_elementwise_writers[] = {
     {OP_ABS, "abs", NUMBERS, write_plain},
     {OP_SIGN, "sign", NUMBERS, write_plain},
@@ -173,8 +130,5 @@ const WriterRow coreml_elementwise_writers[] = {
     {OP_GREATER, "greater", NUMBERS, write_plain},
     {OP_GREATER_EQUAL, "greater_equal", NUMBERS, write_plain},
     {OP_SELECT, "select", 0, write_select, check_select},
-    {OP_CAST, "cast", 0, write_cast, check_cast},
-    {OP_REINTERPRET, NULL, 0, write_nothing},
-    {OP_IDENTITY, NULL, 0, write_nothing},
     {0},
 };

@@ -5,6 +5,10 @@ static bool is_constant_or_absent(const Node *node, int index) {
     return !node_input(node, index) || node_input(node, index)->constant;
 }
 
+static bool has_stored_bias(const Node *node) {
+    return !node_input(node, 2) || coreml_is_weight(node_input(node, 2));
+}
+
 static int spatial_rank(const Node *node) {
     return value_rank(node_input(node, 0)) - 2;
 }
@@ -33,9 +37,11 @@ static Verdict check_conv(const Node *node) {
             return (Verdict){GAP_PADDING};
         is_dilated |= attributes->dilations[axis] > 1;
     }
-    if (!node_input(node, 1)->constant && (is_transposed || is_dilated || spatial_rank(node) == 3))
+    const Value *weights = node_input(node, 1);
+    if (is_transposed ? !weights->constant
+                      : !coreml_is_weight(weights) && (is_dilated || spatial_rank(node) == 3))
         return (Verdict){GAP_OPERATOR, "not with computed weights"};
-    return supported_if(is_constant_or_absent(node, 2), GAP_BIAS);
+    return supported_if(has_stored_bias(node), GAP_BIAS);
 }
 
 // From [outputs, inputs / groups, kernel...] to [inputs, outputs / groups, kernel...].
@@ -69,11 +75,12 @@ static Operand *write_conv(CoremlWriter *writer, const Node *node, const char *n
 }
 
 static Verdict check_dense(const Node *node) {
-    if (!node_input(node, 1)->constant || !element_is_float(node_input(node, 0)->type.element))
+    if (!coreml_is_weight(node_input(node, 1)) ||
+        !element_is_float(node_input(node, 0)->type.element))
         return (Verdict){GAP_OPERATOR};
     if (value_rank(node_input(node, 0)) > 3)
         return (Verdict){GAP_RANK, .rank = 3};
-    return supported_if(is_constant_or_absent(node, 2), GAP_BIAS);
+    return supported_if(has_stored_bias(node), GAP_BIAS);
 }
 
 static Operand *write_dense(CoremlWriter *writer, const Node *node, const char *name) {

@@ -33,11 +33,8 @@ static Operand *write_range(CoremlWriter *writer, const Node *node, const char *
 }
 
 static Operand *write_transpose(CoremlWriter *writer, const Node *node, const char *name) {
-    Permutation permutation = node->attributes->permutation;
-    int axes[MAX_RANK];
-    for (int i = 0; i < permutation.rank; i++)
-        axes[i] = permutation.axes[i];
-    return EMIT_FOR(writer, name, node, {"perm", coreml_integers(writer, axes, permutation.rank)});
+    (void)name;
+    return coreml_transpose(writer, coreml_input(writer, node, 0), node->attributes->permutation);
 }
 
 static Operand *write_slice(CoremlWriter *writer, const Node *node, const char *name) {
@@ -68,14 +65,12 @@ static Operand *write_slice(CoremlWriter *writer, const Node *node, const char *
 }
 
 static Operand *write_concat(CoremlWriter *writer, const Node *node, const char *name) {
-    int count = node->input_count;
-    Argument *parts = NEW_ARRAY(writer->arena, Argument, count + 2);
-    for (int i = 0; i < count; i++)
-        parts[i] = (Argument){"values", coreml_input(writer, node, i)};
-    parts[count] = (Argument){"axis", coreml_integer(writer, node->attributes->axis)};
-    parts[count + 1] = (Argument){"interleave", coreml_flag(writer, false)};
-    return coreml_emit(writer, name, (Type[]){coreml_result_type(node)}, 1, parts,
-                       (size_t)count + 2);
+    (void)name;
+    Operand **parts = NEW_ARRAY(writer->arena, Operand *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        parts[i] = coreml_input(writer, node, i);
+    return coreml_concat(writer, parts, node->input_count, node->attributes->axis,
+                         coreml_result_type(node));
 }
 
 static Operand *write_tile(CoremlWriter *writer, const Node *node, const char *name) {
@@ -138,6 +133,15 @@ static Operand *write_blocks(CoremlWriter *writer, const Node *node, const char 
                : EMIT_FOR(writer, name, node, {"block_size", size});
 }
 
+// Core ML wants every argument spelled out, and iOS 17 added these two.
+static Operand *validation(CoremlWriter *writer) {
+    return writer->is_for_ios17 ? coreml_flag(writer, false) : NULL;
+}
+
+static Operand *index_type(CoremlWriter *writer) {
+    return writer->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
+}
+
 static Verdict check_gather(const Node *node) {
     const Value *x = node_input(node, 0), *indices = node_input(node, 1);
     if (node->attributes->batch_dims)
@@ -153,21 +157,26 @@ static Operand *write_gather(CoremlWriter *writer, const Node *node, const char 
     return EMIT_FOR(
         writer, name, node, {"indices", coreml_input(writer, node, 1)},
         {"axis", node->op == OP_GATHER_ND ? NULL : coreml_integer(writer, node->attributes->axis)},
-        {"batch_dims", node->op == OP_GATHER_ELEMENTS ? NULL : coreml_integer(writer, 0)});
+        {"batch_dims", node->op == OP_GATHER_ELEMENTS ? NULL : coreml_integer(writer, 0)},
+        {"validate_indices", validation(writer)});
 }
 
+static const char *const scatter_modes[] = {
+    [REDUCTION_NONE] = "update", [REDUCTION_SUM] = "add",     [REDUCTION_PRODUCT] = "mul",
+    [REDUCTION_MAXIMUM] = "max", [REDUCTION_MINIMUM] = "min", [REDUCTION_LOG_SUM_EXP] = NULL};
+
 static Verdict check_scatter(const Node *node) {
-    return node->attributes->reduction == REDUCTION_NONE ||
-                   node->attributes->reduction == REDUCTION_SUM
+    return scatter_modes[node->attributes->reduction]
                ? supported_if(!node->attributes->wraps, GAP_NEGATIVE_INDEX)
                : (Verdict){GAP_OPERATOR};
 }
 
 static Operand *write_scatter(CoremlWriter *writer, const Node *node, const char *name) {
-    const char *mode = node->attributes->reduction == REDUCTION_SUM ? "add" : "update";
     return EMIT(writer, name, coreml_result_type(node), {"data", coreml_input(writer, node, 0)},
                 {"indices", coreml_input(writer, node, 1)},
-                {"updates", coreml_input(writer, node, 2)}, {"mode", coreml_string(writer, mode)});
+                {"updates", coreml_input(writer, node, 2)},
+                {"mode", coreml_string(writer, scatter_modes[node->attributes->reduction])},
+                {"validate_indices", validation(writer)});
 }
 
 static Verdict check_reduce(const Node *node) {
@@ -199,7 +208,8 @@ static Operand *write_arg_reduce(CoremlWriter *writer, const Node *node, const c
     const Attributes *attributes = node->attributes;
     return EMIT_FOR(writer, attributes->reduction == REDUCTION_MAXIMUM ? name : "reduce_argmin",
                     node, {"axis", coreml_integer(writer, attributes->axis)},
-                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)});
+                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)},
+                    {"output_dtype", index_type(writer)});
 }
 
 static Verdict check_top(const Node *node) {
@@ -216,7 +226,7 @@ static Operand *write_top(CoremlWriter *writer, const Node *node, const char *na
                   {"k", coreml_scalar(writer, ELEMENT_INT64, (double)dim_value(attributes->count))},
                   {"axis", coreml_integer(writer, attributes->axis)},
                   {"ascending", coreml_flag(writer, attributes->reverse)}, {"sort", yes},
-                  {"return_indices", yes}));
+                  {"return_indices", yes}, {"output_indices_dtype", index_type(writer)}));
 }
 
 static Operand *write_cumulative_sum(CoremlWriter *writer, const Node *node, const char *name) {

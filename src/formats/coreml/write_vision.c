@@ -83,11 +83,7 @@ Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operan
         ELEMENT_FLOAT32, 3, {dim_value(type.shape.dims[1]), 1, 1}, {1, 1, 1}, image->biases};
     Operand *x = EMIT(writer, "mul", type, {"x", pixels}, {"y", coreml_real(writer, image->scale)});
     x = EMIT(writer, "add", type, {"x", x}, {"y", coreml_tensor(writer, &biases)});
-    if (!image->channels_last)
-        return x;
-    type.shape = shape_permuted(&type.shape, PERMUTATION(0, 2, 3, 1));
-    return EMIT(writer, "transpose", type, {"x", x},
-                {"perm", coreml_integers(writer, (int[]){0, 2, 3, 1}, 4)});
+    return image->channels_last ? coreml_transpose(writer, x, PERMUTATION(0, 2, 3, 1)) : x;
 }
 
 // A list value with a string for each line of a file.
@@ -117,7 +113,7 @@ static MilValue *read_labels(Context *context, const char *path) {
 static const char *add_output(CoremlWriter *writer, CoremlDescription *description,
                               MilVariable *variable, const char *name, CoremlFeatureType type) {
     variable->name = coreml_unique_name(writer, name);
-    PUSH(writer->arena, writer->block.outputs, variable->name);
+    PUSH(writer->arena, writer->scope->block.outputs, variable->name);
     PUSH(writer->arena, description->outputs,
          (CoremlFeature){.name = variable->name,
                          .type = COPY_ARRAY(writer->arena, CoremlFeatureType, &type, 1)});
@@ -139,10 +135,10 @@ void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
             "'%s' has %lld labels, but the first output is %s", path, (long long)count,
             type_text(writer->context, &output->type));
     Operand *results = coreml_emit(writer, "classify", (Type[]){{ELEMENT_NONE}, {ELEMENT_NONE}}, 2,
-                                   ARGUMENTS({"probabilities", writer->operands[output->id]}));
+                                   ARGUMENTS({"probabilities", coreml_operand(writer, output)}));
     MilArgument *classes = NEW(arena, MilArgument);
     PUSH(arena, classes->bindings, (MilBinding){.value = labels});
-    MilOperation *classify = &writer->block.operations.items[writer->block.operations.count - 1];
+    MilOperation *classify = coreml_last_operation(writer);
     PUSH(arena, classify->inputs, (MilInput){.key = "classes", .value = classes});
 
     MilDictionaryType *dictionary = NEW(arena, MilDictionaryType);

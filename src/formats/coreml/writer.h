@@ -1,6 +1,7 @@
 // What the parts of the ML Program writer share.
 //
-// A program computes in float32, int32 and bool. Every other element is carried in one of those.
+// A program computes in float32, int32 and bool. Every other element is carried in one of those,
+// except between `quantize` and `dequantize`, and in weights that are stored more compactly.
 #pragma once
 
 #include "formats/coreml/schema.h"
@@ -12,18 +13,25 @@ typedef struct {
     Type type;
 } Operand;
 
+// A block that is being written. It sees the variables and sizes of the outer ones.
+typedef struct CoremlScope {
+    struct CoremlScope *outer;
+    MilBlock block;
+    Operand **operands; // by value id
+    Map size_sources;   // for each free size, an operand that has it
+    Map sizes;          // those that have been computed
+} CoremlScope;
+
 typedef struct {
     Context *context;
     Arena *arena;
     const Options *options;
-    MilBlock block;
+    bool is_for_ios17; // else for iOS 16
+    CoremlScope *scope;
     Output *weights;
     uint32_t blob_count;
     int operator_count;
-    Operand **operands; // by value id
-    Map names;          // that are taken
-    Map size_sources;   // for each free size, an operand that has it
-    Map sizes;          // those that have been computed
+    Map names; // that are taken
 } CoremlWriter;
 
 // Neighbours of one name form a list. One without an operand is left out.
@@ -47,7 +55,8 @@ struct WriterRow {
 #define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
 
 extern const WriterRow coreml_elementwise_writers[], coreml_movement_writers[],
-    coreml_layer_writers[], coreml_recurrent_writers[];
+    coreml_layer_writers[], coreml_recurrent_writers[], coreml_control_writers[],
+    coreml_conversion_writers[];
 
 const WriterRow *coreml_writer_row(Operator op);
 const Target *coreml_target(Context *context, const Options *options);
@@ -59,6 +68,19 @@ static inline Verdict supported_if(bool condition, Gap gap) {
 
 // Has a node on integers decomposed, as computing it in floats would change its result.
 Verdict coreml_check_real(const Node *node);
+
+// Whether the program will hold the value as a constant, perhaps as float16 or quantized.
+bool coreml_is_weight(const Value *value);
+// Whether a graph has nodes that only the operations of iOS 17 can express.
+bool coreml_needs_ios17(Graph *graph);
+
+// A new block for the graph's nodes, which takes all operations until it is closed.
+void coreml_open_block(CoremlWriter *writer, const Graph *graph);
+MilBlock coreml_close_block(CoremlWriter *writer);
+// `features` has the name of each value that is an output of the model, by id; or it is NULL.
+void coreml_write_nodes(CoremlWriter *writer, const Graph *graph, const char *const *features);
+// Valid until the next one is added.
+MilOperation *coreml_last_operation(CoremlWriter *writer);
 
 Element coreml_carrier(Element element);
 // The type that carries a node's first result.
@@ -79,8 +101,15 @@ Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *ty
     EMIT(writer, operation, coreml_result_type(node), {"x", coreml_input(writer, node, 0)},        \
          __VA_ARGS__)
 
-// NULL if the operand is absent.
+// In its carrier. NULL if the operand is absent.
 Operand *coreml_input(CoremlWriter *writer, const Node *node, int index);
+Operand *coreml_operand(CoremlWriter *writer, const Value *value);
+// Keeps the tensor's element, which must be one that programs have.
+MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor);
+// An operation that has no operands, only attributes, and that Core ML evaluates while loading.
+Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type type,
+                              const MilAttribute *attributes, size_t count);
+// Constants, in their carriers.
 Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor);
 Operand *coreml_scalar(CoremlWriter *writer, Element element, double real);
 Operand *coreml_real(CoremlWriter *writer, double real);
@@ -111,6 +140,12 @@ void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
 // Makes the operand's free sizes available to coreml_sizes, which gives an int32 vector.
 void coreml_note_sizes(CoremlWriter *writer, Operand *operand);
 Operand *coreml_sizes(CoremlWriter *writer, const Dim *dims, int count);
-// Both return `x` if there is nothing to do.
+// Gives a symbol the value of an int32 vector of one number.
+void coreml_define_size(CoremlWriter *writer, Dim symbol, Operand *size);
+// `size` elements from `start` on, along one axis.
+Operand *coreml_slice(CoremlWriter *writer, Operand *x, int axis, int start, int size);
+Operand *coreml_transpose(CoremlWriter *writer, Operand *x, Permutation permutation);
+Operand *coreml_concat(CoremlWriter *writer, Operand *const *parts, int count, int axis, Type type);
+// These return `x` if there is nothing to do.
 Operand *coreml_reshape(CoremlWriter *writer, Operand *x, Shape shape);
 Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element);
