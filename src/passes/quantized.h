@@ -25,6 +25,9 @@ typedef struct {
 
 // The lowest and highest real numbers that can be stored.
 RealRange quantization_range(const Quantization *quantization);
+// The quantization that LiteRT's integer kernel for `op` gives its result whatever the file says,
+// or NULL.
+const Quantization *quantization_fixed_for(Context *context, Operator op, Element storage);
 // Whether quantizing gives the same integers with the Clip before it as without.
 bool quantization_implies_clip(const Quantization *quantization, const Node *clip);
 

@@ -1,36 +1,12 @@
 // What the integer kernels demand of scales and zero points, and how a node is brought to it.
 #include "formats/tflite/writer.h"
+#include "passes/quantized.h"
 
 #include <math.h>
 
-// Kernels whose results have a quantization of their own, whatever the file says.
-static const struct {
-    Operator op;
-    Element storage;
-    float scale;
-    int zero_point;
-} fixed_results[] = {
-    {OP_SIGMOID, ELEMENT_INT8, 1.0F / 256, -128},
-    {OP_SIGMOID, ELEMENT_UINT8, 1.0F / 256, 0},
-    {OP_SIGMOID, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_TANH, ELEMENT_INT8, 1.0F / 128, 0},
-    {OP_TANH, ELEMENT_UINT8, 1.0F / 128, 128},
-    {OP_TANH, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_SOFTMAX, ELEMENT_INT8, 1.0F / 256, -128},
-    {OP_SOFTMAX, ELEMENT_UINT8, 1.0F / 256, 0},
-    {OP_SOFTMAX, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_LOG_SOFTMAX, ELEMENT_INT8, 16.0F / 256, 127},
-    {OP_LOG_SOFTMAX, ELEMENT_UINT8, 16.0F / 256, 255},
-    {OP_L2_NORMALIZE, ELEMENT_INT8, 1.0F / 128, 0},
-    {OP_L2_NORMALIZE, ELEMENT_UINT8, 1.0F / 128, 128},
-};
-
-static int fixed_result_of(const Node *node) {
-    for (int i = 0; i < (int)COUNT_OF(fixed_results); i++)
-        if (fixed_results[i].op == node->op &&
-            fixed_results[i].storage == node_output(node)->type.element)
-            return i;
-    return -1;
+static const Quantization *fixed_result_of(const Node *node) {
+    const Value *result = node_output(node);
+    return quantization_fixed_for(result->graph->context, node->op, result->type.element);
 }
 
 static bool shares_scales(const WriterRow *row, const Node *node) {
@@ -77,10 +53,9 @@ static bool has_integer_kernel(const WriterRow *row, const Node *node) {
 
 static bool scales_fit(const WriterRow *row, const Node *node) {
     const Quantization *result = node_output(node)->type.quantization;
-    int fixed = fixed_result_of(node);
-    if (fixed >= 0)
-        return result->scales[0] == fixed_results[fixed].scale &&
-               result->zero_points[0] == fixed_results[fixed].zero_point;
+    const Quantization *fixed = fixed_result_of(node);
+    if (fixed)
+        return quantization_equal(result, fixed);
     for (int i = 0; i < node->input_count && shares_scales(row, node); i++)
         if (is_real(node_input(node, i)) &&
             !quantization_equal(node_input(node, i)->type.quantization, result))
@@ -109,8 +84,8 @@ Value *tflite_requantize(Builder *builder, Node *node) {
         return NULL;
     const Quantization *wanted = node_output(node)->type.quantization;
     NodeSpec spec = node_spec(node);
-    int fixed = fixed_result_of(node);
-    if (fixed < 0 && (operators[node->op].traits & (ELEMENTWISE | COPIES))) {
+    const Quantization *fixed = fixed_result_of(node);
+    if (!fixed && (operators[node->op].traits & (ELEMENTWISE | COPIES))) {
         Value **operands = node_inputs(builder->context->arena, node);
         for (int i = 0; i < node->input_count; i++)
             if (is_real(operands[i]))
@@ -118,10 +93,7 @@ Value *tflite_requantize(Builder *builder, Node *node) {
         spec.inputs = operands;
         return build_node(builder, &spec);
     }
-    spec.quantization = fixed < 0 ? node_input(node, 0)->type.quantization
-                                  : quantization_single(builder->context, wanted->storage,
-                                                        fixed_results[fixed].scale,
-                                                        fixed_results[fixed].zero_point);
+    spec.quantization = fixed ? fixed : node_input(node, 0)->type.quantization;
     return build_quantize(builder, build_node(builder, &spec), wanted);
 }
 
