@@ -11,6 +11,7 @@ LAYERS = [
     {"ops"},
     {"run"},
     {"passes"},
+    {"quantize"},
     {"formats"},
     {"driver"},
 ]

@@ -1,6 +1,6 @@
 #include "driver/check.h"
 
-#include "driver/load.h"
+#include "driver/inputs.h"
 #include "run/sample.h"
 
 #include <math.h>
@@ -308,13 +308,14 @@ void check_and_report(Command *command, const Check *check) {
                graph_count_nodes(check->fitted, OP_CUSTOM)) {
         conclude(&checker, OUTCOME_UNCHECKED,
                  "the model has custom operators, which nnferry can't run, so it was not verified");
-    } else if (option_text(command->options, "data")) {
-        NamedTensors data = load_data(context, command->options);
-        Trial trial = {source, .inputs = load_inputs(source, &data)};
+    } else if (check->inputs || option_text(command->options, "data")) {
+        Trial trial = {source, .inputs = check->inputs
+                                             ? check->inputs
+                                             : given_inputs(source, command->options, NULL)};
         run_source(&trial);
         if (trial.weakness)
             conclude(&checker, OUTCOME_UNCHECKED,
-                     string_format(context->arena, "%s on this --data", trial.weakness));
+                     string_format(context->arena, "%s on this data", trial.weakness));
         compare(&checker, &trial);
     } else {
         check_on_generated_input(&checker);

@@ -21,6 +21,7 @@ struct Check {
     // What computes the outputs, if not the interpreter.
     Runner run;
     void *user;
+    const Tensor *inputs;       // of the source, in the place of --data; or NULL
     const char *unverifiable;   // why nothing can be checked, or NULL
     const char *caveat;         // what the check leaves out, or NULL
     Measurements *measurements; // where to leave every layer's error, or NULL

@@ -2,9 +2,10 @@
 #include "base/threads.h"
 #include "driver/check.h"
 #include "driver/flags.h"
+#include "driver/inputs.h"
 #include "driver/load.h"
-#include "driver/pipeline.h"
 #include "driver/profile.h"
+#include "driver/quantization.h"
 #include "driver/registry.h"
 
 static void check_interface(const Graph *written, const Graph *fitted) {
@@ -46,12 +47,13 @@ static Tensor *run_written(void *user, const Tensor *inputs, const Observer *obs
 }
 
 static void check_written(Command *command, const Graph *source, const Reading *reading,
-                          const Pipeline *pipeline, Writing *writing) {
+                          const Pipeline *pipeline, Writing *writing, const Tensor *inputs) {
     Check check = {source,
                    writing->graph,
                    true,
                    pipeline->interface_orders,
                    .user = writing,
+                   .inputs = inputs,
                    .unverifiable = reading->unverifiable};
     if (writing->format->run_written)
         check.run = run_written;
@@ -62,6 +64,22 @@ static void check_written(Command *command, const Graph *source, const Reading *
         check.read_back = read_back;
 
     check_and_report(command, &check);
+}
+
+// A quantized file is checked against the quantized graph. That leaves the rewrites before the
+// rounding, so they are checked on a float conversion of their own.
+static void check_float_conversion(Command *command, const Graph *source, const Reading *reading,
+                                   Pipeline pipeline) {
+    Graph *graph = graph_clone(source);
+    pipeline.dump = NULL;
+    pipeline_run(&pipeline, graph);
+    Command aside = *command;
+    aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
+    check_and_report(&aside, &(Check){source, graph, true, pipeline.interface_orders,
+                                      .unverifiable = reading->unverifiable});
+    if (aside.mismatch)
+        *command = aside;
+    graph_discard(graph);
 }
 
 static void report_conversion(Command *command, const Reading *reading, const Writing *writing,
@@ -88,6 +106,14 @@ static void report_conversion(Command *command, const Reading *reading, const Wr
                 transposes == 1 ? "" : "s");
 }
 
+static void blame_nnferry(Command *command) {
+    if (command->mismatch)
+        command->mismatch =
+            string_format(command->context->arena,
+                          "%s\nNothing was written. This is a fault in nnferry; please report it.",
+                          command->mismatch);
+}
+
 void command_convert(Command *command) {
     Context *context = command->context;
     const Options *options = command->options;
@@ -96,6 +122,8 @@ void command_convert(Command *command) {
     profile_check_usage(context, options, writer);
     Reading *reading = load_prepare(context, options, command->model, NULL);
     flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
+    bool quantizes = quantization_is_requested(context, options);
+    options_check_images(context, options);
     Graph *source = load_graph(reading);
     if (option_text(options, "profile"))
         source = profile_fix_batch(reading, source);
@@ -107,6 +135,15 @@ void command_convert(Command *command) {
     const char *dump = option_text(options, "dump-passes");
     Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
     pipeline_start(&pipeline, source);
+    Quantizing quantizing = {0};
+    if (quantizes && verifies)
+        check_float_conversion(command, source, reading, pipeline);
+    if (command->mismatch) {
+        blame_nnferry(command);
+        return;
+    }
+    if (quantizes)
+        source = quantize_for_pipeline(&pipeline, source, &quantizing);
     Graph *graph = verifies ? graph_clone(source) : source;
     pipeline_run(&pipeline, graph);
     if (dump) // it is wanted most when what follows fails
@@ -118,14 +155,13 @@ void command_convert(Command *command) {
     report_conversion(command, reading, &writing, read_count);
     profile_report(&command->report, pipeline.target, certified);
     if (verifies)
-        check_written(command, source, reading, &pipeline, &writing);
+        check_written(command, source, reading, &pipeline, &writing,
+                      quantizes ? quantizing_inputs(&quantizing, source) : NULL);
     else
         check_report_skipped(command);
-    if (command->mismatch)
-        command->mismatch =
-            string_format(context->arena,
-                          "%s\nNothing was written. This is a fault in nnferry; please report it.",
-                          command->mismatch);
+    blame_nnferry(command);
+    if (quantizes)
+        report_quantization(command, &quantizing, graph);
     double seconds = clock_seconds() - command->started;
     report_number(&command->report, "seconds", seconds);
     report_line(&command->report, "time", "%.0f ms", 1000 * seconds);

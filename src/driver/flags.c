@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#define GIVEN_DATA "convert run verify"
 #define READING "convert run verify inspect view"
 
 static const nnf_flag common_flags[] = {
@@ -22,7 +23,22 @@ static const nnf_flag common_flags[] = {
     {"profile", "gpu|micro|ethos-u", "fit a TFLite model to that hardware, and certify it",
      "convert inspect"},
     {"dequantize", NULL, "make a float model of a quantized one", "convert"},
-    {"data", "FILE", "the input: an .npz with an array for each name, or an .npy",
+    {"quantize", "MODE", "fp16, int8-weights, int4-weights, int8 or int16", "convert"},
+    {"calibrate", "PATH", "real inputs for --quantize: an .npz, an .npy or a folder of images",
+     "convert"},
+    {"io-type", "float|int8|uint8", "how a quantized model's inputs and outputs are stored",
+     "convert"},
+    {"keep-float", "LAYER", "don't quantize this layer; repeatable", "convert"},
+    {"min-snr", "DB", "keep as few layers float as reach this signal-to-noise ratio", "convert"},
+    {"ranges", "METHOD", "for int8: min-max, percentile, least-squares, or the best (default)",
+     "convert"},
+    {"block-size", "N", "give every N weights of a matrix a scale, not every row", "convert"},
+    {"no-equalize", NULL, "don't even out the ranges of channels for int8", "convert"},
+    {"no-bias-correction", NULL, "don't let biases make up for rounded weights", "convert"},
+    {"mean", "R,G,B", "subtract this from an image's pixels, which are 0 to 255", GIVEN_DATA},
+    {"std", "R,G,B", "then divide them by this", GIVEN_DATA},
+    {"bgr", NULL, "the model takes an image's channels as blue, green, red", GIVEN_DATA},
+    {"data", "FILE", "the input: an .npz with an array for each name, an .npy, or an image",
      "convert run verify view"},
     {"tolerance", "X", "allowed error: max|a - b| / max|a| (default 1e-4; 1e-2 for float16)",
      "convert verify view"},

@@ -1,6 +1,8 @@
 #include "driver/load.h"
 
 #include "driver/registry.h"
+#include "run/arrays.h"
+#include "wire/image.h"
 #include "wire/npy.h"
 
 #include <ctype.h>
@@ -14,8 +16,7 @@ static const char *split_name(Context *context, const char *text, const char **r
     return equals ? string_format(context->arena, "%.*s", (int)(equals - text), text) : NULL;
 }
 
-// The items of a list, without the brackets and spaces that a shape is often pasted with.
-static Strings split_list(Context *context, const char *list) {
+Strings split_list(Context *context, const char *list) {
     Text bare = {.arena = context->arena};
     for (; *list; list++)
         if (!strchr("[]() \t", *list))
@@ -128,33 +129,10 @@ NamedTensors load_data(Context *context, const Options *options) {
         PUSH(context->arena, data, (NamedTensor){NULL, npy_read(context, content)});
     else if (bytes_start_with(content, "PK"))
         data = npz_read(context, content);
-    else
+    else if (!path_names_image(path))
         fail(context, "this is neither an .npz nor an .npy file; save the inputs with numpy.savez");
     context->location = location;
     return data;
-}
-
-static bool names_tensor(const char *key, const char *name) {
-    return key && (string_equal(key, name) ||
-                   (string_starts_with(key, name) && string_equal(key + strlen(name), ":0")) ||
-                   (string_starts_with(name, key) && string_equal(name + strlen(key), ":0")));
-}
-
-static const Tensor *find_array(const Graph *graph, const NamedTensors *data, size_t index) {
-    Context *context = graph->context;
-    const char *name = graph->inputs.items[index]->name;
-    Strings keys = {0};
-    for (size_t i = 0; i < data->count; i++) {
-        if (names_tensor(data->items[i].name, name))
-            return &data->items[i].tensor;
-        PUSH(context->arena, keys, data->items[i].name);
-    }
-    // numpy.savez calls arrays without a name arr_0, arr_1...
-    bool is_positional = data->count == graph->inputs.count &&
-                         (data->count == 1 || string_starts_with(data->items[index].name, "arr_"));
-    REQUIRE(context, is_positional, "--data has no array for the input '%s'; it has: %s", name,
-            string_join(context->arena, keys.items, keys.count));
-    return &data->items[index].tensor;
 }
 
 Tensor *load_inputs(const Graph *graph, const NamedTensors *data) {
@@ -162,7 +140,7 @@ Tensor *load_inputs(const Graph *graph, const NamedTensors *data) {
     Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
-        const Tensor *given = find_array(graph, data, i);
+        const Tensor *given = array_for_input(graph, data, i, "--data");
         Type type = type_of_tensor(given);
         bool fits = given->rank == value_rank(input) &&
                     (element_is_float(input->type.element) || !element_is_float(given->element));

@@ -14,3 +14,6 @@ Graph *load_graph(Reading *reading);
 NamedTensors load_data(Context *context, const Options *options);
 // A tensor for each of the graph's inputs, by name or else by position, in the input's element.
 Tensor *load_inputs(const Graph *graph, const NamedTensors *data);
+
+// The items of a flag's list, without the brackets and spaces that one is often pasted with.
+Strings split_list(Context *context, const char *list);

@@ -6,9 +6,9 @@
 #include "passes/names.h"
 #include "passes/quantized.h"
 #include "passes/simplify.h"
+#include "quantize/quantize.h"
 
-// With --dump-passes each stage is also validated, which finds the one that broke a graph.
-static void finish_stage(const Pipeline *pipeline, const Graph *graph, const char *stage) {
+void pipeline_finish_stage(const Pipeline *pipeline, const Graph *graph, const char *stage) {
     progress(pipeline->context, stage, 1);
     if (!pipeline->dump)
         return;
@@ -37,15 +37,25 @@ static void dequantize_if_needed(const Pipeline *pipeline, Graph *graph) {
                  "either");
 }
 
+static Element interface_element(const Pipeline *pipeline) {
+    static const char *const words[] = {"float", "int8", "uint8", NULL};
+    static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_INT8, ELEMENT_UINT8};
+    int choice = option_choice(pipeline->context, pipeline->options, "io-type", words, -1);
+    return choice < 0 ? ELEMENT_NONE : elements[choice];
+}
+
 void pipeline_start(Pipeline *pipeline, Graph *graph) {
     const Format *writer = pipeline->writer;
     pipeline->target = writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
     pipeline->has_started = true;
-    finish_stage(pipeline, graph, "reading");
+    pipeline_finish_stage(pipeline, graph, "reading");
+    pipeline->interface = interface_element(pipeline);
+    if (pipeline->interface && !option_text(pipeline->options, "quantize"))
+        graph_set_interface_storage(graph, pipeline->interface);
     dequantize_if_needed(pipeline, graph);
 }
 
-void pipeline_run(Pipeline *pipeline, Graph *graph) {
+void pipeline_simplify(Pipeline *pipeline, Graph *graph) {
     enum { KEEP, NHWC, NCHW };
     static const char *const layouts[] = {"keep", "nhwc", "nchw", NULL};
     Context *context = pipeline->context;
@@ -60,13 +70,19 @@ void pipeline_run(Pipeline *pipeline, Graph *graph) {
         pipeline->interface_orders = graph_set_interface_layout(graph, layout == NHWC);
     // A format without a target holds any graph, and so loses nothing that training needs.
     graph_simplify(graph, !target || target->is_trainable);
-    finish_stage(pipeline, graph, "simplifying");
+    pipeline_finish_stage(pipeline, graph, "simplifying");
+    pipeline->has_simplified = true;
+}
 
+void pipeline_run(Pipeline *pipeline, Graph *graph) {
+    if (!pipeline->has_simplified)
+        pipeline_simplify(pipeline, graph);
+    const Target *target = pipeline->target;
     if (target) {
         if (target->quantized_form == QUANTIZED_NODES)
             graph_join_quantized(graph);
         graph_fit(graph, target);
-        finish_stage(pipeline, graph, "fitting");
+        pipeline_finish_stage(pipeline, graph, "fitting");
     }
     graph_assign_names(graph, target && target->lets_inputs_through);
 }

@@ -3,6 +3,7 @@
 #include "driver/command.h"
 #include "driver/compile.h"
 #include "driver/flags.h"
+#include "driver/inputs.h"
 #include "driver/load.h"
 #include "run/sample.h"
 #include "wire/npy.h"
@@ -136,14 +137,16 @@ void command_run(Command *command) {
     flags_check_formats(context, command->options, reading->format->read_settings, NULL);
     int64_t repeats =
         option_integer(context, command->options, "repeat", 1, (Interval){1, MOST_REPEATS});
+    options_check_images(context, command->options);
     NamedTensors data = load_data(context, command->options);
     Run run = {reading, &data};
     read_for_data(&run);
     if (run.graph->inputs.count && !option_text(command->options, "data"))
-        fail_usage(context, "run needs --data with the model's inputs, as an .npz or .npy file");
+        fail_usage(context,
+                   "run needs --data with the model's inputs, as an .npz, an .npy or an image");
 
     context->location.file = reading->path;
-    const Tensor *inputs = load_inputs(run.graph, &data);
+    const Tensor *inputs = given_inputs(run.graph, command->options, &data);
     compute(&run, inputs, (size_t)repeats);
     if (command->second)
         write_outputs(command, &run);

@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-// A dense copy, or the tensor itself, retained once.
-static Tensor real_numbers(Context *context, Numbers reals, Element element) {
+Tensor numbers_as_reals(Context *context, Numbers reals, Element element) {
     Tensor tensor = reals.tensor;
     if (reals.quantization) {
         tensor = tensor_allocate(context, ELEMENT_FLOAT32, tensor.rank, tensor.sizes);
@@ -30,8 +29,8 @@ double numbers_error(Context *context, Numbers wanted, Numbers got, double slack
         slack = slack > 0 && (wanted.quantization || got.quantization) ? 1 : slack;
         wanted.quantization = got.quantization = NULL;
     }
-    Tensor a = real_numbers(context, wanted, ELEMENT_FLOAT64),
-           b = real_numbers(context, got, ELEMENT_FLOAT64);
+    Tensor a = numbers_as_reals(context, wanted, ELEMENT_FLOAT64),
+           b = numbers_as_reals(context, got, ELEMENT_FLOAT64);
     double largest = 0, worst = 0;
     for (int64_t i = 0; i < count; i++) {
         double p = ((const double *)a.data)[i], q = ((const double *)b.data)[i];
@@ -51,7 +50,7 @@ Tensor numbers_stored_as(Context *context, Numbers reals, const Type *type) {
     if (are_both_stored(reals, type->element, type->quantization) ||
         (reals.quantization && quantization_equal(reals.quantization, type->quantization)))
         return reals.tensor;
-    Tensor plain = real_numbers(context, reals, type_real_element(type));
+    Tensor plain = numbers_as_reals(context, reals, type_real_element(type));
     Tensor stored = tensor_allocate(context, type->element, plain.rank, plain.sizes);
     if (type->quantization)
         quantize_to(plain.data, type->quantization, &stored);

@@ -9,6 +9,8 @@ typedef struct {
     const Quantization *quantization;
 } Numbers;
 
+// A dense copy, or the tensor itself, retained once.
+Tensor numbers_as_reals(Context *context, Numbers reals, Element element);
 // max|a - b| / max|a| over the real numbers in row-major order, where a difference up to `slack`
 // counts as none. Equal infinities and two NaNs agree; any other such pair, or a different count,
 // is an infinite error. Plain integers beside quantized ones of their element are taken as stored.

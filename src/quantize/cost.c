@@ -1,0 +1,220 @@
+#include "quantize/cost.h"
+
+#include "run/compare.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_MEASURED_SAMPLES = 64, MOST_LAYER_SAMPLES = 4 };
+
+typedef struct {
+    double signal, noise;
+    double agreeing, rows; // of classes
+} Energy;
+
+static double snr_of(const Energy *energy) {
+    if (energy->noise == 0)
+        return INFINITY;
+    return isfinite(energy->noise) ? 10 * log10(energy->signal / energy->noise) : -INFINITY;
+}
+
+// The length of a row of classes: the only axis past the batch that is longer than 1. Or 0.
+static int64_t class_count(const Tensor *tensor) {
+    int64_t count = 0;
+    for (int axis = tensor->rank > 1; axis < tensor->rank; axis++) {
+        if (tensor->sizes[axis] > 1 && count)
+            return 0;
+        count = tensor->sizes[axis] > 1 ? tensor->sizes[axis] : count;
+    }
+    return count;
+}
+
+static int64_t top_class(const float *row, int64_t count) {
+    int64_t top = 0;
+    for (int64_t i = 1; i < count; i++)
+        top = row[i] > row[top] ? i : top;
+    return top;
+}
+
+// A result of another size, such as another number of detections, counts as all noise.
+static void add_energy(Context *context, Energy *energy, const Tensor *wanted, Numbers got) {
+    Tensor a = numbers_as_reals(context, (Numbers){*wanted}, ELEMENT_FLOAT32);
+    Tensor b = numbers_as_reals(context, got, ELEMENT_FLOAT32);
+    const float *p = a.data, *q = b.data;
+    int64_t count = tensor_count(&a), classes = class_count(&a);
+    bool fits = count == tensor_count(&b);
+    double signal = 0, noise = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(p[i]))
+            continue;
+        double difference = (double)p[i] - (fits ? q[i] : 0);
+        signal += (double)p[i] * p[i];
+        noise += difference * difference;
+    }
+    energy->signal += signal;
+    energy->noise += noise;
+    for (int64_t i = 0; element_is_float(wanted->element) && classes && i < count; i += classes) {
+        energy->agreeing += fits && top_class(p + i, classes) == top_class(q + i, classes);
+        energy->rows++;
+    }
+    // An integer output is taken to be the classes themselves.
+    for (int64_t i = 0; !element_is_float(wanted->element) && i < count; i++) {
+        energy->agreeing += fits && p[i] == q[i];
+        energy->rows++;
+    }
+    buffer_release(a.buffer);
+    buffer_release(b.buffer);
+}
+
+// Any first few of these are spread over all the samples too, which may be sorted by class.
+static size_t sample_at(const Yardstick *yardstick, size_t position) {
+    enum { STRIDE = 67 }; // a prime above any count
+    size_t count = yardstick->count;
+    return position * STRIDE * STRIDE % count * yardstick->samples->count / count;
+}
+
+Yardstick yardstick_create(const Graph *graph, const Samples *samples) {
+    Yardstick yardstick = {samples, MINIMUM(samples->count, MOST_MEASURED_SAMPLES)};
+    yardstick.outputs = NEW_ARRAY(graph->context->arena, Tensor *, yardstick.count);
+    for (size_t i = 0; i < yardstick.count; i++) {
+        progress(graph->context, "running the float model", (double)i / (double)yardstick.count);
+        yardstick.outputs[i] = samples_run(samples, sample_at(&yardstick, i), graph, NULL);
+    }
+    return yardstick;
+}
+
+OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *graph, size_t count) {
+    Context *context = graph->context;
+    size_t output_count = (size_t)graph_output_count(graph);
+    Energy *energies = NEW_ARRAY(context->arena, Energy, output_count);
+    count = MINIMUM(count, yardstick->count);
+    for (size_t i = 0; i < count; i++) {
+        progress(context, "measuring", (double)i / (double)count);
+        Tensor *outputs = samples_run(yardstick->samples, sample_at(yardstick, i), graph, NULL);
+        for (size_t k = 0; k < output_count; k++)
+            add_energy(context, &energies[k], &yardstick->outputs[i][k], (Numbers){outputs[k]});
+        tensors_release(outputs, output_count);
+    }
+    OutputCost *costs = NEW_ARRAY(context->arena, OutputCost, output_count);
+    for (size_t k = 0; k < output_count; k++)
+        costs[k] =
+            (OutputCost){count ? snr_of(&energies[k]) : NAN,
+                         energies[k].rows > 0 ? energies[k].agreeing / energies[k].rows : NAN};
+    return costs;
+}
+
+OutputCost *yardstick_try(const Yardstick *yardstick, const Recipe *recipe, size_t count) {
+    Graph *graph = recipe_build(recipe);
+    OutputCost *costs = yardstick_measure(yardstick, graph, count);
+    graph_discard(graph);
+    return costs;
+}
+
+static bool output_counts(const Graph *graph, int index) {
+    bool has_real = false;
+    for (int i = 0; i < graph_output_count(graph); i++)
+        has_real |= element_is_float(graph_output(graph, i)->type.element);
+    return !has_real || element_is_float(graph_output(graph, index)->type.element);
+}
+
+double mean_snr(const Graph *graph, const OutputCost *costs) {
+    const double beyond_float32 = 150;
+    double sum = 0, count = 0;
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        if (output_counts(graph, i)) {
+            sum += fmax(fmin(costs[i].snr, beyond_float32), -beyond_float32);
+            count++;
+        }
+    }
+    return sum / count;
+}
+
+double worst_snr(const Graph *graph, const OutputCost *costs) {
+    double worst = INFINITY;
+    for (int i = 0; i < graph_output_count(graph); i++)
+        if (output_counts(graph, i))
+            worst = fmin(worst, costs[i].snr);
+    return worst;
+}
+
+// One sample's way through both models.
+typedef struct {
+    Context *context;
+    Tensor *wanted;   // by the id of the float value
+    Energy *energies; // by the id of the quantized one
+} LayerMeter;
+
+static void keep_float_value(void *user, const Value *value, Tensor *tensor) {
+    if (value_is_float32(value) && value->producer) {
+        ((LayerMeter *)user)->wanted[value->id] = *tensor;
+        buffer_retain(tensor->buffer);
+    }
+}
+
+// Putting the float numbers back keeps one layer's noise from being charged to the next.
+static void measure_and_restore(void *user, const Value *value, Tensor *tensor) {
+    LayerMeter *meter = user;
+    const Value *source = value->origin.source;
+    const Tensor *wanted = source ? &meter->wanted[source->id] : NULL;
+    if (!wanted || !wanted->data || wanted->rank != tensor->rank)
+        return;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (wanted->sizes[axis] != tensor->sizes[axis])
+            return;
+    add_energy(meter->context, &meter->energies[value->id], wanted,
+               (Numbers){*tensor, value->type.quantization});
+    *tensor = numbers_stored_as(meter->context, (Numbers){*wanted}, &value->type);
+}
+
+// The node that a value's noise comes from, or NULL if the value only repeats an earlier one's.
+static const Node *noise_maker(const Value *value) {
+    const Node *node = value->producer;
+    while (node && (operators[node->op].traits & KEEPS_QUANTIZATION || node->op == OP_CAST ||
+                    node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE)) {
+        const Value *operand = node_input(node, 0);
+        node = operand->origin.source ? NULL : operand->producer;
+    }
+    return node;
+}
+
+static int compare_layer_costs(const void *a, const void *b) {
+    double first = ((const LayerCost *)a)->snr, second = ((const LayerCost *)b)->snr;
+    return (first > second) - (first < second);
+}
+
+void measure_layers(const Yardstick *yardstick, const Recipe *recipe, const Graph *quantized,
+                    QuantizationCost *cost) {
+    Context *context = quantized->context;
+    Arena *arena = arena_create(context);
+    size_t values = (size_t)recipe->graph->value_count;
+    size_t outputs = (size_t)graph_output_count(quantized);
+    LayerMeter meter = {context, .energies = NEW_ARRAY(arena, Energy, quantized->value_count)};
+    for (size_t i = 0; i < MINIMUM(yardstick->count, MOST_LAYER_SAMPLES); i++) {
+        size_t index = sample_at(yardstick, i);
+        meter.wanted = NEW_ARRAY(arena, Tensor, values);
+        Observer keeper = {keep_float_value, &meter}, restorer = {measure_and_restore, &meter};
+        tensors_release(samples_run(yardstick->samples, index, recipe->graph, &keeper), outputs);
+        tensors_release(samples_run(yardstick->samples, index, quantized, &restorer), outputs);
+        tensors_release(meter.wanted, values);
+    }
+    Map worst = {.arena = arena};
+    VECTOR(LayerCost *) layers = {0};
+    FOR_EACH_NODE (node, quantized) {
+        const Energy *energy = &meter.energies[node_output(node)->id];
+        const Node *maker = noise_maker(node_output(node));
+        if (!maker || energy->noise == 0 || energy->signal == 0)
+            continue;
+        LayerCost *layer = map_get(&worst, node_name(maker));
+        if (!layer) {
+            layer = COPY_ARRAY(arena, LayerCost, (&(LayerCost){node_name(maker), INFINITY}), 1);
+            map_put(&worst, layer->name, layer);
+            PUSH(arena, layers, layer);
+        }
+        layer->snr = fmin(layer->snr, snr_of(energy));
+    }
+    for (size_t i = 0; i < layers.count; i++)
+        PUSH(context->arena, cost->layers, *layers.items[i]);
+    if (layers.count)
+        qsort(cost->layers.items, layers.count, sizeof(LayerCost), compare_layer_costs);
+    arena_destroy(arena);
+}

@@ -1,0 +1,107 @@
+// Building a model that computes in float from integer weights.
+#include "quantize/plan.h"
+#include "quantize/weights.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_WEIGHTS = 256,     // below this, the scales and the conversion outweigh the saving
+    SHORTEST_NIBBLE_ROW = 32, // a shorter row, such as a depthwise kernel, keeps 8 bits
+};
+
+typedef struct {
+    const Recipe *recipe;
+    Map stored; // from a constant to its integers, so that shared weights stay shared
+} Narrowing;
+
+static bool is_worth_storing(const Value *weights) {
+    if (!value_is_float32(weights) || !weights->constant || value_rank(weights) < 2 ||
+        tensor_count(weights->constant) < FEWEST_WEIGHTS ||
+        tensor_count(weights->constant) < 4 * value_size(weights, 0))
+        return false;
+    RealRange range = constant_range(weights);
+    return isfinite(range.high - range.low);
+}
+
+static WeightFormat format_for(const QuantizeRequest *request, const Value *weights) {
+    int64_t row = tensor_count(weights->constant) / value_size(weights, 0);
+    bool has_nibbles = request->mode == MODE_INT4_WEIGHTS && row >= SHORTEST_NIBBLE_ROW;
+    bool has_blocks = request->block_size && value_rank(weights) == 2 &&
+                      row > request->block_size && row % request->block_size == 0;
+    return (WeightFormat){has_nibbles ? ELEMENT_INT4 : ELEMENT_INT8,
+                          has_blocks ? request->block_size : 0};
+}
+
+static Value *stored_once(Narrowing *narrowing, Builder *builder, const Value *weights) {
+    Value *stored = map_find(&narrowing->stored, KEY_OF(weights));
+    if (!stored) {
+        WeightFormat format = format_for(narrowing->recipe->request, weights);
+        stored = build_stored_weights(builder, weights, &format);
+        *map_slot(&narrowing->stored, KEY_OF(weights)) = stored;
+    }
+    return stored;
+}
+
+static void narrow_layer(Narrowing *narrowing, Builder *builder, Node *node) {
+    Value *stored = stored_once(narrowing, builder, node_input(node, 1));
+    node_set_input(node, 2,
+                   build_corrected_bias(builder, narrowing->recipe, original_of(node), stored,
+                                        node_input(node, 2)));
+    node_set_input(node, 1, build_dequantize(builder, stored));
+}
+
+// Any other matrices are stored as rows.
+static void narrow_operand(Narrowing *narrowing, Builder *builder, Node *node, int index) {
+    Value *weights = node_input(node, index);
+    if (!weights || !weights->constant || value_rank(weights) < 2)
+        return;
+    Value *rows = build_flatten(builder, weights, value_rank(weights) - 1);
+    if (!is_worth_storing(rows))
+        return;
+    Value *reals = build_dequantize(builder, stored_once(narrowing, builder, rows));
+    node_set_input(node, index, build_reshape(builder, reals, *value_shape(weights)));
+}
+
+// Only the rows that are looked up are made float. No runtime gathers 4-bit numbers.
+static void narrow_table(Builder *builder, Node *node) {
+    Value *table = node_input(node, 0);
+    const Value *stored = build_stored_weights(builder, table, &(WeightFormat){ELEMENT_INT8});
+    Shape column = shape_filled(value_rank(table), 1);
+    column.dims[0] = value_dim(table, 0);
+    Value *scales =
+        build_floats(builder, ELEMENT_FLOAT32, &column, stored->type.quantization->scales);
+    Value *levels = build_like(builder, node, NULL, build_constant(builder, stored->constant));
+    node_replace(node, BUILD(builder, OP_MULTIPLY, build_cast(builder, levels, ELEMENT_FLOAT32),
+                             build_like(builder, node, NULL, scales)));
+}
+
+static void narrow_graph(Graph *graph, void *user) {
+    Narrowing *narrowing = user;
+    for (Node *node = graph->first, *next; node; node = next) {
+        next = node->next;
+        progress(graph->context, "rounding weights", (double)node->id / graph->node_count);
+        if (node_is_among(node, &narrowing->recipe->spared))
+            continue;
+        Builder builder = builder_before(node);
+        const Attributes *attributes = node->attributes;
+        bool is_recurrent = node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM;
+        if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
+            narrow_layer(narrowing, &builder, node);
+        } else if (is_recurrent || node->op == OP_MATMUL) {
+            narrow_operand(narrowing, &builder, node, is_recurrent ? 2 : 0);
+            narrow_operand(narrowing, &builder, node, 1);
+        } else if (node->op == OP_GATHER && !attributes->axis && !attributes->batch_dims &&
+                   is_worth_storing(node_input(node, 0))) {
+            narrow_table(&builder, node);
+        }
+    }
+}
+
+Graph *build_narrow_weights_model(const Recipe *recipe) {
+    Graph *graph = graph_clone(recipe->graph);
+    Narrowing narrowing = {recipe, {.arena = arena_create(graph->context)}};
+    graph_visit(graph, narrow_graph, &narrowing);
+    arena_destroy(narrowing.stored.arena);
+    graph_sweep(graph);
+    return graph;
+}

@@ -1,0 +1,33 @@
+// Which nodes of a model compute in integers, and at what scales.
+#pragma once
+
+#include "quantize/recipe.h"
+
+// Where the scale of a node's results comes from.
+typedef enum {
+    SCALING_NONE,   // it stays float
+    SCALING_OWN,    // from their own range
+    SCALING_SHARED, // it is that of the operands
+    SCALING_FIXED,  // the kernels dictate it
+} Scaling;
+
+typedef struct {
+    const Recipe *recipe;
+    Arena *arena;
+    Element storage;
+    Scaling *scalings; // by the id of each node
+    // By the id of each value: how it is stored if it must be; and whether it is cut off where
+    // that makes no difference to its users.
+    const Quantization **quantizations;
+    bool *is_saturated;
+} Plan;
+
+// Fills `scalings`. `is_refused` marks the nodes that the target has no integer kernel for.
+void plan_choose_nodes(Plan *plan, const bool *is_refused);
+// Fills the rest.
+void plan_choose_scales(Plan *plan);
+
+// The quantization that covers `range` and stores zero exactly. For int16 it is symmetric.
+const Quantization *quantization_covering(Context *context, Element storage, RealRange range);
+// Of a constant's numbers.
+RealRange constant_range(const Value *constant);

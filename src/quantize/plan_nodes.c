@@ -1,0 +1,223 @@
+// Which nodes compute in integers.
+#include "quantize/hazards.h"
+#include "quantize/plan.h"
+
+#include <math.h>
+
+// How much narrower than a Concat's result a part may be, before that is a hazard and before it
+// leaves the part too few steps to be of use.
+enum { UNEVEN_JOIN = 4, RUINOUS_JOIN = 16 };
+
+// LiteRT's rules. Runtimes that read pairs of conversions have kernels only for the common ones,
+// and any other would only round more often.
+static const struct {
+    Scaling scaling;
+    bool is_common;
+} rules[OP_COUNT] = {
+    [OP_CONV] = {SCALING_OWN, true},
+    [OP_CONV_TRANSPOSE] = {SCALING_OWN, true},
+    [OP_DENSE] = {SCALING_OWN, true},
+    [OP_MATMUL] = {SCALING_OWN, true},
+    [OP_ADD] = {SCALING_OWN, true},
+    [OP_MULTIPLY] = {SCALING_OWN, true},
+    [OP_LEAKY_RELU] = {SCALING_OWN, true},
+    [OP_REDUCE] = {SCALING_OWN, true},
+    [OP_SUBTRACT] = {SCALING_OWN},
+    [OP_SQUARED_DIFFERENCE] = {SCALING_OWN},
+    [OP_PRELU] = {SCALING_OWN},
+    [OP_ABS] = {SCALING_OWN},
+    [OP_RSQRT] = {SCALING_OWN},
+    [OP_EXP] = {SCALING_OWN},
+    [OP_LOG] = {SCALING_OWN},
+    [OP_ELU] = {SCALING_OWN},
+    [OP_GELU] = {SCALING_OWN},
+    [OP_HARD_SIGMOID] = {SCALING_OWN},
+    [OP_HARD_SWISH] = {SCALING_OWN},
+    [OP_SILU] = {SCALING_OWN},
+    [OP_MISH] = {SCALING_OWN},
+    [OP_SOFTPLUS] = {SCALING_OWN},
+    [OP_SIGMOID] = {SCALING_FIXED, true},
+    [OP_TANH] = {SCALING_FIXED},
+    [OP_SOFTMAX] = {SCALING_FIXED},
+    [OP_LOG_SOFTMAX] = {SCALING_FIXED},
+    [OP_L2_NORMALIZE] = {SCALING_FIXED},
+    [OP_CLIP] = {SCALING_SHARED, true},
+    [OP_POOL] = {SCALING_SHARED, true},
+    [OP_RESIZE] = {SCALING_SHARED, true},
+    [OP_MINIMUM] = {SCALING_SHARED},
+    [OP_MAXIMUM] = {SCALING_SHARED},
+    [OP_SELECT] = {SCALING_SHARED},
+    [OP_ARG_REDUCE] = {SCALING_SHARED},
+    [OP_TOP_K] = {SCALING_SHARED},
+};
+
+static Scaling scaling_by_rule(const Plan *plan, const Node *node) {
+    if (operator_has(node->op, MOVES))
+        return SCALING_SHARED;
+    Scaling scaling = rules[node->op].scaling;
+    Reduction reduction = node->attributes->reduction;
+    if (node->op == OP_REDUCE && reduction != REDUCTION_MEAN && reduction != REDUCTION_SUM)
+        return reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM ? SCALING_SHARED
+                                                                                : SCALING_NONE;
+    if (plan->recipe->request->target->quantized_form == QUANTIZED_PAIRS) {
+        if (!rules[node->op].is_common)
+            return SCALING_NONE;
+        return scaling == SCALING_FIXED ? SCALING_OWN : scaling;
+    }
+    bool lacks_scale = scaling == SCALING_FIXED &&
+                       !quantization_fixed_for(node->graph->context, node->op, plan->storage);
+    return lacks_scale ? SCALING_NONE : scaling;
+}
+
+static bool has_finite_range(const Plan *plan, const Value *value) {
+    if (value->constant) {
+        RealRange range = constant_range(value);
+        return isfinite(range.high - range.low);
+    }
+    const Statistics *statistics = &plan->recipe->statistics[value->id];
+    return statistics->bins && !statistics->has_infinity;
+}
+
+static bool can_be_integer(const Plan *plan, const Node *node, Scaling scaling) {
+    if (!value_is_float32(node_input(node, node->op == OP_SELECT)))
+        return false;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *operand = node_input(node, i);
+        if (!value_is_float32(operand))
+            continue;
+        if (operator_has(node->op, WEIGHTED) && i > 0 && !operand->constant)
+            return false;
+        // An infinite filling or bound saturates, to the same effect.
+        if (scaling != SCALING_SHARED && !has_finite_range(plan, operand))
+            return false;
+    }
+    const Value *result = node_output(node);
+    if (!value_is_float32(result))
+        return true;
+    return scaling == SCALING_SHARED ? plan->recipe->statistics[result->id].bins != NULL
+                                     : has_finite_range(plan, result);
+}
+
+static double width_of(const Plan *plan, const Value *value) {
+    RealRange range =
+        value->constant ? constant_range(value) : plan->recipe->statistics[value->id].range;
+    return fmax(range.high, 0) - fmin(range.low, 0);
+}
+
+// How many times wider the result of a Concat is than its narrowest part.
+static double unevenness(const Plan *plan, const Node *concat) {
+    double whole = width_of(plan, node_output(concat)), narrowest = whole;
+    for (int i = 0; i < concat->input_count; i++) {
+        const Value *part = node_input(concat, i);
+        // A probability may be small in all the samples, and still reach 1.
+        const Node *source = part->producer;
+        while (source && operator_has(source->op, MOVES))
+            source = node_input(source, 0)->producer;
+        bool is_probability = source && (source->op == OP_SIGMOID || source->op == OP_SOFTMAX);
+        double width = is_probability ? 1 : width_of(plan, part);
+        if (!part->constant && width > 0)
+            narrowest = fmin(narrowest, width);
+    }
+    return narrowest > 0 ? whole / narrowest : 1;
+}
+
+// Marks the nodes that only move what a Concat has joined. Returns how its parts end up: whether
+// they are taken apart again or leave the model, rather than being summed by a layer.
+static bool mark_moves(const Node *node, bool *marks, int steps_left, bool *reaches_output) {
+    bool is_parted = node->op == OP_SLICE || node->op == OP_SPLIT || node->op == OP_GATHER;
+    if (marks)
+        marks[node->id] = true;
+    for (int i = 0; i < node->output_count && steps_left; i++) {
+        FOR_EACH_USE (use, node->outputs[i]) {
+            *reaches_output |= use->node->op == OP_RESULT;
+            if (operator_has(use->node->op, MOVES) && !(marks && marks[use->node->id]))
+                is_parted |= mark_moves(use->node, marks, steps_left - 1, reaches_output);
+        }
+    }
+    return is_parted;
+}
+
+static void spare_uneven_join(const Plan *plan, const Node *concat, bool *stays_float) {
+    enum { MOST_MOVES = 6 };
+    const Recipe *recipe = plan->recipe;
+    Context *context = concat->graph->context;
+    double ratio = unevenness(plan, concat);
+    if (ratio < UNEVEN_JOIN || plan->storage != ELEMENT_INT8)
+        return;
+    bool reaches_output = false, is_parted = mark_moves(concat, NULL, MOST_MOVES, &reaches_output);
+    if (!reaches_output && !(is_parted && ratio >= RUINOUS_JOIN))
+        return;
+    if (recipe->request->interface != ELEMENT_FLOAT32) {
+        REQUIRE(context, ratio < RUINOUS_JOIN || !reaches_output,
+                "'%s' joins parts whose ranges differ %.0f-fold, so one integer output would lose "
+                "the smaller. Use --io-type float, or make its parts the outputs with --output",
+                node_name(concat), ratio);
+        if (ratio < RUINOUS_JOIN)
+            return;
+    }
+    mark_moves(concat, stays_float, MOST_MOVES, &reaches_output);
+    if (recipe->float_layers)
+        notice(context,
+               "'%s' joins parts whose ranges differ %.0f-fold and can't share a scale, so it "
+               "joins them as floats",
+               node_name(concat), ratio);
+}
+
+static bool has_integer_operands(const Plan *plan, const Node *node) {
+    bool has_one = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *operand = node_input(node, i);
+        if (!value_is_float32(operand) || operand->constant)
+            continue;
+        if (operand->producer ? !plan->scalings[operand->producer->id]
+                              : plan->recipe->request->interface == ELEMENT_FLOAT32)
+            return false;
+        has_one = true;
+    }
+    return has_one;
+}
+
+static bool has_integer_users(const Plan *plan, const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        FOR_EACH_USE (use, node->outputs[i])
+            if (!value_is_float32(use->value) ||
+                (use->node->op == OP_RESULT ? plan->recipe->request->interface == ELEMENT_FLOAT32
+                                            : !plan->scalings[use->node->id]))
+                return false;
+    return true;
+}
+
+// A node that shares its scale gains nothing by itself, so it follows its operands or else its
+// users. A Clip after a float layer stays with that layer, which can fuse it.
+void plan_choose_nodes(Plan *plan, const bool *is_refused) {
+    const Recipe *recipe = plan->recipe;
+    const Graph *graph = recipe->graph;
+    bool *stays_float = COPY_ARRAY(plan->arena, bool, is_refused, graph->node_count);
+    bool *may_follow = NEW_ARRAY(plan->arena, bool, graph->node_count);
+    plan->scalings = NEW_ARRAY(plan->arena, Scaling, graph->node_count);
+    if (recipe->request->interface == ELEMENT_FLOAT32) {
+        const Node *first = mark_fragile_nodes(graph, stays_float);
+        if (first && recipe->float_layers)
+            notice(graph->context,
+                   "the roots, logarithms and divisors of layers such as '%s' would lose their "
+                   "small numbers in integers, so they stay float",
+                   node_name(first));
+    }
+    FOR_EACH_NODE (node, graph) {
+        Scaling scaling = scaling_by_rule(plan, node);
+        if (!scaling || node_is_among(node, &recipe->spared) ||
+            !can_be_integer(plan, node, scaling))
+            continue;
+        if (node->op == OP_CONCAT)
+            spare_uneven_join(plan, node, stays_float);
+        if (stays_float[node->id])
+            continue;
+        if (scaling != SCALING_SHARED || has_integer_operands(plan, node))
+            plan->scalings[node->id] = scaling;
+        else
+            may_follow[node->id] = node->op != OP_CLIP || !node_input(node, 0)->producer;
+    }
+    for (const Node *node = graph->last; node; node = node->previous)
+        if (may_follow[node->id] && has_integer_users(plan, node))
+            plan->scalings[node->id] = SCALING_SHARED;
+}

@@ -1,0 +1,163 @@
+// The order of the work: fit the float model, repair its hazards, calibrate, find the best recipe.
+//
+// Fitting comes first so that what is calibrated are the very nodes that the target will run.
+#include "passes/lower.h"
+#include "passes/simplify.h"
+#include "quantize/cost.h"
+#include "quantize/half.h"
+#include "quantize/hazards.h"
+
+#include <math.h>
+
+// A refinement must gain this many dB, so that chance doesn't decide.
+#define WORTHWHILE_GAIN 0.05
+
+static Value *widen_node(Builder *builder, Node *node, const void *target) {
+    if (node->op == OP_CAST)
+        return value_is_float32(node_output(node)) ? build_folded(builder, node_output(node))
+                                                   : NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_NONE;
+        if (element_is_float(element) && element_size(element) == 2)
+            return lower_element(builder, node, &(Verdict){.lacking = element, ELEMENT_FLOAT32},
+                                 target);
+    }
+    return NULL;
+}
+
+// Whatever was stored or computed in fewer bits becomes plain float32.
+static void widen(Graph *graph, const Target *target) {
+    int first_new = graph->value_count;
+    graph_dequantize(graph, INTERFACE_AS_STORED, false);
+    graph_rewrite_with(graph, widen_node, target);
+    if (graph->value_count > first_new)
+        graph_simplify(graph, false);
+}
+
+static void forget_origins(Graph *graph, void *unused) {
+    (void)unused;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        graph->inputs.items[i]->origin = (Origin){0};
+    for (size_t i = 0; i < graph->constants.count; i++)
+        graph->constants.items[i]->origin = (Origin){0};
+    FOR_EACH_NODE (node, graph)
+        for (int i = 0; i < node->output_count; i++)
+            node->outputs[i]->origin = (Origin){0};
+}
+
+typedef struct {
+    Map name;
+    bool is_found;
+    Strings examples;
+} LayerSearch;
+
+static void find_layer(Graph *graph, void *user) {
+    LayerSearch *search = user;
+    FOR_EACH_NODE (node, graph) {
+        search->is_found |= node_is_among(node, &search->name);
+        if (operator_has(node->op, WEIGHTED))
+            PUSH(graph->context->arena, search->examples, node_name(node));
+    }
+}
+
+static Map layers_to_keep(Graph *graph, const Strings *names) {
+    Arena *arena = graph->context->arena;
+    Map kept = {.arena = arena};
+    for (size_t i = 0; i < names->count; i++) {
+        LayerSearch search = {{.arena = arena}};
+        map_put(&search.name, names->items[i], graph);
+        graph_visit(graph, find_layer, &search);
+        if (!search.is_found)
+            fail_usage(graph->context, "--keep-float: no layer is called '%s'%s%s", names->items[i],
+                       search.examples.count ? "; those with weights are: " : "",
+                       string_join(arena, search.examples.items, search.examples.count));
+        map_put(&kept, names->items[i], graph);
+    }
+    return kept;
+}
+
+typedef struct {
+    const Yardstick *yardstick;
+    Recipe best;
+    double snr;
+} Contest;
+
+// Returns whether `rival` has taken the place of the best.
+static bool challenge(Contest *contest, Recipe rival) {
+    double snr = mean_snr(rival.graph, yardstick_try(contest->yardstick, &rival, SIZE_MAX));
+    bool wins = !(snr < contest->snr + WORTHWHILE_GAIN);
+    if (wins) {
+        contest->best = rival;
+        contest->snr = snr;
+    }
+    return wins;
+}
+
+static bool try_equalizing(Contest *contest) {
+    Recipe rival = contest->best;
+    Graph *graph = graph_clone(rival.graph);
+    graph_visit(graph, forget_origins, NULL);
+    if (!graph_equalize(graph, graph_calibrate(graph, rival.request->samples), &rival.spared))
+        return false;
+    rival.graph = graph;
+    rival.statistics = graph_calibrate(graph, rival.request->samples);
+    return challenge(contest, rival);
+}
+
+// No refinement helps every model, so each is kept only if the outputs gain by it.
+static Recipe refine(const Yardstick *yardstick, Recipe plain, QuantizationCost *cost) {
+    const QuantizeRequest *request = plain.request;
+    Contest contest = {yardstick, .snr = -INFINITY};
+    challenge(&contest, plain);
+    if (request->mode == MODE_INT8 && request->equalizes)
+        cost->is_equalized = try_equalizing(&contest);
+    if (request->corrects_biases) {
+        Recipe rival = contest.best;
+        rival.corrects_biases = true;
+        challenge(&contest, rival);
+    }
+    for (RangeMethod method = RANGES_PERCENTILE; method <= RANGES_LEAST_SQUARES; method++) {
+        Recipe rival = contest.best;
+        rival.ranges = method;
+        if (request->mode == MODE_INT8 && request->ranges == RANGES_BEST)
+            challenge(&contest, rival);
+    }
+    return contest.best;
+}
+
+Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, QuantizationCost *cost) {
+    Context *context = graph->context;
+    const Samples *samples = request->samples;
+    bool is_half = request->mode == MODE_FP16, is_integer = mode_is_integer(request->mode);
+    bool has_data = samples->count && !samples->is_generated;
+    widen(graph, request->target);
+    Recipe recipe = {request, graph, .spared = layers_to_keep(graph, &request->kept),
+                     .ranges = request->ranges == RANGES_BEST ? RANGES_MIN_MAX : request->ranges};
+    if (is_half && !target_computes_in_half(context, request->target))
+        graph_repair_norms(graph, samples);
+    graph_fit(graph, request->target);
+    Yardstick yardstick = yardstick_create(graph, samples);
+    if (is_half || is_integer)
+        graph_repair_masks(graph, request);
+    graph_visit(graph, forget_origins, NULL);
+
+    if (is_half || has_data)
+        recipe.statistics = graph_calibrate(graph, samples);
+    if (!is_half && has_data)
+        recipe = refine(&yardstick, recipe, cost);
+    if (!isnan(request->least_snr))
+        spare_layers(&yardstick, &recipe, cost);
+
+    recipe.float_layers = &cost->float_layers;
+    Graph *quantized = recipe_build(&recipe);
+    cost->ranges = recipe.ranges;
+    cost->has_corrected_biases = recipe.corrects_biases;
+    cost->sample_count = yardstick.count;
+    cost->outputs = yardstick_measure(&yardstick, quantized, SIZE_MAX);
+    measure_layers(&yardstick, &recipe, quantized, cost);
+    graph_visit(quantized, forget_origins, NULL);
+    if (recipe.graph != graph)
+        graph_discard((Graph *)recipe.graph);
+    graph_discard(graph);
+    return quantized;
+}

@@ -1,0 +1,66 @@
+// Making a float model smaller, and measuring what that costs.
+#pragma once
+
+#include "passes/target.h"
+#include "quantize/samples.h"
+
+typedef enum {
+    MODE_FP16,
+    MODE_INT8_WEIGHTS,
+    MODE_INT4_WEIGHTS,
+    MODE_INT8,
+    MODE_INT16 // activations; the weights are int8
+} QuantizeMode;
+
+// How an activation's range is chosen. BEST tries the others and compares the model's outputs.
+typedef enum { RANGES_BEST, RANGES_MIN_MAX, RANGES_PERCENTILE, RANGES_LEAST_SQUARES } RangeMethod;
+
+typedef struct {
+    QuantizeMode mode;
+    const Target *target;
+    const Samples *samples;
+    // Of the real inputs and outputs: float32, int8 or uint8. With an integer one, nothing that the
+    // target can compute in integers stays float for the sake of accuracy.
+    Element interface;
+    RangeMethod ranges;
+    int block_size;                  // of weights that share a scale; 0 for a whole channel
+    bool equalizes, corrects_biases; // where that helps
+    Strings kept;                    // layers of the source that stay float
+    double least_snr;                // in dB, or NAN
+} QuantizeRequest;
+
+typedef struct {
+    double snr;       // in dB; infinite if nothing differs
+    double agreement; // on the top class, or NAN for an output that isn't a list of classes
+} OutputCost;
+
+typedef struct {
+    const char *name;
+    double snr; // of its result, when its operands are the float model's
+} LayerCost;
+
+typedef struct {
+    size_t sample_count;      // that the rest was measured on; it may be 0
+    OutputCost *outputs;      // one for each
+    VECTOR(LayerCost) layers; // the worst first
+    Strings spared;           // for `least_snr`
+    Strings float_layers;     // in an integer model, for whatever reason
+    RangeMethod ranges;
+    bool is_equalized, has_corrected_biases;
+    bool falls_short; // of `least_snr`
+} QuantizationCost;
+
+static inline bool mode_is_integer(QuantizeMode mode) {
+    return mode == MODE_INT8 || mode == MODE_INT16;
+}
+
+// Takes a simplified graph, which it uses up, and gives one that is ready for graph_fit.
+Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, QuantizationCost *cost);
+
+// Lets go of the weights of a graph that won't be used again.
+void graph_discard(Graph *graph);
+
+// Whether any activation is quantized.
+bool graph_has_quantized_activations(const Graph *graph);
+// Stores a quantized model's real inputs and outputs as float32, int8 or uint8.
+void graph_set_interface_storage(Graph *graph, Element element);

@@ -1,0 +1,39 @@
+// One way to quantize a model. Many are built and measured before one is kept.
+#pragma once
+
+#include "base/map.h"
+#include "quantize/statistics.h"
+
+typedef struct {
+    const QuantizeRequest *request;
+    const Graph *graph;           // float32, fitted to the target, and without origins
+    const Statistics *statistics; // of `graph`; NULL if the mode needs none and there is no data
+    RangeMethod ranges;
+    bool corrects_biases;
+    Map spared; // the names of the layers that stay float
+    // For the one that is kept: hazards become notices, and this lists what stays float.
+    Strings *float_layers;
+} Recipe;
+
+// Whether the node comes from a layer in `names`, or gives a value of such a name.
+bool node_is_among(const Node *node, const Map *names);
+
+static inline bool value_is_float32(const Value *value) {
+    return value && value->type.element == ELEMENT_FLOAT32;
+}
+
+// A copy of the recipe's graph in each kind of mode. A value that should equal one of the float
+// graph, but for the rounding, has that as its origin.
+Graph *build_half_model(const Recipe *recipe);
+Graph *build_narrow_weights_model(const Recipe *recipe);
+Graph *build_integer_model(const Recipe *recipe);
+Graph *recipe_build(const Recipe *recipe);
+
+// The node of the recipe's graph that a node of a fresh copy stands for.
+static inline const Node *original_of(const Node *copy) {
+    return node_output(copy)->origin.source->producer;
+}
+
+// Evens out the ranges of the channels between layers, by scaling the weights on both sides.
+// Returns whether anything changed, after which the statistics no longer hold.
+bool graph_equalize(Graph *graph, const Statistics *statistics, const Map *spared);

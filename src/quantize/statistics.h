@@ -1,0 +1,33 @@
+// Calibration: what numbers each value of a float graph takes on the samples.
+#pragma once
+
+#include "passes/quantized.h"
+#include "quantize/quantize.h"
+
+// The histogram's bins are the leading bits of a float, 32 to an octave. So it needs no range in
+// advance, one pass fills it, and a mask of -1e9 costs the other numbers no resolution.
+enum { BINS_PER_SIGN = 48 * 32, BIN_COUNT = 2 * BINS_PER_SIGN };
+
+// In rising order of the numbers; and the middle of a bin, which is 0 for the two around zero.
+int bin_of(float real);
+double bin_centre(int bin);
+
+typedef struct {
+    RealRange range; // of the finite numbers; `low` is above `high` if there were none
+    bool has_infinity;
+    double *bins; // NULL for a value that isn't float32 or was never computed
+    // Only for the operand and the result of a layer with weights, along its channels.
+    int axis;
+    int64_t channels;
+    float *peaks; // of the magnitudes
+    double *sums, *squares, count;
+} Statistics;
+
+// By the id of each value.
+const Statistics *graph_calibrate(const Graph *graph, const Samples *samples);
+
+// The axis of the channels in the operand and the result of a layer with weights.
+int layer_channel_axis(const Node *node);
+
+// The range to spread over `steps`, for numbers that lie in `seen` as `bins` says.
+RealRange range_by_method(RangeMethod method, const double *bins, RealRange seen, double steps);
