@@ -1,0 +1,108 @@
+// PyTorch's exported programs: the format, and what every node needs before and after its row.
+#include "formats/pytorch/operators.h"
+
+const ImportRow *const pytorch_tables[] = {
+    pytorch_view_rows,      pytorch_arithmetic_rows, pytorch_activation_rows,
+    pytorch_matrix_rows,    pytorch_window_rows,     pytorch_normalization_rows,
+    pytorch_joining_rows,   pytorch_function_rows,   pytorch_creation_rows,
+    pytorch_reduction_rows, pytorch_indexing_rows,   NULL};
+
+static Value *find_stored(void *user, Scope *scope, const char *name) {
+    Reader *reader = user;
+    const char *stored = scope->outer ? NULL : map_get(&reader->stored, name);
+    if (!stored)
+        return NULL;
+    if (map_get(&reader->changed, stored))
+        fail_firmly(scope->builder->context,
+                    "the model changes its buffer '%s', so each call depends on those before; call "
+                    "model.eval() before the export, or pass that state in and out as tensors",
+                    stored);
+    Tensor tensor = pytorch_stored(&reader->archive, stored);
+    Value *value = build_constant(scope->builder, &tensor);
+    value->name = stored;
+    Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
+    bool is_complex = pytorch_is_complex(json_find(json_get(graph, "tensor_values"), name));
+    REQUIRE(graph.context, !is_complex, "'%s' is complex", stored);
+    return value;
+}
+
+static Element element_of(void *user, const char *name) {
+    const Reader *reader = user;
+    Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
+    Json description = json_find(json_get(graph, "tensor_values"), name);
+    return json_is_null(description) ? ELEMENT_NONE : pytorch_element(description);
+}
+
+// Gives a result its declared element. A shape that differs from the declared one would mean that
+// an overload was misunderstood.
+static Value *as_declared(Import *import, Value *result, Json description) {
+    if (!result || json_is_null(description))
+        return result;
+    Context *context = import->context;
+    Json sizes = json_get(description, "sizes");
+    Shape declared = {rank_checked(context, (int64_t)json_count(sizes))};
+    for (int i = 0; i < declared.rank; i++) {
+        Json size = json_find(json_at(sizes, (size_t)i), "as_int");
+        declared.dims[i] = json_is_null(size) ? value_shape(result)->dims[i]
+                                              : dim_checked(context, json_integer(size));
+    }
+    if (!shape_may_equal(value_shape(result), &declared))
+        fail_firmly(context, "its result has the shape %s, but the file declares %s",
+                    shape_text(context, value_shape(result)), shape_text(context, &declared));
+    return build_cast(import->builder, result, pytorch_element(description));
+}
+
+static Value *import_real_node(Import *import) {
+    const Call *call = import->node->data;
+    if (!call->put_through)
+        return import->row->import(import);
+    REQUIRE(import->context, call->put_through->put,
+            "its result is changed in place, which nnferry can't trace back to its input; clone() "
+            "it before the change");
+    for (size_t i = 0; i < import->node->attributes.count; i++)
+        import->node->attributes.items[i].was_read = true;
+    return call->put_through->put(import, import_input(import, import->input_count - 1),
+                                  call->part);
+}
+
+static Value *import_call(Import *import) {
+    const Call *call = import->node->data;
+    bool is_complex = pytorch_is_complex(call->results[0]);
+    for (int i = 0; i < import->input_count; i++)
+        is_complex |= import->inputs[i]->handle != NULL;
+    REQUIRE(import->context, !is_complex, "nnferry has no complex numbers");
+    Value *results = import_real_node(import);
+    Value **declared = NEW_ARRAY(import->context->arena, Value *, import->output_count);
+    for (int i = 0; i < import->output_count; i++)
+        declared[i] = as_declared(import, value_item(results, i), call->results[i]);
+    return value_bundle(import->context, declared, import->output_count);
+}
+
+Values pytorch_import(Reading *reading, Reader *reader, const Program *program, Scope *scope,
+                      Strings wanted) {
+    SourceGraph graph = {.nodes = program->nodes,
+                         .node_count = program->node_count,
+                         .reader = reader,
+                         .find = find_stored,
+                         .element_of = element_of,
+                         .around = import_call};
+    return source_import(reading, &graph, scope, wanted);
+}
+
+static void read_program(Reading *reading) {
+    Context *context = reading->context;
+    Arena *arena = context->arena;
+    Reader reader = {pytorch_open(context, reading->content), {arena}, {arena}, {arena}};
+    const Program *program =
+        pytorch_program(context, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
+    Scope *scope = scope_create(reading->builder, NULL);
+    pytorch_read_inputs(reading, &reader, program, scope);
+    pytorch_read_outputs(reading, &reader, program, scope);
+}
+
+const Format pytorch_format = {.name = "pytorch",
+                               .title = "PyTorch",
+                               .endings = ".pt2 .pt .pth",
+                               .detect = pytorch_detect,
+                               .read = read_program,
+                               .operators = pytorch_tables};
