@@ -6,6 +6,7 @@ vision_models, with PyTorch's outputs for every sample.
 
 import fcntl
 import functools
+import inspect
 import pickle
 import warnings
 from collections.abc import Callable
@@ -24,6 +25,7 @@ GPT_LAYERS, GPT_HEADS, GPT_HEAD_SIZE = 6, 12, 64
 CACHE_NAMES = [f"{kind}_{layer}" for layer in range(GPT_LAYERS) for kind in ("key", "value")]
 PROMPT = [464, 1266, 835, 284, 2193, 257, 649, 3303, 318]  # a sentence's start, as GPT-2 spells it
 GREEDY_TOKENS = 20
+ENDINGS = ("pt2", "onnx")
 
 
 @dataclass
@@ -150,21 +152,35 @@ def run_torch(model: HubModel, inputs: Arrays) -> Arrays:
 
 
 def traced(model: HubModel) -> Any:
-    """The program of torch.export, with the free sizes."""
+    """The program of torch.export, with the free sizes and with the names of the tensors."""
     import torch
 
+    class Named(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.module = model.module
+
+        def forward(self, *inputs: Any) -> dict[str, Any]:
+            return dict(zip(model.outputs, self.module(*inputs), strict=True))
+
     example = model.samples[0]
+    Named.forward.__signature__ = inspect.Signature(
+        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("self", *example)]
+    )
     free = [model.free_sizes.get(name, {}) for name in example]
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free)
     tensors = tuple(map(torch.from_numpy, example.values()))
-    return torch.export.export(model.module, tensors, dynamic_shapes=(shapes,))
+    return torch.export.export(Named().eval(), tensors, dynamic_shapes=shapes)
 
 
-def export_onnx(model: HubModel, path: Path) -> None:
+def export(model: HubModel, path: Path) -> None:
     import torch
 
-    names = {"input_names": list(model.samples[0]), "output_names": model.outputs}
-    torch.onnx.export(traced(model), f=path, verbose=False, **names)
+    if path.suffix == ".pt2":
+        torch.export.save(traced(model), path)
+    else:
+        names = {"input_names": list(model.samples[0]), "output_names": model.outputs}
+        torch.onnx.export(traced(model), f=path, verbose=False, **names)
 
 
 @dataclass
@@ -174,7 +190,7 @@ class Export:
     greedy_tokens: list[int]
 
 
-def exported(name: str, ending: str = "onnx", export: Callable = export_onnx) -> Export:
+def exported(name: str, ending: str = "onnx") -> Export:
     path = FOLDER / f"hub-{name}.{ending}"
     record = path.with_suffix(f".{ending}.pickle")
     FOLDER.mkdir(parents=True, exist_ok=True)
