@@ -1,31 +1,29 @@
 cmake_minimum_required(VERSION 3.18)
-project(nnferry VERSION 1.0.0 LANGUAGES C)
+
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(nnferry VERSION ${version} LANGUAGES C
+        DESCRIPTION "Converts neural-network models between formats, and checks the result")
 
 option(NNFERRY_WERROR "Treat warnings as errors" OFF)
 option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(NNFERRY_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(NNFERRY_FUZZ "Build sanitized and for libFuzzer, which needs clang" OFF)
+option(NNFERRY_STANDALONE "Link json-c and zlib statically, where they come as archives" OFF)
+option(NNFERRY_DOWNLOAD "Unpack missing dependencies into the build folder, with apt-get" OFF)
 
 include(cmake/flags.cmake)
+include(cmake/dependencies.cmake)
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET json-c>=0.15 zlib)
-# Of these only the headers are used: libhdf5 is loaded on first use, and stb is compiled in.
-pkg_check_modules(HDF5 REQUIRED hdf5)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
-
+# The sources are compiled once, into this archive, whose internals the tests can reach.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(nnferry_library STATIC ${library_sources})
-set_target_properties(nnferry_library PROPERTIES OUTPUT_NAME nnferry)
+set_target_properties(nnferry_library PROPERTIES OUTPUT_NAME nnferry_internal)
 target_include_directories(nnferry_library PUBLIC include PRIVATE src)
-target_include_directories(nnferry_library SYSTEM PRIVATE ${HDF5_INCLUDE_DIRS} ${STB_INCLUDE_DIR})
+target_include_directories(nnferry_library SYSTEM PRIVATE ${JSON_C_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR}
+                                                          ${STB_INCLUDE_DIR})
 target_compile_definitions(nnferry_library PUBLIC _GNU_SOURCE NNFERRY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(nnferry_library PRIVATE PkgConfig::LINKED ${CMAKE_DL_LIBS}
-                                      PUBLIC Threads::Threads m)
-
-file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(nnferry ${program_sources})
-target_link_libraries(nnferry PRIVATE nnferry_library)
+target_link_libraries(nnferry_library PUBLIC ${linked_libraries})
 
 # A folder that needs more than its sources compiled says so in a build.cmake of its own.
 file(GLOB_RECURSE folder_rules CONFIGURE_DEPENDS src/build.cmake)
@@ -33,4 +31,16 @@ foreach(rules IN LISTS folder_rules)
   include(${rules})
 endforeach()
 
-include(cmake/tests.cmake)
+# The program holds the library, so that it starts quickly. It has the whole, for plugins to call.
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(nnferry ${program_sources} $<TARGET_OBJECTS:nnferry_library>)
+set_target_properties(nnferry PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(nnferry PRIVATE nnferry_library)
+export_only_public_names(nnferry)
+
+if(NOT sanitizers)
+  include(cmake/install.cmake)
+endif()
+if(NOT SKBUILD)
+  include(cmake/tests.cmake)
+endif()

@@ -2,6 +2,7 @@
 #
 #   make                  the program, build/nnferry
 #   make demo             convert and verify the model in examples/
+#   make install          the program, libraries, header and manuals, under DESTDIR and PREFIX=/usr/local
 #   make test             C tests under ASan and UBSan, then the Python tests; TESTS=... picks some
 #   make test-frameworks  the tests that need PyTorch, TensorFlow and the like
 #   make zoo              long sweeps over whole model families
@@ -12,6 +13,7 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WORKERS ?= 2
 SECONDS ?= 60
+PREFIX ?= /usr/local
 
 packages = @scripts/install-packages $(1)
 python = "$$(python3 scripts/environment.py $(1))"
@@ -22,7 +24,7 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(3)
 endef
 
-.PHONY: all demo test test-unit test-frameworks zoo lint format fuzz bench clean
+.PHONY: all demo install test test-unit test-frameworks zoo lint format fuzz bench clean
 
 all:
 	$(call packages,build)
@@ -30,6 +32,10 @@ all:
 
 demo: all
 	build/nnferry convert examples/digits/digits.onnx -o build/digits.tflite
+
+install: all
+	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)" --strip
+	@[ -n "$(DESTDIR)" ] || [ "$$(id -u)" -ne 0 ] || ldconfig || true
 
 test: all test-unit
 	$(call pytest,test,tests)

@@ -1,10 +1,9 @@
 #include "help.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-void help_on_program(const Command *commands) {
+void help_on_program(void) {
     puts("nnferry converts neural-network models between formats, and checks the result.\n");
     for (const Command *command = commands; command->name; command++)
         printf("  nnferry %s %s\n      %s\n", command->name, command->arguments, command->purpose);
@@ -22,12 +21,10 @@ static void print_flag(const char *name, const char *value, const char *help) {
 
 void help_on_command(const Command *command) {
     printf("nnferry %s %s: %s\n\n", command->name, command->arguments, command->purpose);
-    print_flag("json", NULL, "print the result as JSON");
-    print_flag("quiet", NULL, "print only errors");
     const char *format = NULL;
     nnf_flag flag;
-    for (size_t i = 0; nnf_describe_flag(i, &flag); i++) {
-        if (!strstr(flag.commands, command->name))
+    for (size_t i = 0; describe_flag(i, &flag); i++) {
+        if (!command_takes(command, &flag))
             continue;
         if (flag.format && (!format || strcmp(format, flag.format) != 0))
             printf("\nFor %s:\n", flag.format);

@@ -16,47 +16,6 @@ typedef struct {
     char mistake[512]; // the first thing that is wrong with the command line
 } Arguments;
 
-static nnf_status convert(nnf_job *job, const Paths *paths) {
-    return nnf_convert(job, paths->models[0], paths->output);
-}
-
-static nnf_status compute(nnf_job *job, const Paths *paths) {
-    return nnf_run(job, paths->models[0], paths->output);
-}
-
-static nnf_status verify(nnf_job *job, const Paths *paths) {
-    return nnf_verify(job, paths->models[0], paths->models[1]);
-}
-
-static nnf_status inspect(nnf_job *job, const Paths *paths) {
-    return nnf_inspect(job, paths->models[0]);
-}
-
-static nnf_status view(nnf_job *job, const Paths *paths) {
-    return nnf_view(job, paths->models[0], paths->models[1], paths->output);
-}
-
-static nnf_status ops(nnf_job *job, const Paths *paths) {
-    (void)paths;
-    return nnf_ops(job);
-}
-
-static const Command commands[] = {
-    {"convert", "MODEL -o OUT", "convert a model, and check the result against it", convert, 1, 1,
-     OUTPUT_REQUIRED},
-    {"run", "MODEL --data in.npz -o out.npz", "run a model on arrays", compute, 1, 1,
-     OUTPUT_OPTIONAL},
-    {"verify", "A B", "run two models on the same input and compare them", verify, 2, 2,
-     OUTPUT_NONE},
-    {"inspect", "MODEL", "show a model's interface, operators and size, and which targets take it",
-     inspect, 1, 1, OUTPUT_NONE},
-    {"view", "MODEL [OTHER] -o graph.html", "draw a model, or two with the error of each layer",
-     view, 1, 2, OUTPUT_REQUIRED},
-    {"ops", "[--from FORMAT] [--to FORMAT]", "list the operators that are read and written", ops, 0,
-     0, OUTPUT_NONE},
-    {NULL},
-};
-
 static void note_mistake(Arguments *arguments, const char *format, const char *word) {
     if (!*arguments->mistake)
         snprintf(arguments->mistake, sizeof arguments->mistake, format, word);
@@ -172,7 +131,7 @@ int main(int count, char **words) {
     if (arguments.wants_help && arguments.command)
         help_on_command(arguments.command);
     else if (arguments.wants_help)
-        help_on_program(commands);
+        help_on_program();
     else
         status = *arguments.mistake ? refuse(&arguments) : run(&arguments, job);
     nnf_job_destroy(job);

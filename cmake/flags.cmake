@@ -23,3 +23,16 @@ endif()
 if(NNFERRY_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
+if(NNFERRY_SANITIZE_THREADS)
+  set(CMAKE_C_FLAGS_RELEASE "-O0 -g1") # quick to build, and the tests' models are small
+  set(sanitizers -fsanitize=thread)
+  add_compile_options(${sanitizers})
+  add_link_options(${sanitizers})
+endif()
+
+# Our own internals are hidden already. This hides those of the archives that are linked in.
+function(export_only_public_names target)
+  if(NOT APPLE AND NOT sanitizers)
+    target_link_options(${target} PRIVATE LINKER:--exclude-libs,libjson-c.a:libz.a)
+  endif()
+endfunction()

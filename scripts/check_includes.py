@@ -32,7 +32,8 @@ def objection(source: Path, included: str) -> str | None:
     if ".." in parts:
         return "write the path from src/ on"
     if source.parts[0] == "cli":
-        is_allowed = included == PUBLIC_HEADER or (source.parent / included).is_file()
+        is_own = any((folder / included).is_file() for folder in (source.parent, Path("cli")))
+        is_allowed = included == PUBLIC_HEADER or is_own
         return None if is_allowed else f"the command line uses only {PUBLIC_HEADER}"
     if source.parts[0] != "src":
         return None

@@ -17,6 +17,7 @@ static const nnf_flag common_flags[] = {
     {"input", "NAME", "cut the graph here and make this an input; repeatable", READING},
     {"output", "NAME", "cut the graph here and make this an output; repeatable", READING},
     {"set", "NAME=VALUE", "make an input a constant, as in is_training=false; repeatable", READING},
+    {"plugin", "FILE", "load a shared library that adds operators; repeatable", READING " ops"},
     {"threads", "N", "how many threads compute (default: all processors)", READING},
     {"io-layout", "keep|nhwc|nchw", "axis order of image inputs and outputs (default keep)",
      "convert"},

@@ -4,6 +4,8 @@
 #include "base/threads.h"
 #include "driver/command.h"
 #include "driver/flags.h"
+#include "driver/importer.h"
+#include "driver/plugin.h"
 
 #include <locale.h>
 #include <stdlib.h>
@@ -124,24 +126,48 @@ static nnf_status finish(Call *call) {
     return NNF_BAD_MODEL;
 }
 
+// Runs a call that changes the job itself.
+static nnf_status change(nnf_job *job, void (*work)(void *), void *argument) {
+    forget_outcome(job);
+    if (context_guard(job->context, work, argument))
+        return NNF_OK;
+    return finish(&(Call){job, .status = job->context->status, .error = job->context->message});
+}
+
+typedef struct {
+    nnf_job *job;
+    Option option;
+} FlagCall;
+
 static void add_option(void *argument) {
-    const Call *call = argument;
+    const FlagCall *call = argument;
     Context *context = call->job->context;
-    const char *name = call->name ? call->name : "", *value = call->command.second;
+    const char *name = call->option.name ? call->option.name : "", *value = call->option.value;
     flag_check(context, name, value);
     Option option = {string_copy(context->arena, name),
                      string_copy(context->arena, value ? value : "")};
+    if (string_equal(name, "plugin"))
+        plugin_load(context, option.value, call->job);
     PUSH(context->arena, call->job->options, option);
 }
 
 nnf_status nnf_job_set(nnf_job *job, const char *flag, const char *value) {
-    Call call = {job, flag, .command = {.second = value}};
-    forget_outcome(job);
-    if (context_guard(job->context, add_option, &call))
-        return NNF_OK;
-    call.status = job->context->status;
-    call.error = job->context->message;
-    return finish(&call);
+    return change(job, add_option, &(FlagCall){job, {flag, value}});
+}
+
+typedef struct {
+    nnf_job *job;
+    Importer importer;
+} OperatorCall;
+
+static void add_operator(void *argument) {
+    const OperatorCall *call = argument;
+    importer_add(call->job->context, &call->job->options, call->importer);
+}
+
+nnf_status nnf_job_add_operator(nnf_job *job, const char *format, const char *name,
+                                nnf_importer importer, void *user) {
+    return change(job, add_operator, &(OperatorCall){job, {{{name}, format}, importer, user}});
 }
 
 static bool forward_progress(void *user, const char *stage, double fraction) {

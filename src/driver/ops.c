@@ -38,6 +38,9 @@ static void report_reader(Command *command, const Format *format) {
     for (const ImportRow *const *table = format->operators; table && *table; table++)
         for (const ImportRow *row = *table; row->name; row++)
             PUSH(arena, names, row->name);
+    for (const AddedRow *added = command->options->added_rows; added; added = added->next)
+        if (string_equal(added->format, format->name))
+            PUSH(arena, names, added->row.name);
     for (int op = 0; !format->operators && op < OP_RESULT; op++)
         PUSH(arena, names, operators[op].name);
     report_names(

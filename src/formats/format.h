@@ -20,7 +20,11 @@ typedef struct {
 typedef struct {
     const char *name, *value;
 } Option;
-typedef VECTOR(Option) Options;
+typedef struct {
+    Option *items;
+    size_t count, capacity;
+    const struct AddedRow *added_rows; // by a program or a plugin, the latest first
+} Options;
 
 // The last value given for a flag, or NULL; and all of them.
 const char *option_text(const Options *options, const char *name);

@@ -75,7 +75,7 @@ void import_ignore(Import *import, const char *names) {
         import_attribute(import, list.items[i]);
 }
 
-static double real_at(Import *import, const SourceAttribute *attribute, size_t index) {
+double import_real_at(Import *import, const SourceAttribute *attribute, size_t index) {
     if (attribute->kind == SOURCE_NUMBERS)
         return attribute->integers ? (double)attribute->integers[index] : attribute->reals[index];
     double real;
@@ -85,13 +85,13 @@ static double real_at(Import *import, const SourceAttribute *attribute, size_t i
     return real;
 }
 
-static int64_t integer_at(Import *import, const SourceAttribute *attribute, size_t index) {
+int64_t import_integer_at(Import *import, const SourceAttribute *attribute, size_t index) {
     int64_t integer;
     if (attribute->kind == SOURCE_NUMBERS && attribute->integers)
         return attribute->integers[index];
     if (attribute->kind == SOURCE_STRINGS && string_to_integer(attribute->strings[index], &integer))
         return integer;
-    double real = real_at(import, attribute, index);
+    double real = import_real_at(import, attribute, index);
     REQUIRE(import->context, real == floor(real) && fabs(real) < 0x1p63,
             "its attribute '%s' must be a whole number, but is %g", attribute->name, real);
     return (int64_t)real;
@@ -115,7 +115,7 @@ static const SourceAttribute *single_attribute(Import *import, const char *name)
 
 int64_t import_integer(Import *import, const char *name, int64_t fallback) {
     const SourceAttribute *attribute = single_attribute(import, name);
-    return attribute ? integer_at(import, attribute, 0) : fallback;
+    return attribute ? import_integer_at(import, attribute, 0) : fallback;
 }
 
 int import_int(Import *import, const char *name, int fallback) {
@@ -124,7 +124,7 @@ int import_int(Import *import, const char *name, int fallback) {
 
 double import_real(Import *import, const char *name, double fallback) {
     const SourceAttribute *attribute = single_attribute(import, name);
-    return attribute ? real_at(import, attribute, 0) : fallback;
+    return attribute ? import_real_at(import, attribute, 0) : fallback;
 }
 
 bool import_flag(Import *import, const char *name, bool fallback) {
@@ -132,7 +132,7 @@ bool import_flag(Import *import, const char *name, bool fallback) {
     const char *word = attribute && attribute->kind == SOURCE_STRINGS ? attribute->strings[0] : "";
     if (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0)
         return strcasecmp(word, "true") == 0;
-    return attribute ? integer_at(import, attribute, 0) != 0 : fallback;
+    return attribute ? import_integer_at(import, attribute, 0) != 0 : fallback;
 }
 
 const char *import_string(Import *import, const char *name, const char *fallback) {
@@ -156,7 +156,7 @@ Integers import_integers(Import *import, const char *name) {
     size_t count = attribute ? attribute->count : 0;
     int64_t *integers = NEW_ARRAY(import->context->arena, int64_t, count);
     for (size_t i = 0; i < count; i++)
-        integers[i] = integer_at(import, attribute, i);
+        integers[i] = import_integer_at(import, attribute, i);
     return (Integers){count, integers};
 }
 
@@ -165,6 +165,6 @@ Reals import_reals(Import *import, const char *name) {
     size_t count = attribute ? attribute->count : 0;
     double *reals = NEW_ARRAY(import->context->arena, double, count);
     for (size_t i = 0; i < count; i++)
-        reals[i] = real_at(import, attribute, i);
+        reals[i] = import_real_at(import, attribute, i);
     return (Reals){count, reals};
 }

@@ -26,6 +26,20 @@ const ImportRow *import_row_named(const ImportRow *const *tables, const char *na
     return NULL;
 }
 
+const ImportRow *source_added_row(const Reading *reading, const char *operation) {
+    const AddedRow *added = reading->options ? reading->options->added_rows : NULL;
+    for (; added; added = added->next)
+        if (string_equal(added->row.name, operation) &&
+            string_equal(added->format, reading->format->name))
+            return &added->row;
+    return NULL;
+}
+
+const ImportRow *source_row(const Reading *reading, const char *operation) {
+    const ImportRow *added = source_added_row(reading, operation);
+    return added ? added : import_row_named(reading->format->operators, operation);
+}
+
 static bool is_present(const char *name) {
     return name && *name;
 }
@@ -129,6 +143,8 @@ static void find_rows(Walk *walk) {
         const char *operation = step->node->operation ? step->node->operation : "";
         void **slot = map_slot(&walk->rows, bytes_of_string(operation));
         if (!*slot)
+            *slot = (void *)source_added_row(walk->reading, operation);
+        if (!*slot)
             *slot = (void *)import_row_named(tables, operation);
         step->row = *slot || !graph->fallback ? *slot : graph->fallback(graph->reader, step->node);
         if (!step->row)
@@ -175,7 +191,9 @@ static void import_node(const Walk *walk, const Step *step) {
                      .node = node,
                      .inputs = NEW_ARRAY(context->arena, Value *, node->inputs.count),
                      .input_count = checked_int(context, (int64_t)node->inputs.count),
-                     .output_count = checked_int(context, (int64_t)node->outputs.count)};
+                     .output_count = checked_int(context, (int64_t)node->outputs.count),
+                     .graph = walk->graph,
+                     .is_added = source_added_row(walk->reading, node->operation) != NULL};
     for (size_t i = 0; i < need_count(node); i++) {
         const char *name = need_at(node, i);
         Value *value = is_present(name) ? value_named(walk, name) : NULL;

@@ -20,6 +20,7 @@ typedef struct {
     const Tensor *tensor;
     const void *other; // the reader's own, such as a subgraph
     bool was_read;     // set it beforehand on one that can't change the result
+    Value *value;      // the tensor that it stands for, if SourceGraph's `expose` has set it
 } SourceAttribute;
 
 typedef struct {
@@ -48,6 +49,13 @@ struct ImportRow {
     int variant; // lets rows share a function: often the Operator to build
 };
 
+// A row that comes through the public API. It goes before the format's own.
+typedef struct AddedRow {
+    ImportRow row;
+    const char *format;
+    const struct AddedRow *next;
+} AddedRow;
+
 typedef struct {
     SourceNode *nodes;
     size_t node_count;
@@ -63,6 +71,11 @@ typedef struct {
     const ImportRow *(*fallback)(void *reader, const SourceNode *node);
     // Runs in place of row->import, for what all operators of a format need before or after.
     Value *(*around)(Import *import);
+    // An added row sees only a node's inputs and attributes. So `expose` runs just before it, and
+    // adds to those whatever the format's own rows take from the node's `data`.
+    void (*expose)(Import *import);
+    // A layer's weights for an added row, which takes them in order. `shape` may be NULL.
+    Value *(*weight)(Import *import, int index, const Shape *shape);
 } SourceGraph;
 
 // One node being imported.
@@ -77,6 +90,8 @@ struct Import {
     SourceNode *node;
     Value **inputs; // NULL where absent
     int input_count, output_count;
+    const SourceGraph *graph;
+    bool is_added; // the row is
 };
 
 // `builder` may be the outer scope's own, as when a function is inlined.
@@ -92,6 +107,9 @@ void source_import_model(Reading *reading, const SourceGraph *graph, Scope *scop
 // The outputs that no node consumes, in the order of the nodes.
 Strings source_loose_ends(Context *context, const SourceGraph *graph);
 const ImportRow *import_row_named(const ImportRow *const *tables, const char *name);
+// The row that was added for an operator, or NULL; and that or else the format's own.
+const ImportRow *source_added_row(const Reading *reading, const char *operation);
+const ImportRow *source_row(const Reading *reading, const char *operation);
 
 // Rows for an Operator, given as the variant, that takes the node's inputs and no attribute; and
 // for a node that passes its first input on.
@@ -128,5 +146,8 @@ typedef struct {
     const double *items;
 } Reals;
 Reals import_reals(Import *import, const char *name);
+// One item of an attribute that has it.
+int64_t import_integer_at(Import *import, const SourceAttribute *attribute, size_t index);
+double import_real_at(Import *import, const SourceAttribute *attribute, size_t index);
 // Marks attributes that can't change the result, as in "momentum seed".
 void import_ignore(Import *import, const char *names);

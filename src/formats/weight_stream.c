@@ -42,6 +42,17 @@ Value *weight_stream_results(Import *import, Value *results) {
     return value_bundle(import->context, items, import->output_count);
 }
 
+void weight_stream_expose(Import *import) {
+    import->output_count -=
+        string_starts_with(import->node->outputs.items[import->output_count - 1], link_prefix);
+}
+
+Value *weight_stream_take_added(WeightStream *stream, Import *import, const Shape *shape) {
+    REQUIRE(stream->context, shape,
+            "this format stores no shapes, so the importer must give the sizes of each weight");
+    return weight_stream_take(stream, import, WEIGHT_KERNEL, *shape);
+}
+
 static Tensor next_tensor(WeightStream *stream, Import *import, WeightRole role, Shape shape) {
     Context *context = stream->context;
     int64_t sizes[MAX_RANK];

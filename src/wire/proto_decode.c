@@ -153,6 +153,7 @@ static void decode_message(Decoder *decoder, const ProtoLayout *layout, uint8_t 
                            Bytes rest, int depth) {
     REQUIRE(arena_context(decoder->store.arena), depth <= PROTO_MAX_DEPTH,
             "messages are nested deeper than the limit of %d", PROTO_MAX_DEPTH);
+    ((ProtoHeader *)message)->source = rest;
     reserve_lists(decoder, layout->schema, message, rest);
     size_t index = 0;
     for (ProtoRecord record; take_record(&rest, &record);) {

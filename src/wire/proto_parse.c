@@ -114,15 +114,20 @@ static void parse_nested(Parser *parser, Target inner, int depth) {
         scanner_fail(scanner, string_format(parser->store.arena,
                                             "messages are nested deeper than the limit of %d",
                                             PROTO_MAX_DEPTH));
-    if (inner.message)
-        ((ProtoHeader *)inner.message)->line = line;
-    for (scanner_advance(scanner); !scanner_accept(scanner, closer);) {
+    const uint8_t *start = scanner->token.text.data + 1;
+    for (scanner_advance(scanner); !scanner_sees(scanner, closer);) {
         if (scanner->token.kind == TOKEN_END)
             scanner_fail_expecting(scanner, string_format(parser->store.arena,
                                                           "'%c' to close the block of line %d",
                                                           closer, line));
         parse_field(parser, inner, depth + 1);
     }
+    if (inner.message) {
+        ProtoHeader *header = (ProtoHeader *)inner.message;
+        header->source = (Bytes){start, (size_t)(scanner->token.text.data - start)};
+        header->line = line;
+    }
+    scanner_advance(scanner);
 }
 
 static void parse_value(Parser *parser, Target target, int depth) {

@@ -79,6 +79,7 @@ typedef struct ProtoUnknown {
 // The first member of every message, named `header`.
 typedef struct {
     ProtoUnknown *unknown; // the last one first
+    Bytes source;          // its fields as the file has them, in text or in binary
     int line;              // where the message starts in text, and otherwise zero
     bool is_absent;        // it stands in for a message that the file doesn't hold
 } ProtoHeader;

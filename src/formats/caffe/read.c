@@ -1,5 +1,6 @@
 // From a list of layers that overwrite named blobs to a graph in which each tensor is made once.
 #include "formats/caffe/read.h"
+#include "formats/message_attributes.h"
 
 #include <limits.h>
 
@@ -192,13 +193,28 @@ static Strings natural_outputs(const Wiring *wiring, const Scope *scope) {
 
 static Value *import_layer(Import *import) {
     CaffeReader *reader = import->reader;
-    caffe_refuse_unknown_fields(import->context, caffe_layer(import));
+    if (!import->is_added)
+        caffe_refuse_unknown_fields(import->context, caffe_layer(import));
     reader->blobs_taken = 0;
     Value *results = import->row->import(import);
     caffe_check_blobs_taken(import);
     REQUIRE(import->context, value_item(results, import->output_count - 1),
             "it has %d tops, which is too many", import->output_count);
     return results;
+}
+
+// All fields but those that any layer has.
+static void expose_settings(Import *import) {
+    const CaffeReader *reader = import->reader;
+    Bytes source = caffe_layer(import)->header.source;
+    if (!reader->is_binary)
+        attributes_from_text(import, source,
+                             "name type bottom top loss_weight param blobs include exclude phase "
+                             "propagate_down blobs_lr weight_decay blob_share_mode");
+    else if (reader->net->layers.count)
+        attributes_from_binary(import, source, "2 3 4 5 6 7 8 32 33 35 1001 1002");
+    else
+        attributes_from_binary(import, source, "1 2 3 4 5 6 7 8 9 10 11");
 }
 
 // --output takes a layer's name too, as OpenCV does. Each count follows its detections.
@@ -211,8 +227,10 @@ static void import_outputs(Wiring *wiring, Scope *scope, Strings names) {
         PUSH(arena, tensors,
              top && !map_get(&wiring->taken, names.items[i]) ? top : names.items[i]);
     }
-    SourceGraph graph = {wiring->nodes.items, wiring->nodes.count, .reader = reader,
-                         .find = caffe_find_feed, .around = import_layer};
+    SourceGraph graph = {wiring->nodes.items,       wiring->nodes.count,
+                         .reader = reader,          .find = caffe_find_feed,
+                         .around = import_layer,    .expose = expose_settings,
+                         .weight = caffe_added_blob};
     Values values = source_import(reader->reading, &graph, scope, tensors), all = {0};
     caffe_check_weights_whole(reader);
     for (size_t i = 0; i < names.count; i++) {

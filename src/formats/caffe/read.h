@@ -55,6 +55,8 @@ Shape caffe_shape(Context *context, const CaffeShape *shape);
 void caffe_open_weights(CaffeReader *reader);
 // The layer's next blob, which must have the shape. `filler` may be NULL.
 Value *caffe_blob(Import *import, WeightRole role, Shape shape, const CaffeFiller *filler);
+// The same as SourceGraph's `weight`.
+Value *caffe_added_blob(Import *import, int index, const Shape *shape);
 // The blobs that the files hold for a layer; none if they lack it.
 CaffeBlobs caffe_stored_blobs(const CaffeReader *reader, const CaffeLayer *layer);
 Shape caffe_blob_shape(Context *context, const CaffeBlob *blob);

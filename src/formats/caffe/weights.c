@@ -185,6 +185,21 @@ Value *caffe_blob(Import *import, WeightRole role, Shape shape, const CaffeFille
     return build_constant(import->builder, &tensor);
 }
 
+Value *caffe_added_blob(Import *import, int index, const Shape *shape) {
+    CaffeReader *reader = import->reader;
+    // Only the importer knows that its layer has weights.
+    if (!reader->weights.path && !reader->is_binary && !reader->weights.is_random &&
+        !caffe_layer(import)->blobs.count)
+        open_file(reader);
+    if (shape)
+        return caffe_blob(import, WEIGHT_KERNEL, *shape, NULL);
+    CaffeBlobs blobs = caffe_stored_blobs(reader, caffe_layer(import));
+    if ((size_t)index >= blobs.count)
+        fail_lacking(import, blobs.count);
+    return caffe_blob(import, WEIGHT_KERNEL, caffe_blob_shape(import->context, &blobs.items[index]),
+                      NULL);
+}
+
 void caffe_check_blobs_taken(Import *import) {
     const CaffeReader *reader = import->reader;
     size_t stored = caffe_stored_blobs(reader, caffe_layer(import)).count;

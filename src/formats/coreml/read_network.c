@@ -2,6 +2,7 @@
 //
 // Unless a network has `exact_arrays`, all its tensors are [1, channels, height, width].
 #include "formats/coreml/reader.h"
+#include "formats/message_attributes.h"
 
 static Value *preprocessed(CoremlReader *reader, const NetPreprocessing *step,
                            const CoremlImage *image, Value *x) {
@@ -69,6 +70,11 @@ static const char *layer_kind(Arena *arena, const NetLayer *layer) {
                          layer->header.unknown ? layer->header.unknown->number : 0);
 }
 
+static void expose_fields(Import *import) {
+    const NetLayer *layer = import->node->data;
+    attributes_from_binary(import, layer->header.source, "1 2 3 4 5 10");
+}
+
 static const char *probabilities_source(Context *context, const Network *network) {
     if (*network->probabilities)
         return network->probabilities;
@@ -84,9 +90,9 @@ void coreml_read_network(CoremlReader *reader, const Network *network) {
     for (size_t i = 0; i < description->inputs.count; i++)
         scope_define(reader->scope, description->inputs.items[i].name,
                      network_input(reader, network, i));
-    SourceGraph graph = {NEW_ARRAY(context->arena, SourceNode, network->layers.count),
-                         network->layers.count,
-                         (const ImportRow *const[]){coreml_network_readers, NULL}, reader};
+    SourceGraph graph = {
+        NEW_ARRAY(context->arena, SourceNode, network->layers.count), network->layers.count,
+        (const ImportRow *const[]){coreml_network_readers, NULL}, reader, .expose = expose_fields};
     for (size_t i = 0; i < network->layers.count; i++) {
         const NetLayer *layer = &network->layers.items[i];
         graph.nodes[i] = (SourceNode){layer->name, layer_kind(context->arena, layer), layer->inputs,

@@ -225,10 +225,24 @@ static const MilBlock *main_block(Context *context, const MilProgram *program) {
     fail(context, "the program has no function called 'main'");
 }
 
+static void expose_arguments(Import *import) {
+    for (size_t i = 0; i < import->node->attributes.count; i++) {
+        SourceAttribute *attribute = &import->node->attributes.items[i];
+        const CoremlArgument *argument = attribute->other;
+        if (argument->count)
+            attribute->value =
+                value_bundle(import->context, import->inputs + argument->first, argument->count);
+    }
+}
+
 static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
     static const ImportRow *const tables[] = {COREML_PROGRAM_TABLES, NULL};
-    SourceGraph graph = {NEW_ARRAY(reader->context->arena, SourceNode, block->operations.count), 0,
-                         tables, reader, .find = find_constant};
+    SourceGraph graph = {NEW_ARRAY(reader->context->arena, SourceNode, block->operations.count),
+                         0,
+                         tables,
+                         reader,
+                         .find = find_constant,
+                         .expose = expose_arguments};
     for (size_t i = 0; i < block->operations.count; i++) {
         const MilOperation *operation = &block->operations.items[i];
         const MilValue *constant = constant_of(operation);

@@ -59,6 +59,7 @@ typedef struct {
     SourceGraph graph;
     Strings results; // of each layer so far; NULL for a head
     bool has_region;
+    const Reading *reading;
 } Outline;
 
 // Of a repeated key Darknet takes the first.
@@ -154,6 +155,10 @@ static void add_layer(Outline *outline, const IniSection *section) {
     WeightStream *weights = &outline->network->weights;
     size_t index = outline->results.count;
     Kind kind = kind_of(section->name);
+    if (source_added_row(outline->reading, kind.type)) { // which imports the whole section
+        kind.activation = NULL;
+        kind.traits = HAS_WEIGHTS | (kind.traits & IS_HEAD);
+    }
     Strings inputs = inputs_of(outline, section, &kind);
     SourceNode *node = add_node(outline, kind.type, name_of(outline, section, &kind, inputs.count),
                                 (DarknetOrigin){section->line});
@@ -231,6 +236,18 @@ static Value *import_layer(Import *import) {
     return weight_stream_results(import, result);
 }
 
+static void expose_layer(Import *import) {
+    const DarknetOrigin *origin = import->node->data;
+    REQUIRE(import->context, !origin->is_appended || !string_equal(import->row->name, "batchnorm"),
+            "its weights lie among those of its section, so replace that section's layer instead");
+    weight_stream_expose(import);
+}
+
+static Value *added_weight(Import *import, int index, const Shape *shape) {
+    (void)index;
+    return weight_stream_take_added(&((DarknetNetwork *)import->reader)->weights, import, shape);
+}
+
 // Darknet would pass over `Width` and take a default, which nobody means. Only Adam's B1 and B2
 // have capitals.
 static void refuse_capitals(Context *context, const IniSection *section) {
@@ -264,7 +281,10 @@ static void read_network(Reading *reading) {
                        &network,
                        {.nodes = NEW_ARRAY(context->arena, SourceNode, 3 * sections.count),
                         .reader = &network,
-                        .around = import_layer}};
+                        .around = import_layer,
+                        .expose = expose_layer,
+                        .weight = added_weight},
+                       .reading = reading};
     for (size_t i = 1; i < sections.count; i++)
         add_layer(&outline, &sections.items[i]);
     Scope *scope = scope_create(reading->builder, NULL);

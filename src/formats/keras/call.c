@@ -43,6 +43,9 @@ Value *keras_import_call(Import *import) {
                 !call->positional.items.items[i].kind ||
                     call->positions_read >> MINIMUM(i, MOST_POSITIONS - 1) & 1,
                 "argument %zu of the call is not understood", i + 1);
+    for (size_t i = 0; import->is_added && i < layer->weights.count; i++)
+        REQUIRE(import->context, layer->weights.items[i].value,
+                "it has %zu weights, but the importer takes %zu", layer->weights.count, i);
     return layer->mixed ? narrow_output(import, result) : result;
 }
 
@@ -294,6 +297,38 @@ Value *keras_weight(Import *import, const char *name, Shape shape) {
             build_cast(import->builder, build_constant(import->builder, &stored->tensor),
                        keras_call_of(import->node)->layer->element);
     return weight->value;
+}
+
+Value *keras_added_weight(Import *import, int index, const Shape *shape) {
+    const Layer *layer = keras_call_of(import->node)->layer;
+    REQUIRE(import->context, (size_t)index < layer->weights.count,
+            "the file has only %zu weights for it", layer->weights.count);
+    const Weight *weight = &layer->weights.items[index];
+    Shape stored = weight->stored ? type_of_tensor(&weight->stored->tensor).shape : (Shape){0};
+    return keras_weight(import, weight->name, shape ? *shape : stored);
+}
+
+// The tensors among the arguments are the node's inputs already.
+void keras_expose(Import *import) {
+    Context *context = import->context;
+    Call *call = keras_call_of(import->node);
+    keras_require_inference(import);
+    for (size_t i = 0; i < import->node->inputs.count; i++)
+        REQUIRE(context, !map_get(&((Keras *)import->reader)->masks, import->node->inputs.items[i]),
+                "its input carries a mask, which an added layer can't follow");
+    for (size_t i = 0; i < MINIMUM(call->positional.items.count, MOST_POSITIONS); i++)
+        if (argument_tensors(context->arena, &call->positional.items.items[i]).count)
+            call->positions_read |= 1U << i;
+    for (size_t i = 0; i < import->node->attributes.count; i++) {
+        SourceAttribute *attribute = &import->node->attributes.items[i];
+        const Argument *argument = attribute->other;
+        if (argument->kind == ARGUMENT_TENSOR)
+            attribute->value = keras_value(import, argument, ELEMENT_NONE);
+        attribute->was_read |= string_equal(attribute->name, "trainable") ||
+                               string_ends_with(attribute->name, "_initializer") ||
+                               string_ends_with(attribute->name, "_regularizer") ||
+                               string_ends_with(attribute->name, "_constraint");
+    }
 }
 
 Value *keras_mask_of(Import *import, const Argument *tensor) {

@@ -27,6 +27,9 @@ typedef enum {
 bool keras_has(const Import *import, KerasChange change);
 // Runs a row, and checks that it has understood the whole call.
 Value *keras_import_call(Import *import);
+// SourceGraph's hooks for an added row.
+void keras_expose(Import *import);
+Value *keras_added_weight(Import *import, int index, const Shape *shape);
 // Fails if the model calls the layer with training=True.
 void keras_require_inference(Import *import);
 // The same, unless the rate of dropout that the setting `key` gives is zero.

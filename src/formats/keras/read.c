@@ -121,8 +121,10 @@ typedef struct {
 static void walk(void *argument) {
     const Walk *job = argument;
     Keras *keras = job->keras;
-    SourceGraph graph = {keras->nodes.items, keras->nodes.count, .reader = keras,
-                         .fallback = note_python, .around = keras_import_call};
+    SourceGraph graph = {
+        keras->nodes.items,          keras->nodes.count,          .reader = keras,
+        .fallback = note_python,     .around = keras_import_call, .expose = keras_expose,
+        .weight = keras_added_weight};
     source_import_model(keras->reading, &graph, job->scope, job->outputs);
 }
 

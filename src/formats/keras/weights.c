@@ -110,6 +110,16 @@ static bool has_weights(const Layer *layer) {
     return layer->weights.count > 0;
 }
 
+// A layer that only an added row knows has as many weights as the file holds for it.
+static void adopt_weights(Keras *keras, Layer *layer, size_t count) {
+    Arena *arena = keras->context->arena;
+    if (layer->weights.count || layer->parts.count ||
+        !source_added_row(keras->reading, layer->operation))
+        return;
+    for (size_t i = 0; i < count; i++)
+        PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu", i), true});
+}
+
 // The old layout.
 
 typedef struct {
@@ -218,6 +228,11 @@ static void collect_owners(Keras *keras, const Layer *model, Layers *owners) {
 // By name; or, for weights from another build of the same model, by position.
 static void find_old_weights(Keras *keras, const Layer *model, const Hdf5Object *file) {
     Arena *arena = keras->context->arena;
+    for (size_t i = 0; i < model->parts.count; i++) {
+        Layer *part = model->parts.items[i];
+        adopt_weights(keras, part,
+                      listed_names(arena, hdf5_find(file, part->name), "weight_names").count);
+    }
     Layers owners = {0};
     collect_owners(keras, model, &owners);
     Strings all = listed_names(arena, file, "layer_names");
@@ -342,6 +357,8 @@ static void find_new_weights(Keras *keras, Layer *layer, const Hdf5Object *group
     static const char *const lists[] = {"_layer_checkpoint_dependencies", "layers", "cells",
                                         "operations", "pipeline_layers"};
     Arena *arena = keras->context->arena;
+    const Hdf5Object *variables = hdf5_find(group, "vars");
+    adopt_weights(keras, layer, variables ? variables->member_names.count : 0);
     find_own_weights(arena, layer, group);
     if (!layer->parts.count)
         return;

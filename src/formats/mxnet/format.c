@@ -254,6 +254,17 @@ static Value *find_variable(void *reader, Scope *scope, const char *name) {
     return build_constant(scope->builder, &tensor);
 }
 
+// An added row gets the weights of a layer as inputs, where the file has them.
+static void expose_weights(Import *import) {
+    const MxnetModel *model = import->reader;
+    const Strings *weights = import->node->data;
+    for (int i = 0; i < import->input_count; i++)
+        if (weights->items[i])
+            import->inputs[i] =
+                build_constant(import->builder, mxnet_parameter(import->context, &model->parameters,
+                                                                weights->items[i]));
+}
+
 // MXNet's own name for a first output, `fc1_output`, stands for `fc1`.
 static void shorten_name(const Symbol *symbol, const char **name) {
     if (!*name || map_get(&symbol->taken, *name) ||
@@ -285,7 +296,7 @@ static void read_symbol(Reading *reading) {
             "this holds only weights; give the model's -symbol.json file, and this with --weights");
     Json root = json_parse(context, reading->content);
     MxnetModel model = {reading, mxnet_parameters_open(reading), {context->arena}};
-    SourceGraph graph = {.reader = &model, .find = find_variable};
+    SourceGraph graph = {.reader = &model, .find = find_variable, .expose = expose_weights};
     Symbol symbol = describe(&model, json_get(root, "nodes"), &graph);
     Json heads = json_get(root, "heads");
     Strings outputs = {0};

@@ -54,6 +54,8 @@ Tensor nnf_take_contents(NnfParser *parser, Element element);
 // What follows the keyword `symbol`.
 void nnf_take_symbol(NnfParser *parser);
 NnfType nnf_take_type(NnfParser *parser);
+// The attributes of a node that gives none.
+Attributes nnf_default_attributes(Operator op);
 // `name=value`, for a node whose first operand has `rank`.
 void nnf_take_attribute(NnfParser *parser, Operator op, int rank, Attributes *attributes,
                         uint64_t *seen);

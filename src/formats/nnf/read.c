@@ -2,8 +2,6 @@
 // followed by the `:`, `,` or `=` of a definition.
 #include "formats/nnf/parser.h"
 
-#include <math.h>
-
 enum { NEWEST_VERSION = 1 };
 
 // One graph being read.
@@ -186,8 +184,7 @@ static NodeSpec take_call(NnfParser *parser, Block *block, Attributes *attribute
     Operator op = take_operator(parser);
     Values operands = {0};
     uint64_t seen = 0;
-    *attributes =
-        op == OP_CLIP ? (Attributes){.low = -INFINITY, .high = INFINITY} : (Attributes){0};
+    *attributes = nnf_default_attributes(op);
     scanner_expect(&parser->scanner, '(');
     for (int64_t i = 0; nnf_list_goes_on(parser, i, ')'); i++) {
         if (seen || nnf_is_followed_by(parser, "=")) {

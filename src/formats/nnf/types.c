@@ -1,7 +1,9 @@
 // Sizes, types and attributes.
+#include "formats/nnf/nnf.h"
 #include "formats/nnf/parser.h"
 
 #include <limits.h>
+#include <math.h>
 
 enum { DEEPEST_EXPRESSION = 200 };
 
@@ -270,4 +272,25 @@ void nnf_take_attribute(NnfParser *parser, Operator op, int rank, Attributes *at
     // OneHot's axis is one of its result.
     take_value(parser, field, op == OP_ONE_HOT ? rank + 1 : rank,
                (char *)attributes + field->offset);
+}
+
+Attributes nnf_default_attributes(Operator op) {
+    return op == OP_CLIP ? (Attributes){.low = -INFINITY, .high = INFINITY} : (Attributes){0};
+}
+
+Attributes nnf_parse_attributes(Context *context, Operator op, int rank, const char *text,
+                                NnfSizes sizes) {
+    Arena *arena = context->arena;
+    NnfParser parser = {context, &(Reading){.path = context->location.file},
+                        scanner_start(arena, bytes_of_string(text)), .symbols = {arena},
+                        .place = {arena}};
+    for (size_t i = 0; i < sizes.count; i++)
+        add_symbol(&parser, sizes.items[i].word, sizes.items[i].dim);
+    Attributes attributes = nnf_default_attributes(op);
+    for (uint64_t seen = 0; parser.scanner.token.kind != TOKEN_END;) {
+        nnf_take_attribute(&parser, op, rank, &attributes, &seen);
+        if (parser.scanner.token.kind != TOKEN_END)
+            scanner_expect(&parser.scanner, ',');
+    }
+    return attributes;
 }

@@ -182,6 +182,11 @@ static Value *import_layer(Import *import) {
     return weight_stream_results(import, result);
 }
 
+static Value *added_weight(Import *import, int index, const Shape *shape) {
+    (void)index;
+    return weight_stream_take_added(nntrainer_weights(import), import, shape);
+}
+
 // Names on the command line ignore case, as those in the file do.
 static void lower_requested_names(Reading *reading) {
     Arena *arena = reading->context->arena;
@@ -213,7 +218,11 @@ static void read_model(Reading *reading) {
     NntrainerDescription description = nntrainer_describe(reading);
     NntrainerNetwork network = network_of(reading, description.model);
     SourceGraph graph = {NEW_ARRAY(context->arena, SourceNode, description.stored.count),
-                         description.stored.count, .reader = &network, .around = import_layer};
+                         description.stored.count,
+                         .reader = &network,
+                         .around = import_layer,
+                         .expose = weight_stream_expose,
+                         .weight = added_weight};
     for (size_t i = 0; i < graph.node_count; i++) {
         graph.nodes[i] = node_of(context, description.stored.items[i]);
         if (nntrainer_may_have_weights(description.stored.items[i]))

@@ -210,6 +210,18 @@ static void describe_attributes(const OnnxReader *reader, const OnnxNode *proto,
     }
 }
 
+static void expose_tensors(Import *import) {
+    const OnnxReader *reader = import->reader;
+    for (size_t i = 0; i < import->node->attributes.count; i++) {
+        SourceAttribute *attribute = &import->node->attributes.items[i];
+        const OnnxAttribute *proto = attribute->other;
+        if (proto && proto->has.t) {
+            Tensor tensor = onnx_tensor(reader->file, proto->t);
+            attribute->value = build_constant(import->builder, &tensor);
+        }
+    }
+}
+
 static const ImportRow *row_with_body(void *user, const SourceNode *node);
 
 static SourceGraph describe_nodes(OnnxReader *reader, const Scope *scope, const OnnxNode *protos,
@@ -237,7 +249,8 @@ static SourceGraph describe_nodes(OnnxReader *reader, const Scope *scope, const 
                          .reader = reader,
                          .find = find_initializer,
                          .element_of = declared_element,
-                         .fallback = row_with_body};
+                         .fallback = row_with_body,
+                         .expose = expose_tensors};
 }
 
 SourceGraph onnx_describe_graph(OnnxReader *reader, const Scope *scope) {
@@ -369,8 +382,7 @@ static void note_unsupported_below(OnnxFile *file, const OnnxNode *node, int dep
     }
     const char *operation = operation_of(file->context->arena, node);
     const OnnxFunction *function = map_get(&file->functions, operation);
-    if (function && !map_get(&file->checked, operation) &&
-        !import_row_named(onnx_operators, operation)) {
+    if (function && !map_get(&file->checked, operation) && !source_row(file->reading, operation)) {
         map_put(&file->checked, operation, function);
         note_unsupported_in(file, function->node.items, function->node.count, depth + 1);
     }
@@ -381,7 +393,7 @@ static void note_unsupported_in(OnnxFile *file, const OnnxNode *nodes, size_t co
         const OnnxNode *node = &nodes[i];
         const char *operation = operation_of(file->context->arena, node);
         const char *name = !*node->name && node->output.count ? node->output.items[0] : node->name;
-        if (!import_row_named(onnx_operators, operation) && !map_get(&file->functions, operation))
+        if (!source_row(file->reading, operation) && !map_get(&file->functions, operation))
             reading_note_unsupported(file->reading, operation, name);
         note_unsupported_below(file, node, depth);
     }

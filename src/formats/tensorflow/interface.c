@@ -108,8 +108,8 @@ static void add_cut(Interface *interface, const char *name, bool is_fixed) {
         return;
     Port port = port_named(interface, name);
     Reading *reading = interface->reader->reading;
-    bool can_be_built = import_row_named(reading->format->operators, port.vertex->node->op) &&
-                        !tensorflow_is(port.vertex, "Placeholder*");
+    bool can_be_built =
+        source_row(reading, port.vertex->node->op) && !tensorflow_is(port.vertex, "Placeholder*");
     if (is_fixed || !can_be_built || has_rank(stored_shape(port)) ||
         reading_requested_shape(reading, name))
         add_input(interface, port, NULL);

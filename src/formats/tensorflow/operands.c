@@ -52,6 +52,23 @@ static SourceAttribute attribute_of(Arena *arena, const char *name, const AttrVa
     return attribute;
 }
 
+// Types go by the names of their elements.
+void tensorflow_expose(Import *import) {
+    Context *context = import->context;
+    for (size_t i = 0; i < import->node->attributes.count; i++) {
+        SourceAttribute *attribute = &import->node->attributes.items[i];
+        const AttrValue *value = attribute->other;
+        if (value->has.tensor) {
+            Tensor tensor = tensorflow_tensor(context, value->tensor);
+            attribute->value = build_constant(import->builder, &tensor);
+        } else if (value->has.type && tensorflow_element_or_none(value->type)) {
+            const char *name = element_name(tensorflow_element_or_none(value->type));
+            attribute->kind = SOURCE_STRINGS;
+            attribute->strings = COPY_ARRAY(context->arena, const char *, &name, 1);
+        }
+    }
+}
+
 void tensorflow_describe_attributes(SourceNode *node, Vertex *vertex) {
     TensorflowReader *reader = vertex->unit->reader;
     if (map_get(&reader->custom_nodes, vertex->node->name)) {

@@ -20,6 +20,7 @@ void tensorflow_describe_attributes(SourceNode *node, Vertex *vertex);
 Element tensorflow_element_of(void *reader, const char *name);
 const ImportRow *tensorflow_custom_row(void *reader, const SourceNode *node);
 Value *tensorflow_around(Import *import);
+void tensorflow_expose(Import *import);
 // Reads the file of --custom-ops.
 void tensorflow_load_custom_operators(TensorflowReader *reader, const char *path);
 

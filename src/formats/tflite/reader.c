@@ -1,6 +1,7 @@
 // From a model in memory to a graph: names, the interface, and what all operators have in common.
 #include "formats/tflite/reader.h"
 
+#include "formats/message_attributes.h"
 #include "formats/tensorflow/lending.h"
 
 #include <string.h>
@@ -113,6 +114,24 @@ Value *tflite_import_as(Import *import, const char *name, const SourceAttribute 
     Import borrowed = *import;
     borrowed.node = &node;
     return tensorflow_lend(((Frame *)import->reader)->reader->lender, name, borrowed);
+}
+
+// An option of a builtin that is zero needn't be asked for.
+static void expose_options(Import *import) {
+    Arena *arena = import->context->arena;
+    const TfliteOperator *operation = tflite_operation(import);
+    if (operation->builtin == BUILTIN_CUSTOM) {
+        attributes_from_flex(import, operation->custom_options, "options");
+        return;
+    }
+    const BuiltinInfo *info = tflite_builtin(operation->builtin);
+    for (int slot = 0; info && info->options && slot < info->options->field_count; slot++) {
+        SourceAttribute option =
+            attribute_of(arena, &info->options->fields[slot], &operation->options);
+        option.was_read =
+            !option.count || (option.count == 1 && import_real_at(import, &option, 0) == 0);
+        PUSH(arena, import->node->attributes, option);
+    }
 }
 
 static void require_element(Context *context, const TfliteTensor *tensor) {
@@ -276,9 +295,10 @@ static Prepared *prepare(Reader *reader, int index) {
 }
 
 static SourceGraph source_of(Frame *frame) {
-    return (SourceGraph){frame->prepared->nodes, frame->prepared->subgraph->operators.count,
-                         .reader = frame,        .find = find_tensor,
-                         .fallback = fallback,   .around = around};
+    return (SourceGraph){frame->prepared->nodes,  frame->prepared->subgraph->operators.count,
+                         .reader = frame,         .find = find_tensor,
+                         .fallback = fallback,    .around = around,
+                         .expose = expose_options};
 }
 
 const TfliteSubgraph *tflite_subgraph(const Import *import, int index) {
