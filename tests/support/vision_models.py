@@ -84,7 +84,7 @@ def build(name: str) -> Any:
 
 
 def export(model: Any, image: np.ndarray, exporter: str, path: Path) -> np.ndarray:
-    """Write a .pt2 file, or a checked ONNX file from "input" to "output". Gives PyTorch's output."""
+    """Write a .pt2 file, or a checked ONNX file from "input" to "output". Gives the output."""
     import torch
 
     example = (torch.from_numpy(image),)

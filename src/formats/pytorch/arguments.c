@@ -87,6 +87,13 @@ static void read_items(SourceNode *node, SourceAttribute *attribute, Argument *a
     }
 }
 
+static void require_unchanged_inputs(Context *context, const Program *program) {
+    for (size_t i = 0; i < program->inputs.count; i++)
+        REQUIRE(context, string_equal(program->inputs.items[i], program->last_inputs.items[i]),
+                "a branch, loop or autocast block may change '%s' in place; clone() it first",
+                program->inputs.items[i]);
+}
+
 Argument *pytorch_add_argument(SourceNode *node, const char *name, Json serialized) {
     static const char *const unreadable[] = {"as_strings",     "as_operator",       "as_int_lists",
                                              "as_float_lists", "as_nested_tensors", NULL};
@@ -103,6 +110,12 @@ Argument *pytorch_add_argument(SourceNode *node, const char *name, Json serializ
                                  .was_read = string_index(harmless, name) >= 0};
     if (string_equal(kind, "as_graph")) {
         argument->program = pytorch_program(context, json_get(value, "graph"));
+        require_unchanged_inputs(context, argument->program);
+    } else if (string_equal(kind, "as_complex")) {
+        Item parts[] = {literal_item(json_get(value, "real"), true),
+                        literal_item(json_get(value, "imag"), true)};
+        *argument = (Argument){
+            .is_complex = true, .count = 2, .items = COPY_ARRAY(context->arena, Item, parts, 2)};
     } else if (string_equal(kind, "as_string")) {
         attribute.kind = SOURCE_STRINGS;
         attribute.strings =

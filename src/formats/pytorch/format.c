@@ -2,10 +2,12 @@
 #include "formats/pytorch/operators.h"
 
 const ImportRow *const pytorch_tables[] = {
-    pytorch_view_rows,      pytorch_arithmetic_rows, pytorch_activation_rows,
-    pytorch_matrix_rows,    pytorch_window_rows,     pytorch_normalization_rows,
-    pytorch_joining_rows,   pytorch_function_rows,   pytorch_creation_rows,
-    pytorch_reduction_rows, pytorch_indexing_rows,   NULL};
+    pytorch_view_rows,      pytorch_arithmetic_rows,   pytorch_activation_rows,
+    pytorch_matrix_rows,    pytorch_window_rows,       pytorch_normalization_rows,
+    pytorch_joining_rows,   pytorch_function_rows,     pytorch_creation_rows,
+    pytorch_reduction_rows, pytorch_indexing_rows,     pytorch_sampling_rows,
+    pytorch_recurrent_rows, pytorch_control_rows,      pytorch_complex_rows,
+    pytorch_fourier_rows,   pytorch_quantization_rows, NULL};
 
 static Value *find_stored(void *user, Scope *scope, const char *name) {
     Reader *reader = user;
@@ -22,8 +24,7 @@ static Value *find_stored(void *user, Scope *scope, const char *name) {
     value->name = stored;
     Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
     bool is_complex = pytorch_is_complex(json_find(json_get(graph, "tensor_values"), name));
-    REQUIRE(graph.context, !is_complex, "'%s' is complex", stored);
-    return value;
+    return is_complex ? pytorch_complex_from_pairs(scope->builder, value) : value;
 }
 
 static Element element_of(void *user, const char *name) {
@@ -36,7 +37,7 @@ static Element element_of(void *user, const char *name) {
 // Gives a result its declared element. A shape that differs from the declared one would mean that
 // an overload was misunderstood.
 static Value *as_declared(Import *import, Value *result, Json description) {
-    if (!result || json_is_null(description))
+    if (!result || result->handle || json_is_null(description))
         return result;
     Context *context = import->context;
     Json sizes = json_get(description, "sizes");
@@ -70,8 +71,8 @@ static Value *import_call(Import *import) {
     bool is_complex = pytorch_is_complex(call->results[0]);
     for (int i = 0; i < import->input_count; i++)
         is_complex |= import->inputs[i]->handle != NULL;
-    REQUIRE(import->context, !is_complex, "nnferry has no complex numbers");
-    Value *results = import_real_node(import);
+    Value *results =
+        is_complex ? pytorch_import_complex(import, import_real_node) : import_real_node(import);
     Value **declared = NEW_ARRAY(import->context->arena, Value *, import->output_count);
     for (int i = 0; i < import->output_count; i++)
         declared[i] = as_declared(import, value_item(results, i), call->results[i]);

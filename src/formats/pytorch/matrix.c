@@ -1,6 +1,8 @@
 // Products of matrices, and attention.
 #include "formats/pytorch/operators.h"
 
+#include "ops/attention.h"
+
 #include <math.h>
 
 static Value *import_linear(Import *import) {
@@ -66,6 +68,23 @@ static Value *import_bilinear(Import *import) {
     return build_affine(import->builder, y, NULL, pytorch_optional(import, "bias"));
 }
 
+// What a bilinear layer decomposes into: three factors, each given some new axes, and a sum.
+static Value *import_trilinear(Import *import) {
+    static const char *const names[][2] = {{"i1", "expand1"}, {"i2", "expand2"}, {"i3", "expand3"}};
+    import_ignore(import, "unroll_dim");
+    Value *y = NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Value *x = pytorch_value(import, names[i][0]);
+        Integers added = import_integers(import, names[i][1]);
+        int rank = rank_checked(import->context, value_rank(x) + (int64_t)added.count);
+        x = build_unsqueeze(import->builder, x,
+                            axes_checked(import->context, added.items, added.count, rank));
+        y = build_affine(import->builder, x, y, NULL);
+    }
+    return build_reduce(import->builder, y, REDUCTION_SUM, pytorch_axes(import, "sumdim", y),
+                        false);
+}
+
 // x as a matrix of its other axes, which are appended to `kept`, by the listed ones.
 static Value *as_rows(Import *import, Value *x, Integers listed, Shape *kept) {
     Context *context = import->context;
@@ -105,17 +124,6 @@ static Value *import_cross(Import *import) {
     return BUILD(builder, OP_SUBTRACT, products[0], products[1]);
 }
 
-// 1 for each query that a mask of floats lets see any key, else 0; NULL if all see one.
-static Value *sees_any_key(Builder *builder, Value *mask) {
-    Axes keys = value_rank(mask) ? AXIS(value_rank(mask) - 1) : 0;
-    Value *peak = build_reduce(builder, mask, REDUCTION_MAXIMUM, keys, true);
-    Value *sees = build_cast(builder, build_with_scalar(builder, OP_GREATER, peak, -INFINITY),
-                             mask->type.element);
-    double everywhere;
-    return value_is_uniform(sees, &everywhere) && everywhere == 1 ? NULL : sees;
-}
-
-// A query that may attend to nothing gives zeroes, whichever kind the mask is.
 static Value *import_attention(Import *import) {
     static const char *const names[] = {"query", "key", "value"};
     Builder *builder = import->builder;
@@ -133,20 +141,16 @@ static Value *import_attention(Import *import) {
     attention.scale = pytorch_argument(import, "scale")
                           ? pytorch_real(import, "scale", 1)
                           : 1 / sqrt((double)value_size(operands[0], -1));
-    Value *mask = pytorch_optional(import, "attn_mask"), *sees = NULL;
-    if (mask && mask->type.element != ELEMENT_BOOL) {
+    Value *mask = pytorch_optional(import, "attn_mask");
+    if (mask && mask->type.element != ELEMENT_BOOL)
         mask = pytorch_as_result(import, "attn_mask");
-        sees = sees_any_key(builder, mask);
-    }
-    if (sees)
-        mask = BUILD(builder, OP_SELECT, build_cast(builder, sees, ELEMENT_BOOL), mask, sees);
-    Value *y =
-        BUILD_WITH(builder, OP_ATTENTION, &attention, operands[0], operands[1], operands[2], mask);
-    return build_affine(builder, y, sees, NULL);
+    return build_guarded_attention(builder, &attention, operands[QUERIES], operands[KEYS],
+                                   operands[VALUES], mask);
 }
 
 const ImportRow pytorch_matrix_rows[] = {
     {"aten._scaled_dot_product_flash_attention_for_cpu", import_attention},
+    {"aten._trilinear", import_trilinear},
     {"aten.addbmm", import_add_product, SUMMED_BATCHES},
     {"aten.addmm", import_add_product, MATRICES},
     {"aten.addmv", import_add_product, MATRICES},

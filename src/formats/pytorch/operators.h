@@ -6,10 +6,10 @@
 #include "ops/shorthand.h"
 
 extern const ImportRow pytorch_activation_rows[], pytorch_arithmetic_rows[], pytorch_complex_rows[],
-    pytorch_control_rows[], pytorch_creation_rows[], pytorch_function_rows[],
-    pytorch_indexing_rows[], pytorch_joining_rows[], pytorch_matrix_rows[],
-    pytorch_normalization_rows[], pytorch_recurrent_rows[], pytorch_reduction_rows[],
-    pytorch_sampling_rows[], pytorch_view_rows[], pytorch_window_rows[];
+    pytorch_control_rows[], pytorch_creation_rows[], pytorch_fourier_rows[],
+    pytorch_function_rows[], pytorch_indexing_rows[], pytorch_joining_rows[], pytorch_matrix_rows[],
+    pytorch_normalization_rows[], pytorch_quantization_rows[], pytorch_recurrent_rows[],
+    pytorch_reduction_rows[], pytorch_sampling_rows[], pytorch_view_rows[], pytorch_window_rows[];
 
 // NULL if it is absent.
 const Argument *pytorch_argument(Import *import, const char *name);
@@ -76,5 +76,7 @@ Value *pytorch_put_diagonal(Import *import, Value *update, int part);
 
 // A complex tensor is a handle to its two parts.
 Value *pytorch_complex_from_pairs(Builder *builder, Value *pairs);
+// The first argument with a last axis for its parts, of which a real one has one.
+Value *pytorch_pairs(Import *import);
 // Imports a node that has a complex operand or result.
 Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import *));

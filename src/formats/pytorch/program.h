@@ -40,6 +40,7 @@ typedef struct {
 // The `other` of every source attribute. A single value is a list of one.
 typedef struct {
     bool holds_tensors; // rather than Python's numbers
+    bool is_complex;    // a literal, with an item for each part
     size_t count;
     Item *items;
     const struct Program *program; // of a subgraph

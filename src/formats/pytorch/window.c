@@ -1,6 +1,8 @@
 // Convolution and pooling. An input may lack its batch axis.
 #include "formats/pytorch/operators.h"
 
+#include "ops/idioms.h"
+
 #include <math.h>
 
 Value *pytorch_batched(Import *import, int spatial_rank) {
@@ -19,18 +21,6 @@ static Value *like_input(Import *import, Value *y) {
 static void read_padding(Import *import, int rank, Attributes *window) {
     pytorch_window(import, "padding", rank, 0, window->pads_before);
     pytorch_window(import, "padding", rank, 0, window->pads_after);
-}
-
-// From [inputs, outputs / groups, kernel...] to [outputs, inputs / groups, kernel...].
-static Value *by_output_channel(Builder *builder, Value *weights, int groups) {
-    Context *context = builder->context;
-    Shape shape = *value_shape(weights);
-    shape.dims[0] = dim_floor_divide(context, shape.dims[0], dim_of(groups));
-    Value *grouped =
-        build_reshape(builder, weights, shape_inserted(context, &shape, 0, dim_of(groups)));
-    shape.dims[1] = shape.dims[0];
-    shape.dims[0] = dim_multiply(context, value_dim(weights, 1), dim_of(groups));
-    return build_reshape(builder, build_move_axis(builder, grouped, 2, 1), shape);
 }
 
 static Value *import_convolution(Import *import) {
@@ -56,7 +46,7 @@ static Value *import_convolution(Import *import) {
     for (int i = 0; i < rank && is_transposed; i++)
         window.pads_after[i] -= extra[i];
     if (is_transposed)
-        weights = by_output_channel(import->builder, weights, window.groups);
+        weights = build_swapped_channels(import->builder, weights, window.groups);
     return like_input(import,
                       BUILD_WITH(import->builder, is_transposed ? OP_CONV_TRANSPOSE : OP_CONV,
                                  &window, pytorch_batched(import, rank), weights,
