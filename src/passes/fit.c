@@ -22,18 +22,12 @@ static const struct {
     [GAP_NEGATIVE_INDEX] = {lower_negative_index, "not with negative indices"},
     [GAP_FREE_SIZE] = {NULL, "not with free sizes; fix them with --shape"},
     [GAP_OTHER] = {NULL, "not in this form"},
+    [GAP_FINAL] = {NULL, "not in this form"},
 };
 
 static bool is_in_other_layout(const Target *target, const Node *node) {
     return operator_has(node->op, SPATIAL) &&
            node->attributes->channels_last != target->channels_last;
-}
-
-// Elsewhere, computing float64 in float32 costs precision, and the summary says so. Here it turns
-// a finite result into an infinite one.
-static bool needs_float64(const Target *target, const Node *node) {
-    return node->op == OP_LOG1P && node_output(node)->type.element == ELEMENT_FLOAT64 &&
-           !target->has_float64;
 }
 
 static Verdict judge(const Target *target, const Node *node) {
@@ -54,7 +48,7 @@ static Value *legalise_node(Builder *builder, Node *node, const void *user) {
     if (is_in_other_layout(target, node))
         return build_in_other_layout(builder, node);
     Verdict verdict = target->supports(target, node);
-    if (verdict.gap == GAP_NONE || needs_float64(target, node))
+    if (verdict.gap == GAP_NONE || verdict.gap == GAP_FINAL)
         return NULL;
     Value *legal = verdict.substitute ? verdict.substitute(builder, node) : NULL;
     for (const RewriteRule *rule = target->rewrites; rule && rule->rewrite && !legal; rule++)
@@ -91,8 +85,6 @@ static void collect_refusals(Graph *graph, void *user) {
         Verdict verdict = judge(refusals->target, node);
         if (verdict.gap == GAP_NONE)
             continue;
-        if (needs_float64(refusals->target, node))
-            verdict.reason = "not for float64, since float32 would round an operand near -1 to -1";
         const char *name =
             node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
         const char *reason = verdict_text(context, name, &verdict);

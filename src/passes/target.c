@@ -25,6 +25,12 @@ Verdict verdict_on_element(const Value *value, unsigned elements) {
     return (Verdict){GAP_ELEMENT, .lacking = lacking, .element = best};
 }
 
+Verdict verdict_on_narrowing(const Node *node) {
+    if (node->op == OP_LOG1P && node_output(node)->type.element == ELEMENT_FLOAT64)
+        return (Verdict){GAP_FINAL, "not for float64: float32 rounds an operand near -1 to -1"};
+    return SUPPORTED;
+}
+
 bool node_is_quantized(const Node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node_input(node, i) && node_input(node, i)->type.quantization)

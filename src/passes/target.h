@@ -20,6 +20,7 @@ typedef enum {
     GAP_NEGATIVE_INDEX, // make the indices positive, and clear `wraps`
     GAP_FREE_SIZE,      // none: the user must give --shape
     GAP_OTHER,          // none, beyond the target's own rewrites
+    GAP_FINAL,          // none at all: even its decomposition would be wrong there
 } Gap;
 
 typedef struct {
@@ -55,7 +56,6 @@ struct Target {
     Verdict (*supports)(const Target *target, const Node *node);
     bool channels_last;   // the layout of spatial operators; `supports` need not check it
     bool shuffles_slowly; // so a ChannelShuffle is best taken into the weights that follow it
-    bool has_float64;     // it computes in float64, at least in Log and arithmetic
     bool is_trainable;    // batch norms and dropout stay, and weights are not folded together
     // Tried on a refused node before the general remedy. When neither helps, the node is
     // decomposed.
@@ -82,6 +82,8 @@ const char *verdict_text(Context *context, const char *operation, const Verdict 
 // For `supports`: GAP_ELEMENT, with the closest choice, unless the value's element is in the set
 // of ELEMENT_BITs. An absent value is supported.
 Verdict verdict_on_element(const Value *value, unsigned elements);
+// For a target that computes float64 in float32: GAP_FINAL where that loses more than precision.
+Verdict verdict_on_narrowing(const Node *node);
 // Whether any operand or result is quantized.
 bool node_is_quantized(const Node *node);
 // The highest rank among operands and results.

@@ -61,6 +61,9 @@ static Verdict element_verdict(const Node *node) {
         node->op == OP_SELECT || node->op == OP_REINTERPRET ||
         (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
         return SUPPORTED;
+    Verdict narrowing = verdict_on_narrowing(node);
+    if (narrowing.gap != GAP_NONE)
+        return narrowing;
     bool needs_floats = operator_has(node->op, SPATIAL | WEIGHTED);
     for (int i = 0; i < node->input_count; i++) {
         Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_FLOAT32;

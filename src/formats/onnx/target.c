@@ -48,7 +48,6 @@ const Target *onnx_target(Context *context, const Options *options) {
     *target = (Target){.name = "ONNX",
                        .supports = supports,
                        .lets_inputs_through = true,
-                       .has_float64 = true,
                        .rewrites = onnx_rewrites,
                        .fusions = onnx_fusions,
                        .quantized_form = QUANTIZED_PAIRS,
