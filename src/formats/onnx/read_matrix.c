@@ -54,8 +54,10 @@ Value *onnx_gemm(Import *import, Value *a, Value *b, Value *c, double beta) {
 
 static Value *import_gemm(Import *import) {
     import_ignore(import, "broadcast");
-    return onnx_gemm(import, onnx_ranked(import, 0, 2, 2), import_input(import, 1),
-                     import_optional(import, 2), import_real(import, "beta", 1));
+    Value *a = onnx_opset(import) >= 29 ? onnx_ranked(import, 0, 1, MAX_RANK)
+                                        : onnx_ranked(import, 0, 2, 2);
+    return onnx_gemm(import, a, import_input(import, 1), import_optional(import, 2),
+                     import_real(import, "beta", 1));
 }
 
 static Value *import_fused_matmul(Import *import) {
