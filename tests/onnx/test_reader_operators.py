@@ -8,23 +8,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
-from support.program import convert, run_nnferry
-from support.runtimes import assert_converts, run_file, run_onnx
+from support.program import convert
+from support.runtimes import run_file
 
 MICROSOFT = {"domain": "com.microsoft"}
 AUTO_PADS = ["SAME_UPPER", "SAME_LOWER", "VALID"]
-
-
-@pytest.fixture(params=["run", "onnx", "tflite"])
-def check(request, tmp_path):
-    def check(graph, *outputs):
-        path = graph.save(tmp_path / "m.onnx", *outputs)
-        if request.param == "run":
-            assert_close(run_nnferry(path, graph.feeds), run_onnx(path, graph.feeds))
-        else:
-            assert_converts(path, tmp_path / f"result.{request.param}", graph.feeds)
-
-    return check
 
 
 def normal(graph, *shape):
@@ -252,105 +240,11 @@ def test_fourier_transforms(check):
         graph,
         graph.STFT(signal, 7, graph.HannWindow(12)),
         graph.STFT(signal, 5, None, 16, onesided=0),
+        graph.MatMul(graph.input(3, 257), graph.MelWeightMatrix(40, 512, 16000, 60.0, 7600.0)),
         graph.DFT(signal, 64, onesided=1),
         graph.DFT(spectrum, axis=1, inverse=1),
         graph.DFT(spectrum, 4, axis=2),
     )
-
-
-@pytest.mark.parametrize("bits", [4, 8])
-def test_block_quantized_weights(check, bits):
-    graph = OnnxGraph()
-    outputs, inputs, block, blocks = 5, 40, 16, 3
-
-    def packed(*shape):
-        return graph.random.integers(0, 256, shape, np.uint8)
-
-    x, weights = graph.input(2, 3, inputs), packed(outputs, blocks, block * bits // 8)
-    scales, zero_points = normal(graph, outputs * blocks), packed(outputs * -(-blocks * bits // 8))
-    scales[4] = 0
-    settings = {"K": inputs, "N": outputs, "bits": bits, "block_size": block, **MICROSOFT}
-    check(
-        graph,
-        graph.MatMulNBits(x, weights, scales, **settings),
-        graph.MatMulNBits(x, weights, abs(scales), zero_points, None, graph.weight(5), **settings),
-    )
-
-
-def test_fused_integer_products(check):
-    graph = OnnxGraph(opset=21)
-    stored = graph.random.integers(0, 256, (9, 5), np.uint8)
-    scales, zero_points = abs(normal(graph, 5)), stored[0]
-    a, bias = graph.input(value=stored.T.copy()), graph.weight(5)
-    table = helper.make_tensor("table", TensorProto.INT4, [3, 32], graph.random.integers(-8, 8, 96))
-    graph.initializers.append(table)
-    rows = graph.input(value=[[2, 0], [1, 2]])
-    check(
-        graph,
-        graph.DynamicQuantizeMatMul(graph.input(4, 9), stored, scales, zero_points, **MICROSOFT),
-        graph.MatMulIntegerToFloat(
-            a, stored, 0.1, scales, np.uint8(9), zero_points, bias, **MICROSOFT
-        ),
-        graph.GatherBlockQuantized(
-            "table", rows, abs(normal(graph, 3, 2)), block_size=16, **MICROSOFT
-        ),
-    )
-
-
-def test_fused_norms_and_activations(check):
-    graph = OnnxGraph()
-    x, skip = graph.input(2, 3, 8), graph.input(2, 3, 8)
-    scale, shift, bias = (graph.weight(8) for _ in range(3))
-    words = graph.input(value=np.int32([[1, 4, 2], [0, 3, 3]]))
-    mask = graph.input(value=np.int32([[1, 1, 1], [1, 1, 0]]))
-    tables = [graph.weight(rows, 8) for rows in (5, 6, 2)]
-    check(
-        graph,
-        graph.SkipLayerNormalization(x, skip, scale, shift, bias, epsilon=0.1, **MICROSOFT),
-        graph.SkipSimplifiedLayerNormalization(x, skip, scale, epsilon=0.1, **MICROSOFT),
-        *graph.EmbedLayerNormalization(
-            words, mask, *tables, scale, shift, mask, outputs=2, **MICROSOFT
-        ),
-        graph.BiasGelu(x, bias, **MICROSOFT),
-        graph.FastGelu(x, bias, **MICROSOFT),
-        graph.QuickGelu(x, **MICROSOFT),
-        graph.Gelu(x, **MICROSOFT),
-    )
-
-
-def test_fused_attention(check):
-    graph = OnnxGraph()
-    x, other = graph.input(2, 3, 8), graph.input(2, 5, 8)
-    weights, bias = graph.weight(8, 24), graph.weight(24)
-    lengths, mask = np.int32([3, 2]), np.int32([[1, 1, 0, 1, 0], [0, 1, 1, 1, 1]])
-    heads = {"num_heads": 2, **MICROSOFT}
-    cached = {"unidirectional": 1, **heads}
-    past = [graph.input(2, 2, 2, 4) for _ in range(2)]
-    angles = [graph.weight(9, 2) for _ in range(2)]
-    check(
-        graph,
-        graph.Attention(x, weights, bias, lengths, **heads),
-        *graph.Attention(x, weights, bias, mask, graph.input(2, 2, 2, 2, 4), outputs=2, **heads),
-        graph.Attention(x, weights, bias, scale=0.2, **cached),
-        graph.MultiHeadAttention(x, other, other, bias, mask, graph.input(1, 2, 3, 5), **heads),
-        *graph.MultiHeadAttention(x, x, x, None, None, None, *past, outputs=3, **cached),
-        graph.RotaryEmbedding(x, [4], *angles, **MICROSOFT),
-        graph.RotaryEmbedding(x, [[0, 3, 1], [8, 2, 2]], *angles, interleaved=1, **MICROSOFT),
-    )
-
-
-@pytest.mark.parametrize(
-    ("past", "steps", "last"), [(0, 4, [3, 3]), (5, 1, [5, 3]), (8, 1, [4, 2])]
-)
-@pytest.mark.parametrize("more", [{}, {"do_rotary": 1}, {"local_window_size": 2, "softcap": 2.0}])
-def test_grouped_query_attention(check, past, steps, last, more):
-    graph = OnnxGraph()
-    operands = [graph.input(2, steps, heads * 16) for heads in (4, 2, 2)]
-    operands += [graph.input(2, 2, past, 16) for _ in range(2)]
-    operands += [graph.input(value=np.int32(last)), np.int32(max(last) + 1)]
-    operands += [graph.weight(9, 8) for _ in range(2) if "do_rotary" in more]
-    settings = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **more, **MICROSOFT}
-    check(graph, *graph.GroupQueryAttention(*operands, **settings))
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])

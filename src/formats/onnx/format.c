@@ -22,10 +22,25 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 }
 
 const ImportRow *const onnx_operators[] = {
-    onnx_control_rows,   onnx_elementwise_rows,   onnx_convolution_rows, onnx_movement_rows,
-    onnx_matrix_rows,    onnx_normalization_rows, onnx_indexing_rows,    onnx_reduction_rows,
-    onnx_image_rows,     onnx_quantization_rows,  onnx_recurrent_rows,   onnx_sequence_rows,
-    onnx_attention_rows, onnx_transformer_rows,   onnx_signal_rows,      NULL,
+    onnx_control_rows,
+    onnx_elementwise_rows,
+    onnx_convolution_rows,
+    onnx_movement_rows,
+    onnx_matrix_rows,
+    onnx_normalization_rows,
+    onnx_indexing_rows,
+    onnx_reduction_rows,
+    onnx_image_rows,
+    onnx_quantization_rows,
+    onnx_recurrent_rows,
+    onnx_sequence_rows,
+    onnx_attention_rows,
+    onnx_transformer_rows,
+    onnx_signal_rows,
+    onnx_block_rows,
+    onnx_fused_rows,
+    onnx_linear_attention_rows,
+    NULL,
 };
 
 const Format onnx_format = {

@@ -32,11 +32,11 @@ typedef struct {
 void onnx_read(Reading *reading);
 
 // The operators, by family. Those of other domains go by "domain.Name".
-extern const ImportRow onnx_attention_rows[], onnx_control_rows[], onnx_convolution_rows[],
-    onnx_elementwise_rows[], onnx_image_rows[], onnx_indexing_rows[], onnx_matrix_rows[],
-    onnx_movement_rows[], onnx_normalization_rows[], onnx_quantization_rows[],
-    onnx_recurrent_rows[], onnx_reduction_rows[], onnx_sequence_rows[], onnx_signal_rows[],
-    onnx_transformer_rows[];
+extern const ImportRow onnx_attention_rows[], onnx_block_rows[], onnx_control_rows[],
+    onnx_convolution_rows[], onnx_elementwise_rows[], onnx_fused_rows[], onnx_image_rows[],
+    onnx_indexing_rows[], onnx_linear_attention_rows[], onnx_matrix_rows[], onnx_movement_rows[],
+    onnx_normalization_rows[], onnx_quantization_rows[], onnx_recurrent_rows[],
+    onnx_reduction_rows[], onnx_sequence_rows[], onnx_signal_rows[], onnx_transformer_rows[];
 // All of them, beginning with the operators that hold subgraphs.
 extern const ImportRow *const onnx_operators[];
 
@@ -58,6 +58,11 @@ void onnx_count_inlined(OnnxFile *file, size_t node_count);
 
 // One of the two graphs of an If.
 const OnnxGraph *onnx_branch(Import *import, bool is_then);
+// Maps the state and a row of each scanned tensor to the next state and a row of each result.
+typedef Values (*OnnxStep)(Builder *builder, Values arguments, void *user);
+// A Scan over first axes whose body is a function. Gives the last state and the stacked rows.
+Values onnx_scan(Import *import, Values state, Values scanned, size_t row_count, OnnxStep step,
+                 void *user);
 
 // read_fork.c
 

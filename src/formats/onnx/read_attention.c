@@ -79,6 +79,17 @@ static Value *repeated_heads(Builder *builder, Value *x, Dim heads) {
     return build_reshape(builder, x, shape);
 }
 
+static Value *softmax_with_sinks(Builder *builder, Value *scores, Value *sinks) {
+    Dim keys = value_dim(scores, 3);
+    if (sinks) {
+        Shape column = *value_shape(scores);
+        column.dims[3] = dim_of(1);
+        scores = CONCAT(builder, 3, scores, build_expand(builder, sinks, column));
+    }
+    scores = BUILD_WITH(builder, OP_SOFTMAX, ATTRIBUTES(.axes = AXIS(3)), scores);
+    return build_slice(builder, scores, 3, dim_of(0), keys);
+}
+
 // For what the Attention operator can't express.
 static Value *attend_in_steps(Builder *builder, const OnnxAttention *attention, Value *mask,
                               double scale) {
@@ -94,7 +105,7 @@ static Value *attend_in_steps(Builder *builder, const OnnxAttention *attention, 
     }
     stages[SCORES_CAPPED] = scores;
     scores = stages[SCORES_MASKED] = masked(builder, scores, mask);
-    scores = BUILD_WITH(builder, OP_SOFTMAX, ATTRIBUTES(.axes = AXIS(3)), scores);
+    scores = softmax_with_sinks(builder, scores, attention->sinks);
     if (mask && attention->may_see_nothing)
         scores = zero_where_blind(builder, scores, mask);
     stages[SCORES_NORMALISED] = scores;
@@ -107,7 +118,8 @@ static Value *attend_in_steps(Builder *builder, const OnnxAttention *attention, 
 Value *onnx_attend(Builder *builder, const OnnxAttention *attention) {
     Value *query = attention->query;
     AttentionReach reach = attention->reach;
-    bool needs_steps = attention->cap > 0 || attention->wanted_scores != SCORES_NONE;
+    bool needs_steps =
+        attention->cap > 0 || attention->sinks || attention->wanted_scores != SCORES_NONE;
     double first = 0;
     Attributes settings = {
         .scale = attention->scale != 0 ? attention->scale : 1 / sqrt((double)value_size(query, 3)),

@@ -27,6 +27,7 @@ typedef struct {
     double scale;         // 0 for the usual one
     double cap;           // if positive, the scores become cap * tanh(scores / cap)
     bool may_see_nothing; // a query whose keys are all masked must give zeroes
+    Value *sinks; // NULL, or the score of one more key, whose value is zero: [1, heads, 1, 1]
     ScoreStage wanted_scores;
 } OnnxAttention;
 

@@ -83,7 +83,8 @@ static Value *import_if(Import *import) {
 // each of the further outputs.
 typedef struct {
     Import *import;
-    const OnnxGraph *body;
+    OnnxStep step; // Loop's also takes the index and a condition first, and gives a condition first
+    void *user;
     bool is_scan;
     Values state;
     Values scanned;   // Scan's inputs, of which each round takes a row
@@ -110,7 +111,7 @@ static Round build_round(const Iteration *loop, Builder *builder, Value *index, 
     append_all(context, &arguments, state);
     for (size_t i = 0; i < loop->scanned.count; i++)
         PUSH(context->arena, arguments, BUILD(builder, OP_GATHER, loop->scanned.items[i], index));
-    Values results = onnx_inline(loop->import, builder, loop->body, arguments);
+    Values results = loop->step(builder, arguments, loop->user);
     size_t first = loop->is_scan ? 0 : 1;
     Round round = {yes, part_of(results, first, state.count),
                    part_of(results, first + state.count, loop->row_count)};
@@ -253,11 +254,6 @@ static Values build_rolled(Iteration *loop) {
 }
 
 static Values iterate(Iteration *loop) {
-    size_t carried = loop->state.count + (loop->is_scan ? 0 : 1);
-    REQUIRE(loop->import->context, loop->body->output.count >= carried,
-            "the body has %zu outputs, but it needs at least %zu", loop->body->output.count,
-            carried);
-    loop->row_count = loop->body->output.count - carried;
     int64_t limit = INT64_MAX;
     bool is_limit_known = !loop->limit || is_known(loop->limit, &limit);
     Values results = {0};
@@ -267,10 +263,33 @@ static Values iterate(Iteration *loop) {
     return build_rolled(loop);
 }
 
+Values onnx_scan(Import *import, Values state, Values scanned, size_t row_count, OnnxStep step,
+                 void *user) {
+    Value *limit = build_size(import->builder, ELEMENT_INT64, value_dim(scanned.items[0], 0));
+    return iterate(&(Iteration){import, step, user, .is_scan = true, .state = state,
+                                .scanned = scanned, .limit = limit, .row_count = row_count});
+}
+
+static Values run_body(Builder *builder, Values arguments, void *user) {
+    Import *import = user;
+    return onnx_inline(import, builder, onnx_subgraph(import, "body"), arguments);
+}
+
+// How many outputs the body has after those that are carried.
+static size_t count_rows(Import *import, size_t carried) {
+    size_t count = onnx_subgraph(import, "body")->output.count;
+    REQUIRE(import->context, count >= carried,
+            "the body has %zu outputs, but it needs at least %zu", count, carried);
+    return count - carried;
+}
+
 static Value *import_loop(Import *import) {
-    Iteration loop = {.import = import,
-                      .body = onnx_subgraph(import, "body"),
-                      .state = inputs_from(import, 2),
+    Values state = inputs_from(import, 2);
+    Iteration loop = {import,
+                      run_body,
+                      import,
+                      .state = state,
+                      .row_count = count_rows(import, 1 + state.count),
                       .limit = onnx_import_scalar(import, 0),
                       .condition = onnx_import_scalar(import, 1)};
     REQUIRE(import->context, loop.limit || loop.condition,
@@ -292,23 +311,20 @@ static Value *import_scan(Import *import) {
     Values inputs = onnx_tensors(import);
     size_t count = (size_t)onnx_positive(import, "num_scan_inputs");
     REQUIRE(context, count <= inputs.count, "it can't scan %zu of %zu inputs", count, inputs.count);
-    Iteration loop = {.import = import,
-                      .body = onnx_subgraph(import, "body"),
-                      .is_scan = true,
-                      .state = part_of(inputs, 0, inputs.count - count)};
+    Values state = part_of(inputs, 0, inputs.count - count), scanned = {0};
+    size_t row_count = count_rows(import, state.count);
     for (size_t i = 0; i < count; i++) {
-        Value *x = inputs.items[loop.state.count + i];
+        Value *x = inputs.items[state.count + i];
         int axis = axis_checked(context, list_entry(import, "scan_input_axes", i), value_rank(x));
         x = build_move_axis(builder, x, axis, 0);
-        PUSH(context->arena, loop.scanned,
+        PUSH(context->arena, scanned,
              list_entry(import, "scan_input_directions", i) ? build_reverse(builder, x, AXIS(0))
                                                             : x);
     }
-    loop.limit = build_size(builder, ELEMENT_INT64, value_dim(loop.scanned.items[0], 0));
-    Values results = iterate(&loop);
+    Values results = onnx_scan(import, state, scanned, row_count, run_body, import);
     import_ignore(import, "scan_output_axes scan_output_directions");
-    for (size_t i = 0; i < loop.row_count; i++) {
-        Value **y = &results.items[loop.state.count + i];
+    for (size_t i = 0; i < row_count; i++) {
+        Value **y = &results.items[state.count + i];
         if (list_entry(import, "scan_output_directions", i))
             *y = build_reverse(builder, *y, AXIS(0));
         *y = build_move_axis(

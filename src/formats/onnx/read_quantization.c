@@ -1,20 +1,11 @@
 // Quantized operators. ONNX's tensors are plain integers whose users bring the scales, so each
 // operator here dequantizes, computes with reals and quantizes. A pass joins those steps.
-#include "formats/onnx/read.h"
+#include "formats/onnx/read_quantization.h"
 
 #include <math.h>
 
-// How integers stand for reals: as a Quantization, but with values that need not be constant.
-typedef struct {
-    Value *scale;
-    Value *zero_point; // may be NULL
-    int64_t axis;      // counts only if there are several scales
-    int block_size;
-} Scaling;
-
-// The scale at input `first`, and the zero point after it.
-static Scaling scaling_at(Import *import, int first, int64_t axis) {
-    return (Scaling){import_input(import, first), import_optional(import, first + 1), axis, 0};
+OnnxScaling onnx_scaling_at(Import *import, int first, int64_t axis) {
+    return (OnnxScaling){import_input(import, first), import_optional(import, first + 1), axis, 0};
 }
 
 static bool is_single(Context *context, const Value *value) {
@@ -22,7 +13,7 @@ static bool is_single(Context *context, const Value *value) {
 }
 
 // NULL unless the scales are constant and positive, and are one or lie along one axis or in blocks.
-static const Quantization *constant_quantization(Builder *builder, const Scaling *scaling,
+static const Quantization *constant_quantization(Builder *builder, const OnnxScaling *scaling,
                                                  Element storage, int rank) {
     Context *context = builder->context;
     Value *scale = build_folded(builder, scaling->scale);
@@ -56,7 +47,8 @@ static const Quantization *constant_quantization(Builder *builder, const Scaling
 }
 
 // Scales or zero points as float32, in a shape that broadcasts to x.
-static Value *spread(Builder *builder, Value *parameter, const Scaling *scaling, const Value *x) {
+static Value *spread(Builder *builder, Value *parameter, const OnnxScaling *scaling,
+                     const Value *x) {
     Context *context = builder->context;
     parameter = build_cast(builder, parameter, ELEMENT_FLOAT32);
     if (is_single(context, parameter))
@@ -77,8 +69,7 @@ static Value *reinterpret(Builder *builder, Value *x, const Quantization *quanti
                       &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
 }
 
-// To float32.
-static Value *dequantize(Builder *builder, Value *x, Scaling scaling) {
+Value *onnx_dequantize(Builder *builder, Value *x, OnnxScaling scaling) {
     REQUIRE(builder->context, element_is_integer(x->type.element), "%s can't be dequantized",
             type_text(builder->context, &x->type));
     const Quantization *quantization =
@@ -92,7 +83,7 @@ static Value *dequantize(Builder *builder, Value *x, Scaling scaling) {
 }
 
 // To the zero point's type, or else to `storage`.
-static Value *quantize(Builder *builder, Value *x, Scaling scaling, Element storage) {
+static Value *quantize(Builder *builder, Value *x, OnnxScaling scaling, Element storage) {
     if (scaling.zero_point)
         storage = scaling.zero_point->type.element;
     REQUIRE(builder->context, element_is_integer(storage), "it can't quantize to %s",
@@ -110,8 +101,8 @@ static Value *quantize(Builder *builder, Value *x, Scaling scaling, Element stor
     return build_cast(builder, y, storage);
 }
 
-static Scaling read_scaling(Import *import) {
-    Scaling scaling = scaling_at(import, 1, import_integer(import, "axis", 1));
+static OnnxScaling read_scaling(Import *import) {
+    OnnxScaling scaling = onnx_scaling_at(import, 1, import_integer(import, "axis", 1));
     scaling.block_size = import_int(import, "block_size", 0);
     REQUIRE(import->context, scaling.block_size >= 0, "attribute 'block_size' is negative");
     return scaling;
@@ -127,14 +118,14 @@ static Value *import_quantize(Import *import) {
 }
 
 static Value *import_dequantize(Import *import) {
-    Scaling scaling = read_scaling(import);
+    OnnxScaling scaling = read_scaling(import);
     return build_cast(import->builder,
-                      dequantize(import->builder, import_input(import, 0), scaling),
+                      onnx_dequantize(import->builder, import_input(import, 0), scaling),
                       onnx_element_attribute(import, "output_dtype", scaling.scale->type.element));
 }
 
 // Spreads the range of x, with zero included, over uint8.
-static Scaling dynamic_scaling(Builder *builder, Value *x) {
+static OnnxScaling dynamic_scaling(Builder *builder, Value *x) {
     Axes all = axes_range(0, value_rank(x));
     Value *low =
         build_clip(builder, build_reduce(builder, x, REDUCTION_MINIMUM, all, false), -INFINITY, 0);
@@ -146,25 +137,25 @@ static Scaling dynamic_scaling(Builder *builder, Value *x) {
     Value *zero = BUILD(builder, OP_NEGATE, BUILD(builder, OP_DIVIDE, low, scale));
     zero = build_cast(builder, BUILD(builder, OP_ROUND, build_clip(builder, zero, 0, UINT8_MAX)),
                       ELEMENT_UINT8);
-    return (Scaling){scale, zero};
+    return (OnnxScaling){scale, zero};
 }
 
 static Value *import_dynamic_quantize(Import *import) {
     Value *x = import_input(import, 0);
-    Scaling scaling = dynamic_scaling(import->builder, x);
+    OnnxScaling scaling = dynamic_scaling(import->builder, x);
     return BUNDLE(import->context, quantize(import->builder, x, scaling, ELEMENT_UINT8),
                   scaling.scale, scaling.zero_point);
 }
 
 // The operand at `first`, with its scale and zero point after it.
 static Value *real_operand(Import *import, int first, int64_t axis) {
-    return dequantize(import->builder, import_input(import, first),
-                      scaling_at(import, first + 1, axis));
+    return onnx_dequantize(import->builder, import_input(import, first),
+                           onnx_scaling_at(import, first + 1, axis));
 }
 
 // Quantizes with the scale at `first`. Without a zero point, the type is that of input `like`.
 static Value *quantized_result(Import *import, Value *y, int first, int like) {
-    return quantize(import->builder, y, scaling_at(import, first, 1),
+    return quantize(import->builder, y, onnx_scaling_at(import, first, 1),
                     import_input(import, like)->type.element);
 }
 
@@ -177,7 +168,7 @@ static Value *real_bias(Import *import, int index, double factor) {
     Value *scale = BUILD(builder, OP_MULTIPLY, import_input(import, 1), import_input(import, 4));
     if (factor != 1)
         scale = build_with_scalar(builder, OP_MULTIPLY, scale, factor);
-    return dequantize(builder, bias, (Scaling){.scale = scale, .axis = -1});
+    return onnx_dequantize(builder, bias, (OnnxScaling){.scale = scale, .axis = -1});
 }
 
 static Value *import_linear_conv(Import *import) {
@@ -257,7 +248,8 @@ static Value *centred_operand(Import *import, int index, int64_t axis) {
     Value *zero_point = import_optional(import, index + 2);
     Value *ones = build_filled(builder, ELEMENT_FLOAT32,
                                zero_point ? value_shape(zero_point) : &(Shape){0}, 1);
-    return dequantize(builder, import_input(import, index), (Scaling){ones, zero_point, axis});
+    return onnx_dequantize(builder, import_input(import, index),
+                           (OnnxScaling){ones, zero_point, axis});
 }
 
 static Value *import_integer_conv(Import *import) {
@@ -277,120 +269,24 @@ static Value *import_integer_matmul_to_float(Import *import) {
     Builder *builder = import->builder;
     Value *operands[2];
     for (int i = 0; i < 2; i++)
-        operands[i] =
-            dequantize(builder, import_input(import, i),
-                       (Scaling){import_input(import, 2 + i), import_optional(import, 4 + i), -1});
+        operands[i] = onnx_dequantize(
+            builder, import_input(import, i),
+            (OnnxScaling){import_input(import, 2 + i), import_optional(import, 4 + i), -1});
     Value *y = build_cast(builder, onnx_matmul(builder, operands[0], operands[1]),
                           import_input(import, 2)->type.element);
     return build_affine(builder, y, NULL, import_optional(import, 6));
 }
 
+Value *onnx_rounded_dynamically(Builder *builder, Value *x) {
+    OnnxScaling scaling = dynamic_scaling(builder, x);
+    return onnx_dequantize(builder, quantize(builder, x, scaling, ELEMENT_UINT8), scaling);
+}
+
 static Value *import_dynamic_matmul(Import *import) {
     Builder *builder = import->builder;
-    Value *a = import_input(import, 0);
-    Scaling scaling = dynamic_scaling(builder, a);
-    a = dequantize(builder, quantize(builder, a, scaling, ELEMENT_UINT8), scaling);
+    Value *a = onnx_rounded_dynamically(builder, import_input(import, 0));
     return build_affine(builder, onnx_matmul(builder, a, real_operand(import, 1, -1)), NULL,
                         import_optional(import, 4));
-}
-
-// Block-quantized weights
-
-// The first `count` numbers of each of the `rows` of a constant, in which a byte may hold two.
-static Value *unpacked_rows(Import *import, int index, int64_t rows, int64_t count, int bits) {
-    Context *context = import->context;
-    const Tensor *packed = import_constant(import, index, "the packed numbers");
-    int64_t bytes = tensor_count(packed);
-    REQUIRE(context, packed->element == ELEMENT_UINT8 && bytes % rows == 0,
-            "input %d doesn't hold whole rows of bytes", index);
-    int64_t sizes[] = {rows, bytes / rows * (8 / bits)};
-    Bytes data = {tensor_array(context->arena, packed, ELEMENT_UINT8), (size_t)bytes};
-    Tensor numbers = bits == 4 ? onnx_unpack_nibbles(context, ELEMENT_UINT4, 2, sizes, data)
-                               : tensor_borrow(context, ELEMENT_UINT8, 2, sizes, data);
-    return build_slice(import->builder, build_constant(import->builder, &numbers), 1, dim_of(0),
-                       dim_of(count));
-}
-
-static Tensor writable_copy(Context *context, const Tensor *tensor) {
-    Tensor copy = tensor_allocate(context, tensor->element, tensor->rank, tensor->sizes);
-    tensor_copy_to(tensor, tensor_memory(&copy));
-    return copy;
-}
-
-// Symmetric quantizers choose each scale's sign, which a Quantization can't hold. Mirroring such a
-// block and its zero point within their range gives the same reals under a positive scale.
-static Value *with_positive_scales(Builder *builder, Value *weights, Scaling *scaling) {
-    Context *context = builder->context;
-    Value *given = build_folded(builder, build_cast(builder, scaling->scale, ELEMENT_FLOAT32));
-    if (!given || !weights->constant || !scaling->zero_point->constant ||
-        scaling->zero_point->type.element != weights->type.element)
-        return weights;
-    Tensor points = tensor_broadcast(scaling->zero_point->constant, 2, given->constant->sizes);
-    Tensor copies[] = {writable_copy(context, weights->constant), writable_copy(context, &points),
-                       writable_copy(context, given->constant)};
-    uint8_t *numbers = tensor_memory(&copies[0]);
-    uint8_t *zero = tensor_memory(&copies[1]);
-    float *scale = tensor_memory(&copies[2]);
-    int64_t highest = element_highest(weights->type.element);
-    int64_t columns = value_size(weights, 1);
-    for (int64_t row = 0; row < value_size(weights, 0); row++, numbers += columns) {
-        for (int64_t first = 0; first < columns; first += scaling->block_size, scale++, zero++) {
-            if (!(*scale <= 0))
-                continue;
-            *zero = (uint8_t)(highest - *zero);
-            for (int64_t i = first; i < MINIMUM(first + scaling->block_size, columns); i++)
-                numbers[i] = *scale == 0 ? *zero : (uint8_t)(highest - numbers[i]);
-            *scale = *scale == 0 ? 1 : -*scale;
-        }
-    }
-    scaling->zero_point = build_constant(builder, &copies[1]);
-    scaling->scale = build_constant(builder, &copies[2]);
-    return build_constant(builder, &copies[0]);
-}
-
-// Weights [N, K] in blocks along K. Without zero points, the middle of the range is zero.
-static Value *import_block_matmul(Import *import) {
-    enum { X, WEIGHTS, SCALES, ZERO_POINTS, GROUPS, BIAS };
-    Builder *builder = import->builder;
-    int outputs = onnx_positive(import, "N");
-    int inputs = onnx_positive(import, "K");
-    int bits = import_int(import, "bits", 4);
-    REQUIRE(import->context, bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
-    onnx_refuse_input(import, GROUPS, "g_idx");
-    import_ignore(import, "accuracy_level");
-    Scaling scaling = {.axis = 1, .block_size = onnx_positive(import, "block_size")};
-    int64_t blocks = ((int64_t)inputs + scaling.block_size - 1) / scaling.block_size;
-    Value *weights = unpacked_rows(import, WEIGHTS, outputs, inputs, bits);
-    scaling.scale = build_reshape(builder, import_input(import, SCALES), SIZES(outputs, blocks));
-    Value *zero_points = import_optional(import, ZERO_POINTS);
-    if (!zero_points)
-        scaling.zero_point = build_scalar(builder, weights->type.element, 1 << (bits - 1));
-    else if (zero_points->type.element == ELEMENT_UINT8)
-        scaling.zero_point = unpacked_rows(import, ZERO_POINTS, outputs, blocks, bits);
-    else
-        scaling.zero_point = build_reshape(builder, zero_points, SIZES(outputs, blocks));
-    weights = with_positive_scales(builder, weights, &scaling);
-    Value *x = import_input(import, X);
-    return BUILD(builder, OP_DENSE, x,
-                 build_cast(builder, dequantize(builder, weights, scaling), x->type.element),
-                 import_optional(import, BIAS));
-}
-
-static Value *import_block_gather(Import *import) {
-    Builder *builder = import->builder;
-    Value *table = import_input(import, 0);
-    REQUIRE(import->context, element_bits(table->type.element) == import_int(import, "bits", 4),
-            "a table that is packed into uint8 is not supported");
-    Scaling scaling = scaling_at(import, 2, import_integer(import, "quantize_axis", 1));
-    scaling.block_size =
-        import_attribute(import, "block_size") ? onnx_positive(import, "block_size") : 128;
-    if (!scaling.zero_point && table->type.element == ELEMENT_UINT8)
-        scaling.zero_point = build_scalar(builder, ELEMENT_UINT8, 128);
-    int axis =
-        axis_checked(import->context, import_integer(import, "gather_axis", 0), value_rank(table));
-    Value *rows =
-        onnx_gather(builder, dequantize(builder, table, scaling), import_input(import, 1), axis);
-    return build_cast(builder, rows, scaling.scale->type.element);
 }
 
 const ImportRow onnx_quantization_rows[] = {
@@ -403,9 +299,7 @@ const ImportRow onnx_quantization_rows[] = {
     {"QuantizeLinear", import_quantize},
     {"com.microsoft.DequantizeLinear", import_dequantize},
     {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
-    {"com.microsoft.GatherBlockQuantized", import_block_gather},
     {"com.microsoft.MatMulIntegerToFloat", import_integer_matmul_to_float},
-    {"com.microsoft.MatMulNBits", import_block_matmul},
     {"com.microsoft.QGemm", import_linear_gemm},
     {"com.microsoft.QLinearAdd", import_linear_binary, OP_ADD},
     {"com.microsoft.QLinearAveragePool", import_linear_pool, false},

@@ -121,11 +121,51 @@ static Value *import_window(Import *import) {
                       onnx_element_attribute(import, "output_datatype", ELEMENT_FLOAT32));
 }
 
+static double mel_of(double hertz) {
+    return log1p(hertz / 700);
+}
+
+// Triangles between whole bins. Their corners divide the range into `bands` + 2 steps of the mel
+// scale, whose factor cancels, and so the last one lies a step short of the range's end.
+static Value *import_mel_matrix(Import *import) {
+    Builder *builder = import->builder;
+    Context *context = import->context;
+    int64_t bands = import_constant_integer(import, 0, "the number of bands");
+    int64_t length = import_constant_integer(import, 1, "the length of the transform");
+    double rate = (double)import_constant_integer(import, 2, "the sample rate");
+    double low = import_constant_real(import, 3, "the lowest frequency");
+    double high = import_constant_real(import, 4, "the highest frequency");
+    int64_t sizes[] = {length / 2 + 1, bands};
+    REQUIRE(context, length > 0 && rate > 0 && low >= 0 && low <= high && isfinite(high),
+            "the length and the rate must be positive, and the frequencies a range from 0 up");
+    element_count_checked(context, 2, sizes);
+    Tensor matrix = tensor_allocate(context, ELEMENT_FLOAT32, 2, sizes);
+    float *weights = tensor_memory(&matrix);
+    double step = (mel_of(high) - mel_of(low)) / (double)(bands + 2);
+    for (int64_t band = 0; band < bands; band++) {
+        double corners[3];
+        for (int i = 0; i < 3; i++) {
+            double hertz = 700 * expm1(mel_of(low) + (double)(band + i) * step);
+            corners[i] = floor(((double)length + 1) * hertz / rate);
+        }
+        for (int64_t bin = 0; bin < sizes[0]; bin++) {
+            double offset = (double)bin - corners[1];
+            double reach = corners[offset < 0 ? 0 : 2] - corners[1];
+            weights[bin * bands + band] = offset == 0                  ? 1
+                                          : fabs(offset) < fabs(reach) ? (float)(1 - offset / reach)
+                                                                       : 0;
+        }
+    }
+    return build_cast(builder, build_constant(builder, &matrix),
+                      onnx_element_attribute(import, "output_datatype", ELEMENT_FLOAT32));
+}
+
 const ImportRow onnx_signal_rows[] = {
     {"BlackmanWindow", import_window, BLACKMAN},
     {"DFT", import_dft},
     {"HammingWindow", import_window, HAMMING},
     {"HannWindow", import_window, HANN},
+    {"MelWeightMatrix", import_mel_matrix},
     {"STFT", import_stft},
     {NULL},
 };

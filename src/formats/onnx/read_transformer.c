@@ -1,5 +1,6 @@
 // The fused operators that ONNX Runtime's transformer optimizer and model builder write.
 #include "formats/onnx/read_attention.h"
+#include "formats/onnx/read_quantization.h"
 
 // Their inputs grow from release to release, with no version to tell by.
 static void refuse_inputs_from(Import *import, int first) {
@@ -108,20 +109,20 @@ static Value *attend_with_padding(Import *import, OnnxAttention attention, Dim p
     return onnx_join_heads(builder, onnx_attend(builder, &attention));
 }
 
-// It holds the projections too. The keys and values of its cache are stacked.
-static Value *import_projected_attention(Import *import) {
-    enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS, END };
+// Attention that holds its projections too, with a bias in input 2. The other integers are the
+// numbers of inputs. The keys and values of its cache are stacked.
+static Value *project_and_attend(Import *import, Value *x, Value *weights, int mask, int cache,
+                                 int score_bias) {
+    enum { BIAS = 2 };
     Builder *builder = import->builder;
     Context *context = import->context;
-    refuse_inputs_from(import, END);
     REQUIRE(context,
             !import_flag(import, "do_rotary", false) &&
                 !import_flag(import, "past_present_share_buffer", false),
             "rotations and shared caches are not supported in this operator");
     import_ignore(import, "rotary_embedding_dim");
-    Value *weights = onnx_ranked(import, WEIGHTS, 2, 2);
     Value *bias = import_optional(import, BIAS) ? onnx_ranked(import, BIAS, 1, 1) : NULL;
-    Value *past = import_optional(import, PAST) ? onnx_ranked(import, PAST, 5, 5) : NULL;
+    Value *past = import_optional(import, cache) ? onnx_ranked(import, cache, 5, 5) : NULL;
     Integers sizes = import_integers(import, "qkv_hidden_sizes");
     REQUIRE(context, sizes.count == 0 || sizes.count == 3,
             "attribute 'qkv_hidden_sizes' needs 3 numbers");
@@ -129,8 +130,7 @@ static Value *import_projected_attention(Import *import) {
     Dim start = dim_of(0);
     for (int i = 0; i < 3; i++) {
         Dim size = dim_checked(context, sizes.count ? sizes.items[i] : value_size(weights, 1) / 3);
-        Value *part = onnx_matmul(builder, import_input(import, X),
-                                  build_slice(builder, weights, 1, start, size));
+        Value *part = onnx_matmul(builder, x, build_slice(builder, weights, 1, start, size));
         part = build_affine(builder, part, NULL,
                             bias ? build_slice(builder, bias, 0, start, size) : NULL);
         parts[i] = onnx_split_heads(builder, part, onnx_positive(import, "num_heads"));
@@ -139,8 +139,27 @@ static Value *import_projected_attention(Import *import) {
         start = dim_add(context, start, size);
     }
     Value *y = attend_with_padding(import, (OnnxAttention){parts[0], parts[1], parts[2]},
-                                   past ? value_dim(past, 3) : dim_of(0), MASK, SCORE_BIAS);
+                                   past ? value_dim(past, 3) : dim_of(0), mask, score_bias);
     return BUNDLE(context, y, onnx_wants(import, 1) ? build_stack(builder, parts + 1, 2, 0) : NULL);
+}
+
+static Value *import_projected_attention(Import *import) {
+    enum { X, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS, END };
+    refuse_inputs_from(import, END);
+    return project_and_attend(import, import_input(import, X), onnx_ranked(import, WEIGHTS, 2, 2),
+                              MASK, PAST, SCORE_BIAS);
+}
+
+// Only the operands of the projections are quantized.
+static Value *import_quantized_attention(Import *import) {
+    enum { X, WEIGHTS, BIAS, SCALES, MASK = SCALES + 2, ZERO_POINTS, PAST = ZERO_POINTS + 2, END };
+    refuse_inputs_from(import, END);
+    Value *operands[] = {import_input(import, X), onnx_ranked(import, WEIGHTS, 2, 2)};
+    for (int i = 0; i < 2; i++)
+        operands[i] = onnx_dequantize(import->builder, operands[i],
+                                      (OnnxScaling){import_input(import, SCALES + i),
+                                                    import_optional(import, ZERO_POINTS + i), -1});
+    return project_and_attend(import, operands[0], operands[1], MASK, PAST, END);
 }
 
 // Keys and values that already have their heads apart get no bias.
@@ -183,6 +202,7 @@ enum {
     GROUPED_SINES,
     GROUPED_POSITIONS,
     GROUPED_SCORE_BIAS,
+    GROUPED_SINKS,
     GROUPED_END,
 };
 
@@ -225,8 +245,6 @@ static Value *import_grouped_attention(Import *import) {
     Context *context = import->context;
     refuse_inputs_from(import, GROUPED_END);
     onnx_refuse_input(import, GROUPED_POSITIONS, "position_ids");
-    REQUIRE(context, import_integer(import, "smooth_softmax", 0) != 1,
-            "a smooth softmax is not supported");
     OnnxAttention attention = read_grouped_heads(import);
     Dim steps = value_dim(attention.query, 2);
     Value *count = build_with_scalar(
@@ -257,6 +275,10 @@ static Value *import_grouped_attention(Import *import) {
     attention.scale = import_real(import, "scale", 0);
     attention.cap = import_real(import, "softcap", 0);
     attention.may_see_nothing = window > 0;
+    if (import_optional(import, GROUPED_SINKS))
+        attention.sinks = build_along_axis(builder, onnx_ranked(import, GROUPED_SINKS, 1, 1), 1, 4);
+    if (import_integer(import, "smooth_softmax", 0) == 1 && !attention.sinks)
+        attention.sinks = build_scalar_like(builder, attention.query, 0);
     attention.wanted_scores = SCORES_NONE;
     return BUNDLE(context,
                   onnx_join_heads(builder, value_item(onnx_attend(builder, &attention), 0)),
@@ -268,6 +290,7 @@ const ImportRow onnx_transformer_rows[] = {
     {"com.microsoft.EmbedLayerNormalization", import_embed_norm},
     {"com.microsoft.GroupQueryAttention", import_grouped_attention},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
+    {"com.microsoft.QAttention", import_quantized_attention},
     {"com.microsoft.SkipLayerNormalization", import_skip_norm, OP_LAYER_NORM},
     {"com.microsoft.SkipSimplifiedLayerNormalization", import_skip_norm, OP_RMS_NORM},
     {NULL},
