@@ -1,195 +1,114 @@
-"""Core ML, judged by coremltools and PyTorch. Apple's runtime joins in on macOS."""
+"""ML Programs, judged by coremltools and PyTorch. Apple's runtime joins in on macOS."""
 
+import re
 import sys
+from functools import cache
 
 import coremltools as ct
 import numpy as np
 import pytest
 import torch
-from coremltools.converters.mil.frontend.milproto.load import load as load_program
-from coremltools.models.neural_network.quantization_utils import _quantize_spec_weights
+from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 from coremltools.optimize import coreml as optimize
 from torch import nn
-from torch.nn import functional
 
+import coreml_cases as cases
+from coreml_cases import assert_reads, converted
+from support.coreml_packages import assert_type_checks, operation_names, operations_of
+from support.corpus import model_of, reference
 from support.measure import assert_close
 from support.onnx_writer_cases import CASES
-from support.program import convert, run_nnferry
+from support.program import ROOT, convert, run_nnferry
 from support.runtimes import run_onnx
 
-LINEAR, TABLE = "_linear_quantization", "_lookup_table_quantization_linear"
-WRITTEN = ["unary", "movement", "reductions", "norms", "products", "convolutions"]
-WRITTEN += ["pools", "resizes", "attention"]
-
-
-class Layers(nn.Module):
-    """What the older format holds too."""
-
-    def __init__(self):
-        super().__init__()
-        self.conv = nn.Conv2d(4, 6, (3, 2), (2, 1), (1, 0), (1, 2), groups=2)
-        self.up = nn.ConvTranspose2d(4, 6, (3, 2), (2, 1), (1, 0), groups=2)
-        self.norm = nn.BatchNorm2d(4)
-        self.instance = nn.InstanceNorm2d(4, affine=True)
-        self.prelu = nn.PReLU(4)
-        self.linear = nn.Linear(8, 5)
-        for tensor in [*self.parameters(), self.norm.running_mean]:
-            nn.init.normal_(tensor)
-        nn.init.uniform_(self.norm.running_var, 0.5, 2)
-
-    def forward(self, x):
-        layers = [self.conv, self.up, self.norm, self.instance, self.prelu, self.linear]
-        layers += [torch.tanh, torch.sigmoid, torch.relu, torch.exp, torch.abs]
-        layers += [functional.elu, functional.leaky_relu, functional.softsign]
-        return (
-            *[layer(x) for layer in layers],
-            functional.max_pool2d(x, (3, 2), 2, (1, 0)),
-            functional.max_pool2d(x, 3, 2, ceil_mode=True),
-            functional.avg_pool2d(x, 3, (1, 2), 1),
-            functional.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
-            functional.pad(x, (1, 2, 3, 0), "reflect"),
-            functional.pad(x, (1, 2, 0, 1), "replicate"),
-            functional.pad(x, (1, 0, 2, 1), value=0.5),
-            functional.interpolate(x, scale_factor=(2, 3)),
-            functional.interpolate(x, scale_factor=(2, 3), mode="bilinear"),
-            functional.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True),
-            x @ x.tanh().transpose(2, 3),
-            torch.cat([x, x * x + x], 1).permute(0, 2, 3, 1).reshape(6, -1).softmax(1),
-        )
-
-
-class Operators(Layers):
-    def __init__(self):
-        super().__init__()
-        self.layer_norm = nn.LayerNorm([6, 8])
-        for tensor in self.layer_norm.parameters():
-            nn.init.normal_(tensor)
-
-    def forward(self, x):
-        y, small, positive = x.flip(3), x.tanh() * 0.9, x.abs() + 0.5
-        values, positions = x.topk(3, 2)
-        unary = [torch.sign, torch.floor, torch.ceil, torch.round, torch.sin, torch.cos]
-        unary += [torch.atan, torch.sinh, torch.cosh, torch.erf, functional.relu6]
-        unary += [functional.silu, functional.softplus, functional.gelu, functional.hardsigmoid]
-        binary = [torch.sub, torch.minimum, torch.maximum]
-        tests = [torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge]
-        logic = [torch.logical_and, torch.logical_or, torch.logical_xor]
-        reductions = [torch.sum, torch.mean, torch.amax, torch.amin, torch.logsumexp]
-        return (
-            *super().forward(x),
-            *[function(x) for function in unary],
-            *[function(small) for function in (torch.tan, torch.asin, torch.acos)],
-            *[function(positive) for function in (torch.sqrt, torch.rsqrt, torch.log)],
-            *[function(x, y) for function in binary],
-            *[function(x.round(), y.round()).float() for function in tests],
-            *[function(x > 0, torch.logical_not(y > 0)).float() for function in logic],
-            *[function(x, (1, 3)) for function in reductions],
-            x / positive,
-            positive**y,
-            torch.div(x, positive, rounding_mode="floor"),
-            functional.gelu(x, approximate="tanh"),
-            torch.where(x > y, x, positive).clamp(-0.3, 0.8),
-            self.layer_norm(x),
-            x[0, 1:, ::2, -5:-1].unsqueeze(1).repeat(2, 3, 1, 1),
-            functional.pixel_shuffle(x, 2),
-            values,
-            x.gather(2, positions),
-            x.index_select(3, torch.tensor([5, 0, 2])),
-            x.argmax(2),
-            x.argmin(3, keepdim=True),
-            x.cumsum(2),
-            torch.linalg.vector_norm(x, dim=2),
-        )
-
-
-class Recurrent(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.first = nn.LSTM(8, 5, bidirectional=True, batch_first=True)
-        self.second = nn.LSTM(10, 3)
-
-    def forward(self, x):
-        y, (h, c) = self.first(x[0])
-        return self.second(y)[0], h, c
-
-
-def converted(module, path, x, **options):
-    """Has coremltools convert a module, and returns PyTorch's outputs."""
-    with torch.no_grad():
-        wanted = module.eval()(x)
-        traced = torch.jit.trace(module, x, check_trace=False)
-    options.setdefault("inputs", [ct.TensorType("x", x.shape)])
-    if path.suffix == ".mlmodel":
-        options["convert_to"] = "neuralnetwork"
-    else:
-        options.setdefault("compute_precision", ct.precision.FLOAT32)
-        options["minimum_deployment_target"] = ct.target.iOS16
-    ct.convert(traced, skip_model_load=True, **options).save(str(path))
-    return [y.numpy() for y in (wanted if isinstance(wanted, tuple) else [wanted])]
-
-
-def assert_reads(path, x, wanted, tolerance=1e-4):
-    got = run_nnferry(path, {"x": x.numpy()})
-    for (name, ours), theirs in zip(got.items(), wanted, strict=True):
-        assert_close(ours.astype(theirs.dtype), theirs, tolerance, name)
-
-
-def assert_type_checks(path):
-    """coremltools infers every type anew, and must find those that the package declares."""
-    model = ct.models.MLModel(str(path), skip_model_load=True)
-    spec = model.get_spec()
-    program = load_program(spec, spec.specificationVersion, model.weights_dir)
-    program.validate()
-    operations = program.functions["main"].operations
-    inferred = {result.name: result for each in operations for result in each.outputs}
-    for operation in spec.mlProgram.functions["main"].block_specializations["CoreML6"].operations:
-        for result in operation.outputs:
-            declared = result.type.tensorType.dimensions
-            for ours, theirs in zip(declared, inferred[result.name].shape, strict=True):
-                if ours.HasField("constant") and isinstance(theirs, int | np.integer):
-                    assert ours.constant.size == theirs, result.name
+IOS17 = {"minimum_deployment_target": ct.target.iOS17}
+FREE = {"inputs": [ct.TensorType("x", (1, 4, 6, ct.RangeDim(1, 32)))]}
+THEIRS = {
+    "operators": lambda *given: converted(cases.Operators(), *given),
+    "indexing": lambda *given: converted(cases.Indexing(), *given),
+    "free sizes": lambda *given: converted(cases.FreeSizes(), *given, **FREE),
+    "lstm": lambda *given: converted(cases.Recurrent(), *given),
+    "gru and rnn": lambda *given: converted(cases.Gated(), *given),
+    "branches": lambda *given: converted(torch.jit.script(cases.Branches()), *given),
+    "detection": lambda *given: converted(cases.Detection(), *given),
+    "detection for iOS 17": lambda *given: converted(cases.Detection(), *given, **IOS17),
+    "quantized": lambda *given: converted(cases.Quantized(), *given, **IOS17),
+    "others": cases.converted_program,
+}
 
 
 @pytest.fixture
 def x():
-    torch.manual_seed(0)
-    return torch.randn(1, 4, 6, 8)
+    return cases.sample()
 
 
-@pytest.mark.parametrize("module", [Operators, Recurrent])
-def test_program_from_pytorch_and_back(tmp_path, x, module):
-    wanted = converted(module(), tmp_path / "theirs.mlpackage", x)
-    assert_reads(tmp_path / "theirs.mlpackage", x, wanted)
-    ours = convert(tmp_path / "theirs.mlpackage", tmp_path / "ours.mlpackage")
+@pytest.fixture(scope="module")
+def theirs(tmp_path_factory):
+    """Gives a package that coremltools converted, and PyTorch's outputs for the sample."""
+
+    @cache
+    def make(name):
+        path = tmp_path_factory.mktemp("theirs") / "m.mlpackage"
+        return path, THEIRS[name](path, cases.sample())
+
+    return make
+
+
+@pytest.mark.parametrize("name", THEIRS)
+def test_program_from_pytorch_and_back(tmp_path, theirs, x, name):
+    path, wanted = theirs(name)
+    assert_reads(path, x, wanted)
+    ours = convert(path, tmp_path / "ours.mlpackage")
     assert_type_checks(ours)
     assert_reads(ours, x, wanted)
 
 
-def test_network_from_pytorch(tmp_path, x):
-    assert_reads(tmp_path / "m.mlmodel", x, converted(Layers(), tmp_path / "m.mlmodel", x))
-
-
-def test_program_with_int8_weights(tmp_path, x):
-    wanted = converted(Layers().conv, tmp_path / "m.mlpackage", x)
-    model = ct.models.MLModel(str(tmp_path / "m.mlpackage"), skip_model_load=True)
-    settings = optimize.OpLinearQuantizerConfig(mode="linear", weight_threshold=1)
-    model = optimize.linear_quantize_weights(model, optimize.OptimizationConfig(settings))
-    model.save(str(tmp_path / "int8.mlpackage"))
-    assert_reads(tmp_path / "int8.mlpackage", x, wanted, 3e-2)
+def test_every_written_operation_is_read_from_one_of_their_packages(theirs):
+    folder = ROOT / "src/formats/coreml"
+    source = "".join(file.read_text() for file in [*folder.glob("write*"), *folder.glob("emit*")])
+    written = set(re.findall(r'"(\w+)"', source)) & set(SSAOpRegistry.core_ops)
+    assert {"conv", "while_loop", "constexpr_cast", "reduce_argmin"} <= written
+    read = {"classify"}  # by test_image_classifier
+    read = read.union(*(operation_names(theirs(name)[0]) for name in THEIRS))
+    assert sorted(written - read) == []
 
 
 def test_half_precision_program(tmp_path, x):
     path = tmp_path / "m.mlpackage"
-    assert_reads(path, x, converted(Layers().conv, path, x, compute_precision=None), 2e-3)
+    assert_reads(path, x, converted(cases.Layers().conv, path, x, compute_precision=None), 2e-3)
 
 
-@pytest.mark.parametrize(("bits", "mode"), [(8, LINEAR), (7, TABLE), (16, LINEAR)])
-def test_quantized_network(tmp_path, x, bits, mode):
-    path = tmp_path / "m.mlmodel"
-    wanted = converted(Layers().conv, path, x)
-    spec = _quantize_spec_weights(ct.utils.load_spec(str(path)), bits, mode)
-    path.write_bytes(spec.SerializeToString())
-    assert_reads(path, x, wanted, 3e-2)
+SMALL = {"weight_threshold": 1}
+BLOCKS = {"dtype": "int4", "granularity": "per_block", "block_size": 4}
+GROUPS = {"granularity": "per_grouped_channel", "group_size": 3}
+QUANTIZE = optimize.linear_quantize_weights, optimize.OpLinearQuantizerConfig
+PALETTIZE = optimize.palettize_weights, optimize.OpPalettizerConfig
+PRUNE = optimize.prune_weights, optimize.OpMagnitudePrunerConfig
+
+
+@pytest.mark.parametrize(
+    ("target", "method", "settings"),
+    [
+        ("iOS16", QUANTIZE, {"mode": "linear"}),
+        ("iOS16", PALETTIZE, {"mode": "uniform", "nbits": 6}),
+        ("iOS16", PRUNE, {"target_sparsity": 0.6}),
+        ("iOS18", QUANTIZE, {"mode": "linear", **BLOCKS}),
+        ("iOS18", QUANTIZE, {"dtype": "int4"}),
+        ("iOS18", PALETTIZE, {"mode": "uniform", "nbits": 3, **GROUPS}),
+        ("iOS18", PRUNE, {"target_sparsity": 0.6}),
+    ],
+)
+def test_compressed_weights(tmp_path, x, target, method, settings):
+    layer, path = nn.Linear(8, 6, bias=False), tmp_path / "m.mlpackage"
+    converted(layer, path, x, minimum_deployment_target=ct.target[target])
+    compress, config = method
+    model = ct.models.MLModel(str(path), skip_model_load=True)
+    model = compress(model, optimize.OptimizationConfig(config(**settings, **SMALL)))
+    model.save(str(tmp_path / "small.mlpackage"))
+    weights = optimize.get_weights_metadata(optimize.decompress_weights(model), 8).values()
+    (matrix,) = [each.val for each in weights]
+    assert not np.allclose(matrix, layer.weight.detach())
+    assert_reads(tmp_path / "small.mlpackage", x, [x.numpy() @ matrix.T])
 
 
 @pytest.mark.parametrize("ending", ["mlmodel", "mlpackage"])
@@ -233,7 +152,8 @@ def test_written_classifier_is_as_coremltools_writes_it(tmp_path, x):
     assert essentials(ours) == essentials(theirs)
 
 
-@pytest.mark.parametrize("name", WRITTEN)
+# Core ML has no bitwise operations.
+@pytest.mark.parametrize("name", [name for name in CASES if name != "bits"])
 def test_written_package_type_checks(tmp_path, name):
     feeds = CASES[name].save(tmp_path / "m.onnx")
     package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage")
@@ -241,11 +161,54 @@ def test_written_package_type_checks(tmp_path, name):
     assert_close(run_nnferry(package, feeds), run_onnx(tmp_path / "m.onnx", feeds))
 
 
+@pytest.mark.parametrize("name", ["unary", "norms", "products", "convolutions", "recurrence"])
+def test_half_precision_package(tmp_path, name):
+    feeds = CASES[name].save(tmp_path / "m.onnx")
+    package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage", "--quantize", "fp16")
+    assert_type_checks(package)
+    assert_close(run_nnferry(package, feeds), run_onnx(tmp_path / "m.onnx", feeds), 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("mode", "share", "version"), [("fp16", 0.55, 7), ("int8-weights", 0.35, 7), ("int8", 0.35, 8)]
+)
+def test_quantizing_shrinks_the_weights(tmp_path, mode, share, version):
+    source = model_of("tflite/mlperf-resnet8-float")
+    np.savez(tmp_path / "samples.npz", **reference("tflite/mlperf-resnet8-float")[0])
+    flags = "--quantize", mode, "--calibrate", tmp_path / "samples.npz"
+    plain = convert(source, tmp_path / "plain.mlpackage")
+    small = convert(source, tmp_path / "small.mlpackage", *flags)
+    assert_type_checks(small)
+    assert ct.utils.load_spec(str(small)).specificationVersion == version
+    weights = "Data/com.apple.CoreML/weights/weight.bin"
+    assert (small / weights).stat().st_size < share * (plain / weights).stat().st_size
+    layers = [each for each in operations_of(small) if each.type == "conv"]
+    wanted = ct.proto.MIL_pb2.FLOAT16 if mode == "fp16" else ct.proto.MIL_pb2.FLOAT32
+    assert {each.outputs[0].type.tensorType.dataType for each in layers} == {wanted}
+
+
+@pytest.mark.parametrize(
+    ("case", "version", "operations"),
+    [
+        ("tflite/mlperf-kws-int8", 8, {"quantize", "dequantize", "constexpr_affine_dequantize"}),
+        ("tflite/mlperf-kws-hybrid", 7, {"constexpr_affine_dequantize"}),
+        ("tflite/blazeface-fp16", 7, {"constexpr_cast"}),
+        ("onnx/silero-vad", 7, {"cond", "lstm"}),
+    ],
+)
+def test_real_model_needs_no_newer_system_than_it_must(tmp_path, case, version, operations):
+    package = convert(model_of(case), tmp_path / "m.mlpackage")
+    assert_type_checks(package)
+    assert ct.utils.load_spec(str(package)).specificationVersion == version
+    assert operations <= operation_names(package)
+
+
 @pytest.mark.skipif(sys.platform != "darwin", reason="Core ML predicts only on macOS")
-def test_in_apples_runtime(tmp_path, x):
-    wanted = converted(Operators(), tmp_path / "theirs.mlpackage", x)
-    ours = convert(tmp_path / "theirs.mlpackage", tmp_path / "ours.mlpackage")
+@pytest.mark.parametrize("name", THEIRS)
+def test_in_apples_runtime(tmp_path, theirs, x, name):
+    path, wanted = theirs(name)
+    ours = convert(path, tmp_path / "ours.mlpackage")
     model = ct.models.MLModel(str(ours), compute_units=ct.ComputeUnit.CPU_ONLY)
     got = model.predict({"x": x.numpy()})
-    for feature, theirs in zip(model.get_spec().description.output, wanted, strict=True):
-        assert_close(got[feature.name].astype(theirs.dtype), theirs, name=feature.name)
+    for feature, y in zip(model.get_spec().description.output, wanted, strict=True):
+        assert_close(got[feature.name].astype(y.dtype), y, name=feature.name)

@@ -47,6 +47,8 @@ MilOperation *coreml_last_operation(CoremlWriter *writer) {
 }
 
 Element coreml_carrier(Element element) {
+    if (element == ELEMENT_FLOAT16)
+        return element;
     return element_is_float(element)     ? ELEMENT_FLOAT32
            : element_is_integer(element) ? ELEMENT_INT32
                                          : element;
@@ -238,7 +240,7 @@ Operand *coreml_scalar(CoremlWriter *writer, Element element, double real) {
 }
 
 Operand *coreml_real(CoremlWriter *writer, double real) {
-    return coreml_scalar(writer, ELEMENT_FLOAT32, real);
+    return coreml_scalar(writer, writer->real, real);
 }
 
 Operand *coreml_integer(CoremlWriter *writer, int integer) {

@@ -128,9 +128,11 @@ Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
         return pixels_for(builder, x, json_find(original, "image"));
     if (x->type.quantization)
         x = BUILD(builder, OP_REINTERPRET, x);
+    int64_t code = feature->type->array->data_type;
     x = build_cast(builder, x,
-                   feature->type->array->data_type == ARRAY_INT32 ? ELEMENT_INT32
-                                                                  : ELEMENT_FLOAT32);
+                   code == ARRAY_INT32     ? ELEMENT_INT32
+                   : code == ARRAY_FLOAT16 ? coreml_half(reader)
+                                           : ELEMENT_FLOAT32);
     return build_reshape(builder, x, coreml_feature_shape(reader->context, value_shape(x)));
 }
 
@@ -210,6 +212,10 @@ static void read_model(Reading *reading) {
                            reading,
                            reading->builder,
                            model,
+                           model->has.network      ? model->network
+                           : model->has.classifier ? model->classifier
+                           : model->has.regressor  ? model->regressor
+                                                   : NULL,
                            path_folder(context, path),
                            .originals = {context},
                            .scope = scope_create(reading->builder, NULL),
@@ -217,16 +223,13 @@ static void read_model(Reading *reading) {
                            .files = {context->arena}};
     read_metadata(&reader);
     REQUIRE(
-        context,
-        model->has.program || model->has.network || model->has.classifier || model->has.regressor,
+        context, model->has.program || reader.network,
         "this Core ML model is neither an ML Program nor a neural network; take the network out "
         "of a pipeline first");
     if (model->has.program)
         coreml_read_program(&reader);
     else
-        coreml_read_network(&reader, model->has.network      ? model->network
-                                     : model->has.classifier ? model->classifier
-                                                             : model->regressor);
+        coreml_read_network(&reader);
 }
 
 const Format coreml_format = {
@@ -236,7 +239,7 @@ const Format coreml_format = {
     .write_settings = coreml_write_settings,
     .detect = detect,
     .read = read_model,
-    .operators = (const ImportRow *const[]){COREML_PROGRAM_TABLES, coreml_network_readers, NULL},
+    .operators = (const ImportRow *const[]){COREML_PROGRAM_TABLES, COREML_NETWORK_TABLES, NULL},
     .target = coreml_target,
     .write = coreml_write,
 };

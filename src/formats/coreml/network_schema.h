@@ -1,162 +1,10 @@
-// The messages of the neural networks that came before ML Programs.
+// The neural networks that came before ML Programs.
 #pragma once
 
-#include "wire/proto.h"
+#include "formats/coreml/layer_schema.h"
 
-#define NET_LINEAR_CODE_FIELDS(X)                                                                  \
-    X(REPEATED, FLOAT, scale, 1)                                                                   \
-    X(REPEATED, FLOAT, bias, 2)
-PROTO_MESSAGE(NetLinearCode, NET_LINEAR_CODE_FIELDS)
-
-#define NET_FLOATS_FIELDS(X) X(REPEATED, FLOAT, values, 1)
-PROTO_MESSAGE(NetFloats, NET_FLOATS_FIELDS)
-
-#define NET_QUANTIZATION_FIELDS(X)                                                                 \
-    X(OPTIONAL, UINT64, bits, 1)                                                                   \
-    X(OPTIONAL, MESSAGE(NetLinearCode), linear, 101)                                               \
-    X(OPTIONAL, MESSAGE(NetFloats), table, 102)
-PROTO_MESSAGE(NetQuantization, NET_QUANTIZATION_FIELDS)
-
-#define NET_WEIGHTS_FIELDS(X)                                                                      \
-    X(REPEATED, FLOAT, floats, 1)                                                                  \
-    X(OPTIONAL, BYTES, halves, 2)                                                                  \
-    X(OPTIONAL, BYTES, codes, 30)                                                                  \
-    X(OPTIONAL, MESSAGE(NetQuantization), quantization, 40)
-PROTO_MESSAGE(NetWeights, NET_WEIGHTS_FIELDS)
-
-#define NET_EDGE_FIELDS(X)                                                                         \
-    X(OPTIONAL, UINT64, start, 1)                                                                  \
-    X(OPTIONAL, UINT64, end, 2)
-PROTO_MESSAGE(NetEdge, NET_EDGE_FIELDS)
-
-#define NET_BORDERS_FIELDS(X) X(REPEATED, MESSAGE(NetEdge), edges, 10)
-PROTO_MESSAGE(NetBorders, NET_BORDERS_FIELDS)
-
-#define NET_VALID_FIELDS(X) X(OPTIONAL, MESSAGE(NetBorders), borders, 1)
-PROTO_MESSAGE(NetValid, NET_VALID_FIELDS)
-
-#define NET_MODE_FIELDS(X) X(OPTIONAL, INT32, mode, 1)
-PROTO_MESSAGE(NetMode, NET_MODE_FIELDS)
-
-#define NET_COMPLETE_FIELDS(X) X(REPEATED, UINT64, amounts, 10)
-PROTO_MESSAGE(NetComplete, NET_COMPLETE_FIELDS)
-
-// Serves all the layers and activations that take no more than two numbers.
-#define NET_SCALARS_FIELDS(X)                                                                      \
-    X(OPTIONAL, FLOAT, alpha, 1)                                                                   \
-    X(OPTIONAL, FLOAT, beta, 2)
-PROTO_MESSAGE(NetScalars, NET_SCALARS_FIELDS)
-
-#define NET_CONVOLUTION_FIELDS(X)                                                                  \
-    X(OPTIONAL, UINT64, outputs, 1)                                                                \
-    X(OPTIONAL, UINT64, kernel_channels, 2)                                                        \
-    X(OPTIONAL, UINT64, groups, 10)                                                                \
-    X(REPEATED, UINT64, kernel, 20)                                                                \
-    X(REPEATED, UINT64, strides, 30)                                                               \
-    X(REPEATED, UINT64, dilations, 40)                                                             \
-    X(OPTIONAL, MESSAGE(NetValid), valid, 50)                                                      \
-    X(OPTIONAL, MESSAGE(NetMode), same, 51)                                                        \
-    X(OPTIONAL, BOOL, is_transposed, 60)                                                           \
-    X(OPTIONAL, BOOL, has_bias, 70)                                                                \
-    X(OPTIONAL, MESSAGE(NetWeights), weights, 90)                                                  \
-    X(OPTIONAL, MESSAGE(NetWeights), bias, 91)                                                     \
-    X(REPEATED, UINT64, output_shape, 100)
-PROTO_MESSAGE(NetConvolution, NET_CONVOLUTION_FIELDS)
-
-#define NET_POOLING_FIELDS(X)                                                                      \
-    X(OPTIONAL, INT32, type, 1)                                                                    \
-    X(REPEATED, UINT64, kernel, 10)                                                                \
-    X(REPEATED, UINT64, strides, 20)                                                               \
-    X(OPTIONAL, MESSAGE(NetValid), valid, 30)                                                      \
-    X(OPTIONAL, MESSAGE(NetMode), same, 31)                                                        \
-    X(OPTIONAL, MESSAGE(NetComplete), complete, 32)                                                \
-    X(OPTIONAL, BOOL, excludes_padding, 50)                                                        \
-    X(OPTIONAL, BOOL, is_global, 60)
-PROTO_MESSAGE(NetPooling, NET_POOLING_FIELDS)
-
-#define NET_SLOPES_FIELDS(X) X(OPTIONAL, MESSAGE(NetWeights), alpha, 1)
-PROTO_MESSAGE(NetSlopes, NET_SLOPES_FIELDS)
-
-#define NET_ACTIVATION_FIELDS(X)                                                                   \
-    X(OPTIONAL, MESSAGE(NetScalars), linear, 5)                                                    \
-    X(OPTIONAL, MESSAGE(NetScalars), relu, 10)                                                     \
-    X(OPTIONAL, MESSAGE(NetScalars), leaky_relu, 15)                                               \
-    X(OPTIONAL, MESSAGE(NetSlopes), prelu, 25)                                                     \
-    X(OPTIONAL, MESSAGE(NetScalars), tanh, 30)                                                     \
-    X(OPTIONAL, MESSAGE(NetScalars), sigmoid, 40)                                                  \
-    X(OPTIONAL, MESSAGE(NetScalars), hard_sigmoid, 41)                                             \
-    X(OPTIONAL, MESSAGE(NetScalars), elu, 50)                                                      \
-    X(OPTIONAL, MESSAGE(NetScalars), softsign, 60)                                                 \
-    X(OPTIONAL, MESSAGE(NetScalars), softplus, 70)
-PROTO_MESSAGE(NetActivation, NET_ACTIVATION_FIELDS)
-
-#define NET_INNER_PRODUCT_FIELDS(X)                                                                \
-    X(OPTIONAL, UINT64, inputs, 1)                                                                 \
-    X(OPTIONAL, UINT64, outputs, 2)                                                                \
-    X(OPTIONAL, BOOL, has_bias, 10)                                                                \
-    X(OPTIONAL, MESSAGE(NetWeights), weights, 20)                                                  \
-    X(OPTIONAL, MESSAGE(NetWeights), bias, 21)
-PROTO_MESSAGE(NetInnerProduct, NET_INNER_PRODUCT_FIELDS)
-
-#define NET_BATCH_NORM_FIELDS(X)                                                                   \
-    X(OPTIONAL, UINT64, channels, 1)                                                               \
-    X(OPTIONAL, BOOL, computes_statistics, 5)                                                      \
-    X(OPTIONAL, BOOL, is_instance_norm, 6)                                                         \
-    X(OPTIONAL, FLOAT, epsilon, 10)                                                                \
-    X(OPTIONAL, MESSAGE(NetWeights), gamma, 15)                                                    \
-    X(OPTIONAL, MESSAGE(NetWeights), beta, 16)                                                     \
-    X(OPTIONAL, MESSAGE(NetWeights), mean, 17)                                                     \
-    X(OPTIONAL, MESSAGE(NetWeights), variance, 18)
-PROTO_MESSAGE(NetBatchNorm, NET_BATCH_NORM_FIELDS)
-
-#define NET_PADDING_FIELDS(X)                                                                      \
-    X(OPTIONAL, MESSAGE(NetScalars), constant, 1)                                                  \
-    X(OPTIONAL, MESSAGE(NetScalars), reflection, 2)                                                \
-    X(OPTIONAL, MESSAGE(NetScalars), replication, 3)                                               \
-    X(OPTIONAL, MESSAGE(NetBorders), borders, 10)
-PROTO_MESSAGE(NetPadding, NET_PADDING_FIELDS)
-
-#define NET_UPSAMPLE_FIELDS(X)                                                                     \
-    X(REPEATED, UINT64, factors, 1)                                                                \
-    X(OPTIONAL, INT32, mode, 5)                                                                    \
-    X(OPTIONAL, INT32, linear_mode, 6)                                                             \
-    X(REPEATED, FLOAT, fractional_factors, 7)
-PROTO_MESSAGE(NetUpsample, NET_UPSAMPLE_FIELDS)
-
-#define NET_UNARY_FIELDS(X)                                                                        \
-    X(OPTIONAL, INT32, type, 1)                                                                    \
-    X(OPTIONAL, FLOAT, alpha, 2)                                                                   \
-    X(OPTIONAL, FLOAT, epsilon, 3)                                                                 \
-    X(OPTIONAL, FLOAT, shift, 4)                                                                   \
-    X(OPTIONAL, FLOAT, scale, 5)
-PROTO_MESSAGE(NetUnary, NET_UNARY_FIELDS)
-
-#define NET_CONSTANT_FIELDS(X)                                                                     \
-    X(REPEATED, UINT64, shape, 1)                                                                  \
-    X(OPTIONAL, MESSAGE(NetWeights), data, 2)
-PROTO_MESSAGE(NetConstant, NET_CONSTANT_FIELDS)
-
-#define NET_CONCAT_FIELDS(X) X(OPTIONAL, BOOL, along_sequence, 100)
-PROTO_MESSAGE(NetConcat, NET_CONCAT_FIELDS)
-
-#define NET_INTEGERS_FIELDS(X) X(REPEATED, INT64, values, 1)
-PROTO_MESSAGE(NetIntegers, NET_INTEGERS_FIELDS)
-
-#define NET_AXIS_FIELDS(X)                                                                         \
-    X(OPTIONAL, INT64, axis, 1)                                                                    \
-    X(OPTIONAL, BOOL, interleaves, 2)
-PROTO_MESSAGE(NetAxis, NET_AXIS_FIELDS)
-
-#define NET_MATRIX_PRODUCT_FIELDS(X)                                                               \
-    X(OPTIONAL, BOOL, transposes_a, 1)                                                             \
-    X(OPTIONAL, BOOL, transposes_b, 2)                                                             \
-    X(OPTIONAL, UINT64, inputs, 5)                                                                 \
-    X(OPTIONAL, UINT64, outputs, 6)                                                                \
-    X(OPTIONAL, BOOL, has_bias, 7)                                                                 \
-    X(OPTIONAL, MESSAGE(NetWeights), weights, 8)                                                   \
-    X(OPTIONAL, MESSAGE(NetWeights), bias, 9)
-PROTO_MESSAGE(NetMatrixProduct, NET_MATRIX_PRODUCT_FIELDS)
-
+// A layer has one of these members. One that does what an operation of a program does has its name,
+// with `_dynamic` after it if that is the second layer of the name.
 #define NET_LAYER_FIELDS(X)                                                                        \
     X(OPTIONAL, STRING, name, 1)                                                                   \
     X(REPEATED, STRING, inputs, 2)                                                                 \
@@ -168,24 +16,130 @@ PROTO_MESSAGE(NetMatrixProduct, NET_MATRIX_PRODUCT_FIELDS)
     X(OPTIONAL, MESSAGE(NetPooling), pooling, 120)                                                 \
     X(OPTIONAL, MESSAGE(NetActivation), activation, 130)                                           \
     X(OPTIONAL, MESSAGE(NetInnerProduct), inner_product, 140)                                      \
+    X(OPTIONAL, MESSAGE(NetEmbedding), embedding, 150)                                             \
     X(OPTIONAL, MESSAGE(NetBatchNorm), batch_norm, 160)                                            \
+    X(OPTIONAL, MESSAGE(NetMeanNorm), mean_norm, 165)                                              \
+    X(OPTIONAL, MESSAGE(NetScalars), l2_norm, 170)                                                 \
     X(OPTIONAL, MESSAGE(NetScalars), softmax, 175)                                                 \
+    X(OPTIONAL, MESSAGE(NetResponseNorm), local_response_norm, 180)                                \
+    X(OPTIONAL, MESSAGE(NetCrop), crop, 190)                                                       \
     X(OPTIONAL, MESSAGE(NetPadding), padding, 200)                                                 \
     X(OPTIONAL, MESSAGE(NetUpsample), upsample, 210)                                               \
+    X(OPTIONAL, MESSAGE(NetResize), resize_bilinear, 211)                                          \
     X(OPTIONAL, MESSAGE(NetUnary), unary, 220)                                                     \
     X(OPTIONAL, MESSAGE(NetScalars), add, 230)                                                     \
     X(OPTIONAL, MESSAGE(NetScalars), multiply, 231)                                                \
+    X(OPTIONAL, MESSAGE(NetScalars), average, 240)                                                 \
+    X(OPTIONAL, MESSAGE(NetScale), scale, 245)                                                     \
+    X(OPTIONAL, MESSAGE(NetScale), bias, 250)                                                      \
+    X(OPTIONAL, MESSAGE(NetScalars), max, 260)                                                     \
+    X(OPTIONAL, MESSAGE(NetScalars), min, 261)                                                     \
+    X(OPTIONAL, MESSAGE(NetMode), dot, 270)                                                        \
+    X(OPTIONAL, MESSAGE(NetReduce), reduce, 280)                                                   \
+    X(OPTIONAL, MESSAGE(NetConstant), constant, 290)                                               \
+    X(OPTIONAL, MESSAGE(NetReshape), reshape, 300)                                                 \
     X(OPTIONAL, MESSAGE(NetMode), flatten, 301)                                                    \
+    X(OPTIONAL, MESSAGE(NetIntegers), permute, 310)                                                \
     X(OPTIONAL, MESSAGE(NetConcat), concat, 320)                                                   \
+    X(OPTIONAL, MESSAGE(NetMode), split_channels, 330)                                             \
+    X(OPTIONAL, MESSAGE(NetReorganize), reorganize, 345)                                           \
+    X(OPTIONAL, MESSAGE(NetSlice), slice, 350)                                                     \
+    X(OPTIONAL, MESSAGE(NetSimpleRecurrent), simple_recurrent, 400)                                \
+    X(OPTIONAL, MESSAGE(NetGru), gru, 410)                                                         \
+    X(OPTIONAL, MESSAGE(NetLstm), lstm, 420)                                                       \
+    X(OPTIONAL, MESSAGE(NetLstm), bidirectional_lstm, 430)                                         \
+    X(OPTIONAL, MESSAGE(NetScalars), identity, 600)                                                \
+    X(OPTIONAL, MESSAGE(NetRange), range, 635)                                                     \
+    X(OPTIONAL, MESSAGE(NetRange), range_dynamic, 640)                                             \
+    X(OPTIONAL, MESSAGE(NetScalars), clip, 660)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), ceil, 665)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), floor, 670)                                                   \
+    X(OPTIONAL, MESSAGE(NetScalars), sign, 680)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), round, 685)                                                   \
+    X(OPTIONAL, MESSAGE(NetScalars), exp2, 700)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), sin, 710)                                                     \
+    X(OPTIONAL, MESSAGE(NetScalars), cos, 715)                                                     \
+    X(OPTIONAL, MESSAGE(NetScalars), tan, 720)                                                     \
+    X(OPTIONAL, MESSAGE(NetScalars), asin, 730)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), acos, 735)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), atan, 740)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), sinh, 750)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), cosh, 755)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), tanh, 760)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), atanh, 780)                                                   \
+    X(OPTIONAL, MESSAGE(NetScalars), erf, 790)                                                     \
+    X(OPTIONAL, MESSAGE(NetMode), gelu, 795)                                                       \
+    X(OPTIONAL, MESSAGE(NetScalars), equal, 815)                                                   \
+    X(OPTIONAL, MESSAGE(NetScalars), not_equal, 820)                                               \
+    X(OPTIONAL, MESSAGE(NetScalars), less, 825)                                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), less_equal, 827)                                              \
+    X(OPTIONAL, MESSAGE(NetScalars), greater, 830)                                                 \
+    X(OPTIONAL, MESSAGE(NetScalars), greater_equal, 832)                                           \
+    X(OPTIONAL, MESSAGE(NetScalars), logical_or, 840)                                              \
+    X(OPTIONAL, MESSAGE(NetScalars), logical_xor, 845)                                             \
+    X(OPTIONAL, MESSAGE(NetScalars), logical_not, 850)                                             \
+    X(OPTIONAL, MESSAGE(NetScalars), logical_and, 855)                                             \
+    X(OPTIONAL, MESSAGE(NetScalars), minimum, 870)                                                 \
+    X(OPTIONAL, MESSAGE(NetScalars), maximum, 875)                                                 \
     X(OPTIONAL, MESSAGE(NetScalars), add_broadcastable, 880)                                       \
+    X(OPTIONAL, MESSAGE(NetScalars), pow, 885)                                                     \
     X(OPTIONAL, MESSAGE(NetScalars), divide_broadcastable, 890)                                    \
+    X(OPTIONAL, MESSAGE(NetScalars), floor_div, 895)                                               \
     X(OPTIONAL, MESSAGE(NetScalars), multiply_broadcastable, 900)                                  \
+    X(OPTIONAL, MESSAGE(NetScalars), sub, 905)                                                     \
+    X(OPTIONAL, MESSAGE(NetTile), tile, 920)                                                       \
+    X(OPTIONAL, MESSAGE(NetAxis), stack, 925)                                                      \
+    X(OPTIONAL, MESSAGE(NetAxis), gather, 930)                                                     \
+    X(OPTIONAL, MESSAGE(NetScatter), scatter, 935)                                                 \
+    X(OPTIONAL, MESSAGE(NetScalars), gather_nd, 940)                                               \
+    X(OPTIONAL, MESSAGE(NetMode), scatter_nd, 945)                                                 \
     X(OPTIONAL, MESSAGE(NetAxis), softmax_nd, 950)                                                 \
+    X(OPTIONAL, MESSAGE(NetAxis), gather_along_axis, 952)                                          \
+    X(OPTIONAL, MESSAGE(NetScatter), scatter_along_axis, 954)                                      \
+    X(OPTIONAL, MESSAGE(NetFlags), reverse, 960)                                                   \
+    X(OPTIONAL, MESSAGE(NetSplit), split, 975)                                                     \
     X(OPTIONAL, MESSAGE(NetAxis), concat_nd, 980)                                                  \
     X(OPTIONAL, MESSAGE(NetIntegers), transpose, 985)                                              \
+    X(OPTIONAL, MESSAGE(NetSliceByIndex), slice_by_index, 995)                                     \
+    X(OPTIONAL, MESSAGE(NetSliceByIndex), slice_by_index_dynamic, 1000)                            \
+    X(OPTIONAL, MESSAGE(NetTop), topk, 1015)                                                       \
+    X(OPTIONAL, MESSAGE(NetArgReduce), argmin, 1020)                                               \
+    X(OPTIONAL, MESSAGE(NetArgReduce), argmax, 1025)                                               \
+    X(OPTIONAL, MESSAGE(NetEmbedding), embedding_nd, 1040)                                         \
     X(OPTIONAL, MESSAGE(NetMatrixProduct), matrix_product, 1045)                                   \
+    X(OPTIONAL, MESSAGE(NetScalars), shape, 1065)                                                  \
     X(OPTIONAL, MESSAGE(NetConstant), constant_nd, 1070)                                           \
-    X(OPTIONAL, MESSAGE(NetIntegers), reshape_static, 1140)
+    X(OPTIONAL, MESSAGE(NetFill), fill_like, 1080)                                                 \
+    X(OPTIONAL, MESSAGE(NetFill), fill_static, 1085)                                               \
+    X(OPTIONAL, MESSAGE(NetFill), fill, 1090)                                                      \
+    X(OPTIONAL, MESSAGE(NetScalars), broadcast_like, 1100)                                         \
+    X(OPTIONAL, MESSAGE(NetIntegers), broadcast_static, 1105)                                      \
+    X(OPTIONAL, MESSAGE(NetScalars), broadcast_dynamic, 1110)                                      \
+    X(OPTIONAL, MESSAGE(NetAxes), squeeze, 1120)                                                   \
+    X(OPTIONAL, MESSAGE(NetAxes), expand_dims, 1125)                                               \
+    X(OPTIONAL, MESSAGE(NetAxis), flatten2d, 1130)                                                 \
+    X(OPTIONAL, MESSAGE(NetScalars), reshape_like, 1135)                                           \
+    X(OPTIONAL, MESSAGE(NetIntegers), reshape_static, 1140)                                        \
+    X(OPTIONAL, MESSAGE(NetScalars), reshape_dynamic, 1145)                                        \
+    X(OPTIONAL, MESSAGE(NetIntegers), reshape_in_rank, 1150)                                       \
+    X(OPTIONAL, MESSAGE(NetPad), pad, 1155)                                                        \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_l1_norm, 1250)                                      \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_l2_norm, 1255)                                      \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_max, 1260)                                          \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_min, 1265)                                          \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_sum, 1270)                                          \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_prod, 1275)                                         \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_mean, 1280)                                         \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_log_sum, 1285)                                      \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_sum_square, 1290)                                   \
+    X(OPTIONAL, MESSAGE(NetReduceAxes), reduce_log_sum_exp, 1295)                                  \
+    X(OPTIONAL, MESSAGE(NetBand), band_part, 1315)                                                 \
+    X(OPTIONAL, MESSAGE(NetScalars), select, 1330)                                                 \
+    X(OPTIONAL, MESSAGE(NetLayerNorm), layer_norm, 1350)                                           \
+    X(OPTIONAL, MESSAGE(NetOneHot), one_hot, 1450)                                                 \
+    X(OPTIONAL, MESSAGE(NetCumulativeSum), cumsum, 1455)                                           \
+    X(OPTIONAL, MESSAGE(NetScalars), clamped_relu, 1460)                                           \
+    X(OPTIONAL, MESSAGE(NetSort), sort, 1461)
 PROTO_MESSAGE(NetLayer, NET_LAYER_FIELDS)
 
 #define NET_SCALER_FIELDS(X)                                                                       \

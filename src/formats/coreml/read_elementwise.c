@@ -15,9 +15,10 @@ static Value *read_binary(Import *import) {
 
 static Value *read_divide(Import *import) {
     Builder *builder = import->builder;
-    Value *x = build_cast(builder, coreml_argument(import, "x"), ELEMENT_FLOAT32);
-    return BUILD(builder, OP_DIVIDE, x,
-                 build_cast(builder, coreml_argument(import, "y"), ELEMENT_FLOAT32));
+    Value *x = coreml_argument(import, "x");
+    Element element = element_is_float(x->type.element) ? x->type.element : ELEMENT_FLOAT32;
+    x = build_cast(builder, x, element);
+    return BUILD(builder, OP_DIVIDE, x, build_cast(builder, coreml_argument(import, "y"), element));
 }
 
 static Value *read_square(Import *import) {
@@ -136,16 +137,16 @@ static Value *read_select(Import *import) {
 static Value *read_cast(Import *import) {
     static const char *const names[] = {"fp16",  "fp32",  "int32",  "bool", "int8",
                                         "uint8", "int16", "uint16", NULL};
-    static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_FLOAT32, ELEMENT_INT32,
-                                       ELEMENT_BOOL,    ELEMENT_INT8,    ELEMENT_UINT8,
-                                       ELEMENT_INT16,   ELEMENT_UINT16};
-    const CoremlReader *reader = import->reader;
-    int choice = import_choice(import, "dtype", names, 1);
-    Value *x = coreml_argument(import, "x");
-    // Where nnferry wrote a cast to float16, the source model asked for the rounding.
-    if (choice == 0 && !json_is_null(reader->originals))
-        x = build_cast(import->builder, x, ELEMENT_FLOAT16);
-    return build_cast(import->builder, x, elements[choice]);
+    const Element elements[] = {coreml_half(import->reader),
+                                ELEMENT_FLOAT32,
+                                ELEMENT_INT32,
+                                ELEMENT_BOOL,
+                                ELEMENT_INT8,
+                                ELEMENT_UINT8,
+                                ELEMENT_INT16,
+                                ELEMENT_UINT16};
+    return build_cast(import->builder, coreml_argument(import, "x"),
+                      elements[import_choice(import, "dtype", names, 1)]);
 }
 
 static Value *read_identity(Import *import) {

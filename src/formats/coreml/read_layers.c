@@ -140,6 +140,15 @@ static Value *read_batch_norm(Import *import) {
                       mean, coreml_argument(import, "variance"));
 }
 
+Dim coreml_scaled_size(Context *context, Dim size, double factor) {
+    REQUIRE(context, factor > 0 && factor <= INT16_MAX, "the factor %g is out of range", factor);
+    if (factor == floor(factor))
+        return dim_multiply(context, size, dim_of((int64_t)factor));
+    double known = (double)dim_required(context, size, "a size that is scaled by a fraction");
+    return dim_of((int64_t)(float)(known * factor));
+}
+
+// The factor only decides the size. Positions follow from the ratio of the sizes.
 static Value *read_upsample(Import *import) {
     static const char *const factors[] = {"scale_factor_height", "scale_factor_width"};
     Context *context = import->context;
@@ -148,11 +157,8 @@ static Value *read_upsample(Import *import) {
     for (int i = 0; i < 2; i++) {
         int axis = axis_checked(context, i - 2, value_rank(x));
         double factor = import_real(import, factors[i], 1);
-        REQUIRE(context, factor >= 1 && factor <= INT32_MAX && factor == floor(factor),
-                "the factor %g is not a whole number, which is not supported", factor);
         resize.axes |= AXIS(axis);
-        resize.shape.dims[axis] =
-            dim_multiply(context, resize.shape.dims[axis], dim_of((int64_t)factor));
+        resize.shape.dims[axis] = coreml_scaled_size(context, resize.shape.dims[axis], factor);
     }
     if (resize.interpolation == INTERPOLATION_LINEAR) {
         bool aligns = import_flag(import, "align_corners", true);

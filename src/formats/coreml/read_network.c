@@ -1,7 +1,5 @@
 // Reads the neural networks that came before ML Programs: their interface and preprocessing.
-//
-// Unless a network has `exact_arrays`, all its tensors are [1, channels, height, width].
-#include "formats/coreml/reader.h"
+#include "formats/coreml/network.h"
 #include "formats/message_attributes.h"
 
 static Value *preprocessed(CoremlReader *reader, const NetPreprocessing *step,
@@ -55,17 +53,15 @@ static Value *network_output(CoremlReader *reader, const char *name, Value *y) {
     for (size_t i = 0; i < description->outputs.count; i++)
         if (string_equal(description->outputs.items[i].name, name))
             is_vector &= description->outputs.items[i].type->array->shape.count != 3;
-    return build_squeeze(reader->builder, y, is_vector ? AXIS(0) | AXIS(2) | AXIS(3) : AXIS(0));
+    Axes sequence = dim_is(value_dim(y, 0), 1) ? AXIS(0) : 0;
+    return build_squeeze(reader->builder, y, is_vector ? sequence | AXIS(2) | AXIS(3) : sequence);
 }
 
-// The layer's kind is the member that it has; one that the schema lacks goes by its number.
+// A kind that the schema lacks goes by its number.
 static const char *layer_kind(Arena *arena, const NetLayer *layer) {
-    const ProtoSchema *schema = SCHEMA(NetLayer);
-    for (size_t i = 0; i < schema->count; i++) {
-        const ProtoField *field = &schema->fields[i];
-        if (field->type == PROTO_NESTED && ((const uint8_t *)layer)[field->flag_offset])
-            return string_format(arena, "%s layer", field->name);
-    }
+    const ProtoField *kind = coreml_net_kind(layer);
+    if (kind)
+        return string_format(arena, "%s layer", kind->name);
     return string_format(arena, "layer of the kind %u",
                          layer->header.unknown ? layer->header.unknown->number : 0);
 }
@@ -84,15 +80,16 @@ static const char *probabilities_source(Context *context, const Network *network
     return network->layers.items[count - 1].outputs.items[0];
 }
 
-void coreml_read_network(CoremlReader *reader, const Network *network) {
+void coreml_read_network(CoremlReader *reader) {
     Context *context = reader->context;
+    const Network *network = reader->network;
     const CoremlDescription *description = reader->model->description;
     for (size_t i = 0; i < description->inputs.count; i++)
         scope_define(reader->scope, description->inputs.items[i].name,
                      network_input(reader, network, i));
     SourceGraph graph = {
         NEW_ARRAY(context->arena, SourceNode, network->layers.count), network->layers.count,
-        (const ImportRow *const[]){coreml_network_readers, NULL}, reader, .expose = expose_fields};
+        (const ImportRow *const[]){COREML_NETWORK_TABLES, NULL}, reader, .expose = expose_fields};
     for (size_t i = 0; i < network->layers.count; i++) {
         const NetLayer *layer = &network->layers.items[i];
         graph.nodes[i] = (SourceNode){layer->name, layer_kind(context->arena, layer), layer->inputs,

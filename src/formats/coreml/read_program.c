@@ -1,4 +1,4 @@
-// Turns an ML Program into a source graph, and reads its constants. Float16 becomes float32.
+// Turns an ML Program into a source graph, and reads its constants.
 #include "formats/coreml/reader.h"
 
 #include <string.h>
@@ -103,7 +103,7 @@ static Value *find_constant(void *user, Scope *scope, const char *name) {
         return NULL;
     Tensor tensor = tensor_of(reader, value);
     Value *constant = build_constant(scope->builder, &tensor);
-    if (tensor.element != ELEMENT_FLOAT16)
+    if (tensor.element != ELEMENT_FLOAT16 || coreml_half(reader) == ELEMENT_FLOAT16)
         return constant;
     notice(reader->context, "the program's float16 is computed in float32");
     return build_cast(scope->builder, constant, ELEMENT_FLOAT32);

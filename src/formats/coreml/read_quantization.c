@@ -205,7 +205,7 @@ static Value *read_sparse(Import *import) {
 
 static Value *read_widened(Import *import) {
     import_ignore(import, "output_dtype");
-    return coreml_argument(import, "source_val");
+    return build_cast(import->builder, coreml_argument(import, "source_val"), ELEMENT_FLOAT32);
 }
 
 const ImportRow coreml_quantization_readers[] = {

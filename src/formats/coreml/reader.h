@@ -11,8 +11,9 @@ typedef struct {
     Reading *reading;
     Builder *builder;
     const CoremlModel *model;
-    const char *folder; // of the model's own file
-    Json originals;     // see COREML_INTERFACE_KEY; may be null
+    const Network *network; // NULL for a program
+    const char *folder;     // of the model's own file
+    Json originals;         // see COREML_INTERFACE_KEY; may be null
     Scope *scope;
     Map constants; // of a program: a MilValue for each name
     Map files;     // its weight files, mapped
@@ -25,12 +26,24 @@ extern const ImportRow coreml_elementwise_readers[], coreml_movement_readers[],
     coreml_elementwise_readers, coreml_movement_readers, coreml_indexing_readers,                  \
         coreml_layer_readers, coreml_recurrent_readers, coreml_control_readers,                    \
         coreml_quantization_readers
-extern const ImportRow coreml_network_readers[];
+extern const ImportRow coreml_network_layer_readers[], coreml_network_arithmetic_readers[],
+    coreml_network_movement_readers[], coreml_network_recurrent_readers[],
+    coreml_network_operation_readers[];
+#define COREML_NETWORK_TABLES                                                                      \
+    coreml_network_layer_readers, coreml_network_arithmetic_readers,                               \
+        coreml_network_movement_readers, coreml_network_recurrent_readers,                         \
+        coreml_network_operation_readers
+
+// Float16 is widened, except in a package of nnferry's, where the source or the user asked for it.
+static inline Element coreml_half(const CoremlReader *reader) {
+    return json_is_null(reader->originals) ? ELEMENT_FLOAT32 : ELEMENT_FLOAT16;
+}
 
 void coreml_read_program(CoremlReader *reader);
-void coreml_read_network(CoremlReader *reader, const Network *network);
+void coreml_read_network(CoremlReader *reader);
 
-// Declares an input and gives it as float32 or int32. An image is [channels, height, width].
+// Declares an input and gives it in the element that it is computed in. An image is [channels,
+// height, width].
 Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature);
 // The features that --output names, or else all outputs.
 Strings coreml_wanted(CoremlReader *reader);
@@ -69,5 +82,7 @@ int coreml_axis(Import *import, const Value *x, int fallback);
 // All axes if the argument is absent.
 Axes coreml_argument_axes(Import *import, int rank);
 Shape coreml_argument_shape(Import *import, const char *name);
+// floor(size * factor). Unless the factor is whole, the size must be known.
+Dim coreml_scaled_size(Context *context, Dim size, double factor);
 // From Core ML's [inputs, outputs / groups, kernel...] for a transposed convolution to our order.
 Value *coreml_transposed_weights(Builder *builder, Value *weights, int groups);

@@ -30,7 +30,7 @@ static void write_manifest(Writing *writing) {
 }
 
 static Type feature_type(Context *context, const Type *type) {
-    return (Type){element_is_float(type->element) ? ELEMENT_FLOAT32 : ELEMENT_INT32,
+    return (Type){type->element == ELEMENT_BOOL ? ELEMENT_INT32 : coreml_carrier(type->element),
                   coreml_feature_shape(context, &type->shape)};
 }
 
@@ -74,7 +74,9 @@ static void record_original(Text *record, const char *feature, const char *name,
 static CoremlArray *describe_array(Context *context, const Type *type, bool is_input) {
     Arena *arena = context->arena;
     CoremlArray *array = NEW(arena, CoremlArray);
-    array->data_type = type->element == ELEMENT_FLOAT32 ? ARRAY_FLOAT32 : ARRAY_INT32;
+    array->data_type = type->element == ELEMENT_FLOAT32   ? ARRAY_FLOAT32
+                       : type->element == ELEMENT_FLOAT16 ? ARRAY_FLOAT16
+                                                          : ARRAY_INT32;
     if (!shape_is_known(&type->shape)) {
         if (!is_input)
             return array;
@@ -160,6 +162,8 @@ static void write_node(CoremlWriter *writer, const Node *node, const char *const
     CoremlScope *scope = writer->scope;
     const WriterRow *row = coreml_writer_row(node->op);
     size_t first_new = scope->block.operations.count;
+    writer->real =
+        node_output(node)->type.element == ELEMENT_FLOAT16 ? ELEMENT_FLOAT16 : ELEMENT_FLOAT32;
     Operand *results = row->write(writer, node, row->name);
     bool is_passed_on = scope->block.operations.count == first_new;
     for (int i = 0; i < node->output_count; i++) {
@@ -231,6 +235,7 @@ void coreml_write(Writing *writing) {
                            .weights = output_create_in_package(
                                context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
                            .is_for_ios17 = coreml_needs_ios17(writing->graph),
+                           .real = ELEMENT_FLOAT32,
                            .names = {arena}};
     if (writer.is_for_ios17)
         notice(context,

@@ -127,7 +127,7 @@ static Operand *write_fail(CoremlWriter *writer, const Node *node, const char *n
     Operand *results = NEW_ARRAY(writer->arena, Operand, node->output_count);
     for (int i = 0; i < node->output_count; i++) {
         Type type = carried_type(node->outputs[i]);
-        Operand *fill = coreml_real(writer, NAN);
+        Operand *fill = coreml_scalar(writer, type.element, NAN);
         if (type.shape.rank)
             fill = EMIT(writer, name, type, {"value", fill},
                         {"shape", coreml_sizes(writer, type.shape.dims, type.shape.rank)});
@@ -229,7 +229,7 @@ const WriterRow coreml_control_writers[] = {
     {OP_FAIL, "fill", 0, write_fail, check_fail},
     {OP_READ_SIZES, NULL, 0, write_read_sizes},
     {OP_NON_ZERO, "non_zero", 0, write_non_zero, check_non_zero},
-    {OP_NON_MAX_SUPPRESSION, "non_maximum_suppression", REALS, write_suppression,
+    {OP_NON_MAX_SUPPRESSION, "non_maximum_suppression", SINGLES, write_suppression,
      check_suppression},
     {0},
 };

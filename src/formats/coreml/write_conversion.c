@@ -63,8 +63,6 @@ static Operand *write_cast(CoremlWriter *writer, const Node *node, const char *n
     Element element = node->attributes->element;
     Operand *x = coreml_input(writer, node, 0);
     bool was_integer = x->type.element == ELEMENT_INT32;
-    if (element == ELEMENT_FLOAT16 && is_narrowing(node, 16))
-        x = coreml_cast(writer, x, element);
     x = coreml_cast(writer, x, coreml_carrier(element));
     bool wraps = was_integer && element_is_integer(element) && is_narrowing(node, 16);
     return wraps ? wrapped(writer, x, element) : x;

@@ -1,6 +1,8 @@
 // Writes convolutions, products, pools, norms and resizing.
 #include "formats/coreml/writer.h"
 
+#define SMALLEST_HALF 0x1p-24
+
 static bool is_constant_or_absent(const Node *node, int index) {
     return !node_input(node, index) || node_input(node, index)->constant;
 }
@@ -85,7 +87,7 @@ static Verdict check_dense(const Node *node) {
 
 static Operand *write_dense(CoremlWriter *writer, const Node *node, const char *name) {
     static const float zero;
-    Tensor no_bias = {ELEMENT_FLOAT32, 1, {value_size(node_input(node, 1), 0)}, {0}, &zero};
+    Tensor no_bias = {writer->real, 1, {value_size(node_input(node, 1), 0)}, {0}, &zero};
     Operand *bias = coreml_input(writer, node, 2);
     return EMIT_FOR(writer, name, node, {"weight", coreml_input(writer, node, 1)},
                     {"bias", bias ? bias : coreml_tensor(writer, &no_bias)});
@@ -165,11 +167,15 @@ static Operand *norm_factor(CoremlWriter *writer, const Node *node, int index, A
 
 static Operand *write_norm(CoremlWriter *writer, const Node *node, const char *name) {
     bool is_layer_norm = node->op == OP_LAYER_NORM;
+    // One that vanished would turn a constant input into NaN.
+    double epsilon = node->attributes->epsilon;
+    if (writer->real == ELEMENT_FLOAT16 && epsilon > 0)
+        epsilon = MAXIMUM(epsilon, SMALLEST_HALF);
     Axes axes = is_layer_norm ? node->attributes->axes : AXIS(1);
     return EMIT_FOR(writer, name, node, {"axes", is_layer_norm ? coreml_axes(writer, axes) : NULL},
                     {"gamma", norm_factor(writer, node, 1, axes)},
                     {"beta", norm_factor(writer, node, 2, axes)},
-                    {"epsilon", coreml_real(writer, node->attributes->epsilon)});
+                    {"epsilon", coreml_real(writer, epsilon)});
 }
 
 static Verdict check_instance_norm(const Node *node) {
@@ -177,6 +183,18 @@ static Verdict check_instance_norm(const Node *node) {
                             dim_is(value_dim(node_input(node, 0), 1), node->attributes->groups) &&
                             is_constant_or_absent(node, 1) && is_constant_or_absent(node, 2),
                         GAP_OPERATOR);
+}
+
+static Verdict check_response_norm(const Node *node) {
+    return supported_if(node->attributes->size % 2 && spatial_rank(node) <= 2, GAP_OPERATOR);
+}
+
+static Operand *write_response_norm(CoremlWriter *writer, const Node *node, const char *name) {
+    const Attributes *norm = node->attributes;
+    return EMIT_FOR(writer, name, node, {"size", coreml_integer(writer, norm->size)},
+                    {"alpha", coreml_real(writer, norm->alpha)},
+                    {"beta", coreml_real(writer, norm->beta)},
+                    {"k", coreml_real(writer, norm->epsilon)});
 }
 
 // The whole number by which a Resize enlarges an axis, or 0.
@@ -191,22 +209,45 @@ static int whole_factor(const Node *node, int axis) {
     return checked_int(context, dim_value(factor));
 }
 
-static Verdict check_resize(const Node *node) {
+static bool upsamples(const Node *node) {
     const Attributes *resize = node->attributes;
-    int rank = resize->shape.rank;
-    if (rank < 3 || (resize->axes & axes_range(0, rank - 2)) || !whole_factor(node, rank - 2) ||
-        !whole_factor(node, rank - 1))
-        return (Verdict){GAP_OPERATOR};
+    if (!whole_factor(node, resize->shape.rank - 2) || !whole_factor(node, resize->shape.rank - 1))
+        return false;
     bool is_centred = resize->coordinates == COORDINATES_HALF_PIXEL ||
                       resize->coordinates == COORDINATES_PYTORCH_HALF_PIXEL;
     bool repeats = is_centred ? resize->rounding >= ROUNDING_HALF_DOWN
                               : resize->rounding == ROUNDING_FLOOR &&
                                     (resize->coordinates == COORDINATES_ASYMMETRIC ||
                                      resize->coordinates == COORDINATES_PIXEL_CENTRE);
-    bool fits = resize->interpolation == INTERPOLATION_NEAREST
-                    ? repeats
-                    : resize->interpolation == INTERPOLATION_LINEAR &&
-                          (is_centred || resize->coordinates == COORDINATES_ALIGN_CORNERS);
+    return resize->interpolation == INTERPOLATION_NEAREST
+               ? repeats
+               : resize->interpolation == INTERPOLATION_LINEAR &&
+                     (is_centred || resize->coordinates == COORDINATES_ALIGN_CORNERS);
+}
+
+// How `resize_bilinear`, which takes any fixed size, names the node's coordinates; or NULL.
+static const char *sampling_mode(const Node *node) {
+    static const char *const modes[COORDINATES_PIXEL_CENTRE + 1] = {
+        [COORDINATES_ASYMMETRIC] = "DEFAULT",
+        [COORDINATES_ALIGN_CORNERS] = "STRICT_ALIGN_CORNERS",
+        [COORDINATES_HALF_PIXEL] = "UNALIGN_CORNERS",
+        [COORDINATES_PYTORCH_HALF_PIXEL] = "UNALIGN_CORNERS"};
+    const Attributes *resize = node->attributes;
+    bool fits = resize->interpolation == INTERPOLATION_LINEAR && !resize->antialias;
+    for (int axis = resize->shape.rank - 2; axis < resize->shape.rank; axis++) {
+        Dim from = value_dim(node_input(node, 0), axis), to = resize->shape.dims[axis];
+        double scale = resize->scales[axis];
+        fits &= dim_is_known(to) && dim_value(to) > 1 &&
+                (scale == 0 ||
+                 (dim_is_known(from) && scale * (double)dim_value(from) == (double)dim_value(to)));
+    }
+    return fits ? modes[resize->coordinates] : NULL;
+}
+
+static Verdict check_resize(const Node *node) {
+    int rank = node->attributes->shape.rank;
+    bool fits = rank >= 3 && !(node->attributes->axes & axes_range(0, rank - 2)) &&
+                (upsamples(node) || sampling_mode(node));
     return fits ? coreml_check_real(node) : (Verdict){GAP_OPERATOR};
 }
 
@@ -215,6 +256,14 @@ static Operand *write_resize(CoremlWriter *writer, const Node *node, const char 
     bool is_linear = resize->interpolation == INTERPOLATION_LINEAR;
     bool aligns = resize->coordinates == COORDINATES_ALIGN_CORNERS;
     int rank = resize->shape.rank;
+    const Dim *sizes = resize->shape.dims + rank - 2;
+    if (!upsamples(node))
+        return EMIT_FOR(writer, "resize_bilinear", node,
+                        {"target_size_height",
+                         coreml_integer(writer, checked_int(writer->context, dim_value(sizes[0])))},
+                        {"target_size_width",
+                         coreml_integer(writer, checked_int(writer->context, dim_value(sizes[1])))},
+                        {"sampling_mode", coreml_string(writer, sampling_mode(node))});
     return EMIT_FOR(writer, is_linear ? name : "upsample_nearest_neighbor", node,
                     {"scale_factor_height", coreml_integer(writer, whole_factor(node, rank - 2))},
                     {"scale_factor_width", coreml_integer(writer, whole_factor(node, rank - 1))},
@@ -230,6 +279,8 @@ const WriterRow coreml_layer_writers[] = {
     {OP_SOFTMAX, "softmax", REALS, write_softmax, check_softmax},
     {OP_LAYER_NORM, "layer_norm", REALS, write_norm, check_layer_norm},
     {OP_GROUP_NORM, "instance_norm", REALS, write_norm, check_instance_norm},
+    {OP_LOCAL_RESPONSE_NORM, "local_response_norm", REALS, write_response_norm,
+     check_response_norm},
     {OP_RESIZE, "upsample_bilinear", REALS, write_resize, check_resize},
     {0},
 };

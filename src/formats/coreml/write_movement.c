@@ -73,6 +73,27 @@ static Operand *write_concat(CoremlWriter *writer, const Node *node, const char 
                          coreml_result_type(node));
 }
 
+static Verdict check_split(const Node *node) {
+    bool fits = node->output_count > 1;
+    for (int i = 0; i < node->output_count; i++)
+        fits &= dim_is_known(node->attributes->dims.items[i]) &&
+                !dim_is(node->attributes->dims.items[i], 0);
+    return supported_if(fits, GAP_OPERATOR);
+}
+
+static Operand *write_split(CoremlWriter *writer, const Node *node, const char *name) {
+    int count = node->output_count;
+    Operand *x = coreml_input(writer, node, 0);
+    Type *types = NEW_ARRAY(writer->arena, Type, count);
+    for (int i = 0; i < count; i++)
+        types[i] = (Type){x->type.element, *value_shape(node->outputs[i])};
+    return coreml_emit(
+        writer, name, types, count,
+        ARGUMENTS({"x", x},
+                  {"split_sizes", coreml_sizes(writer, node->attributes->dims.items, count)},
+                  {"axis", coreml_integer(writer, node->attributes->axis)}));
+}
+
 static Operand *write_tile(CoremlWriter *writer, const Node *node, const char *name) {
     Shape repeats = node->attributes->shape;
     Shape from = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
@@ -242,6 +263,7 @@ const WriterRow coreml_movement_writers[] = {
     {OP_TRANSPOSE, "transpose", 0, write_transpose},
     {OP_SLICE, "slice_by_index", 0, write_slice},
     {OP_CONCAT, "concat", 0, write_concat},
+    {OP_SPLIT, "split", 0, write_split, check_split},
     {OP_EXPAND, "tile", 0, write_tile},
     {OP_TILE, "tile", 0, write_tile},
     {OP_PAD, "pad", REALS, write_pad, check_pad},

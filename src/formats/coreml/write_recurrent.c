@@ -127,8 +127,8 @@ static Operand *write_recurrent(CoremlWriter *writer, const Node *node, const ch
 }
 
 const WriterRow coreml_recurrent_writers[] = {
-    {OP_RNN, "rnn", REALS, write_recurrent, check_recurrent},
-    {OP_GRU, "gru", REALS, write_recurrent, check_recurrent},
-    {OP_LSTM, "lstm", REALS, write_recurrent, check_recurrent},
+    {OP_RNN, "rnn", SINGLES, write_recurrent, check_recurrent},
+    {OP_GRU, "gru", SINGLES, write_recurrent, check_recurrent},
+    {OP_LSTM, "lstm", SINGLES, write_recurrent, check_recurrent},
     {0},
 };

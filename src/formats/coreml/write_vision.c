@@ -134,8 +134,10 @@ void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
                 dim_is(shape_count(writer->context, value_shape(output)), count),
             "'%s' has %lld labels, but the first output is %s", path, (long long)count,
             type_text(writer->context, &output->type));
-    Operand *results = coreml_emit(writer, "classify", (Type[]){{ELEMENT_NONE}, {ELEMENT_NONE}}, 2,
-                                   ARGUMENTS({"probabilities", coreml_operand(writer, output)}));
+    Operand *results =
+        coreml_emit(writer, "classify", (Type[]){{ELEMENT_NONE}, {ELEMENT_NONE}}, 2,
+                    ARGUMENTS({"probabilities", coreml_cast(writer, coreml_operand(writer, output),
+                                                            ELEMENT_FLOAT32)}));
     MilArgument *classes = NEW(arena, MilArgument);
     PUSH(arena, classes->bindings, (MilBinding){.value = labels});
     MilOperation *classify = coreml_last_operation(writer);

@@ -1,7 +1,7 @@
 // What the parts of the ML Program writer share.
 //
-// A program computes in float32, int32 and bool. Every other element is carried in one of those,
-// except between `quantize` and `dequantize`, and in weights that are stored more compactly.
+// A program computes in float32, float16, int32 and bool. Every other element is carried in one of
+// those, except between `quantize` and `dequantize`, and in weights that are stored more compactly.
 #pragma once
 
 #include "formats/coreml/schema.h"
@@ -27,6 +27,7 @@ typedef struct {
     Arena *arena;
     const Options *options;
     bool is_for_ios17; // else for iOS 16
+    Element real;      // in which the current node computes, and so the element of coreml_real
     CoremlScope *scope;
     Output *weights;
     uint32_t blob_count;
@@ -50,7 +51,8 @@ struct WriterRow {
     Verdict (*check)(const Node *node); // may be NULL
 };
 
-#define REALS ELEMENT_BIT(ELEMENT_FLOAT32)
+#define SINGLES ELEMENT_BIT(ELEMENT_FLOAT32)
+#define REALS (SINGLES | ELEMENT_BIT(ELEMENT_FLOAT16))
 #define NUMBERS (REALS | ELEMENT_BIT(ELEMENT_INT32))
 #define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
 
