@@ -1,4 +1,4 @@
-// An HDF5 file as a plain tree. libhdf5 is used only while the tree is read.
+// An HDF5 file as a plain tree. libhdf5 reads it in a child process.
 #pragma once
 
 #include "base/map.h"

@@ -3,12 +3,8 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-
-// libhdf5 is one state for the whole process, and most builds of it have no lock of their own.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *const library_names[] = {
     "libhdf5_serial.so.103",
@@ -24,7 +20,7 @@ static const char *const library_names[] = {
     "/opt/homebrew/lib/libhdf5.dylib",
 };
 
-// The handle is never closed: the library has an exit handler, and loading it again is slow.
+// The handle is never closed: loading the library again is slow.
 static void *open_library(Context *context) {
     const char *chosen = getenv("NNFERRY_HDF5");
     bool is_chosen = chosen && *chosen;
@@ -48,7 +44,7 @@ static void *find_symbol(Context *context, void *handle, const char *name) {
     return symbol;
 }
 
-static Hdf5Library load_library(Context *context) {
+Hdf5Library hdf5_library_load(Context *context) {
     static const struct {
         const char *name;
         size_t offset;
@@ -66,52 +62,12 @@ static Hdf5Library load_library(Context *context) {
     return library;
 }
 
-typedef struct {
-    Context *context;
-    Hdf5Library library;
-    void (*work)(const Hdf5Library *, void *user);
-    void *user;
-} Job;
-
-static void run_job(void *argument) {
-    Job *job = argument;
-    job->work(&job->library, job->user);
-}
-
-static void run_job_silently(void *argument) {
-    Job *job = argument;
-    const Hdf5Library *library = &job->library;
-    unsigned major = 0;
-    unsigned minor = 0;
-    unsigned patch = 0;
+void hdf5_library_start(Context *context, const Hdf5Library *library) {
+    unsigned major = 0, minor = 0, patch = 0;
     library->H5get_libversion(&major, &minor, &patch);
-    REQUIRE(job->context, major > 1 || minor >= 10,
+    REQUIRE(context, major > 1 || minor >= 10,
             "the installed libhdf5 is version %u.%u; 1.10 or later is needed", major, minor);
-    REQUIRE(job->context, library->H5open() >= 0, "libhdf5 failed to start");
-
-    Hdf5ErrorPrinter printer = NULL;
-    void *printer_user = NULL;
-    unsigned plugins = 0;
-    library->H5Eget_auto2(HDF5_DEFAULT, &printer, &printer_user);
-    library->H5PLget_loading_state(&plugins);
+    REQUIRE(context, library->H5open() >= 0, "libhdf5 failed to start");
     library->H5Eset_auto2(HDF5_DEFAULT, NULL, NULL);
     library->H5PLset_loading_state(0);
-    if (!context_guard(job->context, run_job, job)) {
-        // After a damaged file the library may hold objects that it can't close, and would say so
-        // at exit unless its printing stays off.
-        library->H5PLset_loading_state(plugins);
-        fail_again(job->context);
-    }
-    library->H5PLset_loading_state(plugins);
-    library->H5Eset_auto2(HDF5_DEFAULT, printer, printer_user);
-}
-
-void hdf5_with_library(Context *context, void (*work)(const Hdf5Library *, void *user),
-                       void *user) {
-    Job job = {context, load_library(context), work, user};
-    pthread_mutex_lock(&lock);
-    bool has_finished = context_guard(context, run_job_silently, &job);
-    pthread_mutex_unlock(&lock);
-    if (!has_finished)
-        fail_again(context);
 }

@@ -32,10 +32,7 @@ enum { HDF5_LITTLE_ENDIAN = 0, HDF5_UNSIGNED = 0, HDF5_CONTIGUOUS = 1, HDF5_VIRT
 #define HDF5_FUNCTIONS(X)                                                                          \
     X(int, H5open, (void))                                                                         \
     X(int, H5get_libversion, (unsigned *, unsigned *, unsigned *))                                 \
-    X(int, H5free_memory, (void *))                                                                \
-    X(int, H5Eget_auto2, (Hdf5Id, Hdf5ErrorPrinter *, void **))                                    \
     X(int, H5Eset_auto2, (Hdf5Id, Hdf5ErrorPrinter, void *))                                       \
-    X(int, H5PLget_loading_state, (unsigned *))                                                    \
     X(int, H5PLset_loading_state, (unsigned))                                                      \
     X(int, H5Iget_type, (Hdf5Id))                                                                  \
     X(int, H5Idec_ref, (Hdf5Id))                                                                   \
@@ -79,6 +76,7 @@ typedef struct {
     const Hdf5Id *file_access_class;
 } Hdf5Library;
 
-// Runs `work` with the library to itself, silent and without plugins. Fails with advice if the
-// library is not installed.
-void hdf5_with_library(Context *context, void (*work)(const Hdf5Library *, void *user), void *user);
+// Fails with advice if the library is not installed. Calls nothing in it.
+Hdf5Library hdf5_library_load(Context *context);
+// Makes it silent and turns its plugins off, for the whole process.
+void hdf5_library_start(Context *context, const Hdf5Library *library);
