@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PENDING_CAPACITY = 256 << 10, LARGEST_WRITE = 16 << 20, NAME_ATTEMPTS = 100 };
+enum { PENDING_CAPACITY = 256 << 10, LARGEST_WRITE = 16 << 20, NAME_ATTEMPTS = 1000 };
 
 struct Output {
     Resource resource;
@@ -21,6 +21,8 @@ struct Output {
     const char *destination; // with links followed
     const char *folder;      // an existing folder on the destination's file system
     const char *hidden_path; // NULL while the file has no name
+    const char *aside_path;  // where the file that it replaces waits for the commit's end, or NULL
+    bool is_placed;
     int descriptor;
     uint64_t flushed, expected;
     size_t pending_size;
@@ -60,14 +62,26 @@ static bool link_at(Output *output, const char *path) {
     return linkat(AT_FDCWD, nameless, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
-static void take_hidden_name(Output *output, bool (*place)(Output *, const char *)) {
+// The name is taken by an empty file first, since a rename would replace whatever had it.
+static bool move_aside_to(Output *output, const char *path) {
+    int descriptor = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return false;
+    close(descriptor);
+    if (rename(output->destination, path) == 0)
+        return true;
+    int error = errno;
+    unlink(path);
+    errno = error;
+    return false;
+}
+
+static const char *hidden_name(Output *output, bool (*place)(Output *, const char *)) {
     for (int i = 0; i < NAME_ATTEMPTS; i++) {
         const char *path = string_format(output->context->arena, "%s/.nnferry-%ld-%d.tmp",
                                          output->folder, (long)getpid(), i);
-        if (place(output, path)) {
-            output->hidden_path = path;
-            return;
-        }
+        if (place(output, path))
+            return path;
         if (errno != EEXIST)
             break;
     }
@@ -95,7 +109,7 @@ static Output *stage(Context *context, const char *path, const char *folder) {
     output->folder = folder && !exists ? folder : path_folder(context, output->destination);
     resource_adopt(context, &output->resource, discard);
     if (!open_nameless(output))
-        take_hidden_name(output, create_at);
+        output->hidden_path = hidden_name(output, create_at);
     if (exists && fchmod(output->descriptor, status.st_mode & 0777) && errno != EPERM)
         fail_to_write(output);
     output->earlier = context->outputs;
@@ -188,33 +202,78 @@ uint64_t outputs_size(const Context *context) {
     return size;
 }
 
-static void make_folders(const Output *output, const char *folder) {
+typedef struct {
+    Context *context;
+    Strings made_folders;
+} Commit;
+
+static void make_folders(Commit *commit, const Output *output, const char *folder) {
     struct stat status;
     if (stat(folder, &status) == 0 || string_equal(folder, ".") || string_equal(folder, "/"))
         return;
-    make_folders(output, path_folder(output->context, folder));
-    if (mkdir(folder, 0777))
+    make_folders(commit, output, path_folder(output->context, folder));
+    PUSH(commit->context->arena, commit->made_folders, folder);
+    if (mkdir(folder, 0777)) {
+        commit->made_folders.count--;
         fail_to_write(output);
+    }
+}
+
+// The main file goes first, so that not even a kill leaves it beside the files of another result.
+static void move_old_files_aside(Output *output) {
+    if (!output)
+        return;
+    move_old_files_aside(output->earlier);
+    if (access(output->destination, F_OK) == 0)
+        output->aside_path = hidden_name(output, move_aside_to);
+}
+
+static void place_files(void *argument) {
+    Commit *commit = argument;
+    Output *outputs = commit->context->outputs;
+    for (Output *output = outputs; output; output = output->earlier)
+        make_folders(commit, output, path_folder(commit->context, output->destination));
+    if (outputs && outputs->earlier) // one file replaces another in one step
+        move_old_files_aside(outputs);
+    for (Output *output = outputs; output; output = output->earlier) {
+        if (rename(output->hidden_path, output->destination))
+            fail_to_write(output);
+        output->hidden_path = NULL;
+        output->is_placed = true;
+    }
+}
+
+static void undo_placing(const Commit *commit) {
+    for (const Output *output = commit->context->outputs; output; output = output->earlier) {
+        if (output->aside_path)
+            rename(output->aside_path, output->destination);
+        else if (output->is_placed)
+            unlink(output->destination);
+    }
+    for (size_t i = commit->made_folders.count; i--;)
+        rmdir(commit->made_folders.items[i]);
 }
 
 void outputs_commit(Context *context) {
     // Whatever can run out of space comes before the first rename.
-    for (Output *output = context->outputs; output; output = output->earlier) {
+    for (Output *output = context->outputs; output; output = output->earlier)
         flush(output);
+    for (Output *output = context->outputs; output; output = output->earlier) {
         if (!output->hidden_path)
-            take_hidden_name(output, link_at);
+            output->hidden_path = hidden_name(output, link_at);
         int descriptor = output->descriptor;
         output->descriptor = -1;
         if (close(descriptor))
             fail_to_write(output);
     }
-    for (Output *output = context->outputs; output; output = output->earlier)
-        make_folders(output, path_folder(context, output->destination));
-    for (; context->outputs; context->outputs = context->outputs->earlier) {
-        if (rename(context->outputs->hidden_path, context->outputs->destination))
-            fail_to_write(context->outputs);
-        context->outputs->hidden_path = NULL;
+    Commit commit = {context};
+    if (!context_guard(context, place_files, &commit)) {
+        undo_placing(&commit);
+        fail_again(context);
     }
+    for (; context->outputs; context->outputs = context->outputs->earlier)
+        if (context->outputs->aside_path)
+            unlink(context->outputs->aside_path);
 }
 
 static const char *without_leading_dot(const char *path) {

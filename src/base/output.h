@@ -25,7 +25,7 @@ Context *output_context(const Output *output);
 
 // The size of everything that is staged.
 uint64_t outputs_size(const Context *context);
-// Gives every staged file its name, the first one last.
+// Gives every staged file its name, the first one last. A failure puts back what was there.
 void outputs_commit(Context *context);
 
 // For base/file.c: the descriptor of the file staged as `path`, or -1.
