@@ -1,20 +1,11 @@
 #include "base/arena.h"
 
 #include "base/buffer.h"
+#include "base/sanitizer.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-
-// Under AddressSanitizer every allocation is a block of its own, so that overruns are seen.
-#ifndef __has_feature
-#define __has_feature(feature) 0 // NOLINT(bugprone-reserved-identifier)
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-enum { SHARES_BLOCKS = false };
-#else
-enum { SHARES_BLOCKS = true };
-#endif
 
 enum { FIRST_BLOCK_SIZE = 4 << 10, LARGEST_BLOCK_SIZE = 16 << 20, LARGEST_SHARED = 256 << 10 };
 
@@ -32,18 +23,18 @@ struct Arena {
     size_t used;
 };
 
-static void free_blocks(Block *block) {
+static void free_blocks(const Arena *arena, Block *block) {
     while (block) {
         Block *next = block->next;
-        free(block);
+        memory_return(arena->context, block, sizeof *block + block->size);
         block = next;
     }
 }
 
 static void release_arena(Resource *resource) {
     Arena *arena = (Arena *)resource;
-    free_blocks(arena->shared);
-    free_blocks(arena->single);
+    free_blocks(arena, arena->shared);
+    free_blocks(arena, arena->single);
     free(arena);
 }
 
@@ -61,11 +52,11 @@ void arena_destroy(Arena *arena) {
 }
 
 void arena_reset(Arena *arena) {
-    free_blocks(arena->single);
+    free_blocks(arena, arena->single);
     arena->single = NULL;
     if (!arena->shared)
         return;
-    free_blocks(arena->shared->next);
+    free_blocks(arena, arena->shared->next);
     arena->shared->next = NULL;
     memset(arena->shared->bytes, 0, arena->used);
     arena->used = 0;
@@ -76,9 +67,7 @@ Context *arena_context(const Arena *arena) {
 }
 
 static Block *add_block(Arena *arena, Block **list, size_t size) {
-    Block *block = calloc(1, sizeof *block + size);
-    if (!block)
-        fail_fatally(arena->context, "out of memory (%zu bytes were needed at once)", size);
+    Block *block = memory_take(arena->context, sizeof *block + size, true);
     prefer_huge_pages(block, size);
     block->next = *list;
     block->size = size;
@@ -89,7 +78,8 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
         fail(arena->context, "%zu items of %zu bytes are more than memory can hold", count, size);
-    if (!SHARES_BLOCKS || bytes > LARGEST_SHARED)
+    // Under the sanitizer every allocation is a block of its own, so that overruns are seen.
+    if (IS_SANITIZED || bytes > LARGEST_SHARED)
         return add_block(arena, &arena->single, bytes)->bytes;
 
     bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);

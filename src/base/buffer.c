@@ -1,6 +1,5 @@
 #include "base/buffer.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 void prefer_huge_pages(void *memory, size_t size) {
@@ -16,17 +15,21 @@ void prefer_huge_pages(void *memory, size_t size) {
 #endif
 }
 
+static size_t with_header(size_t size) {
+    return sizeof(Buffer) + BUFFER_ALIGNMENT + MINIMUM(size, SIZE_MAX / 2);
+}
+
 static void free_buffer(Resource *resource) {
-    free(resource);
+    Buffer *buffer = (Buffer *)resource;
+    memory_return(buffer->context, buffer, with_header(buffer->size));
 }
 
 Buffer *buffer_create(Context *context, size_t size) {
-    Buffer *buffer = size < SIZE_MAX / 2 ? malloc(sizeof *buffer + BUFFER_ALIGNMENT + size) : NULL;
-    if (!buffer)
-        fail_fatally(context, "out of memory (%zu bytes were needed at once)", size);
+    Buffer *buffer = memory_take(context, with_header(size), false);
     prefer_huge_pages(buffer, size);
     uint8_t *start = (uint8_t *)(buffer + 1);
-    *buffer = (Buffer){.size = size, .data = start + -(uintptr_t)start % BUFFER_ALIGNMENT};
+    *buffer = (Buffer){
+        .context = context, .size = size, .data = start + -(uintptr_t)start % BUFFER_ALIGNMENT};
     resource_adopt(context, &buffer->resource, free_buffer);
     return buffer;
 }

@@ -7,6 +7,7 @@ enum { BUFFER_ALIGNMENT = 64 };
 
 typedef struct {
     Resource resource;
+    Context *context;
     size_t references;
     size_t size;
     void *data; // aligned to BUFFER_ALIGNMENT and not initialised

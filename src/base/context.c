@@ -9,6 +9,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+// The system would promise more than this, and kill the process when it came to use it.
+static size_t machine_memory(void) {
+    long pages = sysconf(_SC_PHYS_PAGES);
+    double bytes = (double)pages * (double)sysconf(_SC_PAGESIZE);
+    return pages > 0 && bytes < (double)(SIZE_MAX / 2) ? (size_t)bytes : SIZE_MAX / 2;
+}
 
 static void create_arena(void *argument) {
     Context *context = argument;
@@ -20,6 +28,7 @@ Context *context_create(void) {
     if (!context)
         return NULL;
     context->threads = 1;
+    context->memory_limit = machine_memory();
     context->resources.previous = context->resources.next = &context->resources;
     if (context_guard(context, create_arena, context))
         return context;
@@ -135,6 +144,22 @@ void notice(Context *context, const char *format, ...) {
 void progress(Context *context, const char *stage, double fraction) {
     if (context->on_progress && !context->on_progress(context->progress_user, stage, fraction))
         fail_fatally(context, "interrupted");
+}
+
+void *memory_take(Context *context, size_t size, bool is_zeroed) {
+    bool fits =
+        size <= context->memory_limit - MINIMUM(context->memory_used, context->memory_limit);
+    void *memory = !fits ? NULL : is_zeroed ? calloc(1, size) : malloc(size);
+    if (!memory)
+        fail_fatally(context, "out of memory (%zu bytes were needed, on top of %zu)", size,
+                     context->memory_used);
+    context->memory_used += size;
+    return memory;
+}
+
+void memory_return(Context *context, void *memory, size_t size) {
+    context->memory_used -= size;
+    free(memory);
 }
 
 void resource_adopt(Context *context, Resource *resource, void (*release)(Resource *)) {

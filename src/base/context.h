@@ -42,6 +42,7 @@ struct Context {
     char message[MESSAGE_CAPACITY];
     Notice *notices;
     int threads;
+    size_t memory_used, memory_limit; // of arenas and buffers; the limit starts as the machine's
     ProgressHandler on_progress;
     void *progress_user;
 
@@ -82,6 +83,10 @@ _Noreturn void fail_again(Context *context);
 void notice(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // Reports progress, and fails if the user has cancelled.
 void progress(Context *context, const char *stage, double fraction);
+
+// Memory that counts against the limit, for arenas and buffers. It is never NULL.
+void *memory_take(Context *context, size_t size, bool is_zeroed);
+void memory_return(Context *context, void *memory, size_t size);
 
 // Hands `resource` to the context. It cannot fail, so call it right after acquiring.
 void resource_adopt(Context *context, Resource *resource, void (*release)(Resource *));

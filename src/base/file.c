@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/output.h"
+#include "base/sanitizer.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -34,29 +35,41 @@ static InputFile *find_input(const Context *context, const struct stat *status) 
     return file;
 }
 
-// Maps an open file, unless it is mapped already. Returns the trouble, if there is any.
-static const char *map_descriptor(Context *context, int descriptor, InputFile **file) {
+enum { NOT_A_REGULAR_FILE = -1 };
+
+// Maps an open file, unless it is mapped already. Returns the number of the error, or 0.
+static int map_descriptor(Context *context, int descriptor, InputFile **file) {
     struct stat status;
     if (fstat(descriptor, &status))
-        return strerror(errno);
+        return errno;
     if (!S_ISREG(status.st_mode))
-        return S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file";
+        return S_ISDIR(status.st_mode) ? EISDIR : NOT_A_REGULAR_FILE;
     InputFile *known = find_input(context, &status);
     if (known) {
         *file = known;
-        return NULL;
+        return 0;
     }
     size_t size = (size_t)status.st_size;
     const void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
     if (data == MAP_FAILED)
-        return strerror(errno);
+        return errno;
     **file = (InputFile){.next = context->input_files,
                          .device = status.st_dev,
                          .inode = status.st_ino,
                          .bytes = {data, size}};
     context->input_files = *file;
     resource_adopt(context, &(*file)->resource, unmap);
-    return NULL;
+    return 0;
+}
+
+// What the system runs short of says nothing about the file.
+static _Noreturn void fail_to_read(Context *context, const char *path, int error) {
+    const char *cause = error == NOT_A_REGULAR_FILE ? "it is not a regular file"
+                        : error == EISDIR           ? "it is a folder"
+                                                    : strerror(error);
+    if (error == ENOMEM || error == EMFILE || error == ENFILE)
+        fail_fatally(context, "can't read '%s': %s", path, cause);
+    fail(context, "can't read '%s': %s", path, cause);
 }
 
 Bytes file_map(Context *context, const char *path) {
@@ -64,15 +77,19 @@ Bytes file_map(Context *context, const char *path) {
     int staged = output_staged_descriptor(context, path);
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     int descriptor = staged >= 0 ? staged : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    const char *trouble =
-        descriptor < 0 ? strerror(errno) : map_descriptor(context, descriptor, &file);
+    int error = descriptor < 0 ? errno : map_descriptor(context, descriptor, &file);
     if (descriptor != staged)
         close(descriptor);
-    REQUIRE(context, !trouble, "can't read '%s': %s", path, trouble);
+    if (error)
+        fail_to_read(context, path, error);
     file->is_staged = staged >= 0;
     REQUIRE(context, !bytes_start_with(file->bytes, "version https://git-lfs"),
             "'%s' is a Git LFS pointer, not the file itself; fetch it with 'git lfs pull'", path);
-    return file->bytes;
+    if (!IS_SANITIZED)
+        return file->bytes;
+    // The sanitizer doesn't watch the ends of a mapping.
+    return (Bytes){COPY_ARRAY(context->arena, uint8_t, file->bytes.data, file->bytes.size),
+                   file->bytes.size};
 }
 
 bool file_exists(Context *context, const char *path) {
@@ -103,7 +120,8 @@ static int compare_names(const void *a, const void *b) {
 
 Strings folder_list(Context *context, const char *path) {
     DIR *folder = opendir(path);
-    REQUIRE(context, folder, "can't list '%s': %s", path, strerror(errno));
+    if (!folder)
+        fail_to_read(context, path, errno);
     Resource *handle = context_defer(context, close_folder, folder);
     Strings names = {0};
     for (const struct dirent *entry; (entry = readdir(folder));)

@@ -166,8 +166,14 @@ static size_t decode_character(const uint8_t *at, uint32_t *code) {
     return *code < smallest[length] || *code > 0x10FFFF || is_surrogate ? 0 : length;
 }
 
+// C0 and C1, and the codes that turn text around or break its line.
 static bool is_control_code(uint32_t code) {
-    return code < 0x20 || (code >= 0x7F && code < 0xA0);
+    static const uint32_t ranges[][2] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},
+                                         {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2066, 0x2069}};
+    for (size_t i = 0; i < COUNT_OF(ranges) && code >= ranges[i][0]; i++)
+        if (code <= ranges[i][1])
+            return true;
+    return false;
 }
 
 void text_append_quoted(Text *text, const char *string) {
@@ -186,17 +192,25 @@ void text_append_quoted(Text *text, const char *string) {
     text_append(text, "\"");
 }
 
-void text_append_printable(Text *text, const char *string) {
+static void append_printable(Text *text, const char *string, bool keeps_lines) {
     for (const uint8_t *at = (const uint8_t *)string; *at;) {
         uint32_t code;
         size_t length = decode_character(at, &code);
-        if (length && (code == '\n' || !is_control_code(code))) {
+        if (length && ((keeps_lines && code == '\n') || !is_control_code(code))) {
             text_append_bytes(text, at, length);
             at += length;
         } else {
             text_format(text, "\\x%02x", *at++);
         }
     }
+}
+
+void text_append_printable(Text *text, const char *string) {
+    append_printable(text, string, true);
+}
+
+void text_append_in_line(Text *text, const char *string) {
+    append_printable(text, string, false);
 }
 
 static void append_shortest(Text *text, double real, bool is_float) {

@@ -44,6 +44,8 @@ void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_append_quoted(Text *text, const char *string);
 // Safe for a terminal: control codes other than newline, and bytes that are not UTF-8, become \xNN.
 void text_append_printable(Text *text, const char *string);
+// The same, and newlines too, so that a name can't pass for a line of its own.
+void text_append_in_line(Text *text, const char *string);
 // The shortest decimal that reads back as the same double, or as the same float.
 void text_append_double(Text *text, double real);
 void text_append_float(Text *text, float real);
