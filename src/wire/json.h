@@ -1,10 +1,10 @@
-// Reading JSON with json-c, through accessors that fail with a message which names the key.
+// Reading JSON, through accessors that fail with a message which names the key.
 // To write JSON, use text_append_quoted.
 #pragma once
 
 #include "base/text.h"
 
-enum { JSON_MAX_DEPTH = 256 };
+enum { JSON_MAX_DEPTH = 256, JSON_MOST_VALUES = 8 << 20 };
 
 // A key that is absent counts as null.
 typedef enum {
@@ -20,7 +20,7 @@ typedef enum {
 // A value and its strings live as long as the context.
 typedef struct {
     Context *context;
-    struct json_object *value;
+    const struct JsonValue *value;
     const char *key; // the nearest one above it, for messages
 } Json;
 
@@ -41,7 +41,6 @@ size_t json_count(Json array);
 Json json_at(Json array, size_t index);
 
 // These fail on any other kind. A real with no fraction is an integer, and an integer is a real.
-// json-c turns an integer below INT64_MIN into that.
 bool json_boolean(Json json);
 int64_t json_integer(Json json);
 double json_real(Json json);

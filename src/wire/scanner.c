@@ -146,7 +146,7 @@ static uint32_t take_character(const Scanner *scanner, const uint8_t **at) {
 
 // Takes what follows a backslash.
 static uint8_t *unescape(const Scanner *scanner, const uint8_t **at, uint8_t *target) {
-    static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
+    static const char letters[] = "abfnrtv\\'\"?/", meanings[] = "\a\b\f\n\r\t\v\\'\"?/";
     const char *letter = memchr(letters, **at, sizeof letters - 1);
     if (**at == 'u' || **at == 'U')
         return put_utf8(target, take_character(scanner, at));
@@ -162,20 +162,31 @@ static uint8_t *unescape(const Scanner *scanner, const uint8_t **at, uint8_t *ta
     return target + 1;
 }
 
+// Returns the end of what it wrote, which is shorter than the token.
+static uint8_t *take_string_into(Scanner *scanner, uint8_t *target) {
+    Bytes text = scanner->token.text;
+    for (const uint8_t *at = text.data + 1; at < text.data + text.size - 1;) {
+        if (*at++ == '\\')
+            target = unescape(scanner, &at, target);
+        else
+            *target++ = at[-1];
+    }
+    scanner_advance(scanner);
+    return target;
+}
+
+Bytes scanner_take_string(Scanner *scanner) {
+    uint8_t *start = NEW_ARRAY(scanner->arena, uint8_t, scanner->token.text.size);
+    return (Bytes){start, (size_t)(take_string_into(scanner, start) - start)};
+}
+
 Bytes scanner_take_strings(Scanner *scanner) {
     size_t most = 0;
     for (Scanner ahead = *scanner; ahead.token.kind == TOKEN_STRING; scanner_advance(&ahead))
         most += ahead.token.text.size;
     uint8_t *start = NEW_ARRAY(scanner->arena, uint8_t, most), *target = start;
-    for (; scanner->token.kind == TOKEN_STRING; scanner_advance(scanner)) {
-        Bytes text = scanner->token.text;
-        for (const uint8_t *at = text.data + 1; at < text.data + text.size - 1;) {
-            if (*at++ == '\\')
-                target = unescape(scanner, &at, target);
-            else
-                *target++ = at[-1];
-        }
-    }
+    while (scanner->token.kind == TOKEN_STRING)
+        target = take_string_into(scanner, target);
     return (Bytes){start, (size_t)(target - start)};
 }
 

@@ -1,5 +1,5 @@
-// The tokens of protobuf's text format, which suit a Python literal too: words and numbers, strings
-// with C's escapes, and single signs, between white space and # comments.
+// The tokens of protobuf's text format, which suit JSON and Python's literals too: words and
+// numbers, strings with C's escapes, and single signs, between white space and # comments.
 #pragma once
 
 #include "base/text.h"
@@ -29,7 +29,9 @@ bool scanner_accept(Scanner *scanner, char sign);
 void scanner_expect(Scanner *scanner, char sign);
 // The current word or number until the next call, or "" for any other token. It is not taken.
 const char *scanner_word(Scanner *scanner);
-// Takes any adjacent strings, and returns them joined and without escapes.
+// Takes the current token, which must be a string. The result has no escapes, and is terminated.
+Bytes scanner_take_string(Scanner *scanner);
+// The same for any number of adjacent strings, which are joined.
 Bytes scanner_take_strings(Scanner *scanner);
 
 // Both give the line and column of the current token.

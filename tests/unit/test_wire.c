@@ -137,6 +137,9 @@ TEST(json_is_read_as_python_writes_it) {
     assert_string_equal(json_string(json_get(root, "text")), "\xC3\xBC");
     assert_true(json_boolean_or(json_find(json_find(root, "a"), "b"), true));
     assert_int_equal(json_integer(parse(context, "12")), 12);
+    assert_string_equal(
+        json_text(parse(context, "{\"a\": 1, \"b\": [-1E-05, null, {}, \"\\/\"], \"a\": false}")),
+        "{\"a\":false,\"b\":[-1E-05,null,{},\"/\"]}");
 
     ASSERT_FAILS(context, json_at(list, 4), "'z' should be a longer list");
     ASSERT_FAILS(context, json_integer(json_at(list, 0)), "should be a whole number, but is NaN");
@@ -147,8 +150,13 @@ TEST(json_is_read_as_python_writes_it) {
 TEST(bad_json_is_located) {
     ASSERT_FAILS(context, parse(context, "{\n  \"a\" 1}"), "line 2, column 7");
     ASSERT_FAILS(context, parse(context, "[1] 2"), "more follows");
-    ASSERT_FAILS(context, parse(context, "[1"), "end of data");
-    ASSERT_FAILS(context, parse(context, ""), "end of data");
+    ASSERT_FAILS(context, parse(context, "[1"), "the end of the text");
+    ASSERT_FAILS(context, parse(context, ""), "the end of the text");
+    static const char *const wrong[] = {
+        "[\"a\" \"b\"]", "[1,]",  "[,1]",    "{1: 2}",           "0x10", "-", "1e",
+        "nan",           "-null", "\"\\q\"", "{\"a\\u0000\": 1}"};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        ASSERT_FAILS(context, parse(context, wrong[i]), "not valid JSON");
     char deep[2 * JSON_MAX_DEPTH] = "";
     ASSERT_FAILS(context, parse(context, memset(deep, '[', sizeof deep - 1)), "too deep");
 }
