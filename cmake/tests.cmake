@@ -38,6 +38,9 @@ endif()
 add_test_programs(tools tool_ tests/tools/*.c)
 
 if(NNFERRY_FUZZ)
+  # Counting the branches of the kernels would only make them slow.
+  file(GLOB kernel_sources src/kernels/*.c)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
   add_test_programs(fuzzers fuzz_ tests/fuzz/*.c -fsanitize=fuzzer)
 else()
   add_library(replay OBJECT EXCLUDE_FROM_ALL tests/support/replay.c)
