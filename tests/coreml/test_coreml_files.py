@@ -7,11 +7,11 @@ from support.corpus import model_of, scoreboard
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert, nnferry, refusal, run_nnferry
-from support.runtimes import run_file, run_onnx
+from support.runtimes import assert_converts, run_file, run_onnx
 
 
-def test_traps_survive_the_round_trip():
-    scoreboard("coreml", "traps")
+def test_corpus_cases_survive_the_round_trip():
+    scoreboard("coreml", "traps", "caffe-text/Input_001", "tflite/mlperf-kws-int8")
 
 
 @pytest.mark.parametrize("ending", ["onnx", "tflite"])
@@ -35,6 +35,14 @@ def test_interface_is_restored(tmp_path):
     got, wanted = run_nnferry(tmp_path / "m.mlpackage", graph.feeds), run_onnx(source, graph.feeds)
     assert {name: y.dtype for name, y in got.items()} == {n: y.dtype for n, y in wanted.items()}
     assert_close(got, wanted)
+
+
+def test_quantized_tensor_of_six_axes(tmp_path):
+    graph = OnnxGraph()
+    stored = graph.QuantizeLinear(graph.input(2, 3, 2, 4, 3, 5), 0.02, np.int8(3))
+    moved = graph.Transpose(stored, perm=[2, 4, 0, 1, 3, 5])
+    source = graph.save(tmp_path / "m.onnx", graph.DequantizeLinear(moved, 0.02, np.int8(3)))
+    assert_converts(source, tmp_path / "m.mlpackage", graph.feeds)
 
 
 def test_truncated_weights_are_refused(tmp_path):

@@ -17,9 +17,10 @@ from coreml_cases import assert_reads, converted
 from support.coreml_packages import assert_type_checks, operation_names, operations_of
 from support.corpus import model_of, reference
 from support.measure import assert_close
-from support.onnx_writer_cases import CASES
+from support.onnx_models import OnnxGraph
+from support.onnx_writer_cases import CASES, subgraph
 from support.program import ROOT, convert, run_nnferry
-from support.runtimes import run_onnx
+from support.runtimes import assert_converts, run_onnx
 
 IOS17 = {"minimum_deployment_target": ct.target.iOS17}
 FREE = {"inputs": [ct.TensorType("x", (1, 4, 6, ct.RangeDim(1, 32)))]}
@@ -159,6 +160,18 @@ def test_written_package_type_checks(tmp_path, name):
     package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage")
     assert_type_checks(package)
     assert_close(run_nnferry(package, feeds), run_onnx(tmp_path / "m.onnx", feeds))
+
+
+def test_count_from_data_and_branches_of_different_sizes(tmp_path):
+    graph = OnnxGraph()
+    x, branches = graph.input(3, 7), {}
+    for side, end in (("then_branch", 2), ("else_branch", 5)):
+        start = len(graph.nodes)
+        branches[side] = subgraph(graph, start, [], [graph.Slice(x, [0], [end], [1])])
+    chosen = [graph.If(graph.input(value=np.array(flag)), **branches) for flag in (True, False)]
+    best = graph.TopK(x, graph.input(value=np.array([4])), outputs=2)
+    source = graph.save(tmp_path / "m.onnx", *chosen, *best)
+    assert_type_checks(assert_converts(source, tmp_path / "m.mlpackage", graph.feeds))
 
 
 @pytest.mark.parametrize("name", ["unary", "norms", "products", "convolutions", "recurrence"])

@@ -24,6 +24,10 @@ static Affine read_affine(Import *import, const Value *x) {
     Shape shape = shape_filled(rank, 1);
     for (int i = 0; i < 2; i++) {
         if (value_rank(parts[i])) {
+            REQUIRE(import->context,
+                    value_rank(parts[i]) == 1 &&
+                        dim_equal(value_dim(parts[i], 0), value_dim(x, axis)),
+                    "the scales or the zero points don't fit the axis");
             parts[i] = build_along_axis(builder, parts[i], axis, rank);
             shape.dims[axis] = value_dim(x, axis);
         }

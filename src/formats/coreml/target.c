@@ -14,13 +14,22 @@ const WriterRow *coreml_writer_row(Operator op) {
     return NULL;
 }
 
+// Quantized values are computed on as floats, between Dequantize and Quantize. Lowering the rank of
+// those two takes Reshapes of the stored integers.
+static bool takes_stored_integers(const Node *node) {
+    if (node->op == OP_RESHAPE)
+        return node_highest_rank(node) > COREML_MAX_RANK &&
+               quantization_equal(node_input(node, 0)->type.quantization,
+                                  node_output(node)->type.quantization);
+    return operator_rule(node->op)->sees_storage || node->op == OP_IDENTITY;
+}
+
 static Verdict supports(const Target *target, const Node *node) {
     (void)target;
     const WriterRow *row = coreml_writer_row(node->op);
     if (!row)
         return (Verdict){GAP_OPERATOR};
-    if (node_is_quantized(node) && !operator_rule(node->op)->sees_storage &&
-        node->op != OP_IDENTITY)
+    if (node_is_quantized(node) && !takes_stored_integers(node))
         return (Verdict){GAP_QUANTIZATION};
     Verdict verdict = row->check ? row->check(node) : SUPPORTED;
     if (verdict.gap != GAP_NONE)
@@ -54,6 +63,20 @@ static Value *fold_parameters(Builder *builder, Node *node) {
     return has_changed ? build_node(builder, &spec) : NULL;
 }
 
+// For a count that is free: sorts the whole axis, and takes the start of that.
+static Value *sort_and_slice(Builder *builder, Node *node) {
+    Attributes all = *node->attributes;
+    all.count = value_dim(node_input(node, 0), all.axis);
+    if (dim_is_known(node->attributes->count) || !dim_is_known(all.count) ||
+        node_is_quantized(node))
+        return NULL;
+    Value *sorted = build_like(builder, node, &all, node_input(node, 0)), *results[2];
+    for (int i = 0; i < 2; i++)
+        results[i] = build_slice(builder, value_item(sorted, i), all.axis, dim_of(0),
+                                 node->attributes->count);
+    return value_bundle(builder->context, results, 2);
+}
+
 // Core ML's integer division rounds down: a / b = sign(a) * sign(b) * (|a| // |b|)
 static Value *divide_magnitudes(Builder *builder, Node *node) {
     Value *a = node_input(node, 0), *b = node_input(node, 1);
@@ -76,11 +99,13 @@ const Target *coreml_target(Context *context, const Options *options) {
                                            {OP_RNN, fold_parameters},
                                            {OP_GRU, fold_parameters},
                                            {OP_LSTM, fold_parameters},
+                                           {OP_TOP_K, sort_and_slice},
                                            {OP_DIVIDE, divide_magnitudes},
                                            {0}};
     static const Target target = {.name = "Core ML",
                                   .supports = supports,
                                   .rewrites = rewrites,
+                                  .lets_inputs_through = true,
                                   .quantized_form = QUANTIZED_PAIRS,
                                   .has_operator = has_operator};
     return &target;

@@ -90,8 +90,7 @@ static bool fits_quantization(const Value *value) {
 static Verdict check_quantization(const Node *node) {
     bool requantizes = node->op == OP_QUANTIZE && node_input(node, 0)->type.quantization;
     return supported_if(!requantizes && fits_quantization(node_input(node, 0)) &&
-                            fits_quantization(node_output(node)) &&
-                            value_rank(node_output(node)) <= COREML_MAX_RANK,
+                            fits_quantization(node_output(node)),
                         GAP_OPERATOR);
 }
 
