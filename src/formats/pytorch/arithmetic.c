@@ -158,11 +158,13 @@ static Value *import_number_function(Import *import) {
     return import->variant == OP_CAST ? x : BUILD(import->builder, (Operator)import->variant, x);
 }
 
-static Value *import_number_rounding(Import *import) {
-    Value *x = pytorch_self(import);
-    if (import->variant != OP_CAST)
-        x = BUILD(import->builder, (Operator)import->variant, x);
-    return build_cast(import->builder, x, ELEMENT_INT64);
+static Value *import_number_to_integer(Import *import) {
+    return build_cast(import->builder, pytorch_self(import), ELEMENT_INT64);
+}
+
+static Value *import_number_choice(Import *import) {
+    return BUILD(import->builder, OP_SELECT, truth(import, "self"), pytorch_value(import, "other"),
+                 pytorch_value(import, "2"));
 }
 
 static Value *import_item(Import *import) {
@@ -182,7 +184,6 @@ static Value *import_size(Import *import) {
 }
 
 const ImportRow pytorch_arithmetic_rows[] = {
-    {"_operator.abs", import_number_function, OP_ABS},
     {"_operator.add", import_number_arithmetic, OP_ADD},
     {"_operator.and_", import_number_arithmetic, OP_AND},
     {"_operator.eq", import_comparison, OP_EQUAL},
@@ -259,13 +260,11 @@ const ImportRow pytorch_arithmetic_rows[] = {
     {"aten.true_divide", pytorch_import_binary, OP_DIVIDE},
     {"aten.where", import_where},
     {"aten.xlogy", import_x_log_y},
-    {"builtins.round", import_number_rounding, OP_ROUND},
-    {"math.ceil", import_number_rounding, OP_CEIL},
-    {"math.floor", import_number_rounding, OP_FLOOR},
-    {"math.trunc", import_number_rounding, OP_CAST},
+    {"math.trunc", import_number_to_integer},
     {"torch._sym_sqrt", import_number_function, OP_SQRT},
     {"torch.sym_float", import_number_function, OP_CAST},
-    {"torch.sym_int", import_number_rounding, OP_CAST},
+    {"torch.sym_int", import_number_to_integer},
+    {"torch.sym_ite", import_number_choice},
     {"torch.sym_max", import_number_arithmetic, OP_MAXIMUM},
     {"torch.sym_min", import_number_arithmetic, OP_MINIMUM},
     {"torch.sym_not", import_logical, OP_NOT},
