@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { HIGHEST_SCHEMA_VERSION = 3, BLOCKWISE_QUANTIZATION = 2 };
+enum { HIGHEST_SCHEMA_VERSION = 3 };
 
 typedef struct {
     Context *context;

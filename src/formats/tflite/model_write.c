@@ -112,6 +112,21 @@ static void set_shape(Serializer *serializer, FlatFields *fields, const TfliteTe
     flat_set_integer(fields, TENSOR_HAS_RANK, ELEMENT_BOOL, true, false);
 }
 
+static FlatObject make_blocks(Serializer *serializer, const TfliteTensor *tensor) {
+    FlatFields details = {0}, fields = {0};
+    flat_set_integer(&details, BLOCKWISE_SCALES, ELEMENT_INT32, tensor->index, 0);
+    flat_set_integer(&details, BLOCKWISE_ZERO_POINTS, ELEMENT_INT32, -1, 0);
+    flat_set_integer(&details, BLOCKWISE_BLOCK_SIZE, ELEMENT_INT32,
+                     tensor->type.quantization->block_size, 0);
+    flat_set_integer(&fields, QUANTIZATION_DETAILS_TYPE, ELEMENT_UINT8, BLOCKWISE_QUANTIZATION, 0);
+    flat_set_object(&fields, QUANTIZATION_DETAILS, flat_make_table(serializer->flat, &details));
+    return flat_make_table(serializer->flat, &fields);
+}
+
+static bool has_blocks(const TfliteTensor *tensor) {
+    return tensor->type.quantization && tensor->type.quantization->block_size;
+}
+
 static FlatObject make_tensor(Serializer *serializer, const TfliteTensor *tensor) {
     FlatFields fields = {0};
     set_shape(serializer, &fields, tensor);
@@ -124,9 +139,25 @@ static FlatObject make_tensor(Serializer *serializer, const TfliteTensor *tensor
                             : string_format(serializer->arena, "#%d", tensor->index - 1));
     if (tensor->type.quantization)
         flat_set_object(&fields, TENSOR_QUANTIZATION,
-                        make_quantization(serializer, tensor->type.quantization));
+                        has_blocks(tensor)
+                            ? make_blocks(serializer, tensor)
+                            : make_quantization(serializer, tensor->type.quantization));
     flat_set_integer(&fields, TENSOR_IS_VARIABLE, ELEMENT_BOOL, tensor->is_variable, false);
     return flat_make_table(serializer->flat, &fields);
+}
+
+// The scales of blocks are a tensor of their own, which comes just after the one that they are for.
+static FlatObject make_block_scales(Serializer *serializer, const TfliteTensor *tensor) {
+    const Quantization *blocks = tensor->type.quantization;
+    int64_t rows = tensor->data->sizes[0], sizes[] = {rows, (int64_t)blocks->count / rows};
+    Tensor scales =
+        tensor_borrow(serializer->context, ELEMENT_FLOAT32, 2, sizes,
+                      (Bytes){(const uint8_t *)blocks->scales, blocks->count * sizeof(float)});
+    scales = tensor_converted(serializer->context, &scales, ELEMENT_FLOAT16);
+    return make_tensor(serializer,
+                       &(TfliteTensor){.type = type_of_tensor(&scales),
+                                       .data = COPY_ARRAY(serializer->arena, Tensor, &scales, 1),
+                                       .index = tensor->index + 1});
 }
 
 // A vector of the places of `tensors` among those `made`, which grow by the new ones.
@@ -139,6 +170,8 @@ static FlatObject make_references(Serializer *serializer, FlatObjects *made,
             tensor->index = (int)made->count + 1;
             FlatObject object = make_tensor(serializer, tensor);
             PUSH(serializer->arena, *made, object);
+            if (has_blocks(tensor))
+                PUSH(serializer->arena, *made, make_block_scales(serializer, tensor));
         }
         indices[i] = tensor ? tensor->index - 1 : -1;
     }

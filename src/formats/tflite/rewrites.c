@@ -131,7 +131,21 @@ static Value *rewrite_conv_transpose(Builder *builder, Node *node) {
     return operator_rule(node->op)->decompose(builder, node);
 }
 
+// For weights whose quantization DEQUANTIZE lacks.
+static Value *store_as_floats(Builder *builder, Node *node) {
+    const Value *stored = node_input(node, 0);
+    if (!stored->constant)
+        return NULL;
+    if (element_bits(stored->type.element) <= 8 && value_rank(stored) > 1)
+        notice(builder->context,
+               "weights that are quantized in blocks, or to uint4, became float32, since only so "
+               "do they give the same numbers; --quantize int4-weights --block-size 32 rounds them "
+               "anew and keeps them small");
+    return build_folded(builder, node_output(node));
+}
+
 const RewriteRule tflite_rewrites[] = {
+    {OP_DEQUANTIZE, store_as_floats},
     {OP_ATAN, rewrite_atan},
     {OP_HARD_SIGMOID, rewrite_hard_sigmoid},
     {OP_RANGE, rewrite_range},

@@ -201,8 +201,10 @@ static bool is_convertible(const Value *value) {
     const Quantization *quantization = value->type.quantization;
     if (quantization && value->type.element == ELEMENT_INT16 && quantization->zero_points[0])
         return false;
-    return !quantization || (!quantization->block_size &&
-                             has_element(value, quantization->count > 1 ? BYTES : NARROW));
+    unsigned weights = value->constant ? ELEMENT_BIT(ELEMENT_INT4) : 0;
+    return !quantization ||
+           (!quantization->block_size &&
+            has_element(value, weights | (quantization->count > 1 ? BYTES : NARROW)));
 }
 
 static Verdict check_quantization(const Target *target, const Node *node) {

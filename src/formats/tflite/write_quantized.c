@@ -97,10 +97,27 @@ Value *tflite_requantize(Builder *builder, Node *node) {
     return build_quantize(builder, build_node(builder, &spec), wanted);
 }
 
+// LiteRT takes blocks only in a hybrid FULLY_CONNECTED of 4 bits, with scales of float16.
+static bool blocks_fit(const Node *node) {
+    enum { BLOCK_MULTIPLE = 32 };
+    const Value *weights = node_input(node, 1);
+    const Quantization *blocks = weights->type.quantization;
+    bool fits = node->op == OP_DENSE && !node_input(node, 0)->type.quantization &&
+                weights->constant && blocks->storage == ELEMENT_INT4 && blocks->axis == 1 &&
+                blocks->block_size % BLOCK_MULTIPLE == 0 &&
+                value_size(weights, 1) % blocks->block_size == 0 && is_symmetric(blocks);
+    for (size_t i = 0; fits && i < blocks->count; i++)
+        fits = blocks->scales[i] > 0 &&
+               float_from_half(half_from_float(blocks->scales[i])) == blocks->scales[i];
+    return fits;
+}
+
 static bool weights_fit(const Node *node) {
     const Value *x = node_input(node, 0), *weights = node_input(node, 1);
     const Quantization *quantization = weights->type.quantization;
-    if (!quantization || quantization->block_size ||
+    if (quantization && quantization->block_size)
+        return blocks_fit(node);
+    if (!quantization ||
         (quantization->count > 1 && (quantization->axis != 0 || !weights->constant)))
         return false;
     Element storage = quantization->storage;

@@ -175,6 +175,11 @@ bool tflite_has_empty_operand(const Node *node) {
 }
 
 static Verdict check_product(const Target *target, const Node *node) {
+    // onert has neither 4 bits nor several scales for weights under a float operand.
+    const Quantization *weights = node_input(node, 1)->type.quantization;
+    if (tflite_target_is_circle(target) && weights && !node_input(node, 0)->type.quantization &&
+        (weights->count > 1 || element_bits(weights->storage) == 4))
+        return REFUSED(GAP_QUANTIZATION);
     // onert ignores keep_num_dims.
     if (node->op == OP_DENSE && tflite_target_is_circle(target) &&
         value_rank(node_output(node)) != 2)
