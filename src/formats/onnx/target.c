@@ -41,6 +41,10 @@ const Target *onnx_target(Context *context, const Options *options) {
     OnnxSettings *settings = NEW(context->arena, OnnxSettings);
     settings->opset = (int)option_integer(context, options, "opset", DEFAULT_OPSET,
                                           (Interval){OLDEST_WRITTEN_OPSET, ONNX_NEWEST_OPSET});
+    const char *mode = option_text(options, "quantize");
+    if (settings->opset < DEFAULT_OPSET &&
+        (string_equal(mode, "int4-weights") || string_equal(mode, "int16")))
+        fail_usage(context, "ONNX has no %s before --opset %d", mode, DEFAULT_OPSET);
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const WriterRow *row = families[i]; row->name || row->write; row++)
             settings->rows[row->op] = row;
