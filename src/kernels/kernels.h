@@ -12,6 +12,8 @@
 #include "kernels/conv_narrow.h"
 #include "kernels/depthwise.h"
 #include "kernels/depthwise_int8.h"
+#include "kernels/expand.h"
+#include "kernels/int16.h"
 #include "kernels/movement.h"
 #include "kernels/pack.h"
 #include "kernels/pool.h"

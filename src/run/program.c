@@ -142,6 +142,10 @@ static Lower lowering_for(Context *context, const Node *node) {
         is_empty &= dim_is(shape_count(context, value_shape(node->outputs[i])), 0);
     if (is_empty)
         return lower_empty;
+    if (program_expands(node))
+        return lower_expansion;
+    if (!lowerings[node->op] && program_runs_int16(node))
+        return lower_int16_map;
     REQUIRE(context, lowerings[node->op] || program_maps(node), "there is no kernel for this %s",
             operators[node->op].name);
     return lowerings[node->op] ? lowerings[node->op] : lower_elementwise;

@@ -80,5 +80,7 @@ bool program_lowers(Operator op);
 bool program_maps_operator(Operator op);
 bool program_maps(const Node *node); // an elementwise operator of one or two operands
 bool program_runs_integer_layer(const Node *node);
+bool program_runs_int16(const Node *node); // a layer, a Clip, or a conversion from or to float32
+bool program_expands(const Node *node);    // a Cast or Dequantize of weights
 bool program_runs_recurrence(const Node *node);
 bool program_runs_norm(const Node *node);

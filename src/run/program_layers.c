@@ -206,10 +206,12 @@ void lower_convolution(Lowering *lowering, const Node *node) {
     layer.whole = convolution_of(node->op, is_dense ? NULL : &window, node->attributes->groups,
                                  &layer.x.tensor, &layer.weights.tensor);
     NnBytes form = {0};
-    if (result->type.quantization) {
+    bool has_shorts = program_runs_int16(node);
+    if (type_is_bytes(&result->type)) {
         form = lowering_fuse_byte_clip(lowering, &result);
     } else {
-        if (!layer.whole.is_transposed && !takes_depthwise(&layer) && !takes_narrow(&layer))
+        if (!has_shorts && !layer.whole.is_transposed && !takes_depthwise(&layer) &&
+            !takes_narrow(&layer))
             layer.residual = fuse_residual(lowering, &result);
         layer.bounds = lowering_fuse_clip(lowering, &result);
     }
@@ -217,13 +219,17 @@ void lower_convolution(Lowering *lowering, const Node *node) {
     view_bind(lowering, result, layer.y);
     if (is_dense)
         layer.y = as_matrix(lowering, layer.y);
-    if (result->type.quantization) {
+    if (type_is_bytes(&result->type)) {
         emit_integer_phases(lowering, &layer, form);
         return;
     }
     for (int64_t i = 0; i < convolution_phase_count(&layer.whole); i++) {
         Convolution part = convolution_phase(&layer.whole, i);
-        emit_float_phase(lowering, &layer, &part);
+        if (has_shorts)
+            emit_int16_phase(lowering, &part, geometry_between(&part, &layer.x, &layer.y),
+                             layer.bounds, operand_of(layer.x), result_of_phase(&layer, &part));
+        else
+            emit_float_phase(lowering, &layer, &part);
     }
 }
 

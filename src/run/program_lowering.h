@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "ops/convolution.h"
 #include "run/program.h"
 
 // Where a tensor is, with any strides. Moving data only changes the view, until a kernel needs
@@ -91,6 +92,12 @@ void lower_recurrence(Lowering *lowering, const Node *node);
 // program_winograd.c: a float32 convolution, if Winograd's way is the quicker one.
 bool emit_winograd(Lowering *lowering, const NnConv *layer, View x, View weights, View bias,
                    View residual, View y);
+// program_int16.c. The second is for one phase of the layer that is being lowered.
+void lower_int16_map(Lowering *lowering, const Node *node);
+void emit_int16_phase(Lowering *lowering, const Convolution *part, NnGeometry shape, Bounds bounds,
+                      Operand x, Operand y);
+// program_weights.c
+void lower_expansion(Lowering *lowering, const Node *node);
 // program_elementwise.c
 void lower_elementwise(Lowering *lowering, const Node *node);
 void lower_select(Lowering *lowering, const Node *node);

@@ -4,7 +4,7 @@
 #include "formats/format.h"
 #include "run/program.h"
 
-extern const Target c_target;
+const Target *c_target(Context *context, const Options *options);
 extern const Format c_format;
 
 // The kernels' source, cut into its top-level definitions.

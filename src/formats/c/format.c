@@ -135,12 +135,6 @@ static void write_c(Writing *writing) {
     writing->written = (void *)program;
 }
 
-static const Target *target_of(Context *context, const Options *options) {
-    (void)context;
-    (void)options;
-    return &c_target;
-}
-
 static Tensor *run_written(Writing *writing, const Tensor *inputs, const Observer *observer) {
     return program_run(writing->written, inputs, observer);
 }
@@ -149,6 +143,6 @@ const Format c_format = {.name = "c",
                          .title = "C",
                          .endings = ".c",
                          .write_settings = settings,
-                         .target = target_of,
+                         .target = c_target,
                          .write = write_c,
                          .run_written = run_written};

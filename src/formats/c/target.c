@@ -8,6 +8,12 @@ enum { MOST_PHASES = 1024 };
 // A mean of bytes is exact in float32 up to this many taps.
 enum { MOST_BYTE_TAPS = 4096 };
 
+typedef struct {
+    // Such weights are made floats on every run, so that is done only for who asked for a small
+    // file.
+    bool keeps_narrow_weights;
+} CSettings;
+
 #define REFUSED ((Verdict){GAP_OPERATOR})
 #define UNLESS(condition) ((condition) ? SUPPORTED : REFUSED)
 
@@ -41,6 +47,8 @@ static Verdict window_verdict(const Node *node) {
 }
 
 static bool takes_quantized(const Node *node) {
+    if (program_runs_int16(node))
+        return true;
     if (operator_has(node->op, WEIGHTED))
         return program_runs_integer_layer(node);
     if (node->op == OP_POOL)
@@ -107,7 +115,7 @@ static bool has_kernel(const Node *node) {
     case OP_ARG_REDUCE:
         return !attributes->reverse;
     default:
-        return program_lowers(node->op) || program_maps(node);
+        return program_lowers(node->op) || program_maps(node) || program_runs_int16(node);
     }
 }
 
@@ -116,9 +124,10 @@ static bool is_conversion(const Node *node) {
 }
 
 static Verdict supports(const Target *target, const Node *node) {
-    (void)target;
     if (!node_is_static(node))
         return (Verdict){GAP_FREE_SIZE};
+    if (((const CSettings *)target->settings)->keeps_narrow_weights && program_expands(node))
+        return SUPPORTED;
     if (is_conversion(node))
         return UNLESS(!value_is_foldable(node_input(node, 0)) && has_kernel(node));
     bool is_quantized = node_is_quantized(node);
@@ -188,9 +197,16 @@ static bool has_operator(const Target *target, Operator op) {
     return program_lowers(op) || program_maps_operator(op);
 }
 
-const Target c_target = {.name = "C",
-                         .supports = supports,
-                         .channels_last = true,
-                         .rewrites = rewrites,
-                         .quantized_form = QUANTIZED_NODES,
-                         .has_operator = has_operator};
+const Target *c_target(Context *context, const Options *options) {
+    CSettings *settings = NEW(context->arena, CSettings);
+    settings->keeps_narrow_weights = option_text(options, "quantize") != NULL;
+    Target *target = NEW(context->arena, Target);
+    *target = (Target){.name = "C",
+                       .supports = supports,
+                       .channels_last = true,
+                       .rewrites = rewrites,
+                       .quantized_form = QUANTIZED_NODES,
+                       .has_operator = has_operator,
+                       .settings = settings};
+    return target;
+}
