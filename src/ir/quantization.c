@@ -105,7 +105,41 @@ static inline int64_t next_scale(ScaleWalk *walk) {
     return index;
 }
 
-enum { BATCH = 512 };
+enum { BATCH = 512, BLOCK = 32, BYTE_OFFSET = 128 };
+
+// Activations are nearly always bytes with one scale, and get loops that compilers make vectors of.
+static bool is_plain_bytes(const Quantization *quantization) {
+    return quantization->count == 1 && element_bits(quantization->storage) == 8;
+}
+
+// What turns a stored byte into an unsigned one with the same order.
+static int flip_of(const Quantization *quantization) {
+    return quantization->storage == ELEMENT_INT8 ? BYTE_OFFSET : 0;
+}
+
+static inline void dequantize_bytes(const uint8_t *restrict bytes, float *restrict reals,
+                                    size_t count, const Quantization *quantization) {
+    int flip = flip_of(quantization), zero = quantization->zero_points[0] + flip;
+    float scale = quantization->scales[0];
+    for (size_t i = 0; i < count; i++)
+        reals[i] = (float)((bytes[i] ^ flip) - zero) * scale;
+}
+
+// Adding 1.5 * 2^23 rounds half to even, and leaves the integer in the float's low bits.
+static inline void quantize_bytes(const float *restrict reals, uint8_t *restrict bytes,
+                                  size_t count, const Quantization *quantization) {
+    int flip = flip_of(quantization), zero = quantization->zero_points[0] + flip;
+    float scale = quantization->scales[0];
+    for (size_t i = 0; i < count; i++) {
+        float steps = reals[i] / scale, shifted = steps + 0x1.8p23F;
+        int32_t bits;
+        memcpy(&bits, &shifted, sizeof bits);
+        int32_t level = MAXIMUM(bits, 0) - 0x4B400000 + zero;
+        level = MINIMUM(MAXIMUM(level, 0), UINT8_MAX);
+        int32_t is_number = -((bits & INT32_MAX) <= 0x7F800000);
+        bytes[i] = (uint8_t)(((level & is_number) | (zero & ~is_number)) ^ flip);
+    }
+}
 
 void dequantize_to(Context *context, const Tensor *stored, const Quantization *quantization,
                    float *reals) {
@@ -113,7 +147,10 @@ void dequantize_to(Context *context, const Tensor *stored, const Quantization *q
     ScaleWalk walk = start_walk(stored, quantization);
     size_t count = (size_t)tensor_count(stored), size = element_size(stored->element);
     int64_t integers[BATCH];
-    for (size_t done = 0; done < count; done += BATCH) {
+    size_t done = 0;
+    for (; is_plain_bytes(quantization) && done + BLOCK <= count; done += BLOCK)
+        dequantize_bytes((const uint8_t *)ordered.data + done, reals + done, BLOCK, quantization);
+    for (; done < count; done += BATCH) {
         size_t batch = MINIMUM(count - done, BATCH);
         element_convert(ELEMENT_INT64, integers, stored->element,
                         (const uint8_t *)ordered.data + done * size, batch);
@@ -132,7 +169,10 @@ void quantize_to(const float *reals, const Quantization *quantization, const Ten
     size_t count = (size_t)tensor_count(stored), size = element_size(stored->element);
     double lowest = (double)element_lowest(stored->element);
     double highest = (double)element_highest(stored->element), rounded[BATCH];
-    for (size_t done = 0; done < count; done += BATCH) {
+    size_t done = 0;
+    for (; is_plain_bytes(quantization) && done + BLOCK <= count; done += BLOCK)
+        quantize_bytes(reals + done, (uint8_t *)tensor_memory(stored) + done, BLOCK, quantization);
+    for (; done < count; done += BATCH) {
         size_t batch = MINIMUM(count - done, BATCH);
         for (size_t i = 0; i < batch; i++) {
             int64_t at = next_scale(&walk);
