@@ -5,12 +5,16 @@
 
 #include <math.h>
 
-enum { MOST_LAYERS_SHOWN = 3, MOST_LAYERS_LISTED = 10, LARGEST_BLOCK = 1 << 16 };
+enum {
+    MOST_LAYERS_SHOWN = 3,
+    MOST_LAYERS_LISTED = 10,
+    SMALLEST_BLOCK = 32,
+    LARGEST_BLOCK = 1 << 16
+};
 
 static const char *const modes[] = {"fp16", "int8-weights", "int4-weights", "int8", "int16", NULL};
 static const char *const range_methods[] = {"best", "min-max", "percentile", "least-squares", NULL};
 
-#define WEIGHT_MODES (1U << MODE_INT8_WEIGHTS | 1U << MODE_INT4_WEIGHTS)
 #define ANY_MODE (~0U)
 
 // The flags that mean something only in some modes.
@@ -25,7 +29,7 @@ static const struct {
     {"ranges", 1U << MODE_INT8, "--quantize int8"},
     {"no-equalize", 1U << MODE_INT8, "--quantize int8"},
     {"no-bias-correction", ~(1U << MODE_FP16), "--quantize with integers"},
-    {"block-size", WEIGHT_MODES, "--quantize int4-weights or int8-weights"},
+    {"block-size", 1U << MODE_INT4_WEIGHTS, "--quantize int4-weights"},
 };
 
 bool quantization_is_requested(Context *context, const Options *options) {
@@ -84,12 +88,14 @@ static QuantizeRequest read_request(const Pipeline *pipeline) {
         .target = pipeline->target,
         .interface = pipeline->interface ? pipeline->interface : ELEMENT_FLOAT32,
         .ranges = (RangeMethod)option_choice(context, options, "ranges", range_methods, 0),
-        .block_size =
-            (int)option_integer(context, options, "block-size", 0, (Interval){16, LARGEST_BLOCK}),
+        .block_size = (int)option_integer(context, options, "block-size", 0,
+                                          (Interval){SMALLEST_BLOCK, LARGEST_BLOCK}),
         .equalizes = !option_text(options, "no-equalize"),
         .corrects_biases = !option_text(options, "no-bias-correction"),
         .kept = option_texts(context, options, "keep-float"),
         .least_snr = option_real(context, options, "min-snr", NAN)};
+    if (request.block_size % SMALLEST_BLOCK)
+        fail_usage(context, "--block-size must be a multiple of %d", SMALLEST_BLOCK);
     if (!request.target || request.target->quantized_form == QUANTIZED_NEVER)
         fail_usage(context, "--quantize doesn't apply to %s, which is written with float weights",
                    pipeline->writer->title);

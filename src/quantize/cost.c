@@ -1,11 +1,15 @@
 #include "quantize/cost.h"
 
+#include "ops/rule.h"
 #include "run/compare.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_MEASURED_SAMPLES = 64, MOST_LAYER_SAMPLES = 4 };
+// A recipe is tried on as many samples as this much work pays for, within limits.
+#define WORK_OF_TRIAL 1e10
+enum { FEWEST_TRIED = 16, MOST_TRIED = 256, MOST_LAYER_SAMPLES = 2 };
 
 typedef struct {
     double signal, noise;
@@ -66,15 +70,35 @@ static void add_energy(Context *context, Energy *energy, const Tensor *wanted, N
     buffer_release(b.buffer);
 }
 
-// Any first few of these are spread over all the samples too, which may be sorted by class.
+// In multiply-adds, of which a pass over an element is worth many.
+static double work_of(const Graph *graph) {
+    enum { WORK_OF_ELEMENT = 40, FREE_SIZE = 100000 };
+    double work = 1;
+    FOR_EACH_NODE (node, graph) {
+        double (*cost)(const Node *) = operator_rule(node->op)->cost;
+        Dim count = shape_count(graph->context, value_shape(node_output(node)));
+        work += WORK_OF_ELEMENT * (dim_is_known(count) ? (double)dim_value(count) : FREE_SIZE);
+        work += cost && node_is_static(node) ? cost(node) : 0;
+    }
+    return work;
+}
+
+static bool have_common_factor(size_t a, size_t b) {
+    return b ? have_common_factor(b, a % b) : a > 1;
+}
+
+// Steps of the golden ratio spread any first few over all samples, which may be sorted by class.
 static size_t sample_at(const Yardstick *yardstick, size_t position) {
-    enum { STRIDE = 67 }; // a prime above any count
-    size_t count = yardstick->count;
-    return position * STRIDE * STRIDE % count * yardstick->samples->count / count;
+    size_t all = yardstick->samples->count, stride = (size_t)(0.618 * (double)all) + 1;
+    while (have_common_factor(all, stride))
+        stride++;
+    return position * stride % all;
 }
 
 Yardstick yardstick_create(const Graph *graph, const Samples *samples) {
-    Yardstick yardstick = {samples, MINIMUM(samples->count, MOST_MEASURED_SAMPLES)};
+    double affordable = fmin(fmax(WORK_OF_TRIAL / work_of(graph), FEWEST_TRIED), MOST_TRIED);
+    Yardstick yardstick = {samples, MINIMUM(samples->count, 2 * (size_t)affordable),
+                           (size_t)affordable};
     yardstick.outputs = NEW_ARRAY(graph->context->arena, Tensor *, yardstick.count);
     for (size_t i = 0; i < yardstick.count; i++) {
         progress(graph->context, "running the float model", (double)i / (double)yardstick.count);
@@ -83,8 +107,35 @@ Yardstick yardstick_create(const Graph *graph, const Samples *samples) {
     return yardstick;
 }
 
-OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *graph, size_t count) {
-    Context *context = graph->context;
+// Each row's range becomes 255 steps.
+static Value *build_rounded_rows(Builder *builder, Value *x) {
+    Axes row = AXIS(value_rank(x) - 1);
+    Value *high = build_relu(builder, build_reduce(builder, x, REDUCTION_MAXIMUM, row, true));
+    Value *low =
+        build_clip(builder, build_reduce(builder, x, REDUCTION_MINIMUM, row, true), -INFINITY, 0);
+    Value *step =
+        build_with_scalar(builder, OP_DIVIDE, BUILD(builder, OP_SUBTRACT, high, low), UINT8_MAX);
+    step = build_clip(builder, step, FLT_MIN, INFINITY);
+    return BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_ROUND, BUILD(builder, OP_DIVIDE, x, step)),
+                 step);
+}
+
+// A runtime's kernel for integer weights rounds the float operand too, which the interpreter
+// doesn't.
+static void spell_out_hybrid_layers(Graph *graph, void *unused) {
+    (void)unused;
+    FOR_EACH_NODE (node, graph) {
+        if (node->op != OP_DENSE || !node->attributes->approximate)
+            continue;
+        Builder builder = builder_before(node);
+        node_set_input(node, 0, build_rounded_rows(&builder, node_input(node, 0)));
+    }
+}
+
+OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, size_t count) {
+    Context *context = model->context;
+    Graph *graph = graph_clone(model);
+    graph_visit(graph, spell_out_hybrid_layers, NULL);
     size_t output_count = (size_t)graph_output_count(graph);
     Energy *energies = NEW_ARRAY(context->arena, Energy, output_count);
     count = MINIMUM(count, yardstick->count);
@@ -95,6 +146,7 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *graph, si
             add_energy(context, &energies[k], &yardstick->outputs[i][k], (Numbers){outputs[k]});
         tensors_release(outputs, output_count);
     }
+    graph_discard(graph);
     OutputCost *costs = NEW_ARRAY(context->arena, OutputCost, output_count);
     for (size_t k = 0; k < output_count; k++)
         costs[k] =

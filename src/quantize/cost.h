@@ -7,12 +7,13 @@
 typedef struct {
     const Samples *samples;
     size_t count;
+    size_t trial_count; // of those, that are enough to choose between recipes
     Tensor **outputs;
 } Yardstick;
 
 Yardstick yardstick_create(const Graph *graph, const Samples *samples);
 // The cost of each output, over the first `count` of the yardstick's samples.
-OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *graph, size_t count);
+OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, size_t count);
 // The same for a recipe's model, which is then discarded.
 OutputCost *yardstick_try(const Yardstick *yardstick, const Recipe *recipe, size_t count);
 

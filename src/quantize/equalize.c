@@ -117,7 +117,7 @@ enum { STRENGTHS = 5 }; // of the factors: to the power of 0, 1/4, ... 1
 // 1/255 of the operand's range, and 1/127 of a row's largest weight.
 static void add_noise(const Region *region, const Node *user, double *const *factors,
                       double *noises) {
-    const Statistics *x = &region->statistics[node_input(user, 0)->id];
+    const Statistics *x = &region->statistics[node_input(user, 0)->origin.source->id];
     const Tensor *weights = node_input(user, 1)->constant;
     const float *reals = tensor_array(region->arena, weights, ELEMENT_FLOAT32);
     int64_t outputs = weights->sizes[0], inputs = weights->sizes[1];
@@ -159,7 +159,7 @@ static const double *choose_factors(const Region *region) {
     for (int64_t c = 0; c < region->channels; c++)
         room[c] = LARGEST_FACTOR;
     for (size_t i = 0; i < region->values.count; i++) {
-        const Statistics *seen = &region->statistics[region->values.items[i]->id];
+        const Statistics *seen = &region->statistics[region->values.items[i]->origin.source->id];
         if (seen->channels && (!seen->count || seen->has_infinity || seen->axis != region->axis))
             return NULL;
         double peak = fmax(-seen->range.low, seen->range.high);

@@ -32,6 +32,20 @@ static Element bias_storage(const Plan *plan) {
     return plan->storage == ELEMENT_INT16 && has_nodes ? ELEMENT_INT64 : ELEMENT_INT32;
 }
 
+// The steps of an unrolled loop share their weights, and go on doing so where the scales allow.
+static Value *stored_once(const Plan *plan, Builder *builder, const Value *weights,
+                          const float *least_scales) {
+    void **slot = map_slot(plan->stored_weights, KEY_OF(weights));
+    const Value *known = *slot;
+    bool fits = known && known->uses;
+    for (size_t i = 0; fits && i < known->type.quantization->count; i++)
+        fits = known->type.quantization->scales[i] >= least_scales[i];
+    if (!fits)
+        *slot = build_stored_weights(builder, weights,
+                                     &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales});
+    return *slot;
+}
+
 static void store_parameters(const Plan *plan, Builder *builder, const Node *original,
                              Value **operands) {
     Context *context = builder->context;
@@ -42,8 +56,7 @@ static void store_parameters(const Plan *plan, Builder *builder, const Node *ori
     for (size_t i = 0; operands[2] && bias_storage(plan) == ELEMENT_INT32 && i < channels; i++)
         least_scales[i] =
             (float)(fabs(tensor_real(operands[2]->constant, (int64_t)i)) / input_scale / (1 << 29));
-    Value *stored = build_stored_weights(
-        builder, operands[1], &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales});
+    Value *stored = stored_once(plan, builder, operands[1], least_scales);
     operands[2] = build_corrected_bias(builder, plan->recipe, original, stored, operands[2]);
     operands[1] = stored;
     if (!operands[2])
@@ -176,6 +189,7 @@ Graph *build_integer_model(const Recipe *recipe) {
     const Graph *source = recipe->graph;
     Plan plan = {recipe, arena_create(source->context),
                  recipe->request->mode == MODE_INT8 ? ELEMENT_INT8 : ELEMENT_INT16};
+    plan.stored_weights = &(Map){.arena = plan.arena};
     bool *is_refused = NEW_ARRAY(plan.arena, bool, source->node_count);
     for (;;) {
         plan_choose_nodes(&plan, is_refused);

@@ -23,31 +23,48 @@ static bool is_worth_storing(const Value *weights) {
     return isfinite(range.high - range.low);
 }
 
-static WeightFormat format_for(const QuantizeRequest *request, const Value *weights) {
+static WeightFormat format_for(const QuantizeRequest *request, const Node *node,
+                               const Value *weights) {
     int64_t row = tensor_count(weights->constant) / value_size(weights, 0);
     bool has_nibbles = request->mode == MODE_INT4_WEIGHTS && row >= SHORTEST_NIBBLE_ROW;
-    bool has_blocks = request->block_size && value_rank(weights) == 2 &&
-                      row > request->block_size && row % request->block_size == 0;
+    bool has_blocks = request->block_size && node->op == OP_DENSE && row > request->block_size &&
+                      row % request->block_size == 0;
     return (WeightFormat){has_nibbles ? ELEMENT_INT4 : ELEMENT_INT8,
                           has_blocks ? request->block_size : 0};
 }
 
-static Value *stored_once(Narrowing *narrowing, Builder *builder, const Value *weights) {
+static Value *stored_once(Narrowing *narrowing, Builder *builder, const Node *node,
+                          const Value *weights) {
+    WeightFormat format = format_for(narrowing->recipe->request, node, weights);
     Value *stored = map_find(&narrowing->stored, KEY_OF(weights));
-    if (!stored) {
-        WeightFormat format = format_for(narrowing->recipe->request, weights);
+    if (!stored || stored->type.quantization->block_size != format.block_size) {
         stored = build_stored_weights(builder, weights, &format);
         *map_slot(&narrowing->stored, KEY_OF(weights)) = stored;
     }
     return stored;
 }
 
+// A Dense takes its weights as they are stored where the target has a kernel for that, which is
+// quicker and needs less memory.
 static void narrow_layer(Narrowing *narrowing, Builder *builder, Node *node) {
-    Value *stored = stored_once(narrowing, builder, node_input(node, 1));
-    node_set_input(node, 2,
-                   build_corrected_bias(builder, narrowing->recipe, original_of(node), stored,
-                                        node_input(node, 2)));
-    node_set_input(node, 1, build_dequantize(builder, stored));
+    const Recipe *recipe = narrowing->recipe;
+    const Target *target = recipe->request->target;
+    Value *stored = stored_once(narrowing, builder, node, node_input(node, 1));
+    node_set_input(
+        node, 2,
+        build_corrected_bias(builder, recipe, original_of(node), stored, node_input(node, 2)));
+    node_set_input(node, 1, stored);
+    if (node->op == OP_DENSE && target->supports(target, node).gap == GAP_NONE) {
+        node_replace(
+            node, build_like(builder, node, ATTRIBUTES(.approximate = true), node_input(node, 0)));
+        return;
+    }
+    Value *reals = build_dequantize(builder, stored);
+    node_set_input(node, 1, reals);
+    REQUIRE(builder->context,
+            !stored->type.quantization->block_size ||
+                target->supports(target, reals->producer).gap == GAP_NONE,
+            "%s has no weights in blocks here; leave out --block-size", target->name);
 }
 
 // Any other matrices are stored as rows.
@@ -58,7 +75,7 @@ static void narrow_operand(Narrowing *narrowing, Builder *builder, Node *node, i
     Value *rows = build_flatten(builder, weights, value_rank(weights) - 1);
     if (!is_worth_storing(rows))
         return;
-    Value *reals = build_dequantize(builder, stored_once(narrowing, builder, rows));
+    Value *reals = build_dequantize(builder, stored_once(narrowing, builder, node, rows));
     node_set_input(node, index, build_reshape(builder, reals, *value_shape(weights)));
 }
 
@@ -84,7 +101,9 @@ static void narrow_graph(Graph *graph, void *user) {
             continue;
         Builder builder = builder_before(node);
         const Attributes *attributes = node->attributes;
-        bool is_recurrent = node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM;
+        // A source's own fused layer would lose its state if it had to be taken apart.
+        bool is_recurrent = (node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM) &&
+                            !attributes->payload.size;
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
             narrow_layer(narrowing, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {

@@ -20,6 +20,7 @@ typedef struct {
     // that makes no difference to its users.
     const Quantization **quantizations;
     bool *is_saturated;
+    Map *stored_weights; // by the constant that they stand for
 } Plan;
 
 // Fills `scalings`. `is_refused` marks the nodes that the target has no integer kernel for.

@@ -84,7 +84,8 @@ typedef struct {
 
 // Returns whether `rival` has taken the place of the best.
 static bool challenge(Contest *contest, Recipe rival) {
-    double snr = mean_snr(rival.graph, yardstick_try(contest->yardstick, &rival, SIZE_MAX));
+    const Yardstick *yardstick = contest->yardstick;
+    double snr = mean_snr(rival.graph, yardstick_try(yardstick, &rival, yardstick->trial_count));
     bool wins = !(snr < contest->snr + WORTHWHILE_GAIN);
     if (wins) {
         contest->best = rival;
@@ -96,9 +97,9 @@ static bool challenge(Contest *contest, Recipe rival) {
 static bool try_equalizing(Contest *contest) {
     Recipe rival = contest->best;
     Graph *graph = graph_clone(rival.graph);
-    graph_visit(graph, forget_origins, NULL);
-    if (!graph_equalize(graph, graph_calibrate(graph, rival.request->samples), &rival.spared))
+    if (!graph_equalize(graph, rival.statistics, &rival.spared))
         return false;
+    graph_visit(graph, forget_origins, NULL);
     rival.graph = graph;
     rival.statistics = graph_calibrate(graph, rival.request->samples);
     return challenge(contest, rival);

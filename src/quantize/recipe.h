@@ -35,5 +35,5 @@ static inline const Node *original_of(const Node *copy) {
 }
 
 // Evens out the ranges of the channels between layers, by scaling the weights on both sides.
-// Returns whether anything changed, after which the statistics no longer hold.
+// `graph` is a fresh copy of the one that was calibrated. Returns whether anything changed.
 bool graph_equalize(Graph *graph, const Statistics *statistics, const Map *spared);

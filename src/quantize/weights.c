@@ -90,6 +90,8 @@ static void round_runs(void *argument, size_t begin, size_t end, int worker) {
                           : least_squares_scale(reals, length, lowest, highest);
         scale = fmaxf(fmaxf(scale, SMALLEST_SCALE),
                       format->least_scales ? format->least_scales[run] : 0);
+        if (format->block_size) // LiteRT stores these scales as float16
+            scale = float_from_half(half_from_float(fminf(fmaxf(scale, 0x1p-24F), 65504)));
         float inverse = 1 / scale;
         rounder->scales[run] = scale;
         for (size_t i = 0; i < length; i++)
