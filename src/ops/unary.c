@@ -265,8 +265,8 @@ static Value *decompose_activation(Builder *builder, const Node *node, Value *x)
     Value *a;
     switch (node->op) {
     case OP_CLIP:
-        x = isinf(with->low) ? x : WITH(MAXIMUM, x, with->low);
-        return isinf(with->high) ? x : WITH(MINIMUM, x, with->high);
+        x = with->low == -INFINITY ? x : WITH(MAXIMUM, x, with->low);
+        return with->high == INFINITY ? x : WITH(MINIMUM, x, with->high);
     case OP_LEAKY_RELU:
         return WITH(PRELU, x, with->alpha);
     case OP_ELU:
