@@ -120,7 +120,12 @@ static double compare_outputs(Checker *checker, const Graph *other, const Tensor
         const Value *value = graph_output(source, i);
         Numbers wanted = transposed_numbers(value, &checker->trial->outputs[i], orders[i]);
         Type wanted_type = type_of_tensor(&wanted.tensor), got_type = type_of_tensor(&outputs[i]);
-        REQUIRE(checker->context, shape_equal(&wanted_type.shape, &got_type.shape),
+        // Rounding can change how many boxes pass a threshold. That is an infinite error, which the
+        // layers must explain.
+        bool is_other_selection = !shape_is_known(value_shape(value)) &&
+                                  tensor_count(&wanted.tensor) != tensor_count(&outputs[i]);
+        REQUIRE(checker->context,
+                is_other_selection || shape_equal(&wanted_type.shape, &got_type.shape),
                 "the output '%s' has the shape %s instead of %s", source->output_names.items[i],
                 shape_text(checker->context, &got_type.shape),
                 shape_text(checker->context, &wanted_type.shape));

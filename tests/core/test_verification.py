@@ -56,6 +56,24 @@ def test_amplified_rounding_is_no_mismatch(tmp_path):
     assert result["error"] > 1e-4
 
 
+def selection(path, threshold=0.0):
+    """Which numbers pass the threshold is decided by rounding."""
+    graph = OnnxGraph()
+    y = graph.Conv(graph.input(1, 8, 16, 16), graph.weight(8, 8, 3, 3))
+    y = graph.BatchNormalization(y, *[graph.weight(8, positive=True) for _ in range(4)])
+    for _ in range(6):
+        y = graph.Sin(graph.Mul(graph.Tanh(y), 50.0))
+    return graph.save(path, graph.NonZero(graph.Greater(y, threshold, name="test")))
+
+
+def test_a_count_that_rounding_changes_is_no_mismatch(tmp_path):
+    source = selection(tmp_path / "s.onnx")
+    result = report("convert", source, "-o", tmp_path / "m.tflite")["verification"]
+    assert (result["status"], result["error"]) == ("rounding", None)
+    result = report("verify", source, selection(tmp_path / "m.onnx", 0.5), status=3)["verification"]
+    assert (result["status"], result["layer"]) == ("mismatch", "test")
+
+
 def test_a_mismatch_writes_nothing(tmp_path):
     graph = OnnxGraph()
     source = graph.save(tmp_path / "s.onnx", graph.Erf(graph.input(40), name="curve"))
