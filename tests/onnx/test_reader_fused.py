@@ -177,3 +177,17 @@ def test_layers_with_activations(check):
         settings = {"activation": name, "activation_alpha": 0.7, **MICROSOFT}
         results.append(graph.FusedGemm(*multiplied, **settings))
     check(graph, *results)
+
+
+@pytest.mark.parametrize(
+    ("direction", "steps", "scales"), [("reverse", 4, (1,)), ("bidirectional", "steps", (2, 12))]
+)
+def test_dynamically_quantized_lstm(check, direction, steps, scales):
+    graph, count = OnnxGraph(), scales[0]
+    operands = [graph.input(steps, 2, 5, value=normal(graph, 4, 2, 5))]
+    operands += [graph.random.integers(-60, 60, (count, size, 12), np.int8) for size in (5, 3)]
+    operands += [graph.weight(count, 24), None, graph.input(count, 2, 3), None, None]
+    for _ in range(2):
+        operands += [abs(normal(graph, *scales)) / 50, np.zeros(scales, np.int8)]
+    settings = {"direction": direction, "hidden_size": 3, **MICROSOFT}
+    check(graph, *graph.DynamicQuantizeLSTM(*operands, outputs=3, **settings))

@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM.
-#include "formats/onnx/read.h"
+#include "formats/onnx/read_quantization.h"
 
 #include <strings.h>
 
@@ -92,7 +92,8 @@ static Value *with_direction_axis(Builder *builder, Value *y, const Value *state
     return cell->batch_first ? y : build_move_axis(builder, y, 2, 1);
 }
 
-static Attributes read_cell(Import *import) {
+// `units_axis` is that of the recurrent weights which has one entry for each unit.
+static Attributes read_cell(Import *import, int units_axis) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
     Attributes cell = {.direction = (Direction)import_choice(import, "direction", directions, 0),
                        .batch_first = import_flag(import, "layout", false),
@@ -103,7 +104,7 @@ static Attributes read_cell(Import *import) {
     import_ignore(import, "output_sequence");
     REQUIRE(import->context, !import_flag(import, "input_forget", false),
             "coupled input and forget gates are not supported");
-    int64_t units = value_size(onnx_ranked(import, RECURRENT_WEIGHTS, 3, 3), 2);
+    int64_t units = value_size(onnx_ranked(import, RECURRENT_WEIGHTS, 3, 3), units_axis);
     REQUIRE(import->context, import_integer(import, "hidden_size", units) == units,
             "attribute 'hidden_size' doesn't fit the weights");
     return cell;
@@ -113,7 +114,7 @@ static Attributes read_cell(Import *import) {
 static Value *import_recurrent(Import *import) {
     Builder *builder = import->builder;
     bool is_lstm = import->variant == OP_LSTM;
-    Attributes cell = read_cell(import);
+    Attributes cell = read_cell(import, 2);
     Permutation gates = is_lstm ? PERMUTATION(0, 2, 3, 1) : PERMUTATION(0);
     Value *biases = optional_ranked(import, BIASES, 2);
     Value *halves = biases ? build_split_evenly(builder, biases, 1, 2) : NULL;
@@ -139,9 +140,85 @@ static Value *import_recurrent(Import *import) {
                   swapped_state(builder, value_item(results, 2), &cell));
 }
 
+// ONNX Runtime's quantized LSTM rounds its state before every product, which an Lstm can't express.
+
+// From h, c and the input's share of the gates to the next h and c, and h again.
+static Values step_rounding(Builder *builder, Values arguments, void *recurrent_weights) {
+    enum { INPUT, OUTPUT, FORGET, CELL, GATES };
+    Value *h = onnx_rounded_dynamically(builder, arguments.items[0]);
+    Value *sums =
+        BUILD(builder, OP_ADD, arguments.items[2], BUILD(builder, OP_DENSE, h, recurrent_weights));
+    Value *parts = build_split_evenly(builder, sums, 1, GATES), *gates[GATES];
+    for (int i = 0; i < GATES; i++)
+        gates[i] = BUILD(builder, i == CELL ? OP_TANH : OP_SIGMOID, value_item(parts, i));
+    Value *c = build_affine(builder, arguments.items[1], gates[FORGET],
+                            BUILD(builder, OP_MULTIPLY, gates[INPUT], gates[CELL]));
+    h = BUILD(builder, OP_MULTIPLY, gates[OUTPUT], BUILD(builder, OP_TANH, c));
+    Value *results[] = {h, c, h};
+    return (Values){COPY_ARRAY(builder->context->arena, Value *, results, 3), 3, 3};
+}
+
+// One direction's WEIGHTS or RECURRENT_WEIGHTS as reals [gates, inputs].
+static Value *real_weights(Import *import, int index, Dim direction) {
+    Builder *builder = import->builder;
+    int scales = PEEPHOLES + 1 + 2 * (index - WEIGHTS);
+    Value *stored = build_index(builder, onnx_ranked(import, index, 3, 3), 0, direction);
+    OnnxScaling scaling = {
+        build_index(builder, onnx_ranked(import, scales, 1, 2), 0, direction),
+        build_index(builder, onnx_ranked(import, scales + 1, 1, 2), 0, direction)};
+    return onnx_dequantize(builder, build_move_axis(builder, stored, 1, 0), scaling);
+}
+
+// The last h and c of one direction, and every h.
+static Values run_rounding(Import *import, Value *x, Dim direction, Axes reversed) {
+    Builder *builder = import->builder;
+    Value *bias = optional_ranked(import, BIASES, 2);
+    if (bias) {
+        Value *halves = build_split_evenly(builder, build_index(builder, bias, 0, direction), 0, 2);
+        bias = BUILD(builder, OP_ADD, value_item(halves, 0), value_item(halves, 1));
+    }
+    Value *sums = BUILD(builder, OP_DENSE, build_reverse(builder, x, reversed),
+                        real_weights(import, WEIGHTS, direction), bias);
+    Value *weights = real_weights(import, RECURRENT_WEIGHTS, direction), *state[2];
+    for (int i = 0; i < 2; i++) {
+        Value *first = optional_ranked(import, FIRST_H + i, 3);
+        state[i] = first ? build_index(builder, first, 0, direction)
+                         : build_filled(builder, ELEMENT_FLOAT32,
+                                        &SHAPE(value_dim(x, 1), value_dim(weights, 1)), 0);
+    }
+    Values results =
+        onnx_scan(import, (Values){state, 2, 2}, (Values){&sums, 1, 1}, 1, step_rounding, weights);
+    results.items[2] = build_reverse(builder, results.items[2], reversed);
+    return results;
+}
+
+static Value *import_rounding_lstm(Import *import) {
+    Builder *builder = import->builder;
+    onnx_refuse_input(import, LENGTHS, "sequence_lens");
+    onnx_refuse_input(import, PEEPHOLES, "P");
+    Attributes cell = read_cell(import, 1);
+    REQUIRE(import->context,
+            !cell.batch_first && cell.limit == 0 && cell.activation == ACTIVATION_TANH &&
+                cell.gate_activation == ACTIVATION_SIGMOID,
+            "only the usual layout and activations are supported, without 'clip'");
+    Value *x = onnx_rounded_dynamically(builder, onnx_ranked(import, X, 3, 3));
+    int count = cell.direction == DIRECTION_BOTH ? 2 : 1;
+    Value *parts[3][2];
+    for (int i = 0; i < count; i++) {
+        bool is_reversed = i == 1 || cell.direction == DIRECTION_BACKWARD;
+        Values results = run_rounding(import, x, dim_of(i), is_reversed ? AXIS(0) : 0);
+        for (int j = 0; j < 3; j++)
+            parts[j][i] = results.items[j];
+    }
+    return BUNDLE(import->context, build_stack(builder, parts[2], count, 1),
+                  build_stack(builder, parts[0], count, 0),
+                  build_stack(builder, parts[1], count, 0));
+}
+
 const ImportRow onnx_recurrent_rows[] = {
     {"GRU", import_recurrent, OP_GRU},
     {"LSTM", import_recurrent, OP_LSTM},
     {"RNN", import_recurrent, OP_RNN},
+    {"com.microsoft.DynamicQuantizeLSTM", import_rounding_lstm, OP_LSTM},
     {NULL},
 };
