@@ -1,5 +1,6 @@
 // Attention and RotaryEmbedding.
 #include "formats/onnx/read_attention.h"
+#include "ops/attention.h"
 
 #include <math.h>
 
@@ -132,9 +133,8 @@ Value *onnx_attend(Builder *builder, const OnnxAttention *attention) {
                reach_mask(builder, &reach, value_dim(query, 2), value_dim(attention->key, 2)));
     if (needs_steps)
         return attend_in_steps(builder, attention, mask, settings.scale);
-    Value *y =
-        BUILD_WITH(builder, OP_ATTENTION, &settings, query, attention->key, attention->value, mask);
-    return mask && attention->may_see_nothing ? zero_where_blind(builder, y, mask) : y;
+    return (attention->may_see_nothing ? build_guarded_attention : build_attention)(
+        builder, &settings, query, attention->key, attention->value, mask);
 }
 
 // The input with its heads apart, and after its cache if it has one.
@@ -164,7 +164,7 @@ static Value *read_mask(Import *import, int index, const Value *key) {
 }
 
 static Value *import_attention(Import *import) {
-    enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+    enum { QUERY, KEY, VALUE, PAST_KEY = MASK + 1, PAST_VALUE, KEY_COUNTS };
     Builder *builder = import->builder;
     Value *past = import_optional(import, PAST_KEY);
     Value *counts = import_optional(import, KEY_COUNTS);
