@@ -159,12 +159,16 @@ Tensor *graph_sample_inputs(const Graph *graph, SampleStyle style) {
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         int64_t sizes[MAX_RANK];
+        double chosen = 1;
         for (int axis = 0; axis < value_rank(input); axis++) {
             sampler.axis = value_rank(input) == 1 ? 1 : axis;
             sampler.is_last_axis = axis == value_rank(input) - 1;
             sizes[axis] =
                 dim_value(dim_substitute(context, value_dim(input, axis), choose_size, &sampler));
+            chosen *= dim_is_known(value_dim(input, axis)) ? 1 : (double)sizes[axis];
         }
+        // With many free axes, only the style of the smallest sizes is affordable.
+        REQUIRE(context, chosen <= 1 << 24, "an input has too many free sizes");
         REQUIRE(context,
                 element_count_checked(context, value_rank(input), sizes) <= MOST_SAMPLED_ELEMENTS,
                 "the input '%s' is too large to generate", input->name);
