@@ -168,9 +168,11 @@ Value *build_pad(Builder *builder, Value *x, Shape before, Shape after, PadMode 
         after.dims[i] = dim_subtract(context, after.dims[i], lost_after);
         // A crop may take more than the axis has, and then takes from the fill on the other side.
         Dim left = crop.shape.dims[i];
-        bool may_overshoot = dim_is_known(left)
-                                 ? dim_value(left) < 0
-                                 : !dim_is_known(lost_before) || !dim_is_known(lost_after);
+        bool crops_and_fills = !dim_equal(left, value_dim(x, i)) &&
+                               !(dim_is(before.dims[i], 0) && dim_is(after.dims[i], 0));
+        bool may_overshoot = dim_is_known(left) ? dim_value(left) < 0
+                                                : crops_and_fills || !dim_is_known(lost_before) ||
+                                                      !dim_is_known(lost_after);
         if (mode == PAD_CONSTANT && may_overshoot) {
             Dim total = dim_add(context, left, dim_add(context, before.dims[i], after.dims[i]));
             before.dims[i] = dim_minimum(context, before.dims[i], total);

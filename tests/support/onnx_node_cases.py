@@ -10,7 +10,7 @@ import pickle
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,17 +41,31 @@ class NodeCase:
     rtol: float
     atol: float
 
-    def frozen(self) -> "NodeCase":
+    def frozen(self, only_settings: bool = False) -> "NodeCase":
         """With the small inputs after the first, such as axes, as constants."""
         model = onnx.load_from_string(self.model)
         inputs = dict(self.inputs)
         for declared in model.graph.input[1:]:
-            if inputs[declared.name].size <= MOST_FROZEN_ELEMENTS:
+            array = inputs[declared.name]
+            is_setting = array.ndim <= 1 and array.dtype.kind != "f"
+            if array.size <= MOST_FROZEN_ELEMENTS and (is_setting or not only_settings):
                 constant = numpy_helper.from_array(inputs.pop(declared.name), declared.name)
                 model.graph.initializer.append(constant)
                 model.graph.input.remove(declared)
-        content = model.SerializeToString()
-        return NodeCase(self.name, content, inputs, self.outputs, self.rtol, self.atol)
+        return replace(self, model=model.SerializeToString(), inputs=inputs)
+
+    def freed(self) -> "NodeCase":
+        """With every size above 1 free, and equal ones under one name."""
+        case = self.frozen(only_settings=True)
+        model = onnx.load_from_string(case.model)
+        for declared in model.graph.input:
+            for size in declared.type.tensor_type.shape.dim:
+                if size.dim_value > 1:
+                    size.dim_param = f"n{size.dim_value}"
+        for declared in model.graph.output:
+            declared.type.tensor_type.ClearField("shape")
+        del model.graph.value_info[:]
+        return replace(case, model=model.SerializeToString())
 
 
 def as_array(value) -> np.ndarray:

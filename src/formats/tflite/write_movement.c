@@ -68,18 +68,21 @@ static SliceAxis slice_axis(Context *context, const Node *node, int axis) {
 
 static void write_strided_slice(Writer *writer, const Node *node) {
     int rank = value_rank(node_output(node));
-    Dim begin[MAX_RANK], end[MAX_RANK];
+    Dim begin[MAX_RANK], end[MAX_RANK], strides[MAX_RANK];
     BuiltinOptions options = {0};
     for (int axis = 0; axis < rank; axis++) {
         SliceAxis bounds = slice_axis(writer->context, node, axis);
         begin[axis] = bounds.begin;
         end[axis] = bounds.end;
         options.end_mask |= bounds.is_open << axis;
+        // XNNPACK takes an end of 0 for the end of the axis, but it leaves other strides alone.
+        bool is_empty = !bounds.is_open && dim_is(bounds.end, 0);
+        strides[axis] = is_empty ? dim_of(2) : node->attributes->steps.dims[axis];
     }
     TfliteTensor *x = tflite_operand(writer, node, 0);
     TfliteTensor *begins = tflite_sizes(writer, begin, rank),
                  *ends = tflite_sizes(writer, end, rank);
-    TfliteTensor *steps = tflite_sizes(writer, node->attributes->steps.dims, rank);
+    TfliteTensor *steps = tflite_sizes(writer, strides, rank);
     tflite_emit(writer, BUILTIN_STRIDED_SLICE, &options, TENSORS(x, begins, ends, steps),
                 tflite_result(writer, node));
 }
