@@ -94,7 +94,8 @@ static void require_unchanged_inputs(Context *context, const Program *program) {
                 program->inputs.items[i]);
 }
 
-Argument *pytorch_add_argument(SourceNode *node, const char *name, Json serialized) {
+Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const char *name,
+                               Json serialized) {
     static const char *const unreadable[] = {"as_strings",     "as_operator",       "as_int_lists",
                                              "as_float_lists", "as_nested_tensors", NULL};
     // Where a tensor lives changes no number, and the file declares the element of every result.
@@ -109,7 +110,7 @@ Argument *pytorch_add_argument(SourceNode *node, const char *name, Json serializ
     SourceAttribute attribute = {name, SOURCE_OTHER, 1, .other = argument,
                                  .was_read = string_index(harmless, name) >= 0};
     if (string_equal(kind, "as_graph")) {
-        argument->program = pytorch_program(context, json_get(value, "graph"));
+        argument->program = pytorch_program(reading, json_get(value, "graph"));
         require_unchanged_inputs(context, argument->program);
     } else if (string_equal(kind, "as_complex")) {
         Item parts[] = {literal_item(json_get(value, "real"), true),

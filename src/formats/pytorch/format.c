@@ -57,7 +57,7 @@ static Value *import_real_node(Import *import) {
     const Call *call = import->node->data;
     if (!call->put_through)
         return import->row->import(import);
-    REQUIRE(import->context, call->put_through->put,
+    REQUIRE(import->context, call->put_through->put && !import->is_added,
             "its result is changed in place, which nnferry can't trace back to its input; clone() "
             "it before the change");
     for (size_t i = 0; i < import->node->attributes.count; i++)
@@ -79,6 +79,17 @@ static Value *import_call(Import *import) {
     return value_bundle(import->context, declared, import->output_count);
 }
 
+// The tensors among the arguments are the node's inputs already.
+static void expose_arguments(Import *import) {
+    for (size_t i = 0; i < import->node->attributes.count; i++) {
+        SourceAttribute *attribute = &import->node->attributes.items[i];
+        const Argument *argument = attribute->other;
+        if (argument->count == 1 && argument->items && argument->items->input >= 0)
+            attribute->value = import->inputs[argument->items->input];
+        attribute->was_read |= argument->holds_tensors;
+    }
+}
+
 Values pytorch_import(Reading *reading, Reader *reader, const Program *program, Scope *scope,
                       Strings wanted) {
     SourceGraph graph = {.nodes = program->nodes,
@@ -86,7 +97,8 @@ Values pytorch_import(Reading *reading, Reader *reader, const Program *program, 
                          .reader = reader,
                          .find = find_stored,
                          .element_of = element_of,
-                         .around = import_call};
+                         .around = import_call,
+                         .expose = expose_arguments};
     return source_import(reading, &graph, scope, wanted);
 }
 
@@ -95,7 +107,7 @@ static void read_program(Reading *reading) {
     Arena *arena = context->arena;
     Reader reader = {pytorch_open(context, reading->content), {arena}, {arena}, {arena}};
     const Program *program =
-        pytorch_program(context, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
+        pytorch_program(reading, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
     Scope *scope = scope_create(reading->builder, NULL);
     pytorch_read_inputs(reading, &reader, program, scope);
     pytorch_read_outputs(reading, &reader, program, scope);

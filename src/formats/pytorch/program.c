@@ -28,6 +28,7 @@ typedef VECTOR(Alias *) Aliases;
 
 typedef struct {
     Context *context;
+    const Reading *reading;
     VECTOR(SourceNode) nodes;
     Map names; // of all source tensors
     size_t renamed, added;
@@ -200,14 +201,22 @@ static const char *argument_name(Arena *arena, const char *target, Json input, s
     return *name && !is_python ? name : string_format(arena, "%zu", position);
 }
 
+static bool has_result(Json serialized) {
+    Strings outputs = names_in(json_get(serialized, "outputs"), 0, NULL);
+    return outputs.count && outputs.items[0];
+}
+
 // Fills in the node's arguments and inputs. Returns the alias of each input, and in `written` those
 // that it changes.
 static Aliases read_arguments(Frame *frame, SourceNode *node, Json serialized, bool is_in_place,
                               Aliases *written) {
     Arena *arena = frame->trace->context->arena;
     const char *target = json_string(json_get(serialized, "target"));
-    // Only its Python schema says what an operator from another library changes.
-    bool is_foreign = !string_starts_with(node->operation, "aten.") &&
+    const Reading *reading = frame->trace->reading;
+    // Only its Python schema says what an operator from another library changes. One that has an
+    // added row and a result is taken to change nothing.
+    bool is_pure = source_added_row(reading, node->operation) && has_result(serialized);
+    bool is_foreign = !is_pure && !string_starts_with(node->operation, "aten.") &&
                       !import_row_named(pytorch_tables, node->operation);
     bool has_out = string_ends_with(target, "out");
     Json inputs = json_get(serialized, "inputs");
@@ -215,7 +224,7 @@ static Aliases read_arguments(Frame *frame, SourceNode *node, Json serialized, b
     for (size_t i = 0; i < json_count(inputs); i++) {
         const char *name = argument_name(arena, target, json_at(inputs, i), i);
         const Argument *argument =
-            pytorch_add_argument(node, name, json_get(json_at(inputs, i), "arg"));
+            pytorch_add_argument(reading, node, name, json_get(json_at(inputs, i), "arg"));
         bool is_written =
             argument && argument->holds_tensors &&
             (is_foreign || (is_in_place && i == 0) || (has_out && string_equal(name, "out")));
@@ -306,8 +315,9 @@ static Strings current_names(Frame *frame, Strings names) {
     return current;
 }
 
-const Program *pytorch_program(Context *context, Json graph) {
-    Trace trace = {context, .names = {context->arena}};
+const Program *pytorch_program(const Reading *reading, Json graph) {
+    Context *context = reading->context;
+    Trace trace = {context, reading, .names = {context->arena}};
     Frame frame = {&trace, json_get(graph, "tensor_values"), {context->arena}};
     Program *program = NEW(context->arena, Program);
     Strings inputs = names_in(json_get(graph, "inputs"), 0, NULL);

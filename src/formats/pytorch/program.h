@@ -81,11 +81,12 @@ typedef struct Program {
     Strings last_inputs; // what holds each input's contents at the end
 } Program;
 
-const Program *pytorch_program(Context *context, Json graph);
+const Program *pytorch_program(const Reading *reading, Json graph);
 
 // Adds a serialized argument to `node`. The tensors that it names are appended to the node's
 // inputs. Returns NULL for None.
-Argument *pytorch_add_argument(SourceNode *node, const char *name, Json serialized);
+Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const char *name,
+                               Json serialized);
 // The names in a serialized argument, with NULL for each literal or None.
 Strings pytorch_names(Json argument);
 
