@@ -1,6 +1,7 @@
 #include "formats/keras/hdf5_library.h"
 
 #include "base/text.h"
+#include "formats/keras/hdf5_wheel.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@ static const char *const library_names[] = {
 static void *open_library(Context *context) {
     const char *chosen = getenv("NNFERRY_HDF5");
     bool is_chosen = chosen && *chosen;
-    void *handle = is_chosen ? dlopen(chosen, RTLD_LAZY) : NULL;
+    void *handle = is_chosen ? dlopen(chosen, RTLD_LAZY) : hdf5_open_from_h5py(context);
     for (size_t i = 0; !is_chosen && !handle && i < COUNT_OF(library_names); i++)
         handle = dlopen(library_names[i], RTLD_LAZY);
     REQUIRE(context, handle,
