@@ -41,7 +41,12 @@ static Element interface_element(const Pipeline *pipeline) {
     static const char *const words[] = {"float", "int8", "uint8", NULL};
     static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_INT8, ELEMENT_UINT8};
     int choice = option_choice(pipeline->context, pipeline->options, "io-type", words, -1);
-    return choice < 0 ? ELEMENT_NONE : elements[choice];
+    if (choice >= 0)
+        return elements[choice];
+    const Hardware *hardware = pipeline->target ? pipeline->target->hardware : NULL;
+    const char *mode = option_text(pipeline->options, "quantize");
+    bool needs_bytes = hardware && hardware->needs_integers && mode && string_equal(mode, "int8");
+    return needs_bytes ? ELEMENT_INT8 : ELEMENT_NONE;
 }
 
 void pipeline_start(Pipeline *pipeline, Graph *graph) {
