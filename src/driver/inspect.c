@@ -158,9 +158,11 @@ static void report_profile(Command *command, const Format *format, const char *n
     report_flag(report, "accepts", fits);
     report_obstacles(report, &trial.obstacles);
     report_close(report, '}');
-    size_t room = option_text(command->options, "profile") ? SIZE_MAX : 0;
-    report_line(report, "profile", "%s: %s%s", name, fits ? "fits" : "doesn't fit",
-                obstacles_text(context, &trial.obstacles, room));
+    report_line(report, "profile", "%s: %s", name, fits ? "fits" : "doesn't fit");
+    size_t most = option_text(command->options, "profile") ? SIZE_MAX : 1;
+    for (size_t i = 0; i < trial.obstacles.list.count; i++)
+        report_line(report, "", "  %s",
+                    obstacle_text(context, trial.obstacles.list.items[i], most));
     discard(trial.graph);
 }
 

@@ -1,7 +1,5 @@
 #include "passes/obstacles.h"
 
-#include <string.h>
-
 void obstacles_add(Context *context, Obstacles *obstacles, const char *reason, const char *advice,
                    const char *layer) {
     Arena *arena = obstacles->by_reason.arena = context->arena;
@@ -19,20 +17,21 @@ void obstacles_add(Context *context, Obstacles *obstacles, const char *reason, c
     PUSH(arena, obstacle->layers, layer);
 }
 
-// With at most `most` layers for each reason.
-static void append_obstacles(Text *text, const Obstacles *obstacles, size_t most) {
-    for (size_t i = 0; i < obstacles->list.count; i++) {
-        const Obstacle *obstacle = obstacles->list.items[i];
-        size_t count = obstacle->layers.count;
-        text_format(text, "\n  %s", obstacle->reason);
-        if (obstacle->advice)
-            text_format(text, "; try %s", obstacle->advice);
-        text_append(text, "\n    ");
-        for (size_t j = 0; j < MINIMUM(count, most); j++)
-            text_format(text, "%s'%.200s'", j ? ", " : "", obstacle->layers.items[j]);
-        if (count > most)
-            text_format(text, " and %zu more", count - most);
-    }
+static void append_obstacle(Text *text, const Obstacle *obstacle, size_t most) {
+    size_t count = obstacle->layers.count;
+    text_format(text, "%s: ", obstacle->reason);
+    for (size_t i = 0; i < MINIMUM(count, most); i++)
+        text_format(text, "%s'%.200s'", i ? ", " : "", obstacle->layers.items[i]);
+    if (count > most)
+        text_format(text, " and %zu more", count - most);
+    if (obstacle->advice)
+        text_format(text, "; try %s", obstacle->advice);
+}
+
+const char *obstacle_text(Context *context, const Obstacle *obstacle, size_t most) {
+    Text text = {.arena = context->arena};
+    append_obstacle(&text, obstacle, most);
+    return text_string(&text);
 }
 
 const char *obstacles_text(Context *context, const Obstacles *obstacles, size_t room) {
@@ -40,11 +39,13 @@ const char *obstacles_text(Context *context, const Obstacles *obstacles, size_t 
     size_t most = 0;
     for (size_t i = 0; i < obstacles->list.count; i++)
         most = MAXIMUM(most, obstacles->list.items[i]->layers.count);
-    append_obstacles(&text, obstacles, most);
-    while (text.size > room && most > 1) {
-        most = most * 3 / 4;
+    do {
         text.size = 0;
-        append_obstacles(&text, obstacles, most);
-    }
+        for (size_t i = 0; i < obstacles->list.count; i++) {
+            text_append(&text, "\n  ");
+            append_obstacle(&text, obstacles->list.items[i], most);
+        }
+        most = most * 3 / 4;
+    } while (text.size > room && most);
     return text_string(&text);
 }

@@ -20,6 +20,8 @@ typedef struct {
 // `layer` may also name an input or an output.
 void obstacles_add(Context *context, Obstacles *obstacles, const char *reason, const char *advice,
                    const char *layer);
-// Lines for each reason, each beginning with a newline. They name all layers, or as many of each
+// The reason, at most `most` of its layers, and the advice.
+const char *obstacle_text(Context *context, const Obstacle *obstacle, size_t most);
+// A line for each reason, each beginning with a newline. They name all layers, or as many of each
 // reason's as fit in about `room` bytes.
 const char *obstacles_text(Context *context, const Obstacles *obstacles, size_t room);

@@ -11,14 +11,23 @@
 
 // Float16 and quantized weights become plain float32 constants.
 Value *substitute_widened_weights(Builder *builder, Node *node);
+// Weights of 4 bits become the same integers in 8.
+Value *substitute_byte_weights(Builder *builder, Node *node);
 // All operands of an elementwise node get the rank of its result.
 Value *substitute_aligned_ranks(Builder *builder, Node *node);
+// The second of two operands that are one value becomes a copy.
+Value *substitute_distinct_operands(Builder *builder, Node *node);
+// The operands of a Select get the shape of its result, except that one number becomes a scalar.
+Value *substitute_select_in_full(Builder *builder, Node *node);
 
 // Moving data.
 
-Value *substitute_expand_by_tile(Builder *builder, Node *node);
+// The result of a node whose one operand is a constant, however large it is.
+Value *substitute_constant(Builder *builder, Node *node);
 // For constant indices.
 Value *substitute_gather_by_slices(Builder *builder, Node *node);
+// For a small constant table: a Dense layer on one-hot rows.
+Value *substitute_gather_by_product(Builder *builder, Node *node);
 // With a vector of indices along the width of one image.
 Value *substitute_gather_along_width(Builder *builder, Node *node);
 // For a Slice with a negative step.
@@ -35,8 +44,8 @@ Value *substitute_dense_by_conv(Builder *builder, Node *node);
 Value *substitute_stride_by_slice(Builder *builder, Node *node);
 // A MatMul whose swaps are Transposes.
 Value *substitute_explicit_swaps(Builder *builder, Node *node);
-// A constant matrix times x, as a Dense layer between Transposes.
-Value *substitute_product_by_dense(Builder *builder, Node *node);
+// A MatMul with a constant operand as a Dense layer, or for a batch of them a grouped convolution.
+Value *substitute_product_by_layer(Builder *builder, Node *node);
 // A Reduce that keeps its axes, and then a Reshape.
 Value *substitute_kept_axes(Builder *builder, Node *node);
 // A Reduce along the width of one image.

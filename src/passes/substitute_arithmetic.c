@@ -31,6 +31,13 @@ static bool has_reciprocal(double real) {
     return isnormal((float)(1 / real));
 }
 
+Value *substitute_distinct_operands(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0);
+    if (!is_plain_float(node, 0))
+        return NULL;
+    return BUILD(builder, node->op, x, WITH(MULTIPLY, APPLY(NEGATE, x), -1));
+}
+
 static Value *build_whole_power(Builder *builder, Value *x, int exponent) {
     if (exponent == 1)
         return x;
@@ -129,6 +136,25 @@ Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node) {
     return build_cast(builder, build_cast(builder, first, ELEMENT_INT32), with->element);
 }
 
+static bool is_finite(double real) {
+    return isfinite(real);
+}
+
+Value *substitute_gather_by_product(Builder *builder, Node *node) {
+    enum { MOST_ROWS = 1024 };
+    Value *table = node_input(node, 0), *indices = node_input(node, 1);
+    const Attributes *with = node->attributes;
+    if (!is_plain_float(node, 0) || with->axis || with->batch_dims || with->wraps ||
+        value_size(table, 0) > MOST_ROWS || !holds_for_all(table, is_finite))
+        return NULL;
+    Value *column =
+        build_flatten(builder, build_cast(builder, indices, ELEMENT_FLOAT32), value_rank(indices));
+    Value *hits = APPLY(EQUAL, column, build_iota(builder, ELEMENT_FLOAT32, value_dim(table, 0)));
+    Value *weights = build_move_axis(builder, build_flatten(builder, table, 1), 0, 1);
+    return build_reshape(builder, APPLY(DENSE, build_cast(builder, hits, ELEMENT_FLOAT32), weights),
+                         *value_shape(node_output(node)));
+}
+
 Value *substitute_logic_by_arithmetic(Builder *builder, Node *node) {
     if (node_input(node, 0)->type.element != ELEMENT_BOOL)
         return NULL;
@@ -136,8 +162,8 @@ Value *substitute_logic_by_arithmetic(Builder *builder, Node *node) {
     if (node->op == OP_NOT)
         return WITH(EQUAL, a, 0);
     Value *b = build_cast(builder, node_input(node, 1), ELEMENT_FLOAT32);
-    if (node->op != OP_AND && node->op != OP_OR)
-        return NULL;
+    if (node->op == OP_XOR || node->op == OP_NOT_EQUAL)
+        return APPLY(NOT_EQUAL, a, b);
     return WITH(GREATER, APPLY(ADD, a, b), node->op == OP_AND ? 1.5 : 0.5);
 }
 

@@ -20,6 +20,18 @@ Value *substitute_widened_weights(Builder *builder, Node *node) {
     return has_changed ? build_node(builder, &spec) : NULL;
 }
 
+Value *substitute_byte_weights(Builder *builder, Node *node) {
+    NodeSpec spec = node_spec(node);
+    Value **weights = (Value **)&spec.inputs[1];
+    if ((*weights)->type.element != ELEMENT_INT4 || !(*weights)->type.quantization)
+        return NULL;
+    Quantization wider = *(*weights)->type.quantization;
+    wider.storage = ELEMENT_INT8;
+    *weights = build_folded(
+        builder, build_quantize(builder, *weights, quantization_create(builder->context, &wider)));
+    return build_node(builder, &spec);
+}
+
 Value *substitute_aligned_ranks(Builder *builder, Node *node) {
     NodeSpec spec = node_spec(node);
     Value **operands = (Value **)spec.inputs;
@@ -33,18 +45,25 @@ Value *substitute_aligned_ranks(Builder *builder, Node *node) {
     return has_changed ? build_node(builder, &spec) : NULL;
 }
 
-Value *substitute_expand_by_tile(Builder *builder, Node *node) {
-    Value *x = node_input(node, 0);
-    const Shape *shape = value_shape(node_output(node));
-    if (x->constant) {
-        builder->folds_everything = true;
-        return build_like(builder, node, NULL, x);
-    }
+Value *substitute_select_in_full(Builder *builder, Node *node) {
     NodeSpec spec = node_spec(node);
-    spec.op = OP_TILE;
-    ((Value **)spec.inputs)[0] =
-        build_reshape(builder, x, shape_padded(value_shape(x), shape->rank));
-    return build_node(builder, &spec);
+    Value **operands = (Value **)spec.inputs;
+    bool has_changed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        bool is_single = i > 0 && operands[i]->constant && tensor_count(operands[i]->constant) == 1;
+        operands[i] = is_single
+                          ? build_reshape(builder, operands[i], (Shape){0})
+                          : build_expand(builder, operands[i], *value_shape(node_output(node)));
+        has_changed |= operands[i] != node_input(node, i);
+    }
+    return has_changed ? build_node(builder, &spec) : NULL;
+}
+
+Value *substitute_constant(Builder *builder, Node *node) {
+    if (!node_input(node, 0)->constant)
+        return NULL;
+    builder->folds_everything = true;
+    return build_like(builder, node, NULL, node_input(node, 0));
 }
 
 // `shape` as [1, before `axis`, `axis`, after it].
@@ -216,21 +235,41 @@ Value *substitute_explicit_swaps(Builder *builder, Node *node) {
     return build_node(builder, &spec);
 }
 
+// x [..., rows, inputs] times weights [..., outputs, inputs], with a group for each matrix.
+static Value *build_grouped_product(Builder *builder, Value *x, Value *weights, Shape result) {
+    int last = result.rank - 1;
+    Dim batch = shape_product(builder->context, &result, 0, last - 1), one = dim_of(1);
+    Dim rows = value_dim(x, -2), inputs = value_dim(x, -1), outputs = value_dim(weights, -2);
+    result.dims[last - 1] = result.dims[last] = one;
+    x = build_reshape(builder, build_expand(builder, x, result), SHAPE(batch, rows, inputs));
+    x = build_reshape(builder, build_move_axis(builder, x, 0, 1),
+                      SHAPE(one, one, rows, dim_multiply(builder->context, batch, inputs)));
+    builder->folds_everything = true;
+    weights =
+        build_reshape(builder, build_expand(builder, weights, result),
+                      SHAPE(dim_multiply(builder->context, batch, outputs), inputs, one, one));
+    Value *y =
+        BUILD_WITH(builder, OP_CONV,
+                   ATTRIBUTES(.groups = (int)dim_value(batch), .channels_last = true), x, weights);
+    return build_move_axis(builder, build_reshape(builder, y, SHAPE(rows, batch, outputs)), 0, 1);
+}
+
 // w x = (x' w')'
-Value *substitute_product_by_dense(Builder *builder, Node *node) {
+Value *substitute_product_by_layer(Builder *builder, Node *node) {
     bool is_left = node_input(node, 0)->constant != NULL;
     Value *weights = node_input(node, !is_left), *x = node_input(node, is_left);
     const Attributes *swaps = node->attributes;
-    Dim batch = shape_product(builder->context, value_shape(weights), 0, value_rank(weights) - 2);
-    if (!dim_is(batch, 1) || node_is_quantized(node))
+    if (!weights->constant || node_is_quantized(node))
         return NULL;
-    weights =
-        build_reshape(builder, weights, SHAPE(value_dim(weights, -2), value_dim(weights, -1)));
     if (is_left ? swaps->transpose_a : !swaps->transpose_b)
         weights = build_swapped(builder, weights);
     if (is_left ? !swaps->transpose_b : swaps->transpose_a)
         x = build_swapped(builder, x);
-    Value *y = BUILD(builder, OP_DENSE, x, weights);
+    Shape matrix = SHAPE(value_dim(weights, -2), value_dim(weights, -1));
+    Dim batch = shape_product(builder->context, value_shape(weights), 0, value_rank(weights) - 2);
+    Value *y = dim_is(batch, 1)
+                   ? BUILD(builder, OP_DENSE, x, build_reshape(builder, weights, matrix))
+                   : build_grouped_product(builder, x, weights, *value_shape(node_output(node)));
     return build_as_result(builder, node, is_left ? build_swapped(builder, y) : y);
 }
 

@@ -20,6 +20,14 @@ static const Judge *judge_of(const Target *target) {
     return (const Judge *)target->hardware;
 }
 
+static const ProfileRow *row_of(const Judge *judge, int code) {
+    return code >= 0 && code < BUILTIN_CODE_LIMIT ? judge->rows[code] : NULL;
+}
+
+bool tflite_has_builtin(const Target *target, Builtin builtin) {
+    return !target->hardware || row_of(judge_of(target), builtin);
+}
+
 const TfliteTensor *tflite_main_operand(const TfliteOperator *operation) {
     switch (operation->builtin) {
     case BUILTIN_TRANSPOSE_CONV:
@@ -61,6 +69,11 @@ Verdict tflite_check_forwards(const TfliteOperator *operation) {
     return SUPPORTED;
 }
 
+Verdict tflite_check_tile(const TfliteOperator *operation) {
+    return tflite_input(operation, 0)->data ? INSTEAD(substitute_constant, "not of a constant")
+                                            : SUPPORTED;
+}
+
 static int highest_rank(TfliteTensors tensors) {
     int rank = 0;
     for (size_t i = 0; i < tensors.count; i++)
@@ -79,22 +92,21 @@ static Verdict judge_elements(const Profile *profile, const ProfileRow *row,
 static Verdict judge_operator(const Judge *judge, const TfliteOperator *operation) {
     const Profile *profile = judge->profile;
     int code = operation->builtin;
-    const ProfileRow *row = code >= 0 && code < BUILTIN_CODE_LIMIT ? judge->rows[code] : NULL;
+    const ProfileRow *row = row_of(judge, code);
     if (!row)
         return REFUSED(GAP_OPERATOR);
-    Verdict verdict = judge_elements(profile, row, tflite_main_operand(operation));
-    if (verdict.gap != GAP_NONE)
-        return verdict;
-    if (row->substitute)
-        return (Verdict){GAP_OPERATOR, .substitute = row->substitute};
+    // Ranks come before elements, whose Casts would have the same rank.
     if (MAXIMUM(highest_rank(operation->inputs), highest_rank(operation->outputs)) >
         profile->most_rank) {
-        verdict = NEEDS_RANK(profile->most_rank);
+        Verdict verdict = NEEDS_RANK(profile->most_rank);
         verdict.substitute = code == BUILTIN_GATHER ? substitute_gather_along_width : NULL;
         return verdict;
     }
-    if (profile->check)
-        verdict = profile->check(operation);
+    Verdict verdict = profile->check ? profile->check(operation) : SUPPORTED;
+    if (verdict.gap == GAP_NONE)
+        verdict = judge_elements(profile, row, tflite_main_operand(operation));
+    if (verdict.gap == GAP_NONE && row->substitute)
+        return (Verdict){GAP_OPERATOR, .substitute = row->substitute};
     if (verdict.gap == GAP_NONE && row->check)
         verdict = row->check(operation);
     if (verdict.gap == GAP_NONE && row->most_version &&
@@ -158,9 +170,13 @@ static bool has_unwanted_widening(const Profile *profile, const Node *node) {
 }
 
 static Value *widen_weights(Builder *builder, Node *node) {
-    if (operator_has(node->op, WEIGHTED) && is_widened(node_input(node, 1)))
-        notice(builder->context, "the profile doesn't take some weights as they were stored, so "
-                                 "those are float32");
+    const Value *weights = operator_has(node->op, WEIGHTED) ? node_input(node, 1) : NULL;
+    if (is_widened(weights))
+        notice(builder->context,
+               "the profile doesn't take some weights as they were stored, so those are float32%s",
+               value_made_by(weights, OP_CAST)
+                   ? ""
+                   : "; --dequantize --quantize int8 gives a smaller model");
     return substitute_widened_weights(builder, node);
 }
 
@@ -284,11 +300,13 @@ static int certify(const Target *target, Graph *graph, Obstacles *obstacles) {
     return obstacles->list.count ? 0 : judge_written(target, graph, obstacles);
 }
 
-static const RewriteRule *joined_rules(Arena *arena, const RewriteRule *first,
+// Those of `first` that are not for `dropped`, and then those of `second`.
+static const RewriteRule *joined_rules(Arena *arena, const RewriteRule *first, Operator dropped,
                                        const RewriteRule *second) {
     VECTOR(RewriteRule) rules = {0};
     for (const RewriteRule *rule = first; rule && rule->rewrite; rule++)
-        PUSH(arena, rules, *rule);
+        if (rule->op != dropped)
+            PUSH(arena, rules, *rule);
     for (const RewriteRule *rule = second; rule && rule->rewrite; rule++)
         PUSH(arena, rules, *rule);
     PUSH(arena, rules, (RewriteRule){0});
@@ -312,6 +330,8 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
     target->name = profile->title;
     target->supports = supports;
     target->hardware = &judge->hardware;
-    target->fusions = joined_rules(context->arena, plain->fusions, profile->fusions);
+    // TFLite spells Atan with ATAN2, which no hardware has and which decomposes into Atan.
+    target->rewrites = joined_rules(context->arena, plain->rewrites, OP_ATAN, NULL);
+    target->fusions = joined_rules(context->arena, plain->fusions, OP_RESULT, profile->fusions);
     return target;
 }

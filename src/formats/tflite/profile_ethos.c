@@ -64,7 +64,7 @@ static Verdict check_weights(const TfliteOperator *operation) {
     if (!weights->type.quantization)
         return SUPPORTED;
     if (element_bits(weights->type.element) != 8)
-        return BECAUSE(GAP_OTHER, "only with weights of 8 bits");
+        return INSTEAD(substitute_byte_weights, "only with weights of 8 bits");
     return may_overflow(operation, weights->data)
                ? BECAUSE(GAP_OTHER, "the sum of a channel's weights is too large")
                : SUPPORTED;
@@ -241,12 +241,10 @@ static const ProfileRow rows[] = {
     {BUILTIN_SPLIT,         0, NARROW},
     {BUILTIN_SPLIT_V,       0, NARROW},
     {BUILTIN_STRIDED_SLICE, 0, NARROW, check_strided_slice},
-    {BUILTIN_TILE,          0, NARROW},
+    {BUILTIN_TILE,          0, NARROW, tflite_check_tile},
     {BUILTIN_TRANSPOSE,     0, NARROW, check_transpose},
 
-    {BUILTIN_BROADCAST_TO, 0, BYTES,  .substitute = substitute_expand_by_tile},
     {BUILTIN_DIV,          0, NARROW, .substitute = substitute_divide_by_product},
-    {BUILTIN_FILL,         MOVABLE,   .substitute = substitute_expand_by_tile},
     {BUILTIN_GATHER,       0, NARROW, .substitute = substitute_gather_by_slices},
     {BUILTIN_POW,          0, NARROW, .substitute = substitute_power},
     {BUILTIN_REDUCE_PROD,  0, NARROW, .substitute = substitute_reduce_by_halving},

@@ -65,7 +65,7 @@ static Verdict check_binary(const TfliteOperator *operation) {
     Builtin builtin = operation->builtin;
     if (tflite_input(operation, 0) == tflite_input(operation, 1) && builtin != BUILTIN_ADD &&
         builtin != BUILTIN_MUL)
-        return BECAUSE(GAP_OTHER, "not with one tensor as both operands");
+        return INSTEAD(substitute_distinct_operands, "not with one tensor as both operands");
     bool has_whole = false, fits = true;
     for (size_t i = 0; i < 2; i++) {
         const TfliteTensor *operand = tflite_input(operation, i);
@@ -81,6 +81,13 @@ static Verdict check_binary(const TfliteOperator *operation) {
     return fits ? SUPPORTED : NEEDS_RANK(tflite_rank(result) == IMAGE_RANK ? 3 : IMAGE_RANK);
 }
 
+// This is also how Xor is written.
+static Verdict check_not_equal(const TfliteOperator *operation) {
+    return tflite_input(operation, 0)->type.element == ELEMENT_BOOL
+               ? INSTEAD(substitute_logic_by_arithmetic, "not for bool")
+               : check_binary(operation);
+}
+
 static Verdict check_prelu(const TfliteOperator *operation) {
     const TfliteTensor *x = tflite_input(operation, 0), *slopes = tflite_input(operation, 1);
     int64_t channels = tflite_image_size(x, 3);
@@ -93,14 +100,15 @@ static Verdict check_select(const TfliteOperator *operation) {
     const TfliteTensor *result = tflite_output(operation);
     if (tflite_input(operation, 0)->data)
         return INSTEAD(substitute_select_by_bounds, "not with a constant condition");
-    if (tflite_rank(result) != IMAGE_RANK)
-        return NEEDS_RANK(IMAGE_RANK);
-    for (size_t i = 0; i < 3; i++) {
-        const TfliteTensor *operand = tflite_input(operation, i);
-        if (!tflite_same_shape(operand, result) && !(is_single(operand) && !tflite_rank(operand)))
-            return REFUSED(GAP_BROADCAST);
+    bool is_whole = tflite_same_shape(tflite_input(operation, 0), result), has_tensor = false;
+    for (size_t i = 1; i < 3; i++) {
+        const TfliteTensor *choice = tflite_input(operation, i);
+        has_tensor |= !is_single(choice);
+        is_whole &= is_single(choice) ? !tflite_rank(choice) : tflite_same_shape(choice, result);
     }
-    return SUPPORTED;
+    if (has_tensor && tflite_rank(result) != IMAGE_RANK)
+        return NEEDS_RANK(IMAGE_RANK);
+    return is_whole ? SUPPORTED : INSTEAD(substitute_select_in_full, "not with this broadcasting");
 }
 
 static Verdict check_cast(const TfliteOperator *operation) {
@@ -144,7 +152,7 @@ static Verdict check_product(const TfliteOperator *operation) {
     if (a->data || b->data)
         return a->type.quantization || b->type.quantization
                    ? REFUSED(GAP_QUANTIZATION)
-                   : INSTEAD(substitute_product_by_dense, "not with a batch of constant matrices");
+                   : INSTEAD(substitute_product_by_layer, "not with a constant operand");
     if (operation->options.adj_x || operation->options.adj_y) // which the parser ignores
         return INSTEAD(substitute_explicit_swaps, "not with swapped operands");
     if (tflite_rank(a) == 2 && tflite_rank(b) == 2)
@@ -160,7 +168,7 @@ static Verdict check_gather(const TfliteOperator *operation) {
     if (operation->options.batch_dims)
         return REFUSED(GAP_OPERATOR);
     if (tflite_input(operation, 0)->data)
-        return BECAUSE(GAP_OTHER, "not from a constant table");
+        return INSTEAD(substitute_gather_by_product, "not from a large constant table");
     if (tflite_rank(indices) != 1)
         return INSTEAD(substitute_gather_along_width, "only with a vector of indices");
     return tflite_verdict_on_tensor(indices, INT32S);
@@ -242,7 +250,7 @@ static const ProfileRow rows[] = {
     {BUILTIN_GREATER_EQUAL,      FLOATS, 0,     check_binary, 2},
     {BUILTIN_LESS,               FLOATS, 0,     check_binary, 2},
     {BUILTIN_LESS_EQUAL,         FLOATS, 0,     check_binary, 2},
-    {BUILTIN_NOT_EQUAL,          FLOATS, 0,     check_binary, 2},
+    {BUILTIN_NOT_EQUAL,  FLOATS | BOOLS, 0,     check_not_equal, 2},
     {BUILTIN_PRELU,              FLOATS, BYTES, check_prelu,  1},
     {BUILTIN_SELECT_V2,          FLOATS, 0,     check_select, 1},
 
@@ -279,13 +287,11 @@ static const ProfileRow rows[] = {
     {BUILTIN_SPLIT,          FLOATS, BYTES},
     {BUILTIN_SPLIT_V,        FLOATS, BYTES},
     {BUILTIN_STRIDED_SLICE,  FLOATS, BYTES, check_strided_slice, 4},
-    {BUILTIN_TILE,           FLOATS, BYTES},
+    {BUILTIN_TILE,           FLOATS, BYTES, tflite_check_tile},
     {BUILTIN_TRANSPOSE,      FLOATS, BYTES, NULL,                4},
 
     {BUILTIN_ARG_MAX,      FLOATS, BYTES, .substitute = substitute_arg_reduce_by_reduce},
     {BUILTIN_ARG_MIN,      FLOATS, BYTES, .substitute = substitute_arg_reduce_by_reduce},
-    {BUILTIN_BROADCAST_TO, FLOATS, BYTES, .substitute = substitute_expand_by_tile},
-    {BUILTIN_FILL,         MOVABLE,       .substitute = substitute_expand_by_tile},
     {BUILTIN_LOGICAL_AND,  BOOLS,         .substitute = substitute_logic_by_arithmetic},
     {BUILTIN_LOGICAL_NOT,  BOOLS,         .substitute = substitute_logic_by_arithmetic},
     {BUILTIN_LOGICAL_OR,   BOOLS,         .substitute = substitute_logic_by_arithmetic},

@@ -42,7 +42,13 @@ static bool is_hybrid(const TfliteOperator *operation) {
 }
 
 static Verdict check_weighted(const TfliteOperator *operation) {
-    return is_hybrid(operation) ? REFUSED(GAP_QUANTIZATION) : SUPPORTED;
+    const Type *weights = &tflite_input(operation, 1)->type;
+    if (is_hybrid(operation))
+        return REFUSED(GAP_QUANTIZATION);
+    if (operation->builtin == BUILTIN_FULLY_CONNECTED && weights->element == ELEMENT_INT4 &&
+        weights->quantization->count > 1)
+        return INSTEAD(substitute_byte_weights, "not with 4 bits and a scale for each channel");
+    return SUPPORTED;
 }
 
 static Verdict check_recurrent(const TfliteOperator *operation) {

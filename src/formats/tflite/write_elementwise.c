@@ -76,10 +76,9 @@ static void write_xor(Writer *writer, const WriterRow *row, const Node *node) {
 }
 
 static void write_select(Writer *writer, const WriterRow *row, const Node *node) {
-    // Microcontrollers have only the newer builtin.
-    tflite_emit(writer,
-                broadcasts(node) || writer->target->hardware ? BUILTIN_SELECT_V2 : row->builtin,
-                NULL, tflite_operands(writer, node), tflite_result(writer, node));
+    bool is_plain = !broadcasts(node) && tflite_has_builtin(writer->target, row->builtin);
+    tflite_emit(writer, is_plain ? row->builtin : BUILTIN_SELECT_V2, NULL,
+                tflite_operands(writer, node), tflite_result(writer, node));
 }
 
 static int activation_of(const Node *clip) {

@@ -145,7 +145,25 @@ static void write_concat(Writer *writer, const WriterRow *row, const Node *node)
                 tflite_operands(writer, node), tflite_result(writer, node));
 }
 
+static void write_tile(Writer *writer, const WriterRow *row, const Node *node) {
+    (void)row;
+    Shape repeats = *value_shape(node_output(node));
+    Shape own = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        Dim size = own.dims[axis], *repeat = &repeats.dims[axis];
+        *repeat =
+            dim_equal(*repeat, size) ? dim_of(1) : dim_floor_divide(writer->context, *repeat, size);
+    }
+    TfliteTensor *counts = tflite_sizes(writer, repeats.dims, repeats.rank);
+    TfliteTensor *x = tflite_as_shape(writer, tflite_operand(writer, node, 0), own);
+    tflite_emit(writer, BUILTIN_TILE, NULL, TENSORS(x, counts), tflite_result(writer, node));
+}
+
 static void write_expand(Writer *writer, const WriterRow *row, const Node *node) {
+    if (!tflite_has_builtin(writer->target, row->builtin)) {
+        write_tile(writer, row, node);
+        return;
+    }
     const Shape *shape = value_shape(node_output(node));
     TfliteTensor *x = tflite_operand(writer, node, 0), *result = tflite_result(writer, node);
     TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
@@ -155,18 +173,6 @@ static void write_expand(Writer *writer, const WriterRow *row, const Node *node)
                     TENSORS(sizes, tflite_as_shape(writer, x, (Shape){0})), result);
     else
         tflite_emit(writer, row->builtin, NULL, TENSORS(x, sizes), result);
-}
-
-static void write_tile(Writer *writer, const WriterRow *row, const Node *node) {
-    Shape repeats = *value_shape(node_output(node));
-    for (int axis = 0; axis < repeats.rank; axis++) {
-        Dim size = value_dim(node_input(node, 0), axis), *repeat = &repeats.dims[axis];
-        *repeat =
-            dim_equal(*repeat, size) ? dim_of(1) : dim_floor_divide(writer->context, *repeat, size);
-    }
-    TfliteTensor *counts = tflite_sizes(writer, repeats.dims, repeats.rank);
-    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), counts),
-                tflite_result(writer, node));
 }
 
 // Repeating the edge once is mirroring it. No mirror shows more than there is.

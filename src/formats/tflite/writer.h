@@ -66,6 +66,8 @@ extern const RewriteRule tflite_fusions[];
 const Target *tflite_target(Context *context, const Options *options);
 const Target *circle_target(Context *context, const Options *options);
 bool tflite_target_is_circle(const Target *target);
+// False only under a profile whose hardware lacks it.
+bool tflite_has_builtin(const Target *target, Builtin builtin);
 // NULL if the target has no such operator.
 const WriterRow *tflite_row(const Target *target, Operator op);
 void tflite_write(Writing *writing, Output *output);
