@@ -1,0 +1,55 @@
+"""Serve one target's own tool: `hardware_runner.py micro|vela`, with a model's path on each line.
+
+It answers each with the exit status, and leaves what the tool said in MODEL.log. Each model gets a
+process of its own, because both tools may abort.
+"""
+
+import multiprocessing
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ARENA_BYTES = 1 << 30  # only what is used of it is ever touched
+
+
+def micro():
+    """From the inputs in MODEL.in.npz to the outputs in MODEL.out.npz."""
+    from tflite_micro.python.tflite_micro import runtime
+
+    def run(path):
+        content = Path(path).read_bytes()
+        model = runtime.Interpreter.from_bytes(content, arena_size=ARENA_BYTES)
+        with np.load(f"{path}.in.npz") as archive:
+            for index, value in enumerate(archive.values()):
+                model.set_input(value, index)
+        model.invoke()
+        count = runtime.schema_fb.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
+        np.savez(f"{path}.out.npz", *map(model.get_output, range(count)))
+
+    return run
+
+
+def vela():
+    """Compiles into the folder MODEL.vela."""
+    from ethosu.vela.vela import main
+
+    flags = ["--accelerator-config", "ethos-u55-128"]
+    return lambda path: sys.exit(main([path, "--output-dir", f"{path}.vela", *flags]))
+
+
+def logged(work, path):
+    with Path(f"{path}.log").open("w") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+        work(path)
+
+
+if __name__ == "__main__":
+    work = {"micro": micro, "vela": vela}[sys.argv[1]]()
+    for line in sys.stdin:
+        child = multiprocessing.get_context("fork").Process(target=logged, args=(work, line[:-1]))
+        child.start()
+        child.join()
+        print(child.exitcode, flush=True)

@@ -1,0 +1,135 @@
+"""Models from every source that the tests have, held to a profile's promise.
+
+What a profile certifies, the hardware's own tool must take, with the source's numbers. A model
+passes, is refused with a list of obstacles, or is wrong.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from support import corpus
+from support.hardware import RUNNERS, Rejected
+from support.measure import TOLERANCE, error
+from support.onnx_node_cases import HALF_TOLERANCE, NodeCase, Tally
+from support.program import nnferry
+from support.random_graphs import RandomGraph
+from support.runtimes import Arrays, run_onnx, run_tflite
+from support.tflite_cases import CASES
+from support.tflite_models import TfliteGraph, as_list
+
+# A hybrid layer's source rounds its float input on the fly, and a profile's float layer doesn't.
+HYBRID_TOLERANCE = 0.03
+
+
+@dataclass
+class Trial:
+    name: str
+    source: Path
+    inputs: Arrays
+    wanted: list[np.ndarray]
+    flags: list[object] = field(default_factory=list)
+    tolerance: float = TOLERANCE
+    steps: int = 0  # by how much integers may differ
+
+
+def shape_flags(inputs: Arrays) -> list[str]:
+    shapes = {name: ",".join(map(str, value.shape)) for name, value in inputs.items()}
+    return [word for name, text in shapes.items() if text for word in ("--shape", f"{name}={text}")]
+
+
+def of_corpus(names: Iterable[str]) -> Iterator[Trial]:
+    """A case without reference outputs is held to its plain conversion."""
+    for name in names:
+        about, model = corpus.description(name), corpus.model_of(name)
+        flags = list(about.get("flags", []))
+        if about["weights"]:
+            flags += ["--weights", corpus.corpus(name) / about["weights"]]
+        is_bare = about["format"] == "tensorflow" and not model.is_dir()
+        if is_bare:
+            flags += [word for spec in about["inputs"] for word in ("--input", spec["name"])]
+        if is_bare or about["format"] in ("caffe", "darknet", "mxnet"):
+            flags += [word for output in about["outputs"] for word in ("--output", output)]
+        if about["reference"]:
+            inputs, outputs = corpus.reference(name)
+            wanted = list(outputs.values())
+        else:
+            random, wanted = np.random.default_rng(0), []
+            inputs = {
+                spec["name"]: random.random(spec["shape"], np.float32) for spec in about["inputs"]
+            }
+        tolerance = about.get("tolerance", TOLERANCE)
+        yield Trial(name, model, inputs, wanted, flags + shape_flags(inputs), tolerance)
+
+
+def of_builtins(names: Iterable[str], folder: Path) -> Iterator[Trial]:
+    """Each output of a TFLite case by itself, so that one that is refused hides no other."""
+    for name in names:
+        graph = TfliteGraph()
+        source = graph.save(folder / "source.tflite", *as_list(CASES[name](graph)))
+        outputs = run_tflite(source, graph.feeds, reference_kernels=name != "local_response")
+        tolerance = HYBRID_TOLERANCE if "hybrid" in name else TOLERANCE
+        for index, (output, wanted) in zip(graph.subgraph.outputs, outputs.items(), strict=True):
+            steps = int(bool(graph.subgraph.tensors[index].quantization))
+            flags = ["--output", output, *shape_flags(graph.feeds)]
+            yield Trial(f"{name}/{output}", source, graph.feeds, [wanted], flags, tolerance, steps)
+
+
+def of_node_cases(cases: Iterable[NodeCase], folder: Path) -> Iterator[Trial]:
+    for case in cases:
+        source = folder / "source.onnx"
+        source.write_bytes(case.model)
+        is_half = any(wanted.dtype == np.float16 for wanted in case.outputs)
+        tolerance = HALF_TOLERANCE if is_half else max(TOLERANCE, case.rtol)
+        yield Trial(case.name, source, case.inputs, case.outputs, tolerance=tolerance)
+
+
+def of_random_graphs(seeds: Iterable[int], folder: Path) -> Iterator[Trial]:
+    for seed in seeds:
+        graph = RandomGraph(seed, ("equal", "unequal")[seed % 2])
+        source, inputs = graph.save(folder / "source.onnx"), graph.feeds[0]
+        yield Trial(f"seed {seed}", source, inputs, list(run_onnx(source, inputs).values()))
+
+
+def difference(trial: Trial, got: np.ndarray, wanted: np.ndarray) -> str:
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return f"{got.dtype}{list(got.shape)} is not {wanted.dtype}{list(wanted.shape)}"
+    if wanted.dtype.kind == "f":
+        return "" if (found := error(got, wanted)) <= trial.tolerance else f"off by {found:.3g}"
+    steps = np.abs(got.astype(np.int64) - wanted.astype(np.int64)).max(initial=0)
+    return "" if steps <= trial.steps else f"off by {steps} steps"
+
+
+def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
+    result = folder / "result.tflite"
+    words = ["convert", trial.source, *trial.flags, "-o", result, "--no-verify", "--json"]
+    done = nnferry(*words, "--profile", profile, status=None)
+    if done.returncode:
+        is_unfit = done.returncode == 1 and "it doesn't fit" in done.stderr
+        is_refused = is_unfit or done.returncode == nnferry(*words, status=None).returncode == 1
+        return "refused" if is_refused else "wrong", done.stderr
+    names = [spec["name"] for spec in json.loads(done.stdout)["inputs"]]
+    inputs = {name: trial.inputs.get(name, trial.inputs.get(name[:-2])) for name in names}
+    try:
+        got = RUNNERS[profile](result, inputs).values()
+    except (Rejected, RuntimeError, ValueError) as failure:
+        return "wrong", str(failure)
+    if not (wanted := trial.wanted):
+        nnferry(*words)
+        wanted = list(run_tflite(result, inputs).values())
+    faults = [
+        fault for pair in zip(got, wanted, strict=True) if (fault := difference(trial, *pair))
+    ]
+    return ("wrong", "; ".join(faults)) if faults else ("passed", "")
+
+
+def sweep(trials: Iterable[Trial], profile: str, folder: Path) -> Tally:
+    tally = Tally()
+    for trial in trials:
+        outcome, reason = judge(trial, profile, folder)
+        getattr(tally, outcome)[trial.name] = reason
+    print(profile, {outcome: len(names) for outcome, names in vars(tally).items()})
+    return tally
