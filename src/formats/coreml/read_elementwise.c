@@ -128,10 +128,8 @@ static Value *read_prelu(Import *import) {
 }
 
 static Value *read_select(Import *import) {
-    Value *condition = coreml_argument(import, "cond");
-    Value *a = coreml_argument(import, "a"), *b = coreml_argument(import, "b");
-    return a == b ? build_expand(import->builder, a, *value_shape(condition))
-                  : BUILD(import->builder, OP_SELECT, condition, a, b);
+    return BUILD(import->builder, OP_SELECT, coreml_argument(import, "cond"),
+                 coreml_argument(import, "a"), coreml_argument(import, "b"));
 }
 
 static Value *read_cast(Import *import) {

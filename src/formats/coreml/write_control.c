@@ -41,7 +41,7 @@ static void attach_blocks(CoremlWriter *writer, const MilBlock *blocks) {
 }
 
 // Both branches must give one type. So a size that is known in a branch, but differs in the other,
-// is hidden: a select makes it seem to depend on the condition.
+// is hidden: a slice takes min(size, size + condition) of it, which seems to depend on data.
 static Operand *with_sizes_of(CoremlWriter *writer, Operand *x, const Type *type,
                               Operand *condition) {
     const Shape *shape = &x->type.shape;
@@ -54,13 +54,16 @@ static Operand *with_sizes_of(CoremlWriter *writer, Operand *x, const Type *type
     Operand *sizes[MAX_RANK];
     for (int axis = 0; axis < shape->rank; axis++) {
         Operand *size = sizes[axis] = coreml_sizes(writer, &shape->dims[axis], 1);
-        if (axes_have(hidden, axis))
-            sizes[axis] =
-                EMIT(writer, "select", size->type, {"cond", condition}, {"a", size}, {"b", size});
+        if (!axes_have(hidden, axis))
+            continue;
+        Operand *more = EMIT(writer, "add", size->type, {"x", size},
+                             {"y", coreml_cast(writer, condition, ELEMENT_INT32)});
+        sizes[axis] = EMIT(writer, "minimum", size->type, {"x", size}, {"y", more});
     }
     Type vector = {ELEMENT_INT32, SIZES(shape->rank)};
-    return EMIT(writer, "reshape", *type, {"x", x},
-                {"shape", coreml_concat(writer, sizes, shape->rank, 0, vector)});
+    return EMIT(writer, "slice_by_size", *type, {"x", x},
+                {"begin", coreml_integers(writer, (int[MAX_RANK]){0}, shape->rank)},
+                {"size", coreml_concat(writer, sizes, shape->rank, 0, vector)});
 }
 
 static Operand *write_if(CoremlWriter *writer, const Node *node, const char *name) {
