@@ -17,14 +17,15 @@ LAYERS = [
 ]
 HEIGHTS = {folder: height for height, row in enumerate(LAYERS) for folder in row}
 PUBLIC_HEADER = "nnferry.h"
-# Many of TFLite's builtins are TensorFlow's operators, and are imported as those.
-LENT_HEADER = "formats/tensorflow/lending.h"
+# A folder of src/formats that is no format: the importers that TensorFlow and TFLite share.
+SHARED_FOLDER = "tensorflow_operators"
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
 def format_of(parts: tuple[str, ...]) -> str | None:
     """The format whose folder holds a path below src/. Files beside those folders are shared."""
-    return parts[1] if parts[0] == "formats" and len(parts) > 2 else None
+    is_in_folder = parts[0] == "formats" and len(parts) > 2
+    return parts[1] if is_in_folder and parts[1] != SHARED_FOLDER else None
 
 
 def objection(source: Path, included: str) -> str | None:
@@ -44,8 +45,6 @@ def objection(source: Path, included: str) -> str | None:
         return None  # a neighbour, a generated file or the public header
     if parts[0] != own[0] and HEIGHTS[parts[0]] >= HEIGHTS[own[0]]:
         return f"{own[0]} may not depend on {parts[0]}"
-    if included == LENT_HEADER and format_of(own):
-        return None
     if own[0] == "formats" and format_of(parts) not in (None, format_of(own)):
         return "a format's folder is for that format and the driver alone"
     return None

@@ -15,6 +15,8 @@ from check_includes import objection
         ("src/ir/a.c", "ir/graph.h", "../ops/builder.h"),
         ("src/formats/onnx/a.c", "formats/format.h", "formats/tflite/schema.h"),
         ("src/formats/a.c", "passes/target.h", "formats/onnx/schema.h"),
+        ("src/formats/tflite/a.c", "formats/tensorflow_operators/a.h", "formats/tensorflow/a.h"),
+        ("src/formats/tensorflow_operators/a.c", "formats/source.h", "formats/tensorflow/a.h"),
         ("cli/a.c", "nnferry.h", "base/text.h"),
     ],
 )

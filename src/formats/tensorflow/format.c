@@ -183,14 +183,14 @@ static void read_tensorflow(Reading *reading) {
         meta = around;
     }
 
-    TensorflowReader reader = {.reading = reading,
+    TensorflowReader reader = {.importer = tensorflow_importer(context, tensorflow_element),
+                               .reading = reading,
                                .context = context,
                                .arena = arena,
                                .checkpoint = checkpoint_of(reading, path, container),
                                .functions = {.arena = arena},
                                .names = {.arena = arena},
-                               .custom_nodes = {.arena = arena},
-                               .blocked = {.arena = arena}};
+                               .custom_nodes = {.arena = arena}};
     tensorflow_load(&reader, meta);
     const char *custom = option_text(reading->options, "custom-ops");
     if (custom)
@@ -215,11 +215,9 @@ const Format tensorflow_format = {
         },
     .detect = detect,
     .read = read_tensorflow,
-    .operators = (const ImportRow *const[]){tensorflow_constant_rows, tensorflow_elementwise_rows,
-                                            tensorflow_math_rows, tensorflow_movement_rows,
-                                            tensorflow_indexing_rows, tensorflow_network_rows,
-                                            tensorflow_block_rows, tensorflow_resize_rows,
-                                            tensorflow_detection_rows, tensorflow_quantization_rows,
-                                            tensorflow_signal_rows, tensorflow_control_rows,
-                                            tensorflow_cell_rows, tensorflow_list_rows, NULL},
+    .operators = (const ImportRow *const[]){TENSORFLOW_SHARED_ROWS, tensorflow_constant_rows,
+                                            tensorflow_random_rows, tensorflow_network_rows,
+                                            tensorflow_resize_rows, tensorflow_signal_rows,
+                                            tensorflow_control_rows, tensorflow_cell_rows,
+                                            tensorflow_list_rows, NULL},
 };

@@ -1,13 +1,10 @@
-// What the importers of TensorFlow's operators share.
+// The importers of the operators that only TensorFlow's own graphs have.
 #pragma once
 
 #include "formats/tensorflow/units.h"
-#include "ops/shorthand.h"
 
-extern const ImportRow tensorflow_constant_rows[], tensorflow_elementwise_rows[],
-    tensorflow_math_rows[], tensorflow_movement_rows[], tensorflow_indexing_rows[],
-    tensorflow_network_rows[], tensorflow_block_rows[], tensorflow_resize_rows[],
-    tensorflow_detection_rows[], tensorflow_quantization_rows[], tensorflow_signal_rows[],
+extern const ImportRow tensorflow_constant_rows[], tensorflow_random_rows[],
+    tensorflow_network_rows[], tensorflow_resize_rows[], tensorflow_signal_rows[],
     tensorflow_control_rows[], tensorflow_cell_rows[], tensorflow_list_rows[];
 
 // The first member of whatever a value's handle points to.
@@ -26,23 +23,7 @@ void tensorflow_load_custom_operators(TensorflowReader *reader, const char *path
 
 // The vertex of a node that is no conditional or loop.
 Vertex *tensorflow_vertex(const Import *import);
-// An attribute that holds a type.
-Element tensorflow_element_attribute(Import *import, const char *name, Element fallback);
-bool tensorflow_is_channels_last(Import *import);
-// Operands that hold axes, of a tensor of `rank`.
-int tensorflow_axis(Import *import, int index, int rank);
-Axes tensorflow_axes(Import *import, int index, int rank);
-// Operands that hold sizes: `count` of them, one, and a shape.
-DimList tensorflow_dims(Import *import, int index, int count, Interval range);
-Dim tensorflow_dim(Import *import, int index, Interval range);
-Shape tensorflow_shape(Import *import, int index);
-// An operand of one number, whatever its rank, as a scalar.
-Value *tensorflow_scalar(Import *import, int index);
-
-// Steps of the fused convolutions: `x` padded by the amounts that an operand holds and the
-// attribute `mode` if it `mirrors`, and operand 0 resized bilinearly to the size that operand 1
-// holds.
-Value *tensorflow_padded(Import *import, Value *x, int amounts, bool mirrors, Value *fill);
+// A step of the fused convolutions: operand 0 resized bilinearly to the size that operand 1 holds.
 Value *tensorflow_import_bilinear(Import *import);
 
 // The contents of a variable, from the checkpoint.

@@ -60,7 +60,7 @@ static bool region_holds(const Region *region, Port port) {
 
 // The result lasts until the region's next node is added.
 static SourceNode *add_node(Region *region, Vertex *vertex, const char *operation) {
-    tensorflow_spend(region->reader, 0);
+    tensorflow_spend(&region->reader->importer, 0);
     const char *name = tensorflow_port_name((Port){vertex, 0});
     PUSH(region->reader->arena, region->nodes,
          (SourceNode){.name = name, .operation = operation, .data = vertex});
@@ -69,7 +69,7 @@ static SourceNode *add_node(Region *region, Vertex *vertex, const char *operatio
 
 static void name_output(Region *region, SourceNode *node, size_t position, Port port) {
     while (node->outputs.count <= position) {
-        tensorflow_spend(region->reader, 0);
+        tensorflow_spend(&region->reader->importer, 0);
         PUSH(region->reader->arena, node->outputs, NULL);
     }
     node->outputs.items[position] = tensorflow_port_name(port);
@@ -387,7 +387,7 @@ void tensorflow_refuse_unsupported(const Region *region) {
 
 Values tensorflow_import_region(const Region *region, Scope *scope, Strings wanted) {
     TensorflowReader *reader = region->reader;
-    tensorflow_spend(reader, region->nodes.count);
+    tensorflow_spend(&reader->importer, region->nodes.count);
     if (region->mutation)
         reading_note_unsupported(
             reader->reading,

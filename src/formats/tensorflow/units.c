@@ -33,18 +33,12 @@ static const struct {
     {"GRUBlockCell", {"r", "u", "c", "h"}},
 };
 
-void tensorflow_spend(TensorflowReader *reader, size_t nodes) {
-    reader->budget -= (int64_t)nodes + 1;
-    REQUIRE(reader->context, reader->budget >= 0,
-            "the model's functions and loops unfold to too many nodes");
-}
-
 static Unit *unit_create(TensorflowReader *reader, const FunctionDef *function,
                          const NodeDef *nodes, size_t node_count) {
     Arena *arena = reader->arena;
     size_t parameter_count = function ? function->signature->input_arg.count : 0;
     size_t count = parameter_count + node_count;
-    tensorflow_spend(reader, count);
+    tensorflow_spend(&reader->importer, count);
     Unit *unit = NEW(arena, Unit);
     *unit = (Unit){.reader = reader,
                    .function = function,
@@ -83,7 +77,7 @@ void tensorflow_load(TensorflowReader *reader, const MetaGraphDef *meta) {
     }
     reader->meta = meta;
     reader->no_attribute = proto_defaults(reader->arena, SCHEMA(AttrValue));
-    reader->budget = LEAST_BUDGET + BUDGET_PER_NODE * (int64_t)node_count;
+    reader->importer.budget = LEAST_BUDGET + BUDGET_PER_NODE * (int64_t)node_count;
     reader->main = unit_create(reader, NULL, graph->node.items, graph->node.count);
     for (size_t i = 0; i < graph->node.count; i++) {
         Vertex *vertex = &reader->main->vertices[i];
@@ -231,7 +225,7 @@ Port tensorflow_input(Vertex *vertex, size_t index) {
 
 Port tensorflow_origin(Port port) {
     while (tensorflow_is(port.vertex, "Identity")) {
-        tensorflow_spend(port.vertex->unit->reader, 0); // which also ends a cycle
+        tensorflow_spend(&port.vertex->unit->reader->importer, 0); // which also ends a cycle
         port = tensorflow_input(port.vertex, 0);
     }
     return port;

@@ -2,13 +2,14 @@
 // function: calls are followed into a fresh copy of the callee, which is what inlines them.
 #pragma once
 
-#include "formats/source.h"
 #include "formats/tensorflow/messages.h"
+#include "formats/tensorflow_operators/operators.h"
 
 typedef struct Unit Unit;
 typedef struct Place Place;
 
 typedef struct {
+    TensorflowImporter importer; // whose budget functions and loops spend too
     Reading *reading;
     Context *context;
     Arena *arena;
@@ -19,11 +20,9 @@ typedef struct {
     Map names;        // vertices of all units by the unique names that they were given
     Strings named;    // the same names, in order
     Map custom_nodes; // declarations of --custom-ops by node name
-    Map blocked;      // what the results of SpaceToBatch were made from
     struct Variables *variables;
     const AttrValue *no_attribute;
     size_t renamed_count;
-    int64_t budget; // of further nodes: functions and loops multiply them
 } TensorflowReader;
 
 // A node, or a function's parameter.
@@ -36,8 +35,8 @@ typedef struct {
 } Vertex;
 typedef VECTOR(Vertex *) Vertices;
 
-// No node has so many outputs, so this one stands for any whose position is not known.
-enum { UNKNOWN_OUTPUT = 1 << 16 };
+// Stands for any output whose position is not known.
+enum { UNKNOWN_OUTPUT = TENSORFLOW_MOST_OUTPUTS };
 
 // One output of a vertex. There is none if the vertex is NULL.
 typedef struct {
@@ -60,8 +59,6 @@ struct Unit {
 };
 
 void tensorflow_load(TensorflowReader *reader, const MetaGraphDef *meta);
-// Takes from the reader's budget.
-void tensorflow_spend(TensorflowReader *reader, size_t nodes);
 
 // The function that a vertex calls, or NULL if it is no plain call.
 const NameAttrList *tensorflow_callee(Vertex *vertex);

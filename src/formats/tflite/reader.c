@@ -2,7 +2,7 @@
 #include "formats/tflite/reader.h"
 
 #include "formats/message_attributes.h"
-#include "formats/tensorflow/lending.h"
+#include "formats/tensorflow_operators/operators.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ typedef struct {
     Reading *reading;
     TfliteModel *model;
     Prepared *prepared;
-    Lender *lender;
+    TensorflowImporter importer;
     size_t budget; // of operators: subgraphs that call others could multiply without end
 } Reader;
 
@@ -97,6 +97,12 @@ static SourceAttribute attribute_of(Arena *arena, const OptionField *field,
     return attribute;
 }
 
+static Element element_of_type(Context *context, int64_t type) {
+    Element element = tflite_element(type);
+    REQUIRE(context, element, "the type %s is not supported", tflite_tensor_type_name(type));
+    return element;
+}
+
 Value *tflite_import_as(Import *import, const char *name, const SourceAttribute *extra) {
     Arena *arena = import->context->arena;
     const TfliteOperator *operation = tflite_operation(import);
@@ -113,7 +119,7 @@ Value *tflite_import_as(Import *import, const char *name, const SourceAttribute 
     }
     Import borrowed = *import;
     borrowed.node = &node;
-    return tensorflow_lend(((Frame *)import->reader)->reader->lender, name, borrowed);
+    return tensorflow_import_as(&((Frame *)import->reader)->reader->importer, name, borrowed);
 }
 
 // An option of a builtin that is zero needn't be asked for.
@@ -425,7 +431,8 @@ void tflite_read(Reading *reading, Bytes file) {
     Context *context = reading->context;
     TfliteModel *model = tflite_parse(context, file);
     Reader reader = {reading, model, NEW_ARRAY(context->arena, Prepared, model->subgraphs.count),
-                     tensorflow_lender(reading), MOST_IMPORTS_FOR_EACH_BYTE * file.size};
+                     tensorflow_importer(context, element_of_type),
+                     MOST_IMPORTS_FOR_EACH_BYTE * file.size};
     const TfliteSignature *signature = chosen_signature(reading, model);
     Frame frame = {&reader, prepare(&reader, signature ? signature->subgraph : 0)};
     Scope *scope = scope_create(reading->builder, NULL);

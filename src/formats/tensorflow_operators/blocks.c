@@ -1,7 +1,7 @@
 // Moving blocks of pixels to the channels or the batch, and back.
 //
 // A convolution between SpaceToBatch and BatchToSpace is how TensorFlow spells a dilated one.
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 // The block's sizes, and the pads or crops, along the axes that follow the batch.
 typedef struct {
@@ -77,7 +77,7 @@ static Value *import_space_to_batch(Import *import) {
                                    blocks_to_front(&blocks, value_rank(x)));
     SpaceToBatch made = {x, build_reshape(builder, moved, result), blocks};
     Value *key = behind_reshapes(made.result);
-    *map_slot(&((TensorflowReader *)import->reader)->blocked, KEY_OF(key)) =
+    *map_slot(&((TensorflowImporter *)import->reader)->blocked, KEY_OF(key)) =
         COPY_ARRAY(context->arena, SpaceToBatch, &made, 1);
     return made.result;
 }
@@ -120,7 +120,7 @@ static Value *as_dilated_conv(Import *import, Value *y, const Blocks *leaving) {
         return NULL;
     Value *input = node_input(conv, 0), *key = behind_reshapes(input);
     const SpaceToBatch *made =
-        map_find(&((TensorflowReader *)import->reader)->blocked, KEY_OF(key));
+        map_find(&((TensorflowImporter *)import->reader)->blocked, KEY_OF(key));
     if (!made || made->blocks.count != leaving->count)
         return NULL;
     int spare = spare_axis(value_shape(input), value_shape(made->result));

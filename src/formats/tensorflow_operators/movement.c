@@ -1,5 +1,5 @@
 // Operators that rearrange elements in a way that doesn't depend on data.
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 #include <inttypes.h>
 
@@ -68,8 +68,8 @@ static Value *import_pack(Import *import) {
 
 static int part_count(Import *import, const char *attribute) {
     int count = import_int(import, attribute, 0);
-    REQUIRE(import->context, count > 0 && count < UNKNOWN_OUTPUT, "%s can't be %d", attribute,
-            count);
+    REQUIRE(import->context, count > 0 && count < TENSORFLOW_MOST_OUTPUTS, "%s can't be %d",
+            attribute, count);
     tensorflow_spend(import->reader, (size_t)count);
     return count;
 }

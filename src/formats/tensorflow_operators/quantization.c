@@ -1,5 +1,5 @@
 // Quantization that training only pretended becomes real: a Quantize, and a Dequantize.
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 #include <math.h>
 

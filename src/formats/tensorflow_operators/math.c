@@ -1,5 +1,5 @@
 // Matrix products, reductions and rankings.
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 static Value *import_matmul(Import *import) {
     bool is_batched = import->variant;

@@ -1,5 +1,5 @@
 // Operators that pick or place elements by index.
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 #include <float.h>
 

@@ -1,6 +1,6 @@
 // What object detectors do with boxes.
 #include "formats/detection.h"
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow_operators/operators.h"
 
 #include <float.h>
 
