@@ -2,6 +2,7 @@
 #include "kernels/kernels.h"
 #include "ops/lanes.h"
 #include "ops/shorthand.h"
+#include "ops/window.h"
 
 #include <math.h>
 
@@ -324,14 +325,10 @@ const OperatorRule rms_norm_rule = {.infer = infer_layer_norm,
 
 // GroupNorm
 
-static int channel_axis(const Attributes *attributes, int rank) {
-    return attributes->channels_last ? rank - 1 : 1;
-}
-
 static void infer_group_norm(Inference *inference) {
     infer_require_rank(inference, 0, 2, MAX_RANK, "the input");
     const Shape *shape = &inference->inputs[0]->shape;
-    int axis = channel_axis(&inference->attributes, shape->rank);
+    int axis = channel_axis_of(&inference->attributes, shape->rank);
     int groups = inference->attributes.groups;
     Dim channels = shape->dims[axis];
     REQUIRE(inference->context,
@@ -344,7 +341,7 @@ static void infer_group_norm(Inference *inference) {
 // The input as [batch, groups, members, places] or [batch, places, groups, members].
 static Shape grouped_shape(Context *context, const Shape *shape, const Attributes *attributes,
                            Axes *within_group) {
-    int axis = channel_axis(attributes, shape->rank);
+    int axis = channel_axis_of(attributes, shape->rank);
     Shape spatial = shape_without(shape, AXIS(0) | AXIS(axis));
     Dim places = shape_count(context, &spatial);
     Dim groups = dim_of(attributes->groups);
@@ -392,7 +389,7 @@ static Value *decompose_group_norm(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *x = node_input(node, 0);
     Shape shape = *value_shape(x);
-    int axis = channel_axis(attributes, shape.rank);
+    int axis = channel_axis_of(attributes, shape.rank);
     Axes axes = axes_range(1, shape.rank);
     if (dim_is(shape.dims[axis], attributes->groups))
         axes &= ~AXIS(axis);
@@ -463,14 +460,14 @@ static void local_response_row(const Row *row, const void *settings) {
 
 static void evaluate_local_response_norm(Evaluation *evaluation) {
     Tensor x = real_view(evaluation);
-    rows_map(evaluation, &x, AXIS(channel_axis(evaluation->attributes, x.rank)), local_response_row,
-             evaluation->attributes);
+    rows_map(evaluation, &x, AXIS(channel_axis_of(evaluation->attributes, x.rank)),
+             local_response_row, evaluation->attributes);
 }
 
 static Value *decompose_local_response_norm(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *x = build_widened(builder, node_input(node, 0));
-    int axis = channel_axis(attributes, value_rank(x));
+    int axis = channel_axis_of(attributes, value_rank(x));
     Dim channels = value_dim(x, axis);
     Value *squares =
         build_pad_axis(builder, build_squares(builder, x), axis, dim_of((attributes->size - 1) / 2),

@@ -1,6 +1,7 @@
 // Operators that are a Transpose between two Reshapes.
 #include "ops/rule.h"
 #include "ops/shorthand.h"
+#include "ops/window.h"
 
 static Dim divided(Inference *inference, Dim size, int64_t parts, const char *what) {
     Context *context = inference->context;
@@ -22,7 +23,7 @@ static void infer_blocks(Inference *inference) {
     Shape shape = inference->inputs[0]->shape;
     int64_t size = inference->attributes.size;
     REQUIRE(context, size > 0, "the blocks have a size of %d", (int)size);
-    int channels = inference->attributes.channels_last ? 3 : 1;
+    int channels = channel_axis_of(&inference->attributes, 4);
     for (int i = 1; i < 4; i++) {
         int64_t factor = i == channels ? size * size : size;
         bool shrinks = (i == channels) == (inference->op == OP_DEPTH_TO_SPACE);

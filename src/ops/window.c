@@ -65,7 +65,7 @@ static void resolve_transposed(Context *context, Window *window, int i,
 static Window resolve(Context *context, Operator op, const Attributes *attributes, const Shape *x,
                       const Shape *weights) {
     Window window = {.rank = x->rank - 2,
-                     .channel_axis = attributes->channels_last ? x->rank - 1 : 1,
+                     .channel_axis = channel_axis_of(attributes, x->rank),
                      .first_axis = attributes->channels_last ? 1 : 2};
     for (int i = 0; i < window.rank; i++) {
         window.kernel[i] =

@@ -4,6 +4,17 @@
 #include "kernels/common.h"
 #include "ops/rule.h"
 
+// Where a tensor of `rank` has its channels, in the layout that the attributes say.
+static inline int channel_axis_of(const Attributes *attributes, int rank) {
+    return attributes->channels_last ? rank - 1 : 1;
+}
+
+// The same for the operand and the result of a spatial operator or of a Dense.
+static inline int layer_channel_axis(const Node *node) {
+    int rank = value_rank(node_output(node));
+    return node->op == OP_DENSE ? rank - 1 : channel_axis_of(node->attributes, rank);
+}
+
 // Arrays have an entry for each of the `rank` spatial axes, which begin at `first_axis`.
 typedef struct {
     int rank, channel_axis, first_axis;

@@ -15,11 +15,6 @@ typedef struct {
     bool scales, shifts;
 } Affine;
 
-static bool is_plain_float(const Node *node) {
-    Element element = node_output(node)->type.element;
-    return element_is_float(element) && element != ELEMENT_FLOAT64 && !node_is_quantized(node);
-}
-
 static bool match_batch_norm(const Node *node, Affine *affine) {
     for (int i = 1; i < node->input_count; i++)
         if (!value_is_foldable(node_input(node, i)))
@@ -31,7 +26,8 @@ static bool match_batch_norm(const Node *node, Affine *affine) {
 static bool match_affine(const Node *node, Affine *affine) {
     Operator op = node ? node->op : OP_COUNT;
     bool scales = op == OP_MULTIPLY || op == OP_DIVIDE, shifts = op == OP_ADD || op == OP_SUBTRACT;
-    if ((!scales && !shifts && op != OP_BATCH_NORM) || !is_plain_float(node))
+    if ((!scales && !shifts && op != OP_BATCH_NORM) || !node_is_plain_float(node) ||
+        node_output(node)->type.element == ELEMENT_FLOAT64)
         return false;
     if (op == OP_BATCH_NORM)
         return match_batch_norm(node, affine);
@@ -117,12 +113,6 @@ static Value *per_channel(Builder *eager, Value *constant, const Shape *channels
     return build_along_axis(eager, build_expand(eager, constant, *channels), 0, 1);
 }
 
-static int channel_axis(const Node *layer) {
-    return layer->op == OP_DENSE || layer->attributes->channels_last
-               ? value_rank(node_output(layer)) - 1
-               : 1;
-}
-
 // Whether the layer's bias can change, and if `scales` its weights. Weights that are stored narrow
 // or shared stay as they are.
 static bool is_open(const Node *layer, bool scales) {
@@ -188,7 +178,7 @@ static bool match_way(const Affine *affine, Way *way) {
 static bool match_channels(const Affine *affine, const Node *layer, Shape *channels) {
     Context *context = layer->graph->context;
     const Shape *from = value_shape(node_output(layer)), *to = value_shape(affine->x);
-    int axis = channel_axis(layer);
+    int axis = layer_channel_axis(layer);
     *channels = SHAPE(from->dims[axis]);
     if (!affine->varies)
         return true;
@@ -243,8 +233,9 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
 // norm(x, g, b) * s + t = norm(x, g * s, b * s + t)
 static Value *fold_into_norm(Builder *builder, const Affine *affine, bool only_completes) {
     const Node *norm = value_only_user(affine->x) ? affine->x->producer : NULL;
-    if (!norm || (norm->op != OP_LAYER_NORM && norm->op != OP_RMS_NORM) || !is_plain_float(norm) ||
-        affine->varies & ~norm->attributes->axes || (norm->op == OP_RMS_NORM && affine->shifts))
+    if (!norm || (norm->op != OP_LAYER_NORM && norm->op != OP_RMS_NORM) ||
+        !node_is_plain_float(norm) || affine->varies & ~norm->attributes->axes ||
+        (norm->op == OP_RMS_NORM && affine->shifts))
         return NULL;
     Value *scale = node_input(norm, 1), *bias = node_input(norm, 2);
     if ((scale && !value_is_foldable(scale)) || (bias && !value_is_foldable(bias)) ||
@@ -320,9 +311,9 @@ static bool is_worth_copying(const Value *weights, const Value *x) {
 // takes no shift.
 static Value *fold_forward(Builder *builder, Node *layer) {
     Affine affine;
-    if (!match_private_affine(node_input(layer, 0), &affine) || !is_plain_float(layer) ||
+    if (!match_private_affine(node_input(layer, 0), &affine) || !node_is_plain_float(layer) ||
         !is_open(layer, true) || !is_worth_copying(node_input(layer, 1), affine.x) ||
-        affine.varies & ~AXIS(channel_axis(layer)))
+        affine.varies & ~AXIS(layer_channel_axis(layer)))
         return NULL;
     if (layer->op == OP_CONV && ((affine.varies && layer->attributes->groups != 1) ||
                                  (affine.shifts && !window_is_unpadded(layer))))

@@ -5,14 +5,10 @@
 
 #include <math.h>
 
-static bool is_plain_float(const Node *node) {
-    return element_is_float(node_output(node)->type.element) && !node_is_quantized(node);
-}
-
 // x ^ 2 = x * x, and so on.
 static Value *power_of_constant(Builder *builder, Node *node) {
     double exponent;
-    Value *x = is_plain_float(node) ? match_scalar(node, &exponent) : NULL;
+    Value *x = node_is_plain_float(node) ? match_scalar(node, &exponent) : NULL;
     if (x && exponent == 2)
         return BUILD(builder, OP_MULTIPLY, x, x);
     if (x && fabs(exponent) == 0.5)
@@ -24,7 +20,7 @@ static Value *power_of_constant(Builder *builder, Node *node) {
 static Value *reciprocal_root(Builder *builder, Node *node) {
     double numerator;
     const Node *root = match_private(node_input(node, 1), OP_SQRT);
-    if (!root || !is_plain_float(node) || !is_plain_float(root) ||
+    if (!root || !node_is_plain_float(node) || !node_is_plain_float(root) ||
         !value_is_uniform(node_input(node, 0), &numerator) || numerator != 1 ||
         !type_equal(&node_output(root)->type, &node_output(node)->type))
         return NULL;
@@ -34,7 +30,7 @@ static Value *reciprocal_root(Builder *builder, Node *node) {
 // max(x, c) and min(x, c) are Clips.
 static Value *bound_by_constant(Builder *builder, Node *node) {
     double bound;
-    Value *x = is_plain_float(node) ? match_scalar(node, &bound) : NULL;
+    Value *x = node_is_plain_float(node) ? match_scalar(node, &bound) : NULL;
     if (!x || isnan(bound))
         return NULL;
     return node->op == OP_MAXIMUM ? build_clip(builder, x, bound, INFINITY)
@@ -43,11 +39,12 @@ static Value *bound_by_constant(Builder *builder, Node *node) {
 
 // max(x, a * x) is a LeakyRelu for a from 0 to 1.
 static Value *leaky_maximum(Builder *builder, Node *node) {
-    for (int i = 0; i < 2 && is_plain_float(node); i++) {
+    for (int i = 0; i < 2 && node_is_plain_float(node); i++) {
         double slope;
         const Node *product = value_made_by(node_input(node, i), OP_MULTIPLY);
         Value *x = match_scalar(product, &slope);
-        if (x && x == node_input(node, 1 - i) && is_plain_float(product) && slope >= 0 && slope < 1)
+        if (x && x == node_input(node, 1 - i) && node_is_plain_float(product) && slope >= 0 &&
+            slope < 1)
             return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slope), x);
     }
     return NULL;
@@ -117,7 +114,7 @@ static Value *fold_empty(Builder *builder, Node *node) {
 static Value *product_with_weights(Builder *builder, Node *node) {
     Value *weights = node_input(node, 1);
     if (node->attributes->transpose_a || value_rank(weights) != 2 || !value_is_foldable(weights) ||
-        !is_plain_float(node))
+        !node_is_plain_float(node))
         return NULL;
     if (!node->attributes->transpose_b)
         weights = build_transpose(builder, weights, PERMUTATION(1, 0));
@@ -130,7 +127,8 @@ static Value *scale_one_factor(Builder *builder, Node *node) {
     Value *factors[2];
     for (int i = 0; i < 2; i++) {
         const Node *product = match_private(node_input(node, i), OP_MULTIPLY);
-        factors[i] = product && is_plain_float(product) ? match_scalar(product, &scales[i]) : NULL;
+        factors[i] =
+            product && node_is_plain_float(product) ? match_scalar(product, &scales[i]) : NULL;
     }
     // In float16 the scale is split so that nothing overflows.
     if (!factors[0] || !factors[1] || node_output(node)->type.element != ELEMENT_FLOAT32)

@@ -1,5 +1,6 @@
 // --io-layout. An input or output is an image if it has four axes and a spatial operator is reached
 // from it through nodes that keep track of axes: no axis is ever told by its size.
+#include "ops/window.h"
 #include "passes/layout.h"
 #include "passes/permute.h"
 
@@ -25,7 +26,7 @@ static void spread(Marks *marks, const Node *node) {
     }
     int axis = -1;
     if (operator_has(node->op, SPATIAL))
-        axis = node->attributes->channels_last ? IMAGE_RANK - 1 : 1;
+        axis = channel_axis_of(node->attributes, IMAGE_RANK);
     else if (!node_can_permute(node) || frame_rank(node) != IMAGE_RANK)
         return;
     else if (node->op == OP_RESIZE && axes_count(node->attributes->axes) == 2)

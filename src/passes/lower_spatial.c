@@ -204,7 +204,7 @@ Value *lower_groups(Builder *builder, const Node *node, const Verdict *verdict,
     (void)verdict;
     (void)target;
     Attributes with = *node->attributes;
-    int groups = with.groups, axis = with.channels_last ? value_rank(node_output(node)) - 1 : 1;
+    int groups = with.groups, axis = layer_channel_axis(node);
     if (!operator_has(node->op, WEIGHTED) || groups <= 1)
         return NULL;
     with.groups = 1;

@@ -187,7 +187,7 @@ static Value *build_pattern(Builder *builder, const Pattern *pattern) {
 
 // In narrower floats, where the scale stands and what a mask adds decide what overflows.
 static Value *raise_attention(Builder *builder, Node *node) {
-    if (node_output(node)->type.element != ELEMENT_FLOAT32 || node_is_quantized(node))
+    if (!node_is_plain_float32(node))
         return NULL;
     for (int side = 0; side < 2; side++) {
         Matrices weights = uncovered(factor_of(node, side), NULL);

@@ -8,10 +8,6 @@
 #define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
 #define FROM(op, real, x) build_scalar_with(builder, OP_##op, real, x)
 
-static bool is_plain_float(const Node *node, int operand) {
-    return node_input(node, operand)->type.element == ELEMENT_FLOAT32 && !node_is_quantized(node);
-}
-
 static bool holds_for_all(const Value *value, bool (*holds)(double)) {
     for (int64_t i = 0; value->constant && i < tensor_count(value->constant); i++)
         if (!holds(tensor_real(value->constant, i)))
@@ -52,7 +48,7 @@ Value *substitute_power(Builder *builder, Node *node) {
     Value *x = node_input(node, 0), *y = node_input(node, 1);
     const Shape *shape = value_shape(node_output(node));
     double exponent = 0;
-    if (!is_plain_float(node, 0))
+    if (!node_is_plain_float32(node))
         return NULL;
     if (value_is_uniform(y, &exponent) && !is_fractional(exponent) &&
         fabs(exponent) <= HIGHEST_MULTIPLIED) {
@@ -68,14 +64,14 @@ Value *substitute_power(Builder *builder, Node *node) {
 
 Value *substitute_divide_by_product(Builder *builder, Node *node) {
     Value *divisor = node_input(node, 1);
-    if (!is_plain_float(node, 0) || !holds_for_all(divisor, has_reciprocal))
+    if (!node_is_plain_float32(node) || !holds_for_all(divisor, has_reciprocal))
         return NULL;
     return APPLY(MULTIPLY, node_input(node, 0), FROM(DIVIDE, 1, divisor));
 }
 
 // One more than the floor if the rest is above a half, or is a half and the floor is odd.
 Value *substitute_round_by_floor(Builder *builder, Node *node) {
-    if (!is_plain_float(node, 0))
+    if (!node_is_plain_float32(node))
         return NULL;
     Value *x = node_input(node, 0), *whole = APPLY(FLOOR, x);
     Value *side = APPLY(SIGN, APPLY(SUBTRACT, x, WITH(ADD, whole, 0.5)));
@@ -189,7 +185,7 @@ static Value *build_masked(Builder *builder, Value *keeps, Value *x, Value *othe
 
 Value *substitute_select_by_bounds(Builder *builder, Node *node) {
     Value *condition = node_input(node, 0), *a = node_input(node, 1), *b = node_input(node, 2);
-    if (!condition->constant || !is_plain_float(node, 1))
+    if (!condition->constant || !node_is_plain_float32(node))
         return NULL;
     builder->folds_everything = true;
     if (b->constant)

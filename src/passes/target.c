@@ -41,6 +41,14 @@ bool node_is_quantized(const Node *node) {
     return false;
 }
 
+bool node_is_plain_float(const Node *node) {
+    return element_is_float(node_output(node)->type.element) && !node_is_quantized(node);
+}
+
+bool node_is_plain_float32(const Node *node) {
+    return node_output(node)->type.element == ELEMENT_FLOAT32 && !node_is_quantized(node);
+}
+
 int node_highest_rank(const Node *node) {
     int rank = 0;
     for (int i = 0; i < node->input_count; i++)

@@ -86,5 +86,8 @@ Verdict verdict_on_element(const Value *value, unsigned elements);
 Verdict verdict_on_narrowing(const Node *node);
 // Whether any operand or result is quantized.
 bool node_is_quantized(const Node *node);
+// Whether the node gives floats, or float32, and nothing about it is quantized.
+bool node_is_plain_float(const Node *node);
+bool node_is_plain_float32(const Node *node);
 // The highest rank among operands and results.
 int node_highest_rank(const Node *node);

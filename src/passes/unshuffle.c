@@ -3,16 +3,13 @@
 // A convolution takes its channels in any order if its weights do too. So one that reads from a web
 // of shuffles, slices and concatenations can take its channels straight from where they were made.
 // When all of a shuffle's users have done so, the shuffle is gone.
+#include "ops/window.h"
 #include "passes/simplify.h"
 #include "passes/target.h"
 
 #include <stdlib.h>
 
 enum { MOST_VISITS = 256, MOST_STEPS = 128, MOST_CHANNELS = 1 << 14 };
-
-static int channel_axis(const Node *conv) {
-    return conv->attributes->channels_last ? value_rank(node_output(conv)) - 1 : 1;
-}
 
 static bool is_plain_conv(const Node *node) {
     return node && node->op == OP_CONV && !node_is_quantized(node) &&
@@ -27,7 +24,7 @@ static bool mixes_all_channels(const Node *node) {
 static bool passes_order_on(const Node *node) {
     const Node *next = is_plain_conv(node) ? value_only_user(node_output(node)) : NULL;
     return mixes_all_channels(next) && node->attributes->groups > 1 &&
-           channel_axis(next) == channel_axis(node) &&
+           layer_channel_axis(next) == layer_channel_axis(node) &&
            value_size(node_input(node, 1), 0) == node->attributes->groups &&
            value_size(node_input(node, 1), 1) == 1;
 }
@@ -56,8 +53,8 @@ static bool can_dissolve(const Node *node, int axis, int *visits) {
     for (int i = 0; i < node->output_count; i++) {
         FOR_EACH_USE (use, node->outputs[i]) {
             const Node *user = use->node;
-            bool absorbs =
-                (mixes_all_channels(user) || passes_order_on(user)) && channel_axis(user) == axis;
+            bool absorbs = (mixes_all_channels(user) || passes_order_on(user)) &&
+                           layer_channel_axis(user) == axis;
             if (++*visits > MOST_VISITS ||
                 !(absorbs || (moves_channels(user, axis) && can_dissolve(user, axis, visits))))
                 return false;
@@ -157,7 +154,7 @@ static Value *read_unshuffled(Builder *builder, Node *node) {
     const Node *depthwise =
         passes_order_on(node_input(node, 0)->producer) ? node_input(node, 0)->producer : NULL;
     Value *x = node_input(depthwise ? depthwise : node, 0), *result = NULL;
-    int axis = channel_axis(node);
+    int axis = layer_channel_axis(node);
     int64_t count = value_size(node_input(node, 1), 1);
     if (count > MOST_CHANNELS || !moves_channels(x->producer, axis) ||
         !dim_is(value_dim(x, axis), count))

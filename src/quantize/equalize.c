@@ -5,6 +5,7 @@
 // multiply by it and those after divide. Their own scale for each output absorbs the first. The
 // second makes the columns of their weights less even, so the factors go only as far as the noise
 // of both roundings together falls.
+#include "ops/window.h"
 #include "quantize/recipe.h"
 
 #include <math.h>
@@ -41,7 +42,7 @@ static bool commutes_with_factors(const Node *node, int axis) {
     case OP_MAXIMUM:
         return true;
     case OP_POOL:
-        return axis == (attributes->channels_last ? value_rank(node_output(node)) - 1 : 1);
+        return axis == layer_channel_axis(node);
     case OP_PAD:
         return dim_is(attributes->before.dims[axis], 0) && dim_is(attributes->after.dims[axis], 0);
     case OP_REDUCE:

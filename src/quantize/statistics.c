@@ -1,6 +1,7 @@
 #include "quantize/statistics.h"
 
 #include "base/threads.h"
+#include "ops/window.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,11 +26,6 @@ double bin_centre(int bin) {
     float real;
     memcpy(&real, &bits, sizeof real);
     return !magnitude ? 0 : bin < BINS_PER_SIGN ? -real : real;
-}
-
-int layer_channel_axis(const Node *node) {
-    bool is_last = node->op == OP_DENSE || node->attributes->channels_last;
-    return is_last ? value_rank(node_output(node)) - 1 : 1;
 }
 
 // What one thread has seen of one tensor.

@@ -26,8 +26,5 @@ typedef struct {
 // By the id of each value.
 const Statistics *graph_calibrate(const Graph *graph, const Samples *samples);
 
-// The axis of the channels in the operand and the result of a layer with weights.
-int layer_channel_axis(const Node *node);
-
 // The range to spread over `steps`, for numbers that lie in `seen` as `bins` says.
 RealRange range_by_method(RangeMethod method, const double *bins, RealRange seen, double steps);

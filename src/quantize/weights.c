@@ -1,6 +1,7 @@
 #include "quantize/weights.h"
 
 #include "base/threads.h"
+#include "ops/window.h"
 
 #include <math.h>
 

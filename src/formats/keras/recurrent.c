@@ -3,6 +3,7 @@
 // A mask may leave out any steps, not only the last ones. So the steps that count are moved to the
 // front, the layer runs as usual, and each step then fetches the output that belongs to it.
 #include "formats/keras/call.h"
+#include "ops/window.h"
 
 #include <string.h>
 
@@ -123,8 +124,8 @@ static Value *gate(const Cell *cell, Value *x) {
     return keras_activate(cell->import, "recurrent_activation", "sigmoid", x);
 }
 
-static int channel_axis(const Cell *cell) {
-    return cell->window.channels_last ? cell->spatial_rank + 1 : 1;
+static int gate_axis(const Cell *cell) {
+    return channel_axis_of(&cell->window, cell->spatial_rank + 2);
 }
 
 // The gates from `first` up to `end`, in a tensor that has all of them along `axis`.
@@ -145,7 +146,7 @@ static Value *recur(const Cell *cell, Value *h, int first, int end) {
 // What enters one gate, from the projected input and the last output.
 static Value *gate_input(const Cell *cell, Value *projected, Value *h, int index) {
     return BUILD(cell->builder, OP_ADD,
-                 gates_of(cell, projected, channel_axis(cell), index, index + 1),
+                 gates_of(cell, projected, gate_axis(cell), index, index + 1),
                  recur(cell, h, index, index + 1));
 }
 
@@ -155,7 +156,7 @@ static States step(const Cell *cell, Value *projected, States old) {
         return (States){.h = activate(cell, gate_input(cell, projected, old.h, 0))};
     if (cell->op == OP_LSTM) {
         Value *sums = BUILD(builder, OP_ADD, projected, recur(cell, old.h, 0, 4));
-        Value *parts = build_split_evenly(builder, sums, channel_axis(cell), 4);
+        Value *parts = build_split_evenly(builder, sums, gate_axis(cell), 4);
         Value *input = gate(cell, value_item(parts, 0));
         Value *kept = BUILD(builder, OP_MULTIPLY, gate(cell, value_item(parts, 1)), old.c);
         Value *c = build_affine(builder, activate(cell, value_item(parts, 2)), input, kept);
@@ -191,7 +192,7 @@ static States run_unrolled(const Cell *cell, Value *x, States states, Value *len
                        build_index(builder, x, 1, dim_of(time)), cell->weights, cell->bias);
         if (!states.h) {
             Shape shape = *value_shape(projected);
-            shape.dims[channel_axis(cell)] = dim_of(cell->units);
+            shape.dims[gate_axis(cell)] = dim_of(cell->units);
             states.h = states.c = build_filled(builder, x->type.element, &shape, 0);
         }
         States next = step(cell, projected, states);

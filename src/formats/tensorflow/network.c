@@ -1,14 +1,11 @@
 // Convolutions, pools and normalisations.
 #include "formats/tensorflow/operators.h"
+#include "ops/window.h"
 
 #include <inttypes.h>
 
 static int first_spatial_axis(const Attributes *window) {
     return window->channels_last ? 1 : 2;
-}
-
-static int channel_axis(const Attributes *window, int rank) {
-    return window->channels_last ? rank - 1 : 1;
 }
 
 // From a list that has an entry for the batch and the channels too. An empty one means ones.
@@ -19,7 +16,7 @@ static void read_window(Import *import, Integers list, const char *what, const A
     REQUIRE(context, !list.count || list.count == (size_t)rank, "%s must have %d entries", what,
             rank);
     REQUIRE(context,
-            !list.count || (list.items[0] == 1 && list.items[channel_axis(window, rank)] == 1),
+            !list.count || (list.items[0] == 1 && list.items[channel_axis_of(window, rank)] == 1),
             "%s must be 1 along the batch and the channels", what);
     for (int i = 0; i < rank - 2; i++) {
         sizes[i] =
@@ -29,7 +26,7 @@ static void read_window(Import *import, Integers list, const char *what, const A
 }
 
 // The variant of an operator with a window is its number of spatial axes.
-static Attributes window_of(Import *import, const Value *x, Integers strides) {
+static Attributes read_window_attributes(Import *import, const Value *x, Integers strides) {
     enum { VALID, SAME, EXPLICIT };
     static const char *const paddings[] = {"VALID", "SAME", "EXPLICIT", NULL};
     Context *context = import->context;
@@ -71,8 +68,8 @@ static Value *filter_of(Import *import, int index) {
 static Value *import_conv(Import *import) {
     Context *context = import->context;
     Value *x = import_input(import, 0), *weights = filter_of(import, 1);
-    Attributes window = window_of(import, x, import_integers(import, "strides"));
-    Dim channels = value_dim(x, channel_axis(&window, value_rank(x)));
+    Attributes window = read_window_attributes(import, x, import_integers(import, "strides"));
+    Dim channels = value_dim(x, channel_axis_of(&window, value_rank(x)));
     int64_t seen = value_size(weights, 1);
     if (dim_is_known(channels)) {
         REQUIRE(context, seen && dim_value(channels) % seen == 0,
@@ -88,7 +85,7 @@ static Value *import_fused_conv(Import *import) {
     bool resizes = import->input_count == 4;
     Value *x = resizes ? tensorflow_import_bilinear(import) : import_input(import, 0);
     x = tensorflow_padded(import, x, 1 + resizes, true, NULL);
-    Attributes window = window_of(import, x, import_integers(import, "strides"));
+    Attributes window = read_window_attributes(import, x, import_integers(import, "strides"));
     return BUILD_WITH(import->builder, OP_CONV, &window, x, filter_of(import, 2 + resizes));
 }
 
@@ -96,7 +93,7 @@ static Value *import_fused_conv(Import *import) {
 static Value *import_depthwise(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0), *filter = filter_of(import, 1);
-    Attributes window = window_of(import, x, import_integers(import, "strides"));
+    Attributes window = read_window_attributes(import, x, import_integers(import, "strides"));
     window.groups = checked_int(import->context, value_size(filter, 1));
     Value *weights = build_reshape(builder, build_move_axis(builder, filter, 0, 1),
                                    SHAPE(shape_product(import->context, value_shape(filter), 0, 2),
@@ -127,7 +124,7 @@ static Value *import_conv_transpose(Import *import) {
     Builder *builder = import->builder;
     Context *context = import->context;
     Value *x = import_input(import, 2), *filter = filter_of(import, 1);
-    Attributes window = window_of(import, x, import_integers(import, "strides"));
+    Attributes window = read_window_attributes(import, x, import_integers(import, "strides"));
     Shape result = tensorflow_shape(import, 0);
     int rank = value_rank(x), first = first_spatial_axis(&window);
     bool is_whole = result.rank == rank;
@@ -138,7 +135,7 @@ static Value *import_conv_transpose(Import *import) {
     window.padding = PADDING_EXPLICIT;
 
     Value *weights = build_move_axis(builder, filter, 0, 1);
-    Dim channels = is_whole ? result.dims[channel_axis(&window, rank)] : value_dim(weights, 0);
+    Dim channels = is_whole ? result.dims[channel_axis_of(&window, rank)] : value_dim(weights, 0);
     REQUIRE(context, !dim_is_known(channels) || dim_equal(channels, value_dim(weights, 0)),
             "its result has %s channels, but its filter gives %s", dim_text(context, channels),
             dim_text(context, value_dim(weights, 0)));
@@ -153,7 +150,7 @@ static Attributes pool_window(Import *import) {
                                    : import_integers(import, "ksize");
     Integers strides = has_operands ? import_constant_integers(import, 2, "strides")
                                     : import_integers(import, "strides");
-    Attributes window = window_of(import, import_input(import, 0), strides);
+    Attributes window = read_window_attributes(import, import_input(import, 0), strides);
     REQUIRE(import->context, kernel.count, "it needs ksize");
     read_window(import, kernel, "ksize", &window, window.kernel);
     return window;
@@ -190,7 +187,7 @@ static Value *import_patches(Import *import) {
     Builder *builder = import->builder;
     Context *context = import->context;
     Value *x = import_input(import, 0);
-    Attributes window = window_of(import, x, import_integers(import, "strides"));
+    Attributes window = read_window_attributes(import, x, import_integers(import, "strides"));
     WindowSizes kernel;
     read_window(import, import_integers(import, "ksizes"), "ksizes", &window, kernel);
     read_window(import, import_integers(import, "rates"), "rates", &window, window.dilations);
@@ -224,7 +221,7 @@ static Value *channel_vector(Import *import, int index, const Value *x, int axis
                : build_along_axis(import->builder, vector, axis, value_rank(x));
 }
 
-static int channel_axis_of(Import *import, const Value *x) {
+static int read_channel_axis(Import *import, const Value *x) {
     REQUIRE(import->context, value_rank(x) >= 2, "its input needs at least two axes");
     return tensorflow_is_channels_last(import) ? value_rank(x) - 1 : 1;
 }
@@ -232,7 +229,7 @@ static int channel_axis_of(Import *import, const Value *x) {
 static Value *import_bias_add(Import *import) {
     Value *x = import_input(import, 0);
     return BUILD(import->builder, OP_ADD, x,
-                 channel_vector(import, 1, x, channel_axis_of(import, x)));
+                 channel_vector(import, 1, x, read_channel_axis(import, x)));
 }
 
 // Normalises by the batch's own statistics, and returns them too, the variance being unbiased.
@@ -262,7 +259,7 @@ static Value *import_fused_batch_norm(Import *import) {
     Builder *builder = import->builder;
     Value *given = import_input(import, 0), *scale = import_input(import, 1);
     Value *x = build_cast(builder, given, scale->type.element), *results;
-    Attributes norm = {.axis = channel_axis_of(import, x),
+    Attributes norm = {.axis = read_channel_axis(import, x),
                        .epsilon = import_real(import, "epsilon", 1e-4F)};
     import_ignore(import, "exponential_avg_factor");
     if (import_flag(import, "is_training", true)) {
@@ -283,7 +280,7 @@ static Value *import_global_batch_norm(Import *import) {
     Value *x = import_input(import, 0), *scale = import_input(import, 4);
     if (!import_flag(import, "scale_after_normalization", true))
         scale = build_filled(import->builder, scale->type.element, value_shape(scale), 1);
-    Attributes norm = {.axis = channel_axis_of(import, x),
+    Attributes norm = {.axis = read_channel_axis(import, x),
                        .epsilon = import_real(import, "variance_epsilon", 0)};
     return BUILD_WITH(import->builder, OP_BATCH_NORM, &norm, x, scale, import_input(import, 3),
                       import_input(import, 1), import_input(import, 2));

@@ -4,10 +4,6 @@
 
 #include <math.h>
 
-static bool is_plain_float(const Node *node) {
-    return node_output(node)->type.element == ELEMENT_FLOAT32 && !node_is_quantized(node);
-}
-
 // atan(x) = atan2(x, 1)
 static Value *rewrite_atan(Builder *builder, Node *node) {
     return node_is_quantized(node) ? NULL
@@ -16,7 +12,7 @@ static Value *rewrite_atan(Builder *builder, Node *node) {
 
 // clip(a x + b, 0, 1) = relu6(6 a x + 6 b) / 6, in which ADD fuses the RELU6 and 6 a is usually 1.
 static Value *rewrite_hard_sigmoid(Builder *builder, Node *node) {
-    if (!is_plain_float(node))
+    if (!node_is_plain_float32(node))
         return NULL;
     Value *x = node_input(node, 0);
     double slope = 6 * node->attributes->alpha;
@@ -126,7 +122,7 @@ static Value *rewrite_product(Builder *builder, Node *node) {
 // One convolution for each of many groups is slower than one grouped convolution over zeroes.
 static Value *rewrite_conv_transpose(Builder *builder, Node *node) {
     enum { MOST_SEPARATE_GROUPS = 4 };
-    if (!is_plain_float(node) || node->attributes->groups <= MOST_SEPARATE_GROUPS)
+    if (!node_is_plain_float32(node) || node->attributes->groups <= MOST_SEPARATE_GROUPS)
         return NULL;
     return operator_rule(node->op)->decompose(builder, node);
 }
