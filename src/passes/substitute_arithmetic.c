@@ -29,7 +29,7 @@ static bool has_reciprocal(double real) {
 
 Value *substitute_distinct_operands(Builder *builder, Node *node) {
     Value *x = node_input(node, 0);
-    if (!is_plain_float(node, 0))
+    if (!node_is_plain_float32(node))
         return NULL;
     return BUILD(builder, node->op, x, WITH(MULTIPLY, APPLY(NEGATE, x), -1));
 }
@@ -140,7 +140,7 @@ Value *substitute_gather_by_product(Builder *builder, Node *node) {
     enum { MOST_ROWS = 1024 };
     Value *table = node_input(node, 0), *indices = node_input(node, 1);
     const Attributes *with = node->attributes;
-    if (!is_plain_float(node, 0) || with->axis || with->batch_dims || with->wraps ||
+    if (!node_is_plain_float32(node) || with->axis || with->batch_dims || with->wraps ||
         value_size(table, 0) > MOST_ROWS || !holds_for_all(table, is_finite))
         return NULL;
     Value *column =
