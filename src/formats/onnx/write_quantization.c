@@ -25,8 +25,11 @@ static Edge *write_conversion(OnnxWriter *writer, const char *operation, Edge *x
         context, ELEMENT_INT32, rank, sizes,
         (Bytes){(const uint8_t *)quantization->zero_points, quantization->count * sizeof(int32_t)});
     zero_points = tensor_converted(context, &zero_points, storage);
+    // ONNX Runtime's precise mode for x86 rewrites the zero points of int8 weights, and fails on
+    // those that two layers share.
+    bool is_rewritten = x->constant && storage == ELEMENT_INT8;
     Edge *y = EMIT(writer, operation, x, onnx_constant(writer, &scales),
-                   onnx_constant(writer, &zero_points));
+                   (is_rewritten ? onnx_unshared_constant : onnx_constant)(writer, &zero_points));
     if (axis >= 0)
         onnx_set_integer(writer, y, "axis", axis);
     return block_size ? onnx_set_integer(writer, y, "block_size", block_size) : y;

@@ -96,18 +96,23 @@ Edge *onnx_set_integers(OnnxWriter *writer, Edge *result, const char *name, cons
     return result;
 }
 
+Edge *onnx_unshared_constant(OnnxWriter *writer, const Tensor *tensor) {
+    buffer_retain(tensor->buffer);
+    Edge *edge = NEW(writer->arena, Edge);
+    edge->constant = COPY_ARRAY(writer->arena, Tensor, tensor, 1);
+    PUSH(writer->arena, writer->initializers, edge);
+    return edge;
+}
+
 Edge *onnx_constant(OnnxWriter *writer, const Tensor *tensor) {
     uint64_t hash = tensor_hash(tensor);
     Edge **first = (Edge **)map_slot(&writer->constants, KEY_OF(hash));
     for (Edge *edge = *first; edge; edge = edge->next_alike)
         if (tensor_equal(edge->constant, tensor))
             return edge;
-    buffer_retain(tensor->buffer);
-    Edge *edge = NEW(writer->arena, Edge);
-    *edge = (Edge){.constant = COPY_ARRAY(writer->arena, Tensor, tensor, 1), .next_alike = *first};
-    *first = edge;
-    PUSH(writer->arena, writer->initializers, edge);
-    return edge;
+    Edge *edge = onnx_unshared_constant(writer, tensor);
+    edge->next_alike = *first;
+    return *first = edge;
 }
 
 Edge *onnx_scalar(OnnxWriter *writer, Element element, double real) {

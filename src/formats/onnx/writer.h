@@ -126,6 +126,7 @@ OnnxAttribute *onnx_add_attribute(OnnxWriter *writer, Edge *result, const char *
 
 // Initializers, of which equal ones are one edge.
 Edge *onnx_constant(OnnxWriter *writer, const Tensor *tensor);
+Edge *onnx_unshared_constant(OnnxWriter *writer, const Tensor *tensor);
 Edge *onnx_scalar(OnnxWriter *writer, Element element, double real);
 Edge *onnx_integers(OnnxWriter *writer, const int64_t *integers, int count);
 #define INTEGER_LIST(writer, ...)                                                                  \

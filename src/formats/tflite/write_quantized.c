@@ -99,11 +99,12 @@ Value *tflite_requantize(Builder *builder, Node *node) {
 
 // LiteRT takes blocks only in a hybrid FULLY_CONNECTED of 4 bits, with scales of float16.
 static bool blocks_fit(const Node *node) {
-    enum { BLOCK_MULTIPLE = 32 };
+    enum { BLOCK_MULTIPLE = 32, FEWEST_OUTPUTS = 4 };
     const Value *weights = node_input(node, 1);
     const Quantization *blocks = weights->type.quantization;
     bool fits = node->op == OP_DENSE && !node_input(node, 0)->type.quantization &&
                 weights->constant && blocks->storage == ELEMENT_INT4 && blocks->axis == 1 &&
+                value_size(weights, 0) >= FEWEST_OUTPUTS &&
                 blocks->block_size % BLOCK_MULTIPLE == 0 &&
                 value_size(weights, 1) % blocks->block_size == 0 && is_symmetric(blocks);
     for (size_t i = 0; fits && i < blocks->count; i++)
