@@ -13,6 +13,7 @@ enum { FEWEST_TRIED = 16, MOST_TRIED = 256, MOST_LAYER_SAMPLES = 2 };
 
 typedef struct {
     double signal, noise;
+    double sum_of_ratios;  // of single samples, in dB
     double agreeing, rows; // of classes
 } Energy;
 
@@ -20,6 +21,11 @@ static double snr_of(const Energy *energy) {
     if (energy->noise == 0)
         return INFINITY;
     return isfinite(energy->noise) ? 10 * log10(energy->signal / energy->noise) : -INFINITY;
+}
+
+static double bounded(double snr) {
+    const double beyond_float32 = 150;
+    return fmax(fmin(snr, beyond_float32), -beyond_float32);
 }
 
 // The length of a row of classes: the only axis past the batch that is longer than 1. Or 0.
@@ -40,8 +46,9 @@ static int64_t top_class(const float *row, int64_t count) {
     return top;
 }
 
-// A result of another size, such as another number of detections, counts as all noise.
-static void add_energy(Context *context, Energy *energy, const Tensor *wanted, Numbers got) {
+// A result of another size, such as another number of detections, counts as all noise. Returns
+// the ratio of this result alone.
+static double add_energy(Context *context, Energy *energy, const Tensor *wanted, Numbers got) {
     Tensor a = numbers_as_reals(context, (Numbers){*wanted}, ELEMENT_FLOAT32);
     Tensor b = numbers_as_reals(context, got, ELEMENT_FLOAT32);
     const float *p = a.data, *q = b.data;
@@ -68,6 +75,7 @@ static void add_energy(Context *context, Energy *energy, const Tensor *wanted, N
     }
     buffer_release(a.buffer);
     buffer_release(b.buffer);
+    return snr_of(&(Energy){signal, noise});
 }
 
 // In multiply-adds, of which a pass over an element is worth many.
@@ -143,7 +151,8 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, si
         progress(context, "measuring", (double)i / (double)count);
         Tensor *outputs = samples_run(yardstick->samples, sample_at(yardstick, i), graph, NULL);
         for (size_t k = 0; k < output_count; k++)
-            add_energy(context, &energies[k], &yardstick->outputs[i][k], (Numbers){outputs[k]});
+            energies[k].sum_of_ratios += bounded(add_energy(
+                context, &energies[k], &yardstick->outputs[i][k], (Numbers){outputs[k]}));
         tensors_release(outputs, output_count);
     }
     graph_discard(graph);
@@ -151,6 +160,7 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, si
     for (size_t k = 0; k < output_count; k++)
         costs[k] =
             (OutputCost){count ? snr_of(&energies[k]) : NAN,
+                         energies[k].sum_of_ratios / (double)MAXIMUM(count, 1),
                          energies[k].rows > 0 ? energies[k].agreeing / energies[k].rows : NAN};
     return costs;
 }
@@ -169,12 +179,11 @@ static bool output_counts(const Graph *graph, int index) {
     return !has_real || element_is_float(graph_output(graph, index)->type.element);
 }
 
-double mean_snr(const Graph *graph, const OutputCost *costs) {
-    const double beyond_float32 = 150;
+double overall_snr(const Graph *graph, const OutputCost *costs) {
     double sum = 0, count = 0;
     for (int i = 0; i < graph_output_count(graph); i++) {
         if (output_counts(graph, i)) {
-            sum += fmax(fmin(costs[i].snr, beyond_float32), -beyond_float32);
+            sum += (bounded(costs[i].snr) + costs[i].typical_snr) / 2;
             count++;
         }
     }

@@ -17,8 +17,10 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, si
 // The same for a recipe's model, which is then discarded.
 OutputCost *yardstick_try(const Yardstick *yardstick, const Recipe *recipe, size_t count);
 
-// Over the outputs of `graph` that are real numbers, or over all if none is.
-double mean_snr(const Graph *graph, const OutputCost *costs);
+// Both are over the outputs of `graph` that are real numbers, or over all if none is.
+// The first is for choosing between recipes. A classifier's noise comes from the few samples that
+// it is unsure of, so this also counts each sample's own ratio, in which chance has less say.
+double overall_snr(const Graph *graph, const OutputCost *costs);
 double worst_snr(const Graph *graph, const OutputCost *costs);
 
 // Fills cost->layers for `quantized`, which was built from `recipe`.

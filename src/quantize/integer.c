@@ -23,7 +23,7 @@ static const Quantization *operand_quantization(const Plan *plan, const Node *or
         return quantization_covering(context, plan->storage, range);
     // Kernels take a product's constant operand for weights, which are symmetric.
     double peak = fmax(-range.low, range.high);
-    return quantization_single(context, plan->storage, peak > 0 ? (float)(peak / INT8_MAX) : 1, 0);
+    return quantization_single(context, ELEMENT_INT8, peak > 0 ? (float)(peak / INT8_MAX) : 1, 0);
 }
 
 // A sum of int16 products needs 64 bits, which only a target with quantized nodes can be told.
@@ -184,11 +184,17 @@ static void list_float_layers(const Plan *plan) {
     }
 }
 
+// On x86, ONNX Runtime fuses pairs of int8 only where a value has a single user.
+static Element activation_storage(const QuantizeRequest *request) {
+    if (request->mode == MODE_INT16)
+        return ELEMENT_INT16;
+    return request->target->quantized_form == QUANTIZED_PAIRS ? ELEMENT_UINT8 : ELEMENT_INT8;
+}
+
 // Only a built node can show whether the target has a kernel for it, so a refusal starts it anew.
 Graph *build_integer_model(const Recipe *recipe) {
     const Graph *source = recipe->graph;
-    Plan plan = {recipe, arena_create(source->context),
-                 recipe->request->mode == MODE_INT8 ? ELEMENT_INT8 : ELEMENT_INT16};
+    Plan plan = {recipe, arena_create(source->context), activation_storage(recipe->request)};
     plan.stored_weights = &(Map){.arena = plan.arena};
     bool *is_refused = NEW_ARRAY(plan.arena, bool, source->node_count);
     for (;;) {

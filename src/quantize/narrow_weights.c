@@ -7,6 +7,7 @@
 enum {
     FEWEST_WEIGHTS = 256,     // below this, the scales and the conversion outweigh the saving
     SHORTEST_NIBBLE_ROW = 32, // a shorter row, such as a depthwise kernel, keeps 8 bits
+    FEWEST_BLOCKED_ROWS = 4,  // that LiteRT takes
 };
 
 typedef struct {
@@ -28,7 +29,8 @@ static WeightFormat format_for(const QuantizeRequest *request, const Node *node,
     int64_t row = tensor_count(weights->constant) / value_size(weights, 0);
     bool has_nibbles = request->mode == MODE_INT4_WEIGHTS && row >= SHORTEST_NIBBLE_ROW;
     bool has_blocks = request->block_size && node->op == OP_DENSE && row > request->block_size &&
-                      row % request->block_size == 0;
+                      row % request->block_size == 0 &&
+                      value_size(weights, 0) >= FEWEST_BLOCKED_ROWS;
     return (WeightFormat){has_nibbles ? ELEMENT_INT4 : ELEMENT_INT8,
                           has_blocks ? request->block_size : 0};
 }

@@ -142,7 +142,7 @@ static void spare_uneven_join(const Plan *plan, const Node *concat, bool *stays_
     const Recipe *recipe = plan->recipe;
     Context *context = concat->graph->context;
     double ratio = unevenness(plan, concat);
-    if (ratio < UNEVEN_JOIN || plan->storage != ELEMENT_INT8)
+    if (ratio < UNEVEN_JOIN || plan->storage == ELEMENT_INT16)
         return;
     bool reaches_output = false, is_parted = mark_moves(concat, NULL, MOST_MOVES, &reaches_output);
     if (!reaches_output && !(is_parted && ratio >= RUINOUS_JOIN))

@@ -4,7 +4,6 @@
 // numbers that matter to someone: a convolution before a ReLU spends no steps on negative ones.
 #include "quantize/plan.h"
 
-#include <float.h>
 #include <math.h>
 
 // int16 has steps to spare, and so leaves room for larger numbers than the samples gave.
@@ -81,11 +80,23 @@ static bool is_gated_by_itself(const Value *value, const Node *node) {
     return gate && node_input(gate, 0) == value;
 }
 
+// Scores so far below the top of every row have no weight, even all together.
+static double softmax_floor(const Plan *plan, const Value *scores, const Node *softmax,
+                            double flat) {
+    enum { MARGIN = 2 }; // for rows with lower tops than the samples had
+    int last = value_rank(scores) - 1;
+    if (last < 0 || softmax->attributes->axes != AXIS(last) ||
+        !dim_is_known(value_dim(scores, last)))
+        return -INFINITY;
+    return plan->recipe->statistics[scores->id].least_top - flat - MARGIN -
+           log((double)value_size(scores, last));
+}
+
 // Outside this, the user's result changes by less than one of its own steps.
 static RealRange range_that_matters(const Plan *plan, const Value *value, const Node *user) {
     if (shares_scale(plan, user) && only_picks(user))
         return NOTHING;
-    double flat = log(4.0 * (double)element_highest(plan->storage)); // where e^-x is half a step
+    double flat = (element_bits(plan->storage) + 1) * log(2); // where e^-x is half a step
     const Attributes *attributes = user->attributes;
     switch (is_gated_by_itself(value, user) ? OP_SILU : user->op) {
     case OP_SIGMOID:
@@ -99,6 +110,8 @@ static RealRange range_that_matters(const Plan *plan, const Value *value, const 
     case OP_ELU:
     case OP_SOFTPLUS:
         return (RealRange){-flat, INFINITY};
+    case OP_SOFTMAX:
+        return (RealRange){softmax_floor(plan, value, user, flat), INFINITY};
     case OP_HARD_SWISH:
         return (RealRange){-3, INFINITY};
     case OP_CLIP:
@@ -198,6 +211,19 @@ static void join_operands(Plan *plan, Group *groups, const Node *node) {
     }
 }
 
+// XNNPACK refuses a layer whose result has steps 256 times finer than its products, as a nearly
+// dead one may.
+static double least_width(const Plan *plan, const Node *layer) {
+    enum { FINEST = 128 };
+    if (!layer || !operator_has(layer->op, WEIGHTED) || !plan->scalings[layer->id] ||
+        plan->storage == ELEMENT_INT16)
+        return 0;
+    RealRange weights = constant_range(node_input(layer, 1));
+    double product = plan->quantizations[node_input(layer, 0)->id]->scales[0] *
+                     fmax(-weights.low, weights.high) / INT8_MAX;
+    return product / FINEST * UINT8_MAX;
+}
+
 static void settle(Plan *plan, Group *groups, const Value *value) {
     if (!value_is_float32(value))
         return;
@@ -208,7 +234,7 @@ static void settle(Plan *plan, Group *groups, const Value *value) {
             range = (RealRange){INT16_HEADROOM * range.low, INT16_HEADROOM * range.high};
         else if (group->bins && !group->is_exact)
             range = range_by_method(plan->recipe->ranges, group->bins, range, UINT8_MAX);
-        range = (RealRange){fmax(range.low, -FLT_MAX), fmin(range.high, FLT_MAX)};
+        range.high = fmax(range.high, fmin(range.low, 0) + least_width(plan, value->producer));
         group->quantization = quantization_covering(value->graph->context, plan->storage, range);
     }
     plan->quantizations[value->id] = group->quantization;

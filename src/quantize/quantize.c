@@ -1,6 +1,7 @@
 // The order of the work: fit the float model, repair its hazards, calibrate, find the best recipe.
 //
 // Fitting comes first so that what is calibrated are the very nodes that the target will run.
+#include "ops/window.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
 #include "quantize/cost.h"
@@ -9,8 +10,8 @@
 
 #include <math.h>
 
-// A refinement must gain this many dB, so that chance doesn't decide.
-#define WORTHWHILE_GAIN 0.05
+// A refinement that cuts off more must gain this many dB, since it will cost more on new data.
+#define WORTH_CUTTING 0.2
 
 static Value *widen_node(Builder *builder, Node *node, const void *target) {
     if (node->op == OP_CAST)
@@ -32,6 +33,18 @@ static void widen(Graph *graph, const Target *target) {
     graph_rewrite_with(graph, widen_node, target);
     if (graph->value_count > first_new)
         graph_simplify(graph, false);
+}
+
+// A pool must keep its operand's scale, but a mean has one of its own, and far smaller numbers.
+static Value *pool_to_mean(Builder *builder, Node *node) {
+    Window window = window_of(node);
+    bool is_global = node->attributes->reduction == REDUCTION_MEAN && window_is_unpadded(node);
+    for (int axis = 0; axis < window.rank; axis++)
+        is_global &= dim_is(window.input[axis], window.kernel[axis]) &&
+                     window.dilations[axis] == 1 && dim_is(window.output[axis], 1);
+    Axes axes = axes_range(window.first_axis, window.first_axis + window.rank);
+    return is_global ? build_reduce(builder, node_input(node, 0), REDUCTION_MEAN, axes, true)
+                     : NULL;
 }
 
 static void forget_origins(Graph *graph, void *unused) {
@@ -83,10 +96,10 @@ typedef struct {
 } Contest;
 
 // Returns whether `rival` has taken the place of the best.
-static bool challenge(Contest *contest, Recipe rival) {
+static bool challenge(Contest *contest, Recipe rival, double margin) {
     const Yardstick *yardstick = contest->yardstick;
-    double snr = mean_snr(rival.graph, yardstick_try(yardstick, &rival, yardstick->trial_count));
-    bool wins = !(snr < contest->snr + WORTHWHILE_GAIN);
+    double snr = overall_snr(rival.graph, yardstick_try(yardstick, &rival, yardstick->trial_count));
+    bool wins = !(snr < contest->snr + margin);
     if (wins) {
         contest->best = rival;
         contest->snr = snr;
@@ -102,26 +115,26 @@ static bool try_equalizing(Contest *contest) {
     graph_visit(graph, forget_origins, NULL);
     rival.graph = graph;
     rival.statistics = graph_calibrate(graph, rival.request->samples);
-    return challenge(contest, rival);
+    return challenge(contest, rival, WORTH_CUTTING);
 }
 
 // No refinement helps every model, so each is kept only if the outputs gain by it.
 static Recipe refine(const Yardstick *yardstick, Recipe plain, QuantizationCost *cost) {
     const QuantizeRequest *request = plain.request;
     Contest contest = {yardstick, .snr = -INFINITY};
-    challenge(&contest, plain);
+    challenge(&contest, plain, 0);
     if (request->mode == MODE_INT8 && request->equalizes)
         cost->is_equalized = try_equalizing(&contest);
     if (request->corrects_biases) {
         Recipe rival = contest.best;
         rival.corrects_biases = true;
-        challenge(&contest, rival);
+        challenge(&contest, rival, 0);
     }
     for (RangeMethod method = RANGES_PERCENTILE; method <= RANGES_LEAST_SQUARES; method++) {
         Recipe rival = contest.best;
         rival.ranges = method;
         if (request->mode == MODE_INT8 && request->ranges == RANGES_BEST)
-            challenge(&contest, rival);
+            challenge(&contest, rival, WORTH_CUTTING);
     }
     return contest.best;
 }
@@ -136,6 +149,9 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
                      .ranges = request->ranges == RANGES_BEST ? RANGES_MIN_MAX : request->ranges};
     if (is_half && !target_computes_in_half(context, request->target))
         graph_repair_norms(graph, samples);
+    static const RewriteRule integer_rules[] = {{OP_POOL, pool_to_mean}, {0}};
+    if (is_integer)
+        graph_rewrite(graph, (const RewriteRule *[]){integer_rules, NULL});
     graph_fit(graph, request->target);
     Yardstick yardstick = yardstick_create(graph, samples);
     if (is_half || is_integer)

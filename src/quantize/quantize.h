@@ -30,8 +30,9 @@ typedef struct {
 } QuantizeRequest;
 
 typedef struct {
-    double snr;       // in dB; infinite if nothing differs
-    double agreement; // on the top class, or NAN for an output that isn't a list of classes
+    double snr;         // in dB; infinite if nothing differs
+    double typical_snr; // the mean of each sample's own
+    double agreement;   // on the top class, or NAN for an output that isn't a list of classes
 } OutputCost;
 
 typedef struct {

@@ -86,6 +86,16 @@ static void measure_channels(void *argument, size_t begin, size_t end, int worke
     }
 }
 
+static void measure_rows(Statistics *statistics, const Tensor *dense) {
+    const float *reals = dense->data, *end = reals + tensor_count(dense);
+    while (reals < end) {
+        float top = -INFINITY;
+        for (int64_t i = 0; i < dense->sizes[dense->rank - 1]; i++, reals++)
+            top = MAXIMUM(*reals, top);
+        statistics->least_top = fmin(statistics->least_top, top);
+    }
+}
+
 static void share_out(Calibration *calibration, bool is_large, size_t count, RangeTask task) {
     if (is_large)
         parallel_for(calibration->context, count, task, calibration);
@@ -118,6 +128,8 @@ static void record(void *user, const Value *value, Tensor *tensor) {
             statistics->bins[bin] += (double)(int64_t)share->bins[bin];
     }
 
+    if (statistics->least_top > -INFINITY)
+        measure_rows(statistics, &dense);
     if (statistics->channels) {
         calibration->inner = 1;
         for (int axis = statistics->axis + 1; axis < dense.rank; axis++)
@@ -146,8 +158,11 @@ const Statistics *graph_calibrate(const Graph *graph, const Samples *samples) {
     Calibration calibration = {context, NEW_ARRAY(context->arena, Statistics, graph->value_count),
                                NEW_ARRAY(context->arena, Share, MAXIMUM(context->threads, 1))};
     for (int i = 0; i < graph->value_count; i++)
-        calibration.all[i].range = (RealRange){INFINITY, -INFINITY};
+        calibration.all[i] = (Statistics){{INFINITY, -INFINITY}, .least_top = -INFINITY};
     FOR_EACH_NODE (node, graph) {
+        int last = value_rank(node_output(node)) - 1;
+        if (node->op == OP_SOFTMAX && last >= 0 && node->attributes->axes == AXIS(last))
+            calibration.all[node_input(node, 0)->id].least_top = INFINITY;
         if (!operator_has(node->op, WEIGHTED))
             continue;
         want_channels(calibration.all, node_input(node, 0), layer_channel_axis(node));

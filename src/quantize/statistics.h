@@ -16,6 +16,8 @@ typedef struct {
     RealRange range; // of the finite numbers; `low` is above `high` if there were none
     bool has_infinity;
     double *bins; // NULL for a value that isn't float32 or was never computed
+    double
+        least_top; // of the highest numbers of its rows, if a Softmax takes those; else -INFINITY
     // Only for the operand and the result of a layer with weights, along its channels.
     int axis;
     int64_t channels;
