@@ -197,10 +197,10 @@ def run() -> Iterator[Table]:
     quality = Table(
         "Signal-to-noise ratio in dB of int8 against float, averaged over a model's outputs, each "
         f"file in its own runtime. All tools get the same float model and the same {SAMPLES} crops "
-        f"of {len(CALIBRATION_PHOTOS)} photographs, use their default ranges with weights per channel, and are tested on "
-        f"{SAMPLES} crops of {len(TEST_PHOTOS)} others, or {SMALL_TESTS} if small. "
-        "The lead is that of our worse file over "
-        "the better peer. One that fails makes no file, or one that its runtime refuses.",
+        f"of {len(CALIBRATION_PHOTOS)} photographs, and use their default ranges with weights per "
+        f"channel. They are tested on {SAMPLES} crops of {len(TEST_PHOTOS)} others, or "
+        f"{SMALL_TESTS} for a small input. The lead is that of our worse file over the better "
+        "peer. A peer fails if it makes no file, or one that its runtime refuses.",
         ["Model", *tools.values(), "lead"],
     )
     times = Table(

@@ -102,7 +102,8 @@ void graph_repair_masks(Graph *graph, const QuantizeRequest *request) {
         Use *use = masks.items[i];
         Value *mask = use->value;
         RealRange range = constant_range(mask);
-        if (fmax(-range.low, range.high) <= size)
+        // float16 has infinities, which a model may test for.
+        if (fmax(-range.low, range.high) <= size || (is_half && isinf(range.high - range.low)))
             continue;
         largest = fmax(largest, fmax(-range.low, range.high));
         Builder builder = builder_before(use->node);

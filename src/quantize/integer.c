@@ -174,8 +174,12 @@ static Graph *build_by_plan(const Plan *plan, bool *is_refused) {
 
 static void list_float_layers(const Plan *plan) {
     Arena *arena = plan->recipe->graph->context->arena;
+    const Graph *graph = plan->recipe->graph;
+    if (graph_count_nodes(graph, OP_IF) || graph_count_nodes(graph, OP_LOOP))
+        notice(graph->context, "what lies inside a branch or a loop stays float32; int8-weights "
+                               "would make its weights smaller, and --set may remove a branch");
     Map listed = {.arena = plan->arena};
-    FOR_EACH_NODE (node, plan->recipe->graph) {
+    FOR_EACH_NODE (node, graph) {
         bool computes = !operator_has(node->op, MOVES) && value_is_float32(node_output(node));
         if (!computes || plan->scalings[node->id] || map_get(&listed, node_name(node)))
             continue;

@@ -96,16 +96,20 @@ static double softmax_floor(const Plan *plan, const Value *scores, const Node *s
 static RealRange range_that_matters(const Plan *plan, const Value *value, const Node *user) {
     if (shares_scale(plan, user) && only_picks(user))
         return NOTHING;
-    double flat = (element_bits(plan->storage) + 1) * log(2); // where e^-x is half a step
+    double flat = (element_bits(plan->storage) + 2) * log(2); // e^-flat is a quarter of a step
     const Attributes *attributes = user->attributes;
     switch (is_gated_by_itself(value, user) ? OP_SILU : user->op) {
     case OP_SIGMOID:
+        // With a scale of its own, a result that is always small has finer steps.
+        if (plan->scalings[user->id] != SCALING_FIXED)
+            return (RealRange){fmin(plan->recipe->statistics[value->id].range.high, 0) - flat,
+                               flat};
         return (RealRange){-flat, flat};
     case OP_TANH:
         return (RealRange){-flat / 2, flat / 2};
     case OP_SILU:
     case OP_MISH:
-        return (RealRange){-flat - 2, INFINITY};
+        return (RealRange){-flat - 1, INFINITY};
     case OP_GELU:
     case OP_ELU:
     case OP_SOFTPLUS:

@@ -10,8 +10,10 @@
 
 #include <math.h>
 
-// A refinement that cuts off more must gain this many dB, since it will cost more on new data.
-#define WORTH_CUTTING 0.2
+// The dB that tighter ranges must gain on the samples. They were fitted to those very samples, and
+// cut off more of any others, which a smaller gain doesn't make up for.
+#define WORTH_EQUALIZING 0.3
+#define WORTH_CUTTING 1.0
 
 static Value *widen_node(Builder *builder, Node *node, const void *target) {
     if (node->op == OP_CAST)
@@ -115,7 +117,7 @@ static bool try_equalizing(Contest *contest) {
     graph_visit(graph, forget_origins, NULL);
     rival.graph = graph;
     rival.statistics = graph_calibrate(graph, rival.request->samples);
-    return challenge(contest, rival, WORTH_CUTTING);
+    return challenge(contest, rival, WORTH_EQUALIZING);
 }
 
 // No refinement helps every model, so each is kept only if the outputs gain by it.

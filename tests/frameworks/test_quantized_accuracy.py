@@ -37,7 +37,7 @@ def depthwise_network():
 
 @pytest.fixture(scope="module", params=[small_cnn, depthwise_network])
 def trained(request, tmp_path_factory):
-    """A model that takes all held-out images at once, its samples, those images and their labels."""
+    """A model that takes all held-out images at once, its samples, the images and their labels."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     digits = load_digits()

@@ -1,4 +1,4 @@
-"""The refinements, the hazards and the search for layers to spare: each on a model that needs it."""
+"""Refinements, hazards and the search for layers to spare: each on a model that needs it."""
 
 import numpy as np
 import pytest
