@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 
 from support import attention_cases as cases
+from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert
-from support.runtimes import assert_converts, load_tflite, onnx_operators, tflite_operators
+from support.runtimes import (
+    assert_converts,
+    load_tflite,
+    onnx_operators,
+    run_file,
+    tflite_operators,
+)
 
 
 def raised_count(source):
@@ -81,3 +88,34 @@ def test_layers_with_a_free_length_look_native(tmp_path):
         assert_converts(source, tmp_path / "m.onnx", graph.feeds, "--opset", 23)
     )
     assert not {"Transpose", "Reshape"} & set(operators)
+
+
+@pytest.mark.parametrize(("target", "flags"), [("tflite", []), ("onnx", ["--opset", 23])])
+def test_caches_are_plain_inputs_and_outputs(target, flags, tmp_path):
+    graph, key_heads = OnnxGraph(), 2
+    x = graph.input(cases.BATCH, "length", 20, value=np.ones((cases.BATCH, 1, 20), np.float32))
+
+    def heads(count):
+        y = graph.MatMul(x, graph.weight(20, count * 8))
+        return graph.Transpose(graph.Reshape(y, [cases.BATCH, -1, count, 8]), perm=[0, 2, 1, 3])
+
+    empty = np.zeros((cases.BATCH, key_heads, 0, 8), np.float32)
+    caches = [
+        graph.Concat(
+            graph.input(cases.BATCH, key_heads, "past", 8, value=empty), heads(key_heads), axis=2
+        )
+        for _ in range(2)
+    ]
+    k, v = (cases.repeated(graph, cache, key_heads, 8) for cache in caches)
+    y = graph.MatMul(cases.guarded(graph, cases.split_scale(graph, heads(cases.HEADS), k)), v)
+    source = graph.save(tmp_path / "source.onnx", y, *caches)
+    assert raised_count(source) == 1
+    result = convert(source, tmp_path / f"m.{target}", *flags)
+    past = [empty, empty]
+    for length in (5, 1, 1):
+        tokens = graph.random.standard_normal((cases.BATCH, length, 20), np.float32)
+        inputs = dict(zip(graph.feeds, [tokens, *past], strict=True))
+        got = run_file(result, inputs)
+        assert_close(got, run_file(source, inputs))
+        _, *past = got.values()
+    assert past[0].shape[2] == 7
