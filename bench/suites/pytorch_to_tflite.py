@@ -26,7 +26,7 @@ def prepare(
     model = load_tflite(path)
     model.allocate_tensors()
     for detail, value in zip(model.get_input_details(), inputs, strict=True):
-        model.set_tensor(detail["index"], value)
+        model.set_tensor(detail["index"], value.astype(detail["dtype"]))  # the peer narrows int64
     model.invoke()
     found = error(model.get_tensor(model.get_output_details()[0]["index"]), wanted)
     return model.invoke, f"{len(tflite_operators(path))}, {found:.0e}"
