@@ -39,16 +39,14 @@ def test_fused_integer_products(check):
     a, bias = graph.input(value=stored.T.copy()), graph.weight(5)
     table = helper.make_tensor("table", TensorProto.INT4, [3, 32], graph.random.integers(-8, 8, 96))
     graph.initializers.append(table)
-    rows = graph.input(value=[[2, 0], [1, 2]])
+    rows, mixed = graph.input(value=[[2, 0], [1, 2]]), np.float32([[1, -2], [-0.5, 0], [3, 4]])
     check(
         graph,
         graph.DynamicQuantizeMatMul(graph.input(4, 9), stored, scales, zero_points, **MICROSOFT),
         graph.MatMulIntegerToFloat(
             a, stored, 0.1, scales, np.uint8(9), zero_points, bias, **MICROSOFT
         ),
-        graph.GatherBlockQuantized(
-            "table", rows, abs(normal(graph, 3, 2)), block_size=16, **MICROSOFT
-        ),
+        graph.GatherBlockQuantized("table", rows, mixed, block_size=16, **MICROSOFT),
     )
 
 

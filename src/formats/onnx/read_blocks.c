@@ -36,15 +36,15 @@ static Value *with_positive_scales(Builder *builder, Value *weights, OnnxScaling
     uint8_t *numbers = tensor_memory(&copies[0]);
     uint8_t *zero = tensor_memory(&copies[1]);
     float *scale = tensor_memory(&copies[2]);
-    int64_t highest = element_highest(weights->type.element);
+    int64_t ends = element_lowest(weights->type.element) + element_highest(weights->type.element);
     int64_t columns = value_size(weights, 1);
     for (int64_t row = 0; row < value_size(weights, 0); row++, numbers += columns) {
         for (int64_t first = 0; first < columns; first += scaling->block_size, scale++, zero++) {
             if (!(*scale <= 0))
                 continue;
-            *zero = (uint8_t)(highest - *zero);
+            *zero = (uint8_t)(ends - *zero);
             for (int64_t i = first; i < MINIMUM(first + scaling->block_size, columns); i++)
-                numbers[i] = *scale == 0 ? *zero : (uint8_t)(highest - numbers[i]);
+                numbers[i] = *scale == 0 ? *zero : (uint8_t)(ends - numbers[i]);
             *scale = *scale == 0 ? 1 : -*scale;
         }
     }
@@ -88,6 +88,17 @@ static Value *import_block_matmul(Import *import) {
                  import_optional(import, BIAS));
 }
 
+// Whether a matrix of 4-bit numbers has a scale, and any zero point, for each block of each row.
+static bool has_blocks_in_rows(Context *context, const Value *table, const OnnxScaling *scaling) {
+    if (element_bits(table->type.element) != 4 || value_rank(table) != 2 ||
+        axis_checked(context, scaling->axis, 2) != 1)
+        return false;
+    Shape blocks = SHAPE(value_dim(table, 0), dim_ceil_divide(context, value_dim(table, 1),
+                                                              dim_of(scaling->block_size)));
+    return shape_equal(value_shape(scaling->scale), &blocks) &&
+           (!scaling->zero_point || shape_equal(value_shape(scaling->zero_point), &blocks));
+}
+
 // A table of uint8 is packed along its last axis, like the weights of MatMulNBits.
 static Value *import_block_gather(Import *import) {
     enum { TABLE, INDICES, SCALES, ZERO_POINTS };
@@ -107,6 +118,10 @@ static Value *import_block_gather(Import *import) {
         REQUIRE(import->context, rows > 0 && axis_checked(import->context, scaling.axis, 2) == 1,
                 "a packed table must have rows, and its blocks must lie along them");
         table = read_blocks(import, TABLE, SCALES, rows, columns, bits, &scaling);
+    } else if (has_blocks_in_rows(import->context, table, &scaling)) {
+        if (!scaling.zero_point)
+            scaling.zero_point = build_scalar(builder, table->type.element, 0);
+        table = with_positive_scales(builder, table, &scaling);
     }
     int axis =
         axis_checked(import->context, import_integer(import, "gather_axis", 0), value_rank(table));

@@ -89,7 +89,10 @@ static Verdict check_reduce(const Node *node, int opset) {
         return (Verdict){GAP_OPERATOR};
     unsigned elements = REALS | INDICES;
     if (reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM)
-        elements |= BYTES | (opset >= 20 ? BOOLS : 0);
+        elements |= BYTES;
+    // ONNX Runtime fails on an empty set of bools, and only uint8 has their extremes for one.
+    if (node_input(node, 0)->type.element == ELEMENT_BOOL && (elements & BYTES))
+        elements = opset >= 20 && node_is_static(node) ? BOOLS : ELEMENT_BIT(ELEMENT_UINT8);
     return verdict_on_element(node_input(node, 0), elements);
 }
 
