@@ -9,6 +9,7 @@
 #   make lint, format     all files, or FILES=...
 #   make fuzz             every fuzz target for SECONDS=60, or TARGETS=...
 #   make bench            every benchmark, or SUITES=...
+#   make operators        write docs/operators.md; COUNT=... also counts ONNX's node tests again
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WORKERS ?= 2
@@ -24,7 +25,7 @@ define build
 	cmake --build $(1) -j $(JOBS) --target $(3)
 endef
 
-.PHONY: all demo install test test-unit test-frameworks zoo lint format fuzz bench clean
+.PHONY: all demo install test test-unit test-frameworks zoo lint format fuzz bench operators clean
 
 all:
 	$(call packages,build)
@@ -70,6 +71,10 @@ fuzz:
 bench: all
 	$(call packages,test frameworks bench)
 	PYTHONPATH=tests $(call python,frameworks) -m bench $(SUITES)
+
+operators: all
+	$(call packages,test)
+	PYTHONPATH=tests $(call python,test) -m support.operators_page $(COUNT)
 
 clean:
 	rm -rf build
