@@ -22,10 +22,12 @@ Value *substitute_select_in_full(Builder *builder, Node *node);
 
 // Moving data.
 
-// The result of a node whose one operand is a constant, however large it is.
+// The result of an Expand or a Tile of a constant, however large it is.
 Value *substitute_constant(Builder *builder, Node *node);
 // For constant indices.
 Value *substitute_gather_by_slices(Builder *builder, Node *node);
+// A Gather whose negative indices are made positive without integer arithmetic.
+Value *substitute_wrap_in_float(Builder *builder, Node *node);
 // For a small constant table: a Dense layer on one-hot rows.
 Value *substitute_gather_by_product(Builder *builder, Node *node);
 // With a vector of indices along the width of one image.
@@ -40,8 +42,12 @@ Value *substitute_concat_in_halves(Builder *builder, Node *node);
 // Layers.
 
 Value *substitute_dense_by_conv(Builder *builder, Node *node);
+// A depthwise convolution with one output for each channel, after the channels are repeated.
+Value *substitute_multiplier_by_repeating(Builder *builder, Node *node);
 // A convolution or a pool with unit strides, and then a Slice.
 Value *substitute_stride_by_slice(Builder *builder, Node *node);
+// A Resize for each image.
+Value *substitute_batch_by_slices(Builder *builder, Node *node);
 // A MatMul whose swaps are Transposes.
 Value *substitute_explicit_swaps(Builder *builder, Node *node);
 // A MatMul with a constant operand as a Dense layer, or for a batch of them a grouped convolution.

@@ -8,6 +8,9 @@
 #define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
 #define FROM(op, real, x) build_scalar_with(builder, OP_##op, real, x)
 
+// Floats hold every position along an axis up to this length.
+enum { LONGEST_EXACT = 1 << 24 };
+
 static bool holds_for_all(const Value *value, bool (*holds)(double)) {
     for (int64_t i = 0; value->constant && i < tensor_count(value->constant); i++)
         if (!holds(tensor_real(value->constant, i)))
@@ -31,7 +34,7 @@ Value *substitute_distinct_operands(Builder *builder, Node *node) {
     Value *x = node_input(node, 0);
     if (!node_is_plain_float32(node))
         return NULL;
-    return BUILD(builder, node->op, x, WITH(MULTIPLY, APPLY(NEGATE, x), -1));
+    return BUILD(builder, node->op, x, APPLY(NEGATE, APPLY(NEGATE, x)));
 }
 
 static Value *build_whole_power(Builder *builder, Value *x, int exponent) {
@@ -114,7 +117,6 @@ Value *substitute_reduce_by_halving(Builder *builder, Node *node) {
 
 // The least of the positions that hold the extreme.
 Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node) {
-    enum { LONGEST_EXACT = 1 << 24 };
     const Attributes *with = node->attributes;
     Value *x = node_input(node, 0);
     Dim size = value_dim(x, with->axis);
@@ -130,6 +132,21 @@ Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node) {
     Value *first = build_reduce(builder, positions, REDUCTION_MINIMUM, AXIS(with->axis), true);
     first = build_reshape(builder, first, *value_shape(node_output(node)));
     return build_cast(builder, build_cast(builder, first, ELEMENT_INT32), with->element);
+}
+
+Value *substitute_wrap_in_float(Builder *builder, Node *node) {
+    Attributes with = *node->attributes;
+    if (node->op != OP_GATHER || value_size(node_input(node, 0), with.axis) > LONGEST_EXACT)
+        return NULL;
+    Value *x = node_input(node, 0),
+          *given = build_cast(builder, node_input(node, 1), ELEMENT_FLOAT32);
+    Value *is_negative = build_clip(builder, APPLY(NEGATE, given), 0, 1);
+    Value *moved = APPLY(ADD, given, WITH(MULTIPLY, is_negative, (double)value_size(x, with.axis)));
+    with.wraps = false;
+    NodeSpec spec = node_spec(node);
+    spec.attributes = &with;
+    spec.inputs = (Value *[]){x, build_cast(builder, moved, ELEMENT_INT32)};
+    return build_node(builder, &spec);
 }
 
 static bool is_finite(double real) {

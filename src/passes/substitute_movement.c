@@ -60,7 +60,7 @@ Value *substitute_select_in_full(Builder *builder, Node *node) {
 }
 
 Value *substitute_constant(Builder *builder, Node *node) {
-    if (!node_input(node, 0)->constant)
+    if ((node->op != OP_EXPAND && node->op != OP_TILE) || !node_input(node, 0)->constant)
         return NULL;
     builder->folds_everything = true;
     return build_like(builder, node, NULL, node_input(node, 0));
@@ -207,6 +207,20 @@ Value *substitute_dense_by_conv(Builder *builder, Node *node) {
     return build_as_result(builder, node, build_node(builder, &spec));
 }
 
+Value *substitute_multiplier_by_repeating(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0);
+    Attributes with = *node->attributes;
+    Shape shape = *value_shape(x);
+    Dim outputs = value_dim(node_output(node), -1);
+    Dim rows = shape_product(builder->context, &shape, 0, shape.rank - 1), one = dim_of(1);
+    Shape column = SHAPE(one, rows, shape.dims[shape.rank - 1], one), repeated = column;
+    repeated.dims[3] = dim_of(dim_value(outputs) / with.groups);
+    shape.dims[shape.rank - 1] = outputs;
+    with.groups = (int)dim_value(outputs);
+    x = build_expand(builder, build_reshape(builder, x, column), repeated);
+    return build_like(builder, node, &with, build_reshape(builder, x, shape));
+}
+
 Value *substitute_stride_by_slice(Builder *builder, Node *node) {
     Window window = window_of(node);
     Attributes dense = *node->attributes, slice = slice_of_all(value_shape(node_output(node)));
@@ -218,6 +232,20 @@ Value *substitute_stride_by_slice(Builder *builder, Node *node) {
     }
     return BUILD_WITH(builder, OP_SLICE, &slice,
                       build_like(builder, node, &dense, node_input(node, 0)));
+}
+
+Value *substitute_batch_by_slices(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0);
+    int64_t count = value_size(x, 0);
+    Attributes one = *node->attributes;
+    if (count > MOST_SLICES || axes_have(one.axes, 0))
+        return NULL;
+    one.shape.dims[0] = dim_of(1);
+    Value **images = NEW_ARRAY(builder->context->arena, Value *, count);
+    for (int64_t i = 0; i < count; i++)
+        images[i] =
+            build_like(builder, node, &one, build_slice(builder, x, 0, dim_of(i), dim_of(1)));
+    return build_concat(builder, images, (int)count, 0);
 }
 
 static Value *build_swapped(Builder *builder, Value *x) {

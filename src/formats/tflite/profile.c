@@ -69,11 +69,6 @@ Verdict tflite_check_forwards(const TfliteOperator *operation) {
     return SUPPORTED;
 }
 
-Verdict tflite_check_tile(const TfliteOperator *operation) {
-    return tflite_input(operation, 0)->data ? INSTEAD(substitute_constant, "not of a constant")
-                                            : SUPPORTED;
-}
-
 static int highest_rank(TfliteTensors tensors) {
     int rank = 0;
     for (size_t i = 0; i < tensors.count; i++)
@@ -180,13 +175,32 @@ static Value *widen_weights(Builder *builder, Node *node) {
     return substitute_widened_weights(builder, node);
 }
 
+// A runtime takes a tensor of no bytes for one whose size is still to be found.
+static bool has_empty_value(const Node *node) {
+    Context *context = node_output(node)->graph->context;
+    bool is_empty = false;
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const Value *value =
+            i < node->input_count ? node_input(node, i) : node->outputs[i - node->input_count];
+        is_empty |= value && dim_is(shape_count(context, value_shape(value)), 0);
+    }
+    return is_empty;
+}
+
 static Verdict supports(const Target *target, const Node *node) {
     const Judge *judge = judge_of(target);
     Verdict verdict = judge->plain->supports(target, node);
+    if (verdict.gap == GAP_NEGATIVE_INDEX)
+        verdict.substitute = substitute_wrap_in_float;
     if (verdict.gap != GAP_NONE || is_widened(node_output(node)))
         return verdict;
     if (!node_is_static(node))
         return BECAUSE(GAP_FREE_SIZE, "its sizes depend on the data");
+    if (has_empty_value(node))
+        return BECAUSE(GAP_OTHER, "not on an empty tensor");
+    const Quantization *made = node_output(node)->type.quantization;
+    if (made && made->block_size)
+        return BECAUSE(GAP_OTHER, "not with a scale for each block");
     if (node->graphs[0])
         return judge->profile->takes_subgraphs ? SUPPORTED : REFUSED(GAP_OPERATOR);
     if (has_unwanted_widening(judge->profile, node))

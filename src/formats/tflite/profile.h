@@ -77,5 +77,3 @@ Axes tflite_reduced_axes(const TfliteOperator *operation);
 Axes tflite_strided_axes(const TfliteOperator *operation);
 // Refuses a STRIDED_SLICE that goes backwards.
 Verdict tflite_check_forwards(const TfliteOperator *operation);
-// Refuses a TILE of a constant.
-Verdict tflite_check_tile(const TfliteOperator *operation);

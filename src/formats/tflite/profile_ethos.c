@@ -147,6 +147,8 @@ static Verdict check_resize(const TfliteOperator *operation) {
     }
     if (operation->builtin == BUILTIN_RESIZE_BILINEAR && options->half_pixel_centers)
         fits &= shared == 2;
+    if (tflite_image_size(x, BATCH) != 1)
+        return INSTEAD(substitute_batch_by_slices, "only on one image");
     fits |= tflite_image_size(x, HEIGHT) == 1 && tflite_image_size(x, WIDTH) == 1;
     return fits ? SUPPORTED : BECAUSE(GAP_OPERATOR, "only by a factor of 2, 4 or 8");
 }
@@ -180,6 +182,11 @@ static Verdict check_transpose(const TfliteOperator *operation) {
                 LONGEST_AXIS)
                 return (Verdict){GAP_RANK, "not with axes this long", .rank = 3};
     return SUPPORTED;
+}
+
+static Verdict check_tile(const TfliteOperator *operation) {
+    return tflite_input(operation, 0)->data ? INSTEAD(substitute_constant, "not of a constant")
+                                            : SUPPORTED;
 }
 
 static Verdict check_recurrent(const TfliteOperator *operation) {
@@ -241,7 +248,7 @@ static const ProfileRow rows[] = {
     {BUILTIN_SPLIT,         0, NARROW},
     {BUILTIN_SPLIT_V,       0, NARROW},
     {BUILTIN_STRIDED_SLICE, 0, NARROW, check_strided_slice},
-    {BUILTIN_TILE,          0, NARROW, tflite_check_tile},
+    {BUILTIN_TILE,          0, NARROW, check_tile},
     {BUILTIN_TRANSPOSE,     0, NARROW, check_transpose},
 
     {BUILTIN_DIV,          0, NARROW, .substitute = substitute_divide_by_product},

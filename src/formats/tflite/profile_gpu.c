@@ -33,6 +33,11 @@ static Verdict check_computed(const TfliteOperator *operation, const TfliteTenso
 }
 
 static Verdict check_tensors(const TfliteOperator *operation) {
+    bool has_computed = operation->builtin == BUILTIN_DEQUANTIZE;
+    for (size_t i = 0; i < operation->inputs.count; i++)
+        has_computed |= operation->inputs.items[i] && !operation->inputs.items[i]->data;
+    if (!has_computed)
+        return INSTEAD(substitute_constant, "not on constants alone");
     Verdict verdict = check_computed(operation, tflite_output(operation));
     for (size_t i = 0; i < operation->inputs.count && verdict.gap == GAP_NONE; i++) {
         const TfliteTensor *operand = operation->inputs.items[i];
@@ -131,6 +136,8 @@ static Verdict check_weighted(const TfliteOperator *operation) {
     bool is_transposed = operation->builtin == BUILTIN_TRANSPOSE_CONV;
     const TfliteTensor *x = tflite_main_operand(operation), *weights = tflite_input(operation, 1);
     const TfliteTensor *bias = tflite_input(operation, is_transposed ? 3 : 2);
+    if (operation->options.depth_multiplier > 1 && tflite_image_size(x, 3) > 1)
+        return INSTEAD(substitute_multiplier_by_repeating, "not with a depth multiplier");
     if (x->data)
         return BECAUSE(GAP_OPERATOR, "not on a constant");
     if (bias && !bias->data)
@@ -287,7 +294,7 @@ static const ProfileRow rows[] = {
     {BUILTIN_SPLIT,          FLOATS, BYTES},
     {BUILTIN_SPLIT_V,        FLOATS, BYTES},
     {BUILTIN_STRIDED_SLICE,  FLOATS, BYTES, check_strided_slice, 4},
-    {BUILTIN_TILE,           FLOATS, BYTES, tflite_check_tile},
+    {BUILTIN_TILE,           FLOATS, BYTES},
     {BUILTIN_TRANSPOSE,      FLOATS, BYTES, NULL,                4},
 
     {BUILTIN_ARG_MAX,      FLOATS, BYTES, .substitute = substitute_arg_reduce_by_reduce},
