@@ -13,7 +13,7 @@ from support.environments import python_of
 from support.runtimes import Arrays, load_tflite, run_tflite
 from support.tflite_models import parsed
 
-ENVIRONMENTS = {"micro": "tflite_micro", "vela": "vela"}
+ENVIRONMENTS = {"gpu": "gpu_analyzer", "micro": "tflite_micro", "vela": "vela"}
 
 
 class Rejected(Exception):
@@ -35,21 +35,21 @@ def ask(tool: str, path: Path) -> str:
     status = int(process.stdout.readline())
     said = Path(f"{path}.log").read_text(errors="replace")
     if status:
-        raise Rejected(f"{tool} exits {status}: {said.partition('Traceback')[0] or said[-500:]}")
+        raise Rejected(f"{tool} exits {status}: {said[:300]} ... {said[-300:]}")
     return said
 
 
-def check_analysis(text: str) -> None:
-    """`text` is what the analyzer prints with gpu_compatibility=True."""
-    if "looks compatible with GPU delegate" not in text:
-        raise Rejected("\n".join(re.findall(".*\nGPU COMPATIBILITY WARNING.*", text)) or text)
+def check_gpu(path: Path) -> None:
+    said = ask("gpu", path)
+    if "looks compatible with GPU delegate" not in said:
+        raise Rejected("\n".join(re.findall(".*\nGPU COMPATIBILITY WARNING.*", said)) or said)
+    if any(len(tensor.shape) > 4 for tensor in parsed(path).subgraphs[0].tensors):
+        raise Rejected("the delegate takes no tensor of 5 axes, which the analyzer overlooks")
 
 
 def run_gpu(path: Path, inputs: Arrays) -> Arrays:
-    """LiteRT's copy of the analyzer passes the model, and the numbers are the CPU's."""
-    from ai_edge_litert import _pywrap_analyzer_wrapper as analyzer
-
-    check_analysis(analyzer.ModelAnalyzer(str(path), True, True))
+    """The analyzer finds nothing, and the numbers are those of LiteRT on the CPU."""
+    check_gpu(path)
     return run_tflite(path, inputs, reference_kernels=True)
 
 

@@ -1,7 +1,7 @@
-"""Serve one target's own tool: `hardware_runner.py micro|vela`, with a model's path on each line.
+"""Serve one target's own tool: `hardware_runner.py gpu|micro|vela`, with a path on each line.
 
 It answers each with the exit status, and leaves what the tool said in MODEL.log. Each model gets a
-process of its own, because both tools may abort.
+process of its own, because the tools may abort.
 """
 
 import multiprocessing
@@ -12,6 +12,12 @@ from pathlib import Path
 import numpy as np
 
 ARENA_BYTES = 1 << 30  # only what is used of it is ever touched
+
+
+def gpu():
+    import tensorflow as tf
+
+    return lambda path: tf.lite.experimental.Analyzer.analyze(path, gpu_compatibility=True)
 
 
 def micro():
@@ -47,7 +53,7 @@ def logged(work, path):
 
 
 if __name__ == "__main__":
-    work = {"micro": micro, "vela": vela}[sys.argv[1]]()
+    work = {"gpu": gpu, "micro": micro, "vela": vela}[sys.argv[1]]()
     for line in sys.stdin:
         child = multiprocessing.get_context("fork").Process(target=logged, args=(work, line[:-1]))
         child.start()

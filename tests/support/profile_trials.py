@@ -6,7 +6,7 @@ passes, is refused with a list of obstacles, or is wrong.
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,15 @@ from support.tflite_models import TfliteGraph, as_list
 
 # A hybrid layer's source rounds its float input on the fly, and a profile's float layer doesn't.
 HYBRID_TOLERANCE = 0.03
+# Kernels round differently, and that noise adds to the quantization's own.
+SLACK_DECIBELS, GOOD_DECIBELS = 6, 25
+# Models that amplify the rounding of integer kernels, so that runtimes differ on the source file
+# too, and by how many steps they may be off. They are counted apart.
+AMPLIFYING = {
+    "tflite/mlperf-resnet8-int8": 1,
+    "tflite/mnist-lstm-int8": 8,
+    "tflite/mobilenet-v1-025-uint8": 4,
+}
 
 
 @dataclass
@@ -94,10 +103,39 @@ def of_random_graphs(seeds: Iterable[int], folder: Path) -> Iterator[Trial]:
         yield Trial(f"seed {seed}", source, inputs, list(run_onnx(source, inputs).values()))
 
 
+def quantized(trials: Iterable[Trial], folder: Path) -> Iterator[Trial]:
+    """Each in int8, calibrated on its own input."""
+    for trial in trials:
+        samples = folder / "samples.npz"
+        np.savez(samples, **{name: value[None] for name, value in trial.inputs.items()})
+        yield replace(trial, flags=[*trial.flags, "--quantize", "int8", "--calibrate", samples])
+
+
+def stored(value: np.ndarray, spec: dict) -> np.ndarray:
+    """`value` in the type of an input of the summary."""
+    if "scale" in spec and value.dtype.kind == "f":
+        limits = np.iinfo(spec["dtype"])
+        value = np.clip(
+            np.round(value / spec["scale"]) + spec["zero_point"], limits.min, limits.max
+        )
+    return value.astype(spec["dtype"])
+
+
+def excess_noise(got: np.ndarray, wanted: np.ndarray, spec: dict, cost: dict) -> str:
+    """Empty if a newly quantized output is as good as the summary says, or is good anyway."""
+    real = (got.astype(np.float64) - spec.get("zero_point", 0)) * spec.get("scale", 1)
+    noise, signal = np.square(real - wanted).sum(), np.square(wanted, dtype=np.float64).sum()
+    promised = min((cost["snr"] or 0) - SLACK_DECIBELS, GOOD_DECIBELS)
+    is_good = noise * 10 ** (promised / 10) <= max(signal, 1e-6)
+    return "" if is_good else f"{10 * np.log10(signal / noise):.1f} dB, not {cost['snr']}"
+
+
 def difference(trial: Trial, got: np.ndarray, wanted: np.ndarray) -> str:
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         return f"{got.dtype}{list(got.shape)} is not {wanted.dtype}{list(wanted.shape)}"
     if wanted.dtype.kind == "f":
+        # The reference kernels of ADD and MUL clamp an infinity to the largest number.
+        got = np.where(np.abs(got) == np.finfo(got.dtype).max, np.copysign(np.inf, got), got)
         return "" if (found := error(got, wanted)) <= trial.tolerance else f"off by {found:.3g}"
     steps = np.abs(got.astype(np.int64) - wanted.astype(np.int64)).max(initial=0)
     return "" if steps <= trial.steps else f"off by {steps} steps"
@@ -111,8 +149,9 @@ def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
         is_unfit = done.returncode == 1 and "it doesn't fit" in done.stderr
         is_refused = is_unfit or done.returncode == nnferry(*words, status=None).returncode == 1
         return "refused" if is_refused else "wrong", done.stderr
-    names = [spec["name"] for spec in json.loads(done.stdout)["inputs"]]
-    inputs = {name: trial.inputs.get(name, trial.inputs.get(name[:-2])) for name in names}
+    summary = json.loads(done.stdout)
+    given = trial.inputs | {f"{name}:0": value for name, value in trial.inputs.items()}
+    inputs = {spec["name"]: stored(given[spec["name"]], spec) for spec in summary["inputs"]}
     try:
         got = RUNNERS[profile](result, inputs).values()
     except (Rejected, RuntimeError, ValueError) as failure:
@@ -120,16 +159,21 @@ def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
     if not (wanted := trial.wanted):
         nnferry(*words)
         wanted = list(run_tflite(result, inputs).values())
-    faults = [
-        fault for pair in zip(got, wanted, strict=True) if (fault := difference(trial, *pair))
-    ]
-    return ("wrong", "; ".join(faults)) if faults else ("passed", "")
+    if "quantization" in summary:
+        rows = zip(got, wanted, summary["outputs"], summary["quantization"]["outputs"], strict=True)
+        faults = [excess_noise(*row) for row in rows]
+    else:
+        faults = [difference(trial, *pair) for pair in zip(got, wanted, strict=True)]
+    return ("wrong", "; ".join(filter(None, faults))) if any(faults) else ("passed", "")
 
 
 def sweep(trials: Iterable[Trial], profile: str, folder: Path) -> Tally:
     tally = Tally()
     for trial in trials:
         outcome, reason = judge(trial, profile, folder)
+        if outcome == "wrong" and trial.name in AMPLIFYING:
+            outcome, reason = judge(replace(trial, steps=AMPLIFYING[trial.name]), profile, folder)
+            outcome = "limited" if outcome == "passed" else outcome
         getattr(tally, outcome)[trial.name] = reason
     print(profile, {outcome: len(names) for outcome, names in vars(tally).items()})
     return tally
