@@ -3,8 +3,10 @@
 #include "support/fuzzing.h"
 #include "support/mutation.h"
 
+#include "base/output.h"
 #include "driver/command.h"
 #include "driver/load.h"
+#include "wire/zip.h"
 
 #include <ftw.h>
 #include <sys/stat.h>
@@ -30,6 +32,10 @@ static const struct {
     {command_convert, "--to=onnx --opset=11 --io-layout=nchw"},
     {command_convert, "--to=tflite --dequantize --io-layout=nhwc"},
     {command_inspect, ""},
+    {command_convert, "--to=onnx --quantize=fp16"},
+    {command_convert, "--to=tflite --quantize=int8-weights"},
+    {command_convert, "--to=tflite --profile=gpu"},
+    {command_convert, "--to=tflite --profile=micro"},
 };
 
 // No flag that names a file may come from the input, but for one that is checked.
@@ -65,6 +71,20 @@ static void unpack(Context *context, const char *folder, const char *name, Bytes
     REQUIRE(context, file, "no name for a file");
     fwrite(content.data, 1, content.size, file);
     fclose(file);
+}
+
+// A folder with the ending of an archive is packed, so that its files may change in size.
+static const char *packed(Context *context, const char *folder, const BundledFile *files,
+                          size_t count) {
+    const char *path = path_join(context, path_folder(context, folder), "packed.pt2");
+    ZipWriter writer = {output_create(context, path)};
+    for (size_t i = 0; i < count; i++) {
+        const char *heading = string_from_bytes(context->arena, files[i].heading);
+        zip_add(&writer, string_split(context->arena, heading, ' ').items[0], files[i].content,
+                NULL);
+    }
+    zip_finish(&writer);
+    return path;
 }
 
 // `folder` is NULL for flags that don't come from the input.
@@ -114,6 +134,9 @@ FUZZ(context, input) {
             model = path_inside(context, folder,
                                 string_split(context->arena, words.items[0], '/').items[0]);
     }
+
+    if (string_ends_with(model, ".pt2") && folder_exists(context, model))
+        model = packed(context, model, files, count);
 
     double elements = 0;
     graph_visit(load_graph(load_prepare(context, &options, model, NULL)), count_elements,

@@ -5,7 +5,7 @@
 //     @@@ OTHER/NAME              any number of further files
 //     CONTENT
 //
-// The model is the first file, or the outermost folder in its name.
+// The model is the first file, or the outermost folder in its name. A folder NAME.pt2 is zipped.
 #pragma once
 
 #include "base/text.h"
@@ -14,7 +14,7 @@
 
 #define BUNDLE_MARK "\n@@@ "
 
-enum { MOST_BUNDLED_FILES = 8 };
+enum { MOST_BUNDLED_FILES = 16 };
 
 typedef struct {
     Bytes heading, content;

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 from support.program import ROOT
@@ -28,7 +29,12 @@ def unbundle(path: Path, folder: Path) -> tuple[Path, list[str]]:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
     name, *flags = headings[0]
-    return folder / Path(name).parts[0], flags
+    model = folder / Path(name).parts[0]
+    if model.suffix == ".pt2" and model.is_dir():
+        archive = shutil.make_archive(str(folder / "packed"), "zip", folder, model.name)
+        shutil.rmtree(model)
+        Path(archive).rename(model)
+    return model, flags
 
 
 def readers() -> list[str]:

@@ -4,8 +4,8 @@ pytest -p support.fuzz_seeds tests/caffe      fills build/fuzz/inputs/caffe
 """
 
 import hashlib
-import io
 import itertools
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -32,6 +32,16 @@ READERS = {
 FLAGS = ("--shape", "--input", "--output", "--set", "--signature")
 
 
+def unpacked(model: Path) -> dict[str, bytes]:
+    """As a folder, where JSON can change in size. The graph comes first."""
+    with zipfile.ZipFile(model) as archive:
+        names = sorted(archive.namelist(), key=lambda name: ("/models/" not in name, name))
+        if model.suffix == ".keras":
+            return {f"m/{name}": archive.read(name) for name in names}
+        needed = [name for name in names if not re.search(r"sample_inputs|/\.data/", name)]
+        return {f"m.pt2/{name.partition('/')[2]}": archive.read(name) for name in needed}
+
+
 def files_of(model: Path, weights: Path | None) -> tuple[str, dict[str, bytes]] | None:
     paths = sorted(path for path in model.rglob("*") if path.is_file()) or [model]
     for reader, (own, others) in READERS.items():
@@ -46,9 +56,8 @@ def files_of(model: Path, weights: Path | None) -> tuple[str, dict[str, bytes]] 
         if sum(path.stat().st_size for path in names) > MOST_BYTES:
             return None
         files = {name: path.read_bytes() for path, name in names.items()}
-        if model.suffix == ".keras" and model.is_file():  # unpacked, its JSON can change in size
-            with zipfile.ZipFile(io.BytesIO(files[model.name])) as archive:
-                return reader, {f"m/{n}": archive.read(n) for n in sorted(archive.namelist())}
+        if model.suffix in (".keras", ".pt2") and model.is_file():
+            return reader, unpacked(model)
         return reader, files
     return None
 
