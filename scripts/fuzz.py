@@ -2,7 +2,7 @@
 
 A target is a folder of tests/fuzz/inputs. Its program is that of tests/fuzz/NAME.c, or for a
 reader that of model.c. What it learns is kept in build/fuzz/inputs/NAME, and what breaks it in
-build/fuzz/faults/NAME. Once a fault is mended, copy its input to the first folder, which CI replays.
+build/fuzz/faults/NAME. Once a fault is mended, copy its input to the first folder, for CI.
 """
 
 import argparse
