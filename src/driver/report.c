@@ -51,7 +51,9 @@ void report_line(Report *report, const char *label, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    text_format(&report->summary, "  %-11s %s\n", label, line);
+    text_format(&report->summary, "  %-11s ", label);
+    text_append_in_line(&report->summary, line);
+    text_append(&report->summary, "\n");
 }
 
 static void report_tensor(Report *report, const char *label, const char *name, const Value *value) {
