@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+// For the loops of a run on generated input: about a second's worth of numbers.
+enum { LOOP_ALLOWANCE = 1 << 27 };
+
 // In rising order of how bad it is.
 typedef enum { OUTCOME_PASSED, OUTCOME_ROUNDING, OUTCOME_UNCHECKED, OUTCOME_MISMATCH } Outcome;
 
@@ -14,6 +17,7 @@ typedef struct {
     SampleStyle style;
     const Tensor *inputs, *outputs;
     const char *weakness; // why agreeing on it would prove little, or NULL
+    int64_t allowance;    // what is left of it, on generated input
 } Trial;
 
 typedef struct {
@@ -57,9 +61,12 @@ static const char *weakness_of(const Graph *source, const Tensor *outputs) {
 
 static void run_source(void *argument) {
     Trial *trial = argument;
-    if (!trial->inputs)
+    if (trial->inputs) {
+        trial->outputs = graph_run(trial->source, trial->inputs, NULL);
+    } else {
         trial->inputs = graph_sample_inputs(trial->source, trial->style);
-    trial->outputs = graph_run(trial->source, trial->inputs, NULL);
+        trial->outputs = graph_run_within(trial->source, trial->inputs, &trial->allowance);
+    }
     trial->weakness = weakness_of(trial->source, trial->outputs);
 }
 
@@ -68,17 +75,20 @@ static Trial find_trial(const Graph *source) {
     Context *context = source->context;
     Trial best = {0};
     const char *first_failure = NULL;
+    int64_t allowance = LOOP_ALLOWANCE;
     int size_styles = graph_has_free_inputs(source) ? SIZE_STYLES : 1;
     for (int values = 0; values < VALUE_STYLES; values++) {
         // Once some sizes have worked, only the values are in question.
         for (int sizes = best.style.sizes; sizes < size_styles; sizes++) {
-            Trial trial = {source, {sizes, values}};
+            Trial trial = {source, {sizes, values}, .allowance = allowance};
             if (attempt(context, run_source, &trial)) {
                 best = !trial.weakness || !best.outputs ? trial : best;
                 size_styles = sizes + 1;
             } else if (!first_failure) {
                 first_failure = string_copy(context->arena, context->message);
             }
+            if (trial.allowance < 0) // other input is unlikely to end that loop
+                allowance /= 8;
         }
         if (best.outputs && !best.weakness)
             break;
@@ -224,7 +234,7 @@ static void check_on_generated_input(Checker *checker) {
         return;
     // A size that was frozen by mistake shows only at a second one.
     for (int sizes = first.style.sizes; sizes < SIZE_STYLES; sizes++) {
-        Trial second = {source, {sizes, first.style.values, 1}};
+        Trial second = {source, {sizes, first.style.values, 1}, .allowance = LOOP_ALLOWANCE};
         if (attempt(context, run_source, &second)) {
             compare(checker, &second);
             return;

@@ -54,6 +54,9 @@ static void infer_loop(Inference *inference) {
     check_subgraph(inference, body, 1);
     REQUIRE(inference->context, inference->outputs.count <= body->inputs.count,
             "a loop has more results than it carries");
+    const Tensor *goes_on = graph_output(body, 0)->constant;
+    REQUIRE(inference->context, !goes_on || !tensor_integer(goes_on, 0),
+            "a loop's condition is always true, so it never ends");
     for (int i = 0; i < (int)inference->outputs.count; i++)
         require_compatible(inference, &body->inputs.items[i]->type,
                            &graph_output(body, i + 1)->type, "a carried value");

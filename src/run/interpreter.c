@@ -6,12 +6,16 @@
 
 // A loop that goes on for longer is taken to be endless.
 enum { MOST_LOOP_ROUNDS = 1000000 };
+// Starting a node takes about as long as computing this many numbers.
+enum { WORK_OF_A_NODE = 1024 };
 
 // One run of a model.
 typedef struct {
     Context *context;
     Map sizes; // from a symbol to its int64_t
     int64_t loop_rounds;
+    int open_loops;
+    int64_t *allowance; // or NULL
 } Machine;
 
 // One run of a graph or subgraph.
@@ -117,7 +121,11 @@ static Tensor *run_loop(Frame *frame, const Node *node) {
     Tensor *state = take_operands(frame, node, frame->scratch);
     Arena *round = arena_create(machine->context);
     int changing = node->output_count + 1;
-    while (tensor_integer(&state[0], 0)) {
+    machine->open_loops++;
+    for (int count = 0; tensor_integer(&state[0], 0); count++) {
+        REQUIRE(machine->context,
+                !machine->allowance || (*machine->allowance -= WORK_OF_A_NODE) >= 0,
+                "a loop has not ended after %d rounds", count);
         REQUIRE(machine->context, ++machine->loop_rounds <= MOST_LOOP_ROUNDS,
                 "a loop has not ended after %d rounds", MOST_LOOP_ROUNDS);
         const Tensor *next = run_graph(machine, node->graphs[0], state + 1, NULL, round);
@@ -126,6 +134,7 @@ static Tensor *run_loop(Frame *frame, const Node *node) {
             state[i] = next[i];
         arena_reset(round);
     }
+    machine->open_loops--;
     arena_destroy(round);
     release_all(state, 1);
     release_all(state + changing, node->input_count - changing);
@@ -180,6 +189,8 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
         const Tensor *results = node->op == OP_IF     ? run_if(&frame, node)
                                 : node->op == OP_LOOP ? run_loop(&frame, node)
                                                       : run_operator(&frame, node);
+        if (machine->allowance && machine->open_loops)
+            *machine->allowance -= WORK_OF_A_NODE + tensor_count(&results[0]);
         release_operands(&frame, node);
         for (int i = 0; i < node->output_count; i++)
             define(&frame, node->outputs[i], results[i], operator_has(node->op, DEFINES_SYMBOLS));
@@ -193,13 +204,22 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
     return outputs;
 }
 
-Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer) {
+static Tensor *run_model(const Graph *graph, const Tensor *inputs, const Observer *observer,
+                         int64_t *allowance) {
     Context *context = graph->context;
-    Machine machine = {context, {.arena = arena_create(context)}};
+    Machine machine = {context, {.arena = arena_create(context)}, .allowance = allowance};
     for (size_t i = 0; i < graph->inputs.count; i++) // the caller's tensors outlive the run
         if (inputs[i].buffer && !inputs[i].buffer->references)
             buffer_retain(inputs[i].buffer);
     Tensor *outputs = run_graph(&machine, graph, inputs, observer, context->arena);
     arena_destroy(machine.sizes.arena);
     return outputs;
+}
+
+Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer) {
+    return run_model(graph, inputs, observer, NULL);
+}
+
+Tensor *graph_run_within(const Graph *graph, const Tensor *inputs, int64_t *allowance) {
+    return run_model(graph, inputs, NULL, allowance);
 }

@@ -13,3 +13,6 @@ typedef struct {
 // Takes a tensor for each input, as stored, and gives one for each output, retained once.
 // `observer` may be NULL.
 Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer);
+// The same for made-up inputs, on which a loop may well be endless. The numbers that subgraphs of
+// loops compute are taken from `*allowance`, and the run fails once that is negative.
+Tensor *graph_run_within(const Graph *graph, const Tensor *inputs, int64_t *allowance);
