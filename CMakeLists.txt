@@ -9,7 +9,7 @@ option(NNFERRY_WERROR "Treat warnings as errors" OFF)
 option(NNFERRY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(NNFERRY_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(NNFERRY_FUZZ "Build sanitized and for libFuzzer, which needs clang" OFF)
-option(NNFERRY_STANDALONE "Link json-c and zlib statically, where they come as archives" OFF)
+option(NNFERRY_STANDALONE "Link zlib statically, where it comes as an archive" OFF)
 option(NNFERRY_DOWNLOAD "Unpack missing dependencies into the build folder, with apt-get" OFF)
 
 include(cmake/flags.cmake)
@@ -20,8 +20,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(nnferry_library STATIC ${library_sources})
 set_target_properties(nnferry_library PROPERTIES OUTPUT_NAME nnferry_internal)
 target_include_directories(nnferry_library PUBLIC include PRIVATE src)
-target_include_directories(nnferry_library SYSTEM PRIVATE ${JSON_C_INCLUDE_DIR} ${ZLIB_INCLUDE_DIR}
-                                                          ${STB_INCLUDE_DIR})
+target_include_directories(nnferry_library SYSTEM PRIVATE ${ZLIB_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 target_compile_definitions(nnferry_library PUBLIC _GNU_SOURCE NNFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nnferry_library PUBLIC ${linked_libraries})
 

@@ -65,7 +65,7 @@ format:
 
 fuzz:
 	$(call packages,build test fuzz)
-	$(call build,build/fuzz,-DNNFERRY_FUZZ=ON -DCMAKE_C_COMPILER=clang,$(or $(TARGETS:%=fuzz_%),fuzzers))
+	$(call build,build/fuzz,-DNNFERRY_FUZZ=ON -DCMAKE_C_COMPILER=clang,fuzzers)
 	$(call python,test) scripts/fuzz.py --seconds $(SECONDS) $(TARGETS)
 
 bench: all

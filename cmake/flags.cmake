@@ -33,6 +33,6 @@ endif()
 # Our own internals are hidden already. This hides those of the archives that are linked in.
 function(export_only_public_names target)
   if(NOT APPLE AND NOT sanitizers)
-    target_link_options(${target} PRIVATE LINKER:--exclude-libs,libjson-c.a:libz.a)
+    target_link_options(${target} PRIVATE LINKER:--exclude-libs,libz.a)
   endif()
 endfunction()

@@ -33,7 +33,7 @@ if(SKBUILD)
   install(FILES include/nnferry.h DESTINATION nnferry/include)
   install(DIRECTORY ${manuals} DESTINATION ${SKBUILD_DATA_DIR} OPTIONAL)
   # The wheel holds these libraries' code, so it carries their notices.
-  foreach(package libjson-c-dev zlib1g-dev libstb-dev)
+  foreach(package zlib1g-dev libstb-dev)
     find_file(${package}_notice copyright NO_DEFAULT_PATH
               PATHS ${unpacked}/usr/share/doc/${package} /usr/share/doc/${package})
     if(${package}_notice)
@@ -64,7 +64,7 @@ add_custom_command(
 add_library(nnferry_static STATIC ${whole})
 set_target_properties(nnferry_static PROPERTIES OUTPUT_NAME nnferry EXPORT_NAME static
                                                 LINKER_LANGUAGE C)
-target_link_libraries(nnferry_static INTERFACE json-c z ${system_libraries})
+target_link_libraries(nnferry_static INTERFACE z ${system_libraries})
 
 # A plugin takes the header, and finds the functions in the process that loads it.
 add_library(nnferry_plugin INTERFACE)
