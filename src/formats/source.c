@@ -287,13 +287,13 @@ void source_import_model(Reading *reading, const SourceGraph *graph, Scope *scop
 
 Strings source_loose_ends(Context *context, const SourceGraph *graph) {
     Map used = {.arena = arena_create(context)};
-    const SourceNode *end = graph->nodes + graph->node_count;
-    for (const SourceNode *node = graph->nodes; node < end; node++)
+    const SourceNode *end = graph->node_count ? graph->nodes + graph->node_count : graph->nodes;
+    for (const SourceNode *node = graph->nodes; node != end; node++)
         for (size_t i = 0; i < need_count(node); i++)
             if (is_present(need_at(node, i)))
                 map_put(&used, need_at(node, i), node);
     Strings ends = {0};
-    for (const SourceNode *node = graph->nodes; node < end; node++)
+    for (const SourceNode *node = graph->nodes; node != end; node++)
         for (size_t i = 0; i < node->outputs.count; i++)
             if (is_present(node->outputs.items[i]) && !map_get(&used, node->outputs.items[i]))
                 PUSH(context->arena, ends, node->outputs.items[i]);
