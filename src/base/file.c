@@ -114,10 +114,6 @@ static void close_folder(void *folder) {
     closedir(folder);
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 Strings folder_list(Context *context, const char *path) {
     DIR *folder = opendir(path);
     if (!folder)
@@ -128,8 +124,7 @@ Strings folder_list(Context *context, const char *path) {
         if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
             PUSH(context->arena, names, string_copy(context->arena, entry->d_name));
     resource_release(handle);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    strings_sort(names);
     return names;
 }
 

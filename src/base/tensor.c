@@ -50,6 +50,13 @@ void *tensor_memory(const Tensor *tensor) {
     return (void *)tensor->data;
 }
 
+int64_t tensor_count_between(const Tensor *tensor, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++)
+        product *= tensor->sizes[axis];
+    return product;
+}
+
 int64_t tensor_count(const Tensor *tensor) {
     int64_t count = 1;
     for (int i = 0; i < tensor->rank; i++)

@@ -37,6 +37,8 @@ Tensor tensor_allocate(Context *context, Element element, int rank, const int64_
 void *tensor_memory(const Tensor *tensor);
 
 int64_t tensor_count(const Tensor *tensor);
+// The product of the sizes of the axes from `first` up to `end`.
+int64_t tensor_count_between(const Tensor *tensor, int first, int end);
 size_t tensor_bytes(const Tensor *tensor);
 // Row-major without gaps.
 bool tensor_is_contiguous(const Tensor *tensor);

@@ -238,3 +238,12 @@ const char *text_string(const Text *text) {
 Bytes text_bytes(const Text *text) {
     return (Bytes){(const uint8_t *)text_string(text), text->size};
 }
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(Strings strings) {
+    if (strings.count)
+        qsort(strings.items, strings.count, sizeof *strings.items, compare_strings);
+}

@@ -7,14 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void report_names(Report *report, const char *format, const char *heading, Strings names) {
     enum { WIDTH = 100 };
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    strings_sort(names);
     text_format(&report->summary, "%s%s:\n ", report->summary.size ? "\n" : "", heading);
     report_open(report, format, '[');
     for (size_t i = 0, column = 1; i < names.count; i++) {

@@ -16,6 +16,13 @@ Value *import_input(Import *import, int index) {
     return value;
 }
 
+Value *import_image_input(Import *import, int index) {
+    Value *x = import_input(import, index);
+    REQUIRE(import->context, value_rank(x) == 4, "its input %d must have four axes, but is %s",
+            index, shape_text(import->context, value_shape(x)));
+    return x;
+}
+
 Value *import_directly(Import *import) {
     return build_node(import->builder, &(NodeSpec){.op = (Operator)import->variant,
                                                    .inputs = import->inputs,
@@ -25,6 +32,22 @@ Value *import_directly(Import *import) {
 Value *import_identity(Import *import) {
     REQUIRE(import->context, import->input_count && import->inputs[0], "it has no input");
     return import->inputs[0];
+}
+
+Value *import_sum_of_inputs(Import *import) {
+    Value *sum = import_input(import, 0);
+    for (int i = 1; i < import->input_count; i++)
+        sum = BUILD(import->builder, OP_ADD, sum, import_input(import, i));
+    return sum;
+}
+
+Value *import_squared_input(Import *import) {
+    return BUILD(import->builder, OP_MULTIPLY, import_input(import, 0), import_input(import, 0));
+}
+
+Value *import_filled_like_input(Import *import) {
+    const Value *x = import_input(import, 0);
+    return build_filled(import->builder, x->type.element, value_shape(x), import->variant);
 }
 
 const Tensor *import_constant(Import *import, int index, const char *what) {
@@ -120,6 +143,17 @@ int64_t import_integer(Import *import, const char *name, int64_t fallback) {
 
 int import_int(Import *import, const char *name, int fallback) {
     return checked_int(import->context, import_integer(import, name, fallback));
+}
+
+int import_positive(Import *import, const char *name, int fallback) {
+    REQUIRE(import->context, fallback || import_attribute(import, name), "it lacks '%s'", name);
+    int number = import_int(import, name, fallback);
+    REQUIRE(import->context, number > 0, "its '%s' must be positive, but is %d", name, number);
+    return number;
+}
+
+int import_axis(Import *import, const Value *x, int fallback) {
+    return axis_checked(import->context, import_integer(import, "axis", fallback), value_rank(x));
 }
 
 double import_real(Import *import, const char *name, double fallback) {

@@ -15,6 +15,20 @@ const Shape *reading_requested_shape(Reading *reading, const char *name) {
     return &request->shape;
 }
 
+void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, const char *)) {
+    Arena *arena = reading->context->arena;
+    for (size_t i = 0; i < reading->inputs.count; i++)
+        reading->inputs.items[i] = respell(arena, reading->inputs.items[i]);
+    for (size_t i = 0; i < reading->outputs.count; i++)
+        reading->outputs.items[i] = respell(arena, reading->outputs.items[i]);
+    for (size_t i = 0; i < reading->shapes.count; i++)
+        if (reading->shapes.items[i].name)
+            reading->shapes.items[i].name = respell(arena, reading->shapes.items[i].name);
+    for (size_t i = 0; i < reading->fixed.count; i++)
+        if (reading->fixed.items[i].name)
+            reading->fixed.items[i].name = respell(arena, reading->fixed.items[i].name);
+}
+
 bool reading_is_cut(const Reading *reading, const char *name) {
     for (size_t i = 0; i < reading->inputs.count; i++)
         if (string_equal(reading->inputs.items[i], name))

@@ -20,7 +20,7 @@ struct Reading {
     const char *weights; // --weights, or NULL
     Builder *builder;    // of the outermost graph
 
-    Strings inputs, outputs; // --input and --output; a reader may normalise the names, or add some
+    Strings inputs, outputs; // --input and --output; a reader may add some
     VECTOR(ShapeRequest) shapes;
     NamedTensors fixed; // inputs that become constants
     int source_node_count;
@@ -31,6 +31,8 @@ struct Reading {
     Map cuts; // what each declared input has become
 };
 
+// For a format with several spellings of a name: respells those that the user gave in flags.
+void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, const char *));
 // Declares an input of the model, in the model's order. `declared` is NULL if the file gives no
 // shape, and has symbols for free sizes. --shape and --set apply, so the result may be a constant.
 Value *reading_input(Reading *reading, const char *name, Element element, const Shape *declared,

@@ -115,10 +115,16 @@ const ImportRow *source_row(const Reading *reading, const char *operation);
 // for a node that passes its first input on.
 Value *import_directly(Import *import);
 Value *import_identity(Import *import);
+// Rows that several formats have. The last fills with the variant.
+Value *import_sum_of_inputs(Import *import);
+Value *import_squared_input(Import *import);
+Value *import_filled_like_input(Import *import);
 
 // Operands. The first fails if the input is absent or no tensor; the second gives NULL if absent.
 Value *import_input(Import *import, int index);
 Value *import_optional(Import *import, int index);
+// An input that must have four axes.
+Value *import_image_input(Import *import, int index);
 // The contents of an input that must be constant. `what` names it in the failure.
 const Tensor *import_constant(Import *import, int index, const char *what);
 double import_constant_real(Import *import, int index, const char *what);
@@ -134,6 +140,10 @@ Integers import_constant_integers(Import *import, int index, const char *what);
 SourceAttribute *import_attribute(Import *import, const char *name);
 int64_t import_integer(Import *import, const char *name, int64_t fallback);
 int import_int(Import *import, const char *name, int fallback);
+// An integer that must be 1 or more. A `fallback` of 0 makes it required.
+int import_positive(Import *import, const char *name, int fallback);
+// The attribute "axis" as an axis of `x`. A negative one counts from the end.
+int import_axis(Import *import, const Value *x, int fallback);
 double import_real(Import *import, const char *name, double fallback);
 // Also takes the strings "true" and "false", in any case.
 bool import_flag(Import *import, const char *name, bool fallback);

@@ -37,6 +37,13 @@ const Quantization *quantization_single(Context *context, Element storage, float
     return quantization_create(context, &(Quantization){storage, -1, 0, 1, &scale, &narrow});
 }
 
+bool quantization_is_symmetric(const Quantization *quantization) {
+    for (size_t i = 0; i < quantization->count; i++)
+        if (quantization->zero_points[i])
+            return false;
+    return true;
+}
+
 bool quantization_equal(const Quantization *a, const Quantization *b) {
     if (!a || !b || a == b)
         return a == b;

@@ -55,6 +55,8 @@ const Quantization *quantization_single(Context *context, Element storage, float
                                         int64_t zero_point);
 // Either may be NULL.
 bool quantization_equal(const Quantization *a, const Quantization *b);
+// Whether every zero point is 0.
+bool quantization_is_symmetric(const Quantization *quantization);
 // What becomes of the quantization of a tensor of `shape` when it is transposed.
 const Quantization *quantization_permuted(Context *context, const Quantization *quantization,
                                           const Shape *shape, Permutation permutation);

@@ -84,11 +84,6 @@ static Value *build_zero_points(Builder *builder, const Type *type) {
                             type->quantization->zero_points);
 }
 
-static Value *build_reinterpret(Builder *builder, Value *x, const Quantization *quantization) {
-    return build_node(builder,
-                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
-}
-
 static Value *decompose_quantize(Builder *builder, const Node *node) {
     const Type *type = &node_output(node)->type;
     Value *x = node_input(node, 0);

@@ -5,16 +5,9 @@
 // Below this many elements, waking the threads costs more than they save.
 enum { LEAST_PARALLEL_WORK = 1 << 15 };
 
-static int64_t product_between(const Tensor *tensor, int first, int end) {
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++)
-        product *= tensor->sizes[axis];
-    return product;
-}
-
 Lanes lanes_between(const Tensor *tensor, int first, int end) {
-    return (Lanes){product_between(tensor, 0, first), product_between(tensor, first, end),
-                   product_between(tensor, end, tensor->rank)};
+    return (Lanes){tensor_count_between(tensor, 0, first), tensor_count_between(tensor, first, end),
+                   tensor_count_between(tensor, end, tensor->rank)};
 }
 
 const void *evaluation_dense(Evaluation *evaluation, const Tensor *tensor) {
@@ -67,7 +60,7 @@ static Tensor row_major_like(const Tensor *like, const void *data) {
     tensor.data = data;
     tensor.buffer = NULL;
     for (int axis = 0; axis < tensor.rank; axis++)
-        tensor.strides[axis] = product_between(like, axis + 1, like->rank);
+        tensor.strides[axis] = tensor_count_between(like, axis + 1, like->rank);
     return tensor;
 }
 

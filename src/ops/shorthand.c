@@ -36,6 +36,11 @@ Value *build_quantize(Builder *builder, Value *x, const Quantization *quantizati
                       &(NodeSpec){.op = OP_QUANTIZE, OPERANDS(x), .quantization = quantization});
 }
 
+Value *build_reinterpret(Builder *builder, Value *x, const Quantization *quantization) {
+    return build_node(builder,
+                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
+}
+
 Value *build_dequantize(Builder *builder, Value *x) {
     return x && x->type.quantization ? BUILD(builder, OP_DEQUANTIZE, x) : x;
 }
@@ -52,6 +57,13 @@ Value *build_reduce(Builder *builder, Value *x, Reduction reduction, Axes axes, 
 
 Value *build_reshape(Builder *builder, Value *x, Shape shape) {
     return BUILD_WITH(builder, OP_RESHAPE, ATTRIBUTES(.shape = shape), x);
+}
+
+Shape shape_of_list(Context *context, DimList dims) {
+    Shape shape = {0};
+    for (int i = 0; i < dims.count; i++)
+        shape_append(context, &shape, dims.items[i]);
+    return shape;
 }
 
 Value *build_reshape_inferring(Builder *builder, Value *x, DimList dims) {

@@ -14,6 +14,8 @@ Value *build_relu(Builder *builder, Value *x);
 // A quantized `x` is dequantized first.
 Value *build_cast(Builder *builder, Value *x, Element element);
 Value *build_quantize(Builder *builder, Value *x, const Quantization *quantization);
+// The same integers under another quantization, or under none.
+Value *build_reinterpret(Builder *builder, Value *x, const Quantization *quantization);
 // `x` itself if it isn't quantized.
 Value *build_dequantize(Builder *builder, Value *x);
 // Casts, quantizes or dequantizes `x` to the element and quantization of `type`.
@@ -21,6 +23,7 @@ Value *build_converted(Builder *builder, Value *x, const Type *type);
 Value *build_reduce(Builder *builder, Value *x, Reduction reduction, Axes axes, bool keep_dims);
 
 Value *build_reshape(Builder *builder, Value *x, Shape shape);
+Shape shape_of_list(Context *context, DimList dims);
 // As NumPy does: one entry may be -1, for the size that makes the count right.
 Value *build_reshape_inferring(Builder *builder, Value *x, DimList dims);
 // To [product of the axes before `axis`, product of the rest].

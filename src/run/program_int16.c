@@ -2,17 +2,10 @@
 #include "ops/convolution.h"
 #include "run/program_lowering.h"
 
-static bool is_symmetric(const Quantization *quantization) {
-    for (size_t i = 0; i < quantization->count; i++)
-        if (quantization->zero_points[i])
-            return false;
-    return true;
-}
-
 static bool is_shorts(const Value *value) {
     const Quantization *quantization = value->type.quantization;
     return quantization && quantization->storage == ELEMENT_INT16 && quantization->count == 1 &&
-           is_symmetric(quantization);
+           quantization_is_symmetric(quantization);
 }
 
 bool program_runs_int16(const Node *node) {
@@ -22,7 +15,7 @@ bool program_runs_int16(const Node *node) {
         return is_shorts(x) && is_shorts(y) && weights->constant && (!bias || bias->constant) &&
                weights->type.element == ELEMENT_INT8 && tensor_count(weights->constant) &&
                layer_is_integer(&x->type, &weights->type, &y->type) &&
-               is_symmetric(weights->type.quantization);
+               quantization_is_symmetric(weights->type.quantization);
     }
     if (node->op == OP_QUANTIZE)
         return x->type.element == ELEMENT_FLOAT32 && is_shorts(y);

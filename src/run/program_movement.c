@@ -94,18 +94,12 @@ void lower_concat(Lowering *lowering, const Node *node) {
     }
 }
 
-static int64_t product_between(const Tensor *tensor, int first, int end) {
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++)
-        product *= tensor->sizes[axis];
-    return product;
-}
-
 void lower_channel_shuffle(Lowering *lowering, const Node *node) {
     View x = view_of_input(lowering, 0);
     int axis = node->attributes->axis, groups = node->attributes->groups;
-    int64_t sizes[] = {product_between(&x.tensor, 0, axis), groups, x.tensor.sizes[axis] / groups,
-                       product_between(&x.tensor, axis + 1, x.tensor.rank)};
+    int64_t sizes[] = {tensor_count_between(&x.tensor, 0, axis), groups,
+                       x.tensor.sizes[axis] / groups,
+                       tensor_count_between(&x.tensor, axis + 1, x.tensor.rank)};
     x = view_transposed(view_reshaped(lowering, x, 4, sizes), PERMUTATION(0, 2, 1, 3));
     view_bind(lowering, node_output(node), shaped_like(lowering, x, node_output(node)));
 }
@@ -146,10 +140,10 @@ void lower_gather(Lowering *lowering, const Node *node) {
     View x = view_dense(lowering, view_of_input(lowering, 0)), indices = index_operand(lowering);
     View y = view_like(lowering, node_output(node));
     int axis = node->attributes->axis;
-    NnGather gather = {.outer = product_between(&x.tensor, 0, axis),
+    NnGather gather = {.outer = tensor_count_between(&x.tensor, 0, axis),
                        .length = x.tensor.sizes[axis],
                        .count = tensor_count(&indices.tensor),
-                       .bytes = product_between(&x.tensor, axis + 1, x.tensor.rank) *
+                       .bytes = tensor_count_between(&x.tensor, axis + 1, x.tensor.rank) *
                                 (int64_t)element_size(x.tensor.element),
                        .wraps = node->attributes->wraps};
     bool is_safe = is_in_range(node_input(node, 1), gather.length, gather.wraps);
@@ -170,8 +164,8 @@ void lower_scatter(Lowering *lowering, const Node *node) {
         view_dense(lowering, view_converted(lowering, view_of_input(lowering, 2), element));
     View y = view_cloned(lowering, view_converted(lowering, view_of_input(lowering, 0), element));
     scatter.depth = indices.tensor.sizes[indices.tensor.rank - 1];
-    scatter.count = product_between(&indices.tensor, 0, indices.tensor.rank - 1);
-    scatter.length = product_between(&y.tensor, (int)scatter.depth, y.tensor.rank);
+    scatter.count = tensor_count_between(&indices.tensor, 0, indices.tensor.rank - 1);
+    scatter.length = tensor_count_between(&y.tensor, (int)scatter.depth, y.tensor.rank);
     scatter.bytes = (NnSize)element_size(element);
     for (int axis = 0; axis < scatter.depth; axis++)
         scatter.sizes[axis] = y.tensor.sizes[axis];

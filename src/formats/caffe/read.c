@@ -15,13 +15,6 @@ Value *caffe_bottom(Import *import) {
     return import_input(import, 0);
 }
 
-Value *caffe_image(Import *import, int index) {
-    Value *x = import_input(import, index);
-    REQUIRE(import->context, value_rank(x) == 4, "its bottom must have four axes, but is %s",
-            shape_text(import->context, value_shape(x)));
-    return x;
-}
-
 void caffe_require_settings(Import *import, const ProtoHeader *settings) {
     const CaffeReader *reader = import->reader;
     REQUIRE(import->context, !reader->is_binary || !settings->is_absent,

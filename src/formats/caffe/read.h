@@ -73,7 +73,6 @@ static inline const CaffeLayer *caffe_layer(const Import *import) {
 void caffe_require_bottoms(Import *import, int fewest, int most);
 // The only bottom; and a bottom that must be [batch, channels, height, width].
 Value *caffe_bottom(Import *import);
-Value *caffe_image(Import *import, int index);
 // For a fork's layer: a caffemodel may hold its settings under a number of that fork's own.
 void caffe_require_settings(Import *import, const ProtoHeader *settings);
 // A setting that must be from 1 to what an int holds.

@@ -52,7 +52,7 @@ static Extent image_extent(Import *import, const CaffePriorBox *given) {
         return (Extent){(float)given->img_w, (float)given->img_h};
     if (given->img_size)
         return (Extent){(float)given->img_size, (float)given->img_size};
-    Value *image = caffe_image(import, 1);
+    Value *image = import_image_input(import, 1);
     return (Extent){(float)value_size(image, 3), (float)value_size(image, 2)};
 }
 
@@ -65,8 +65,8 @@ static Value *import_prior_box(Import *import) {
     size_t variances = given->variance.count;
     REQUIRE(context, variances <= 1 || variances == 4, "it needs one variance or four");
     Extents extents = prior_extents(import, given);
-    int64_t rows = value_size(caffe_image(import, 0), 2);
-    int64_t columns = value_size(caffe_image(import, 0), 3), each = (int64_t)extents.count;
+    int64_t rows = value_size(import_image_input(import, 0), 2);
+    int64_t columns = value_size(import_image_input(import, 0), 3), each = (int64_t)extents.count;
     Extent image = image_extent(import, given);
     Extent step = {image.width / (float)columns, image.height / (float)rows};
     if (given->step_w > 0 && given->step_h > 0)
@@ -248,7 +248,7 @@ static Value *import_roi_pooling(Import *import) {
                                   caffe_positive(import, given->pooled_w, "pooled_w")},
                        .scale = given->spatial_scale};
     return BUILD_WITH(
-        builder, OP_ROI_POOL, &pool, caffe_image(import, 0),
+        builder, OP_ROI_POOL, &pool, import_image_input(import, 0),
         build_slice(builder, regions, 1, dim_of(1), dim_of(4)),
         build_cast(builder, build_index(builder, regions, 1, dim_of(0)), ELEMENT_INT32));
 }

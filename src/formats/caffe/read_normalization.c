@@ -39,7 +39,7 @@ static Value *import_lrn(Import *import) {
     Builder *builder = import->builder;
     const CaffeLrn *given = caffe_layer(import)->lrn_param;
     caffe_require_bottoms(import, 1, 1);
-    Value *x = caffe_image(import, 0);
+    Value *x = import_image_input(import, 0);
     int size = caffe_positive(import, given->local_size, "local_size"), pad = size / 2;
     REQUIRE(import->context, size % 2, "its local_size must be odd");
     if (given->norm_region == CAFFE_REGION_ACROSS_CHANNELS)

@@ -84,7 +84,7 @@ static Value *import_pooling(Import *import) {
     Builder *builder = import->builder;
     const CaffePooling *given = caffe_layer(import)->pooling_param;
     caffe_require_bottoms(import, 1, 1);
-    Value *x = caffe_image(import, 0);
+    Value *x = import_image_input(import, 0);
     if (given->global_pooling) {
         REQUIRE(import->context, !given->pad && !given->pad_h && !given->pad_w,
                 "global pooling takes no pad");
@@ -105,7 +105,7 @@ static Value *import_pyramid(Import *import) {
     enum { MOST_LEVELS = 16 };
     const CaffeSpp *given = caffe_layer(import)->spp_param;
     caffe_require_bottoms(import, 1, 1);
-    Value *x = caffe_image(import, 0), *levels[MOST_LEVELS];
+    Value *x = import_image_input(import, 0), *levels[MOST_LEVELS];
     int count = caffe_positive(import, given->pyramid_height, "pyramid_height");
     REQUIRE(import->context, count <= MOST_LEVELS, "it has over %d levels", MOST_LEVELS);
     if (count == 1)
@@ -129,7 +129,7 @@ static Value *import_pyramid(Import *import) {
 static Dim interpolated_size(Import *import, const CaffeInterp *given, Dim size, int axis) {
     Context *context = import->context;
     if (import->input_count == 2)
-        return value_dim(caffe_image(import, 1), axis);
+        return value_dim(import_image_input(import, 1), axis);
     if (given->has.shrink_factor == given->has.zoom_factor && given->has.height && given->has.width)
         return dim_of(caffe_positive(import, axis == 2 ? given->height : given->width, "its size"));
     REQUIRE(context, given->has.shrink_factor || given->has.zoom_factor,
@@ -148,7 +148,7 @@ static Value *import_interp(Import *import) {
     caffe_require_settings(import, &given->header);
     REQUIRE(import->context, given->pad_beg <= 0 && given->pad_end <= 0,
             "its pads can only crop, so they must not be positive");
-    Value *x = build_pad(import->builder, caffe_image(import, 0),
+    Value *x = build_pad(import->builder, import_image_input(import, 0),
                          SIZES(0, 0, given->pad_beg, given->pad_beg),
                          SIZES(0, 0, given->pad_end, given->pad_end), PAD_CONSTANT, NULL);
     Shape shape = *value_shape(x);
@@ -190,7 +190,7 @@ static Value *import_upsample(Import *import) {
     const int64_t scales[] = {given->scale_h, given->scale_w};
     const int64_t sizes[] = {given->upsample_h, given->upsample_w};
     const bool is_odd[] = {given->pad_out_h, given->pad_out_w};
-    Value *x = caffe_image(import, 0);
+    Value *x = import_image_input(import, 0);
     Shape shape = *value_shape(x);
     for (int i = 0; i < 2; i++) {
         Dim scale = dim_of(scales[i] ? scales[i] : (int64_t)given->scale);
@@ -200,7 +200,7 @@ static Value *import_upsample(Import *import) {
             sizes[i] ? dim_of(sizes[i]) : dim_subtract(context, size, dim_of(is_odd[i]));
     }
     if (has_mask)
-        return unpooled(import, x, caffe_image(import, 1), shape);
+        return unpooled(import, x, import_image_input(import, 1), shape);
     return BUILD_WITH(import->builder, OP_RESIZE,
                       ATTRIBUTES(.shape = shape, .axes = AXIS(2) | AXIS(3)), x);
 }

@@ -163,8 +163,7 @@ static Value *restored(CoremlReader *reader, Value *x, Json original) {
     x = build_cast(builder, is_same ? x : build_reshape(builder, x, type.shape), type.element);
     if (!type.quantization)
         return x;
-    return build_node(
-        builder, &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = type.quantization});
+    return build_reinterpret(builder, x, type.quantization);
 }
 
 void coreml_finish(CoremlReader *reader, Strings features, Values values) {

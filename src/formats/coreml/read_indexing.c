@@ -5,7 +5,7 @@ static Value *read_gather(Import *import) {
     Value *x = coreml_argument(import, "x");
     Attributes attributes = {.batch_dims = import_int(import, "batch_dims", 0), .wraps = true};
     if (import->variant != OP_GATHER_ND)
-        attributes.axis = coreml_axis(import, x, 0);
+        attributes.axis = import_axis(import, x, 0);
     import_ignore(import, "validate_indices");
     return BUILD_WITH(import->builder, (Operator)import->variant, &attributes, x,
                       coreml_argument(import, "indices"));
@@ -23,10 +23,10 @@ static Value *read_scatter(Import *import) {
                           .wraps = true};
     import_ignore(import, "validate_indices");
     if (import->variant == OP_SCATTER_ELEMENTS)
-        scatter.axis = coreml_axis(import, data, 0);
+        scatter.axis = import_axis(import, data, 0);
     if (import->variant != OP_GATHER)
         return BUILD_WITH(builder, (Operator)import->variant, &scatter, data, indices, updates);
-    int axis = coreml_axis(import, data, 0);
+    int axis = import_axis(import, data, 0);
     Shape shape = *value_shape(data);
     shape.dims[axis] = shape_count(import->context, value_shape(indices));
     indices = build_reshape(builder, indices, SHAPE(shape.dims[axis], dim_of(1)));
@@ -63,7 +63,7 @@ static Value *read_sum_with(Import *import) {
 
 static Value *read_sort(Import *import) {
     Value *x = coreml_argument(import, "x");
-    int axis = coreml_axis(import, x, -1);
+    int axis = import_axis(import, x, -1);
     Attributes top = {.axis = axis,
                       .count = value_dim(x, axis),
                       .reverse = import_flag(import, "ascending", false),
@@ -83,7 +83,7 @@ static Value *read_arg_reduce(Import *import) {
     import_ignore(import, "output_dtype");
     return BUILD_WITH(
         import->builder, OP_ARG_REDUCE,
-        ATTRIBUTES(.axis = coreml_axis(import, x, -1), .reduction = (Reduction)import->variant,
+        ATTRIBUTES(.axis = import_axis(import, x, -1), .reduction = (Reduction)import->variant,
                    .keep_dims = import_flag(import, "keep_dims", false), .element = ELEMENT_INT32),
         x);
 }
@@ -92,7 +92,7 @@ static Value *read_top(Import *import) {
     Value *x = coreml_argument(import, "x");
     import_ignore(import, "sort return_indices output_indices_dtype");
     return BUILD_WITH(import->builder, OP_TOP_K,
-                      ATTRIBUTES(.axis = coreml_axis(import, x, -1),
+                      ATTRIBUTES(.axis = import_axis(import, x, -1),
                                  .count = coreml_argument_dims(import, "k", 1).items[0],
                                  .reverse = import_flag(import, "ascending", false),
                                  .element = ELEMENT_INT32),
@@ -102,7 +102,7 @@ static Value *read_top(Import *import) {
 static Value *read_cumulative_sum(Import *import) {
     Value *x = coreml_argument(import, "x");
     return BUILD_WITH(import->builder, OP_CUMULATIVE_SUM,
-                      ATTRIBUTES(.axis = coreml_axis(import, x, 0),
+                      ATTRIBUTES(.axis = import_axis(import, x, 0),
                                  .exclusive = import_flag(import, "exclusive", false),
                                  .reverse = import_flag(import, "reverse", false)),
                       x);

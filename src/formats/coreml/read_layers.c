@@ -102,7 +102,7 @@ static Value *read_matmul(Import *import) {
 static Value *read_softmax(Import *import) {
     Value *x = coreml_argument(import, "x");
     return BUILD_WITH(import->builder, OP_SOFTMAX,
-                      ATTRIBUTES(.axes = AXIS(coreml_axis(import, x, -1))), x);
+                      ATTRIBUTES(.axes = AXIS(import_axis(import, x, -1))), x);
 }
 
 static Value *read_layer_norm(Import *import) {

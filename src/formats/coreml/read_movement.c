@@ -111,7 +111,7 @@ static Value *read_join(Import *import) {
 
 static Value *read_split(Import *import) {
     Value *x = coreml_argument(import, "x");
-    int axis = coreml_axis(import, x, 0);
+    int axis = import_axis(import, x, 0);
     import_ignore(import, "num_splits");
     if (!import_attribute(import, "split_sizes"))
         return build_split_evenly(import->builder, x, axis, import->output_count);
@@ -177,7 +177,7 @@ static Value *read_pixel_shuffle(Import *import) {
 
 static Value *read_flatten(Import *import) {
     Value *x = coreml_argument(import, "x");
-    return build_flatten(import->builder, x, coreml_axis(import, x, 1));
+    return build_flatten(import->builder, x, import_axis(import, x, 1));
 }
 
 // Keeps `lower` diagonals below the main one and `upper` above it. A negative number keeps all.

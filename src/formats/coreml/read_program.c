@@ -307,10 +307,6 @@ Shape coreml_argument_shape(Import *import, const char *name) {
     return shape;
 }
 
-int coreml_axis(Import *import, const Value *x, int fallback) {
-    return axis_checked(import->context, import_integer(import, "axis", fallback), value_rank(x));
-}
-
 Axes coreml_argument_axes(Import *import, int rank) {
     Integers axes = import_integers(import, "axes");
     return axes.count ? axes_checked(import->context, axes.items, axes.count, rank)

@@ -20,7 +20,7 @@ static Affine read_affine(Import *import, const Value *x) {
     Builder *builder = import->builder;
     Value *parts[] = {coreml_argument(import, "scale"), coreml_optional(import, "zero_point")};
     parts[1] = parts[1] ? parts[1] : build_scalar(builder, ELEMENT_INT32, 0);
-    int axis = coreml_axis(import, x, 0), rank = value_rank(x);
+    int axis = import_axis(import, x, 0), rank = value_rank(x);
     Shape shape = shape_filled(rank, 1);
     for (int i = 0; i < 2; i++) {
         if (value_rank(parts[i])) {
@@ -92,10 +92,7 @@ static Value *dequantized(Import *import, Value *x, Affine affine) {
     const Quantization *quantization =
         as_quantization(import, affine, value_shape(x), x->type.element);
     if (quantization)
-        return build_dequantize(builder,
-                                build_node(builder, &(NodeSpec){.op = OP_REINTERPRET,
-                                                                OPERANDS(x),
-                                                                .quantization = quantization}));
+        return build_dequantize(builder, build_reinterpret(builder, x, quantization));
     Builder folding = eager(import);
     Value *parts[] = {x, affine.zero, affine.scale};
     for (int i = 0; i < 3; i++) {

@@ -78,7 +78,6 @@ Values coreml_argument_list(Import *import, const char *name);
 // The integers of an argument, which may follow from sizes. It must have `count`, unless that is
 // -1.
 DimList coreml_argument_dims(Import *import, const char *name, int count);
-int coreml_axis(Import *import, const Value *x, int fallback);
 // All axes if the argument is absent.
 Axes coreml_argument_axes(Import *import, int rank);
 Shape coreml_argument_shape(Import *import, const char *name);

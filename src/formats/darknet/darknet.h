@@ -25,7 +25,5 @@ extern const ImportRow darknet_layers[], darknet_heads[];
 
 // An operand as [batch, channels, height, width], which the result of [connected] is not.
 Value *darknet_image(Import *import, int index);
-// An integer key that must be 1 or more.
-int darknet_positive(Import *import, const char *key, int fallback);
 // Fails unless each of `keys`, as in "xnor binary", is absent or 0.
 void darknet_refuse(Import *import, const char *keys);

@@ -156,7 +156,7 @@ static Value *decoded(Builder *builder, const Head *head, Value *x) {
 // Those of the `num` anchors that `mask` picks, or all.
 static Value *anchors_of(Import *import, Integers mask) {
     Context *context = import->context;
-    int total = darknet_positive(import, "num", 1);
+    int total = import_positive(import, "num", 1);
     Reals numbers = import_reals(import, "anchors");
     size_t count = mask.count ? mask.count : (size_t)total;
     REQUIRE(context, mask.count || count <= numbers.count / 2,
@@ -184,7 +184,7 @@ static Value *import_yolo(Import *import) {
                   "track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm");
     Head head = {.anchors = anchors_of(import, import_integers(import, "mask")),
                  .unit = extent_of(import->builder, ((DarknetNetwork *)import->reader)->image),
-                 .classes = darknet_positive(import, "classes", 20),
+                 .classes = import_positive(import, "classes", 20),
                  .spread = import_real(import, "scale_x_y", 1),
                  .threshold = import_real(import, "thresh", 0.2),
                  .overlap = import_real(import, "nms_threshold", 0),
@@ -203,7 +203,7 @@ static Value *import_region(Import *import) {
     Value *x = darknet_image(import, 0);
     Head head = {.anchors = anchors_of(import, (Integers){0}),
                  .unit = extent_of(import->builder, x),
-                 .classes = darknet_positive(import, "classes", 20),
+                 .classes = import_positive(import, "classes", 20),
                  .spread = 1,
                  .threshold = import_real(import, "thresh", 0.001),
                  .overlap = import_real(import, "nms_threshold", 0.4),

@@ -12,12 +12,6 @@ Value *darknet_image(Import *import, int index) {
     return x;
 }
 
-int darknet_positive(Import *import, const char *key, int fallback) {
-    int number = import_int(import, key, fallback);
-    REQUIRE(import->context, number > 0, "its '%s' must be positive, but is %d", key, number);
-    return number;
-}
-
 void darknet_refuse(Import *import, const char *keys) {
     Strings list = string_split(import->context->arena, keys, ' ');
     for (size_t i = 0; i < list.count; i++)
@@ -48,9 +42,9 @@ static Value *own_bias(Import *import, Value *bias) {
 }
 
 static Attributes strided(Import *import) {
-    int stride = darknet_positive(import, "stride", 1);
-    return (Attributes){.strides = {darknet_positive(import, "stride_y", stride),
-                                    darknet_positive(import, "stride_x", stride)}};
+    int stride = import_positive(import, "stride", 1);
+    return (Attributes){.strides = {import_positive(import, "stride_y", stride),
+                                    import_positive(import, "stride_x", stride)}};
 }
 
 static Value *import_convolution(Import *import) {
@@ -61,9 +55,8 @@ static Value *import_convolution(Import *import) {
     REQUIRE(context, !import_attribute(import, "share_index"),
             "nnferry can't convert a layer with 'share_index'");
     Value *x = darknet_image(import, 0);
-    int filters = darknet_positive(import, "filters", 1),
-        size = darknet_positive(import, "size", 1);
-    int dilation = darknet_positive(import, "dilation", 1);
+    int filters = import_positive(import, "filters", 1), size = import_positive(import, "size", 1);
+    int dilation = import_positive(import, "dilation", 1);
     int padding = import_int(import, "padding", 0);
     padding = import_integer(import, "pad", 0) ? size / 2 : padding;
     dilation = size == 1 ? 1 : dilation;
@@ -71,7 +64,7 @@ static Value *import_convolution(Import *import) {
     REQUIRE(context, dilation == 1 || (size % 2 && padding == size / 2),
             "with dilation, Darknet's result makes sense only for an odd size and pad=1");
     Attributes window = strided(import);
-    window.groups = darknet_positive(import, "groups", 1);
+    window.groups = import_positive(import, "groups", 1);
     for (int i = 0; i < 2; i++) {
         window.dilations[i] = dilation;
         window.pads_before[i] = checked_int(context, (int64_t)padding * dilation);
@@ -89,7 +82,7 @@ static Value *import_convolution(Import *import) {
 static Value *import_connected(Import *import) {
     DarknetNetwork *network = import->reader;
     Value *x = build_flatten(import->builder, import_input(import, 0), 1);
-    Dim outputs = dim_of(darknet_positive(import, "output", 1)), inputs = value_dim(x, 1);
+    Dim outputs = dim_of(import_positive(import, "output", 1)), inputs = value_dim(x, 1);
     Value *bias = take(import, WEIGHT_OFFSET, SHAPE(outputs));
     Value *matrix = network->transposes_matrices
                         ? weight_stream_take_transposed(&network->weights, import, outputs, inputs)
@@ -148,7 +141,7 @@ static Value *import_activation(Import *import) {
 static Value *import_pool(Import *import) {
     darknet_refuse(import, "maxpool_depth antialiasing maxpool_zero_nonmax");
     Attributes window = strided(import);
-    int size = darknet_positive(import, "size", darknet_positive(import, "stride", 1));
+    int size = import_positive(import, "size", import_positive(import, "stride", 1));
     int padding = import_int(import, "padding", size - 1);
     import_ignore(import, "pad"); // often typed, and read by neither Darknet nor OpenCV
     window.reduction = (Reduction)import->variant;
@@ -171,7 +164,7 @@ static Value *import_softmax(Import *import) {
     darknet_refuse(import, "spatial");
     import_ignore(import, "noloss");
     Value *x = import_input(import, 0);
-    int groups = darknet_positive(import, "groups", 1);
+    int groups = import_positive(import, "groups", 1);
     double temperature = import_real(import, "temperature", 1);
     Value *runs = build_flatten(builder, x, 1);
     if (groups > 1)
@@ -184,7 +177,7 @@ static Value *import_softmax(Import *import) {
 }
 
 static Value *import_route(Import *import) {
-    int groups = darknet_positive(import, "groups", 1), group = import_int(import, "group_id", 0);
+    int groups = import_positive(import, "groups", 1), group = import_int(import, "group_id", 0);
     REQUIRE(import->context, group >= 0 && group < groups, "it has no group %d among its %d", group,
             groups);
     Value **parts = NEW_ARRAY(import->context->arena, Value *, import->input_count);
@@ -250,7 +243,7 @@ static Value *import_product(Import *import) {
 
 static Value *import_upsample(Import *import) {
     Value *x = darknet_image(import, 0);
-    Dim stride = dim_of(darknet_positive(import, "stride", 2));
+    Dim stride = dim_of(import_positive(import, "stride", 2));
     Attributes resize = {.shape = *value_shape(x), .axes = AXIS(2) | AXIS(3)};
     for (int axis = 2; axis < 4; axis++)
         resize.shape.dims[axis] = dim_multiply(import->context, value_dim(x, axis), stride);
@@ -276,7 +269,7 @@ static Shape reorganized(Context *context, const Shape *shape, int stride, bool 
 static Value *import_space_to_depth(Import *import) {
     darknet_refuse(import, "reverse");
     return BUILD_WITH(import->builder, OP_SPACE_TO_DEPTH,
-                      ATTRIBUTES(.size = darknet_positive(import, "stride", 1)),
+                      ATTRIBUTES(.size = import_positive(import, "stride", 1)),
                       darknet_image(import, 0));
 }
 
@@ -284,7 +277,7 @@ static Value *import_space_to_depth(Import *import) {
 static Value *import_reorg(Import *import) {
     Builder *builder = import->builder;
     Value *x = darknet_image(import, 0);
-    Attributes block = {.size = darknet_positive(import, "stride", 1)};
+    Attributes block = {.size = import_positive(import, "stride", 1)};
     if (import_integer(import, "reverse", 0))
         return BUILD_WITH(builder, OP_DEPTH_TO_SPACE, &block, x);
     Shape larger = reorganized(import->context, value_shape(x), block.size, true);
@@ -300,7 +293,7 @@ static Value *import_crop(Import *import) {
     import_ignore(import, "flip angle saturation exposure shift");
     Value *x = darknet_image(import, 0);
     for (int axis = 2; axis < 4; axis++) {
-        Dim size = dim_of(darknet_positive(import, axis == 2 ? "crop_height" : "crop_width", 1));
+        Dim size = dim_of(import_positive(import, axis == 2 ? "crop_height" : "crop_width", 1));
         Dim margin = dim_subtract(context, value_dim(x, axis), size);
         x = build_slice(builder, x, axis, dim_floor_divide(context, margin, dim_of(2)), size);
     }

@@ -7,13 +7,6 @@ static DimList dims_at(Import *import, int position, const char *names) {
     return keras_dims(import, argument);
 }
 
-static Shape shape_of_list(Context *context, DimList dims) {
-    Shape shape = {0};
-    for (int i = 0; i < dims.count; i++)
-        shape_append(context, &shape, dims.items[i]);
-    return shape;
-}
-
 static int64_t known(Import *import, Dim dim) {
     return dim_required(import->context, dim, "this argument");
 }

@@ -28,14 +28,7 @@ static Value *import_scalar_with(Import *import) {
 
 static Value *import_sum_of_all(Import *import) {
     import_ignore(import, "num_args");
-    Value *sum = import_input(import, 0);
-    for (int i = 1; i < import->input_count; i++)
-        sum = BUILD(import->builder, OP_ADD, sum, import_input(import, i));
-    return sum;
-}
-
-static Value *import_square(Import *import) {
-    return BUILD(import->builder, OP_MULTIPLY, import_input(import, 0), import_input(import, 0));
+    return import_sum_of_inputs(import);
 }
 
 static Value *import_relu(Import *import) {
@@ -72,11 +65,6 @@ static Value *import_where(Import *import) {
     if (value_rank(condition) == 1 && value_rank(x) > 1)
         condition = build_along_axis(builder, condition, 0, value_rank(x));
     return BUILD(builder, OP_SELECT, condition, x, import_input(import, 2));
-}
-
-static Value *import_filled_like(Import *import) {
-    const Value *x = import_input(import, 0);
-    return build_filled(import->builder, x->type.element, value_shape(x), import->variant);
 }
 
 static Value *import_range(Import *import) {
@@ -116,14 +104,14 @@ const ImportRow mxnet_elementwise[] = {
     {"sigmoid", import_directly, OP_SIGMOID},
     {"sqrt", import_directly, OP_SQRT},
     {"tanh", import_directly, OP_TANH},
-    {"square", import_square},
+    {"square", import_squared_input},
     {"relu", import_relu},
     {"clip", import_clip},
     {"hard_sigmoid", import_hard_sigmoid},
     {"Cast", import_cast},
     {"where", import_where},
-    {"zeros_like", import_filled_like, 0},
-    {"ones_like", import_filled_like, 1},
+    {"zeros_like", import_filled_like_input, 0},
+    {"ones_like", import_filled_like_input, 1},
     {"_arange", import_range},
 
     {"elemwise_add", import_directly, OP_ADD},

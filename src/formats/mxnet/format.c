@@ -43,12 +43,6 @@ int mxnet_axis(Import *import, const char *name, int fallback) {
                         value_rank(import_input(import, 0)));
 }
 
-int mxnet_positive(Import *import, const char *name, int fallback) {
-    int number = import_int(import, name, fallback);
-    REQUIRE(import->context, number > 0, "it needs the attribute '%s' as a positive number", name);
-    return number;
-}
-
 // Up to release 0.8 they are `param`, and `attr` is the user's own; then `attr`; from 1.0 `attrs`.
 static Json attributes_of(Json node) {
     Json found = json_find(node, "attrs");

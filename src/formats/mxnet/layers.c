@@ -5,7 +5,7 @@ static Value *import_fully_connected(Import *import) {
     Value *x = import_input(import, 0);
     if (import_flag(import, "flatten", true))
         x = build_flatten(import->builder, x, MINIMUM(value_rank(x), 1));
-    Dim units = dim_of(mxnet_positive(import, "num_hidden", 0));
+    Dim units = dim_of(import_positive(import, "num_hidden", 0));
     Value *matrix = mxnet_weight(import, 1, WEIGHT_KERNEL, SHAPE(units, value_dim(x, -1)));
     bool lacks_bias = import_flag(import, "no_bias", false);
     return BUILD(import->builder, OP_DENSE, x, matrix,
@@ -65,7 +65,7 @@ static Value *import_l2_normalization(Import *import) {
 }
 
 static Value *import_response_norm(Import *import) {
-    Attributes norm = {.size = mxnet_positive(import, "nsize", 0),
+    Attributes norm = {.size = import_positive(import, "nsize", 0),
                        .alpha = import_real(import, "alpha", 1e-4),
                        .beta = import_real(import, "beta", 0.75),
                        .epsilon = import_real(import, "knorm", 2)};

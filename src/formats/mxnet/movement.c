@@ -137,7 +137,7 @@ static Value *import_stack(Import *import) {
 
 static Value *import_split(Import *import) {
     enum { MOST_PARTS = 1 << 12 };
-    int axis = mxnet_axis(import, "axis", 1), count = mxnet_positive(import, "num_outputs", 0);
+    int axis = mxnet_axis(import, "axis", 1), count = import_positive(import, "num_outputs", 0);
     REQUIRE(import->context, count <= MOST_PARTS, "it has too many outputs");
     Value *parts = build_split_evenly(import->builder, import_input(import, 0), axis, count);
     if (!import_flag(import, "squeeze_axis", false))
@@ -225,7 +225,7 @@ static Value *import_repeat(Import *import) {
     if (!import_attribute(import, "axis"))
         x = build_reshape(builder, x, SHAPE(shape_count(import->context, value_shape(x))));
     int axis = mxnet_axis(import, "axis", 0);
-    Dim times = dim_of(mxnet_positive(import, "repeats", 0));
+    Dim times = dim_of(import_positive(import, "repeats", 0));
     Shape shape = *value_shape(x),
           spread = shape_inserted(import->context, &shape, axis + 1, times);
     shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], times);

@@ -35,8 +35,6 @@ Shape mxnet_stored_shape(Import *import, int index, Shape otherwise);
 
 // An attribute that is an axis of the first input.
 int mxnet_axis(Import *import, const char *name, int fallback);
-// A positive integer. A `fallback` of 0 makes it required.
-int mxnet_positive(Import *import, const char *name, int fallback);
 
 extern const ImportRow mxnet_elementwise[], mxnet_layers[], mxnet_spatial[], mxnet_movement[],
     mxnet_detection[];

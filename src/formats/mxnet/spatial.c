@@ -34,7 +34,7 @@ static Attributes padded_window(Import *import, int rank, int *kernel) {
 static Attributes convolution_window(Import *import, int rank, int *kernel) {
     Attributes window = padded_window(import, rank, kernel);
     read_sizes(import, "dilate", rank, 1, window.dilations);
-    window.groups = mxnet_positive(import, "num_group", 1);
+    window.groups = import_positive(import, "num_group", 1);
     return window;
 }
 
@@ -59,7 +59,7 @@ static Value *import_convolution(Import *import) {
     Value *x = import_input(import, 0);
     WindowSizes sizes;
     Attributes window = convolution_window(import, spatial_rank_of(import), sizes);
-    int filters = mxnet_positive(import, "num_filter", 0);
+    int filters = import_positive(import, "num_filter", 0);
     Value *kernel = kernel_of(import, filters, value_size(x, 1), window.groups, sizes);
     return BUILD_WITH(import->builder, OP_CONV, &window, x, kernel,
                       bias_of(import, filters, false));
@@ -81,7 +81,7 @@ static Value *transposed_kernel(Import *import, int filters, int groups, const i
 
 static Value *import_deconvolution(Import *import) {
     Value *x = import_input(import, 0);
-    int rank = spatial_rank_of(import), filters = mxnet_positive(import, "num_filter", 0);
+    int rank = spatial_rank_of(import), filters = import_positive(import, "num_filter", 0);
     WindowSizes sizes, extra, target;
     Attributes window = convolution_window(import, rank, sizes);
     read_sizes(import, "adj", rank, 0, extra);
@@ -145,14 +145,8 @@ static Value *import_pooling(Import *import) {
     return is_sum ? build_with_scalar(builder, OP_MULTIPLY, x, area) : x;
 }
 
-static Value *image_at(Import *import, int index) {
-    Value *x = import_input(import, index);
-    REQUIRE(import->context, value_rank(x) == 4, "its input %d must have 4 axes", index);
-    return x;
-}
-
 static Value *import_adaptive_pooling(Import *import) {
-    Value *x = image_at(import, 0);
+    Value *x = import_image_input(import, 0);
     Integers given = import_integers(import, "output_size");
     Attributes window = {.reduction = REDUCTION_MEAN};
     int64_t wanted[] = {given.count ? given.items[0] : 1,
@@ -180,8 +174,8 @@ static Value *import_upsampling(Import *import) {
     Context *context = import->context;
     Builder *builder = import->builder;
     import_ignore(import, "num_args num_filter");
-    Value *x = image_at(import, 0);
-    int scale = mxnet_positive(import, "scale", 0), pad = scale / 2;
+    Value *x = import_image_input(import, 0);
+    int scale = import_positive(import, "scale", 0), pad = scale / 2;
     bool adds =
         import_choice(import, "multi_input_mode", (const char *[]){"concat", "sum", NULL}, 0);
     if (import_choice(import, "sample_type", (const char *[]){"nearest", "bilinear", NULL}, 0)) {
@@ -199,7 +193,7 @@ static Value *import_upsampling(Import *import) {
     Dim width = dim_multiply(context, value_dim(x, 3), dim_of(scale));
     Value **parts = NEW_ARRAY(context->arena, Value *, import->input_count), *sum = NULL;
     for (int i = 0; i < import->input_count; i++) {
-        parts[i] = resized(builder, image_at(import, i), (Attributes){0}, height, width);
+        parts[i] = resized(builder, import_image_input(import, i), (Attributes){0}, height, width);
         sum = adds ? build_affine(builder, parts[i], NULL, sum) : NULL;
     }
     return adds ? sum : build_concat(builder, parts, import->input_count, 1);
@@ -207,7 +201,7 @@ static Value *import_upsampling(Import *import) {
 
 static Value *import_bilinear_resize(Import *import) {
     static const char *const names[][2] = {{"height", "scale_height"}, {"width", "scale_width"}};
-    Value *x = image_at(import, 0);
+    Value *x = import_image_input(import, 0);
     bool is_like = import_choice(import, "mode", (const char *[]){"size", "like", NULL}, 0);
     Dim sizes[2];
     for (int i = 0; i < 2; i++) {
@@ -217,7 +211,7 @@ static Value *import_bilinear_resize(Import *import) {
         REQUIRE(import->context, scaled >= 0 && scaled < 0x1p31F, "its %s is %g", names[i][1],
                 scale);
         if (is_like)
-            sizes[i] = value_dim(image_at(import, 1), 2 + i);
+            sizes[i] = value_dim(import_image_input(import, 1), 2 + i);
         else if (scale != 0)
             sizes[i] = dim_of((int64_t)scaled);
     }
@@ -233,14 +227,14 @@ static Value *import_bilinear_resize(Import *import) {
 static Value *import_crop(Import *import) {
     Context *context = import->context;
     import_ignore(import, "num_args");
-    Value *x = image_at(import, 0);
+    Value *x = import_image_input(import, 0);
     int sizes[2], offsets[2];
     read_sizes(import, "h_w", 2, 0, sizes);
     read_sizes(import, "offset", 2, 0, offsets);
     bool is_centred = import_flag(import, "center_crop", false);
     for (int i = 0; i < 2; i++) {
-        Dim size =
-            import->input_count > 1 ? value_dim(image_at(import, 1), 2 + i) : dim_of(sizes[i]);
+        Dim size = import->input_count > 1 ? value_dim(import_image_input(import, 1), 2 + i)
+                                           : dim_of(sizes[i]);
         Dim margin = dim_subtract(context, value_dim(x, 2 + i), size);
         Dim start = is_centred ? dim_floor_divide(context, margin, dim_of(2)) : dim_of(offsets[i]);
         x = build_slice(import->builder, x, 2 + i, start, size);

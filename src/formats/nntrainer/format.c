@@ -187,19 +187,6 @@ static Value *added_weight(Import *import, int index, const Shape *shape) {
     return weight_stream_take_added(nntrainer_weights(import), import, shape);
 }
 
-// Names on the command line ignore case, as those in the file do.
-static void lower_requested_names(Reading *reading) {
-    Arena *arena = reading->context->arena;
-    for (size_t i = 0; i < reading->inputs.count; i++)
-        reading->inputs.items[i] = nntrainer_lower_case(arena, reading->inputs.items[i]);
-    for (size_t i = 0; i < reading->outputs.count; i++)
-        reading->outputs.items[i] = nntrainer_lower_case(arena, reading->outputs.items[i]);
-    for (size_t i = 0; i < reading->shapes.count; i++)
-        if (reading->shapes.items[i].name)
-            reading->shapes.items[i].name =
-                nntrainer_lower_case(arena, reading->shapes.items[i].name);
-}
-
 static Strings outputs_of(Context *context, const NntrainerLayers *layers) {
     Strings outputs = {0};
     for (size_t i = 0; i < layers->count; i++) {
@@ -214,7 +201,7 @@ static Strings outputs_of(Context *context, const NntrainerLayers *layers) {
 
 static void read_model(Reading *reading) {
     Context *context = reading->context;
-    lower_requested_names(reading);
+    reading_respell_requests(reading, nntrainer_lower_case);
     NntrainerDescription description = nntrainer_describe(reading);
     NntrainerNetwork network = network_of(reading, description.model);
     SourceGraph graph = {NEW_ARRAY(context->arena, SourceNode, description.stored.count),

@@ -3,16 +3,8 @@
 
 #include <math.h>
 
-int nntrainer_positive(Import *import, const char *key, int fallback) {
-    REQUIRE(import->context, fallback || import_attribute(import, key), "it lacks the key '%s'",
-            key);
-    int number = import_int(import, key, fallback);
-    REQUIRE(import->context, number > 0, "its '%s' must be positive, but is %d", key, number);
-    return number;
-}
-
 int nntrainer_axis(Import *import, int fallback) {
-    int axis = nntrainer_positive(import, "axis", fallback);
+    int axis = import_positive(import, "axis", fallback);
     REQUIRE(import->context, axis <= 3, "its axis must be 1, 2 or 3, but is %d", axis);
     return axis;
 }

@@ -65,8 +65,6 @@ static inline WeightStream *nntrainer_weights(Import *import) {
     return &((NntrainerNetwork *)import->reader)->weights;
 }
 
-// An integer key that must be 1 or more. A `fallback` of 0 makes it required.
-int nntrainer_positive(Import *import, const char *key, int fallback);
 // The key `axis`, from 1 to 3, likewise.
 int nntrainer_axis(Import *import, int fallback);
 // A height and a width, likewise.

@@ -64,8 +64,8 @@ static Value *import_upsample(Import *import) {
 }
 
 static Value *import_flatten(Import *import) {
-    int first = nntrainer_positive(import, "start_dimension", 1);
-    int last = nntrainer_positive(import, "end_dimension", 3);
+    int first = import_positive(import, "start_dimension", 1);
+    int last = import_positive(import, "end_dimension", 3);
     REQUIRE(import->context, first <= last && last <= 3, "it can't merge the axes %d to %d", first,
             last);
     return nntrainer_flattened(import->builder, import_input(import, 0), first, last);
@@ -92,8 +92,8 @@ static Value *import_permute(Import *import) {
 // Positions count from 1.
 static Value *import_slice(Import *import) {
     int axis = nntrainer_axis(import, 0);
-    int start = nntrainer_positive(import, "start_index", 0);
-    int end = nntrainer_positive(import, "end_index", 0);
+    int start = import_positive(import, "start_index", 0);
+    int end = import_positive(import, "end_index", 0);
     return build_slice(import->builder, import_input(import, 0), axis, dim_of(start - 1),
                        dim_of(end - start));
 }
@@ -107,7 +107,7 @@ static Value *import_split(Import *import) {
     Value *x = import_input(import, 0);
     int axis = nntrainer_axis(import, 0);
     int64_t count = import_attribute(import, "split_number")
-                        ? nntrainer_positive(import, "split_number", 0)
+                        ? import_positive(import, "split_number", 0)
                         : value_size(x, axis);
     REQUIRE(import->context, count <= NNTRAINER_MOST_OUTPUTS, "it has too many outputs");
     return build_split_evenly(import->builder, x, axis, (int)count);
@@ -140,13 +140,6 @@ static Value *import_channel_shuffle(Import *import) {
 static Value *import_reduce(Import *import) {
     return build_reduce(import->builder, import_input(import, 0), (Reduction)import->variant,
                         AXIS(nntrainer_axis(import, 0)), true);
-}
-
-static Value *import_addition(Import *import) {
-    Value *sum = import_input(import, 0);
-    for (int i = 1; i < import->input_count; i++)
-        sum = BUILD(import->builder, OP_ADD, sum, import_input(import, i));
-    return sum;
 }
 
 static Value *import_power(Import *import) {
@@ -209,7 +202,7 @@ static Value *import_positional_encoding(Import *import) {
 const ImportRow nntrainer_plain_layers[] = {
     {"activation", import_identity}, // its key is one that every layer has
     {"add", import_directly, OP_ADD},
-    {"addition", import_addition},
+    {"addition", import_sum_of_inputs},
     {"attention", import_attention},
     {"channel_shuffle", import_channel_shuffle},
     {"concat", import_concat},

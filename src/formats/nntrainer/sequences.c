@@ -25,7 +25,7 @@ static Activation activation_of(Import *import, const char *key, int fallback) {
 static void take_recurrent_weights(Import *import, Value **operands, int directions) {
     WeightStream *weights = nntrainer_weights(import);
     int64_t gates = import->variant == OP_LSTM ? 4 : import->variant == OP_GRU ? 3 : 1;
-    int units = nntrainer_positive(import, "unit", 0);
+    int units = import_positive(import, "unit", 0);
     bool has_one_bias = import_flag(import, "integrate_bias", false);
     Dim rows = dim_of(gates * units);
     Value *tensors[TENSOR_KINDS][2] = {0};
@@ -101,10 +101,9 @@ static Value *import_multi_head_attention(Import *import) {
     import_ignore(import, "dropout_rate average_attention_weight");
     import_choice(import, "return_attention_weight", (const char *[]){"none", NULL}, 0);
     int width = checked_int(context, value_size(import_input(import, 0), 3));
-    int heads = nntrainer_positive(import, "num_heads", 1);
-    int key_width =
-        nntrainer_positive(import, "projected_key_dim", width % heads ? 0 : width / heads);
-    int value_width = nntrainer_positive(import, "projected_value_dim", key_width);
+    int heads = import_positive(import, "num_heads", 1);
+    int key_width = import_positive(import, "projected_key_dim", width % heads ? 0 : width / heads);
+    int value_width = import_positive(import, "projected_value_dim", key_width);
     Value *queries = projected_heads(import, 0, heads, key_width);
     Value *keys = projected_heads(import, 1, heads, key_width);
     Value *values = projected_heads(import, 2, heads, value_width);
@@ -113,7 +112,7 @@ static Value *import_multi_head_attention(Import *import) {
     y = build_reshape(
         import->builder, build_move_axis(import->builder, y, 1, 2),
         SHAPE(value_dim(y, 0), value_dim(y, 2), dim_of((int64_t)heads * value_width)));
-    y = nntrainer_dense(import, y, dim_of(nntrainer_positive(import, "output_shape", width)));
+    y = nntrainer_dense(import, y, dim_of(import_positive(import, "output_shape", width)));
     return build_unsqueeze(import->builder, y, AXIS(1));
 }
 

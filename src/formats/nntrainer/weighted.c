@@ -24,14 +24,14 @@ static Value *import_fully_connected(Import *import) {
     Builder *builder = import->builder;
     NntrainerNetwork *network = import->reader;
     Value *x = import_input(import, 0);
-    Dim units = dim_of(nntrainer_positive(import, "unit", 0)), width = value_dim(x, 3);
+    Dim units = dim_of(import_positive(import, "unit", 0)), width = value_dim(x, 3);
     Value *matrix = take_matrix(import, units, width);
     Element element = network->weights.element;
     network->weights.element = network->activation_element;
     Value *bias = nntrainer_bias(import, units);
     network->weights.element = element;
     if (import_attribute(import, "lora_rank")) {
-        int rank = nntrainer_positive(import, "lora_rank", 0);
+        int rank = import_positive(import, "lora_rank", 0);
         double factor = import_real(import, "lora_alpha", rank) / rank;
         Value *down = take_matrix(import, dim_of(rank), width);
         Value *up = take_matrix(import, units, dim_of(rank));
@@ -45,8 +45,8 @@ static Value *import_fully_connected(Import *import) {
 static Value *take_kernel(Import *import, Attributes *window, const int *kernel) {
     nntrainer_pad(import, window, kernel);
     return take(import, WEIGHT_KERNEL,
-                SIZES(nntrainer_positive(import, "filters", 0),
-                      value_size(import_input(import, 0), 1), kernel[0], kernel[1]));
+                SIZES(import_positive(import, "filters", 0), value_size(import_input(import, 0), 1),
+                      kernel[0], kernel[1]));
 }
 
 static Value *import_conv2d(Import *import) {
@@ -65,10 +65,10 @@ static Value *import_conv1d(Import *import) {
     Value *x = import_input(import, 0);
     REQUIRE(import->context, dim_is(value_dim(x, 2), 1), "its input must have a height of 1");
     import_ignore(import, "disable_bias");
-    Attributes window = {.strides = {1, nntrainer_positive(import, "stride", 1)},
-                         .dilations = {1, nntrainer_positive(import, "dilation", 1)}};
+    Attributes window = {.strides = {1, import_positive(import, "stride", 1)},
+                         .dilations = {1, import_positive(import, "dilation", 1)}};
     Value *kernel =
-        take_kernel(import, &window, (int[]){1, nntrainer_positive(import, "kernel_size", 0)});
+        take_kernel(import, &window, (int[]){1, import_positive(import, "kernel_size", 0)});
     return BUILD_WITH(import->builder, OP_CONV, &window, x, kernel,
                       take(import, WEIGHT_OFFSET, SHAPE(value_dim(kernel, 0))));
 }
@@ -110,9 +110,9 @@ static Value *import_embedding(Import *import) {
     REQUIRE(import->context, dim_is(value_dim(x, 1), 1) && dim_is(value_dim(x, 2), 1),
             "its input must have the shape 1:1:length");
     import_ignore(import, "disable_bias");
-    Value *table = take(
-        import, WEIGHT_KERNEL,
-        SIZES(nntrainer_positive(import, "in_dim", 0), nntrainer_positive(import, "out_dim", 0)));
+    Value *table =
+        take(import, WEIGHT_KERNEL,
+             SIZES(import_positive(import, "in_dim", 0), import_positive(import, "out_dim", 0)));
     return BUILD(builder, OP_GATHER, table,
                  build_squeeze(builder, build_cast(builder, x, ELEMENT_INT32), AXIS(2)));
 }

@@ -99,14 +99,10 @@ void onnx_refuse_input(Import *import, int index, const char *what);
 // The contents of an integer input, as sizes within `range`; and of one with a single element.
 DimList onnx_dims(Import *import, int index, Interval range);
 Dim onnx_dim(Import *import, int index, Interval range);
-Shape onnx_shape_of_dims(Context *context, DimList dims);
 // A list that was an attribute and has become the input `index`. Empty if it is neither.
 Integers onnx_list(Import *import, const char *name, int index);
 // The axes in a list, in its order; or the first `fallback` axes if it is empty.
 Permutation onnx_axis_list(Import *import, Integers list, int rank, int fallback);
-int onnx_axis(Import *import, const Value *x, int64_t fallback);
-// An attribute that must be there and be at least 1.
-int onnx_positive(Import *import, const char *name);
 // The element that an attribute names.
 Element onnx_element_attribute(Import *import, const char *name, Element fallback);
 

@@ -142,7 +142,7 @@ static Value *head_operand(Import *import, int index, const char *head_count, Va
     Value *x = onnx_ranked(import, index, 3, 4);
     import_ignore(import, head_count);
     if (value_rank(x) == 3)
-        x = onnx_split_heads(import->builder, x, onnx_positive(import, head_count));
+        x = onnx_split_heads(import->builder, x, import_positive(import, head_count, 0));
     return past ? CONCAT(import->builder, 2, past, x) : x;
 }
 

@@ -74,13 +74,13 @@ static Value *read_blocks(Import *import, int index, int scales, int64_t rows, i
 static Value *import_block_matmul(Import *import) {
     enum { X, WEIGHTS, SCALES, ZERO_POINTS, GROUPS, BIAS };
     Builder *builder = import->builder;
-    int outputs = onnx_positive(import, "N");
-    int inputs = onnx_positive(import, "K");
+    int outputs = import_positive(import, "N", 0);
+    int inputs = import_positive(import, "K", 0);
     int bits = import_int(import, "bits", 4);
     REQUIRE(import->context, bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
     onnx_refuse_input(import, GROUPS, "g_idx");
     import_ignore(import, "accuracy_level");
-    OnnxScaling scaling = {.axis = 1, .block_size = onnx_positive(import, "block_size")};
+    OnnxScaling scaling = {.axis = 1, .block_size = import_positive(import, "block_size", 0)};
     Value *weights = read_blocks(import, WEIGHTS, SCALES, outputs, inputs, bits, &scaling);
     Value *x = import_input(import, X);
     return BUILD(builder, OP_DENSE, x,
@@ -111,7 +111,7 @@ static Value *import_block_gather(Import *import) {
     OnnxScaling scaling =
         onnx_scaling_at(import, SCALES, import_integer(import, "quantize_axis", 1));
     scaling.block_size =
-        import_attribute(import, "block_size") ? onnx_positive(import, "block_size") : 128;
+        import_attribute(import, "block_size") ? import_positive(import, "block_size", 0) : 128;
     if (table->type.element == ELEMENT_UINT8) {
         Value *packed = onnx_ranked(import, TABLE, 2, 2);
         int64_t rows = value_size(packed, 0), columns = value_size(packed, 1) * (8 / bits);
@@ -143,8 +143,8 @@ static Value *import_coded_matmul(Import *import) {
     int64_t kind = import_integer(import, "quant_type", -1);
     REQUIRE(context, kind == 0 || kind == 1, "attribute 'quant_type' must be 0 (FP4) or 1 (NF4)");
     import_ignore(import, "training_mode");
-    int64_t sizes[] = {onnx_positive(import, "N"), onnx_positive(import, "K")};
-    int64_t count = sizes[0] * sizes[1], block = onnx_positive(import, "block_size");
+    int64_t sizes[] = {import_positive(import, "N", 0), import_positive(import, "K", 0)};
+    int64_t count = sizes[0] * sizes[1], block = import_positive(import, "block_size", 0);
     const Tensor *packed = import_constant(import, CODES, "the packed numbers");
     const Tensor *largest = import_constant(import, SCALES, "the scales");
     REQUIRE(context,

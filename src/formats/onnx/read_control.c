@@ -309,7 +309,7 @@ static Value *import_scan(Import *import) {
     Context *context = import->context;
     REQUIRE(context, onnx_opset(import) >= 9, "the Scan of opset 8 is not supported");
     Values inputs = onnx_tensors(import);
-    size_t count = (size_t)onnx_positive(import, "num_scan_inputs");
+    size_t count = (size_t)import_positive(import, "num_scan_inputs", 0);
     REQUIRE(context, count <= inputs.count, "it can't scan %zu of %zu inputs", count, inputs.count);
     Values state = part_of(inputs, 0, inputs.count - count), scanned = {0};
     size_t row_count = count_rows(import, state.count);

@@ -1,5 +1,6 @@
 // Convolutions and pools.
 #include "formats/onnx/read.h"
+#include "ops/idioms.h"
 
 enum { AUTO_NOT_SET, AUTO_SAME_UPPER, AUTO_SAME_LOWER, AUTO_VALID, AUTO_EMPTY };
 
@@ -42,7 +43,7 @@ static Attributes read_window(Import *import, int rank) {
 static Attributes read_convolution(Import *import, const Value *x, const Value *weights) {
     Context *context = import->context;
     Attributes window = read_window(import, value_rank(x) - 2);
-    window.groups = import_attribute(import, "group") ? onnx_positive(import, "group") : 1;
+    window.groups = import_positive(import, "group", 1);
     REQUIRE(context, value_rank(weights) == value_rank(x),
             "the weights are %s, but the input is %s", type_text(context, &weights->type),
             type_text(context, &x->type));
@@ -64,21 +65,6 @@ Value *onnx_convolve(Import *import, Value *x, Value *weights, Value *bias) {
 static Value *import_conv(Import *import) {
     return onnx_convolve(import, import_input(import, 0), import_input(import, 1),
                          import_optional(import, 2));
-}
-
-// From [inputs, outputs / groups, kernel...] to [outputs, inputs / groups, kernel...].
-static Value *outputs_first(Builder *builder, Value *weights, int groups) {
-    if (groups == 1)
-        return build_move_axis(builder, weights, 0, 1);
-    Shape shape = *value_shape(weights);
-    int64_t inputs = value_size(weights, 0);
-    REQUIRE(builder->context, inputs % groups == 0, "the channels can't form %d groups", groups);
-    shape.dims[0] = dim_of(inputs / groups);
-    Value *grouped = build_reshape(builder, weights,
-                                   shape_inserted(builder->context, &shape, 0, dim_of(groups)));
-    shape.dims[0] = dim_multiply(builder->context, shape.dims[1], dim_of(groups));
-    shape.dims[1] = dim_of(inputs / groups);
-    return build_reshape(builder, build_move_axis(builder, grouped, 1, 2), shape);
 }
 
 // `output_shape` and SAME both say by how much the full output is too long. What is missing from
@@ -116,7 +102,7 @@ static Value *import_conv_transpose(Import *import) {
     }
     window.padding = PADDING_EXPLICIT;
     return BUILD_WITH(import->builder, OP_CONV_TRANSPOSE, &window, x,
-                      outputs_first(import->builder, weights, window.groups),
+                      build_swapped_channels(import->builder, weights, window.groups),
                       import_optional(import, 2));
 }
 
@@ -128,7 +114,8 @@ static Value *import_causal_conv(Import *import) {
     Value *x = onnx_ranked(import, 0, 3, 3);
     Value *weights = onnx_ranked(import, 1, 3, 3);
     Value *past = import_optional(import, 3);
-    int dilation = import_attribute(import, "dilation") ? onnx_positive(import, "dilation") : 1;
+    int dilation =
+        import_attribute(import, "dilation") ? import_positive(import, "dilation", 0) : 1;
     Dim history = dim_multiply(context, dim_of(value_size(weights, 2) - 1), dim_of(dilation));
     Value *all = past ? CONCAT(builder, 2, past, x)
                       : build_pad_axis(builder, x, 2, history, dim_of(0), NULL);
@@ -167,7 +154,7 @@ static Value *import_deformable_conv(Import *import) {
     Attributes window = read_convolution(import, x, weights);
     REQUIRE(context, window.padding == PADDING_EXPLICIT, "the padding must be explicit");
     Dim groups = dim_of(
-        import_attribute(import, "offset_group") ? onnx_positive(import, "offset_group") : 1);
+        import_attribute(import, "offset_group") ? import_positive(import, "offset_group", 0) : 1);
     Dim images = dim_multiply(context, value_dim(x, 0), groups);
     Dim taps = shape_product(context, value_shape(weights), 2, 4);
     Dim rows = value_dim(offsets, 2);
@@ -212,7 +199,7 @@ static Value *import_columns_to_image(Import *import) {
     Builder *builder = import->builder;
     Context *context = import->context;
     Value *x = onnx_ranked(import, 0, 3, 3);
-    Shape image = onnx_shape_of_dims(context, onnx_dims(import, 1, ANY_SIZE));
+    Shape image = shape_of_list(context, onnx_dims(import, 1, ANY_SIZE));
     Integers block = import_constant_integers(import, 2, "the block's shape");
     REQUIRE(context, block.count == (size_t)image.rank, "the image and the block differ in rank");
     Attributes window = read_window(import, image.rank);
@@ -340,7 +327,7 @@ static Value *import_max_unpool(Import *import) {
                     dim_multiply(context, shape.dims[i + 2], dim_of(window.strides[i])));
     }
     if (import_optional(import, 2))
-        shape = onnx_shape_of_dims(context, onnx_dims(import, 2, ANY_SIZE));
+        shape = shape_of_list(context, onnx_dims(import, 2, ANY_SIZE));
     Shape flat = SHAPE(shape_count(context, value_shape(x)));
     Value *zeroes = build_filled(builder, x->type.element, &SHAPE(shape_count(context, &shape)), 0);
     Value *y = BUILD(builder, OP_SCATTER_ELEMENTS, zeroes,

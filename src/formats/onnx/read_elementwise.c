@@ -11,7 +11,7 @@ static Value *aligned_operand(Import *import, const Value *a, Value *b) {
     import_ignore(import, "broadcast");
     if (!import_attribute(import, "axis"))
         return b;
-    int end = onnx_axis(import, a, 0) + value_rank(b);
+    int end = import_axis(import, a, 0) + value_rank(b);
     return build_unsqueeze(import->builder, b,
                            axes_range(value_rank(b), value_rank(b) + value_rank(a) - end));
 }

@@ -1,5 +1,6 @@
 // Resampling, and the operators of detectors.
 #include "formats/onnx/read.h"
+#include "ops/idioms.h"
 
 #include <math.h>
 
@@ -160,40 +161,11 @@ static Value *import_grid_sample(Import *import) {
                       build_cast(import->builder, import_input(import, 1), x->type.element));
 }
 
-// The centres of `size` cells between -1 and 1; or as many points from -1 to 1.
-static Value *grid_line(Builder *builder, Element element, Dim size, bool aligns) {
-    Value *count = build_cast(builder, build_size(builder, ELEMENT_INT64, size), element);
-    Value *steps = build_with_scalar(builder, OP_MULTIPLY, build_iota(builder, element, size), 2);
-    if (aligns)
-        count = build_clip(builder, build_with_scalar(builder, OP_SUBTRACT, count, 1), 1, INFINITY);
-    else
-        steps = build_with_scalar(builder, OP_ADD, steps, 1);
-    return build_with_scalar(builder, OP_SUBTRACT, BUILD(builder, OP_DIVIDE, steps, count), 1);
-}
-
 // Applies each matrix to the points (x, y, 1), or (x, y, z, 1), of a regular grid.
 static Value *import_affine_grid(Import *import) {
-    Builder *builder = import->builder;
-    Context *context = import->context;
-    Value *theta = onnx_ranked(import, 0, 3, 3);
-    Element element = theta->type.element;
-    Shape size = onnx_shape_of_dims(context, onnx_dims(import, 1, ANY_SIZE));
-    REQUIRE(context, size.rank == 4 || size.rank == 5, "the size must have 4 or 5 numbers");
-    Shape grid = shape_without(&size, AXIS(0) | AXIS(1));
-    bool aligns = import_flag(import, "align_corners", false);
-    Value *coordinates[MAX_SPATIAL_RANK + 1];
-    for (int axis = 0; axis < grid.rank; axis++) {
-        Value *line = grid_line(builder, element, grid.dims[axis], aligns);
-        coordinates[grid.rank - 1 - axis] =
-            build_expand(builder, build_along_axis(builder, line, axis, grid.rank), grid);
-    }
-    coordinates[grid.rank] = build_filled(builder, element, &grid, 1);
-    Value *points = build_flatten(
-        builder, build_stack(builder, coordinates, grid.rank + 1, grid.rank), grid.rank);
-    Value *moved = BUILD_WITH(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), points, theta);
-    Shape shape = shape_inserted(context, &grid, 0, value_dim(theta, 0));
-    shape_append(context, &shape, dim_of(grid.rank));
-    return build_reshape(builder, moved, shape);
+    Shape size = shape_of_list(import->context, onnx_dims(import, 1, ANY_SIZE));
+    return build_affine_grid(import->builder, onnx_ranked(import, 0, 3, 3), &size,
+                             import_flag(import, "align_corners", false));
 }
 
 static Value *import_roi_align(Import *import) {

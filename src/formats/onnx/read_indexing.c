@@ -8,7 +8,7 @@ Value *onnx_gather(Builder *builder, Value *x, Value *indices, int axis) {
 static Value *import_gather(Import *import) {
     Value *x = import_input(import, 0);
     return BUILD_WITH(import->builder, (Operator)import->variant,
-                      ATTRIBUTES(.axis = onnx_axis(import, x, 0), .wraps = true), x,
+                      ATTRIBUTES(.axis = import_axis(import, x, 0), .wraps = true), x,
                       import_input(import, 1));
 }
 
@@ -28,7 +28,7 @@ static Value *import_scatter(Import *import) {
     Attributes scatter = {.reduction = reductions[import_choice(import, "reduction", names, 0)],
                           .wraps = true};
     if (op == OP_SCATTER_ELEMENTS)
-        scatter.axis = onnx_axis(import, x, 0);
+        scatter.axis = import_axis(import, x, 0);
     Value *indices = import_input(import, 1);
     Value *updates = import_input(import, 2);
     if (scatter.reduction != REDUCTION_MEAN)
@@ -54,7 +54,7 @@ static Value *import_tensor_scatter(Import *import) {
     Builder *builder = import->builder;
     Value *cache = import_input(import, 0);
     int rank = value_rank(cache);
-    int axis = onnx_axis(import, cache, -2);
+    int axis = import_axis(import, cache, -2);
     Value *update = onnx_ranked(import, 1, rank, rank);
     Value *positions = build_along_axis(
         builder, build_iota(builder, ELEMENT_INT64, value_dim(update, axis)), axis, rank);
@@ -107,7 +107,7 @@ static Value *import_compress(Import *import) {
     if (!import_attribute(import, "axis"))
         x = build_reshape(builder, x, SHAPE(shape_count(import->context, value_shape(x))));
     Value *kept = BUILD(builder, OP_NON_ZERO, onnx_ranked(import, 1, 1, 1));
-    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = onnx_axis(import, x, 0)), x,
+    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = import_axis(import, x, 0)), x,
                       build_squeeze(builder, kept, AXIS(1)));
 }
 
@@ -115,12 +115,12 @@ static Value *import_compress(Import *import) {
 static Value *import_top_k(Import *import) {
     Value *x = import_input(import, 0);
     import_ignore(import, "sorted");
-    Attributes top = {.axis = onnx_axis(import, x, -1),
+    Attributes top = {.axis = import_axis(import, x, -1),
                       .reverse = !import_flag(import, "largest", true),
                       .element = ELEMENT_INT64};
     Interval counts = {0, dim_range(import->context, value_dim(x, top.axis)).high};
-    top.count =
-        onnx_opset(import) < 10 ? dim_of(onnx_positive(import, "k")) : onnx_dim(import, 1, counts);
+    top.count = onnx_opset(import) < 10 ? dim_of(import_positive(import, "k", 0))
+                                        : onnx_dim(import, 1, counts);
     return BUILD_WITH(import->builder, OP_TOP_K, &top, x);
 }
 

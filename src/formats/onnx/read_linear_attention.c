@@ -57,8 +57,8 @@ static Value *import_linear_attention(Import *import) {
     import_ignore(import, "chunk_size");
     REQUIRE(context, import_integer(import, "state_window", 0) == 0,
             "a window of states is not supported");
-    int query_heads = onnx_positive(import, "q_num_heads");
-    int key_heads = onnx_positive(import, "kv_num_heads");
+    int query_heads = import_positive(import, "q_num_heads", 0);
+    int key_heads = import_positive(import, "kv_num_heads", 0);
     int heads = import_int(import, "v_num_heads", 0);
     heads = heads ? heads : key_heads;
     REQUIRE(context,

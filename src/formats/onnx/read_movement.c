@@ -40,7 +40,7 @@ static Value *import_constant_node(Import *import) {
 }
 
 static Shape shape_operand(Import *import, int index) {
-    return onnx_shape_of_dims(import->context, onnx_dims(import, index, ANY_SIZE));
+    return shape_of_list(import->context, onnx_dims(import, index, ANY_SIZE));
 }
 
 static Value *import_constant_of_shape(Import *import) {
@@ -118,7 +118,7 @@ static Value *import_reshape(Import *import) {
     DimList dims;
     if (!value_is_foldable(sizes) && !value_contents(sizes, &dims)) {
         dims = build_contents(builder, resolved_sizes(builder, x, sizes, copies_zero), ANY_SIZE);
-        return build_reshape(builder, x, onnx_shape_of_dims(context, dims));
+        return build_reshape(builder, x, shape_of_list(context, dims));
     }
     Shape shape = shape_operand(import, 1);
     for (int axis = 0; axis < shape.rank; axis++)
@@ -130,7 +130,8 @@ static Value *import_reshape(Import *import) {
 static Value *import_flatten(Import *import) {
     Value *x = import_input(import, 0);
     bool is_past_end = import_integer(import, "axis", 1) == value_rank(x);
-    return build_flatten(import->builder, x, is_past_end ? value_rank(x) : onnx_axis(import, x, 1));
+    return build_flatten(import->builder, x,
+                         is_past_end ? value_rank(x) : import_axis(import, x, 1));
 }
 
 static Value *import_squeeze(Import *import) {
@@ -169,7 +170,7 @@ static Value *import_transpose(Import *import) {
 static Value *import_concat(Import *import) {
     Values parts = onnx_tensors(import);
     return build_concat(import->builder, parts.items, (int)parts.count,
-                        onnx_axis(import, parts.items[0], 1));
+                        import_axis(import, parts.items[0], 1));
 }
 
 static DimList dims_of_integers(Context *context, Integers integers) {
@@ -194,7 +195,7 @@ Value *onnx_split(Builder *builder, Value *x, int axis, DimList sizes) {
 static Value *import_split(Import *import) {
     Context *context = import->context;
     Value *x = import_input(import, 0);
-    int axis = onnx_axis(import, x, 0);
+    int axis = import_axis(import, x, 0);
     int count = import->output_count;
     REQUIRE(context, import_integer(import, "num_outputs", count) == count,
             "attribute 'num_outputs' is not the number of outputs, %d", count);
@@ -302,7 +303,7 @@ static Value *import_center_crop_pad(Import *import) {
 
 static Value *import_blocks(Import *import) {
     static const char *const modes[] = {"DCR", "CRD", NULL};
-    Attributes blocks = {.size = onnx_positive(import, "blocksize"),
+    Attributes blocks = {.size = import_positive(import, "blocksize", 0),
                          .depth_major = import_choice(import, "mode", modes, 0) == 1};
     return BUILD_WITH(import->builder, (Operator)import->variant, &blocks, import_input(import, 0));
 }

@@ -5,8 +5,8 @@
 
 // Before opset 13 it works on all axes from `axis` on, as one.
 Value *onnx_softmax(Import *import, Operator op, Value *x, int64_t opset) {
-    Axes axes = opset < 13 ? axes_range(onnx_axis(import, x, 1), value_rank(x))
-                           : AXIS(onnx_axis(import, x, -1));
+    Axes axes = opset < 13 ? axes_range(import_axis(import, x, 1), value_rank(x))
+                           : AXIS(import_axis(import, x, -1));
     return BUILD_WITH(import->builder, op, ATTRIBUTES(.axes = axes), x);
 }
 
@@ -69,7 +69,7 @@ static Value *for_each_channel(Import *import, Value *vector, const Value *x, in
 static Value *import_group_norm(Import *import) {
     Value *x = onnx_ranked(import, 0, 2, MAX_RANK);
     import_ignore(import, "stash_type");
-    Attributes norm = {.groups = onnx_positive(import, "num_groups"),
+    Attributes norm = {.groups = import_positive(import, "num_groups", 0),
                        .epsilon = read_epsilon(import)};
     return BUILD_WITH(import->builder, OP_GROUP_NORM, &norm, x,
                       for_each_channel(import, import_input(import, 1), x, norm.groups),
@@ -77,7 +77,7 @@ static Value *import_group_norm(Import *import) {
 }
 
 static Attributes read_trailing_norm(Import *import, const Value *x) {
-    return (Attributes){.axes = axes_range(onnx_axis(import, x, -1), value_rank(x)),
+    return (Attributes){.axes = axes_range(import_axis(import, x, -1), value_rank(x)),
                         .epsilon = read_epsilon(import)};
 }
 
@@ -120,7 +120,7 @@ static Value *import_rms_norm(Import *import) {
 static Value *import_lp_norm(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0);
-    Axes axes = AXIS(onnx_axis(import, x, -1));
+    Axes axes = AXIS(import_axis(import, x, -1));
     int64_t order = import_integer(import, "p", 2);
     REQUIRE(import->context, order == 1 || order == 2, "attribute 'p' must be 1 or 2");
     if (order == 2)
@@ -150,7 +150,7 @@ static Value *import_mean_variance_norm(Import *import) {
 }
 
 static Value *import_local_response_norm(Import *import) {
-    Attributes norm = {.size = onnx_positive(import, "size"),
+    Attributes norm = {.size = import_positive(import, "size", 0),
                        .alpha = import_real(import, "alpha", 1e-4F),
                        .beta = import_real(import, "beta", 0.75),
                        .epsilon = import_real(import, "bias", 1)};

@@ -48,13 +48,6 @@ Dim onnx_dim(Import *import, int index, Interval range) {
     return dims.items[0];
 }
 
-Shape onnx_shape_of_dims(Context *context, DimList dims) {
-    Shape shape = {0};
-    for (int i = 0; i < dims.count; i++)
-        shape_append(context, &shape, dims.items[i]);
-    return shape;
-}
-
 Integers onnx_list(Import *import, const char *name, int index) {
     return import_optional(import, index) ? import_constant_integers(import, index, name)
                                           : import_integers(import, name);
@@ -76,16 +69,6 @@ Permutation onnx_axis_list(Import *import, Integers list, int rank, int fallback
         axes.axes[axes.rank++] = (uint8_t)axis;
     }
     return axes;
-}
-
-int onnx_axis(Import *import, const Value *x, int64_t fallback) {
-    return axis_checked(import->context, import_integer(import, "axis", fallback), value_rank(x));
-}
-
-int onnx_positive(Import *import, const char *name) {
-    int number = import_int(import, name, 0);
-    REQUIRE(import->context, number > 0, "attribute '%s' must be given, and be positive", name);
-    return number;
 }
 
 Element onnx_element_attribute(Import *import, const char *name, Element fallback) {

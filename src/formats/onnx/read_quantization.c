@@ -64,18 +64,13 @@ static Value *spread(Builder *builder, Value *parameter, const OnnxScaling *scal
     return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), parameter, blocks);
 }
 
-static Value *reinterpret(Builder *builder, Value *x, const Quantization *quantization) {
-    return build_node(builder,
-                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
-}
-
 Value *onnx_dequantize(Builder *builder, Value *x, OnnxScaling scaling) {
     REQUIRE(builder->context, element_is_integer(x->type.element), "%s can't be dequantized",
             type_text(builder->context, &x->type));
     const Quantization *quantization =
         constant_quantization(builder, &scaling, x->type.element, value_rank(x));
     if (quantization)
-        return build_dequantize(builder, reinterpret(builder, x, quantization));
+        return build_dequantize(builder, build_reinterpret(builder, x, quantization));
     Value *y = build_cast(builder, x, ELEMENT_FLOAT32);
     if (scaling.zero_point)
         y = BUILD(builder, OP_SUBTRACT, y, spread(builder, scaling.zero_point, &scaling, x));
@@ -92,7 +87,7 @@ static Value *quantize(Builder *builder, Value *x, OnnxScaling scaling, Element 
     const Quantization *quantization =
         constant_quantization(builder, &scaling, storage, value_rank(x));
     if (quantization)
-        return reinterpret(builder, build_quantize(builder, x, quantization), NULL);
+        return build_reinterpret(builder, build_quantize(builder, x, quantization), NULL);
     Value *y = BUILD(builder, OP_ROUND,
                      BUILD(builder, OP_DIVIDE, x, spread(builder, scaling.scale, &scaling, x)));
     if (scaling.zero_point)
@@ -211,7 +206,7 @@ static Value *import_linear_leaky_relu(Import *import) {
 
 static Value *import_linear_softmax(Import *import) {
     Value *y = onnx_softmax(import, OP_SOFTMAX, real_operand(import, 0, 1),
-                            onnx_positive(import, "opset"));
+                            import_positive(import, "opset", 0));
     return quantized_result(import, y, 3, 0);
 }
 
@@ -232,7 +227,7 @@ static Value *import_linear_concat(Import *import) {
     for (int first = 2; first < MAXIMUM(import->input_count, 3); first += 3)
         PUSH(import->context->arena, parts, real_operand(import, first, 1));
     Value *y = build_concat(import->builder, parts.items, (int)parts.count,
-                            onnx_axis(import, parts.items[0], 0));
+                            import_axis(import, parts.items[0], 0));
     return quantized_result(import, y, 0, 2);
 }
 

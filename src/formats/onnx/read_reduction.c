@@ -31,7 +31,7 @@ static Value *import_reduce_sum_square(Import *import) {
 
 static Value *import_arg_reduce(Import *import) {
     Value *x = import_input(import, 0);
-    Attributes search = {.axis = onnx_axis(import, x, 0),
+    Attributes search = {.axis = import_axis(import, x, 0),
                          .reduction = (Reduction)import->variant,
                          .keep_dims = import_flag(import, "keepdims", true),
                          .reverse = import_flag(import, "select_last_index", false),
@@ -44,8 +44,8 @@ static Value *import_hardmax(Import *import) {
     Builder *builder = import->builder;
     Value *input = import_input(import, 0);
     bool flattens = onnx_opset(import) < 13;
-    Value *x = flattens ? build_flatten(builder, input, onnx_axis(import, input, 1)) : input;
-    int axis = flattens ? 1 : onnx_axis(import, x, -1);
+    Value *x = flattens ? build_flatten(builder, input, import_axis(import, input, 1)) : input;
+    int axis = flattens ? 1 : import_axis(import, x, -1);
     Attributes search = {.axis = axis, .reduction = REDUCTION_MAXIMUM, .element = ELEMENT_INT32};
     Value *y =
         BUILD_WITH(builder, OP_ONE_HOT, ATTRIBUTES(.axis = axis, .count = value_dim(x, axis)),

@@ -94,7 +94,7 @@ static Value *import_split_to_sequence(Import *import) {
     Context *context = import->context;
     Value *x = import_input(import, 0);
     Value *split = import_optional(import, 1);
-    int axis = onnx_axis(import, x, 0);
+    int axis = import_axis(import, x, 0);
     bool keeps_axis = import_flag(import, "keepdims", true) || split;
     DimList sizes =
         split && value_rank(split) > 0

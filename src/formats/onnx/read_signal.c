@@ -1,44 +1,8 @@
 // Fourier transforms and their windows.
 #include "formats/onnx/read.h"
+#include "ops/idioms.h"
 
 #include <math.h>
-
-// Cuts or pads the samples of x [..., samples, parts] to `length`.
-static Value *with_length(Builder *builder, Value *x, Dim length) {
-    Dim missing = dim_subtract(builder->context, length, value_dim(x, -2));
-    return build_pad_axis(builder, x, value_rank(x) - 2, dim_of(0), missing, NULL);
-}
-
-static Value *as_complex(Builder *builder, Value *x) {
-    int64_t parts = value_size(x, -1);
-    REQUIRE(builder->context, parts == 1 || parts == 2,
-            "the last axis must hold real or complex numbers");
-    return build_pad_axis(builder, x, value_rank(x) - 1, dim_of(0), dim_of(2 - parts), NULL);
-}
-
-static Dim one_side(Context *context, Dim length) {
-    return dim_add(context, dim_floor_divide(context, length, dim_of(2)), dim_of(1));
-}
-
-static Value *forward_transform(Builder *builder, Value *x, bool is_one_sided) {
-    Value *y = BUILD(builder, OP_DFT, as_complex(builder, x));
-    return is_one_sided ? with_length(builder, y, one_side(builder->context, value_dim(y, -2))) : y;
-}
-
-// The real signal of a one-sided spectrum, whose other side is its mirrored conjugate.
-static Value *real_inverse(Builder *builder, Value *x, Dim length) {
-    static const float conjugate[] = {1, -1};
-    Context *context = builder->context;
-    int axis = value_rank(x) - 2;
-    Dim kept = one_side(context, length);
-    x = with_length(builder, as_complex(builder, x), kept);
-    Value *mirror = build_slice(builder, x, axis, dim_of(1), dim_subtract(context, length, kept));
-    mirror = BUILD(builder, OP_MULTIPLY, build_reverse(builder, mirror, AXIS(axis)),
-                   build_floats(builder, x->type.element, &SHAPE(dim_of(2)), conjugate));
-    Value *y =
-        BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = true), CONCAT(builder, axis, x, mirror));
-    return build_slice(builder, y, axis + 1, dim_of(0), dim_of(1));
-}
 
 static Value *import_dft(Import *import) {
     Builder *builder = import->builder;
@@ -48,7 +12,7 @@ static Value *import_dft(Import *import) {
     int axis =
         import_optional(import, 2)
             ? axis_checked(context, import_constant_integer(import, 2, "the axis"), value_rank(x))
-            : onnx_axis(import, x, onnx_opset(import) < 20 ? 1 : -2);
+            : import_axis(import, x, onnx_opset(import) < 20 ? 1 : -2);
     REQUIRE(context, axis <= last,
             "the last axis holds the parts of a number, so it can't be transformed");
     bool is_inverse = import_flag(import, "inverse", false);
@@ -59,14 +23,10 @@ static Value *import_dft(Import *import) {
     else if (is_inverse && is_one_sided)
         length = dim_multiply(context, dim_subtract(context, length, dim_of(1)), dim_of(2));
     x = build_move_axis(builder, x, axis, last);
-    Value *y = NULL;
-    if (!is_inverse)
-        y = forward_transform(builder, with_length(builder, x, length), is_one_sided);
-    else if (is_one_sided)
-        y = real_inverse(builder, x, length);
-    else
-        y = BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = true),
-                       as_complex(builder, with_length(builder, x, length)));
+    Value *y = is_inverse && is_one_sided
+                   ? build_real_inverse_fourier(builder, x, length)
+                   : build_fourier(builder, build_signal_of_length(builder, x, length), is_inverse,
+                                   is_one_sided);
     return build_move_axis(builder, y, last, axis);
 }
 
@@ -91,7 +51,7 @@ static Value *import_stft(Import *import) {
                            build_iota(builder, ELEMENT_INT32, length));
     Value *framed = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = 1), x, samples);
     framed = build_affine(builder, framed, build_along_axis(builder, window, 0, 2), NULL);
-    return forward_transform(builder, framed, import_flag(import, "onesided", true));
+    return build_fourier(builder, framed, false, import_flag(import, "onesided", true));
 }
 
 enum { HANN, HAMMING, BLACKMAN };

@@ -133,7 +133,7 @@ static Value *project_and_attend(Import *import, Value *x, Value *weights, int m
         Value *part = onnx_matmul(builder, x, build_slice(builder, weights, 1, start, size));
         part = build_affine(builder, part, NULL,
                             bias ? build_slice(builder, bias, 0, start, size) : NULL);
-        parts[i] = onnx_split_heads(builder, part, onnx_positive(import, "num_heads"));
+        parts[i] = onnx_split_heads(builder, part, import_positive(import, "num_heads", 0));
         if (past && i > 0)
             parts[i] = CONCAT(builder, 2, build_index(builder, past, 0, dim_of(i - 1)), parts[i]);
         start = dim_add(context, start, size);
@@ -167,7 +167,7 @@ static Value *import_multi_head_attention(Import *import) {
     enum { QUERY, KEY, VALUE, BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, END };
     Builder *builder = import->builder;
     refuse_inputs_from(import, END);
-    int heads = onnx_positive(import, "num_heads");
+    int heads = import_positive(import, "num_heads", 0);
     Value *bias = import_optional(import, BIAS) ? onnx_ranked(import, BIAS, 1, 1) : NULL;
     Value *past = import_optional(import, PAST_KEY);
     Value *parts[3];
@@ -209,8 +209,8 @@ enum {
 // The queries, keys and values, which may all be packed into the first input.
 static OnnxAttention read_grouped_heads(Import *import) {
     Builder *builder = import->builder;
-    int64_t heads = onnx_positive(import, "num_heads");
-    int64_t shared = onnx_positive(import, "kv_num_heads");
+    int64_t heads = import_positive(import, "num_heads", 0);
+    int64_t shared = import_positive(import, "kv_num_heads", 0);
     Value *first = import_input(import, GROUPED_QUERY);
     if (import_optional(import, GROUPED_KEY))
         return (OnnxAttention){

@@ -58,20 +58,13 @@ static Edge *write_quantize(OnnxWriter *writer, const Node *node) {
     return write_conversion(writer, "QuantizeLinear", x, stored, stored->element);
 }
 
-static bool has_zero_points(const Quantization *quantization) {
-    for (size_t i = 0; i < quantization->count; i++)
-        if (quantization->zero_points[i])
-            return true;
-    return false;
-}
-
 static bool can_convert(const Value *value, bool is_read, int opset) {
     const Quantization *quantization = value->type.quantization;
     if (!quantization)
         return true;
     Element storage = written_storage(value, opset);
     if (storage == ELEMENT_INT32)
-        return is_read && !has_zero_points(quantization) && !quantization->block_size;
+        return is_read && quantization_is_symmetric(quantization) && !quantization->block_size;
     if (opset >= OPSET_OF_BLOCKS)
         return element_bits(storage) <= 16;
     return element_bits(storage) == 8 && !quantization->block_size;

@@ -26,17 +26,12 @@ static const Quantization *quantization_of(Import *import, const Value *x, Eleme
     return quantization_create(context, &quantization);
 }
 
-static Value *reinterpret(Builder *builder, Value *x, const Quantization *quantization) {
-    return build_node(builder,
-                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
-}
-
 static Value *import_quantize(Import *import) {
     Builder *builder = import->builder;
     Value *x = pytorch_self(import);
     Element storage = pytorch_result_element(import);
-    Value *stored =
-        reinterpret(builder, build_quantize(builder, x, quantization_of(import, x, storage)), NULL);
+    Value *stored = build_reinterpret(
+        builder, build_quantize(builder, x, quantization_of(import, x, storage)), NULL);
     double low = import_real(import, "quant_min", 0), high = import_real(import, "quant_max", 0);
     bool is_narrowed =
         low > (double)element_lowest(storage) || high < (double)element_highest(storage);
@@ -48,7 +43,7 @@ static Value *import_dequantize(Import *import) {
     Value *x = pytorch_self(import);
     return build_dequantize(
         import->builder,
-        reinterpret(import->builder, x, quantization_of(import, x, x->type.element)));
+        build_reinterpret(import->builder, x, quantization_of(import, x, x->type.element)));
 }
 
 const ImportRow pytorch_quantization_rows[] = {

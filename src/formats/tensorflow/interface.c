@@ -29,18 +29,6 @@ static const Endpoint *endpoint_named(const Endpoints *endpoints, const char *na
     return NULL;
 }
 
-static void normalise_names(Reading *reading) {
-    Arena *arena = reading->context->arena;
-    for (size_t i = 0; i < reading->inputs.count; i++)
-        reading->inputs.items[i] = tensorflow_plain_name(arena, reading->inputs.items[i]);
-    for (size_t i = 0; i < reading->outputs.count; i++)
-        reading->outputs.items[i] = tensorflow_plain_name(arena, reading->outputs.items[i]);
-    for (size_t i = 0; i < reading->shapes.count; i++)
-        reading->shapes.items[i].name = tensorflow_plain_name(arena, reading->shapes.items[i].name);
-    for (size_t i = 0; i < reading->fixed.count; i++)
-        reading->fixed.items[i].name = tensorflow_plain_name(arena, reading->fixed.items[i].name);
-}
-
 static bool is_input(void *user, Port port) {
     bool exists = !port.index || !tensorflow_is(port.vertex, "Placeholder*");
     return (exists && tensorflow_is_source(port.vertex)) ||
@@ -237,7 +225,7 @@ void tensorflow_build_model(TensorflowReader *reader, const Signature *signature
     Reading *reading = reader->reading;
     Interface interface = {reader, signature, .inputs = {.arena = reader->arena}};
     Description *description = &interface.description;
-    normalise_names(reading);
+    reading_respell_requests(reading, tensorflow_plain_name);
     Strings names = reading->outputs, tensors = {0};
     for (size_t i = 0; !reading->outputs.count && i < signature->outputs.count; i++)
         PUSH(reader->arena, names, signature->outputs.items[i].name);

@@ -21,10 +21,6 @@ static Value *import_elu(Import *import) {
                       import_input(import, 0));
 }
 
-static Value *import_square(Import *import) {
-    return BUILD(import->builder, OP_MULTIPLY, import_input(import, 0), import_input(import, 0));
-}
-
 static Value *import_reciprocal(Import *import) {
     return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
 }
@@ -81,10 +77,7 @@ static Value *import_approximately_equal(Import *import) {
 
 static Value *import_sum_of_all(Import *import) {
     import_ignore(import, "shape");
-    Value *sum = import_input(import, 0);
-    for (int i = 1; i < import->input_count; i++)
-        sum = BUILD(import->builder, OP_ADD, sum, import_input(import, i));
-    return sum;
+    return import_sum_of_inputs(import);
 }
 
 // The first version matches a vector of conditions with the first axis.
@@ -163,7 +156,7 @@ const ImportRow tensorflow_elementwise_rows[] = {
     {"LeakyRelu", import_leaky_relu, 0},
     {"Elu", import_elu, false},
     {"Selu", import_elu, true},
-    {"Square", import_square, 0},
+    {"Square", import_squared_input, 0},
     {"Reciprocal", import_reciprocal, 0},
     {"Inv", import_reciprocal, 0},
     {"Log1p", import_directly, OP_LOG1P},

@@ -30,11 +30,6 @@ static Value *import_fill(Import *import) {
     return build_expand(import->builder, tensorflow_scalar(import, 1), tensorflow_shape(import, 0));
 }
 
-static Value *import_filled_like(Import *import) {
-    Value *x = import_input(import, 0);
-    return build_filled(import->builder, x->type.element, value_shape(x), import->variant);
-}
-
 static Value *import_range(Import *import) {
     return build_range(import->builder, tensorflow_scalar(import, 0), tensorflow_scalar(import, 1),
                        tensorflow_scalar(import, 2));
@@ -60,8 +55,8 @@ const ImportRow tensorflow_size_rows[] = {
     {"Rank", import_rank, 0},
     {"BroadcastArgs", import_broadcast_shape, 0},
     {"Fill", import_fill, 0},
-    {"ZerosLike", import_filled_like, 0},
-    {"OnesLike", import_filled_like, 1},
+    {"ZerosLike", import_filled_like_input, 0},
+    {"OnesLike", import_filled_like_input, 1},
     {"Range", import_range, 0},
     {"LinSpace", import_linear_space, 0},
     {0},

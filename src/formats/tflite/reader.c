@@ -73,8 +73,7 @@ Value *tflite_activated(Import *import, Value *x) {
 Value *tflite_reinterpreted(Builder *builder, Value *x, const Quantization *quantization) {
     if (quantization_equal(x->type.quantization, quantization))
         return x;
-    return build_node(builder,
-                      &(NodeSpec){.op = OP_REINTERPRET, OPERANDS(x), .quantization = quantization});
+    return build_reinterpret(builder, x, quantization);
 }
 
 static SourceAttribute attribute_of(Arena *arena, const OptionField *field,

@@ -22,18 +22,11 @@ static bool shares_scales(const WriterRow *row, const Node *node) {
     return row->shares_scales;
 }
 
-static bool is_symmetric(const Quantization *quantization) {
-    for (size_t i = 0; i < quantization->count; i++)
-        if (quantization->zero_points[i])
-            return false;
-    return true;
-}
-
 // Whether an activation is one that the kernels for `storage` take.
 static bool is_stored_as(const Value *value, Element storage) {
     const Quantization *quantization = value->type.quantization;
     return quantization && quantization->storage == storage && quantization->count == 1 &&
-           (storage != ELEMENT_INT16 || is_symmetric(quantization));
+           (storage != ELEMENT_INT16 || quantization_is_symmetric(quantization));
 }
 
 static bool is_real(const Value *value) {
@@ -67,7 +60,8 @@ static bool is_hybrid_product(const Node *node) {
     const Value *weights = node_input(node, 1);
     return node->op == OP_MATMUL && node_input(node, 0)->type.element == ELEMENT_FLOAT32 &&
            !node_output(node)->type.quantization && weights->constant &&
-           is_stored_as(weights, ELEMENT_INT8) && is_symmetric(weights->type.quantization);
+           is_stored_as(weights, ELEMENT_INT8) &&
+           quantization_is_symmetric(weights->type.quantization);
 }
 
 Verdict tflite_check_scales(const WriterRow *row, const Node *node) {
@@ -102,11 +96,11 @@ static bool blocks_fit(const Node *node) {
     enum { BLOCK_MULTIPLE = 32, FEWEST_OUTPUTS = 4 };
     const Value *weights = node_input(node, 1);
     const Quantization *blocks = weights->type.quantization;
-    bool fits = node->op == OP_DENSE && !node_input(node, 0)->type.quantization &&
-                weights->constant && blocks->storage == ELEMENT_INT4 && blocks->axis == 1 &&
-                value_size(weights, 0) >= FEWEST_OUTPUTS &&
-                blocks->block_size % BLOCK_MULTIPLE == 0 &&
-                value_size(weights, 1) % blocks->block_size == 0 && is_symmetric(blocks);
+    bool fits =
+        node->op == OP_DENSE && !node_input(node, 0)->type.quantization && weights->constant &&
+        blocks->storage == ELEMENT_INT4 && blocks->axis == 1 &&
+        value_size(weights, 0) >= FEWEST_OUTPUTS && blocks->block_size % BLOCK_MULTIPLE == 0 &&
+        value_size(weights, 1) % blocks->block_size == 0 && quantization_is_symmetric(blocks);
     for (size_t i = 0; fits && i < blocks->count; i++)
         fits = blocks->scales[i] > 0 &&
                float_from_half(half_from_float(blocks->scales[i])) == blocks->scales[i];
@@ -130,7 +124,7 @@ static bool weights_fit(const Node *node) {
         weights->constant &&
         (node->op == OP_DENSE ? x->type.element != ELEMENT_INT16
                               : node->op == OP_CONV && x->type.element == ELEMENT_INT8);
-    return is_symmetric(quantization) &&
+    return quantization_is_symmetric(quantization) &&
            (storage == ELEMENT_INT8 || (storage == ELEMENT_INT4 && takes_nibbles));
 }
 
@@ -155,7 +149,7 @@ static bool bias_fits(const Node *node) {
     if (!bias || !x)
         return !bias || bias->type.element == ELEMENT_FLOAT32;
     const Quantization *given = bias->type.quantization;
-    if (!given || !is_symmetric(given) || given->count != weights->count ||
+    if (!given || !quantization_is_symmetric(given) || given->count != weights->count ||
         (given->storage != ELEMENT_INT32 &&
          (given->storage != ELEMENT_INT64 || x->storage != ELEMENT_INT16)))
         return false;
