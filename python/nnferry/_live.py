@@ -1,4 +1,4 @@
-"""From a model in memory to a file that the library reads. The caller has imported its framework."""
+"""From a model in memory to a file that the library reads. The caller imported its framework."""
 
 import sys
 from collections.abc import Mapping

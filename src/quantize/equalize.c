@@ -161,7 +161,8 @@ static const double *choose_factors(const Region *region) {
         room[c] = LARGEST_FACTOR;
     for (size_t i = 0; i < region->values.count; i++) {
         const Statistics *seen = &region->statistics[region->values.items[i]->origin.source->id];
-        if (seen->channels && (!seen->count || seen->has_infinity || seen->axis != region->axis))
+        if (seen->channels &&
+            (seen->count == 0 || seen->has_infinity || seen->axis != region->axis))
             return NULL;
         double peak = fmax(-seen->range.low, seen->range.high);
         for (int64_t c = 0; c < seen->channels; c++)

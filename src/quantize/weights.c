@@ -132,7 +132,7 @@ Value *build_corrected_bias(Builder *builder, const Recipe *recipe, const Node *
         original->op == OP_CONV_TRANSPOSE || (bias && !bias->constant))
         return bias;
     const Statistics *x = &recipe->statistics[node_input(original, 0)->id];
-    if (!x->count || x->has_infinity || x->axis != layer_channel_axis(original))
+    if (x->count == 0 || x->has_infinity || x->axis != layer_channel_axis(original))
         return bias;
     Arena *arena = arena_create(builder->context);
     const Tensor *weights = node_input(original, 1)->constant;

@@ -33,7 +33,6 @@ def test_a_model_without_inputs_is_refused(tmp_path):
     assert "needs an input" in refusal(source, tmp_path / "m.prototxt")
 
 
-
 @pytest.mark.parametrize("name", FORKED)
 def test_summary_names_the_forks_layers(tmp_path, name):
     source = save(tmp_path / "m.onnx", *FORKED[name])

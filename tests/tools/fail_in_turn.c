@@ -124,7 +124,8 @@ REPLACES int munmap(void *at, size_t size) {
 // NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
 
 // What to do with each entry of the output's folder.
-static enum { DIGEST, REMOVE, SPOIL } action;
+typedef enum { DIGEST, REMOVE, SPOIL } Action;
+static Action action;
 static uint64_t digest;
 
 static int visit(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -144,7 +145,7 @@ static int visit(const char *path, const struct stat *status, int type, struct F
     return file ? fclose(file) : 0;
 }
 
-static uint64_t walk(const char *folder, int what) {
+static uint64_t walk(const char *folder, Action what) {
     action = what;
     digest = 0;
     if (nftw(folder, visit, 8, FTW_DEPTH | FTW_PHYS))

@@ -1,5 +1,6 @@
 // Convolutions, inner products, and the other layers that are mostly their weights.
 #include "formats/caffe/read.h"
+#include "ops/idioms.h"
 
 #include <limits.h>
 #include <string.h>
@@ -70,18 +71,6 @@ static Value *convolve(Import *import, Operator op, const Attributes *window,
     return build_reshape(builder, y, shape);
 }
 
-// From [inputs, outputs / groups, kernel...] to [outputs, inputs / groups, kernel...].
-static Value *outputs_first(Builder *builder, Value *weights, int groups) {
-    Shape shape = *value_shape(weights);
-    int64_t inputs = value_size(weights, 0) / groups, outputs = value_size(weights, 1);
-    Dim taps = shape_product(builder->context, &shape, 2, shape.rank);
-    weights = build_reshape(builder, weights, SIZES(groups, inputs, outputs, dim_value(taps)));
-    shape.dims[0] = dim_of(outputs * groups);
-    shape.dims[1] = dim_of(inputs);
-    return build_reshape(builder, build_transpose(builder, weights, PERMUTATION(0, 2, 1, 3)),
-                         shape);
-}
-
 enum { PLAIN, DEPTHWISE, TRANSPOSED };
 
 static Value *import_convolution(Import *import) {
@@ -103,7 +92,7 @@ static Value *import_convolution(Import *import) {
     shape.dims[1] = dim_of((is_transposed ? outputs : inputs) / groups);
     Value *weights = caffe_blob(import, WEIGHT_KERNEL, shape, given->weight_filler);
     if (is_transposed)
-        weights = outputs_first(import->builder, weights, groups);
+        weights = build_swapped_channels(import->builder, weights, groups);
     Value *bias = given->bias_term
                       ? caffe_blob(import, WEIGHT_OFFSET, SIZES(outputs), given->bias_filler)
                       : NULL;

@@ -1,5 +1,6 @@
 // Reads a program's convolutions, products, pools, norms and resizing.
 #include "formats/coreml/reader.h"
+#include "ops/idioms.h"
 
 #include <math.h>
 
@@ -35,27 +36,12 @@ static Attributes read_window(Import *import, int rank) {
     return window;
 }
 
-Value *coreml_transposed_weights(Builder *builder, Value *weights, int groups) {
-    Context *context = builder->context;
-    int64_t inputs = value_size(weights, 0), outputs = value_size(weights, 1);
-    REQUIRE(context, groups > 0 && inputs % groups == 0, "%d groups don't divide the channels",
-            groups);
-    Shape shape = *value_shape(weights);
-    Dim taps = shape_product(context, &shape, 2, shape.rank);
-    shape.dims[0] = dim_checked(context, checked_multiply(context, outputs, groups));
-    shape.dims[1] = dim_of(inputs / groups);
-    weights = build_reshape(builder, weights,
-                            SHAPE(dim_of(groups), shape.dims[1], dim_of(outputs), taps));
-    return build_reshape(builder, build_transpose(builder, weights, PERMUTATION(0, 2, 1, 3)),
-                         shape);
-}
-
 static Value *read_conv(Import *import) {
     Value *x = coreml_argument(import, "x"), *weights = coreml_argument(import, "weight");
     Attributes window = read_window(import, spatial_rank(import, x));
     window.groups = import_int(import, "groups", 1);
     if (import->variant == OP_CONV_TRANSPOSE)
-        weights = coreml_transposed_weights(import->builder, weights, window.groups);
+        weights = build_swapped_channels(import->builder, weights, window.groups);
     Value *y = BUILD_WITH(import->builder, (Operator)import->variant, &window, x, weights,
                           coreml_optional(import, "bias"));
     if (import_attribute(import, "output_shape")) {

@@ -1,5 +1,6 @@
 // Reads an older network's convolutions, products, pools, norms and resizing.
 #include "formats/coreml/network.h"
+#include "ops/idioms.h"
 
 static Value *read_convolution(Import *import) {
     const NetConvolution *conv = layer_of(import)->convolution;
@@ -17,7 +18,7 @@ static Value *read_convolution(Import *import) {
     }
     Value *weights = coreml_net_weights_along(import, conv->weights, 4, sizes, conv->is_transposed);
     if (conv->is_transposed)
-        weights = coreml_transposed_weights(import->builder, weights, window.groups);
+        weights = build_swapped_channels(import->builder, weights, window.groups);
     Value *y =
         BUILD_WITH(import->builder, conv->is_transposed ? OP_CONV_TRANSPOSE : OP_CONV, &window,
                    coreml_net_batched(import), weights,

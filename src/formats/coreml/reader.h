@@ -83,5 +83,3 @@ Axes coreml_argument_axes(Import *import, int rank);
 Shape coreml_argument_shape(Import *import, const char *name);
 // floor(size * factor). Unless the factor is whole, the size must be known.
 Dim coreml_scaled_size(Context *context, Dim size, double factor);
-// From Core ML's [inputs, outputs / groups, kernel...] for a transposed convolution to our order.
-Value *coreml_transposed_weights(Builder *builder, Value *weights, int groups);
