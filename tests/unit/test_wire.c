@@ -155,7 +155,7 @@ TEST(bad_json_is_located) {
     static const char *const wrong[] = {
         "[\"a\" \"b\"]", "[1,]",  "[,1]",    "{1: 2}",           "0x10", "-", "1e",
         "nan",           "-null", "\"\\q\"", "{\"a\\u0000\": 1}"};
-    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+    for (volatile size_t i = 0; i < COUNT_OF(wrong); i++)
         ASSERT_FAILS(context, parse(context, wrong[i]), "not valid JSON");
     char deep[2 * JSON_MAX_DEPTH] = "";
     ASSERT_FAILS(context, parse(context, memset(deep, '[', sizeof deep - 1)), "too deep");

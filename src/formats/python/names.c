@@ -14,6 +14,7 @@ static const char reserved[] =
     " non_max_suppression layer_normalization repeat_while stable_top_k"
     " apply bfloat16 buffers children compile cpu cuda double dump_patches eval extra_repr forward"
     " half ipu modules mtia parameters requires_grad share_memory state_dict to to_empty type xpu"
+    " smart_apply" // which transformers adds to every module
     " zero_grad activity_regularizer autocast built call compiled count_params"
     " distribute_reduction_method distribute_strategy dtype dtype_policy evaluate export fit"
     " from_config history input input_dtype input_spec jit_compile loss losses metrics"
