@@ -36,6 +36,9 @@ if(CMOCKA_FOUND)
 endif()
 
 add_test_programs(tools tool_ tests/tools/*.c)
+# It loads plugins, which call the public functions.
+target_sources(tool_convert_at_once PRIVATE $<TARGET_OBJECTS:nnferry_library>)
+set_target_properties(tool_convert_at_once PROPERTIES ENABLE_EXPORTS ON)
 
 if(NNFERRY_FUZZ)
   # Counting the branches of the kernels would only make them slow.

@@ -160,9 +160,12 @@ static void report_profile(Command *command, const Format *format, const char *n
     report_close(report, '}');
     report_line(report, "profile", "%s: %s", name, fits ? "fits" : "doesn't fit");
     size_t most = option_text(command->options, "profile") ? SIZE_MAX : 1;
-    for (size_t i = 0; i < trial.obstacles.list.count; i++) // too long for report_line
-        text_format(&report->summary, "%16s%s\n", "",
-                    obstacle_text(context, trial.obstacles.list.items[i], most));
+    for (size_t i = 0; i < trial.obstacles.list.count; i++) { // too long for report_line
+        text_format(&report->summary, "%16s", "");
+        text_append_in_line(&report->summary,
+                            obstacle_text(context, trial.obstacles.list.items[i], most));
+        text_append(&report->summary, "\n");
+    }
     discard(trial.graph);
 }
 

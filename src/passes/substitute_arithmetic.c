@@ -32,7 +32,7 @@ static bool has_reciprocal(double real) {
 
 Value *substitute_distinct_operands(Builder *builder, Node *node) {
     Value *x = node_input(node, 0);
-    if (!node_is_plain_float32(node))
+    if (x->type.element != ELEMENT_FLOAT32 || node_is_quantized(node))
         return NULL;
     return BUILD(builder, node->op, x, APPLY(NEGATE, APPLY(NEGATE, x)));
 }

@@ -38,7 +38,7 @@ static Bytes from(Bytes bytes, size_t offset) {
     return (Bytes){bytes.data + offset, bytes.size - offset};
 }
 
-// Only a comment follows the end record.
+// A comment, and perhaps padding, follow the end record.
 static size_t find_end(Context *context, Bytes file) {
     for (size_t comment = 0;; comment++) {
         require_sound(context, comment <= UINT16_MAX && END_SIZE + comment <= file.size);
@@ -50,6 +50,7 @@ static size_t find_end(Context *context, Bytes file) {
 
 static Directory find_directory(Context *context, Bytes file) {
     size_t end = find_end(context, file);
+    bool is_last = end + END_SIZE + field(file, end + 20, 2) == file.size;
     uint64_t size = field(file, end + 12, 4), offset = field(file, end + 16, 4);
     if (end >= END64_SIZE + LOCATOR_SIZE &&
         bytes_start_with(from(file, end - LOCATOR_SIZE), "PK\6\7")) {
@@ -60,6 +61,8 @@ static Directory find_directory(Context *context, Bytes file) {
     }
     require_sound(context, size <= end && offset <= end - size);
     size_t start = end - (size_t)size;
+    // With other bytes on both sides, it is an entry of an archive whose own end is cut off.
+    require_sound(context, is_last || start == offset);
     return (Directory){from(file, start - (size_t)offset), {file.data + start, (size_t)size}};
 }
 

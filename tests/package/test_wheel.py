@@ -77,7 +77,7 @@ def check_digits(environment):
 def check_contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    for wanted in ("nnferry/py.typed", "man1/nnferry.1", "licenses/LICENSE", "libjson-c-dev.txt"):
+    for wanted in ("nnferry/py.typed", "man1/nnferry.1", "licenses/LICENSE", "zlib1g-dev.txt"):
         assert any(name.endswith(wanted) for name in names), wanted
 
 
@@ -85,7 +85,6 @@ def check_libraries(environment):
     """A wheel goes to systems that have none of our dependencies."""
     for file in ("bin/nnferry", "lib/*/site-packages/nnferry/libnnferry.so"):
         needed = output_of("readelf", "-d", *environment.folder.glob(f"venv/{file}"))
-        assert "json-c" not in needed
         assert "libz" not in needed
 
 

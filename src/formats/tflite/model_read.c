@@ -143,7 +143,7 @@ static void parse_blocks(Parser *parser, FlatTable table, const TfliteSubgraph *
     int64_t kind = flat_integer(table, QUANTIZATION_DETAILS_TYPE, ELEMENT_UINT8, 0);
     if (!kind)
         return;
-    REQUIRE(context, kind == BLOCKWISE_QUANTIZATION && tensor->type.shape.rank > 0,
+    REQUIRE(context, kind == DETAILS_BLOCKWISE && tensor->type.shape.rank > 0,
             "'%s' has a kind of quantization that nnferry doesn't know", tensor->name);
     FlatTable details = flat_table(table, QUANTIZATION_DETAILS);
     const Tensor *scales =

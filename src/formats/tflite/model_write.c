@@ -118,7 +118,7 @@ static FlatObject make_blocks(Serializer *serializer, const TfliteTensor *tensor
     flat_set_integer(&details, BLOCKWISE_ZERO_POINTS, ELEMENT_INT32, -1, 0);
     flat_set_integer(&details, BLOCKWISE_BLOCK_SIZE, ELEMENT_INT32,
                      tensor->type.quantization->block_size, 0);
-    flat_set_integer(&fields, QUANTIZATION_DETAILS_TYPE, ELEMENT_UINT8, BLOCKWISE_QUANTIZATION, 0);
+    flat_set_integer(&fields, QUANTIZATION_DETAILS_TYPE, ELEMENT_UINT8, DETAILS_BLOCKWISE, 0);
     flat_set_object(&fields, QUANTIZATION_DETAILS, flat_make_table(serializer->flat, &details));
     return flat_make_table(serializer->flat, &fields);
 }
