@@ -89,5 +89,5 @@ void pipeline_run(Pipeline *pipeline, Graph *graph) {
         graph_fit(graph, target);
         pipeline_finish_stage(pipeline, graph, "fitting");
     }
-    graph_assign_names(graph, target && target->lets_inputs_through);
+    graph_assign_names(graph, !target || target->lets_inputs_through);
 }

@@ -53,7 +53,9 @@ static Grouping merge_axes(const Node *node, Axes mergeable) {
     bool is_open = false, has_role = false;
     for (int axis = 0; axis < rank; axis++) {
         bool merges = axes_have(mergeable, axis);
-        bool is_idle = !touches(node, axis) && dim_is(value_dim(whole, axis), 1);
+        bool is_idle = node->op == OP_REDUCE
+                           ? dim_is(value_dim(node_input(node, 0), axis), 1)
+                           : !touches(node, axis) && dim_is(value_dim(whole, axis), 1);
         if (is_idle && merges)
             continue;
         unsigned role = role_of(node, axis);

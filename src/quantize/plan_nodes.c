@@ -187,6 +187,18 @@ static bool has_integer_users(const Plan *plan, const Node *node) {
     return true;
 }
 
+// LiteRT's kernels overflow when they quantize an infinity.
+static bool would_quantize_infinity(const Plan *plan, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *operand = node_input(node, i);
+        if (value_is_float32(operand) && operand->producer &&
+            !plan->scalings[operand->producer->id] &&
+            plan->recipe->statistics[operand->id].has_infinity)
+            return true;
+    }
+    return false;
+}
+
 // A node that shares its scale gains nothing by itself, so it follows its operands or else its
 // users. A Clip after a float layer stays with that layer, which can fuse it.
 void plan_choose_nodes(Plan *plan, const bool *is_refused) {
@@ -220,4 +232,7 @@ void plan_choose_nodes(Plan *plan, const bool *is_refused) {
     for (const Node *node = graph->last; node; node = node->previous)
         if (may_follow[node->id] && has_integer_users(plan, node))
             plan->scalings[node->id] = SCALING_SHARED;
+    FOR_EACH_NODE (node, graph)
+        if (would_quantize_infinity(plan, node))
+            plan->scalings[node->id] = SCALING_NONE;
 }

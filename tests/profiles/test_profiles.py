@@ -199,6 +199,30 @@ def test_random_graphs(profile, tmp_path):
     sweep(of_random_graphs(range(20), tmp_path), profile, tmp_path).assert_none_wrong(0.3)
 
 
+def test_a_reduction_of_five_axes_with_some_of_size_one(tmp_path):
+    trial = trial_of(lambda g: g.ReduceMax(g.input(1, 5, 3, 8, 2), [0, 2, 4]), tmp_path)
+    assert judge(trial, "micro", tmp_path) == ("passed", "")
+
+
+def test_no_infinity_is_quantized(tmp_path):
+    """Such padding stays float on the GPU, and LiteRT makes the highest integer of minus infinity."""
+
+    def build(g):
+        x = g.input(value=g.random.uniform(-1, 2, (1, 4, 6)).astype(np.float32))
+        pooled = g.MaxPool(x, kernel_shape=[2], pads=[1, 0])
+        return g.Conv(pooled, g.weight(3, 4, 1))
+
+    assert_all_pass(quantized([trial_of(build, tmp_path)], tmp_path), "gpu", tmp_path)
+
+
+def test_an_interpolated_batch_is_right_or_refused_on_the_npu(tmp_path):
+    def build(g):
+        return g.Resize(g.input(2, 3, 4, 5), None, [1.0, 1.0, 2.0, 2.0], mode="linear")
+
+    trial = next(quantized([trial_of(build, tmp_path)], tmp_path))
+    assert judge(trial, "ethos-u", tmp_path)[0] != "wrong"
+
+
 @pytest.fixture
 def unfit(tmp_path):
     graph = OnnxGraph()

@@ -23,10 +23,12 @@ from support.tflite_models import TfliteGraph, as_list
 
 # A hybrid layer's source rounds its float input on the fly, and a profile's float layer doesn't.
 HYBRID_TOLERANCE = 0.03
+# The refusals that only a profile brings about.
+UNFIT = ("it doesn't fit", "one integer output would lose")
 # Kernels round differently, and that noise adds to the quantization's own.
 SLACK_DECIBELS, GOOD_DECIBELS = 6, 25
 # Models that amplify the rounding of integer kernels, so that runtimes differ on the source file
-# too, and by how many steps they may be off. They are counted apart.
+# too, and by how many steps they may be off.
 AMPLIFYING = {
     "tflite/mlperf-resnet8-int8": 1,
     "tflite/mnist-lstm-int8": 8,
@@ -146,7 +148,7 @@ def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
     words = ["convert", trial.source, *trial.flags, "-o", result, "--no-verify", "--json"]
     done = nnferry(*words, "--profile", profile, status=None)
     if done.returncode:
-        is_unfit = done.returncode == 1 and "it doesn't fit" in done.stderr
+        is_unfit = done.returncode == 1 and any(reason in done.stderr for reason in UNFIT)
         is_refused = is_unfit or done.returncode == nnferry(*words, status=None).returncode == 1
         return "refused" if is_refused else "wrong", done.stderr
     summary = json.loads(done.stdout)
@@ -173,7 +175,6 @@ def sweep(trials: Iterable[Trial], profile: str, folder: Path) -> Tally:
         outcome, reason = judge(trial, profile, folder)
         if outcome == "wrong" and trial.name in AMPLIFYING:
             outcome, reason = judge(replace(trial, steps=AMPLIFYING[trial.name]), profile, folder)
-            outcome = "limited" if outcome == "passed" else outcome
         getattr(tally, outcome)[trial.name] = reason
-    print(profile, {outcome: len(names) for outcome, names in vars(tally).items()})
+    print(profile, tally.counts())
     return tally

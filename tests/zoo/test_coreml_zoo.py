@@ -1,11 +1,6 @@
-"""The whole corpus, and ONNX's own operator tests, through Core ML and back."""
+"""ONNX's own operator tests through Core ML and back."""
 
-import pytest
-
-from support.corpus import scoreboard
 from support.onnx_node_cases import node_cases, sweep
-
-GROUPS = ["caffe", "darknet", "keras", "mxnet", "nntrainer", "onnx", "tensorflow", "tflite"]
 
 KNOWN_LIMITS = (
     "test_log1p_near_negative_one_float64",  # needs float64
@@ -13,11 +8,6 @@ KNOWN_LIMITS = (
     "test_edge_pad",  # the check stops it: its computed amounts are too complex to read back
     "test_pow_types_int64_float32",  # the check stops it: float32 rounds the power down
 )
-
-
-@pytest.mark.parametrize("group", [*GROUPS, "caffe-text", "tensorflow-text"])
-def test_corpus(group):
-    scoreboard("coreml", group)
 
 
 def test_no_node_case_is_wrong(tmp_path):

@@ -1,20 +1,12 @@
-"""Every corpus model as C, and the kernels on many more random shapes."""
+"""The kernels of generated C on many more random shapes."""
 
 import pytest
 
 from support import kernel_graphs as graphs
-from support.corpus import scoreboard
 from support.generated_c import run_c
 from support.measure import assert_close
 from support.program import convert
 from support.runtimes import run_onnx
-
-
-@pytest.mark.parametrize(
-    "group", ["onnx", "traps", "tflite", "tensorflow", "keras", "caffe", "darknet"]
-)
-def test_corpus(group):
-    scoreboard("c", group)
 
 
 @pytest.mark.parametrize("seed", range(1, 11))

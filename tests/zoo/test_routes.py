@@ -16,7 +16,7 @@ SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrain
 # The scoreboard forks for each case. What is imported before it starts is imported only once.
 PRELOADED = {"pytorch": "torch", "keras": "keras", "tensorflow": "tensorflow", "caffe": "cv2"}
 # Where the scoreboard fails a right result. docs/formats.md gives the reason.
-MISJUDGED = {("tflite", "tflite/mlperf-resnet8-int8"): "is off by 4."}
+MISJUDGED = {("tflite", "tflite/mlperf-resnet8-int8"): "is off by 7.8e-03"}
 
 
 def verdicts(target):

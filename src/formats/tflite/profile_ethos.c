@@ -145,10 +145,12 @@ static Verdict check_resize(const TfliteOperator *operation) {
                 (factor == 2 || factor == 4 || factor == 8);
         shared = factor;
     }
-    if (operation->builtin == BUILTIN_RESIZE_BILINEAR && options->half_pixel_centers)
-        fits &= shared == 2;
+    bool is_centred = operation->builtin == BUILTIN_RESIZE_BILINEAR && options->half_pixel_centers;
+    fits &= !is_centred || shared == 2;
+    // Vela can't join the results of centred resizes into a batch again.
     if (tflite_image_size(x, BATCH) != 1)
-        return INSTEAD(substitute_batch_by_slices, "only on one image");
+        return is_centred ? BECAUSE(GAP_OTHER, "only on one image")
+                          : INSTEAD(substitute_batch_by_slices, "only on one image");
     fits |= tflite_image_size(x, HEIGHT) == 1 && tflite_image_size(x, WIDTH) == 1;
     return fits ? SUPPORTED : BECAUSE(GAP_OPERATOR, "only by a factor of 2, 4 or 8");
 }

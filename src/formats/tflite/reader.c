@@ -426,6 +426,15 @@ static void declare_inputs(Reading *reading, const Prepared *main, Scope *scope)
     }
 }
 
+// An output that only passes an input on may have that input's name in the file.
+static void restore_namesakes(Graph *graph, Strings stored) {
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        const Value *output = graph_output(graph, i);
+        if (value_is_input(output) && string_equal(output->name, stored.items[i]))
+            graph->output_names.items[i] = output->name;
+    }
+}
+
 void tflite_read(Reading *reading, Bytes file) {
     Context *context = reading->context;
     TfliteModel *model = tflite_parse(context, file);
@@ -433,7 +442,9 @@ void tflite_read(Reading *reading, Bytes file) {
                      tensorflow_importer(context, element_of_type),
                      MOST_IMPORTS_FOR_EACH_BYTE * file.size};
     const TfliteSignature *signature = chosen_signature(reading, model);
-    Frame frame = {&reader, prepare(&reader, signature ? signature->subgraph : 0)};
+    int entry = signature ? signature->subgraph : 0;
+    Strings stored = names_of(context, model->subgraphs.items[entry]->outputs);
+    Frame frame = {&reader, prepare(&reader, entry)};
     Scope *scope = scope_create(reading->builder, NULL);
     declare_inputs(reading, frame.prepared, scope);
     Strings outputs = reading->outputs.count ? reading->outputs
@@ -444,4 +455,6 @@ void tflite_read(Reading *reading, Bytes file) {
     keep_extras(reading, model, signature);
     SourceGraph graph = source_of(&frame);
     source_import_model(reading, &graph, scope, outputs);
+    if (!reading->outputs.count)
+        restore_namesakes(reading->builder->graph, stored);
 }
