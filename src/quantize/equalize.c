@@ -10,7 +10,8 @@
 
 #include <math.h>
 
-// A channel that was quiet in the samples may not always be.
+// A channel that was quiet in the samples may not always be, and the quieter it was, the less its
+// peak says. So it is raised only halfway, in octaves, to the top of the range.
 #define LARGEST_FACTOR 32.0
 #define HEADROOM 1.25
 
@@ -166,7 +167,7 @@ static const double *choose_factors(const Region *region) {
             return NULL;
         double peak = fmax(-seen->range.low, seen->range.high);
         for (int64_t c = 0; c < seen->channels; c++)
-            room[c] = fmax(fmin(room[c], peak / (HEADROOM * seen->peaks[c])), 1);
+            room[c] = fmax(fmin(room[c], sqrt(peak / (HEADROOM * seen->peaks[c]))), 1);
     }
     for (int s = 0; s < STRENGTHS - 1; s++)
         for (int64_t c = 0; c < region->channels; c++)

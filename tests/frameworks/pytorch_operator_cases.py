@@ -230,6 +230,8 @@ VIEWS = {
         torch.full_like(x, 2, dtype=torch.int32),
         torch.arange(2, 9, 3),
         torch.arange(0, 1, 0.1),
+        torch.arange(0.1, -7.9, -4.0, dtype=torch.int64),
+        torch.arange(0.5, 4, 1.5, dtype=torch.int32),
         torch.linspace(-1, 2, 5),
         torch.logspace(0, 2, 3),
         torch.eye(2, 3),

@@ -31,6 +31,18 @@ def test_equalizing_rescues_quiet_channels(tmp_path):
     assert snr_of(source, equalized, graph.feeds) > snr_of(source, plain, graph.feeds) + 6
 
 
+def test_equalizing_leaves_room_for_louder_data(tmp_path):
+    graph = OnnxGraph()
+    loudness = np.geomspace(0.1, 1, 8, dtype=np.float32).reshape(8, 1, 1)
+    x = graph.input(value=normal(graph, 1, 8, 12, 10) * np.sqrt(loudness))
+    y = graph.Relu(graph.Conv(x, loudness[:, None], group=8))
+    y = graph.Conv(y, normal(graph, 8, 1, 3, 3) / loudness[:, None], group=8)
+    source, result = graph.save(tmp_path / "float.onnx", y), tmp_path / "m.tflite"
+    samples = {"x": normal(graph, 32, 8, 12, 10) * loudness}
+    assert quantize(source, result, "int8", samples)["quantization"]["equalized"]
+    assert snr_of(source, result, graph.feeds) > 30
+
+
 def test_biases_make_up_for_rounded_weights(tmp_path):
     graph = OnnxGraph()
     x = graph.input(value=normal(graph, 1, 64) + 5)
@@ -162,7 +174,7 @@ def test_the_one_bad_layer_is_named_and_spared(tmp_path):
         cost = quantize(source, result, mode, samples, *flags)["quantization"]
         assert cost["spared"] == ["spoilt"]
         assert cost["outputs"][0]["top1_agreement"] > 0.85
-        assert snr_of(source, result, graph.feeds) > 25
+        assert snr_of(source, result, graph.feeds) > 30
     result.unlink()
     assert (
         "--min-snr" in quantize(source, result, "int8", samples, "--min-snr", 90, status=3)["error"]

@@ -21,6 +21,8 @@ MOST_SAMPLES = 12
 COMPOSITES = ("nn.functional.", "fft.", "__")
 # Their results are random, or whatever was in memory.
 UNDEFINED = ("empty", "dropout", "rrelu", "resize", "unpool", "fractional", "_loss")
+# Their samples of integers have ties, whose order PyTorch doesn't define.
+TIED = ("topk", "kthvalue")
 
 
 def is_read(operator):
@@ -83,6 +85,7 @@ def exported(operator, dtype):
         if is_read(operator)
         for dtype in ("float32", "int64")
         if operator.supports_dtype(getattr(torch, dtype), "cpu")
+        and not (dtype == "int64" and operator.name in TIED)
     ],
 )
 def test_right_or_refused(tmp_path, operator, dtype):

@@ -30,6 +30,9 @@ static Value *import_range(Import *import) {
                          : build_scalar(builder, ELEMENT_INT64, i);
         is_real |= element_is_float(numbers[i]->type.element);
     }
+    // Integers begin and step by whole numbers. Only int64 also counts by them.
+    Element element = pytorch_result_element(import);
+    is_real &= element != ELEMENT_INT64;
     for (int i = 0; i < 3; i++)
         numbers[i] = build_cast(builder, numbers[i], is_real ? ELEMENT_FLOAT64 : ELEMENT_INT64);
     if (!is_real)
@@ -38,6 +41,8 @@ static Value *import_range(Import *import) {
     Value *steps =
         BUILD(builder, OP_DIVIDE, BUILD(builder, OP_SUBTRACT, numbers[2], numbers[0]), numbers[1]);
     steps = build_cast(builder, BUILD(builder, OP_CEIL, steps), ELEMENT_INT64);
+    for (int i = 0; i < 2 && !element_is_float(element); i++)
+        numbers[i] = build_cast(builder, numbers[i], ELEMENT_INT64);
     return BUILD_WITH(builder, OP_RANGE,
                       ATTRIBUTES(.count = *build_contents(builder, steps, ANY_SIZE).items),
                       numbers[0], numbers[1]);
