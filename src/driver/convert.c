@@ -96,9 +96,7 @@ static void report_conversion(Command *command, const Reading *reading, const Wr
     report_interface(report, graph);
 
     int before = reading->source_node_count ? reading->source_node_count : read_count;
-    int after =
-        writing->operator_count ? writing->operator_count : graph_count_nodes(graph, OP_COUNT);
-    int transposes = graph_count_nodes(graph, OP_TRANSPOSE);
+    int after = writing->operator_count, transposes = writing->transpose_count;
     report_number(report, "operators_before", before);
     report_number(report, "operators_after", after);
     report_number(report, "transposes", transposes);
@@ -150,7 +148,14 @@ void command_convert(Command *command) {
         outputs_commit(context);
 
     int certified = profile_certify(pipeline.target, graph);
-    Writing writing = {context, options, path, graph, pipeline.target, .format = writer};
+    Writing writing = {context,
+                       options,
+                       path,
+                       graph,
+                       pipeline.target,
+                       .format = writer,
+                       .operator_count = graph_count_nodes(graph, OP_COUNT),
+                       .transpose_count = graph_count_nodes(graph, OP_TRANSPOSE)};
     writer->write(&writing);
     report_conversion(command, reading, &writing, read_count);
     profile_report(&command->report, pipeline.target, certified);

@@ -47,8 +47,9 @@ typedef struct {
     Graph *graph;
     const Target *target;
     const Format *format;
-    void *written;      // for the format's own `run_written`
-    int operator_count; // in the file; the writer sets it if that is not the number of nodes
+    void *written; // for the format's own `run_written`
+    // In the file. They start as the graph's, and a writer whose operators differ sets its own.
+    int operator_count, transpose_count;
 } Writing;
 
 typedef enum { NOT_THIS_FORMAT, MAYBE_THIS_FORMAT, SURELY_THIS_FORMAT } Likeness;

@@ -8,6 +8,8 @@
 enum { MOST_LOOP_ROUNDS = 1000000 };
 // Starting a node takes about as long as computing this many numbers.
 enum { WORK_OF_A_NODE = 1024 };
+// Made-up inputs can ask for absurd sizes, as a speed near zero does of a speech model.
+enum { MOST_FREE_ELEMENTS = 1 << 25 };
 
 // One run of a model.
 typedef struct {
@@ -191,6 +193,10 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
                                                       : run_operator(&frame, node);
         if (machine->allowance && machine->open_loops)
             *machine->allowance -= WORK_OF_A_NODE + tensor_count(&results[0]);
+        REQUIRE(context,
+                !machine->allowance || tensor_count(&results[0]) <= MOST_FREE_ELEMENTS ||
+                    shape_is_known(value_shape(node_output(node))),
+                "its result grows to %" PRId64 " elements", tensor_count(&results[0]));
         release_operands(&frame, node);
         for (int i = 0; i < node->output_count; i++)
             define(&frame, node->outputs[i], results[i], operator_has(node->op, DEFINES_SYMBOLS));

@@ -15,4 +15,5 @@ typedef struct {
 Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer);
 // The same for made-up inputs, on which a loop may well be endless. The numbers that subgraphs of
 // loops compute are taken from `*allowance`, and the run fails once that is negative.
+// It also fails once a tensor of free size is huge.
 Tensor *graph_run_within(const Graph *graph, const Tensor *inputs, int64_t *allowance);

@@ -260,6 +260,17 @@ def test_a_loop_that_does_not_end(size, tmp_path):
     assert re.search("unchecked.*a loop has not ended", done.stdout + done.stderr)
 
 
+def test_a_size_that_made_up_input_blows_up(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(value=np.float32([3]))
+    count = graph.Cast(graph.Add(graph.Mul(graph.Abs(x), 1e3), 4e7), to=TensorProto.INT64)
+    y = graph.ReduceMax(graph.Sin(graph.Expand(x, count)))
+    done = capped(
+        "convert", graph.save(tmp_path / "m.onnx", y), "-o", tmp_path / "n.onnx", status=0
+    )
+    assert re.search("unchecked.*its result grows", done.stdout)
+
+
 # Paths that leave the folder.
 
 

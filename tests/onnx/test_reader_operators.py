@@ -90,6 +90,14 @@ def test_resize(check):
     check(graph, *results)
 
 
+@pytest.mark.parametrize("scale", [1 / 3, 0.1, 1 / 300, 0.75, 5 / 3])
+@pytest.mark.parametrize("length", [899, 900, 901])
+def test_a_free_size_is_scaled_by_a_fraction(check, scale, length):
+    graph = OnnxGraph(opset=19)
+    x = graph.input(1, 2, "n", value=graph.random.random((1, 2, length), np.float32))
+    check(graph, graph.Resize(x, None, [1.0, 1.0, scale], mode="linear"))
+
+
 def test_opset_7(check):
     graph = OnnxGraph(opset=7)
     x = graph.input(2, 3, 4, 5)

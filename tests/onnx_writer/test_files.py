@@ -10,7 +10,7 @@ from onnx import TensorProto
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.onnx_writer_cases import CASES, free, subgraph
-from support.program import convert, refusal
+from support.program import convert, refusal, report
 from support.runtimes import assert_converts, onnx_operators, run_onnx
 
 
@@ -130,3 +130,13 @@ def test_what_an_opset_lacks_is_refused(tmp_path):
     assert "--opset 18" in refusal(source, tmp_path / "m.onnx", "--opset", 17)
     for opset in (12, 30, "new"):
         assert "opset" in refusal(source, tmp_path / "m.onnx", "--opset", opset, status=2)
+
+
+def test_the_summary_counts_the_files_own_transposes(tmp_path):
+    graph = OnnxGraph()
+    keys = graph.Transpose(graph.input(2, 5, 3, 4), perm=[0, 2, 3, 1])
+    weights = graph.Softmax(graph.MatMul(graph.input(2, 3, 6, 4), keys))
+    source = graph.save(tmp_path / "s.onnx", graph.MatMul(weights, graph.input(2, 3, 5, 7)))
+    summary = report("convert", source, "-o", tmp_path / "m.onnx")
+    written = [node.op_type for node in onnx.load(tmp_path / "m.onnx").graph.node]
+    assert summary["transposes"] == written.count("Transpose") == 1

@@ -6,18 +6,30 @@
 
 // Each class of each image is a node of its own.
 enum { MOST_SUPPRESSIONS = 4096 };
-// A free size can be scaled by a fraction with a denominator up to this.
-enum { LARGEST_DENOMINATOR = 1024 };
+// A free size can be scaled by a fraction with terms up to these. The first limit is for those that
+// a float only approximates, whose error grows with the numerator times the size.
+enum { LARGEST_ROUNDED_NUMERATOR = 16, LARGEST_DENOMINATOR = 1024 };
+
+// Whether the runtimes' float product, rounded down, is that of the fraction. A scale that lies too
+// far below the fraction makes them lose one at the multiples of its denominator.
+static bool acts_as_fraction(float scale, double numerator, int denominator) {
+    double excess = (double)scale * denominator / numerator - 1;
+    return excess == 0 ||
+           (numerator <= LARGEST_ROUNDED_NUMERATOR && excess > -0x1p-25 && excess < 0x1p-24);
+}
 
 static Dim scaled_size(Context *context, Dim size, float scale) {
     REQUIRE(context, scale > 0 && scale < 0x1p20F, "it can't scale by %g", scale);
-    float numerator = scale * LARGEST_DENOMINATOR;
-    if (numerator != floorf(numerator)) {
-        float product = scale * (float)dim_required(context, size, "a size with this scale");
-        return dim_checked(context, (int64_t)product);
+    for (int denominator = 1; !dim_is_known(size) && denominator <= LARGEST_DENOMINATOR;
+         denominator++) {
+        double numerator = round((double)scale * denominator);
+        if (numerator > 0 && acts_as_fraction(scale, numerator, denominator))
+            return dim_floor_divide(context,
+                                    dim_multiply(context, size, dim_of((int64_t)numerator)),
+                                    dim_of(denominator));
     }
-    return dim_floor_divide(context, dim_multiply(context, size, dim_of((int64_t)numerator)),
-                            dim_of(LARGEST_DENOMINATOR));
+    float product = scale * (float)dim_required(context, size, "a size with this scale");
+    return dim_checked(context, (int64_t)product);
 }
 
 static void resize_by_scales(Context *context, Attributes *resize, Permutation axes, Reals scales) {

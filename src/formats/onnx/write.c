@@ -179,7 +179,7 @@ void onnx_write(Writing *writing) {
                          .edges = {.arena = arena},
                          .constants = {.arena = arena}};
     Scope *main = write_main_graph(&writer, writing->graph);
-    writing->operator_count = onnx_settle_names(&writer, main);
+    onnx_settle_names(&writer, main, writing);
 
     OnnxModel model = {.ir_version = format_version(writer.opset),
                        .producer_name = "nnferry",

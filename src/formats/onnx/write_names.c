@@ -100,7 +100,7 @@ static void name_step(Map *taken, Step *step, Claim claim) {
         step->proto.name = take_name(taken, wish);
 }
 
-int onnx_settle_names(OnnxWriter *writer, Scope *main) {
+void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing) {
     Steps steps = {0};
     sweep(writer->arena, main, &steps);
 
@@ -124,5 +124,8 @@ int onnx_settle_names(OnnxWriter *writer, Scope *main) {
         const Edge *edge = map_find(&writer->edges, KEY_OF(value));
         value->name = edge->is_named ? edge->name : NULL;
     }
-    return (int)steps.count;
+    writing->operator_count = (int)steps.count;
+    writing->transpose_count = 0;
+    for (size_t i = 0; i < steps.count; i++)
+        writing->transpose_count += string_equal(steps.items[i]->proto.op_type, "Transpose");
 }

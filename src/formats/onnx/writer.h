@@ -167,5 +167,5 @@ bool onnx_affine_fits_norm(const Node *norm);
 Value *onnx_lift_lowest_mask(Builder *builder, Node *node);
 
 // write_names.c: drops the steps that nothing uses, and names the other steps and their edges.
-// Returns how many steps are left.
-int onnx_settle_names(OnnxWriter *writer, Scope *main);
+// Counts those that are left in `writing`.
+void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing);

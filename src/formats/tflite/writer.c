@@ -351,6 +351,16 @@ static void add_metadata(Writer *writer, const Graph *graph) {
     }
 }
 
+static void count_operators(Writing *writing, const TfliteModel *model) {
+    writing->operator_count = writing->transpose_count = 0;
+    for (size_t i = 0; i < model->subgraphs.count; i++) {
+        const TfliteSubgraph *subgraph = model->subgraphs.items[i];
+        writing->operator_count += (int)subgraph->operators.count;
+        for (size_t j = 0; j < subgraph->operators.count; j++)
+            writing->transpose_count += subgraph->operators.items[j]->builtin == BUILTIN_TRANSPOSE;
+    }
+}
+
 void tflite_write(Writing *writing, Output *output) {
     const Graph *graph = writing->graph;
     Arena *arena = arena_create(writing->context);
@@ -371,8 +381,7 @@ void tflite_write(Writing *writing, Output *output) {
     };
     PUSH(arena, model.signatures, signature);
     add_metadata(writer, graph);
-    for (size_t i = 0; i < model.subgraphs.count; i++)
-        writing->operator_count += (int)model.subgraphs.items[i]->operators.count;
+    count_operators(writing, &model);
     tflite_serialize(&model, output);
     arena_destroy(arena);
 }
