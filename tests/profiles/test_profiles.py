@@ -205,7 +205,7 @@ def test_a_reduction_of_five_axes_with_some_of_size_one(tmp_path):
 
 
 def test_no_infinity_is_quantized(tmp_path):
-    """Such padding stays float on the GPU, and LiteRT makes the highest integer of minus infinity."""
+    """Such padding stays float on the GPU, and LiteRT quantizes minus infinity to 127."""
 
     def build(g):
         x = g.input(value=g.random.uniform(-1, 2, (1, 4, 6)).astype(np.float32))
