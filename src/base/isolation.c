@@ -2,15 +2,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-// A child that waits for a lock which the fork left taken uses no processor time.
-enum { WAITING_PER_WORKING = 60 };
+// A lock that another thread held during the fork stays taken in the child, which then waits
+// without using processor time. Such a child is replaced. The last one gets long, in case the disk
+// is slow.
+enum { STALL_MILLISECONDS = 1000, MOST_RESTARTS = 8, WAITING_PER_WORKING = 60 };
 
 typedef enum { ANSWER_RESULT, ANSWER_FAILURE, ANSWER_FATAL_FAILURE } AnswerKind;
 
@@ -116,8 +120,27 @@ static Child *start_child(Context *context, const Isolation *isolation) {
     return child;
 }
 
+// Waits until the child answers or ends, or else until it is seen to do nothing.
+static bool stalls(const Child *child) {
+    clockid_t clock;
+    if (clock_getcpuclockid(child->process, &clock))
+        return false;
+    struct pollfd answer = {child->descriptor, POLLIN};
+    for (struct timespec before = {0}, now;; before = now) {
+        if (poll(&answer, 1, STALL_MILLISECONDS) || clock_gettime(clock, &now))
+            return false;
+        if (now.tv_sec == before.tv_sec && now.tv_nsec == before.tv_nsec)
+            return true;
+    }
+}
+
 Bytes run_isolated(Context *context, const Isolation *isolation) {
     Child *child = start_child(context, isolation);
+    for (int restarts = 0; restarts < MOST_RESTARTS && stalls(child); restarts++) {
+        kill(child->process, SIGKILL);
+        resource_release(&child->resource);
+        child = start_child(context, isolation);
+    }
     Answer answer = {0};
     bool is_whole = transfer(child->descriptor, &answer, sizeof answer, false) &&
                     answer.size <= isolation->memory;
