@@ -110,8 +110,7 @@ static Value *import_block_gather(Import *import) {
             "a table of %d bits is not supported", bits);
     OnnxScaling scaling =
         onnx_scaling_at(import, SCALES, import_integer(import, "quantize_axis", 1));
-    scaling.block_size =
-        import_attribute(import, "block_size") ? import_positive(import, "block_size", 0) : 128;
+    scaling.block_size = import_positive(import, "block_size", 128);
     if (table->type.element == ELEMENT_UINT8) {
         Value *packed = onnx_ranked(import, TABLE, 2, 2);
         int64_t rows = value_size(packed, 0), columns = value_size(packed, 1) * (8 / bits);

@@ -114,8 +114,7 @@ static Value *import_causal_conv(Import *import) {
     Value *x = onnx_ranked(import, 0, 3, 3);
     Value *weights = onnx_ranked(import, 1, 3, 3);
     Value *past = import_optional(import, 3);
-    int dilation =
-        import_attribute(import, "dilation") ? import_positive(import, "dilation", 0) : 1;
+    int dilation = import_positive(import, "dilation", 1);
     Dim history = dim_multiply(context, dim_of(value_size(weights, 2) - 1), dim_of(dilation));
     Value *all = past ? CONCAT(builder, 2, past, x)
                       : build_pad_axis(builder, x, 2, history, dim_of(0), NULL);
@@ -153,8 +152,7 @@ static Value *import_deformable_conv(Import *import) {
     Value *offsets = onnx_ranked(import, 2, 4, 4);
     Attributes window = read_convolution(import, x, weights);
     REQUIRE(context, window.padding == PADDING_EXPLICIT, "the padding must be explicit");
-    Dim groups = dim_of(
-        import_attribute(import, "offset_group") ? import_positive(import, "offset_group", 0) : 1);
+    Dim groups = dim_of(import_positive(import, "offset_group", 1));
     Dim images = dim_multiply(context, value_dim(x, 0), groups);
     Dim taps = shape_product(context, value_shape(weights), 2, 4);
     Dim rows = value_dim(offsets, 2);
