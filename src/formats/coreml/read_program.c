@@ -300,11 +300,7 @@ DimList coreml_argument_dims(Import *import, const char *name, int count) {
 }
 
 Shape coreml_argument_shape(Import *import, const char *name) {
-    DimList dims = coreml_argument_dims(import, name, -1);
-    Shape shape = {0};
-    for (int i = 0; i < dims.count; i++)
-        shape_append(import->context, &shape, dims.items[i]);
-    return shape;
+    return shape_of_list(import->context, coreml_argument_dims(import, name, -1));
 }
 
 Axes coreml_argument_axes(Import *import, int rank) {

@@ -258,11 +258,7 @@ Dim pytorch_dim(Import *import, const char *name, Dim fallback) {
 
 Shape pytorch_shape(Import *import, const char *name) {
     REQUIRE(import->context, pytorch_argument(import, name), "it lacks its argument '%s'", name);
-    DimList dims = pytorch_dims(import, name);
-    Shape shape = {0};
-    for (int i = 0; i < dims.count; i++)
-        shape_append(import->context, &shape, dims.items[i]);
-    return shape;
+    return shape_of_list(import->context, pytorch_dims(import, name));
 }
 
 int64_t pytorch_integer(Import *import, const char *name, int64_t fallback) {
