@@ -70,6 +70,8 @@ static void parse(Arguments *arguments, nnf_job *job, char **words) {
             arguments->is_quiet = true;
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             arguments->wants_help = true;
+        else if (strcmp(word, "-o") == 0 && arguments->paths.output)
+            note_mistake(arguments, "%s is given twice, but a command writes one file", word);
         else if (strcmp(word, "-o") == 0 && words[1])
             arguments->paths.output = *++words;
         else if (word[1] == '-')

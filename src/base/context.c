@@ -83,6 +83,7 @@ static void record_failure(Context *context, Status status, Location at, const c
     snprintf(context->message, sizeof context->message, "%.400s%s%s%s", at.file ? at.file : "",
              at.file ? ": " : "", node, cause);
     context->status = status;
+    context->has_met_limit = false;
 }
 
 _Noreturn void fail(Context *context, const char *format, ...) {
@@ -107,6 +108,15 @@ _Noreturn void fail_firmly(Context *context, const char *format, ...) {
     record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
     va_end(arguments);
     context->is_fatal = true;
+    fail_again(context);
+}
+
+_Noreturn void fail_at_limit(Context *context, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
+    va_end(arguments);
+    context->has_met_limit = true;
     fail_again(context);
 }
 

@@ -42,12 +42,14 @@ struct Context {
     char message[MESSAGE_CAPACITY];
     Notice *notices;
     int threads;
+    bool skips_checksums; // of the stored entries of zip archives, which are then not even read
     size_t memory_used, memory_limit; // of arenas and buffers; the limit starts as the machine's
     ProgressHandler on_progress;
     void *progress_user;
 
     jmp_buf *guard;
-    bool is_fatal; // no caller may try something else
+    bool is_fatal;      // no caller may try something else
+    bool has_met_limit; // the last failure came from fail_at_limit
     Resource resources;
     struct InputFile *input_files;
     struct Output *outputs;
@@ -70,6 +72,8 @@ bool attempt(Context *context, void (*work)(void *), void *argument);
 _Noreturn void fail(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // The same where going on in another way would hide the cause, so `attempt` lets it through.
 _Noreturn void fail_firmly(Context *context, const char *format, ...) PRINTF_LIKE(2);
+// The same where the model may well be sound, and it is nnferry that can go no further.
+_Noreturn void fail_at_limit(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // The request makes no sense, whatever the model.
 _Noreturn void fail_usage(Context *context, const char *format, ...) PRINTF_LIKE(2);
 // Memory, the disk or the user ended the work.

@@ -171,15 +171,33 @@ static bool escapes_by_link(const char *folder, const char *path) {
            (length > 1 && real_path[length] != '/' && real_path[length] != '\0');
 }
 
-const char *path_inside(Context *context, const char *folder, const char *relative) {
+static bool share_real_folder(const char *first, const char *second) {
+    char a[PATH_MAX], b[PATH_MAX];
+    return first && realpath(first, a) && realpath(second, b) &&
+           path_name(a) - a == path_name(b) - b && memcmp(a, b, (size_t)(path_name(a) - a)) == 0;
+}
+
+// `neighbour` may be NULL.
+static const char *path_within(Context *context, const char *folder, const char *relative,
+                               const char *neighbour) {
     while (string_starts_with(relative, "./"))
         relative += 2;
     const char *path = path_join(context, folder, relative);
     bool climbs = string_equal(relative, "..") || string_starts_with(relative, "../") ||
                   strstr(relative, "/../") || string_ends_with(relative, "/..");
-    REQUIRE(context, *relative != '/' && !climbs && !escapes_by_link(folder, path),
+    REQUIRE(context,
+            *relative != '/' && !climbs &&
+                (!escapes_by_link(folder, path) || share_real_folder(neighbour, path)),
             "the model refers to '%s', which is outside its own folder; if you trust that file, "
             "copy it beside the model",
             relative);
     return path;
+}
+
+const char *path_inside(Context *context, const char *folder, const char *relative) {
+    return path_within(context, folder, relative, NULL);
+}
+
+const char *path_beside(Context *context, const char *model, const char *relative) {
+    return path_within(context, path_folder(context, model), relative, model);
 }

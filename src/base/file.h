@@ -26,3 +26,6 @@ const char *path_join(Context *context, const char *folder, const char *name);
 const char *path_with_ending(Context *context, const char *path, const char *ending);
 // Joins a path that comes from a model. Fails if it leaves `folder`, be it through a link.
 const char *path_inside(Context *context, const char *folder, const char *relative);
+// The same for the folder of the file `model`. If that is a link, as in a cache of downloads, the
+// path may also be a link into the folder where the model really lies.
+const char *path_beside(Context *context, const char *model, const char *relative);

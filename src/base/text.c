@@ -166,6 +166,33 @@ static size_t decode_character(const uint8_t *at, uint32_t *code) {
     return *code < smallest[length] || *code > 0x10FFFF || is_surrogate ? 0 : length;
 }
 
+bool is_wide_text(Bytes file) {
+    return bytes_start_with(file, "\xFF\xFE") || bytes_start_with(file, "\xFE\xFF");
+}
+
+Bytes without_byte_order_mark(Bytes file) {
+    return bytes_start_with(file, "\xEF\xBB\xBF") ? (Bytes){file.data + 3, file.size - 3} : file;
+}
+
+Bytes text_of_file(Context *context, Bytes file) {
+    REQUIRE(context, !is_wide_text(file), "the text is in UTF-16; save it as UTF-8");
+    Bytes text = without_byte_order_mark(file);
+    for (size_t at = 0, line = 1, length = 1; at < text.size; at += length) {
+        length = text.data[at] && text.data[at] < 0x80;
+        line += text.data[at] == '\n';
+        if (length)
+            continue;
+        uint8_t ahead[4] = {0};
+        uint32_t code = 0;
+        memcpy(ahead, text.data + at, MINIMUM(text.size - at, sizeof ahead));
+        length = decode_character(ahead, &code);
+        REQUIRE(context, length && code,
+                "line %zu is not text in UTF-8, as it has the byte 0x%02X; save the file as UTF-8",
+                line, ahead[0]);
+    }
+    return text;
+}
+
 // C0 and C1, and the codes that turn text around or break its line.
 static bool is_control_code(uint32_t code) {
     static const uint32_t ranges[][2] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},

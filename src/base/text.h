@@ -38,6 +38,12 @@ typedef struct {
     size_t size, capacity;
 } Text;
 
+// What a text file says: its bytes without a byte-order mark. Fails unless they are UTF-8.
+Bytes text_of_file(Context *context, Bytes file);
+// Whether the file begins with the mark of UTF-16 or UTF-32, as no binary model does.
+bool is_wide_text(Bytes file);
+Bytes without_byte_order_mark(Bytes file);
+
 void text_append(Text *text, const char *string);
 void text_append_bytes(Text *text, const void *data, size_t size);
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);

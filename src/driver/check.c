@@ -1,109 +1,39 @@
+// Runs the result on each trial, and tells a fault from rounding that the model amplifies.
+//
+// A difference beyond the tolerance is taken for rounding only if two things are shown. The source
+// itself moves as far when its own values move by a rounding step (run/jitter.h). And every layer
+// of the result, given the source's own values, agrees with the source's layer (run/compare.h).
 #include "driver/check.h"
 
+#include "driver/check_report.h"
 #include "driver/inputs.h"
-#include "run/sample.h"
+#include "driver/trials.h"
 
 #include <math.h>
 
-// For the loops of a run on generated input: about a second's worth of numbers.
-enum { LOOP_ALLOWANCE = 1 << 27 };
-
-// In rising order of how bad it is.
-typedef enum { OUTCOME_PASSED, OUTCOME_ROUNDING, OUTCOME_UNCHECKED, OUTCOME_MISMATCH } Outcome;
-
-// One input, and what the source makes of it.
-typedef struct {
-    const Graph *source;
-    SampleStyle style;
-    const Tensor *inputs, *outputs;
-    const char *weakness; // why agreeing on it would prove little, or NULL
-    int64_t allowance;    // what is left of it, on generated input
-} Trial;
+#define USUAL_TOLERANCE 1e-4
+#define COARSE_TOLERANCE 1e-2 // for float16, and for single layers that were quantized
 
 typedef struct {
     Context *context;
     const Check *check;
-    double tolerance, integer_tolerance;
+    double integer_tolerance;
     bool wants_layers;
-    const Trial *trial; // the one being compared
+    Findings findings;
 
-    Outcome outcome;
-    const char *reason, *layer;
-    double *errors; // the worst of each output
-    LayerErrors layers;
-    int trial_count;
+    // Of the trial that is being compared.
+    const Trial *trial;
+    Tensor *inputs;      // as the result takes them
+    Permutation *orders; // of the outputs
+    Difference *differences, *spreads;
+    Jitter jitter;
 } Checker;
 
-static const char *weakness_of(const Graph *source, const Tensor *outputs) {
-    Context *context = source->context;
-    for (int i = 0; i < graph_output_count(source); i++) {
-        const Value *value = graph_output(source, i);
-        if (value->constant || value_made_by(value, OP_SIZES))
-            continue;
-        Tensor tensor = tensor_converted(context, &outputs[i], ELEMENT_FLOAT64);
-        const double *reals = tensor.data;
-        int64_t count = tensor_count(&tensor);
-        bool is_finite = true, varies = count == 1;
-        for (int64_t at = 0; at < count; at++) {
-            is_finite &= isfinite(reals[at]) != 0;
-            varies |= reals[at] != reals[0];
-        }
-        buffer_discard(tensor.buffer);
-        if (!is_finite || !varies)
-            return string_format(context->arena, "the output '%s' is %s",
-                                 source->output_names.items[i],
-                                 !is_finite ? "not finite"
-                                 : count    ? "constant"
-                                            : "empty");
-    }
-    return NULL;
-}
-
-static void run_source(void *argument) {
-    Trial *trial = argument;
-    if (trial->inputs) {
-        trial->outputs = graph_run(trial->source, trial->inputs, NULL);
-    } else {
-        trial->inputs = graph_sample_inputs(trial->source, trial->style);
-        trial->outputs = graph_run_within(trial->source, trial->inputs, &trial->allowance);
-    }
-    trial->weakness = weakness_of(trial->source, trial->outputs);
-}
-
-// The best generated input: one without a weakness, or else one that runs, or else none.
-static Trial find_trial(const Graph *source) {
-    Context *context = source->context;
-    Trial best = {0};
-    const char *first_failure = NULL;
-    int64_t allowance = LOOP_ALLOWANCE;
-    int size_styles = graph_has_free_inputs(source) ? SIZE_STYLES : 1;
-    for (int values = 0; values < VALUE_STYLES; values++) {
-        // Once some sizes have worked, only the values are in question.
-        for (int sizes = best.style.sizes; sizes < size_styles; sizes++) {
-            Trial trial = {source, {sizes, values}, .allowance = allowance};
-            if (attempt(context, run_source, &trial)) {
-                best = !trial.weakness || !best.outputs ? trial : best;
-                size_styles = sizes + 1;
-            } else if (!first_failure) {
-                first_failure = string_copy(context->arena, context->message);
-            }
-            if (trial.allowance < 0) // other input is unlikely to end that loop
-                allowance /= 8;
-        }
-        if (best.outputs && !best.weakness)
-            break;
-    }
-    if (!best.outputs)
-        best.weakness = string_format(context->arena, "the source fails on generated input (%s)",
-                                      first_failure);
-    return best;
-}
-
 static void conclude(Checker *checker, Outcome outcome, const char *reason) {
-    if (outcome <= checker->outcome)
+    if (outcome <= checker->findings.outcome)
         return;
-    checker->outcome = outcome;
-    checker->reason = reason;
+    checker->findings.outcome = outcome;
+    checker->findings.reason = reason;
 }
 
 static Permutation order_of(const Check *check, size_t index, const Value *value) {
@@ -117,237 +47,281 @@ static Numbers transposed_numbers(const Value *value, const Tensor *tensor, Perm
 }
 
 static double tolerance_for(const Checker *checker, const Value *value) {
-    return element_is_float(type_real_element(&value->type)) ? checker->tolerance
+    return element_is_float(type_real_element(&value->type)) ? checker->findings.tolerance
                                                              : checker->integer_tolerance;
 }
 
-// The worst error among the outputs that pass their tolerance, or 0 if none does.
-static double compare_outputs(Checker *checker, const Graph *other, const Tensor *outputs,
-                              const Permutation *orders) {
+static Difference output_difference(const Checker *checker, int index, Numbers got) {
+    const Value *value = graph_output(checker->check->source, index);
+    return numbers_difference(
+        checker->context,
+        transposed_numbers(value, &checker->trial->outputs[index], checker->orders[index]), got,
+        (Leniency){.ignores_nan = checker->trial->is_generated});
+}
+
+static void compare_outputs(Checker *checker, const Graph *other, const Tensor *outputs) {
     const Graph *source = checker->check->source;
-    double excess = 0;
     for (int i = 0; i < graph_output_count(source); i++) {
-        const Value *value = graph_output(source, i);
-        Numbers wanted = transposed_numbers(value, &checker->trial->outputs[i], orders[i]);
-        Type wanted_type = type_of_tensor(&wanted.tensor), got_type = type_of_tensor(&outputs[i]);
-        // Rounding can change how many boxes pass a threshold. That is an infinite error, which the
-        // layers must explain.
-        bool is_other_selection = !shape_is_known(value_shape(value)) &&
-                                  tensor_count(&wanted.tensor) != tensor_count(&outputs[i]);
+        Tensor wanted = tensor_transposed(&checker->trial->outputs[i], checker->orders[i]);
+        Type wanted_type = type_of_tensor(&wanted), got_type = type_of_tensor(&outputs[i]);
+        // Rounding can change how many boxes pass a threshold.
+        bool is_other_selection = !shape_is_known(value_shape(graph_output(source, i))) &&
+                                  tensor_count(&wanted) != tensor_count(&outputs[i]);
         REQUIRE(checker->context,
                 is_other_selection || shape_equal(&wanted_type.shape, &got_type.shape),
                 "the output '%s' has the shape %s instead of %s", source->output_names.items[i],
                 shape_text(checker->context, &got_type.shape),
                 shape_text(checker->context, &wanted_type.shape));
-        double error =
-            numbers_error(checker->context, wanted,
-                          (Numbers){outputs[i], graph_output(other, i)->type.quantization}, 0);
-        checker->errors[i] = MAXIMUM(checker->errors[i], error);
-        excess = error > tolerance_for(checker, value) ? MAXIMUM(excess, error) : excess;
+        Numbers got = {outputs[i], graph_output(other, i)->type.quantization};
+        // A format whose interface has no scales gives the source's integers.
+        if (!got.quantization && got.tensor.element == wanted.element)
+            got.quantization = transposed_numbers(graph_output(source, i),
+                                                  &checker->trial->outputs[i], checker->orders[i])
+                                   .quantization;
+        checker->differences[i] = output_difference(checker, i, got);
+        checker->spreads[i] = (Difference){0};
+        checker->findings.errors[i] =
+            fmax(checker->findings.errors[i], checker->differences[i].error);
     }
+}
+
+// The worst plain error among the outputs that exceed their tolerance, or 0 if none does.
+static double excess_of(const Checker *checker) {
+    double excess = 0;
+    for (int i = 0; i < graph_output_count(checker->check->source); i++)
+        if (checker->differences[i].error >
+            tolerance_for(checker, graph_output(checker->check->source, i)))
+            excess = fmax(excess, checker->differences[i].error);
     return excess;
 }
 
-static const char *layer_text(Context *context, const LayerError *layer) {
-    const Node *node =
-        layer->fitted && layer->fitted->provenance ? layer->fitted : layer->source->producer;
-    return node ? node_sources_text(context, node) : "an output";
+// The first output whose difference is neither tolerated nor of the size of its spread, or -1.
+static int unexplained_output(const Checker *checker) {
+    for (int i = 0; i < graph_output_count(checker->check->source); i++)
+        if (!difference_is_within(&checker->differences[i],
+                                  tolerance_for(checker, graph_output(checker->check->source, i)),
+                                  &checker->spreads[i]))
+            return i;
+    return -1;
 }
 
-// Tells a fault from rounding that the model amplifies.
-static void explain_excess(Checker *checker, double excess) {
-    Context *context = checker->context;
-    for (size_t i = 0; i < checker->layers.count; i++) {
-        const LayerError *layer = &checker->layers.items[i];
-        if (layer->error <= tolerance_for(checker, layer->source))
-            continue;
-        const Node *producer = layer->source->producer;
-        checker->layer = producer ? node_name(producer) : layer->source->name;
-        conclude(checker, OUTCOME_MISMATCH,
-                 string_format(
-                     context->arena,
-                     "the numbers differ by %.2g, beyond the tolerance of %g. The first value "
-                     "that differs is '%s' (by %.2g), from %s",
-                     excess, checker->tolerance, layer->source->name ? layer->source->name : "",
-                     layer->error, layer_text(context, layer)));
-        return;
+static void widen_spreads(void *argument) {
+    Checker *checker = argument;
+    const Graph *source = checker->check->source;
+    const Tensor *outputs =
+        graph_run_with(source, checker->trial->inputs, (RunSettings){.jitter = &checker->jitter});
+    for (int i = 0; i < graph_output_count(source); i++) {
+        Difference moved = output_difference(
+            checker, i,
+            transposed_numbers(graph_output(source, i), &outputs[i], checker->orders[i]));
+        difference_include(&checker->spreads[i], &moved);
     }
-    conclude(checker, OUTCOME_ROUNDING,
-             "every layer agrees on the source's own values, so the rest is rounding that the "
-             "model amplifies");
+    graph_release_outputs(source, outputs);
+}
+
+static bool accepts_layer(const void *checker, const LayerError *layer) {
+    return layer->error <= tolerance_for(checker, layer->source) ||
+           (isfinite(layer->error) && layer->error <= ROUNDING_MARGIN * layer->rounding) ||
+           (isinf(layer->error) && isinf(layer->rounding));
+}
+
+static const LayerError *first_rejected(const Checker *checker, const LayerErrors *layers) {
+    for (size_t i = 0; i < layers->count; i++)
+        if (!accepts_layer(checker, &layers->items[i]))
+            return &layers->items[i];
+    return NULL;
+}
+
+static const LayerError *worst_locally(const LayerErrors *layers) {
+    const LayerError *worst = NULL;
+    for (size_t i = 0; i < layers->count; i++)
+        if (layers->items[i].local_error > (worst ? worst->local_error : 0))
+            worst = &layers->items[i];
+    return worst;
+}
+
+static void conclude_mismatch(Checker *checker, const char *reason) {
+    // Made-up numbers say nothing about whether 32 bits will do for the real ones.
+    if (checker->check->is_narrowed && checker->trial->is_generated)
+        conclude(checker, OUTCOME_UNCHECKED,
+                 "32 bits are too few for the generated input; give real input with --data");
+    else
+        conclude(checker, OUTCOME_MISMATCH, reason);
+}
+
+static void blame_layer(Checker *checker, const LayerError *rejected, int output) {
+    Context *context = checker->context;
+    Findings *findings = &checker->findings;
+    Text reason = {.arena = context->arena};
+    if (excess_of(checker) > 0)
+        text_format(&reason, "the numbers differ by %.2g, beyond the tolerance of %g",
+                    excess_of(checker), findings->tolerance);
+    else if (output < 0)
+        text_append(&reason, "the outputs are constant and agree, but the layers don't");
+    else
+        text_format(&reason, "the smaller numbers of the output '%s' differ by %.2g of their size",
+                    checker->check->source->output_names.items[output],
+                    checker->differences[output].local_error * LOCAL_LENIENCY);
+    const LayerError *layer = rejected ? rejected : worst_locally(&findings->layers);
+    if (layer) {
+        const Node *producer = layer->source->producer;
+        findings->layer = producer ? node_name(producer) : layer->source->name;
+        text_format(&reason, ". The %s is '%s' (by %.2g), from %s",
+                    rejected ? "first value that differs" : "value that differs most",
+                    layer->source->name ? layer->source->name : "", layer->error,
+                    layer_text(context, layer));
+    }
+    conclude_mismatch(checker, text_string(&reason));
+}
+
+static void judge(Checker *checker, const Graph *other) {
+    const Check *check = checker->check;
+    bool has_excess = excess_of(checker) > 0;
+    // Small numbers may be what is left of a difference, which the input's own rounding moves.
+    for (int run = 0; run < JITTER_RUNS && unexplained_output(checker) >= 0; run++) {
+        checker->jitter = jitter_for_run(run, !has_excess);
+        attempt(checker->context, widen_spreads, checker);
+    }
+    int unexplained = unexplained_output(checker);
+    bool lists_layers = checker->wants_layers && checker->findings.trial_count == 1;
+    bool judges_layers = has_excess || checker->trial->needs_layers;
+    if (!judges_layers && unexplained < 0 && !lists_layers)
+        return;
+    LayerErrors layers = compare_layers(
+        &(LayerComparison){check->source, other, checker->trial->inputs, checker->inputs,
+                           check->has_origins ? check->fitted : NULL, checker->orders, check->run,
+                           check->user, checker->trial->is_generated,
+                           judges_layers && unexplained < 0 ? accepts_layer : NULL, checker});
+    const LayerError *rejected = first_rejected(checker, &layers);
+    bool differs = unexplained >= 0 || (judges_layers && rejected);
+    if (lists_layers || differs)
+        checker->findings.layers = layers;
+    if (differs)
+        blame_layer(checker, rejected, unexplained);
+    else if (has_excess)
+        conclude(checker, OUTCOME_ROUNDING,
+                 "the source moves as far when its own values move by a rounding step, and every "
+                 "layer agrees");
 }
 
 static void compare_trial(void *argument) {
     Checker *checker = argument;
-    Context *context = checker->context;
     const Check *check = checker->check;
     const Graph *source = check->source;
-    size_t input_count = source->inputs.count;
-    Tensor *inputs = NEW_ARRAY(context->arena, Tensor, input_count);
-    for (size_t i = 0; i < input_count; i++) {
+    for (size_t i = 0; i < source->inputs.count; i++) {
         const Value *input = source->inputs.items[i];
-        inputs[i] = numbers_stored_as(
-            context,
+        Tensor stored = numbers_stored_as(
+            checker->context,
             transposed_numbers(input, &checker->trial->inputs[i], order_of(check, i, input)),
             &check->fitted->inputs.items[i]->type);
-        buffer_retain(inputs[i].buffer);
+        buffer_retain(stored.buffer);
+        buffer_release(checker->inputs[i].buffer);
+        checker->inputs[i] = stored;
     }
-    Permutation *orders = NEW_ARRAY(context->arena, Permutation, graph_output_count(source));
-    for (int i = 0; i < graph_output_count(source); i++)
-        orders[i] = order_of(check, input_count + (size_t)i, graph_output(source, i));
-
-    const Graph *other = check->read_back ? check->read_back(check, inputs) : check->fitted;
-    double excess = compare_outputs(checker, other,
-                                    check->run ? check->run(check->user, inputs, NULL)
-                                               : graph_run(other, inputs, NULL),
-                                    orders);
-    if (excess == 0 && !checker->wants_layers && !check->measurements)
-        return;
-    checker->layers = compare_layers(&(LayerComparison){
-        source, other, checker->trial->inputs, inputs, check->has_origins ? check->fitted : NULL,
-        orders, check->run, check->user});
-    if (excess > 0)
-        explain_excess(checker, excess);
+    const Graph *other =
+        check->read_back ? check->read_back(check, checker->inputs) : check->fitted;
+    const Tensor *outputs = check->run ? check->run(check->user, checker->inputs, NULL)
+                                       : graph_run(other, checker->inputs, NULL);
+    compare_outputs(checker, other, outputs);
+    judge(checker, other);
 }
 
-// Returns whether the numbers agree.
-static bool compare(Checker *checker, const Trial *trial) {
+static bool take_trial(void *user, const Trial *trial) {
+    Checker *checker = user;
     Context *context = checker->context;
     checker->trial = trial;
-    checker->trial_count++;
-    if (!attempt(context, compare_trial, checker))
-        conclude(checker, OUTCOME_MISMATCH,
-                 string_format(context->arena,
-                               "the two don't agree on an input that the first accepts: %s",
-                               context->message));
-    return checker->outcome != OUTCOME_MISMATCH;
-}
-
-static void check_on_generated_input(Checker *checker) {
-    Context *context = checker->context;
-    const Graph *source = checker->check->source;
-    Trial first = find_trial(source);
-    if (first.weakness)
-        conclude(checker, OUTCOME_UNCHECKED,
-                 string_format(context->arena, "%s; give real input with --data", first.weakness));
-    if (!first.outputs || !compare(checker, &first) || !graph_has_free_inputs(source))
-        return;
-    // A size that was frozen by mistake shows only at a second one.
-    for (int sizes = first.style.sizes; sizes < SIZE_STYLES; sizes++) {
-        Trial second = {source, {sizes, first.style.values, 1}, .allowance = LOOP_ALLOWANCE};
-        if (attempt(context, run_source, &second)) {
-            compare(checker, &second);
-            return;
-        }
+    checker->findings.trial_count++;
+    if (attempt(context, compare_trial, checker))
+        return checker->findings.outcome != OUTCOME_MISMATCH;
+    const char *cause = string_copy(context->arena, context->message);
+    // Formats differ on whether a tensor may be empty, and an error is no wrong answer.
+    if (trial->has_empty_tensors && checker->findings.trial_count > 1) {
+        checker->findings.trial_count--;
+        notice(context, "at sizes that leave a tensor empty, the result may stop with an error");
+        return true;
     }
-    notice(
-        context,
-        "the source runs at only one of the sizes that were tried, so only that one was checked");
+    REQUIRE(context, !context->has_met_limit, "the result can't be checked: %s%s", cause,
+            checker->check->has_origins ? "\n--no-verify writes it all the same." : "");
+    conclude_mismatch(checker,
+                      string_format(context->arena,
+                                    "the two don't agree on an input that the first accepts: %s",
+                                    cause));
+    return checker->findings.outcome != OUTCOME_MISMATCH;
 }
 
-static bool has_half_precision(const Graph *graph) {
+static void note_half_precision(Graph *graph, void *found) {
     FOR_EACH_NODE (node, graph)
-        if (element_is_float(node_output(node)->type.element) &&
-            element_size(node_output(node)->type.element) == 2)
-            return true;
-    return false;
+        *(bool *)found |= element_is_float(node_output(node)->type.element) &&
+                          element_size(node_output(node)->type.element) == 2;
 }
 
-static void report_layers(Report *report, const Checker *checker) {
-    report_open(report, "layers", '[');
-    for (size_t i = 0; i < checker->layers.count; i++) {
-        const LayerError *layer = &checker->layers.items[i];
-        report_open(report, NULL, '{');
-        report_string(report, "value", layer->source->name);
-        report_string(report, "layer",
-                      layer->source->producer ? node_name(layer->source->producer) : NULL);
-        report_number(report, "error", layer->error);
-        report_close(report, '}');
-        report_line(report, "layer", "%-8.1e %s", layer->error,
-                    layer_text(checker->context, layer));
-    }
-    report_close(report, ']');
+static double usual_tolerance(const Check *check) {
+    bool has_half = false;
+    graph_visit((Graph *)check->source, note_half_precision, &has_half);
+    graph_visit((Graph *)check->fitted, note_half_precision, &has_half);
+    return has_half ? COARSE_TOLERANCE : USUAL_TOLERANCE;
 }
 
-static void report_outcome(Report *report, const Checker *checker) {
-    static const char *const words[] = {"passed", "rounding", "unchecked", "mismatch"};
-    const Graph *source = checker->check->source;
-    double worst = checker->trial_count ? 0 : NAN;
-    report_open(report, "verification", '{');
-    report_string(report, "status", words[checker->outcome]);
-    report_string(report, "reason", checker->reason);
-    report_string(report, "layer", checker->layer);
-    report_number(report, "tolerance", checker->tolerance);
-    report_number(report, "trials", checker->trial_count);
-    report_open(report, "outputs", '[');
-    for (int i = 0; i < graph_output_count(source) && checker->trial_count; i++) {
-        report_open(report, NULL, '{');
-        report_string(report, "name", source->output_names.items[i]);
-        report_number(report, "error", checker->errors[i]);
-        report_close(report, '}');
-        worst = MAXIMUM(worst, checker->errors[i]);
-    }
-    report_close(report, ']');
-    report_number(report, "error", worst);
-    if (checker->wants_layers)
-        report_layers(report, checker);
-    report_close(report, '}');
+static Checker checker_for(const Command *command, const Check *check) {
+    Context *context = command->context;
+    const Graph *source = check->source;
+    int count = graph_output_count(source);
+    Checker checker = {
+        context,
+        check,
+        option_real(context, command->options, "tolerance", 0),
+        option_text(command->options, "layers") || check->measurements,
+        {.tolerance = option_real(context, command->options, "tolerance", usual_tolerance(check)),
+         .errors = NEW_ARRAY(context->arena, double, count)},
+        .inputs = NEW_ARRAY(context->arena, Tensor, source->inputs.count),
+        .orders = NEW_ARRAY(context->arena, Permutation, count),
+        .differences = NEW_ARRAY(context->arena, Difference, count),
+        .spreads = NEW_ARRAY(context->arena, Difference, count)};
+    if (checker.findings.tolerance < 0)
+        fail_usage(context, "--tolerance can't be negative");
+    for (int i = 0; i < count; i++)
+        checker.orders[i] =
+            order_of(check, source->inputs.count + (size_t)i, graph_output(source, i));
+    return checker;
+}
 
-    if (checker->outcome == OUTCOME_UNCHECKED)
-        report_line(report, "unchecked", "%s", checker->reason);
-    else
-        report_line(report, checker->outcome == OUTCOME_MISMATCH ? "mismatch" : "verified",
-                    "largest error %.1e (tolerance %g)%s%s%s", worst, checker->tolerance,
-                    checker->trial_count > 1 ? ", at two sizes" : "",
-                    checker->outcome == OUTCOME_ROUNDING ? "; " : "",
-                    checker->outcome == OUTCOME_ROUNDING ? checker->reason : "");
+// Returns why the outcome proves little, or NULL.
+static const char *run_trials(Checker *checker, const Options *options) {
+    const Check *check = checker->check;
+    if (check->unverifiable)
+        return check->unverifiable;
+    if (graph_count_nodes(check->source, OP_CUSTOM) || graph_count_nodes(check->fitted, OP_CUSTOM))
+        return "the model has custom operators, which nnferry can't run";
+    Trials trials = {check->source, check->is_narrowed || check->takes_small_integers, take_trial,
+                     checker};
+    if (check->inputs)
+        return trials_on_data(&trials, check->inputs);
+    return option_text(options, "data")
+               ? trials_on_data(&trials, given_inputs(check->source, options, NULL))
+               : trials_generate(&trials);
 }
 
 void check_and_report(Command *command, const Check *check) {
     Context *context = command->context;
-    const Graph *source = check->source;
-    double usual = has_half_precision(source) || has_half_precision(check->fitted) ? 1e-2 : 1e-4;
-    Checker checker = {context,
-                       check,
-                       option_real(context, command->options, "tolerance", usual),
-                       option_real(context, command->options, "tolerance", 0),
-                       option_text(command->options, "layers") != NULL,
-                       .errors = NEW_ARRAY(context->arena, double, graph_output_count(source))};
-    if (checker.tolerance < 0)
-        fail_usage(context, "--tolerance can't be negative");
+    const Options *options = command->options;
+    Checker checker = checker_for(command, check);
+    const Findings *findings = &checker.findings;
     Location location = context->location;
     context->location = (Location){0};
-    if (check->unverifiable) {
-        conclude(&checker, OUTCOME_UNCHECKED, check->unverifiable);
-    } else if (graph_count_nodes(source, OP_CUSTOM) ||
-               graph_count_nodes(check->fitted, OP_CUSTOM)) {
-        conclude(&checker, OUTCOME_UNCHECKED,
-                 "the model has custom operators, which nnferry can't run, so it was not verified");
-    } else if (check->inputs || option_text(command->options, "data")) {
-        Trial trial = {source, .inputs = check->inputs
-                                             ? check->inputs
-                                             : given_inputs(source, command->options, NULL)};
-        run_source(&trial);
-        if (trial.weakness)
-            conclude(&checker, OUTCOME_UNCHECKED,
-                     string_format(context->arena, "%s on this data", trial.weakness));
-        compare(&checker, &trial);
-    } else {
-        check_on_generated_input(&checker);
-    }
+    const char *weakness = run_trials(&checker, options);
+    if (weakness)
+        conclude(&checker, OUTCOME_UNCHECKED, weakness);
     context->location = location;
-    if (check->caveat && checker.trial_count)
-        notice(context, "%s", check->caveat);
-    report_outcome(&command->report, &checker);
-    if (check->measurements)
-        *check->measurements = (Measurements){checker.layers, checker.tolerance};
-    if (checker.outcome == OUTCOME_MISMATCH)
-        command->mismatch = checker.reason;
-}
 
-void check_report_skipped(Command *command) {
-    report_open(&command->report, "verification", '{');
-    report_string(&command->report, "status", "skipped");
-    report_close(&command->report, '}');
-    report_line(&command->report, "unchecked", "--no-verify was given");
+    if (check->caveat && findings->trial_count)
+        notice(context, "%s", check->caveat);
+    report_findings(&command->report, check->source, findings, option_text(options, "layers"));
+    if (check->measurements) {
+        bool is_coarse = graph_is_quantized_from(check->fitted, check->source);
+        *check->measurements = (Measurements){
+            findings->layers, option_real(context, options, "tolerance",
+                                          is_coarse ? COARSE_TOLERANCE : findings->tolerance)};
+    }
+    if (findings->outcome == OUTCOME_MISMATCH)
+        command->mismatch = findings->reason;
 }

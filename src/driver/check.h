@@ -25,10 +25,10 @@ struct Check {
     const char *unverifiable;   // why nothing can be checked, or NULL
     const char *caveat;         // what the check leaves out, or NULL
     Measurements *measurements; // where to leave every layer's error, or NULL
+    bool is_narrowed;           // --narrow has let it compute in 32 bits what may need 64
+    bool takes_small_integers;  // its inputs hold no integers beyond 32 bits
 };
 
 // Runs both on --data or on generated input and reports the outcome. If the numbers differ, it sets
 // command->mismatch.
 void check_and_report(Command *command, const Check *check);
-// Reports that no check was asked for.
-void check_report_skipped(Command *command);

@@ -1,6 +1,8 @@
 // nnferry convert
 #include "base/threads.h"
+#include "driver/advice.h"
 #include "driver/check.h"
+#include "driver/check_report.h"
 #include "driver/flags.h"
 #include "driver/inputs.h"
 #include "driver/load.h"
@@ -17,10 +19,27 @@ static void check_interface(const Graph *written, const Graph *fitted) {
             graph_output_count(written));
 }
 
+typedef struct {
+    Writing *writing;
+    Graph *graph; // as it was last read back
+} Written;
+
+static bool has_same_sizes(const Graph *graph, const Tensor *inputs) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Type type = type_of_tensor(&inputs[i]);
+        if (!shape_equal(&type.shape, value_shape(graph->inputs.items[i])))
+            return false;
+    }
+    return true;
+}
+
 // Reads the staged file at the sizes of `inputs`.
 static const Graph *read_back(const Check *check, const Tensor *inputs) {
     static const Options no_options;
-    const Writing *writing = check->user;
+    Written *last = check->user;
+    if (last->graph && has_same_sizes(last->graph, inputs))
+        return last->graph;
+    const Writing *writing = last->writing;
     Context *context = writing->context;
     const Format *writer = writing->format;
     const Format *reader =
@@ -36,25 +55,34 @@ static const Graph *read_back(const Check *check, const Tensor *inputs) {
     }
     if (writer->lacks_interface)
         reading->outputs = writing->graph->output_names;
-    const Graph *written = load_graph(reading);
+    Graph *written = load_graph(reading);
     check_interface(written, writing->graph);
-    return written;
+    return last->graph = written;
 }
 
 static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {
-    Writing *writing = user;
+    Writing *writing = ((Written *)user)->writing;
     return writing->format->run_written(writing, inputs, observer);
+}
+
+// The check of a graph that `pipeline` has fitted.
+static Check check_of_fitted(const Graph *source, const Graph *fitted, const Reading *reading,
+                             const Pipeline *pipeline) {
+    const Target *target = pipeline->target;
+    return (Check){source,
+                   fitted,
+                   true,
+                   pipeline->interface_orders,
+                   .unverifiable = reading->unverifiable,
+                   .is_narrowed = target && target->has_narrowed && *target->has_narrowed,
+                   .takes_small_integers = target && target->lacks_64_bits};
 }
 
 static void check_written(Command *command, const Graph *source, const Reading *reading,
                           const Pipeline *pipeline, Writing *writing, const Tensor *inputs) {
-    Check check = {source,
-                   writing->graph,
-                   true,
-                   pipeline->interface_orders,
-                   .user = writing,
-                   .inputs = inputs,
-                   .unverifiable = reading->unverifiable};
+    Check check = check_of_fitted(source, writing->graph, reading, pipeline);
+    check.user = &(Written){writing};
+    check.inputs = inputs;
     if (writing->format->run_written)
         check.run = run_written;
     else if (writing->format->is_source_code)
@@ -75,8 +103,8 @@ static void check_float_conversion(Command *command, const Graph *source, const 
     pipeline_run(&pipeline, graph);
     Command aside = *command;
     aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
-    check_and_report(&aside, &(Check){source, graph, true, pipeline.interface_orders,
-                                      .unverifiable = reading->unverifiable});
+    Check check = check_of_fitted(source, graph, reading, &pipeline);
+    check_and_report(&aside, &check);
     if (aside.mismatch)
         *command = aside;
     graph_discard(graph);
@@ -104,12 +132,28 @@ static void report_conversion(Command *command, const Reading *reading, const Wr
                 transposes == 1 ? "" : "s");
 }
 
-static void blame_nnferry(Command *command) {
+static void name_the_cause(Command *command, const Target *target) {
+    bool is_narrowed = target && target->has_narrowed && *target->has_narrowed;
     if (command->mismatch)
-        command->mismatch =
-            string_format(command->context->arena,
-                          "%s\nNothing was written. This is a fault in nnferry; please report it.",
-                          command->mismatch);
+        command->mismatch = string_format(
+            command->context->arena, "%s\nNothing was written. %s", command->mismatch,
+            is_narrowed ? "The 32 bits that --narrow accepts may be too few for this data."
+                        : "This is a fault in nnferry; please report it.");
+}
+
+typedef struct {
+    Pipeline *pipeline;
+    Graph *graph;
+} Fitting;
+
+static void fit(void *argument) {
+    const Fitting *fitting = argument;
+    pipeline_run(fitting->pipeline, fitting->graph);
+}
+
+static void fit_or_advise(const Command *command, Pipeline *pipeline, Graph *graph) {
+    if (!attempt(command->context, fit, &(Fitting){pipeline, graph}))
+        refuse_with_advice(pipeline, command->model);
 }
 
 void command_convert(Command *command) {
@@ -137,13 +181,13 @@ void command_convert(Command *command) {
     if (quantizes && verifies)
         check_float_conversion(command, source, reading, pipeline);
     if (command->mismatch) {
-        blame_nnferry(command);
+        name_the_cause(command, pipeline.target);
         return;
     }
     if (quantizes)
         source = quantize_for_pipeline(&pipeline, source, &quantizing);
     Graph *graph = verifies ? graph_clone(source) : source;
-    pipeline_run(&pipeline, graph);
+    fit_or_advise(command, &pipeline, graph);
     if (dump) // it is wanted most when what follows fails
         outputs_commit(context);
 
@@ -163,8 +207,8 @@ void command_convert(Command *command) {
         check_written(command, source, reading, &pipeline, &writing,
                       quantizes ? quantizing_inputs(&quantizing, source) : NULL);
     else
-        check_report_skipped(command);
-    blame_nnferry(command);
+        report_check_skipped(&command->report);
+    name_the_cause(command, pipeline.target);
     if (quantizes)
         report_quantization(command, &quantizing, graph);
     double seconds = clock_seconds() - command->started;

@@ -24,6 +24,8 @@ static const nnf_flag common_flags[] = {
     {"profile", "gpu|micro|ethos-u", "fit a TFLite model to that hardware, and certify it",
      "convert inspect"},
     {"dequantize", NULL, "make a float model of a quantized one", "convert"},
+    {"narrow", NULL, "accept 32 bits for int64 or float64 where that can't be proved harmless",
+     "convert inspect"},
     {"quantize", "MODE", "fp16, int8-weights, int4-weights, int8 or int16", "convert"},
     {"calibrate", "PATH", "real inputs for --quantize: an .npz, an .npy or a folder of images",
      "convert"},

@@ -85,6 +85,12 @@ static void discard(Graph *graph) {
     graph_sweep(graph);
 }
 
+static const char *as_one_line(char *message) {
+    for (char *end = message; (end = strchr(end, '\n'));)
+        *end = ' ';
+    return message;
+}
+
 static void report_targets(Command *command, const Graph *graph) {
     static const Options no_options;
     Context *context = command->context;
@@ -105,7 +111,7 @@ static void report_targets(Command *command, const Graph *graph) {
         if (takes)
             PUSH(context->arena, willing, (*format)->name);
         else
-            report_line(report, "not to", "%s: %s", (*format)->name, context->message);
+            report_line(report, "not to", "%s: %s", (*format)->name, as_one_line(context->message));
         discard(fitting.graph);
     }
     context->notices = own;

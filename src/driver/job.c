@@ -185,6 +185,7 @@ static void run_command(void *argument) {
     context->threads = (int)option_integer(context, command->options, "threads",
                                            MINIMUM(processor_count(), MOST_DEFAULT_THREADS),
                                            (Interval){1, MOST_THREADS});
+    context->skips_checksums = option_text(command->options, "no-verify");
     context->on_progress = call->job->on_progress ? forward_progress : NULL;
     context->progress_user = call->job;
     command->report = (Report){{context->arena}, {context->arena}};

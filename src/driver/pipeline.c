@@ -52,6 +52,11 @@ static Element interface_element(const Pipeline *pipeline) {
 void pipeline_start(Pipeline *pipeline, Graph *graph) {
     const Format *writer = pipeline->writer;
     pipeline->target = writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
+    if (pipeline->target && option_text(pipeline->options, "narrow")) {
+        Target *lenient = COPY_ARRAY(pipeline->context->arena, Target, pipeline->target, 1);
+        lenient->has_narrowed = NEW(pipeline->context->arena, bool);
+        pipeline->target = lenient;
+    }
     pipeline->has_started = true;
     pipeline_finish_stage(pipeline, graph, "reading");
     pipeline->interface = interface_element(pipeline);

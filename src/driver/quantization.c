@@ -252,7 +252,14 @@ void report_quantization(Command *command, const Quantizing *quantizing, const G
     report_names(command, "spared", "spared", &cost->spared);
     report_names(command, "float_layers", "in float", &cost->float_layers);
     report_close(&command->report, '}');
-    if (cost->falls_short)
+    if (cost->falls_short && isnan(quantizing->request.least_snr))
+        command->mismatch = string_format(
+            command->context->arena,
+            "in %s the model's numbers are not finite, or less than %d dB above their noise. "
+            "Nothing was written; try a mode with more bits, or give --min-snr the figure that "
+            "is enough, for which layers may then stay float",
+            modes[quantizing->request.mode], LEAST_USEFUL_SNR);
+    else if (cost->falls_short)
         command->mismatch = string_format(
             command->context->arena,
             "no choice of layers reaches --min-snr %g in %s, short of leaving all of them float. "

@@ -85,6 +85,8 @@ static const char *guess_kind(Bytes content) {
 }
 
 const Format *format_detect(Context *context, const char *path, Bytes content) {
+    if (is_wide_text(content))
+        text_of_file(context, content); // which refuses it
     const Format *best = NULL, *by_ending = NULL;
     int best_score = 0;
     for (const Format *const *each = formats; *each; each++) {

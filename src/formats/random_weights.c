@@ -1,5 +1,7 @@
 #include "formats/random_weights.h"
 
+#include "base/random.h"
+
 #include <math.h>
 
 bool random_weights_wanted(Reading *reading) {
@@ -9,14 +11,6 @@ bool random_weights_wanted(Reading *reading) {
         fail_usage(reading->context, "give either --weights or --random-weights, not both");
     notice(reading->context, "the weights are random, so the model's answers mean nothing");
     return true;
-}
-
-// SplitMix64.
-static uint64_t next_bits(uint64_t *state) {
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return bits ^ bits >> 31;
 }
 
 Tensor random_weights(Context *context, const char *layer, int index, WeightRole role, int rank,
@@ -36,7 +30,7 @@ Tensor random_weights(Context *context, const char *layer, int index, WeightRole
     float *numbers = tensor_memory(&tensor);
     uint64_t state = hash_bytes(bytes_of_string(layer), (uint64_t)index);
     for (int64_t i = 0; i < count; i++) {
-        float unit = (float)(int32_t)(next_bits(&state) >> 40) * 0x1p-23F - 1;
+        float unit = (float)(int32_t)(random_bits(&state) >> 40) * 0x1p-23F - 1;
         numbers[i] = ranges[role].centre + reach * unit;
     }
     return tensor;

@@ -210,8 +210,10 @@ void reading_refuse_unsupported(Reading *reading) {
     if (!reading->unsupported.entries.count)
         return;
     context->location = (Location){context->location.file};
-    fail(context,
-         "nnferry can't read these %s operators:%s\nCut them off with --input or --output; "
-         "'nnferry ops --from %s' lists those that it reads.",
-         reading->format->title, tally_text(context, &reading->unsupported), reading->format->name);
+    fail_at_limit(context,
+                  "nnferry can't read these %s operators:%s\nCut them off with --output, or with "
+                  "--input and its --shape; "
+                  "'nnferry ops --from %s' lists those that it reads.",
+                  reading->format->title, tally_text(context, &reading->unsupported),
+                  reading->format->name);
 }

@@ -101,6 +101,7 @@ typedef enum {
     X(channels_last, FLAG, bool, NULL)                                                             \
     X(ceil_mode, FLAG, bool, NULL)                                                                 \
     X(counts_padding, FLAG, bool, NULL)                                                            \
+    X(undeclared, FLAG, bool, NULL)                                                                \
     X(keep_dims, FLAG, bool, NULL)                                                                 \
     X(transpose_a, FLAG, bool, NULL)                                                               \
     X(transpose_b, FLAG, bool, NULL)                                                               \

@@ -43,7 +43,8 @@ static const Atom *atom_numbered(Context *context, int32_t number) {
 }
 
 static _Noreturn void fail_too_complex(Context *context) {
-    fail(context, "an expression over the free sizes is too complex; fix them with --shape");
+    fail_at_limit(context,
+                  "an expression over the free sizes is too complex; fix them with --shape");
 }
 
 Dim dim_checked(Context *context, int64_t integer) {
@@ -52,8 +53,9 @@ Dim dim_checked(Context *context, int64_t integer) {
 }
 
 int64_t dim_required(Context *context, Dim dim, const char *what) {
-    REQUIRE(context, dim_is_known(dim), "%s must be known, but is '%s'; fix it with --shape", what,
-            dim_text(context, dim));
+    if (!dim_is_known(dim))
+        fail_at_limit(context, "%s must be known, but is '%s'; %s", what, dim_text(context, dim),
+                      dim_advice(context, dim));
     return dim_value(dim);
 }
 
@@ -192,6 +194,27 @@ Dim dim_fresh(Context *context, const char *stem, Interval range) {
     while (map_get(&table->by_name, name))
         name = string_format(context->arena, "%s_%d", stem, ++table->fresh_count);
     return atom_dim(context, (DimView){DIM_SYMBOL, name}, range);
+}
+
+Dim dim_of_data(Context *context, const char *stem, Interval range) {
+    Dim symbol = dim_fresh(context, stem, range);
+    DimTable *table = table_of(context);
+    table->atoms.items[table->atoms.count - 1].depends_on_data = true;
+    return symbol;
+}
+
+bool dim_depends_on_data(Context *context, Dim dim) {
+    if (dim_is_known(dim))
+        return false;
+    DimView view = dim_view(context, dim);
+    if (view.kind != DIM_SYMBOL)
+        return dim_depends_on_data(context, view.left) || dim_depends_on_data(context, view.right);
+    Polynomial polynomial = polynomial_of(context, dim);
+    return term_only_atom(context, polynomial.terms)->depends_on_data;
+}
+
+const char *dim_advice(Context *context, Dim dim) {
+    return dim_depends_on_data(context, dim) ? "that depends on the data" : "fix it with --shape";
 }
 
 Interval dim_range(Context *context, Dim dim) {

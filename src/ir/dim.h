@@ -39,7 +39,7 @@ static inline bool dim_equal(Dim a, Dim b) {
 }
 
 Dim dim_checked(Context *context, int64_t integer);
-// The integer, or a failure that says that `what` must be fixed with --shape.
+// The integer, or a failure that says that `what` must be known, and how to fix it if one can.
 int64_t dim_required(Context *context, Dim dim, const char *what);
 
 // Bounds, both included. INT64_MIN and INT64_MAX stand for none.
@@ -54,6 +54,11 @@ typedef struct {
 Dim dim_symbol(Context *context, const char *name);
 // A symbol unlike any other, with a name that begins with `stem`.
 Dim dim_fresh(Context *context, const char *stem, Interval range);
+// The same for a size that the model computes from its data, so that no --shape can fix it.
+Dim dim_of_data(Context *context, const char *stem, Interval range);
+bool dim_depends_on_data(Context *context, Dim dim);
+// For a message about a size that isn't known: "fix it with --shape", or why that wouldn't help.
+const char *dim_advice(Context *context, Dim dim);
 
 Dim dim_add(Context *context, Dim a, Dim b);
 Dim dim_subtract(Context *context, Dim a, Dim b);

@@ -120,6 +120,8 @@ void node_replace(Node *node, Value *replacement) {
             fresh->name = old->name;
         if (!fresh->origin.source)
             fresh->origin = old->origin;
+        if (!fresh->range)
+            fresh->range = old->range;
         pass_identity_back(fresh);
         value_replace_uses(old, fresh);
     }
@@ -198,6 +200,7 @@ void graph_sweep(Graph *graph) {
 
 static Value *record_copy(Value **copies, const Value *value, Value *copy) {
     copy->name = value->name;
+    copy->range = value->range;
     copy->origin = value->origin.source ? value->origin
                                         : (Origin){value, permutation_identity(value_rank(value))};
     return copies[value->id] = copy;

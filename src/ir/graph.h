@@ -36,7 +36,8 @@ struct Value {
     int id;           // below graph->value_count: an index for a pass's own tables
     const char *name; // the source's, if it has one. For a writer, every value has a unique one
     Origin origin;
-    Value **items; // of a bundle
+    const RealRange *range; // what has been proved of its numbers (ops/ranges.h), or NULL
+    Value **items;          // of a bundle
     int item_count;
     void *handle;
 };

@@ -9,7 +9,8 @@ enum { MOST_FACTORS = 6, MOST_TERMS = 32 };
 typedef struct {
     DimView view;
     Interval range;
-    int weight; // its size as a tree, which bounds the work of any walk over it
+    int weight;           // its size as a tree, which bounds the work of any walk over it
+    bool depends_on_data; // of a symbol
 } Atom;
 
 typedef struct {

@@ -37,6 +37,18 @@ const Quantization *quantization_single(Context *context, Element storage, float
     return quantization_create(context, &(Quantization){storage, -1, 0, 1, &scale, &narrow});
 }
 
+RealRange quantization_range(const Quantization *quantization) {
+    RealRange range = {INFINITY, -INFINITY};
+    double lowest = (double)element_lowest(quantization->storage);
+    double highest = (double)element_highest(quantization->storage);
+    for (size_t i = 0; i < quantization->count; i++) {
+        double scale = quantization->scales[i], zero = quantization->zero_points[i];
+        range.low = fmin(range.low, scale * (lowest - zero));
+        range.high = fmax(range.high, scale * (highest - zero));
+    }
+    return range;
+}
+
 bool quantization_is_symmetric(const Quantization *quantization) {
     for (size_t i = 0; i < quantization->count; i++)
         if (quantization->zero_points[i])

@@ -39,6 +39,12 @@ Shape shape_padded(const Shape *shape, int rank);
 Shape shape_broadcast(Context *context, const Shape *a, const Shape *b);
 const char *shape_text(Context *context, const Shape *shape);
 
+// Bounds on some numbers, both included.
+typedef struct {
+    double low, high;
+    bool is_whole; // it is known that none has a fraction
+} RealRange;
+
 // real = scale * (stored - zero_point). Immutable once it is part of a type.
 typedef struct {
     Element storage;
@@ -55,6 +61,8 @@ const Quantization *quantization_single(Context *context, Element storage, float
                                         int64_t zero_point);
 // Either may be NULL.
 bool quantization_equal(const Quantization *a, const Quantization *b);
+// The lowest and highest real numbers that can be stored.
+RealRange quantization_range(const Quantization *quantization);
 // Whether every zero point is 0.
 bool quantization_is_symmetric(const Quantization *quantization);
 // What becomes of the quantization of a tensor of `shape` when it is transposed.

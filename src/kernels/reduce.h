@@ -73,17 +73,21 @@ NN_KERNEL void nn_reduce(const NnReduce *layer, const float *x, float *y, NnShar
     }
 }
 
-// The length is not zero.
-NN_KERNEL void nn_reduce_int64(const NnReduce *layer, const int64_t *x, int64_t *y, NnShare share) {
-    NnSize inner = layer->inner, total = layer->outer * inner;
-    for (NnSize i = nn_begin(share, total), end = nn_end(share, total); i < end; i++) {
-        const int64_t *from = x + i / inner * layer->length * inner + i % inner;
-        int64_t result = from[0];
-        for (NnSize j = 1; j < layer->length; j++)
-            result = NN_COMBINED(layer->combination, result, from[j * inner]);
-        y[i] = result;
+// The length is not zero, and there is no scale.
+#define NN_SCALAR_REDUCE(name, Type)                                                               \
+    NN_KERNEL void name(const NnReduce *layer, const Type x[], Type y[], NnShare share) {          \
+        NnSize inner = layer->inner, total = layer->outer * inner;                                 \
+        for (NnSize i = nn_begin(share, total), end = nn_end(share, total); i < end; i++) {        \
+            const Type *from = x + i / inner * layer->length * inner + i % inner;                  \
+            Type result = from[0];                                                                 \
+            for (NnSize j = 1; j < layer->length; j++)                                             \
+                result = NN_COMBINED(layer->combination, result, from[j * inner]);                 \
+            y[i] = result;                                                                         \
+        }                                                                                          \
     }
-}
+
+NN_SCALAR_REDUCE(nn_reduce_float64, double)
+NN_SCALAR_REDUCE(nn_reduce_int64, int64_t)
 
 // Both operators work along rows, and their result may be their operand.
 typedef struct {
@@ -187,4 +191,5 @@ typedef struct {
     }
 
 NN_RANKING(nn_rank, float)
+NN_RANKING(nn_rank_float64, double)
 NN_RANKING(nn_rank_int64, int64_t)

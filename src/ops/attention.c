@@ -90,8 +90,10 @@ static Value *build_past(Builder *builder, const Value *q, const Value *k) {
 // For each query, 1 if it may attend to some key and 0 if not.
 static Value *build_sees_any(Builder *builder, Value *allowed, Element element) {
     Axes last = value_rank(allowed) > 0 ? AXIS(value_rank(allowed) - 1) : 0;
-    return build_reduce(builder, build_cast(builder, allowed, element), REDUCTION_MAXIMUM, last,
-                        true);
+    Value *any =
+        build_reduce(builder, build_cast(builder, allowed, element), REDUCTION_MAXIMUM, last, true);
+    // The maximum of no keys at all is -infinity.
+    return last && !dim_is_known(value_dim(allowed, -1)) ? build_relu(builder, any) : any;
 }
 
 static Value *build_zeroed(Builder *builder, Value *y, Value *sees_any) {

@@ -1,4 +1,5 @@
 // Elementwise operators of two operands, and Select.
+#include "ops/ranges.h"
 #include "ops/rule.h"
 #include "ops/shorthand.h"
 
@@ -180,8 +181,9 @@ static void check_integers(Evaluation *evaluation, int index, const int64_t *int
     int64_t count = is_divisor || may_misread ? tensor_count(evaluation->inputs[index]) : 0;
     for (int64_t i = 0; i < count; i++) {
         REQUIRE(evaluation->context, !is_divisor || integers[i], "an integer is divided by zero");
-        REQUIRE(evaluation->context, !may_misread || integers[i] >= 0,
-                "nnferry can't compute this with a uint64 of 2^63 or more");
+        if (may_misread && integers[i] < 0)
+            fail_at_limit(evaluation->context,
+                          "nnferry can't compute this with a uint64 of 2^63 or more");
     }
 }
 
@@ -252,13 +254,50 @@ static Value *build_floor_quotient(Builder *builder, Value *a, Value *b) {
     return APPLY(SUBTRACT, quotient, build_cast(builder, is_too_high, a->type.element));
 }
 
+// Whether the sign bit is set: the reciprocal shows that of a zero.
+static Value *build_has_sign(Builder *builder, Value *x) {
+    return WITH(LESS, APPLY(ADD, x, build_scalar_with(builder, OP_DIVIDE, 1, x)), 0);
+}
+
+// For operands that are not both infinite.
 static Value *build_atan2(Builder *builder, Value *y, Value *x) {
     Value *is_level = WITH(EQUAL, y, 0);
     Value *angle = APPLY(SELECT, is_level, y, APPLY(ATAN, APPLY(DIVIDE, y, x)));
     Value *backward = build_scalar_like(builder, y, -M_PI);
     Value *forward = build_scalar_like(builder, y, M_PI);
-    Value *turned = APPLY(ADD, angle, APPLY(SELECT, WITH(LESS, y, 0), backward, forward));
-    return APPLY(SELECT, WITH(LESS, x, 0), turned, angle);
+    Value *turned = APPLY(ADD, angle, APPLY(SELECT, build_has_sign(builder, y), backward, forward));
+    return APPLY(SELECT, build_has_sign(builder, x), turned, angle);
+}
+
+// Whether a - floor(a / b) * b is exact. Otherwise the quotient or the product is rounded, and the
+// result may be off by all of b.
+static bool modulo_is_exact(const Value *a, const Value *b) {
+    Element element = a->type.element;
+    double divisor = 0;
+    int exponent = 0;
+    if (!element_is_float(element) || (value_is_uniform(b, &divisor) && fabs(divisor) >= 1 &&
+                                       fabs(frexp(divisor, &exponent)) == 0.5))
+        return true;
+    RealRange p = value_range(a), q = value_range(b);
+    return range_fits((RealRange){2 * p.low, 2 * p.high, p.is_whole}, element) &&
+           range_fits((RealRange){2 * q.low, 2 * q.high, q.is_whole}, element);
+}
+
+// The remainder with the dividend's sign, from that with the divisor's.
+static Value *build_remainder(Builder *builder, Value *a, Value *b) {
+    if (element_is_float(a->type.element)) {
+        Value *size = APPLY(ABS, a);
+        size = APPLY(FLOOR_MODULO, size, APPLY(ABS, b));
+        return APPLY(MULTIPLY, size, APPLY(SIGN, a));
+    }
+    // The lowest integer has no absolute value.
+    Value *rest = APPLY(FLOOR_MODULO, a, b);
+    if (value_range(a).low >= 0 && value_range(b).low >= 0)
+        return rest;
+    Value *is_negative = WITH(LESS, a, 0);
+    Value *has_crossed = APPLY(XOR, is_negative, WITH(LESS, b, 0));
+    has_crossed = APPLY(AND, has_crossed, WITH(NOT_EQUAL, rest, 0));
+    return APPLY(SELECT, has_crossed, APPLY(SUBTRACT, rest, b), rest);
 }
 
 // A shift as a product or a quotient. It takes two steps, because the whole factor may not fit the
@@ -299,11 +338,11 @@ static Value *decompose_binary(Builder *builder, const Node *node) {
     case OP_FLOOR_DIVIDE:
         return build_floor_quotient(builder, a, b);
     case OP_FLOOR_MODULO:
+        if (!modulo_is_exact(a, b))
+            return NULL;
         return APPLY(SUBTRACT, a, APPLY(MULTIPLY, APPLY(FLOOR_DIVIDE, a, b), b));
     case OP_REMAINDER:
-        part = APPLY(ABS, a);
-        part = APPLY(FLOOR_MODULO, part, APPLY(ABS, b));
-        return APPLY(MULTIPLY, part, APPLY(SIGN, a));
+        return build_remainder(builder, a, b);
     case OP_ATAN2:
         return build_atan2(builder, a, b);
     case OP_SQUARED_DIFFERENCE:
@@ -368,8 +407,8 @@ static void evaluate_select(Evaluation *evaluation) {
 }
 
 static Value *simplify_select(Builder *builder, const NodeSpec *spec, const Type *results) {
-    double condition;
-    if (!value_is_uniform(spec->inputs[0], &condition))
+    double condition = 1;
+    if (spec->inputs[1] != spec->inputs[2] && !value_is_uniform(spec->inputs[0], &condition))
         return NULL;
     Value *chosen = build_dequantize(builder, spec->inputs[condition != 0 ? 1 : 2]);
     return BUILD_WITH(builder, OP_EXPAND, ATTRIBUTES(.shape = results->shape), chosen);

@@ -98,6 +98,9 @@ void builder_close_subgraph(Builder *builder, Value *const *outputs, int count);
 typedef Value *(*BranchBuilder)(Builder *branch, bool is_then, void *user);
 // A known condition builds only its branch, in place. A branch that fails to build becomes a Fail.
 Value *build_if(Builder *builder, Value *condition, BranchBuilder build_branch, void *user);
+// The scalar 1, whose computing fails with `message` unless the condition holds.
+Value *build_one_or_failure(Builder *builder, Value *condition, Element element,
+                            const char *message);
 // Builds a loop's body from its carried values. Returns (next condition, next carried...) bundled.
 typedef Value *(*BodyBuilder)(Builder *body, Value *const *carried, void *user);
 // The last carried values. If a size changes between rounds, the body is built again with that

@@ -128,9 +128,11 @@ Value *fold_constants(Builder *builder, const Inference *inference) {
 static const Value *unfolded_source(const Value *value) {
     for (int i = 0; value && !value->constant && i < LONGEST_UNFOLDED_CHAIN; i++) {
         const Node *node = value->producer;
-        bool is_link = node && node_is_static(node) &&
-                       (node->op == OP_CAST || node->op == OP_DEQUANTIZE || node->op == OP_EXPAND ||
-                        node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE);
+        bool is_link =
+            node &&
+            (node->op == OP_CAST || node->op == OP_DEQUANTIZE || node->op == OP_EXPAND ||
+             node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_SLICE) &&
+            node_is_static(node);
         value = is_link ? node_input(node, 0) : NULL;
     }
     return value && value->constant ? value : NULL;

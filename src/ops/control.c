@@ -178,7 +178,6 @@ static Builder *failing_branch(Builder *outer, const Graph *other, const char *m
                                    .types = types,
                                    .type_count = count});
     builder_close_subgraph(branch, branch->graph->last->outputs, count);
-    notice(outer->context, "a branch fails if it is taken: %s", message);
     return branch;
 }
 
@@ -199,7 +198,7 @@ static bool free_differing_sizes(Context *context, Type *type, const Type *other
     bool differs = false;
     for (int i = 0; i < type->shape.rank && type->shape.rank == other->shape.rank; i++) {
         if (!axes_have(*freed, i) && !dim_equal(type->shape.dims[i], other->shape.dims[i])) {
-            type->shape.dims[i] = dim_fresh(context, "size", ANY_SIZE);
+            type->shape.dims[i] = dim_of_data(context, "size", ANY_SIZE);
             *freed |= AXIS(i);
             differs = true;
         }
@@ -221,6 +220,31 @@ static Value *build_owner(Builder *builder, NodeSpec spec, Value *condition, Val
     return build_node(builder, &spec);
 }
 
+static Value *build_if_of(Builder *builder, Value *condition, Builder *const *branches) {
+    Context *context = builder->context;
+    share_captures(branches[0], branches[1]);
+    const Graph *then_graph = branches[0]->graph, *else_graph = branches[1]->graph;
+    int count = MINIMUM(graph_output_count(then_graph), graph_output_count(else_graph));
+    Type *types = NEW_ARRAY(context->arena, Type, count);
+    for (int i = 0; i < count; i++) {
+        types[i] = graph_output(then_graph, i)->type;
+        free_differing_sizes(context, &types[i], &graph_output(else_graph, i)->type, &(Axes){0});
+    }
+    NodeSpec spec = {.op = OP_IF,
+                     .types = types,
+                     .type_count = count,
+                     .graphs = {branches[0]->graph, branches[1]->graph}};
+    return build_owner(builder, spec, condition, NULL, 0, branches[0]);
+}
+
+Value *build_one_or_failure(Builder *builder, Value *condition, Element element,
+                            const char *message) {
+    Builder *passing = builder_open_subgraph(builder);
+    builder_close_subgraph(passing, (Value *[]){build_scalar(passing, element, 1)}, 1);
+    Builder *branches[] = {passing, failing_branch(builder, passing->graph, message)};
+    return build_if_of(builder, as_condition(builder, condition), branches);
+}
+
 Value *build_if(Builder *builder, Value *condition, BranchBuilder build_branch, void *user) {
     Context *context = builder->context;
     condition = as_condition(builder, condition);
@@ -238,23 +262,13 @@ Value *build_if(Builder *builder, Value *condition, BranchBuilder build_branch, 
             fail_again(context);
         messages[i] = string_copy(context->arena, context->message);
     }
-    for (int i = 0; i < 2; i++)
-        if (messages[i])
-            branches[i] = failing_branch(builder, branches[1 - i]->graph, messages[i]);
-    share_captures(branches[0], branches[1]);
-
-    const Graph *then_graph = branches[0]->graph, *else_graph = branches[1]->graph;
-    int count = MINIMUM(graph_output_count(then_graph), graph_output_count(else_graph));
-    Type *types = NEW_ARRAY(context->arena, Type, count);
-    for (int i = 0; i < count; i++) {
-        types[i] = graph_output(then_graph, i)->type;
-        free_differing_sizes(context, &types[i], &graph_output(else_graph, i)->type, &(Axes){0});
+    for (int i = 0; i < 2; i++) {
+        if (!messages[i])
+            continue;
+        branches[i] = failing_branch(builder, branches[1 - i]->graph, messages[i]);
+        notice(context, "a branch fails if it is taken: %s", messages[i]);
     }
-    NodeSpec spec = {.op = OP_IF,
-                     .types = types,
-                     .type_count = count,
-                     .graphs = {branches[0]->graph, branches[1]->graph}};
-    return build_owner(builder, spec, condition, NULL, 0, branches[0]);
+    return build_if_of(builder, condition, branches);
 }
 
 // One round of a body: the next condition and carried values, in `state`.

@@ -1,4 +1,6 @@
 // Operators that change how numbers are stored, or nothing at all.
+#include "ops/conversion.h"
+
 #include "ops/rule.h"
 #include "ops/shorthand.h"
 
@@ -82,6 +84,21 @@ static Value *build_scales(Builder *builder, const Type *type) {
 static Value *build_zero_points(Builder *builder, const Type *type) {
     return build_parameters(builder, type->quantization, &type->shape, ELEMENT_INT32,
                             type->quantization->zero_points);
+}
+
+Value *build_on_steps(Builder *builder, Value *x, const Type *type, bool rounds) {
+    double lowest = (double)element_lowest(type->element);
+    double highest = (double)element_highest(type->element);
+    Value *scales = build_scales(builder, type), *zero_points = build_zero_points(builder, type);
+    x = BUILD(builder, OP_DIVIDE, x, scales);
+    x = BUILD(builder, OP_MAXIMUM, x, build_scalar_with(builder, OP_SUBTRACT, lowest, zero_points));
+    x = BUILD(builder, OP_MINIMUM, x,
+              build_scalar_with(builder, OP_SUBTRACT, highest, zero_points));
+    if (rounds)
+        x = BUILD_WITH(builder, OP_FAKE_QUANTIZE,
+                       ATTRIBUTES(.scale = 1, .low = lowest - highest, .high = highest - lowest),
+                       x);
+    return BUILD(builder, OP_MULTIPLY, x, scales);
 }
 
 static Value *decompose_quantize(Builder *builder, const Node *node) {

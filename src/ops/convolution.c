@@ -1,6 +1,7 @@
 // Conv and ConvTranspose.
 #include "ops/convolution.h"
 
+#include "ops/products.h"
 #include "ops/shorthand.h"
 
 // The decomposition of a 3-D convolution has a 2-D one for each tap along the first axis.
@@ -38,6 +39,9 @@ static void infer_convolution(Inference *inference) {
 
 // The sum of a 2-D convolution for each tap along the first axis, whose planes join the batch.
 static Value *decompose_conv(Builder *builder, const Node *node) {
+    Element element = node_output(node)->type.element;
+    if (element == ELEMENT_FLOAT64 || element_is_integer(element))
+        return build_convolution_by_taps(builder, node);
     Window window = window_of(node);
     if (window.rank != 3 || window.kernel[0] > MOST_PLANES)
         return NULL;

@@ -174,7 +174,9 @@ static Factor build_diagonal(Builder *builder, Factor factor, int first, int sec
     return factor_without(context, x, &factor.term, AXIS(second));
 }
 
-// An operand with no label twice, and without the axes along which it is only broadcast.
+// An operand with no label twice, and without the axes along which it is only broadcast. A free
+// size that is summed over may turn out to be 1, and a MatMul wouldn't broadcast it, so it is
+// expanded.
 static Factor build_factor(Builder *builder, const Equation *equation, Value *value, Term term) {
     Factor factor = {value, term};
     for (int axis = term.rank - 1; axis > 0; axis--) {
@@ -182,10 +184,16 @@ static Factor build_factor(Builder *builder, const Equation *equation, Value *va
         if (first < axis)
             factor = build_diagonal(builder, factor, first, axis);
     }
-    Axes broadcast = shape_unit_axes(value_shape(factor.value));
-    for (int axis = 0; axis < factor.term.rank; axis++)
-        if (dim_is(equation->sizes[factor.term.labels[axis]], 1))
+    Shape shape = *value_shape(factor.value);
+    Axes broadcast = shape_unit_axes(&shape);
+    for (int axis = 0; axis < factor.term.rank; axis++) {
+        int label = factor.term.labels[axis];
+        if (dim_is(equation->sizes[label], 1))
             broadcast &= ~AXIS(axis);
+        if (!dim_is_known(shape.dims[axis]) && !(term_labels(&equation->output) & LABEL(label)))
+            shape.dims[axis] = equation->sizes[label];
+    }
+    factor.value = BUILD_WITH(builder, OP_EXPAND, ATTRIBUTES(.shape = shape), factor.value);
     return factor_without(builder->context, build_squeeze(builder, factor.value, broadcast),
                           &factor.term, broadcast);
 }

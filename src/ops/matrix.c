@@ -1,5 +1,6 @@
 // Dense and MatMul.
 #include "ops/convolution.h"
+#include "ops/products.h"
 #include "ops/shorthand.h"
 
 static void infer_dense(Inference *inference) {
@@ -148,9 +149,19 @@ static void evaluate_matmul(Evaluation *evaluation) {
         multiply_floats(evaluation);
 }
 
+// Every target has a kernel for the floats that it computes with.
+static Value *decompose_matmul(Builder *builder, const Node *node) {
+    Element element = node_output(node)->type.element;
+    return element_is_integer(element) || element == ELEMENT_FLOAT64
+               ? build_spelled_out_product(builder, node)
+               : NULL;
+}
+
 const OperatorRule dense_rule = {.infer = infer_dense,
                                  .evaluate = convolution_evaluate,
                                  .decompose = decompose_dense,
                                  .cost = product_cost};
-const OperatorRule matmul_rule = {
-    .infer = infer_matmul, .evaluate = evaluate_matmul, .cost = product_cost};
+const OperatorRule matmul_rule = {.infer = infer_matmul,
+                                  .evaluate = evaluate_matmul,
+                                  .decompose = decompose_matmul,
+                                  .cost = product_cost};

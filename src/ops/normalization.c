@@ -1,4 +1,6 @@
 // Softmax and the norms.
+#include "ops/normalization.h"
+
 #include "kernels/kernels.h"
 #include "ops/lanes.h"
 #include "ops/shorthand.h"
@@ -186,20 +188,39 @@ static Value *build_parameter(Builder *builder, const Node *node, int index) {
     return folded ? folded : parameter;
 }
 
-// x * factor + (bias - mean * factor), where factor = scale / sqrt(variance + epsilon).
+bool batch_norm_may_distribute(const Node *node) {
+    enum { MOST_DEVIATIONS = 64 };
+    Builder builder = builder_before((Node *)node);
+    const Value *means = build_folded(&builder, node_input(node, 3));
+    const Value *variances = build_folded(&builder, node_input(node, 4));
+    if (!means || !variances)
+        return false;
+    for (int64_t i = tensor_count(means->constant); i-- > 0;) {
+        double deviation = sqrt(tensor_real(variances->constant, i) + node->attributes->epsilon);
+        if (fabs(tensor_real(means->constant, i)) > MOST_DEVIATIONS * deviation)
+            return false;
+    }
+    return true;
+}
+
+// (x - mean) * factor + bias, where factor = scale / sqrt(variance + epsilon). The mean goes into
+// the bias where it may.
 static Value *decompose_batch_norm(Builder *builder, const Node *node) {
     Value *x = node_input(node, 0);
     Value *variance = build_with_scalar(builder, OP_ADD, build_parameter(builder, node, 4),
                                         node->attributes->epsilon);
     Value *deviation = BUILD(builder, OP_SQRT, variance);
     Value *factor = BUILD(builder, OP_DIVIDE, build_parameter(builder, node, 1), deviation);
-    Value *moved = BUILD(builder, OP_MULTIPLY, build_parameter(builder, node, 3), factor);
-    Value *terms[] = {factor,
-                      BUILD(builder, OP_SUBTRACT, build_parameter(builder, node, 2), moved)};
-    for (size_t i = 0; i < COUNT_OF(terms); i++)
+    Value *terms[] = {factor, build_parameter(builder, node, 2), build_parameter(builder, node, 3)};
+    bool distributes = batch_norm_may_distribute(node);
+    if (distributes)
+        terms[1] =
+            BUILD(builder, OP_SUBTRACT, terms[1], BUILD(builder, OP_MULTIPLY, terms[2], factor));
+    for (size_t i = 0; i < COUNT_OF(terms) - distributes; i++)
         terms[i] = build_along_axis(builder, build_cast(builder, terms[i], x->type.element),
                                     node->attributes->axis, value_rank(x));
-    return build_affine(builder, x, terms[0], terms[1]);
+    return build_affine(builder, distributes ? x : BUILD(builder, OP_SUBTRACT, x, terms[2]),
+                        terms[0], terms[1]);
 }
 
 const OperatorRule batch_norm_rule = {.infer = infer_batch_norm,

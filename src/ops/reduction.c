@@ -235,7 +235,11 @@ static Value *decompose_reduce(Builder *builder, const Node *node) {
                           element);
     }
     default:
-        return NULL;
+        if (axes_count(axes) < 2)
+            return NULL;
+        for (; axes; axes &= axes - 1)
+            x = build_reduce(builder, x, node->attributes->reduction, AXIS(axes_first(axes)), true);
+        return build_reshape(builder, x, *value_shape(node_output(node)));
     }
 }
 
@@ -450,13 +454,26 @@ static Value *build_shifted(Builder *builder, Value *x, int axis, int64_t distan
     return build_pad_axis(builder, x, axis, dim_of(distance), dim_of(-distance), NULL);
 }
 
+// From the plain sums, for a target that has only those.
+static Value *build_from_plain_sums(Builder *builder, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    int axis = attributes->axis;
+    Axes reversed = attributes->reverse ? AXIS(axis) : 0;
+    Value *x = build_reverse(builder, node_input(node, 0), reversed);
+    Dim length = value_dim(x, axis);
+    x = build_pad_axis(builder, x, axis, dim_of(attributes->exclusive), dim_of(0), NULL);
+    x = BUILD_WITH(builder, OP_CUMULATIVE_SUM, ATTRIBUTES(.axis = axis), x);
+    return build_reverse(builder, build_slice(builder, x, axis, dim_of(0), length), reversed);
+}
+
 // Each round doubles how far back the sums reach.
 static Value *decompose_cumulative_sum(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *sums = node_input(node, 0);
     Dim length = value_dim(sums, attributes->axis);
     if (!dim_is_known(length))
-        return NULL;
+        return attributes->reverse || attributes->exclusive ? build_from_plain_sums(builder, node)
+                                                            : NULL;
     int64_t sign = attributes->reverse ? -1 : 1;
     if (attributes->exclusive && dim_value(length) > 0)
         sums = build_shifted(builder, sums, attributes->axis, sign);

@@ -134,19 +134,23 @@ static double clamped(double position, int64_t size) {
     return fmin(fmax(position, 0), (double)(size - 1));
 }
 
-// Each rounding is a floor or a ceiling after a shift.
+// A coordinate this close to a half is a tie that float32 has missed, as ONNX Runtime has it.
+#define TIE_SLACK 1e-6F
+
+// Each rounding is a floor or a ceiling, after a shift of the coordinate's fraction.
 static const struct {
     float shift;
     bool is_upward;
 } roundings[] = {[ROUNDING_FLOOR] = {0, false},
                  [ROUNDING_CEIL] = {0, true},
-                 [ROUNDING_HALF_DOWN] = {-0.5F, true},
-                 [ROUNDING_HALF_UP] = {0.5F, false}};
+                 [ROUNDING_HALF_DOWN] = {-0.5F - TIE_SLACK, true},
+                 [ROUNDING_HALF_UP] = {0.5F + TIE_SLACK, false}};
 
 static int64_t nearest_tap(const Stretch *stretch, int64_t position) {
-    float x = source_coordinate(stretch, position) + roundings[stretch->rounding].shift;
-    return (int64_t)clamped(roundings[stretch->rounding].is_upward ? ceilf(x) : floorf(x),
-                            stretch->from);
+    float x = source_coordinate(stretch, position), whole = floorf(x);
+    float rest = x - whole + roundings[stretch->rounding].shift;
+    whole += roundings[stretch->rounding].is_upward ? ceilf(rest) : floorf(rest);
+    return (int64_t)clamped(whole, stretch->from);
 }
 
 double interpolation_weight(Interpolation interpolation, double alpha, double distance) {
@@ -402,9 +406,12 @@ static Value *build_coordinates(Builder *builder, const GraphStretch *stretch) {
 static Value *build_nearest_taps(Builder *builder, const GraphStretch *stretch) {
     Rounding rounding = stretch->attributes->rounding;
     Value *x = build_coordinates(builder, stretch);
-    if (roundings[rounding].shift != 0)
-        x = build_with_scalar(builder, OP_ADD, x, roundings[rounding].shift);
+    Value *whole = roundings[rounding].shift != 0 ? BUILD(builder, OP_FLOOR, x) : NULL;
+    if (whole)
+        x = build_with_scalar(builder, OP_ADD, BUILD(builder, OP_SUBTRACT, x, whole),
+                              roundings[rounding].shift);
     x = BUILD(builder, roundings[rounding].is_upward ? OP_CEIL : OP_FLOOR, x);
+    x = build_affine(builder, x, NULL, whole);
     return build_cast(builder, build_clamped_positions(builder, x, stretch->from), ELEMENT_INT32);
 }
 

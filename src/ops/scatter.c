@@ -254,8 +254,8 @@ static void infer_non_zero(Inference *inference) {
     const Shape *shape = &inference->inputs[0]->shape;
     Dim *count = &inference->attributes.count;
     if (dim_is(*count, 0))
-        *count = dim_fresh(context, "nonzero",
-                           (Interval){0, dim_range(context, shape_count(context, shape)).high});
+        *count = dim_of_data(context, "nonzero",
+                             (Interval){0, dim_range(context, shape_count(context, shape)).high});
     infer_output(inference, ELEMENT_INT64, SHAPE(*count, dim_of(shape->rank)));
 }
 

@@ -243,10 +243,10 @@ static Dim clamp_bound(Context *context, Dim bound, Dim length, int64_t shift) {
         int64_t given = dim_value(bound), far = dim_is_known(length) ? MAX_ELEMENTS : INT32_MAX;
         if (given >= far || given <= -far)
             return given > 0 ? high : low;
-        if (!dim_is_known(length) && given >= -1 && given <= 1 + shift)
-            return given < 0 ? dim_add(context, length, bound) : bound;
     }
-    if (!dim_at_most(context, zero, bound)) {
+    if (dim_at_most(context, bound, dim_of(-1))) {
+        bound = dim_add(context, bound, length);
+    } else if (!dim_at_most(context, zero, bound)) {
         // -1 where the bound is negative and 0 elsewhere
         Dim sign = dim_maximum(context, dim_minimum(context, bound, zero), dim_of(-1));
         bound = dim_subtract(context, bound, dim_multiply(context, sign, length));
@@ -261,8 +261,7 @@ void slice_narrow(Context *context, Attributes *slice, int axis, Dim start, Dim 
     start = clamp_bound(context, start, length, step < 0 ? -1 : 0);
     end = clamp_bound(context, end, length, step < 0 ? -1 : 0);
     Dim span = step < 0 ? dim_subtract(context, start, end) : dim_subtract(context, end, start);
-    if (dim_is_known(length) || !dim_at_most(context, length, dim_add(context, span, dim_of(1))))
-        span = dim_maximum(context, span, dim_of(0));
+    span = dim_maximum(context, span, dim_of(0));
     Dim stride = slice->steps.dims[axis];
     slice->shape.dims[axis] = dim_ceil_divide(context, span, dim_of(step < 0 ? -step : step));
     slice->starts.dims[axis] =

@@ -56,7 +56,7 @@ Value *build_reverse(Builder *builder, Value *x, Axes axes);
 // The attributes of a Slice that takes all of `shape`, to be narrowed by slice_narrow.
 Attributes slice_of_all(const Shape *shape);
 // Python's start:end:step on one axis: negative bounds count from the end, and both are clamped.
-// For an open end, give INT64_MAX or INT64_MIN. A free axis is taken not to be empty.
+// For an open end, give INT64_MAX or INT64_MIN.
 void slice_narrow(Context *context, Attributes *slice, int axis, Dim start, Dim end, int64_t step);
 
 // 0, 1, ... count - 1

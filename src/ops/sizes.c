@@ -140,7 +140,7 @@ DimList build_contents(Builder *builder, Value *value, Interval range) {
         return contents;
     }
     for (int i = 0; i < count; i++)
-        dims[i] = dim_fresh(context, "size", range);
+        dims[i] = dim_of_data(context, "size", range);
     if (count)
         BUILD_WITH(builder, OP_READ_SIZES, ATTRIBUTES(.dims = contents), value);
     return contents;
@@ -178,6 +178,12 @@ static bool combine(const Inference *inference, const Dim *operands, Dim *result
     Dim a = operands[0], b = operands[1], zero = dim_of(0);
     bool truncates = op == OP_DIVIDE || op == OP_REMAINDER;
     if (truncates && !(dim_at_most(context, zero, a) && dim_at_most(context, zero, b)))
+        return false;
+    // Targets compute sizes in 32 bits, and so large a multiple is no size but, say, a hash.
+    enum { LARGEST_FACTOR = 1 << 24 };
+    Dim factor = dim_is_known(a) ? a : b;
+    if (op == OP_MULTIPLY && dim_is_known(factor) && !(dim_is_known(a) && dim_is_known(b)) &&
+        (dim_value(factor) > LARGEST_FACTOR || dim_value(factor) < -LARGEST_FACTOR))
         return false;
     switch (op) {
     case OP_EQUAL:

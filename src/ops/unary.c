@@ -1,4 +1,5 @@
 // Elementwise operators of one operand.
+#include "ops/ranges.h"
 #include "ops/rule.h"
 #include "ops/shorthand.h"
 
@@ -111,10 +112,11 @@ static void infer_unary(Inference *inference) {
     if (op == OP_CLIP) {
         REQUIRE(inference->context, !isnan(attributes->low) && !isnan(attributes->high),
                 "a bound is not a number");
-        double lowest =
-            element_is_float(x->element) ? -FLT_MAX : (double)element_lowest(x->element);
-        double highest =
-            element_is_float(x->element) ? FLT_MAX : (double)element_highest(x->element);
+        // The largest float is a real bound, since it makes an infinity finite.
+        bool is_float = element_is_float(x->element);
+        double beyond = x->element == ELEMENT_FLOAT64 ? INFINITY : 0x1p128;
+        double lowest = is_float ? -beyond : (double)element_lowest(x->element);
+        double highest = is_float ? beyond : (double)element_highest(x->element);
         attributes->low = fmin(attributes->low, attributes->high) + 0.0; // no negative zero
         attributes->low = attributes->low <= lowest ? -INFINITY : attributes->low;
         attributes->high = attributes->high >= highest ? INFINITY : attributes->high;
@@ -150,10 +152,17 @@ static Value *simplify_unary(Builder *builder, const NodeSpec *spec, const Type 
         return x;
     if (spec->op == OP_CLIP && with->low == -INFINITY && with->high == INFINITY)
         return x;
+    // Exporters spell an open side as the largest float, which bounds nothing that is finite.
+    bool is_low_far = with->low == -FLT_MAX, is_high_far = with->high == FLT_MAX;
+    if (spec->op == OP_CLIP && (is_low_far || is_high_far) && results->element == ELEMENT_FLOAT32 &&
+        !results->quantization && value_is_finite(x, false, NULL))
+        return build_clip(builder, x, is_low_far ? -INFINITY : with->low,
+                          is_high_far ? INFINITY : with->high);
     return spec->op == OP_LEAKY_RELU && with->alpha == 0 ? build_relu(builder, x) : NULL;
 }
 
-// The decompositions are written over these, as near to their formulas as C allows.
+// The decompositions are written over these, as near to their formulas as C allows. Each holds for
+// every finite operand, to a few units of its result's last place unless it says otherwise.
 #define APPLY(op, ...) BUILD(builder, OP_##op, __VA_ARGS__)
 #define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
 #define FROM(op, real, x) build_scalar_with(builder, OP_##op, real, x)
@@ -174,6 +183,8 @@ static Value *build_erf(Builder *builder, Value *x) {
                                   -1.68282697438203e-03, -7.37332916720468e-03,
                                   -1.42647390514189e-02};
     Element element = x->type.element;
+    if (element == ELEMENT_FLOAT64)
+        return NULL;
     x = build_clip(builder, build_cast(builder, x, ELEMENT_FLOAT32), -4, 4);
     Value *square = APPLY(MULTIPLY, x, x);
     Value *numerator = APPLY(MULTIPLY, x, build_polynomial(builder, square, odd, COUNT_OF(odd)));
@@ -181,6 +192,7 @@ static Value *build_erf(Builder *builder, Value *x) {
     return build_cast(builder, APPLY(DIVIDE, numerator, denominator), element);
 }
 
+// Far below zero it is good only to the last place of x, as the usual kernels are.
 static Value *build_gelu(Builder *builder, Value *x, bool approximate) {
     Value *gate;
     if (approximate) {
@@ -192,20 +204,27 @@ static Value *build_gelu(Builder *builder, Value *x, bool approximate) {
     return WITH(MULTIPLY, APPLY(MULTIPLY, x, WITH(ADD, gate, 1)), 0.5);
 }
 
-// log(1 + x), without losing a small x: the ratio undoes the rounding of the sum.
-static Value *build_log1p(Builder *builder, Value *x) {
-    Value *sum = WITH(ADD, x, 1), *rounded = WITH(SUBTRACT, sum, 1);
-    Value *ratio = APPLY(DIVIDE, x, rounded);
-    Value *corrected = APPLY(MULTIPLY, APPLY(LOG, sum), ratio);
-    return APPLY(SELECT, WITH(EQUAL, rounded, 0), x, corrected);
+// log(1 + x) = 2 * (s + s^3 / 3 + s^5 / 5 + ...), where s = x / (2 + x). This has all the digits of
+// the element for x from -1/2 to 1, where a fast kernel of Log has only those of 1 + x.
+static Value *build_log1p_series(Builder *builder, Value *x) {
+    int terms = x->type.element == ELEMENT_FLOAT64 ? 16 : 6;
+    Value *s = APPLY(DIVIDE, x, WITH(ADD, x, 2)), *square = APPLY(MULTIPLY, s, s);
+    Value *sum = build_scalar_like(builder, x, 2.0 / (2 * terms - 1));
+    for (int term = terms - 1; term > 0; term--)
+        sum = WITH(ADD, APPLY(MULTIPLY, sum, square), 2.0 / (2 * term - 1));
+    return APPLY(MULTIPLY, sum, s);
 }
 
-// exp(x) - 1 likewise: near zero, x / log(exp(x)) undoes the rounding of the power.
+static Value *build_log1p(Builder *builder, Value *x) {
+    return APPLY(SELECT, WITH(LESS, APPLY(ABS, x), 0.5), build_log1p_series(builder, x),
+                 APPLY(LOG, WITH(ADD, x, 1)));
+}
+
+// Near zero, exp(x) - 1 = 2 * t / (1 - t), where t = tanh(x / 2), has nothing that cancels.
 static Value *build_expm1(Builder *builder, Value *x) {
-    Value *power = APPLY(EXP, x), *plain = WITH(SUBTRACT, power, 1);
-    Value *corrected = APPLY(MULTIPLY, plain, APPLY(DIVIDE, x, APPLY(LOG, power)));
-    Value *near = APPLY(SELECT, WITH(EQUAL, power, 1), x, corrected);
-    return APPLY(SELECT, WITH(LESS, APPLY(ABS, x), 1), near, plain);
+    Value *t = APPLY(TANH, WITH(MULTIPLY, x, 0.5));
+    Value *near = APPLY(DIVIDE, APPLY(ADD, t, t), FROM(SUBTRACT, 1, t));
+    return APPLY(SELECT, WITH(LESS, APPLY(ABS, x), 1), near, WITH(SUBTRACT, APPLY(EXP, x), 1));
 }
 
 // Results that are not finite are chosen and not computed, since fast kernels of Exp and Log, such
@@ -227,6 +246,35 @@ static Value *decompose_near_one(Builder *builder, Operator op, Value *operand) 
     return build_cast(builder, APPLY(SELECT, is_ordinary, ordinary, special), element);
 }
 
+// asinh(x) or acosh(x) for an x that isn't negative. Both grow as log(x) long before x * x
+// overflows.
+static Value *build_area_function(Builder *builder, Operator op, Value *operand) {
+    const double far = 0x1p28;
+    Element element = operand->type.element;
+    Value *x = build_cast(builder, operand, element == ELEMENT_FLOAT64 ? element : ELEMENT_FLOAT32);
+    Value *growth = APPLY(LOG, WITH(MULTIPLY, build_clip(builder, x, far, INFINITY), 1 / far));
+    Value *rest = NULL;
+    x = build_clip(builder, x, -INFINITY, far);
+    if (op == OP_ASINH) { // log1p(x + x * x / (1 + sqrt(1 + x * x)))
+        Value *square = APPLY(MULTIPLY, x, x);
+        rest = APPLY(DIVIDE, square, WITH(ADD, APPLY(SQRT, WITH(ADD, square, 1)), 1));
+    } else { // log1p(y + sqrt(y) * sqrt(y + 2)), where y = x - 1
+        Value *root = APPLY(SQRT, WITH(ADD, x, 1));
+        x = WITH(SUBTRACT, x, 1);
+        rest = APPLY(MULTIPLY, APPLY(SQRT, x), root);
+    }
+    Value *near = build_log1p(builder, APPLY(ADD, x, rest));
+    return build_cast(builder, APPLY(ADD, near, growth), element);
+}
+
+// log(1 + exp(x)). Far below zero a plain sum rounds the power away, which is the tail.
+static Value *build_softplus(Builder *builder, Value *x, bool keeps_tail) {
+    Value *power = APPLY(EXP, APPLY(NEGATE, APPLY(ABS, x)));
+    Value *logarithm =
+        keeps_tail ? build_log1p_series(builder, power) : APPLY(LOG, WITH(ADD, power, 1));
+    return APPLY(ADD, logarithm, build_relu(builder, x));
+}
+
 static Value *decompose_trigonometry(Builder *builder, Operator op, Value *x) {
     Value *a, *b;
     switch (op) {
@@ -241,20 +289,20 @@ static Value *decompose_trigonometry(Builder *builder, Operator op, Value *x) {
     case OP_SINH:
         a = APPLY(TANH, x);
         return APPLY(MULTIPLY, a, APPLY(COSH, x));
-    case OP_COSH:
-        a = APPLY(EXP, x);
-        return WITH(MULTIPLY, APPLY(ADD, a, FROM(DIVIDE, 1, a)), 0.5);
-    case OP_ASINH: // log1p(|x| + x * x / (1 + sqrt(1 + x * x)))
-        a = APPLY(MULTIPLY, x, x);
-        a = APPLY(DIVIDE, a, WITH(ADD, APPLY(SQRT, WITH(ADD, a, 1)), 1));
-        b = build_log1p(builder, APPLY(ADD, a, APPLY(ABS, x)));
-        return APPLY(MULTIPLY, b, APPLY(SIGN, x));
+    case OP_COSH: // through the root of the power, which overflows only when the result does
+        a = APPLY(EXP, WITH(MULTIPLY, APPLY(ABS, x), 0.5));
+        b = APPLY(MULTIPLY, WITH(MULTIPLY, a, 0.5), a);
+        return APPLY(ADD, b, FROM(DIVIDE, 0.25, b));
+    case OP_ASINH:
+        a = build_area_function(builder, op, APPLY(ABS, x));
+        return APPLY(MULTIPLY, a, APPLY(SIGN, x));
     case OP_ACOSH:
-        a = WITH(SUBTRACT, x, 1);
-        return APPLY(LOG, APPLY(ADD, x, APPLY(SQRT, APPLY(MULTIPLY, a, WITH(ADD, x, 1)))));
-    case OP_ATANH:
-        a = WITH(MULTIPLY, x, 2);
-        return WITH(MULTIPLY, build_log1p(builder, APPLY(DIVIDE, a, FROM(SUBTRACT, 1, x))), 0.5);
+        return build_area_function(builder, op, x);
+    case OP_ATANH: // log1p(2 |x| / (1 - |x|)) / 2, with the sign of x
+        a = APPLY(ABS, x);
+        b = WITH(MULTIPLY, a, 2);
+        b = APPLY(LOG1P, APPLY(DIVIDE, b, FROM(SUBTRACT, 1, a)));
+        return APPLY(MULTIPLY, b, WITH(MULTIPLY, APPLY(SIGN, x), 0.5));
     default:
         return NULL;
     }
@@ -262,16 +310,17 @@ static Value *decompose_trigonometry(Builder *builder, Operator op, Value *x) {
 
 static Value *decompose_activation(Builder *builder, const Node *node, Value *x) {
     const Attributes *with = node->attributes;
-    Value *a;
+    Value *a, *b;
     switch (node->op) {
     case OP_CLIP:
         x = with->low == -INFINITY ? x : WITH(MAXIMUM, x, with->low);
         return with->high == INFINITY ? x : WITH(MINIMUM, x, with->high);
     case OP_LEAKY_RELU:
         return WITH(PRELU, x, with->alpha);
-    case OP_ELU:
-        a = WITH(SUBTRACT, APPLY(EXP, build_clip(builder, x, -INFINITY, 0)), 1);
-        a = WITH(MULTIPLY, a, with->alpha);
+    case OP_ELU: // exp(x) - 1 = tanh(x / 2) * (exp(x) + 1), which doesn't cancel near zero
+        a = build_clip(builder, x, -INFINITY, 0);
+        b = APPLY(TANH, WITH(MULTIPLY, a, 0.5));
+        a = WITH(MULTIPLY, APPLY(MULTIPLY, b, WITH(ADD, APPLY(EXP, a), 1)), with->alpha);
         return WITH(MULTIPLY, APPLY(ADD, a, build_relu(builder, x)), with->scale);
     case OP_HARD_SIGMOID:
         return build_clip(builder, WITH(ADD, WITH(MULTIPLY, x, with->alpha), with->beta), 0, 1);
@@ -282,11 +331,10 @@ static Value *decompose_activation(Builder *builder, const Node *node, Value *x)
         return FROM(DIVIDE, 1, WITH(ADD, APPLY(EXP, APPLY(NEGATE, x)), 1));
     case OP_SILU:
         return APPLY(MULTIPLY, x, APPLY(SIGMOID, x));
-    case OP_MISH:
-        return APPLY(MULTIPLY, x, APPLY(TANH, APPLY(SOFTPLUS, x)));
+    case OP_MISH: // far below zero it is good only to the last place of x, as GELU is
+        return APPLY(MULTIPLY, x, APPLY(TANH, build_softplus(builder, x, false)));
     case OP_SOFTPLUS:
-        a = APPLY(LOG, WITH(ADD, APPLY(EXP, APPLY(NEGATE, APPLY(ABS, x))), 1));
-        return APPLY(ADD, a, build_relu(builder, x));
+        return build_softplus(builder, x, true);
     case OP_SOFTSIGN:
         return APPLY(DIVIDE, x, WITH(ADD, APPLY(ABS, x), 1));
     case OP_GELU:

@@ -1,4 +1,10 @@
 // Folding constant scales and shifts, batch norms among them, into their neighbours.
+//
+// Folding changes where numbers are rounded. That is harmless unless the result meets a step such
+// as Floor, or unless a shift that cancels most of x, as a mean does, is moved past the scale or
+// the sum that follows it. Each rule below leaves those cases alone.
+#include "ops/normalization.h"
+#include "ops/ranges.h"
 #include "ops/window.h"
 #include "passes/simplify.h"
 #include "passes/target.h"
@@ -102,6 +108,20 @@ static bool fit(Terms terms, Element element) {
     return true;
 }
 
+static double largest_of(const Value *constant) {
+    double largest = 0;
+    for (int64_t at = constant ? tensor_count(constant->constant) : 0; at-- > 0;)
+        largest = fmax(largest, fabs(tensor_real(constant->constant, at)));
+    return largest;
+}
+
+// A shift that is moved onwards brings a rounding error of its own size there. That may be this
+// many times the error with which the source rounds there anyway, which is still far below the
+// tolerance.
+enum { MOST_MOVED_SHIFT = 128 };
+// A larger shift may be there to round x, as in (x + 2^23) - 2^23, and would swamp a layer's sums.
+#define LARGEST_FOLDED_SHIFT 0x1p16
+
 static Value *narrowed(Builder *eager, Value *constant, const Value *like) {
     return constant ? build_cast(eager, constant, like->type.element) : NULL;
 }
@@ -198,7 +218,8 @@ static bool match_channels(const Affine *affine, const Node *layer, Shape *chann
     return false;
 }
 
-// layer(x, w, b) * s + t = layer(x, w * s, b * s + t)
+// layer(x, w, b) * s + t = layer(x, w * s, b * s + t). If t cancels, it does so against a sum that
+// the source has already rounded at that size.
 static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_gives_bias) {
     Way way;
     Shape channels;
@@ -216,8 +237,9 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
     Terms terms = terms_of(&eager, affine);
     terms = (Terms){per_channel(&eager, terms.scale, &channels),
                     per_channel(&eager, terms.shift, &channels)};
+    bool swamps = largest_of(terms.shift) > LARGEST_FOLDED_SHIFT;
     terms = composed(&eager, (Terms){NULL, as_float(&eager, node_input(layer, 2))}, terms);
-    if (!fit(terms, y->type.element))
+    if (swamps || !fit(terms, y->type.element))
         return NULL;
     if (terms.scale)
         weights = scaled_weights(&eager, weights, terms.scale, 0);
@@ -230,7 +252,7 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
     return y;
 }
 
-// norm(x, g, b) * s + t = norm(x, g * s, b * s + t)
+// norm(x, g, b) * s + t = norm(x, g * s, b * s + t), for the same reason.
 static Value *fold_into_norm(Builder *builder, const Affine *affine, bool only_completes) {
     const Node *norm = value_only_user(affine->x) ? affine->x->producer : NULL;
     if (!norm || (norm->op != OP_LAYER_NORM && norm->op != OP_RMS_NORM) ||
@@ -254,6 +276,33 @@ static bool match_private_affine(const Value *value, Affine *affine) {
     return value_only_user(value) && match_affine(value->producer, affine);
 }
 
+static bool may_distribute(const Affine *affine) {
+    return affine->node->op != OP_BATCH_NORM || batch_norm_may_distribute(affine->node);
+}
+
+// The steps of `run`, which lists the last one first, as one scale and one shift. False if those
+// would overflow or underflow, or lose what the source keeps.
+static bool compose_run(Builder *eager, const Affine *run, int length, Terms *terms) {
+    Terms moved = {0}; // the largest of the shifts that are moved past a scale or another shift
+    *terms = (Terms){0};
+    for (int i = length; i-- > 0;) {
+        Terms next = terms_of(eager, &run[i]);
+        if (terms->shift)
+            moved.shift = BUILD(eager, OP_ABS, terms->shift);
+        moved = composed(eager, moved.shift ? moved : (Terms){0}, (Terms){next.scale});
+        *terms = composed(eager, *terms, next);
+        double scale = largest_of(terms->scale);
+        if (!may_distribute(&run[i]) || !fit(next, ELEMENT_FLOAT32) ||
+            !fit(*terms, run->x->type.element) || (terms->scale && scale < 0x1p-100))
+            return false;
+        // The source rounds at the size of its own shift. A scale before that has rounded x too.
+        double rounded_at = fmax(largest_of(next.shift), run[length - 1].scales ? 0.125 : 0);
+        if ((i == 0 || next.shift) && largest_of(moved.shift) > MOST_MOVED_SHIFT * rounded_at)
+            return false;
+    }
+    return largest_of(terms->shift) <= LARGEST_FOLDED_SHIFT;
+}
+
 // A run of affine nodes becomes a Multiply and an Add, if that is fewer.
 static Value *merge_run(Builder *builder, const Affine *last, bool only_scalars) {
     Affine run[3] = {*last};
@@ -267,16 +316,11 @@ static Value *merge_run(Builder *builder, const Affine *last, bool only_scalars)
         varies |= earlier->varies;
         widest = axes_count(earlier->varies) > axes_count(widest) ? earlier->varies : widest;
     }
-    if (length <= scales + shifts || varies != widest || (only_scalars && varies))
-        return NULL;
     Builder eager = eager_builder(builder);
-    Terms terms = {0};
-    for (int i = length; i-- > 0;) {
-        Terms next = terms_of(&eager, &run[i]);
-        terms = composed(&eager, terms, next);
-        if (!fit(next, ELEMENT_FLOAT32) || !fit(terms, last->x->type.element))
-            return NULL;
-    }
+    Terms terms;
+    if (length <= scales + shifts || varies != widest || (only_scalars && varies) ||
+        !compose_run(&eager, run, length, &terms))
+        return NULL;
     return build_affine(builder, run[length - 1].x, narrowed(&eager, terms.scale, last->x),
                         narrowed(&eager, terms.shift, last->x));
 }
@@ -285,6 +329,9 @@ static Value *fold(Builder *builder, const Node *node, bool keeps_parameters) {
     Affine affine;
     if (!match_affine(node, &affine))
         return NULL;
+    // A layer's own bias is added last in any runtime, so giving it one changes no rounding.
+    if (value_meets_step(node_output(node)))
+        return fold_into_layer(builder, &affine, true);
     Value *folded = fold_into_layer(builder, &affine, keeps_parameters);
     folded = folded ? folded : fold_into_norm(builder, &affine, keeps_parameters);
     return folded ? folded : merge_run(builder, &affine, keeps_parameters);
@@ -308,12 +355,13 @@ static bool is_worth_copying(const Value *weights, const Value *x) {
 }
 
 // layer(x * s + t, w, b) = layer(x, w * s, b + w t). Padding must stay zero, so a layer that pads
-// takes no shift.
+// takes no shift. Nor does one whose own bias is small beside the terms of w t, which would cancel.
 static Value *fold_forward(Builder *builder, Node *layer) {
     Affine affine;
     if (!match_private_affine(node_input(layer, 0), &affine) || !node_is_plain_float(layer) ||
         !is_open(layer, true) || !is_worth_copying(node_input(layer, 1), affine.x) ||
-        affine.varies & ~AXIS(layer_channel_axis(layer)))
+        affine.varies & ~AXIS(layer_channel_axis(layer)) || !may_distribute(&affine) ||
+        value_meets_step(node_output(layer)))
         return NULL;
     if (layer->op == OP_CONV && ((affine.varies && layer->attributes->groups != 1) ||
                                  (affine.shifts && !window_is_unpadded(layer))))
@@ -327,6 +375,12 @@ static Value *fold_forward(Builder *builder, Node *layer) {
     int rank = value_rank(weights);
     if (terms.shift) {
         Value *products = times(&eager, weights, build_along_axis(&eager, terms.shift, 1, rank));
+        Value *reach = build_reduce(&eager, BUILD(&eager, OP_ABS, products), REDUCTION_SUM,
+                                    axes_range(1, rank), false);
+        // A batch norm's statistics say that its result is as large as its shift, or nearly.
+        if (affine.node->op != OP_BATCH_NORM &&
+            largest_of(reach) > MOST_MOVED_SHIFT * largest_of(bias))
+            return NULL;
         bias = plus(&eager, bias,
                     build_reduce(&eager, products, REDUCTION_SUM, axes_range(1, rank), false));
     }

@@ -1,8 +1,10 @@
 // The legaliser, and the order of the passes that fit a graph to a target.
 #include "base/tally.h"
+#include "ops/ranges.h"
 #include "ops/rule.h"
 #include "passes/layout.h"
 #include "passes/lower.h"
+#include "passes/narrowing.h"
 #include "passes/permute.h"
 #include "passes/simplify.h"
 
@@ -20,7 +22,7 @@ static const struct {
     [GAP_BROADCAST] = {lower_broadcast, "not with this broadcasting"},
     [GAP_BIAS] = {lower_bias, "not with this bias"},
     [GAP_NEGATIVE_INDEX] = {lower_negative_index, "not with negative indices"},
-    [GAP_FREE_SIZE] = {NULL, "not with free sizes; fix them with --shape"},
+    [GAP_FREE_SIZE] = {NULL, "not with free sizes"},
     [GAP_OTHER] = {NULL, "not in this form"},
     [GAP_FINAL] = {NULL, "not in this form"},
 };
@@ -57,7 +59,9 @@ static Value *legalise_node(Builder *builder, Node *node, const void *user) {
     if (!legal && gaps[verdict.gap].remedy)
         legal = gaps[verdict.gap].remedy(builder, node, &verdict, target);
     const OperatorRule *rule = operator_rule(node->op);
-    if (legal || !rule->decompose)
+    // The parts of a float64 node would be refused in turn, and under names that say less.
+    if (legal || !rule->decompose ||
+        (verdict.lacking == ELEMENT_FLOAT64 && !target->computes_float64))
         return legal;
     if (node_is_quantized(node) && !rule->sees_storage && !operator_has(node->op, COPIES))
         return lower_quantization(builder, node, &verdict, target);
@@ -70,6 +74,17 @@ const char *verdict_text(Context *context, const char *operation, const Verdict 
                              element_name(verdict->lacking));
     return string_format(context->arena, "%s (%s)", operation,
                          verdict->reason ? verdict->reason : gaps[verdict->gap].reason);
+}
+
+static bool node_sizes_depend_on_data(const Node *node) {
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const Value *value =
+            i < node->input_count ? node_input(node, i) : node->outputs[i - node->input_count];
+        for (int axis = 0; value && axis < value_rank(value); axis++)
+            if (dim_depends_on_data(node->graph->context, value_dim(value, axis)))
+                return true;
+    }
+    return false;
 }
 
 typedef struct {
@@ -87,6 +102,15 @@ static void collect_refusals(Graph *graph, void *user) {
             continue;
         const char *name =
             node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
+        if (verdict.gap == GAP_ELEMENT && !verdict.reason &&
+            narrowing_is_possible(node, verdict.lacking, verdict.element))
+            verdict.reason = string_format(
+                context->arena, "not for %s; if %s is enough for your numbers, give --narrow",
+                element_name(verdict.lacking), element_name(verdict.element));
+        if (verdict.gap == GAP_FREE_SIZE && !verdict.reason)
+            verdict.reason = node_sizes_depend_on_data(node)
+                                 ? "not with sizes that depend on the data"
+                                 : "not with free sizes; fix them with --shape";
         const char *reason = verdict_text(context, name, &verdict);
         if (refusals->obstacles)
             obstacles_add(context, refusals->obstacles, reason, NULL, node_name(node));
@@ -112,6 +136,10 @@ static void legalise(Graph *graph, const Target *target) {
 }
 
 void graph_fit(Graph *graph, const Target *target) {
+    if (target->lacks_64_bits)
+        graph_require_narrowable(graph, target);
+    else
+        graph_note_ranges(graph, false);
     // A source that has Transposes of its own may hide patterns behind them.
     if (graph_count_nodes(graph, OP_TRANSPOSE)) {
         graph_rewrite_with(graph, move_to_target_layout, target);

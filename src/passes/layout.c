@@ -58,6 +58,9 @@ struct Choice {
     int claimed, vertex; // the round of `proposal`; its vertex in the cut, or 0 if it is no change
     uint64_t tried[REMEMBERED_PROPOSALS];
     unsigned tried_count;
+    // The order that the target was last asked about, which each of many operands would ask again.
+    uint64_t asked;
+    bool is_supported;
 };
 
 typedef struct {
@@ -213,8 +216,14 @@ static bool label_for(Solver *solver, const End *end, Permutation order, Label *
             label->in.axes[i] = frame_axes[own.axes[taken++]];
     if (node->op == OP_DENSE)
         return label->in.axes[label->in.rank - 1] == label->in.rank - 1;
-    return !solver->target || operator_has(node->op, ELEMENTWISE) ||
-           target_supports_permuted(solver->target, node, label->in, solver->scratch);
+    if (!solver->target || operator_has(node->op, ELEMENTWISE))
+        return true;
+    Choice *choice = end->choice;
+    if (choice->asked != order_key(label->in, 0))
+        choice->is_supported =
+            target_supports_permuted(solver->target, node, label->in, solver->scratch);
+    choice->asked = order_key(label->in, 0);
+    return choice->is_supported;
 }
 
 static uint64_t label_key(const Label *label) {

@@ -1,5 +1,7 @@
 // Remedies that change a node's operands but not its axes.
+#include "ops/ranges.h"
 #include "passes/lower.h"
+#include "passes/narrowing.h"
 
 static Value *converted_back(Builder *builder, const Node *node, Value *results,
                              bool is_incidental) {
@@ -35,19 +37,17 @@ Value *lower_quantization(Builder *builder, const Node *node, const Verdict *ver
     return converted_back(builder, node, build_node(builder, &spec), false);
 }
 
-static bool fits_in(const Value *value, Element element) {
-    const Tensor *tensor = value->constant;
-    // What was widened from uint32 needed the room.
-    const Node *cast = value_made_by(value, OP_CAST);
-    if (cast && node_input(cast, 0)->type.element == ELEMENT_UINT32 && element == ELEMENT_INT32)
-        return false;
-    if (!tensor || element_is_float(element) || element_holds(element, tensor->element))
+// Whether the node may compute in the verdict's element; tells the user if only --narrow says so.
+static bool may_change_element(const Node *node, const Verdict *verdict, const Target *target) {
+    Element lacking = verdict->lacking, element = verdict->element;
+    // A target without 64 bits has had the whole graph judged beforehand.
+    bool is_settled = target->lacks_64_bits && element_bits(lacking) >= 32 &&
+                      element_is_float(lacking) == element_is_float(element);
+    if (is_settled || narrowing_is_harmless(node, lacking, element))
         return true;
-    for (int64_t i = 0; i < tensor_count(tensor); i++) {
-        int64_t integer = tensor_integer(tensor, i);
-        if (integer < element_lowest(element) || integer > element_highest(element))
-            return false;
-    }
+    if (!target->has_narrowed || !narrowing_is_possible(node, lacking, element))
+        return false;
+    narrowing_note(node->graph->context, target, lacking, element);
     return true;
 }
 
@@ -56,21 +56,19 @@ Value *lower_element(Builder *builder, const Node *node, const Verdict *verdict,
     Element lacking = verdict->lacking, element = verdict->element;
     bool is_bitwise =
         node->op == OP_NOT && lacking == ELEMENT_BOOL; // on integers it means otherwise
-    if (!element || converts(node) || is_bitwise || operator_has(node->op, DEFINES_SYMBOLS))
+    bool gives_positions = node->attributes->element == lacking && element_is_float(element);
+    if (!element || converts(node) || is_bitwise || gives_positions ||
+        operator_has(node->op, DEFINES_SYMBOLS) || !may_change_element(node, verdict, target))
         return NULL;
-    // A bound that is too wide for the narrower integers bounds them just as well from their edge.
-    bool saturates = node->op == OP_MINIMUM || node->op == OP_MAXIMUM;
+    bool saturates =
+        (node->op == OP_MINIMUM || node->op == OP_MAXIMUM) && !element_is_float(element);
     NodeSpec spec = node_spec(node);
     Value **operands = (Value **)spec.inputs;
-    for (int i = 0; i < node->input_count; i++)
-        if (operands[i] && operands[i]->type.element == lacking && !saturates &&
-            !fits_in(operands[i], element))
-            return NULL;
     bool has_changed = node->attributes->element == lacking;
     for (int i = node->op == OP_SELECT; i < node->input_count; i++) {
         if (!operands[i] || operands[i]->type.element != lacking || operands[i]->type.quantization)
             continue;
-        if (!fits_in(operands[i], element))
+        if (saturates && operands[i]->constant)
             operands[i] = build_clip(builder, operands[i], (double)element_lowest(element),
                                      (double)element_highest(element));
         operands[i] = build_cast(builder, operands[i], element);
@@ -81,9 +79,6 @@ Value *lower_element(Builder *builder, const Node *node, const Verdict *verdict,
     Attributes attributes = *node->attributes;
     attributes.element = attributes.element == lacking ? element : attributes.element;
     spec.attributes = &attributes;
-    if (!element_holds(element, lacking) && attributes.element != element)
-        notice(builder->context, "%s lacks some %s operators, so those compute in %s", target->name,
-               element_name(lacking), element_name(element));
     // Narrow integers wrap, which a later node may depend on.
     return converted_back(builder, node, build_node(builder, &spec), element_is_float(lacking));
 }
@@ -137,6 +132,10 @@ Value *lower_negative_index(Builder *builder, const Node *node, const Verdict *v
         shape = SHAPE(value_dim(*indices, -1));
     if (node->op != OP_ONE_HOT)
         sizes += shape.rank ? attributes.batch_dims : attributes.axis;
+    if (value_range(*indices).low >= 0)
+        return build_node(builder, &spec);
+    if (element_bits((*indices)->type.element) < 32) // so that it holds the size
+        *indices = build_cast(builder, *indices, ELEMENT_INT32);
     Value *is_negative = build_with_scalar(builder, OP_LESS, *indices, 0);
     Value *moved = BUILD(builder, OP_ADD, *indices,
                          build_sizes(builder, (*indices)->type.element, &shape, sizes));

@@ -113,7 +113,8 @@ static Value *reshape_after_reduction(Builder *builder, Node *node) {
 static Value *slice_of_concat(Builder *builder, Node *node) {
     Context *context = builder->context;
     const Node *concat = value_made_by(node_input(node, 0), OP_CONCAT);
-    if (!concat || node_is_quantized(concat))
+    enum { MOST_PARTS = 256 }; // so that a slice for each part doesn't take quadratic time
+    if (!concat || concat->input_count > MOST_PARTS || node_is_quantized(concat))
         return NULL;
     int axis = concat->attributes->axis;
     Attributes slice = *node->attributes;

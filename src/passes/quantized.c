@@ -8,18 +8,6 @@
 
 enum { MOST_STEPS_UP = 16, UNSIGNED_OFFSET = 128 };
 
-RealRange quantization_range(const Quantization *quantization) {
-    RealRange range = {INFINITY, -INFINITY};
-    double lowest = (double)element_lowest(quantization->storage);
-    double highest = (double)element_highest(quantization->storage);
-    for (size_t i = 0; i < quantization->count; i++) {
-        double scale = quantization->scales[i], zero = quantization->zero_points[i];
-        range.low = fmin(range.low, scale * (lowest - zero));
-        range.high = fmax(range.high, scale * (highest - zero));
-    }
-    return range;
-}
-
 static const struct {
     Operator op;
     Element storage;

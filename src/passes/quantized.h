@@ -19,12 +19,6 @@ typedef enum {
 // activation. Returns whether anything was quantized.
 bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_rounding);
 
-typedef struct {
-    double low, high;
-} RealRange;
-
-// The lowest and highest real numbers that can be stored.
-RealRange quantization_range(const Quantization *quantization);
 // The quantization that LiteRT's integer kernel for `op` gives its result whatever the file says,
 // or NULL.
 const Quantization *quantization_fixed_for(Context *context, Operator op, Element storage);

@@ -1,6 +1,8 @@
 // Making a float model of a quantized one.
 #include "passes/quantized.h"
 
+#include "ops/conversion.h"
+#include "ops/ranges.h"
 #include "passes/lower.h"
 
 #include <math.h>
@@ -10,47 +12,6 @@ enum { MOST_STEPS_UP = 16 };
 // op(x) = quantize(op(dequantize(x)))
 static Value *compute_in_float(Builder *builder, Node *node) {
     return lower_quantization(builder, node, NULL, NULL);
-}
-
-// Whether the results lie between the least and the greatest element of operand 0, or are zero.
-static bool stays_within_operand(const Node *node) {
-    const Attributes *attributes = node->attributes;
-    if (node->op == OP_REDUCE)
-        return attributes->reduction == REDUCTION_MEAN ||
-               attributes->reduction == REDUCTION_MAXIMUM ||
-               attributes->reduction == REDUCTION_MINIMUM;
-    if (node->op == OP_RESIZE)
-        return attributes->interpolation != INTERPOLATION_CUBIC;
-    if (node->op == OP_CONCAT || node->op == OP_PAD)
-        return !node_input(node, 1);
-    return node->op == OP_POOL || operator_has(node->op, MOVES);
-}
-
-// Bounds on a float value, as far as the few nodes before it give any.
-static RealRange known_range(const Value *value, int steps_left) {
-    const Node *node = value->producer;
-    if (!node || !steps_left)
-        return (RealRange){-INFINITY, INFINITY};
-    if (stays_within_operand(node))
-        return known_range(node_input(node, 0), steps_left - 1);
-    switch (node->op) {
-    case OP_DEQUANTIZE:
-        return quantization_range(node_input(node, 0)->type.quantization);
-    case OP_CLIP: {
-        RealRange range = known_range(node_input(node, 0), steps_left - 1);
-        double low = node->attributes->low, high = node->attributes->high;
-        return (RealRange){fmin(fmax(range.low, low), high), fmin(fmax(range.high, low), high)};
-    }
-    case OP_SIGMOID:
-    case OP_HARD_SIGMOID:
-    case OP_SOFTMAX:
-        return (RealRange){0, 1};
-    case OP_TANH:
-    case OP_L2_NORMALIZE:
-        return (RealRange){-1, 1};
-    default:
-        return (RealRange){-INFINITY, INFINITY};
-    }
 }
 
 // The bound of the usual activation that was rounded to `bound`, if there is one.
@@ -72,8 +33,10 @@ static Value *drop_rounding(Builder *builder, Node *dequantize) {
         return NULL;
     Value *x = build_dequantize(builder, node_input(quantize, 0));
     const Quantization *quantization = stored->type.quantization;
-    RealRange range = quantization_range(quantization), known = known_range(x, MOST_STEPS_UP);
-    double step = quantization->axis < 0 ? quantization->scales[0] : 0;
+    RealRange range = quantization_range(quantization), known = value_range(x);
+    if (quantization->count > 1)
+        return build_on_steps(builder, x, &stored->type, false);
+    double step = quantization->scales[0];
     if (known.low >= range.low - step && known.high <= range.high + step)
         return x;
     return build_clip(builder, x, restore_bound(range.low, step), restore_bound(range.high, step));
@@ -92,7 +55,7 @@ static bool is_rounded(const Value *value, const Quantization *quantization, int
                node->attributes->high == restore_bound(quantization_range(quantization).high, 0);
     bool picks = node->op == OP_CLIP ? quantization_implies_clip(quantization, node)
                  : operator_has(node->op, MOVES)
-                     ? stays_within_operand(node)
+                     ? !((node->op == OP_CONCAT || node->op == OP_PAD) && node_input(node, 1))
                      : node->op == OP_POOL && node->attributes->reduction == REDUCTION_MAXIMUM;
     return picks && is_rounded(node_input(node, 0), quantization, steps_left - 1);
 }
@@ -102,9 +65,11 @@ static Value *keep_rounding(Builder *builder, Node *dequantize) {
     const Value *stored = node_input(dequantize, 0);
     const Node *quantize = value_made_by(stored, OP_QUANTIZE);
     const Quantization *quantization = stored->type.quantization;
-    if (!quantize || quantization->axis >= 0)
+    if (!quantize)
         return NULL;
     Value *x = build_dequantize(builder, node_input(quantize, 0));
+    if (quantization->count > 1)
+        return build_on_steps(builder, x, &stored->type, true);
     if (is_rounded(x, quantization, MOST_STEPS_UP))
         return x;
     RealRange range = quantization_range(quantization);
@@ -115,16 +80,12 @@ static Value *keep_rounding(Builder *builder, Node *dequantize) {
                       x);
 }
 
-// quantize(quantize(x)) = quantize(clip(x)), but for rounding
-static Value *split_requantize(Builder *builder, Node *quantize) {
+// quantize(quantize(x)) = quantize(dequantize(quantize(x)))
+static Value *expose_requantize(Builder *builder, Node *quantize) {
     Value *x = node_input(quantize, 0);
-    const Node *inner = value_made_by(x, OP_QUANTIZE);
-    if (!inner)
-        return NULL;
-    RealRange range = quantization_range(x->type.quantization);
-    Value *real = build_dequantize(builder, node_input(inner, 0));
-    return build_quantize(builder, build_clip(builder, real, range.low, range.high),
-                          node_output(quantize)->type.quantization);
+    return value_made_by(x, OP_QUANTIZE)
+               ? build_like(builder, quantize, NULL, build_dequantize(builder, x))
+               : NULL;
 }
 
 static void notice_float_interface(Context *context, const char *side, const char *name,
@@ -185,10 +146,10 @@ bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_r
     apply(graph, (const RewriteRule[]){{OP_COUNT, compute_in_float}, {0}});
     if (interface == INTERFACE_FLOAT)
         dequantize_outputs(graph);
+    apply(graph, (const RewriteRule[]){{OP_QUANTIZE, expose_requantize}, {0}});
     if (keeps_rounding)
         apply(graph, (const RewriteRule[]){{OP_DEQUANTIZE, keep_rounding}, {0}});
-    apply(graph, (const RewriteRule[]){
-                     {OP_DEQUANTIZE, drop_rounding}, {OP_QUANTIZE, split_requantize}, {0}});
+    apply(graph, (const RewriteRule[]){{OP_DEQUANTIZE, drop_rounding}, {0}});
     // Last, so that an input's range has spared the Clips after it.
     for (size_t i = 0; interface == INTERFACE_FLOAT && i < graph->inputs.count; i++)
         if (graph->inputs.items[i]->type.quantization)

@@ -1,9 +1,11 @@
 // Recognising softmax(scale * q k' + mask) v.
 //
-// The scale may stand on either factor or on the product, and either product may be transposed. The
-// scores are taken to be finite and far above the numbers that masks use, as the model's author
-// took them to be. Nothing is assumed about the mask, which may hide a whole row.
+// The scale may stand on either factor or on the product, and either product may be transposed.
+// Attention adds its mask, so a mask that selects is taken only if the scores that it discards are
+// provably no NaN, and it is assumed that they are far above its fill of -1e9 or less. Nothing is
+// assumed about the mask, which may hide a whole row.
 #include "ops/attention.h"
+#include "ops/ranges.h"
 #include "ops/rule.h"
 #include "passes/simplify.h"
 #include "passes/target.h"
@@ -163,6 +165,28 @@ static bool has_fitting_heads(const Pattern *pattern) {
             (dim_equal(value_dim(q, -3), value_dim(k, -3)) || dim_is(value_dim(k, -3), 1)));
 }
 
+// The layer with weights that `value` is a rearranged result of, or NULL.
+static const Node *projection_of(const Value *value) {
+    enum { FARTHEST = 8 };
+    const Node *node = value->producer;
+    for (int i = 0; i < FARTHEST && node && !operator_has(node->op, WEIGHTED); i++) {
+        bool shifts = node->op == OP_ADD && value_is_foldable(node_input(node, 1));
+        if (!shifts && !operator_has(node->op, COPIES))
+            return NULL;
+        node = node_input(node, node->op == OP_CONCAT ? node->input_count - 1 : 0)->producer;
+    }
+    return node && operator_has(node->op, WEIGHTED) ? node : NULL;
+}
+
+// A NaN in what both the keys and the values are made from needs no thought: the source multiplies
+// it by a weight of zero, and so gives NaN as well.
+static bool has_finite_scores(const Pattern *pattern) {
+    const Node *values = projection_of(pattern->parts[VALUES].value);
+    const Value *shared = values ? node_input(values, 0) : pattern->parts[VALUES].value;
+    return value_is_finite(pattern->parts[KEYS].value, true, shared) &&
+           value_is_finite(pattern->parts[QUERIES].value, true, NULL);
+}
+
 // The mask as one operand, which may be NULL.
 static Value *build_mask(Builder *builder, const Pattern *pattern) {
     if (!pattern->condition)
@@ -194,7 +218,7 @@ static Value *raise_attention(Builder *builder, Node *node) {
         Matrices values = factor_of(node, 1 - side);
         Pattern pattern = {.parts[VALUES] = {values.value, !values.is_swapped}};
         if (weights.is_swapped || !match_weights(weights.value, &pattern) ||
-            !has_fitting_heads(&pattern))
+            !has_fitting_heads(&pattern) || (pattern.condition && !has_finite_scores(&pattern)))
             continue;
         Value *y = build_pattern(builder, &pattern);
         return side ? build_transpose(builder, y, swap_of(y)) : y;

@@ -1,4 +1,5 @@
 // Substitutes that compute the same numbers with other arithmetic.
+#include "ops/ranges.h"
 #include "passes/substitute.h"
 #include "passes/target.h"
 
@@ -28,6 +29,10 @@ static bool is_fractional(double real) {
 
 static bool has_reciprocal(double real) {
     return isnormal((float)(1 / real));
+}
+
+static bool has_exact_reciprocal(double real) {
+    return has_reciprocal(real) && fabs(frexp(real, &(int){0})) == 0.5;
 }
 
 Value *substitute_distinct_operands(Builder *builder, Node *node) {
@@ -67,7 +72,9 @@ Value *substitute_power(Builder *builder, Node *node) {
 
 Value *substitute_divide_by_product(Builder *builder, Node *node) {
     Value *divisor = node_input(node, 1);
-    if (!node_is_plain_float32(node) || !holds_for_all(divisor, has_reciprocal))
+    if (!node_is_plain_float32(node) ||
+        !holds_for_all(divisor,
+                       value_meets_step(node_output(node)) ? has_exact_reciprocal : has_reciprocal))
         return NULL;
     return APPLY(MULTIPLY, node_input(node, 0), FROM(DIVIDE, 1, divisor));
 }

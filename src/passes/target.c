@@ -9,26 +9,21 @@ Verdict verdict_on_element(const Value *value, unsigned elements) {
     if (value->type.quantization)
         return (Verdict){GAP_QUANTIZATION};
     // Best is one of the same kind that loses nothing, then any that loses nothing, then a narrower
-    // one of the same kind.
+    // one of the same kind, and last a float for an integer.
     Element lacking = value->type.element, best = ELEMENT_NONE;
     int best_score = 0;
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         Element choice = choices[i];
         bool is_akin = element_is_float(choice) == element_is_float(lacking);
-        int score =
-            element_holds(choice, lacking) ? 2 + is_akin : is_akin && element_bits(choice) >= 32;
+        int score = element_holds(choice, lacking)          ? 3 + is_akin
+                    : is_akin && element_bits(choice) >= 32 ? 2
+                                                            : choice == ELEMENT_FLOAT32;
         if (elements & ELEMENT_BIT(choice) && score > best_score) {
             best = choice;
             best_score = score;
         }
     }
     return (Verdict){GAP_ELEMENT, .lacking = lacking, .element = best};
-}
-
-Verdict verdict_on_narrowing(const Node *node) {
-    if (node->op == OP_LOG1P && node_output(node)->type.element == ELEMENT_FLOAT64)
-        return (Verdict){GAP_FINAL, "not for float64: float32 rounds an operand near -1 to -1"};
-    return SUPPORTED;
 }
 
 bool node_is_quantized(const Node *node) {
@@ -50,6 +45,8 @@ bool node_is_plain_float32(const Node *node) {
 }
 
 int node_highest_rank(const Node *node) {
+    if (node->op == OP_CONCAT || node->op == OP_SPLIT) // whose many tensors have one rank
+        return value_rank(node_output(node));
     int rank = 0;
     for (int i = 0; i < node->input_count; i++)
         rank = node_input(node, i) ? MAXIMUM(rank, value_rank(node_input(node, i))) : rank;

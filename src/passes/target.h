@@ -9,7 +9,8 @@ typedef enum {
     GAP_NONE,
     GAP_OPERATOR,     // decompose it
     GAP_QUANTIZATION, // dequantize its operands and quantize its results
-    GAP_ELEMENT,      // compute in the verdict's `element` instead of its `lacking` one
+    GAP_ELEMENT,      // compute in the verdict's `element` instead of its `lacking` one, if that is
+                      // harmless or accepted (passes/narrowing.h)
     GAP_RANK,         // reshape operand 0 to the verdict's `rank`, merging or adding axes
     GAP_LAYOUT,       // transpose: a spatial node or a Resize to the target's layout, and any other
                       // so that its `axis` or `axes` become one last axis
@@ -54,9 +55,12 @@ struct Target {
     // Must look only at the node itself and at what produces its operands. The layout pass also
     // asks about permuted stand-ins for a node, which are in no graph and have no uses.
     Verdict (*supports)(const Target *target, const Node *node);
-    bool channels_last;   // the layout of spatial operators; `supports` need not check it
-    bool shuffles_slowly; // so a ChannelShuffle is best taken into the weights that follow it
-    bool is_trainable;    // batch norms and dropout stay, and weights are not folded together
+    bool channels_last;    // the layout of spatial operators; `supports` need not check it
+    bool shuffles_slowly;  // so a ChannelShuffle is best taken into the weights that follow it
+    bool is_trainable;     // batch norms and dropout stay, and weights are not folded together
+    bool computes_float64; // at least its basic arithmetic, so that decomposing can keep the bits
+    bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
+    bool *has_narrowed;    // NULL without --narrow; set when that has made a difference
     // Tried on a refused node before the general remedy. When neither helps, the node is
     // decomposed.
     const RewriteRule *rewrites;
@@ -64,6 +68,7 @@ struct Target {
     const RewriteRule *fusions;
     bool lets_inputs_through; // an input can also be an output under its own name
     QuantizedForm quantized_form;
+    int largest_weight; // in magnitude, that its kernels multiply by bytes exactly; 0 for any int8
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
     const void *settings;     // the target's own, such as an opset
@@ -82,8 +87,6 @@ const char *verdict_text(Context *context, const char *operation, const Verdict 
 // For `supports`: GAP_ELEMENT, with the closest choice, unless the value's element is in the set
 // of ELEMENT_BITs. An absent value is supported.
 Verdict verdict_on_element(const Value *value, unsigned elements);
-// For a target that computes float64 in float32: GAP_FINAL where that loses more than precision.
-Verdict verdict_on_narrowing(const Node *node);
 // Whether any operand or result is quantized.
 bool node_is_quantized(const Node *node);
 // Whether the node gives floats, or float32, and nothing about it is quantized.

@@ -3,6 +3,8 @@
 #include "ops/rule.h"
 #include "run/compare.h"
 
+#include <string.h>
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -161,7 +163,8 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, si
         costs[k] =
             (OutputCost){count ? snr_of(&energies[k]) : NAN,
                          energies[k].sum_of_ratios / (double)MAXIMUM(count, 1),
-                         energies[k].rows > 0 ? energies[k].agreeing / energies[k].rows : NAN};
+                         energies[k].rows > 0 ? energies[k].agreeing / energies[k].rows : NAN,
+                         !isfinite(energies[k].noise)};
     return costs;
 }
 
@@ -203,11 +206,14 @@ typedef struct {
     Context *context;
     Tensor *wanted;   // by the id of the float value
     Energy *energies; // by the id of the quantized one
+    // If not NULL, only these float values are measured, with the noise of all that comes before.
+    const bool *marks;
 } LayerMeter;
 
 static void keep_float_value(void *user, const Value *value, Tensor *tensor) {
-    if (value_is_float32(value) && value->producer) {
-        ((LayerMeter *)user)->wanted[value->id] = *tensor;
+    LayerMeter *meter = user;
+    if (value_is_float32(value) && value->producer && (!meter->marks || meter->marks[value->id])) {
+        meter->wanted[value->id] = *tensor;
         buffer_retain(tensor->buffer);
     }
 }
@@ -224,7 +230,37 @@ static void measure_and_restore(void *user, const Value *value, Tensor *tensor) 
             return;
     add_energy(meter->context, &meter->energies[value->id], wanted,
                (Numbers){*tensor, value->type.quantization});
-    *tensor = numbers_stored_as(meter->context, (Numbers){*wanted}, &value->type);
+    if (!meter->marks)
+        *tensor = numbers_stored_as(meter->context, (Numbers){*wanted}, &value->type);
+}
+
+// Returns the energy of each value of `model`, by id.
+static const Energy *measure_values(Arena *arena, const Yardstick *yardstick, const Recipe *recipe,
+                                    const Graph *model, const bool *marks, size_t count) {
+    size_t values = (size_t)recipe->graph->value_count, outputs = (size_t)graph_output_count(model);
+    LayerMeter meter = {model->context, NEW_ARRAY(arena, Tensor, values),
+                        NEW_ARRAY(arena, Energy, model->value_count), marks};
+    for (size_t i = 0; i < MINIMUM(yardstick->count, count); i++) {
+        size_t index = sample_at(yardstick, i);
+        Observer keeper = {keep_float_value, &meter}, restorer = {measure_and_restore, &meter};
+        tensors_release(samples_run(yardstick->samples, index, recipe->graph, &keeper), outputs);
+        tensors_release(samples_run(yardstick->samples, index, model, &restorer), outputs);
+        tensors_release(meter.wanted, values);
+        memset(meter.wanted, 0, values * sizeof(Tensor));
+    }
+    return meter.energies;
+}
+
+double worst_snr_of_values(const Yardstick *yardstick, const Recipe *recipe, const Graph *model,
+                           const bool *marks, size_t count) {
+    Arena *arena = arena_create(model->context);
+    const Energy *energies =
+        measure_values(arena, yardstick, recipe, model, marks, MINIMUM(count, FEWEST_TRIED));
+    double worst = INFINITY;
+    for (int id = 0; id < model->value_count; id++)
+        worst = fmin(worst, snr_of(&energies[id]));
+    arena_destroy(arena);
+    return worst;
 }
 
 // The node that a value's noise comes from, or NULL if the value only repeats an earlier one's.
@@ -247,21 +283,12 @@ void measure_layers(const Yardstick *yardstick, const Recipe *recipe, const Grap
                     QuantizationCost *cost) {
     Context *context = quantized->context;
     Arena *arena = arena_create(context);
-    size_t values = (size_t)recipe->graph->value_count;
-    size_t outputs = (size_t)graph_output_count(quantized);
-    LayerMeter meter = {context, .energies = NEW_ARRAY(arena, Energy, quantized->value_count)};
-    for (size_t i = 0; i < MINIMUM(yardstick->count, MOST_LAYER_SAMPLES); i++) {
-        size_t index = sample_at(yardstick, i);
-        meter.wanted = NEW_ARRAY(arena, Tensor, values);
-        Observer keeper = {keep_float_value, &meter}, restorer = {measure_and_restore, &meter};
-        tensors_release(samples_run(yardstick->samples, index, recipe->graph, &keeper), outputs);
-        tensors_release(samples_run(yardstick->samples, index, quantized, &restorer), outputs);
-        tensors_release(meter.wanted, values);
-    }
+    const Energy *energies =
+        measure_values(arena, yardstick, recipe, quantized, NULL, MOST_LAYER_SAMPLES);
     Map worst = {.arena = arena};
     VECTOR(LayerCost *) layers = {0};
     FOR_EACH_NODE (node, quantized) {
-        const Energy *energy = &meter.energies[node_output(node)->id];
+        const Energy *energy = &energies[node_output(node)->id];
         const Node *maker = noise_maker(node_output(node));
         if (!maker || energy->noise == 0 || energy->signal == 0)
             continue;

@@ -27,6 +27,11 @@ double worst_snr(const Graph *graph, const OutputCost *costs);
 void measure_layers(const Yardstick *yardstick, const Recipe *recipe, const Graph *quantized,
                     QuantizationCost *cost);
 
+// The worst ratio among the values of the recipe's graph that are marked, by id.
+double worst_snr_of_values(const Yardstick *yardstick, const Recipe *recipe, const Graph *model,
+                           const bool *marks, size_t count);
+
 // Adds to recipe->spared, and lists in cost->spared, as few layers as it can find that bring the
-// worst output to the request's figure. Sets cost->falls_short if only sparing all would.
+// worst output to the request's figure; or without one, what comes before any selection to
+// LEAST_USEFUL_SNR. Sets cost->falls_short if only sparing all would.
 void spare_layers(const Yardstick *yardstick, Recipe *recipe, QuantizationCost *cost);

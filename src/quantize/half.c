@@ -5,6 +5,7 @@
 #include "passes/simplify.h"
 #include "quantize/hazards.h"
 #include "quantize/plan.h"
+#include "quantize/precision.h"
 
 #include <math.h>
 
@@ -12,6 +13,8 @@
 #define LARGEST_SAFE_HALF (LARGEST_HALF / 2)
 // Below this, float16 has fewer than 8 bits left.
 #define SMALLEST_SAFE_HALF 0x1p-17
+// An epsilon needs few bits, but must not vanish.
+#define SMALLEST_EPSILON 0x1p-21
 
 typedef struct {
     const Recipe *recipe;
@@ -50,6 +53,20 @@ static bool value_fits(const Recipe *recipe, const Value *value) {
     return peak <= 0 || (peak >= SMALLEST_SAFE_HALF && peak <= LARGEST_SAFE_HALF);
 }
 
+static bool attribute_fits(double real) {
+    return real == 0 || isinf(real) ||
+           (fabs(real) >= SMALLEST_SAFE_HALF && fabs(real) <= LARGEST_HALF);
+}
+
+// A target may have to write these as constants of the operand's element.
+static bool attributes_fit(const Node *node) {
+    const Attributes *attributes = node->attributes;
+    if (node->op == OP_CLIP)
+        return attribute_fits(attributes->low) && attribute_fits(attributes->high);
+    return !(operators[node->op].attributes & HAS(epsilon)) || attributes->epsilon == 0 ||
+           attributes->epsilon >= SMALLEST_EPSILON;
+}
+
 static bool node_fits(const Recipe *recipe, const Node *node) {
     bool fits = true;
     for (int i = 0; i < node->input_count; i++) {
@@ -65,36 +82,27 @@ static bool node_fits(const Recipe *recipe, const Node *node) {
     return fits;
 }
 
-// Positions and angles need more than float16's three digits.
-static bool needs_digits(const Node *node) {
-    return node->op == OP_SIN || node->op == OP_COS || node->op == OP_FLOOR ||
-           node->op == OP_CEIL || node->op == OP_RANGE || node->op == OP_CUMULATIVE_SUM ||
-           node->op == OP_NON_MAX_SUPPRESSION || node->op == OP_DFT ||
-           (node->op == OP_CAST && element_is_integer(node_output(node)->type.element));
-}
-
-static void mark_arithmetic_behind(const Node *node, bool *marks, int steps_left) {
-    marks[node->id] = true;
-    for (int i = 0; steps_left && i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
-        const Node *source = value_is_float32(operand) ? operand->producer : NULL;
-        if (source && !marks[source->id] && (operators[source->op].traits & (ELEMENTWISE | COPIES)))
-            mark_arithmetic_behind(source, marks, steps_left - 1);
-    }
+// Rounding numbers only to move or compare them saves nothing, and makes ties.
+static bool picks_from_float(const Halving *halving, const Node *node) {
+    bool picks = operators[node->op].traits & (COPIES | COMPARES) || node->op == OP_ARG_REDUCE ||
+                 node->op == OP_TOP_K;
+    const Node *source = picks && node->op != OP_CONCAT ? node_input(node, 0)->producer : NULL;
+    return source && halving->stays_float[source->id];
 }
 
 static void find_hazards(const Halving *halving, bool computes) {
-    enum { LONGEST_WAY = 4 };
     const Recipe *recipe = halving->recipe;
     Context *context = recipe->graph->context;
     const Node *norm = computes ? mark_fragile_nodes(recipe->graph, halving->stays_float) : NULL;
     if (norm && recipe->float_layers)
-        notice(context, "the squares in norms such as '%s' could overflow, so they stay float32",
+        notice(context,
+               "the squares and guards before '%s' could overflow or vanish, so they stay float32",
                node_name(norm));
+    if (computes)
+        mark_precise_nodes(recipe->graph, recipe->statistics, halving->stays_float);
     Strings names = {0};
     FOR_EACH_NODE (node, recipe->graph) {
-        if (computes && needs_digits(node))
-            mark_arithmetic_behind(node, halving->stays_float, LONGEST_WAY);
+        halving->stays_float[node->id] |= !attributes_fit(node) || picks_from_float(halving, node);
         if (node_fits(recipe, node))
             continue;
         halving->stays_float[node->id] = true;

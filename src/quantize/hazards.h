@@ -11,7 +11,3 @@ void graph_repair_masks(Graph *graph, const QuantizeRequest *request);
 // Scales down the operand of each norm whose squares would overflow float16 on the samples, which
 // doesn't change its result. The norms must not have been decomposed yet.
 void graph_repair_norms(Graph *graph, const Samples *samples);
-
-// Marks, by id, the nodes from a square to the root, logarithm or division that it feeds. Their
-// numbers span twice the octaves of the others. Returns the first such node, or NULL.
-const Node *mark_fragile_nodes(const Graph *graph, bool *marks);

@@ -11,6 +11,11 @@ static Value *build_stored(Builder *builder, Value *value, const Quantization *q
     return build_quantize(builder, dequantize ? node_input(dequantize, 0) : value, quantization);
 }
 
+static int largest_weight(const Plan *plan) {
+    int limit = plan->recipe->request->target->largest_weight;
+    return limit && plan->storage != ELEMENT_INT16 ? limit : INT8_MAX;
+}
+
 static const Quantization *operand_quantization(const Plan *plan, const Node *original, int index) {
     const Value *operand = node_input(original, index), *result = node_output(original);
     if (plan->scalings[original->id] == SCALING_SHARED && value_is_float32(result))
@@ -23,7 +28,8 @@ static const Quantization *operand_quantization(const Plan *plan, const Node *or
         return quantization_covering(context, plan->storage, range);
     // Kernels take a product's constant operand for weights, which are symmetric.
     double peak = fmax(-range.low, range.high);
-    return quantization_single(context, ELEMENT_INT8, peak > 0 ? (float)(peak / INT8_MAX) : 1, 0);
+    return quantization_single(context, ELEMENT_INT8,
+                               peak > 0 ? (float)(peak / largest_weight(plan)) : 1, 0);
 }
 
 // A sum of int16 products needs 64 bits, which only a target with quantized nodes can be told.
@@ -42,7 +48,8 @@ static Value *stored_once(const Plan *plan, Builder *builder, const Value *weigh
         fits = known->type.quantization->scales[i] >= least_scales[i];
     if (!fits)
         *slot = build_stored_weights(builder, weights,
-                                     &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales});
+                                     &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales,
+                                                     .largest = largest_weight(plan)});
     return *slot;
 }
 

@@ -1,6 +1,6 @@
 // Which nodes compute in integers.
-#include "quantize/hazards.h"
 #include "quantize/plan.h"
+#include "quantize/precision.h"
 
 #include <math.h>
 
@@ -207,6 +207,11 @@ void plan_choose_nodes(Plan *plan, const bool *is_refused) {
     bool *stays_float = COPY_ARRAY(plan->arena, bool, is_refused, graph->node_count);
     bool *may_follow = NEW_ARRAY(plan->arena, bool, graph->node_count);
     plan->scalings = NEW_ARRAY(plan->arena, Scaling, graph->node_count);
+    const Node *precise = mark_precise_nodes(graph, recipe->statistics, stays_float);
+    if (precise && recipe->float_layers)
+        notice(graph->context,
+               "layers such as '%s' compute coordinates, positions or counts, so they stay float",
+               node_name(precise));
     if (recipe->request->interface == ELEMENT_FLOAT32) {
         const Node *first = mark_fragile_nodes(graph, stays_float);
         if (first && recipe->float_layers)

@@ -7,6 +7,7 @@
 #include "quantize/cost.h"
 #include "quantize/half.h"
 #include "quantize/hazards.h"
+#include "quantize/selection.h"
 
 #include <math.h>
 
@@ -141,6 +142,32 @@ static Recipe refine(const Yardstick *yardstick, Recipe plain, QuantizationCost 
     return contest.best;
 }
 
+static Graph *build_and_measure(const Yardstick *yardstick, Recipe recipe, QuantizationCost *cost) {
+    cost->float_layers = (Strings){0};
+    recipe.float_layers = &cost->float_layers;
+    Graph *quantized = recipe_build(&recipe);
+    cost->outputs = yardstick_measure(yardstick, quantized, SIZE_MAX);
+    return quantized;
+}
+
+// Layers are spared if the request names a figure, or if the model would be ruined. Those who ask
+// for integers at the interface often have nothing to run a float layer on.
+static Graph *build_useful_model(const Yardstick *yardstick, Recipe *recipe,
+                                 QuantizationCost *cost) {
+    if (isnan(recipe->request->least_snr)) {
+        Graph *quantized = build_and_measure(yardstick, *recipe, cost);
+        if (snr_before_selection(yardstick, recipe, quantized, cost->outputs, SIZE_MAX) >=
+            LEAST_USEFUL_SNR)
+            return quantized;
+        cost->falls_short = recipe->request->interface != ELEMENT_FLOAT32;
+        if (cost->falls_short)
+            return quantized;
+        graph_discard(quantized);
+    }
+    spare_layers(yardstick, recipe, cost);
+    return build_and_measure(yardstick, *recipe, cost);
+}
+
 Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, QuantizationCost *cost) {
     Context *context = graph->context;
     const Samples *samples = request->samples;
@@ -164,15 +191,10 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
         recipe.statistics = graph_calibrate(graph, samples);
     if (!is_half && has_data)
         recipe = refine(&yardstick, recipe, cost);
-    if (!isnan(request->least_snr))
-        spare_layers(&yardstick, &recipe, cost);
-
-    recipe.float_layers = &cost->float_layers;
-    Graph *quantized = recipe_build(&recipe);
+    Graph *quantized = build_useful_model(&yardstick, &recipe, cost);
     cost->ranges = recipe.ranges;
     cost->has_corrected_biases = recipe.corrects_biases;
     cost->sample_count = yardstick.count;
-    cost->outputs = yardstick_measure(&yardstick, quantized, SIZE_MAX);
     measure_layers(&yardstick, &recipe, quantized, cost);
     graph_visit(quantized, forget_origins, NULL);
     if (recipe.graph != graph)

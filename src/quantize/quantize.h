@@ -29,10 +29,15 @@ typedef struct {
     double least_snr;                // in dB, or NAN
 } QuantizeRequest;
 
+// In dB. With more noise than this a model is taken to be ruined, unless the request says
+// otherwise.
+enum { LEAST_USEFUL_SNR = 10 };
+
 typedef struct {
-    double snr;         // in dB; infinite if nothing differs
-    double typical_snr; // the mean of each sample's own
-    double agreement;   // on the top class, or NAN for an output that isn't a list of classes
+    double snr;            // in dB; infinite if nothing differs
+    double typical_snr;    // the mean of each sample's own
+    double agreement;      // on the top class, or NAN for an output that isn't a list of classes
+    bool has_lost_numbers; // some that were finite no longer are
 } OutputCost;
 
 typedef struct {
@@ -44,11 +49,11 @@ typedef struct {
     size_t sample_count;      // that the rest was measured on; it may be 0
     OutputCost *outputs;      // one for each
     VECTOR(LayerCost) layers; // the worst first
-    Strings spared;           // for `least_snr`
+    Strings spared;           // for `least_snr`, or LEAST_USEFUL_SNR
     Strings float_layers;     // in an integer model, for whatever reason
     RangeMethod ranges;
     bool is_equalized, has_corrected_biases;
-    bool falls_short; // of `least_snr`
+    bool falls_short; // of that figure
 } QuantizationCost;
 
 static inline bool mode_is_integer(QuantizeMode mode) {

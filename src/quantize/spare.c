@@ -1,9 +1,9 @@
-// --min-snr: the fewest layers to leave float.
+// The fewest layers to leave float, so that the noise stays under a limit.
 //
 // The noises of layers add up, roughly. So each layer is ranked by the noise that it alone causes
 // at the outputs, a bisection finds how many of the worst must go, and then each of those is tried
 // back in.
-#include "quantize/cost.h"
+#include "quantize/selection.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -56,13 +56,19 @@ static double snr_as_marked(const Search *search, size_t sample_count) {
     for (size_t i = 0; i < search->candidates.count; i++)
         if (search->candidates.items[i].is_spared)
             map_put(&recipe.spared, search->candidates.items[i].name, search);
-    double snr = worst_snr(recipe.graph, yardstick_try(search->yardstick, &recipe, sample_count));
+    Graph *model = recipe_build(&recipe);
+    const OutputCost *costs = yardstick_measure(search->yardstick, model, sample_count);
+    double snr = isnan(recipe.request->least_snr)
+                     ? snr_before_selection(search->yardstick, &recipe, model, costs, sample_count)
+                     : worst_snr(recipe.graph, costs);
+    graph_discard(model);
     arena_destroy(recipe.spared.arena);
     return snr;
 }
 
 static bool is_enough(const Search *search) {
-    return snr_as_marked(search, SIZE_MAX) >= search->recipe->request->least_snr;
+    double least = search->recipe->request->least_snr;
+    return snr_as_marked(search, SIZE_MAX) >= (isnan(least) ? LEAST_USEFUL_SNR : least);
 }
 
 static void spare_first(const Search *search, size_t count) {

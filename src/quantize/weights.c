@@ -81,7 +81,7 @@ static void round_runs(void *argument, size_t begin, size_t end, int worker) {
     const WeightFormat *format = rounder->format;
     size_t length = rounder->length;
     // LiteRT's int8 kernels want weights that can be negated.
-    float highest = (float)element_highest(format->storage);
+    float highest = (float)(format->largest ? format->largest : element_highest(format->storage));
     float lowest = format->storage == ELEMENT_INT8 ? -highest : -highest - 1;
     for (size_t run = begin; run < end; run++) {
         const float *reals = rounder->reals + run * length;

@@ -7,6 +7,7 @@ typedef struct {
     Element storage;           // int8 or int4
     int block_size;            // along the last axis, which it divides; or 0
     const float *least_scales; // for each row, or NULL
+    int largest;               // level of int8; 0 for 127
 } WeightFormat;
 
 // A symmetric constant with a scale for each position along axis 0, or for each block.

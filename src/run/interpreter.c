@@ -1,6 +1,7 @@
 #include "run/interpreter.h"
 
 #include "ops/rule.h"
+#include "run/unspecified.h"
 
 #include <inttypes.h>
 
@@ -10,6 +11,8 @@ enum { MOST_LOOP_ROUNDS = 1000000 };
 enum { WORK_OF_A_NODE = 1024 };
 // Made-up inputs can ask for absurd sizes, as a speed near zero does of a speech model.
 enum { MOST_FREE_ELEMENTS = 1 << 25 };
+// So many multiply-adds take about as long as computing one number in any other way.
+enum { PRODUCTS_PER_NUMBER = 16 };
 
 // One run of a model.
 typedef struct {
@@ -17,7 +20,8 @@ typedef struct {
     Map sizes; // from a symbol to its int64_t
     int64_t loop_rounds;
     int open_loops;
-    int64_t *allowance; // or NULL
+    Probe *probe;   // or NULL
+    Jitter *jitter; // or NULL
 } Machine;
 
 // One run of a graph or subgraph.
@@ -44,9 +48,17 @@ static void bind_size(Machine *machine, Dim dim, int64_t size) {
 static Dim bound_size(void *user, Dim symbol) {
     Machine *machine = user;
     const int64_t *size = map_find(&machine->sizes, KEY_OF(symbol));
-    REQUIRE(machine->context, size, "nothing determines the size '%s'; fix it with --shape",
-            dim_text(machine->context, symbol));
+    if (!size)
+        fail_at_limit(machine->context, "nothing determines the size '%s'; %s",
+                      dim_text(machine->context, symbol), dim_advice(machine->context, symbol));
     return dim_checked(machine->context, *size);
+}
+
+// Moves the reference that `tensor` holds to `replacement`.
+static void exchange(Tensor *tensor, Tensor replacement) {
+    buffer_retain(replacement.buffer);
+    buffer_release(tensor->buffer);
+    *tensor = replacement;
 }
 
 // Takes over one reference to `tensor`.
@@ -64,11 +76,15 @@ static void define(Frame *frame, const Value *value, Tensor tensor, bool binds_s
         fail(context, "'%s' must be %s, but is %s", value->name ? value->name : "a tensor",
              type_text(context, &value->type), type_text(context, &actual));
     }
+    Jitter *jitter = frame->machine->jitter;
+    if (jitter && value->producer)
+        exchange(&tensor, jitter_result(jitter, value, &tensor));
+    if (frame->machine->probe)
+        frame->machine->probe->met_empty_tensor |= !tensor_count(&tensor);
     if (frame->observer) {
-        Buffer *original = tensor.buffer;
-        frame->observer->observe(frame->observer->user, value, &tensor);
-        buffer_retain(tensor.buffer);
-        buffer_release(original);
+        Tensor observed = tensor;
+        frame->observer->observe(frame->observer->user, value, &observed);
+        exchange(&tensor, observed);
     }
     frame->tensors[value->id] = tensor;
     FOR_EACH_USE (use, value)
@@ -126,10 +142,11 @@ static Tensor *run_loop(Frame *frame, const Node *node) {
     machine->open_loops++;
     for (int count = 0; tensor_integer(&state[0], 0); count++) {
         REQUIRE(machine->context,
-                !machine->allowance || (*machine->allowance -= WORK_OF_A_NODE) >= 0,
+                !machine->probe || (machine->probe->allowance -= WORK_OF_A_NODE) >= 0,
                 "a loop has not ended after %d rounds", count);
-        REQUIRE(machine->context, ++machine->loop_rounds <= MOST_LOOP_ROUNDS,
-                "a loop has not ended after %d rounds", MOST_LOOP_ROUNDS);
+        if (++machine->loop_rounds > MOST_LOOP_ROUNDS)
+            fail_at_limit(machine->context, "a loop has not ended after %d rounds",
+                          MOST_LOOP_ROUNDS);
         const Tensor *next = run_graph(machine, node->graphs[0], state + 1, NULL, round);
         release_all(state, changing);
         for (int i = 0; i < changing; i++)
@@ -167,11 +184,36 @@ static Tensor *run_operator(Frame *frame, const Node *node) {
         spec.types = &any;
         spec.type_count = 1;
     }
-    Tensor *results;
+    Machine *machine = frame->machine;
+    if (machine->probe && !operator_has(node->op, OPAQUE))
+        machine->probe->met_unspecified |= node_is_unspecified_on(node, inputs);
+    Tensor terms = {0}, *results;
+    if (machine->jitter && node->input_count && inputs[0]) {
+        exchange(&terms, jitter_terms(machine->jitter, node, inputs[0]));
+        inputs[0] = &terms;
+    }
     evaluate_node(arena, &spec, types, inputs, &results);
+    buffer_release(terms.buffer);
     for (int i = 0; node->op == OP_READ_SIZES && i < attributes.dims.count; i++)
         bind_size(frame->machine, attributes.dims.items[i], tensor_integer(results, i));
     return results;
+}
+
+// Charges a node that has run, and still has its operands, to the probe.
+static void account_for(const Frame *frame, const Node *node, const Tensor *result) {
+    Probe *probe = frame->machine->probe;
+    int64_t count = tensor_count(result);
+    if (frame->machine->open_loops)
+        probe->allowance -= WORK_OF_A_NODE + count;
+    REQUIRE(frame->machine->context,
+            count <= MOST_FREE_ELEMENTS || shape_is_known(value_shape(node_output(node))),
+            "its result grows to %" PRId64 " elements", count);
+    probe->work += (double)(WORK_OF_A_NODE + count);
+    if (operator_has(node->op, WEIGHTED)) {
+        const Tensor *weights = operand_of(frame, node, 1);
+        double depth = (double)tensor_count_between(weights, 1, weights->rank);
+        probe->work += (double)tensor_count(weights) + (double)count * depth / PRODUCTS_PER_NUMBER;
+    }
 }
 
 static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inputs,
@@ -191,12 +233,8 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
         const Tensor *results = node->op == OP_IF     ? run_if(&frame, node)
                                 : node->op == OP_LOOP ? run_loop(&frame, node)
                                                       : run_operator(&frame, node);
-        if (machine->allowance && machine->open_loops)
-            *machine->allowance -= WORK_OF_A_NODE + tensor_count(&results[0]);
-        REQUIRE(context,
-                !machine->allowance || tensor_count(&results[0]) <= MOST_FREE_ELEMENTS ||
-                    shape_is_known(value_shape(node_output(node))),
-                "its result grows to %" PRId64 " elements", tensor_count(&results[0]));
+        if (machine->probe)
+            account_for(&frame, node, &results[0]);
         release_operands(&frame, node);
         for (int i = 0; i < node->output_count; i++)
             define(&frame, node->outputs[i], results[i], operator_has(node->op, DEFINES_SYMBOLS));
@@ -210,22 +248,27 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
     return outputs;
 }
 
-static Tensor *run_model(const Graph *graph, const Tensor *inputs, const Observer *observer,
-                         int64_t *allowance) {
+Tensor *graph_run_with(const Graph *graph, const Tensor *inputs, RunSettings settings) {
     Context *context = graph->context;
-    Machine machine = {context, {.arena = arena_create(context)}, .allowance = allowance};
-    for (size_t i = 0; i < graph->inputs.count; i++) // the caller's tensors outlive the run
-        if (inputs[i].buffer && !inputs[i].buffer->references)
+    Arena *arena = arena_create(context);
+    Machine machine = {
+        context, {.arena = arena}, .probe = settings.probe, .jitter = settings.jitter};
+    Tensor *given = COPY_ARRAY(arena, Tensor, inputs, graph->inputs.count);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        if (inputs[i].buffer && !inputs[i].buffer->references) // the caller's outlive the run
             buffer_retain(inputs[i].buffer);
-    Tensor *outputs = run_graph(&machine, graph, inputs, observer, context->arena);
-    arena_destroy(machine.sizes.arena);
+        if (settings.jitter)
+            given[i] = jitter_input(settings.jitter, graph->inputs.items[i], &inputs[i]);
+    }
+    Tensor *outputs = run_graph(&machine, graph, given, settings.observer, context->arena);
+    arena_destroy(arena);
     return outputs;
 }
 
 Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer) {
-    return run_model(graph, inputs, observer, NULL);
+    return graph_run_with(graph, inputs, (RunSettings){observer});
 }
 
-Tensor *graph_run_within(const Graph *graph, const Tensor *inputs, int64_t *allowance) {
-    return run_model(graph, inputs, NULL, allowance);
+void graph_release_outputs(const Graph *graph, const Tensor *outputs) {
+    release_all(outputs, graph_output_count(graph));
 }

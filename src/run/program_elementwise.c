@@ -7,40 +7,42 @@
 _Static_assert(NO_KERNEL == 0, "a row leaves out the kernels that it lacks");
 
 typedef struct {
-    Kernel reals, integers, bools, bytes;
+    Kernel reals, doubles, integers, bools, bytes;
     bool clamps;     // `reals` is a binary kernel on vectors
     bool is_swapped; // the kernels take the operands in the other order
 } ElementwiseRow;
 
 #define MAP(name) .reals = KERNEL_MAP_##name
 #define ZIP(name) .reals = KERNEL_ZIP_##name
+#define MAP_BOTH(name) MAP(name), .doubles = KERNEL_MAP_##name##_FLOAT64
+#define ZIP_BOTH(name) ZIP(name), .doubles = KERNEL_ZIP_##name##_FLOAT64
 #define WHOLE(name) .integers = KERNEL_##name##_INT64
 
 static const ElementwiseRow rows[OP_COUNT] = {
-    [OP_ABS] = {MAP(ABS), WHOLE(MAP_ABS)},
-    [OP_NEGATE] = {MAP(NEGATE), WHOLE(MAP_NEGATE)},
-    [OP_SIGN] = {MAP(SIGN), WHOLE(MAP_SIGN)},
+    [OP_ABS] = {MAP_BOTH(ABS), WHOLE(MAP_ABS)},
+    [OP_NEGATE] = {MAP_BOTH(NEGATE), WHOLE(MAP_NEGATE)},
+    [OP_SIGN] = {MAP_BOTH(SIGN), WHOLE(MAP_SIGN)},
     [OP_NOT] = {WHOLE(MAP_NOT), .bools = KERNEL_MAP_NOT_BOOL},
-    [OP_FLOOR] = {MAP(FLOOR)},
-    [OP_CEIL] = {MAP(CEIL)},
-    [OP_ROUND] = {MAP(ROUND)},
-    [OP_SQRT] = {MAP(SQRT)},
+    [OP_FLOOR] = {MAP_BOTH(FLOOR)},
+    [OP_CEIL] = {MAP_BOTH(CEIL)},
+    [OP_ROUND] = {MAP_BOTH(ROUND)},
+    [OP_SQRT] = {MAP_BOTH(SQRT)},
     [OP_RSQRT] = {MAP(RSQRT)},
-    [OP_EXP] = {MAP(EXP)},
-    [OP_LOG] = {MAP(LOG)},
-    [OP_SIN] = {MAP(SIN)},
-    [OP_COS] = {MAP(COS)},
-    [OP_TAN] = {MAP(TAN)},
-    [OP_ASIN] = {MAP(ASIN)},
-    [OP_ACOS] = {MAP(ACOS)},
-    [OP_ATAN] = {MAP(ATAN)},
-    [OP_SINH] = {MAP(SINH)},
-    [OP_COSH] = {MAP(COSH)},
-    [OP_TANH] = {MAP(TANH)},
-    [OP_ASINH] = {MAP(ASINH)},
-    [OP_ACOSH] = {MAP(ACOSH)},
-    [OP_ATANH] = {MAP(ATANH)},
-    [OP_ERF] = {MAP(ERF)},
+    [OP_EXP] = {MAP_BOTH(EXP)},
+    [OP_LOG] = {MAP_BOTH(LOG)},
+    [OP_SIN] = {MAP_BOTH(SIN)},
+    [OP_COS] = {MAP_BOTH(COS)},
+    [OP_TAN] = {MAP_BOTH(TAN)},
+    [OP_ASIN] = {MAP_BOTH(ASIN)},
+    [OP_ACOS] = {MAP_BOTH(ACOS)},
+    [OP_ATAN] = {MAP_BOTH(ATAN)},
+    [OP_SINH] = {MAP_BOTH(SINH)},
+    [OP_COSH] = {MAP_BOTH(COSH)},
+    [OP_TANH] = {MAP_BOTH(TANH)},
+    [OP_ASINH] = {MAP_BOTH(ASINH)},
+    [OP_ACOSH] = {MAP_BOTH(ACOSH)},
+    [OP_ATANH] = {MAP_BOTH(ATANH)},
+    [OP_ERF] = {MAP_BOTH(ERF)},
     [OP_SIGMOID] = {MAP(SIGMOID)},
     [OP_CLIP] = {MAP(CLIP)},
     [OP_LEAKY_RELU] = {MAP(LEAKY_RELU)},
@@ -51,32 +53,32 @@ static const ElementwiseRow rows[OP_COUNT] = {
     [OP_MISH] = {MAP(MISH)},
     [OP_SOFTPLUS] = {MAP(SOFTPLUS)},
     [OP_GELU] = {MAP(GELU)},
-    [OP_ADD] = {ZIP(ADD), WHOLE(ZIP_ADD), .bytes = KERNEL_ZIP_ADD_INT8, .clamps = true},
-    [OP_SUBTRACT] = {ZIP(SUBTRACT), WHOLE(ZIP_SUBTRACT), .bytes = KERNEL_ZIP_SUBTRACT_INT8,
+    [OP_ADD] = {ZIP_BOTH(ADD), WHOLE(ZIP_ADD), .bytes = KERNEL_ZIP_ADD_INT8, .clamps = true},
+    [OP_SUBTRACT] = {ZIP_BOTH(SUBTRACT), WHOLE(ZIP_SUBTRACT), .bytes = KERNEL_ZIP_SUBTRACT_INT8,
                      .clamps = true},
-    [OP_MULTIPLY] = {ZIP(MULTIPLY), WHOLE(ZIP_MULTIPLY), .bytes = KERNEL_ZIP_MULTIPLY_INT8,
+    [OP_MULTIPLY] = {ZIP_BOTH(MULTIPLY), WHOLE(ZIP_MULTIPLY), .bytes = KERNEL_ZIP_MULTIPLY_INT8,
                      .clamps = true},
-    [OP_DIVIDE] = {ZIP(DIVIDE), WHOLE(ZIP_DIVIDE), .clamps = true},
-    [OP_MINIMUM] = {ZIP(MINIMUM), WHOLE(ZIP_MINIMUM), .clamps = true},
-    [OP_MAXIMUM] = {ZIP(MAXIMUM), WHOLE(ZIP_MAXIMUM), .clamps = true},
+    [OP_DIVIDE] = {ZIP_BOTH(DIVIDE), WHOLE(ZIP_DIVIDE), .clamps = true},
+    [OP_MINIMUM] = {ZIP_BOTH(MINIMUM), WHOLE(ZIP_MINIMUM), .clamps = true},
+    [OP_MAXIMUM] = {ZIP_BOTH(MAXIMUM), WHOLE(ZIP_MAXIMUM), .clamps = true},
     [OP_SQUARED_DIFFERENCE] = {ZIP(SQUARED_DIFFERENCE), .clamps = true},
     [OP_PRELU] = {ZIP(PRELU), .clamps = true},
-    [OP_REMAINDER] = {ZIP(REMAINDER), WHOLE(ZIP_REMAINDER)},
+    [OP_REMAINDER] = {ZIP_BOTH(REMAINDER), WHOLE(ZIP_REMAINDER)},
     [OP_FLOOR_DIVIDE] = {ZIP(FLOOR_DIVIDE), WHOLE(ZIP_FLOOR_DIVIDE)},
     [OP_FLOOR_MODULO] = {ZIP(FLOOR_MODULO), WHOLE(ZIP_FLOOR_MODULO)},
-    [OP_POWER] = {ZIP(POWER), WHOLE(ZIP_POWER)},
-    [OP_ATAN2] = {ZIP(ATAN2)},
+    [OP_POWER] = {ZIP_BOTH(POWER), WHOLE(ZIP_POWER)},
+    [OP_ATAN2] = {ZIP_BOTH(ATAN2)},
     [OP_AND] = {WHOLE(ZIP_AND), .bools = KERNEL_ZIP_AND_BOOL},
     [OP_OR] = {WHOLE(ZIP_OR), .bools = KERNEL_ZIP_OR_BOOL},
     [OP_XOR] = {WHOLE(ZIP_XOR), .bools = KERNEL_ZIP_XOR_BOOL},
     [OP_SHIFT_LEFT] = {WHOLE(ZIP_SHIFT_LEFT)},
     [OP_SHIFT_RIGHT] = {WHOLE(ZIP_SHIFT_RIGHT)},
-    [OP_EQUAL] = {ZIP(EQUAL), WHOLE(ZIP_EQUAL)},
-    [OP_NOT_EQUAL] = {ZIP(NOT_EQUAL), WHOLE(ZIP_NOT_EQUAL)},
-    [OP_LESS] = {ZIP(LESS), WHOLE(ZIP_LESS)},
-    [OP_LESS_EQUAL] = {ZIP(LESS_EQUAL), WHOLE(ZIP_LESS_EQUAL)},
-    [OP_GREATER] = {ZIP(LESS), WHOLE(ZIP_LESS), .is_swapped = true},
-    [OP_GREATER_EQUAL] = {ZIP(LESS_EQUAL), WHOLE(ZIP_LESS_EQUAL), .is_swapped = true},
+    [OP_EQUAL] = {ZIP_BOTH(EQUAL), WHOLE(ZIP_EQUAL)},
+    [OP_NOT_EQUAL] = {ZIP_BOTH(NOT_EQUAL), WHOLE(ZIP_NOT_EQUAL)},
+    [OP_LESS] = {ZIP_BOTH(LESS), WHOLE(ZIP_LESS)},
+    [OP_LESS_EQUAL] = {ZIP_BOTH(LESS_EQUAL), WHOLE(ZIP_LESS_EQUAL)},
+    [OP_GREATER] = {ZIP_BOTH(LESS), WHOLE(ZIP_LESS), .is_swapped = true},
+    [OP_GREATER_EQUAL] = {ZIP_BOTH(LESS_EQUAL), WHOLE(ZIP_LESS_EQUAL), .is_swapped = true},
 };
 
 static Kernel quantized_kernel(const Node *node) {
@@ -98,6 +100,8 @@ static Kernel kernel_for(const Node *node) {
         return quantized_kernel(node);
     if (node->op == OP_GELU && node->attributes->approximate && x->element == ELEMENT_FLOAT32)
         return KERNEL_MAP_GELU_BY_TANH;
+    if (x->element == ELEMENT_FLOAT64)
+        return row->doubles;
     if (element_is_float(x->element))
         return x->element == ELEMENT_FLOAT32 ? row->reals : NO_KERNEL;
     if (x->element == ELEMENT_BOOL && row->bools)

@@ -1,5 +1,6 @@
 // Layers with windows or weights.
 #include "ops/convolution_int8.h"
+#include "ops/ranges.h"
 #include "run/program_lowering.h"
 
 // Of a constant bias, or NULL if it is absent.
@@ -127,8 +128,10 @@ static void emit_float_phase(Lowering *lowering, const Layer *layer, const Convo
         emit_narrow(lowering, layer, &conv);
         return;
     }
-    if (!layer->whole.is_transposed && emit_winograd(lowering, &conv, layer->x, layer->weights,
-                                                     layer->bias, layer->residual, layer->y))
+    // Winograd's sums are not exact even for whole numbers, which an integer result may rely on.
+    if (!layer->whole.is_transposed && !value_meets_step(node_output(lowering->node)) &&
+        emit_winograd(lowering, &conv, layer->x, layer->weights, layer->bias, layer->residual,
+                      layer->y))
         return;
     NnPack packing = convolution_packing(part);
     View weights = layer->weights;

@@ -10,7 +10,7 @@ NnSize combination_of(Reduction reduction) {
     return combinations[reduction];
 }
 
-// Operand 0, dense, as float32 or int64, and with `axes` together from position `first` on.
+// Operand 0, dense, as floats or int64, and with `axes` together from position `first` on.
 typedef struct {
     View x;
     Permutation order;
@@ -43,8 +43,11 @@ void lower_reduce(Lowering *lowering, const Node *node) {
     NnReduce reduce = {rows.lanes.outer, rows.lanes.length, rows.lanes.inner,
                        combination_of(attributes->reduction),
                        attributes->reduction == REDUCTION_MEAN ? 1 / (float)rows.lanes.length : 1};
-    EMIT(lowering, element == ELEMENT_INT64 ? KERNEL_REDUCE_INT64 : KERNEL_REDUCE, &reduce,
-         2 * tensor_count(&rows.x.tensor), operand_of(rows.x), operand_of(y));
+    static const Kernel kernels[] = {[ELEMENT_FLOAT32] = KERNEL_REDUCE,
+                                     [ELEMENT_FLOAT64] = KERNEL_REDUCE_FLOAT64,
+                                     [ELEMENT_INT64] = KERNEL_REDUCE_INT64};
+    EMIT(lowering, kernels[element], &reduce, 2 * tensor_count(&rows.x.tensor), operand_of(rows.x),
+         operand_of(y));
     view_bind(lowering, node_output(node), view_converted(lowering, y, result.element));
 }
 
@@ -118,9 +121,11 @@ void lower_ranking(Lowering *lowering, const Node *node) {
     best.sizes[best.rank - 1] = ranking.count;
     View positions = view_create(lowering, ELEMENT_INT64, best.rank, best.sizes);
     View values = is_top_k ? view_create(lowering, best.element, best.rank, best.sizes) : (View){0};
-    EMIT(lowering, best.element == ELEMENT_INT64 ? KERNEL_RANK_INT64 : KERNEL_RANK, &ranking,
-         16 * tensor_count(&rows.x.tensor), operand_of(rows.x), operand_of(values),
-         operand_of(positions));
+    static const Kernel kernels[] = {[ELEMENT_FLOAT32] = KERNEL_RANK,
+                                     [ELEMENT_FLOAT64] = KERNEL_RANK_FLOAT64,
+                                     [ELEMENT_INT64] = KERNEL_RANK_INT64};
+    EMIT(lowering, kernels[best.element], &ranking, 16 * tensor_count(&rows.x.tensor),
+         operand_of(rows.x), operand_of(values), operand_of(positions));
     if (is_top_k)
         bind_ranked(lowering, node->outputs[0], values, &rows);
     bind_ranked(lowering, node->outputs[is_top_k], positions, &rows);

@@ -1,6 +1,7 @@
 #include "wire/image.h"
 
 #include "base/file.h"
+#include "wire/exif.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -53,5 +54,5 @@ Tensor image_decode(Context *context, Bytes file, int channels) {
     Tensor image = tensor_allocate(context, ELEMENT_UINT8, 3, (int64_t[]){height, width, channels});
     memcpy(tensor_memory(&image), pixels, tensor_bytes(&image));
     resource_release(owner);
-    return image;
+    return exif_upright(file, &image);
 }

@@ -13,7 +13,7 @@ typedef struct {
 } Cursor;
 
 static Cursor cursor_at_start(Context *context, Bytes text) {
-    const uint8_t *start = bytes_start_with(text, "\xef\xbb\xbf") ? text.data + 3 : text.data;
+    const uint8_t *start = text.data;
     return (Cursor){context, start, text.size ? text.data + text.size : start, start, 1};
 }
 
@@ -71,8 +71,6 @@ static const char *take_until(Cursor *cursor, int stop, bool is_quoted) {
     Text text = {.arena = cursor->context->arena};
     skip_blanks(cursor);
     while (peek(cursor) != stop && !(is_quoted ? ends_line : ends_content)(peek(cursor))) {
-        if (!peek(cursor))
-            fail_here(cursor, "a zero byte; save the file as UTF-8 text");
         if (!accept_continuation(cursor))
             text_append_bytes(&text, cursor->at++, 1);
     }
@@ -115,7 +113,8 @@ static IniEntry take_entry(Cursor *cursor) {
 
 IniSections ini_parse(Context *context, Bytes text) {
     IniSections sections = {0};
-    for (Cursor cursor = cursor_at_start(context, text); peek(&cursor) != END; next_line(&cursor)) {
+    for (Cursor cursor = cursor_at_start(context, text_of_file(context, text));
+         peek(&cursor) != END; next_line(&cursor)) {
         skip_blanks(&cursor);
         if (ends_content(peek(&cursor)))
             continue;
@@ -136,7 +135,8 @@ bool ini_has_section(Bytes text, const char *name) {
     enum { MOST_SEARCHED = 1 << 20 };
     text.size = text.size ? strnlen((const char *)text.data, MINIMUM(text.size, MOST_SEARCHED)) : 0;
     size_t length = strlen(name);
-    for (Cursor cursor = cursor_at_start(NULL, text); peek(&cursor) != END; next_line(&cursor)) {
+    for (Cursor cursor = cursor_at_start(NULL, without_byte_order_mark(text)); peek(&cursor) != END;
+         next_line(&cursor)) {
         skip_blanks(&cursor);
         if (peek(&cursor) != '[')
             continue;

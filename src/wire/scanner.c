@@ -73,12 +73,8 @@ void scanner_advance(Scanner *scanner) {
 }
 
 Scanner scanner_start(Arena *arena, Bytes text) {
-    if (!text.size)
-        text = bytes_of_string("");
-    REQUIRE(arena_context(arena),
-            !bytes_start_with(text, "\xFF\xFE") && !bytes_start_with(text, "\xFE\xFF"),
-            "the text is in UTF-16; save it as UTF-8");
-    const uint8_t *start = text.data + (bytes_start_with(text, "\xEF\xBB\xBF") ? 3 : 0);
+    text = text.size ? text_of_file(arena_context(arena), text) : bytes_of_string("");
+    const uint8_t *start = text.data;
     Scanner scanner = {
         arena, {.text = {start, 0}, .line = 1, .line_start = start}, text.data + text.size};
     scanner_advance(&scanner);

@@ -20,7 +20,7 @@ typedef struct {
     char word[128];
 } Scanner;
 
-// Skips a byte-order mark.
+// Takes `text` as text_of_file does.
 Scanner scanner_start(Arena *arena, Bytes text);
 void scanner_advance(Scanner *scanner);
 bool scanner_sees(const Scanner *scanner, char sign);

@@ -2,6 +2,8 @@
 // can't read an entry with zip64 sizes, which any model beyond 2 GB may have.
 #include "wire/zip.h"
 
+#include "base/threads.h"
+
 #include <limits.h>
 #include <string.h>
 #include <zlib.h>
@@ -171,13 +173,47 @@ static bool unpack(Context *context, Bytes packed, uint8_t *target, size_t size)
     return status == Z_STREAM_END && stream.total_out == size;
 }
 
+enum { PIECE_SIZE = 1 << 20 };
+
+typedef struct {
+    Bytes whole;
+    uLong *checksums; // of each piece
+} Pieces;
+
+static size_t size_of_piece(const Pieces *pieces, size_t index) {
+    return MINIMUM(pieces->whole.size - index * PIECE_SIZE, (size_t)PIECE_SIZE);
+}
+
+static void sum_pieces(void *argument, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Pieces *pieces = argument;
+    for (size_t i = begin; i < end; i++)
+        pieces->checksums[i] =
+            crc32_z(0, pieces->whole.data + i * PIECE_SIZE, size_of_piece(pieces, i));
+}
+
+static uLong checksum_of(Context *context, Bytes bytes) {
+    size_t count = (bytes.size + PIECE_SIZE - 1) / PIECE_SIZE;
+    Pieces pieces = {bytes, NEW_ARRAY(context->arena, uLong, count)};
+    parallel_for(context, count, sum_pieces, &pieces);
+    uLong checksum = 0;
+    for (size_t i = 0; i < count; i++)
+        checksum = crc32_combine(checksum, pieces.checksums[i], (z_off_t)size_of_piece(&pieces, i));
+    return checksum;
+}
+
 Bytes zip_contents(const Zip *zip, const ZipEntry *entry) {
-    if (!entry->is_deflated)
-        return entry->packed;
-    Buffer *buffer = buffer_create(zip->context, (size_t)entry->size);
-    REQUIRE(zip->context,
-            unpack(zip->context, entry->packed, buffer->data, buffer->size) &&
-                crc32_z(0, buffer->data, buffer->size) == entry->checksum,
+    Context *context = zip->context;
+    Bytes contents = entry->packed;
+    bool is_sound = true;
+    if (entry->is_deflated) {
+        Buffer *buffer = buffer_create(context, (size_t)entry->size);
+        is_sound = unpack(context, entry->packed, buffer->data, buffer->size);
+        contents = (Bytes){buffer->data, buffer->size};
+    }
+    // PyTorch can be told to compute no checksums, and then stores zeros.
+    bool is_checked = entry->is_deflated || (entry->checksum && !context->skips_checksums);
+    REQUIRE(context, is_sound && (!is_checked || checksum_of(context, contents) == entry->checksum),
             "'%s' is corrupt in its zip archive; copy or download that again", entry->name);
-    return (Bytes){buffer->data, buffer->size};
+    return contents;
 }

@@ -29,8 +29,7 @@ const Zip *zip_open(Context *context, Bytes file);
 // The first returns NULL where the second fails.
 const ZipEntry *zip_find(const Zip *zip, const char *name);
 Bytes zip_get(const Zip *zip, const char *name);
-// A stored entry is borrowed and not read, so its checksum goes unchecked. A deflated one is
-// unpacked, and checked, at each call.
+// A stored entry is borrowed, and a deflated one unpacked. Either is checked at each call.
 Bytes zip_contents(const Zip *zip, const ZipEntry *entry);
 
 // Start one as `ZipWriter writer = {output}`. The same entries give the same bytes.

@@ -152,13 +152,11 @@ def test_a_size_that_depends_on_the_data_names_the_flag(tmp_path):
     assert "--output" in refusal(model, tmp_path / "m.c")
 
 
-def test_a_mismatch_of_the_program_names_its_layer(tmp_path):
+def test_doubles_keep_their_digits(tmp_path):
     graph = OnnxGraph()
-    x = graph.input(value=1 + np.linspace(0, 1e-9, 7))
-    model = graph.save(tmp_path / "m.onnx", graph.Log(x, name="needs_doubles"))
-    np.savez(tmp_path / "in.npz", **graph.feeds)
-    message = refusal(model, tmp_path / "m.c", "--data", tmp_path / "in.npz", status=3)
-    assert "needs_doubles" in message
+    x = graph.input(value=1 + np.linspace(0, 1e-9, 14).reshape(7, 2))
+    model = graph.save(tmp_path / "m.onnx", graph.Log(x))
+    assert_converts(model, tmp_path / "m.c", graph.feeds)
 
 
 def test_known_sizes_raise_no_warning_under_full_optimisation(tmp_path):

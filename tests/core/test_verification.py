@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.onnx_models import OnnxGraph
-from support.program import convert, nnferry, report
+from support.program import convert, refusal, report
 
 
 def network(path, fault=None):
@@ -76,11 +76,14 @@ def test_a_count_that_rounding_changes_is_no_mismatch(tmp_path):
 
 def test_a_mismatch_writes_nothing(tmp_path):
     graph = OnnxGraph()
-    source = graph.save(tmp_path / "s.onnx", graph.Erf(graph.input(40), name="curve"))
+    times = graph.input(value=np.array([1_700_000_000_000, 5_000]))
+    source = graph.save(tmp_path / "s.onnx", graph.Div(times, 1000, name="seconds"))
+    np.savez(tmp_path / "in.npz", **graph.feeds)
     target = tmp_path / "m.tflite"
     target.write_bytes(b"precious")
-    message = nnferry("convert", source, "-o", target, "--tolerance", 1e-12, status=3).stderr
-    assert "'curve'" in message
+    message = refusal(source, target, "--narrow", "--data", tmp_path / "in.npz", status=3)
+    assert "'seconds'" in message
+    assert "--narrow" in message
     assert target.read_bytes() == b"precious"
 
 
@@ -106,7 +109,8 @@ def test_generated_input_suits_the_model(tmp_path):
         tmp_path / "s.onnx", graph.Gather(graph.weight(7, 4), tokens), graph.Log(pyramid)
     )
     result = report("convert", source, "-o", tmp_path / "m.tflite")["verification"]
-    assert (result["status"], result["trials"]) == ("passed", 2)
+    assert result["status"] == "passed"
+    assert result["trials"] > 2
 
 
 def test_a_size_that_was_frozen_shows_at_the_second_size(tmp_path):

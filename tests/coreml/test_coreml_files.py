@@ -29,7 +29,7 @@ def test_interface_is_restored(tmp_path):
     x = graph.input("n", 3, name="in/put:0", value=np.arange(12).reshape(4, 3))
     limit = graph.input(name="tensor", value=np.array(4))
     source = graph.save(tmp_path / "m.onnx", graph.Greater(x, limit), graph.Sub(x, limit))
-    summary = nnferry("convert", source, "-o", tmp_path / "m.mlpackage").stdout
+    summary = nnferry("convert", source, "-o", tmp_path / "m.mlpackage", "--narrow").stdout
     assert "'in/put:0' is called 'in_put_0'" in summary
     assert "'tensor' is int32[1]" in summary
     got, wanted = run_nnferry(tmp_path / "m.mlpackage", graph.feeds), run_onnx(source, graph.feeds)

@@ -155,7 +155,8 @@ def produce(case: NodeCase, result: Path) -> tuple[int, str]:
     """Converts a case, or runs it if the result is an archive of outputs."""
     source, given = result.with_name("source.onnx"), result.with_name("given.npz")
     source.write_bytes(case.model)
-    command = ["convert", source]
+    # LiteRT has few kernels for 64 bits, and these cases have small numbers.
+    command = ["convert", source, *(["--narrow"] if result.suffix == ".tflite" else [])]
     if result.suffix == ".npz":
         np.savez(given, **case.inputs)
         command = ["run", source, "--data", given]

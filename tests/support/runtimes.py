@@ -1,5 +1,6 @@
 """Other people's runtimes, which judge our files. Inputs and outputs are dictionaries in order."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,16 @@ from support.measure import TOLERANCE, assert_close
 from support.program import convert, run_nnferry
 
 Arrays = dict[str, np.ndarray]
+SOFTWARE_VULKAN = "/usr/lib/chromium/vk_swiftshader_icd.json"
 
 
-def run_onnx(path: Path, inputs: Arrays) -> Arrays:
-    """ONNX Runtime with its rewrites off, so that it is the file that is judged."""
+def run_onnx(path: Path, inputs: Arrays, optimized: bool = False) -> Arrays:
+    """ONNX Runtime, by default with its rewrites off, so that it is the file that is judged."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
@@ -30,16 +33,21 @@ def onnx_operators(path: Path) -> list[str]:
     return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
 
 
-def load_tflite(path: Path, reference_kernels: bool = False, threads: int = 1) -> Any:
+def load_tflite(
+    path: Path, reference_kernels: bool = False, threads: int = 1, xnnpack: bool = True
+) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    kernels = OpResolverType.BUILTIN_REF if reference_kernels else OpResolverType.AUTO
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    kernels = OpResolverType.BUILTIN_REF if reference_kernels else kernels
     return Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels)
 
 
-def run_tflite(path: Path, inputs: Arrays, reference_kernels: bool = False) -> Arrays:
+def run_tflite(
+    path: Path, inputs: Arrays, reference_kernels: bool = False, xnnpack: bool = True
+) -> Arrays:
     """LiteRT. Only an input whose size is free may differ from the size in the file."""
-    model = load_tflite(path, reference_kernels)
+    model = load_tflite(path, reference_kernels, xnnpack=xnnpack)
     details = {detail["name"]: detail for detail in model.get_input_details()}
     assert list(details) == list(inputs), f"inputs are {list(details)}, not {list(inputs)}"
     for name, value in inputs.items():
@@ -56,6 +64,30 @@ def run_tflite(path: Path, inputs: Arrays, reference_kernels: bool = False) -> A
         if detail["shape"].all()
         else np.empty(detail["shape"], detail["dtype"])
         for detail in outputs
+    }
+
+
+def run_on_gpu(path: Path, inputs: Arrays) -> Arrays:
+    """LiteRT's GPU accelerator in float32, over a software Vulkan. It takes all or fails."""
+    os.environ.setdefault("VK_ICD_FILENAMES", SOFTWARE_VULKAN)
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+    from ai_edge_litert.options import GpuOptions, Options
+
+    precise = GpuOptions(enforce_f32=True)
+    options = Options(hardware_accelerators=HardwareAccelerator.GPU, gpu_options=precise)
+    model = CompiledModel.from_file(str(path), options=options)
+    names = model.get_signature_by_index(0)
+    given, made = model.create_input_buffers(0), model.create_output_buffers(0)
+    for name, buffer in zip(names["inputs"], given, strict=True):
+        buffer.write(np.ascontiguousarray(inputs[name]))
+    model.run_by_index(0, given, made)
+    buffers = dict(zip(names["outputs"], made, strict=True))
+    return {
+        detail["name"]: buffers[detail["name"]]
+        .read(int(np.prod(detail["shape"])), detail["dtype"])
+        .reshape(detail["shape"])
+        for detail in load_tflite(path, reference_kernels=True).get_output_details()
     }
 
 

@@ -36,3 +36,19 @@ def judge(framework: str, case: str, folder: Path, fix_shapes: bool = True) -> s
 
 def run_written(framework: str, path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     return _scoreboard().TARGETS[framework][1](None, path, list(inputs.values()))
+
+
+def call_written(framework: str, path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Call the written model directly, as its user would while editing it."""
+    model = import_file(path).load()
+    if framework == "pytorch":
+        import torch
+
+        results = model.requires_grad_(False)(*map(torch.from_numpy, inputs.values()))
+    else:
+        import tensorflow as tf
+
+        tensors = [tf.constant(array) for array in inputs.values()]
+        is_listed = framework == "keras" and len(tensors) > 1
+        results = model(tensors) if is_listed else model(*tensors)
+    return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]

@@ -24,9 +24,9 @@ def graph():
 def check(graph, tmp_path):
     """Converts, compares on the graph's own feeds and on further ones, and gives the operators."""
 
-    def check(outputs, *further_feeds):
+    def check(outputs, *further_feeds, flags=()):
         source, result = graph.save(tmp_path / "m.onnx", *as_list(outputs)), tmp_path / "m.tflite"
-        convert(source, result)
+        convert(source, result, *flags)
         for feeds in (graph.feeds, *further_feeds):
             wanted = run_onnx(source, feeds)
             for reference_kernels in (False, True):
@@ -140,7 +140,10 @@ def test_integer_division_truncates(dtype, graph, check):
     a, b = (
         graph.input(value=np.array(numbers, dtype)) for numbers in ([7, -7, 7, -7], [2, 2, -3, -3])
     )
-    check([graph.Div(a, b), graph.Mod(a, b), graph.Mod(a, b, fmod=1), graph.Abs(a)])
+    check(
+        [graph.Div(a, b), graph.Mod(a, b), graph.Mod(a, b, fmod=1), graph.Abs(a)],
+        flags=["--narrow"],
+    )
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])

@@ -58,7 +58,13 @@ static bool takes_quantized(const Node *node) {
     return node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE) || program_maps(node);
 }
 
-// Arithmetic is in float32 or on integers of up to 63 bits.
+// The larger kernels are for float32 alone, and float64 goes through their decompositions.
+static bool takes_float64(const Node *node) {
+    return program_maps(node) || node->op == OP_REDUCE || node->op == OP_ARG_REDUCE ||
+           node->op == OP_TOP_K;
+}
+
+// Arithmetic is in float32, in float64, or on integers of up to 63 bits.
 static Verdict element_verdict(const Node *node) {
     // Half precision is not even moved, so that it needs converting only at the interface.
     Element result = node_output(node)->type.element;
@@ -69,12 +75,11 @@ static Verdict element_verdict(const Node *node) {
         node->op == OP_SELECT || node->op == OP_REINTERPRET ||
         (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
         return SUPPORTED;
-    Verdict narrowing = verdict_on_narrowing(node);
-    if (narrowing.gap != GAP_NONE)
-        return narrowing;
     bool needs_floats = operator_has(node->op, SPATIAL | WEIGHTED);
     for (int i = 0; i < node->input_count; i++) {
         Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_FLOAT32;
+        if (element == ELEMENT_FLOAT64 && takes_float64(node))
+            continue;
         if (element != ELEMENT_FLOAT32 && (needs_floats || element_is_float(element)))
             return (Verdict){GAP_ELEMENT, .lacking = element, .element = ELEMENT_FLOAT32};
         if (element == ELEMENT_UINT64)
@@ -152,22 +157,6 @@ static Value *fold_dequantize(Builder *builder, Node *node) {
     return build_folded(builder, node_input(node, 0));
 }
 
-// Integers have no kernel for it: c[i, j] = sum over k of a[i, k, 1] * b[1, k, j].
-static Value *spell_out_product(Builder *builder, Node *node) {
-    if (!element_is_integer(element_of(node)) || node_is_quantized(node))
-        return NULL;
-    Value *factors[2];
-    for (int i = 0; i < 2; i++) {
-        Value *factor = node_input(node, i);
-        int rank = value_rank(factor);
-        if (i ? node->attributes->transpose_b : node->attributes->transpose_a)
-            factor = build_move_axis(builder, factor, rank - 1, rank - 2);
-        factors[i] = build_unsqueeze(builder, factor, AXIS(i ? rank - 2 : rank));
-    }
-    Value *terms = BUILD(builder, OP_MULTIPLY, factors[0], factors[1]);
-    return build_reduce(builder, terms, REDUCTION_SUM, AXIS(value_rank(terms) - 2), false);
-}
-
 // No remedy helps, so the refusal comes at once and names the cause, not all that follows from it.
 static Value *refuse_free_size(Builder *builder, Node *node) {
     if (node_is_static(node))
@@ -184,13 +173,14 @@ static Value *refuse_free_size(Builder *builder, Node *node) {
         }
     }
     fail(context, "generated code has fixed sizes, but one here depends on the data: end the model "
-                  "before this layer with --output, or give a detection head --max-detections");
+                  "before this layer with --output");
 }
 
-static const RewriteRule rewrites[] = {
-    {OP_COUNT, refuse_free_size},   {OP_CAST, fold_conversion},
-    {OP_QUANTIZE, fold_conversion}, {OP_DEQUANTIZE, fold_dequantize},
-    {OP_MATMUL, spell_out_product}, {0}};
+static const RewriteRule rewrites[] = {{OP_COUNT, refuse_free_size},
+                                       {OP_CAST, fold_conversion},
+                                       {OP_QUANTIZE, fold_conversion},
+                                       {OP_DEQUANTIZE, fold_dequantize},
+                                       {0}};
 
 static bool has_operator(const Target *target, Operator op) {
     (void)target;
@@ -204,6 +194,7 @@ const Target *c_target(Context *context, const Options *options) {
     *target = (Target){.name = "C",
                        .supports = supports,
                        .channels_last = true,
+                       .computes_float64 = true,
                        .rewrites = rewrites,
                        .quantized_form = QUANTIZED_NODES,
                        .has_operator = has_operator,

@@ -4,8 +4,7 @@
 #include "wire/proto_fields.h"
 
 bool caffe_is_text(Bytes content) {
-    enum { SAMPLE = 4096 };
-    for (size_t i = 0; i < MINIMUM(content.size, SAMPLE); i++)
+    for (size_t i = 0; i < content.size && !is_wide_text(content); i++)
         if (content.data[i] < '\t' || (content.data[i] > '\r' && content.data[i] < ' '))
             return false;
     return true;

@@ -1,5 +1,9 @@
 // What Caffe lacks, in terms of what it has. Much that moves pixels is a convolution whose weights
 // are zeroes and ones.
+//
+// These rules assume finite activations, since zero times infinity is NaN, and a divisor whose
+// inverse is a normal float. Under that they are exact, but for the one further rounding of a
+// Divide.
 #include "formats/caffe/write.h"
 
 #include <math.h>

@@ -30,25 +30,33 @@ static Top *rectified(CaffeWriter *writer, Top *x) {
     return ADD_LAYER(writer, NULL, x, .type = "ReLU");
 }
 
-static Top *difference(CaffeWriter *writer, Top *a, Top *b, float sign) {
+static Top *difference(CaffeWriter *writer, Top *a, Top *b) {
     CaffeEltwise *settings = NEW(writer->arena, CaffeEltwise);
     PUSH(writer->arena, settings->coeff, 1);
-    PUSH(writer->arena, settings->coeff, -sign);
+    PUSH(writer->arena, settings->coeff, -1);
     return caffe_add(writer, &(CaffeLayer){.type = "Eltwise", .eltwise_param = settings},
                      (Top *[]){a, b}, 2, NULL);
 }
 
-// BVLC Caffe 1.0 has no Clip. Taking away what lies beyond each bound leaves the values between
-// them exact, however far apart the bounds are: x + relu(low - x) - relu(x - high).
+// A Power with a scale of zero is the one way to a constant of x's shape.
+static Top *at_least(CaffeWriter *writer, Top *x, double bound) {
+    if (bound == 0)
+        return rectified(writer, x);
+    CaffeEltwise *settings =
+        SETTINGS(writer, CaffeEltwise, .has.operation = true, .operation = CAFFE_ELTWISE_MAX);
+    return caffe_add(writer, &(CaffeLayer){.type = "Eltwise", .eltwise_param = settings},
+                     (Top *[]){x, caffe_power(writer, x, 0, bound, 1)}, 2, NULL);
+}
+
+// BVLC Caffe 1.0 has neither a Clip nor a minimum: min(x, high) = -max(-x, -high).
 static Top *write_clip(CaffeWriter *writer, const Node *node) {
     double low = node->attributes->low, high = node->attributes->high;
     Top *x = caffe_operand(writer, 0);
-    if (low == 0)
-        x = rectified(writer, x);
-    else if (low > -FLT_MAX)
-        x = difference(writer, x, rectified(writer, caffe_power(writer, x, -1, low, 1)), -1);
+    if (low > -FLT_MAX)
+        x = at_least(writer, x, low);
     if (high < FLT_MAX)
-        x = difference(writer, x, rectified(writer, caffe_power(writer, x, 1, -high, 1)), 1);
+        x = caffe_power(writer, at_least(writer, caffe_power(writer, x, -1, 0, 1), -high), -1, 0,
+                        1);
     return x;
 }
 
@@ -157,7 +165,7 @@ static Top *write_eltwise(CaffeWriter *writer, const Node *node) {
                                                                             : CAFFE_ELTWISE_SUM);
     Top *first = caffe_operand(writer, 0), *second = caffe_operand(writer, 1);
     if (node->op == OP_SUBTRACT)
-        return difference(writer, first, second, 1);
+        return difference(writer, first, second);
     return caffe_add(writer, &(CaffeLayer){.type = "Eltwise", .eltwise_param = settings},
                      (Top *[]){first, second}, 2, NULL);
 }

@@ -41,14 +41,10 @@ static Value *read_relu(Import *import) {
                       import->variant ? (double)import->variant : (double)INFINITY);
 }
 
-static double bound(Import *import, const char *name, double none) {
-    double real = import_real(import, name, none);
-    return fabs(real) >= FLT_MAX ? real * (double)INFINITY : real;
-}
-
 static Value *read_clip(Import *import) {
     return build_clip(import->builder, coreml_argument(import, "x"),
-                      bound(import, "alpha", -(double)INFINITY), bound(import, "beta", INFINITY));
+                      import_real(import, "alpha", -(double)INFINITY),
+                      import_real(import, "beta", INFINITY));
 }
 
 static Value *read_with_alpha(Import *import) {

@@ -1,6 +1,7 @@
 // Core ML as a target: the writer's rows, asked whether they take a node.
 #include "formats/coreml/writer.h"
 
+#include "ops/ranges.h"
 #include "ops/rule.h"
 
 const WriterRow *coreml_writer_row(Operator op) {
@@ -77,15 +78,18 @@ static Value *sort_and_slice(Builder *builder, Node *node) {
     return value_bundle(builder->context, results, 2);
 }
 
-// Core ML's integer division rounds down: a / b = sign(a) * sign(b) * (|a| // |b|)
-static Value *divide_magnitudes(Builder *builder, Node *node) {
+// Core ML's integer division rounds down, which is one too far for a negative quotient with a rest.
+static Value *divide_towards_zero(Builder *builder, Node *node) {
     Value *a = node_input(node, 0), *b = node_input(node, 1);
     if (!element_is_integer(type_real_element(&a->type)))
         return NULL;
-    Value *sign = BUILD(builder, OP_SIGN, a), *magnitude = BUILD(builder, OP_ABS, a);
-    sign = BUILD(builder, OP_MULTIPLY, sign, BUILD(builder, OP_SIGN, b));
-    return BUILD(builder, OP_MULTIPLY, sign,
-                 BUILD(builder, OP_FLOOR_DIVIDE, magnitude, BUILD(builder, OP_ABS, b)));
+    Value *quotient = BUILD(builder, OP_FLOOR_DIVIDE, a, b);
+    if (value_range(a).low >= 0 && value_range(b).low >= 0)
+        return quotient;
+    Value *has_rest = BUILD(builder, OP_NOT_EQUAL, BUILD(builder, OP_MULTIPLY, quotient, b), a);
+    Value *is_too_low =
+        BUILD(builder, OP_AND, has_rest, build_with_scalar(builder, OP_LESS, quotient, 0));
+    return BUILD(builder, OP_ADD, quotient, build_cast(builder, is_too_low, a->type.element));
 }
 
 const Target *coreml_target(Context *context, const Options *options) {
@@ -100,12 +104,13 @@ const Target *coreml_target(Context *context, const Options *options) {
                                            {OP_GRU, fold_parameters},
                                            {OP_LSTM, fold_parameters},
                                            {OP_TOP_K, sort_and_slice},
-                                           {OP_DIVIDE, divide_magnitudes},
+                                           {OP_DIVIDE, divide_towards_zero},
                                            {0}};
     static const Target target = {.name = "Core ML",
                                   .supports = supports,
                                   .rewrites = rewrites,
                                   .lets_inputs_through = true,
+                                  .lacks_64_bits = true,
                                   .quantized_form = QUANTIZED_PAIRS,
                                   .has_operator = has_operator};
     return &target;

@@ -3,8 +3,9 @@
 
 #include <string.h>
 
-// Core ML wants bounds and a default for every free size.
-enum { LARGEST_FREE_SIZE = 16384, DEFAULT_BATCH = 1, DEFAULT_FREE_SIZE = 64 };
+// Core ML wants a default for every free size. Any two may have to be equal, so all but a batch get
+// the same.
+enum { DEFAULT_BATCH = 1, DEFAULT_FREE_SIZE = 64 };
 
 // For iOS 16 and macOS 13, and for iOS 17 and macOS 14.
 static const struct {
@@ -71,7 +72,35 @@ static void record_original(Text *record, const char *feature, const char *name,
     text_append(record, "}");
 }
 
-static CoremlArray *describe_array(Context *context, const Type *type, bool is_input) {
+// The free size that every input with free sizes has as its first, and as no other; or else 0.
+static Dim shared_batch(const Graph *graph) {
+    Dim batch = dim_of(0);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Shape *shape = value_shape(graph->inputs.items[i]);
+        if (shape_is_known(shape))
+            continue;
+        batch = dim_is(batch, 0) ? shape->dims[0] : batch;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (dim_is_known(batch) || dim_equal(shape->dims[axis], batch) != (axis == 0))
+                return dim_of(0);
+    }
+    return batch;
+}
+
+// A tensor is indexed in 32 bits, and can't be empty.
+static CoremlRange range_of_size(Context *context, const Shape *shape, int axis) {
+    Interval range = dim_range(context, shape->dims[axis]);
+    int64_t most = INT32_MAX;
+    for (int i = 0; i < shape->rank; i++)
+        most /= dim_is_known(shape->dims[i]) ? MAXIMUM(dim_value(shape->dims[i]), 1) : 1;
+    if (dim_is_known(shape->dims[axis]))
+        return (CoremlRange){.low = range.low, .high = range.low};
+    int64_t low = MAXIMUM(range.low, 1);
+    return (CoremlRange){.low = low, .high = MAXIMUM(MINIMUM(range.high, most), low)};
+}
+
+static CoremlArray *describe_array(const Graph *graph, const Type *type, bool is_input) {
+    Context *context = graph->context;
     Arena *arena = context->arena;
     CoremlArray *array = NEW(arena, CoremlArray);
     array->data_type = type->element == ELEMENT_FLOAT32   ? ARRAY_FLOAT32
@@ -81,18 +110,15 @@ static CoremlArray *describe_array(Context *context, const Type *type, bool is_i
         if (!is_input)
             return array;
         array->ranges = NEW(arena, CoremlRanges);
-        notice(context, "Core ML needs bounds, so free sizes may be from 1 to %d",
-               LARGEST_FREE_SIZE);
     }
     for (int axis = 0; axis < type->shape.rank; axis++) {
-        Dim dim = type->shape.dims[axis];
-        bool is_known = dim_is_known(dim);
-        int64_t size = is_known ? dim_value(dim) : axis ? DEFAULT_FREE_SIZE : DEFAULT_BATCH;
-        PUSH(arena, array->shape, size);
+        CoremlRange range = range_of_size(context, &type->shape, axis);
+        bool is_batch =
+            !axis && array->ranges && dim_equal(type->shape.dims[0], shared_batch(graph));
+        int64_t size = is_batch ? DEFAULT_BATCH : DEFAULT_FREE_SIZE;
+        PUSH(arena, array->shape, MINIMUM(MAXIMUM(size, range.low), range.high));
         if (array->ranges)
-            PUSH(arena, array->ranges->ranges,
-                 (CoremlRange){.low = is_known ? size : 1,
-                               .high = is_known ? size : LARGEST_FREE_SIZE});
+            PUSH(arena, array->ranges->ranges, range);
     }
     return array;
 }
@@ -110,7 +136,7 @@ static CoremlFeature describe(CoremlWriter *writer, Text *record, const char *na
     if (image)
         feature.type->image = image->feature;
     else
-        feature.type->array = describe_array(context, &type, is_input);
+        feature.type->array = describe_array(value->graph, &type, is_input);
     if (!string_equal(feature.name, name))
         notice(context, "'%s' is called '%s' in Core ML", name, feature.name);
     if (!type_equal(&type, &value->type))

@@ -1,7 +1,6 @@
 // Writes elementwise operators.
 #include "formats/coreml/writer.h"
 
-#include <float.h>
 #include <math.h>
 
 static Operand *write_plain(CoremlWriter *writer, const Node *node, const char *name) {
@@ -38,16 +37,18 @@ static Verdict check_logical(const Node *node) {
 }
 
 static Verdict check_clip(const Node *node) {
-    return node->attributes->low < node->attributes->high ? coreml_check_real(node)
-                                                          : (Verdict){GAP_OPERATOR};
+    // Its bounds are finite, and an open side must let an infinity through.
+    double low = node->attributes->low, high = node->attributes->high;
+    bool is_closed = isfinite(low) && (isfinite(high) || low == 0);
+    return low < high && is_closed ? coreml_check_real(node) : (Verdict){GAP_OPERATOR};
 }
 
 static Operand *write_clip(CoremlWriter *writer, const Node *node, const char *name) {
     double low = node->attributes->low, high = node->attributes->high;
     if (low == 0 && (high == 6 || isinf(high)))
         return write_plain(writer, node, high == 6 ? "relu6" : "relu");
-    return EMIT_FOR(writer, name, node, {"alpha", coreml_real(writer, fmax(low, -FLT_MAX))},
-                    {"beta", coreml_real(writer, fmin(high, FLT_MAX))});
+    return EMIT_FOR(writer, name, node, {"alpha", coreml_real(writer, low)},
+                    {"beta", coreml_real(writer, high)});
 }
 
 // One constant slope for each channel of an image.

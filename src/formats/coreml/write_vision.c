@@ -89,9 +89,12 @@ Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operan
 // A list value with a string for each line of a file.
 static MilValue *read_labels(Context *context, const char *path) {
     Arena *arena = context->arena;
-    const char *text = string_from_bytes(arena, file_map(context, path));
+    Bytes content = file_map(context, path);
+    Location outer = context->location;
+    context->location = (Location){.file = path};
     Strings lines =
-        string_split(arena, text + (string_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0), '\n');
+        string_split(arena, string_from_bytes(arena, text_of_file(context, content)), '\n');
+    context->location = outer;
     while (lines.count && !strcspn(lines.items[lines.count - 1], "\r"))
         lines.count--;
     MilValue *labels = NEW(arena, MilValue);

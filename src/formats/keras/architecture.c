@@ -75,6 +75,15 @@ static bool parse_object_entry(Keras *keras, Layer *layer, const char *key, Json
     return true;
 }
 
+// Keras 1 stores byte code as it is, which is no text.
+static bool holds_python(const Layer *layer, Json config, const char *key) {
+    if (!string_equal(layer->class_name, "Lambda"))
+        return false;
+    const char *kind = json_string_or(json_find(config, "output_shape_type"), "raw");
+    return string_equal(key, "function") || string_equal(key, "arguments") ||
+           (string_equal(key, "output_shape") && !string_equal(kind, "raw"));
+}
+
 static void parse_config(Keras *keras, Layer *layer, Json config) {
     Strings keys = json_keys(config);
     for (size_t i = 0; i < keys.count; i++) {
@@ -85,6 +94,8 @@ static void parse_config(Keras *keras, Layer *layer, Json config) {
                                  (string_equal(key, "layers") || string_equal(key, "cells"));
         if (is_list_of_layers) {
             add_parts(keras, layer, entry);
+        } else if (holds_python(layer, config, key)) {
+            continue;
         } else if (!concerns_only_training(key) && !parse_object_entry(keras, layer, key, entry)) {
             Argument value = argument_parse(entry, false);
             value.key = key;
@@ -260,10 +271,10 @@ static bool is_operator(const Keras *keras, const char *class_name, Json descrip
 static void classify(Keras *keras, Layer *layer, Json description) {
     static const char *const functional[] = {"Functional", "Model", NULL};
     Arena *arena = keras->context->arena;
-    // TensorFlow 1.13 added a version to the name of one class.
-    layer->operation = string_equal(layer->class_name, "BatchNormalizationV1")
-                           ? "BatchNormalization"
-                           : layer->class_name;
+    // As some releases save them.
+    static const char *const other_names[][2] = {{"BatchNormalizationV1", "BatchNormalization"},
+                                                 {"GroupQueryAttention", "GroupedQueryAttention"}};
+    layer->operation = keras_renamed(other_names, COUNT_OF(other_names), layer->class_name);
     layer->may_be_python = !is_built_in(description) ||
                            json_is_null(json_find(description, "module")) ||
                            string_equal(layer->class_name, "Lambda");

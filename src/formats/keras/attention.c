@@ -82,7 +82,9 @@ static Value *import_single_head(Import *import) {
     Value *query_mask = spread(builder, keras_input_mask(import, 0), true);
     if (query_mask)
         y = BUILD(builder, OP_SELECT, query_mask, y, build_scalar_like(builder, y, 0));
-    return keras_keep_mask(import, BUNDLE(import->context, y, weights));
+    Value *results = BUNDLE(import->context, y, weights);
+    bool passes_mask = keras_version(import) < 3 || keras_has(import, KERAS_LISTS_PASS_MASKS);
+    return passes_mask ? keras_keep_mask(import, results) : results;
 }
 
 // Applies the weights under `part`, which map the last `input_rank` axes of x to `outputs`.

@@ -14,6 +14,18 @@ int keras_version(const Import *import) {
     return ((const Keras *)import->reader)->version;
 }
 
+bool keras_is_before(const Import *import, int major, int minor, int patch) {
+    const Keras *keras = import->reader;
+    if (keras->version != major)
+        return keras->version < major;
+    return keras->minor_version != minor ? keras->minor_version < minor
+                                         : keras->patch_version < patch;
+}
+
+bool keras_is_on_theano(const Import *import) {
+    return ((const Keras *)import->reader)->is_theano;
+}
+
 bool keras_has(const Import *import, KerasChange change) {
     const Keras *keras = import->reader;
     return keras->version >= 3 && keras->minor_version >= (int)change;
@@ -242,7 +254,15 @@ Element keras_element(Import *import, const char *names, Element fallback) {
 
 bool keras_channels_last(Import *import) {
     static const char *const formats[] = {"channels_first", "channels_last", "NCHW", "NHWC", NULL};
-    return import_choice(import, "data_format", formats, 1) % 2;
+    const Keras *keras = import->reader;
+    // Keras 1 saves no ordering for the layers that pad, crop or enlarge. All took one default.
+    bool is_unsaid =
+        keras->version == 1 && import->variant > 1 && !import_attribute(import, "data_format");
+    REQUIRE(
+        import->context, !is_unsaid || keras->has_theano_ordering != keras->has_tensorflow_ordering,
+        "Keras 1 doesn't save whether its channels come first, and the other layers don't tell");
+    return is_unsaid ? keras->has_tensorflow_ordering
+                     : import_choice(import, "data_format", formats, 1) % 2;
 }
 
 void keras_window(Import *import, const char *name, int count, int fallback, int *sizes) {

@@ -15,9 +15,13 @@ enum { BY_NAME = -1 };
 
 Call *keras_call_of(const SourceNode *node);
 int keras_version(const Import *import);
+// Whether the model was saved by an earlier release than this.
+bool keras_is_before(const Import *import, int major, int minor, int patch);
+bool keras_is_on_theano(const Import *import);
 // What Keras 3 has changed about masks, each with the minor version that did.
 typedef enum {
-    KERAS_MERGES_KEEP_ANY_STEP = 4,     // that one of the inputs has, rather than all of them
+    KERAS_LISTS_PASS_MASKS = 4,         // a layer that takes a list of tensors gives a mask at all
+    KERAS_MERGES_KEEP_ANY_STEP = 4,     // that one of the inputs has, where Keras 2 needs all
     KERAS_ATTENTION_TAKES_MASKS = 8,    // off its inputs, for later layers too
     KERAS_SOFTMAX_CLEARS_MASKED = 10,   // even a whole row, which used to come out even
     KERAS_SEQUENCES_DROP_MASKS = 16,    // recurrent layers and TimeDistributed pass no mask on

@@ -10,10 +10,6 @@ static Pads read_pads(Import *import) {
     return (Pads)import_choice(import, "padding", names, PADS_VALID);
 }
 
-static bool is_theano(const Import *import) {
-    return ((const Keras *)import->reader)->is_theano;
-}
-
 // The input, checked for its rank.
 static Value *spatial_input(Import *import) {
     Value *x = keras_real_input(import);
@@ -39,8 +35,10 @@ Attributes keras_convolution_window(Import *import, int rank, int *kernel) {
     keras_window(import, "strides", rank, 1, window.strides);
     keras_window(import, "dilation_rate", rank, 1, window.dilations);
     Pads pads = read_pads(import);
-    if (pads == PADS_SAME && !is_theano(import))
+    if (pads == PADS_SAME && !keras_is_on_theano(import))
         window.padding = PADDING_SAME_UPPER;
+    if (pads == PADS_SAME && rank == 3 && keras_is_before(import, 1, 1, 1))
+        window.padding = PADDING_SAME_UPPER; // Keras itself padded those
     for (int i = 0; pads != PADS_VALID && !window.padding && i < rank; i++) {
         int reach = reach_of(import, &window, kernel, i);
         // Theano pads by half the kernel, whatever the stride.
@@ -68,11 +66,7 @@ static Value *outputs_first(Builder *builder, Value *weights) {
 
 // Theano computes a true convolution, and the others a correlation.
 static Value *as_correlation(Import *import, Value *weights) {
-    const Keras *keras = import->reader;
-    if (!keras->knows_backend)
-        notice(import->context, "Keras 1 doesn't record its backend: took %s (--keras-backend)",
-               keras->is_theano ? "theano, which flips kernels" : "tensorflow");
-    return keras->is_theano
+    return keras_is_on_theano(import)
                ? build_reverse(import->builder, weights, axes_range(2, value_rank(weights)))
                : weights;
 }
@@ -82,7 +76,10 @@ Value *keras_kernel(Import *import, const char *name, const Attributes *window, 
     Builder *builder = import->builder;
     Shape shape = kernel_shape(import->context, rank, kernel, inputs, outputs);
     Value *weights = NULL;
-    if (keras_version(import) == 1 && rank == 1) {
+    if (keras_is_before(import, 1, 1, 0) && rank == 1) {
+        weights = keras_weight(import, name, SIZES(outputs, inputs, kernel[0], 1));
+        weights = build_squeeze(builder, weights, AXIS(3));
+    } else if (keras_version(import) == 1 && rank == 1) {
         weights = keras_weight(import, name, shape_inserted(import->context, &shape, 1, dim_of(1)));
         weights = outputs_first(builder, build_squeeze(builder, weights, AXIS(1)));
     } else if (keras_version(import) == 1 && !window->channels_last) {
@@ -114,7 +111,7 @@ static Value *import_convolution(Import *import) {
                                  keras_size(import, "filters")));
 }
 
-// The weights of the depthwise step, whose groups it sets.
+// The weights of the depthwise step, whose groups it sets. Keras flips them for Theano itself.
 static Value *depthwise_kernel(Import *import, const char *name, Attributes *window,
                                const int *kernel, const Value *x) {
     Context *context = import->context;
@@ -128,8 +125,7 @@ static Value *depthwise_kernel(Import *import, const char *name, Attributes *win
     Value *weights =
         keras_weight(import, name, kernel_shape(context, rank, kernel, window->groups, multiplier));
     Shape merged = kernel_shape(context, rank, kernel, 1, (int64_t)window->groups * multiplier);
-    return as_correlation(
-        import, outputs_first(import->builder, build_reshape(import->builder, weights, merged)));
+    return outputs_first(import->builder, build_reshape(import->builder, weights, merged));
 }
 
 static Value *import_depthwise(Import *import) {
@@ -145,6 +141,13 @@ static Value *import_separable(Import *import) {
     Value *x = spatial_input(import);
     WindowSizes kernel;
     Attributes window = keras_convolution_window(import, import->variant, kernel);
+    REQUIRE(import->context, keras_version(import) > 1 || window.channels_last,
+            "in Keras 1 it is supported only with its channels last");
+    // There Theano's result is one longer than Keras says it is.
+    for (int i = 0; i < import->variant; i++)
+        REQUIRE(import->context,
+                window.pads_before[i] == window.pads_after[i] || !keras_is_on_theano(import),
+                "on Theano it can't pad for a kernel of even size");
     Value *weights = depthwise_kernel(import, "depthwise_kernel", &window, kernel, x);
     x = BUILD_WITH(import->builder, OP_CONV, &window, x, weights);
     window = (Attributes){.channels_last = window.channels_last};
@@ -165,7 +168,8 @@ static Value *import_transposed(Import *import) {
             "it can't have groups or such padding");
     REQUIRE(context, extra.count <= 1 || extra.count == (size_t)rank,
             "'output_padding' must be %d numbers", rank);
-    REQUIRE(context, !is_theano(import), "Theano's transposed convolution is not supported");
+    REQUIRE(context, !keras_is_on_theano(import),
+            "Theano's transposed convolution is not supported");
     window.padding = PADDING_EXPLICIT;
     for (int i = 0; i < rank; i++) {
         // The output has (input - 1) * stride + `tail` positions, and SAME crops both ends alike.
@@ -252,11 +256,20 @@ static Value *import_pool(Import *import) {
                  pool.strides);
     Pads pads = read_pads(import);
     REQUIRE(import->context, pads <= PADS_SAME, "a pool's padding is 'valid' or 'same'");
-    if (pads == PADS_SAME && !is_theano(import))
+    REQUIRE(
+        import->context, pads != PADS_SAME || !((const Keras *)import->reader)->guesses_backend,
+        "its padding depends on the backend, which the file doesn't tell; give --keras-backend");
+    if (pads == PADS_SAME && !keras_is_on_theano(import))
         pool.padding = PADDING_SAME_UPPER;
-    for (int i = 0; pads == PADS_SAME && is_theano(import) && i < rank; i++) {
+    for (int i = 0; pads == PADS_SAME && keras_is_on_theano(import) && i < rank; i++) {
         pool.pads_after[i] = pool.kernel[i] > 2 && pool.kernel[i] % 2;
         pool.pads_before[i] = pool.kernel[i] - 1 - pool.pads_after[i];
+    }
+    if (pads == PADS_SAME && keras_is_on_theano(import)) {
+        REQUIRE(import->context, rank < 3 || !keras_is_before(import, 2, 1, 6),
+                "on Theano this release of Keras pads a volume wrongly");
+        pool.counts_padding = pool.reduction == REDUCTION_MEAN &&
+                              !keras_is_before(import, 2, 0, 4) && keras_is_before(import, 2, 1, 5);
     }
     return BUILD_WITH(import->builder, OP_POOL, &pool, spatial_input(import));
 }

@@ -125,7 +125,8 @@ static Value *import_category_encoding(Import *import) {
     Value *x = as_indices(builder, keras_input(import));
     int rank = value_rank(x);
     REQUIRE(import->context, !mode || rank == 2, "its input must have 2 axes");
-    if (!mode && rank > 1 && dim_is(value_dim(x, -1), 1))
+    bool keeps_axis = keras_version(import) == 3 && keras_is_before(import, 3, 4, 0);
+    if (!mode && rank > 1 && dim_is(value_dim(x, -1), 1) && !keeps_axis)
         x = build_squeeze(builder, x, AXIS(--rank));
     Attributes axis = {.axis = rank, .count = dim_of(keras_size(import, "num_tokens"))};
     Value *hot = BUILD_WITH(builder, OP_ONE_HOT, &axis, x, build_scalar(builder, element, 0),

@@ -324,7 +324,8 @@ static void expand_bidirectional(Keras *keras, Site site) {
         bool is_reversed = argument_is_true(argument_find(&layer->config, "go_backwards"), false);
         halves[i].keeps_time_order = i && is_reversed;
         pass_keyword(keras, &site, &halves[i], "mask");
-        if (keras->version >= 2 && argument_find(&layer->config, "zero_output_for_mask")->kind)
+        bool is_early = keras->is_standalone || (keras->version == 2 && keras->minor_version < 2);
+        if (!is_early && argument_find(&layer->config, "return_sequences")->kind)
             argument_set(arena, &halves[i].keywords, "zero_output_for_mask",
                          *argument_find(&layer->config, "return_sequences"));
         expand(keras, halves[i]);

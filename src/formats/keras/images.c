@@ -31,7 +31,10 @@ static Value *import_up_sampling(Import *import) {
     keras_window(import, "size", rank, 0, factors);
     Attributes resize = resampling(
         x, first, rank, read_interpolation(import, "interpolation", INTERPOLATION_NEAREST), false);
-    if (resize.interpolation == INTERPOLATION_NEAREST)
+    bool is_nearest = resize.interpolation == INTERPOLATION_NEAREST;
+    REQUIRE(import->context, is_nearest || !keras_is_on_theano(import),
+            "Theano's bilinear upsampling is not supported");
+    if (is_nearest || ((const Keras *)import->reader)->is_standalone)
         resize.coordinates = COORDINATES_ASYMMETRIC;
     for (int i = 0; i < rank; i++)
         resize.shape.dims[first + i] =

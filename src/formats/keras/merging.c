@@ -19,12 +19,14 @@ static Operands read_operands(Import *import) {
                          NEW_ARRAY(arena, Value *, items.count)};
     REQUIRE(import->context, items.count, "it is given no input");
     bool is_mask_given = keras_argument(import, BY_NAME, "mask")->kind;
+    bool sees_masks = keras_version(import) < 3 || keras_has(import, KERAS_LISTS_PASS_MASKS);
     for (size_t i = 0; i < items.count; i++) {
         Value *value = keras_value(import, items.items[i], ELEMENT_NONE);
         REQUIRE(import->context, value, "one of its inputs is None");
         operands.values[i] = keras_autocast(import, value);
-        operands.masks[i] =
-            is_mask_given ? keras_input_mask(import, i) : keras_mask_of(import, items.items[i]);
+        if (sees_masks)
+            operands.masks[i] =
+                is_mask_given ? keras_input_mask(import, i) : keras_mask_of(import, items.items[i]);
         operands.mask_count += operands.masks[i] != NULL;
     }
     for (int pass = 0; pass < 2; pass++)

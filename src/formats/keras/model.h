@@ -60,12 +60,13 @@ typedef struct {
     Context *context;
     Reading *reading;
     int version; // 1, 2 or 3
-    int minor_version;
-    bool is_theano;           // which flips kernels and pads in its own way
-    bool has_theano_ordering; // some layer of Keras 1 says "th"
-    bool knows_backend;       // from more than that
-    bool has_weights;         // there is a file of them
-    bool needs_python;        // an output needs a layer that may be Python, and no table has it
+    int minor_version, patch_version;
+    bool is_standalone;   // Keras 1 or 2 with a backend of its own, and not tf.keras
+    bool is_theano;       // which flips kernels and pads in its own way
+    bool guesses_backend; // Keras 1 tells it only by the names of weights, and the file has none
+    bool has_theano_ordering, has_tensorflow_ordering; // some layer of Keras 1 says "th", or "tf"
+    bool has_weights;                                  // there is a file of them
+    bool needs_python; // an output needs a layer that may be Python, and no table has it
     size_t layer_count;
     Map shared_layers;
     Map masks; // Value, by the name of the tensor that carries it

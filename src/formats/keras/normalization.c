@@ -35,6 +35,18 @@ static Value *normalize_along_axes(Import *import, Value *x, Axes axes) {
     return build_affine(builder, BUILD(builder, OP_SUBTRACT, x, weights[2]), scale, weights[1]);
 }
 
+// Early releases add epsilon to the standard deviation, and at first store that, not the variance.
+static bool guards_deviation(const Import *import) {
+    return keras_is_before(import, 1, 0, keras_is_on_theano(import) ? 8 : 6);
+}
+
+static Value *build_guarded_variance(Import *import, Value *stored, double epsilon) {
+    Builder *builder = import->builder;
+    Value *deviation = keras_is_before(import, 1, 0, 7) ? stored : BUILD(builder, OP_SQRT, stored);
+    deviation = build_with_scalar(builder, OP_ADD, deviation, epsilon);
+    return BUILD(builder, OP_MULTIPLY, deviation, deviation);
+}
+
 static Value *import_batch_norm(Import *import) {
     Builder *builder = import->builder;
     keras_require_inference(import);
@@ -50,6 +62,10 @@ static Value *import_batch_norm(Import *import) {
     Value *bias = keras_weight(import, "beta", shape);
     Value *mean = keras_weight(import, "moving_mean", shape);
     Value *variance = keras_weight(import, "moving_variance", shape);
+    if (guards_deviation(import)) {
+        variance = build_guarded_variance(import, variance, norm.epsilon);
+        norm.epsilon = 0;
+    }
     scale = scale ? scale : build_filled(builder, x->type.element, &shape, 1);
     bias = bias ? bias : build_filled(builder, x->type.element, &shape, 0);
     return keras_keep_mask(

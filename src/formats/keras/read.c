@@ -84,14 +84,38 @@ static int major_version(const Contents *contents) {
     return json_is_null(json_find(contents->architecture, "module")) ? 1 : 3;
 }
 
-// A file that doesn't say is taken to be of the last release before masks changed again.
-static int minor_version(const Contents *contents) {
-    const char *dot = contents->version ? strchr(contents->version, '.') : NULL;
-    return dot ? (int)MINIMUM(strtoul(dot + 1, NULL, 10), 999) : KERAS_SEQUENCES_DROP_MASKS - 1;
+// A Keras 3 file that doesn't say is taken to be of the last release before masks changed again.
+static void read_release(Keras *keras, const Contents *contents) {
+    enum { LARGEST_NUMBER = 999 };
+    keras->version = major_version(contents);
+    keras->minor_version = keras->version >= 3 ? KERAS_SEQUENCES_DROP_MASKS - 1 : 0;
+    char *rest = contents->version ? strchr(contents->version, '.') : NULL;
+    int *numbers[] = {&keras->minor_version, &keras->patch_version};
+    for (size_t i = 0; i < COUNT_OF(numbers) && rest && *rest == '.'; i++) {
+        unsigned long number = strtoul(rest + 1, &rest, 10);
+        *numbers[i] = (int)MINIMUM(number, LARGEST_NUMBER);
+    }
+    // From 2.4 on, Keras 2 is tf.keras under another name.
+    keras->is_standalone =
+        (keras->version == 1 || (keras->version == 2 && keras->minor_version < 4)) &&
+        !(rest && string_ends_with(rest, "-tf"));
 }
 
-// The weights tell best, since it is their kernels that may be flipped.
-static bool was_trained_on_theano(const Keras *keras, const Contents *contents) {
+// The name of any weight in the file, or NULL.
+static const char *first_weight_name(const Hdf5Object *file) {
+    const Hdf5Object *inner = hdf5_find(file, "model_weights"), *root = inner ? inner : file;
+    for (size_t i = 0; root && i < root->member_names.count; i++) {
+        const Strings *names =
+            hdf5_strings(map_get(&root->members, root->member_names.items[i]), "weight_names");
+        if (names && names->count)
+            return names->items[0];
+    }
+    return NULL;
+}
+
+// The weights tell best, since it is their kernels that may be flipped. Keras 1 doesn't record its
+// backend, but only TensorFlow ends the name of every weight in ":0".
+static bool was_trained_on_theano(Keras *keras, const Contents *contents) {
     static const char *const backends[] = {"tensorflow", "theano", NULL};
     Context *context = keras->context;
     int chosen = option_choice(context, keras->reading->options, "keras-backend", backends, -1);
@@ -102,12 +126,27 @@ static bool was_trained_on_theano(const Keras *keras, const Contents *contents) 
         backend = json_string_or(json_find(contents->architecture, "backend"), NULL);
     if (backend)
         return string_equal(backend, "theano");
-    return keras->has_theano_ordering;
+    const char *name = keras->version == 1 ? first_weight_name(contents->weights) : NULL;
+    keras->guesses_backend = keras->version == 1 && contents->weights && !name;
+    return name ? !string_ends_with(name, ":0") : keras->has_theano_ordering;
 }
 
-// For a node that no table has.
+static Value *import_cut_lambda(Import *import) {
+    import_ignore(import, "function_type output_shape_type output_shape");
+    return keras_input(import);
+}
+
+// For a node that no table has. Keras 1 takes a Lambda to keep its input's shape unless it is told
+// another, and the shape is all that is needed of one that is cut off.
 static const ImportRow *note_python(void *reader, const SourceNode *node) {
+    static const ImportRow cut_lambda = {"Lambda", import_cut_lambda};
     const Layer *layer = keras_call_of(node)->layer;
+    const Keras *keras = reader;
+    if (keras->version == 1 && string_equal(layer->class_name, "Lambda") &&
+        reading_is_cut(keras->reading, layer->name) &&
+        string_equal(argument_string(argument_find(&layer->config, "output_shape_type")), "raw") &&
+        !argument_find(&layer->config, "output_shape")->kind)
+        return &cut_lambda;
     ((Keras *)reader)->needs_python |= layer->may_be_python && layer->kind != LAYER_OPERATOR;
     return NULL;
 }
@@ -133,12 +172,9 @@ static void read_keras(Reading *reading) {
     Map empty = {.arena = context->arena};
     Keras keras = {context, reading, .shared_layers = empty, .masks = empty, .output_names = empty};
     Contents contents = read_contents(reading);
-    keras.version = major_version(&contents);
-    keras.minor_version = minor_version(&contents);
+    read_release(&keras, &contents);
     Layer *model = keras_parse_layer(&keras, contents.architecture);
     keras.is_theano = was_trained_on_theano(&keras, &contents);
-    keras.knows_backend =
-        keras.version > 1 || option_text(reading->options, "keras-backend") != NULL;
     keras.has_weights = contents.weights != NULL;
     keras_find_weights(&keras, model, contents.weights);
 
@@ -175,7 +211,7 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 static const Setting settings[] = {
     {"keras-backend", "NAME",
-     "tensorflow or theano: what trained a Keras 1 model. Theano flips kernels"},
+     "tensorflow or theano, if the weights were trained on another than saved them"},
     {0},
 };
 

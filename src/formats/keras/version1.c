@@ -91,8 +91,11 @@ void keras_upgrade_layer(Keras *keras, Layer *layer) {
             PUSH(arena, kernel.items, *argument_find(&old, kernel_keys[i]));
     if (kernel.items.count)
         argument_set(arena, &layer->config, "kernel_size", kernel);
-    if (string_equal(argument_string(argument_find(&old, "dim_ordering")), "th")) {
-        keras->has_theano_ordering = true;
-        argument_set(arena, &layer->config, "data_format", argument_of_string("channels_first"));
-    }
+    const char *ordering = argument_string(argument_find(&old, "dim_ordering"));
+    if (!ordering)
+        return;
+    bool is_first = string_equal(ordering, "th");
+    *(is_first ? &keras->has_theano_ordering : &keras->has_tensorflow_ordering) = true;
+    argument_set(arena, &layer->config, "data_format",
+                 argument_of_string(is_first ? "channels_first" : "channels_last"));
 }

@@ -330,7 +330,9 @@ static void find_weights_of_items(Keras *keras, Layers items, const Hdf5Object *
         const Layer *item = items.items[i];
         if (item->role || (!item->weights.count && !item->parts.count && item->kind != LAYER_PLAIN))
             continue;
-        stems[i] = keras_snake_case(arena, item->class_name);
+        // The groups go by Python's name for the class, which is not always the one in the JSON.
+        bool is_renamed = string_equal(item->operation, "GroupedQueryAttention");
+        stems[i] = keras_snake_case(arena, is_renamed ? item->operation : item->class_name);
         class_named(&classes, bytes_of_string(stems[i]))->layer_count += item->original == item;
     }
     for (size_t i = 0; i < items.count; i++) {

@@ -130,12 +130,8 @@ static Value *import_clip(Import *import) {
     Value *x = import_input(import, 0);
     double low = import_real(import, "min", -INFINITY);
     double high = import_real(import, "max", INFINITY);
-    if (read_bound(import, 1, &low) && read_bound(import, 2, &high)) {
-        // Exporters spell an open side as the largest float.
-        low = low == -FLT_MAX ? -INFINITY : low;
-        high = high == FLT_MAX ? INFINITY : high;
+    if (read_bound(import, 1, &low) && read_bound(import, 2, &high))
         return build_clip(builder, x, MINIMUM(low, high), high);
-    }
     if (import_optional(import, 1))
         x = BUILD(builder, OP_MAXIMUM, x, onnx_import_scalar(import, 1));
     return import_optional(import, 2) ? BUILD(builder, OP_MINIMUM, x, onnx_import_scalar(import, 2))

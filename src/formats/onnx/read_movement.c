@@ -104,8 +104,11 @@ static Value *resolved_sizes(Builder *builder, const Value *x, Value *sizes, boo
     Value *given =
         build_reduce(builder, BUILD(builder, OP_ABS, sizes), REDUCTION_PRODUCT, AXIS(0), false);
     Value *count = build_size(builder, ELEMENT_INT64, shape_count(context, value_shape(x)));
-    Value *rest =
-        BUILD(builder, OP_DIVIDE, count, build_with_scalar(builder, OP_MAXIMUM, given, 1));
+    // The upper bound changes no result, but shows that the division needs no more bits than a
+    // size.
+    given = BUILD(builder, OP_MINIMUM, build_with_scalar(builder, OP_MAXIMUM, given, 1),
+                  build_with_scalar(builder, OP_ADD, count, 1));
+    Value *rest = BUILD(builder, OP_DIVIDE, count, given);
     return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_LESS, sizes, 0), rest, sizes);
 }
 
@@ -235,10 +238,9 @@ static Value *import_slice(Import *import) {
         REQUIRE(context, step != 0, "a step is 0");
         // Going backwards, ONNX clamps a start before the axis to its first element.
         Dim start = starts.items[i];
-        Dim size = value_dim(x, axes.axes[i]);
-        if (step < 0 && dim_is_known(size) && dim_is_known(start) &&
-            dim_value(start) < -dim_value(size))
-            start = dim_of(0);
+        if (step < 0 && !dim_at_most(context, dim_of(-1), start))
+            start = dim_maximum(context, start,
+                                dim_subtract(context, dim_of(0), value_dim(x, axes.axes[i])));
         slice_narrow(context, &slice, axes.axes[i], start, ends.items[i], step);
     }
     return BUILD_WITH(import->builder, OP_SLICE, &slice, x);

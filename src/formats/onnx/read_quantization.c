@@ -2,6 +2,8 @@
 // operator here dequantizes, computes with reals and quantizes. A pass joins those steps.
 #include "formats/onnx/read_quantization.h"
 
+#include "ops/products.h"
+
 #include <math.h>
 
 OnnxScaling onnx_scaling_at(Import *import, int first, int64_t axis) {
@@ -237,7 +239,7 @@ static Value *import_linear_where(Import *import) {
     return quantized_result(import, y, 7, 1);
 }
 
-// Integer products are computed in float32, which every target has. They are exact up to 2^24.
+// Integer products are computed in float32, which every target has, in parts that it sums exactly.
 static Value *centred_operand(Import *import, int index, int64_t axis) {
     Builder *builder = import->builder;
     Value *zero_point = import_optional(import, index + 2);
@@ -247,16 +249,55 @@ static Value *centred_operand(Import *import, int index, int64_t axis) {
                            (OnnxScaling){ones, zero_point, axis});
 }
 
-static Value *import_integer_conv(Import *import) {
-    Value *y =
-        onnx_convolve(import, centred_operand(import, 0, 1), centred_operand(import, 1, 0), NULL);
-    return build_cast(import->builder, BUILD(import->builder, OP_ROUND, y), ELEMENT_INT32);
+enum { LARGEST_CENTRED_BYTE = 255 };
+
+// The largest sum of absolute values along the `summed` axes of centred weights.
+static double gain_of(Builder *builder, Value *weights, Axes summed) {
+    Context *context = builder->context;
+    Shape terms = shape_without(value_shape(weights), ~summed);
+    // Without a bound, sums are taken to be short enough that they can't overflow the result.
+    const double longest = INT32_MAX / (LARGEST_CENTRED_BYTE * LARGEST_CENTRED_BYTE);
+    Dim count = shape_count(context, &terms);
+    double gain = LARGEST_CENTRED_BYTE * (dim_is_known(count) ? (double)dim_value(count) : longest);
+    if (gain * LARGEST_CENTRED_BYTE <= 0x1p24 || !value_is_foldable(weights))
+        return gain;
+    size_t first_constant = builder->graph->constants.count;
+    Builder eager = *builder;
+    eager.folds_everything = true;
+    Value *sums = build_reduce(&eager, BUILD(&eager, OP_ABS, build_folded(&eager, weights)),
+                               REDUCTION_SUM, summed, false);
+    sums = build_reduce(&eager, sums, REDUCTION_MAXIMUM, axes_range(0, value_rank(sums)), false);
+    gain = tensor_real(sums->constant, 0);
+    graph_sweep_constants(builder->graph, first_constant);
+    return gain;
 }
 
-static Value *import_integer_matmul(Import *import) {
-    Value *y = onnx_matmul(import->builder, centred_operand(import, 0, -2),
-                           centred_operand(import, 1, -1));
-    return build_cast(import->builder, y, ELEMENT_INT32);
+typedef struct {
+    Import *import;
+    Value *weights;
+} IntegerProduct;
+
+static Value *convolve_whole(void *user, Value *x) {
+    const IntegerProduct *product = user;
+    return onnx_convolve(product->import, x, product->weights, NULL);
+}
+
+static Value *multiply_whole(void *user, Value *x) {
+    const IntegerProduct *product = user;
+    return onnx_matmul(product->import->builder, x, product->weights);
+}
+
+// The variant says whether it is a convolution.
+static Value *import_integer_product(Import *import) {
+    bool convolves = import->variant;
+    Value *x = centred_operand(import, 0, convolves ? 1 : -2);
+    IntegerProduct product = {import, centred_operand(import, 1, convolves ? 0 : -1)};
+    int rank = value_rank(product.weights);
+    Axes summed = convolves ? axes_range(1, rank)
+                            : axes_range(MAXIMUM(rank - 2, 0), MAXIMUM(rank - 1, MINIMUM(rank, 1)));
+    return build_exact_sums(import->builder, x, LARGEST_CENTRED_BYTE,
+                            gain_of(import->builder, product.weights, summed),
+                            convolves ? convolve_whole : multiply_whole, &product);
 }
 
 // (a, b, a's scale, b's scale, a's zero point?, b's zero point?, bias?)
@@ -285,10 +326,10 @@ static Value *import_dynamic_matmul(Import *import) {
 }
 
 const ImportRow onnx_quantization_rows[] = {
-    {"ConvInteger", import_integer_conv},
+    {"ConvInteger", import_integer_product, true},
     {"DequantizeLinear", import_dequantize},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
-    {"MatMulInteger", import_integer_matmul},
+    {"MatMulInteger", import_integer_product, false},
     {"QLinearConv", import_linear_conv},
     {"QLinearMatMul", import_linear_matmul},
     {"QuantizeLinear", import_quantize},

@@ -20,7 +20,7 @@ static Bytes map_side_file(OnnxFile *file, const char *location) {
     Bytes *content = map_get(&file->side_files, location);
     if (content)
         return *content;
-    const char *path = path_inside(context, path_folder(context, file->reading->path), location);
+    const char *path = path_beside(context, file->reading->path, location);
     REQUIRE(context, file_exists(context, path),
             "the weights are in the side file '%s', which is missing; copy it beside the model",
             location);

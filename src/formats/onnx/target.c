@@ -52,9 +52,11 @@ const Target *onnx_target(Context *context, const Options *options) {
     *target = (Target){.name = "ONNX",
                        .supports = supports,
                        .lets_inputs_through = true,
+                       .computes_float64 = true,
                        .rewrites = onnx_rewrites,
                        .fusions = onnx_fusions,
                        .quantized_form = QUANTIZED_PAIRS,
+                       .largest_weight = ONNX_LARGEST_SIGNED_WEIGHT,
                        .has_operator = has_operator,
                        .settings = settings};
     return target;

@@ -96,6 +96,7 @@ static Value *clip_before_rounding(Builder *builder, Node *node) {
 
 const RewriteRule onnx_fusions[] = {
     {OP_QUANTIZE, clip_before_rounding},
+    {OP_DEQUANTIZE, onnx_store_unsigned},
     {OP_ATTENTION, onnx_lift_lowest_mask},
     {0},
 };

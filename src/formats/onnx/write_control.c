@@ -119,6 +119,13 @@ static void set_option(OnnxWriter *writer, Edge *result, const Flex *option) {
     }
 }
 
+static Verdict check_custom(const Node *node, int opset) {
+    (void)opset;
+    return node->attributes->undeclared
+               ? (Verdict){GAP_FINAL, "a custom operator of TFLite, which no ONNX runtime has"}
+               : SUPPORTED;
+}
+
 static Edge *write_custom(OnnxWriter *writer, const Node *node) {
     Edge *first = onnx_emit_plainly(writer, node);
     first->step->proto.op_type = node->attributes->text;
@@ -137,6 +144,6 @@ const WriterRow onnx_control_writers[] = {
     {OP_IF, "If", 0, write_if},
     {OP_LOOP, "Loop", 0, write_loop},
     {OP_FAIL, .write = write_fail},
-    {OP_CUSTOM, .write = write_custom},
+    {OP_CUSTOM, .write = write_custom, .check = check_custom},
     {0},
 };

@@ -144,7 +144,7 @@ static Axes extra_unit_axes(const Shape *longer, const Shape *shorter) {
 static bool spell_without_sizes(Context *context, const Shape *from, const Shape *to,
                                 int64_t *spelling) {
     int inferred = 0;
-    // Beside an empty axis, -1 could be anything. A cache starts empty, but a batch does not.
+    // Beside an empty axis, -1 could be anything.
     bool keeps_empty_axis = false;
     for (int axis = 0; axis < to->rank; axis++) {
         Dim dim = to->dims[axis];
@@ -154,7 +154,7 @@ static bool spell_without_sizes(Context *context, const Shape *from, const Shape
             spelling[axis] = dim_value(dim);
         } else if (axis < from->rank && dim_equal(dim, from->dims[axis])) {
             spelling[axis] = 0;
-            keeps_empty_axis |= axis > 0 && dim_range(context, dim).low < 1;
+            keeps_empty_axis |= dim_range(context, dim).low < 1;
         } else {
             spelling[axis] = -1;
             inferred++;

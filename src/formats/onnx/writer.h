@@ -166,6 +166,11 @@ bool onnx_affine_fits_norm(const Node *norm);
 // write_attention.c: for an Attention whose mask ONNX Runtime would misread.
 Value *onnx_lift_lowest_mask(Builder *builder, Node *node);
 
+// On x86 without VNNI, ONNX Runtime adds pairs of uint8 times int8 in 16 bits, which saturate
+// unless the weights stay within this.
+enum { ONNX_LARGEST_SIGNED_WEIGHT = 64 };
+Value *onnx_store_unsigned(Builder *builder, Node *dequantize);
+
 // write_names.c: drops the steps that nothing uses, and names the other steps and their edges.
 // Counts those that are left in `writing`.
 void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing);

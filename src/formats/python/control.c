@@ -5,6 +5,10 @@ static Strings operand_texts(Script *script, const Node *node, int first, int en
     Strings texts = {0};
     for (int i = first; i < end; i++) {
         const char *text = python_operand(script, node_input(node, i));
+        // Keras takes its own Variable for a tensor, and then refuses it as a condition.
+        if (node_input(node, i)->constant && script->framework == KERAS &&
+            string_starts_with(text, "self."))
+            text = FORMAT_TEXT(script, "%s.value", text);
         if (node_input(node, i)->constant && script->framework != PYTORCH)
             text = FORMAT_TEXT(script, "%s.convert_to_tensor(%s)", PICK(script, "", "ops", "tf"),
                                text);
@@ -92,7 +96,25 @@ Verdict python_loop(Script *script, const Node *node) {
 }
 
 // The zeroes are never computed: they give the branch its types when it is traced.
+// No assertion works on all of Keras's back ends.
+static Verdict fail_with_nan(Script *script, const Node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *result = node->outputs[i];
+        if (!element_is_float(result->type.element))
+            return (Verdict){GAP_FINAL, "Keras can't raise an error, and only floats can be NaN"};
+        python_statement(script, FORMAT_TEXT(script, "%s = ops.full(%s, float(\"nan\"), dtype=%s)",
+                                             python_variable(script, result),
+                                             python_shape(script, value_shape(result)),
+                                             python_type(script, result->type.element)));
+    }
+    notice(node->graph->context,
+           "Keras can't raise an error, so where the model fails it gives NaN");
+    return SUPPORTED;
+}
+
 Verdict python_fail(Script *script, const Node *node) {
+    if (script->framework == KERAS)
+        return fail_with_nan(script, node);
     const char *assertion =
         PICK(script, "torch._check(False, lambda: {text})", "", "tf.Assert(False, [{text}])");
     python_statement(script, python_expand(script, node, assertion));

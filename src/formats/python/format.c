@@ -46,6 +46,7 @@ static const Target *target_create(Context *context, Framework framework, const 
                        .supports = supports,
                        .channels_last = framework != PYTORCH,
                        .is_trainable = true,
+                       .computes_float64 = framework != KERAS,
                        .quantized_form = QUANTIZED_NEVER,
                        .has_operator = has_operator,
                        .settings = settings};

@@ -91,6 +91,12 @@ Verdict python_layer_norm(Script *script, const Node *node) {
 Verdict python_group_norm(Script *script, const Node *node) {
     const Value *x = node_input(node, 0);
     Dim channels = value_dim(x, node->attributes->channels_last ? -1 : 1);
+    // PyTorch's layer and its twin in `F` raise an error if each group holds just one number.
+    Dim groups = dim_of(node->attributes->groups);
+    Dim places = shape_product(script->context, value_shape(x), 2, value_rank(x));
+    if (script->framework == PYTORCH && dim_at_most(script->context, channels, groups) &&
+        dim_range(script->context, places).low <= 1)
+        return python_assign(script, node, "torch.group_norm($0, {groups}, $1, $2, {epsilon})");
     if (!dim_is_known(channels) || !python_owns_weights(node) || !node_input(node, 2))
         return script->framework == PYTORCH
                    ? python_assign(script, node, "F.group_norm($0, {groups}, $1, $2, {epsilon})")

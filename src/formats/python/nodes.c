@@ -32,8 +32,29 @@ static unsigned usable_elements(const Script *script, const Node *node) {
     if (node->op == OP_CAST || node->op == OP_REINTERPRET || node->op == OP_IDENTITY ||
         node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || operator_has(node->op, OPAQUE))
         return ~(ELEMENT_BIT(ELEMENT_INT4) | ELEMENT_BIT(ELEMENT_UINT4));
-    bool is_plain = !emitters[node->op] || node->op == OP_SLICE;
-    return elements | (is_plain && script->framework != KERAS ? ELEMENT_BIT(ELEMENT_FLOAT64) : 0);
+    // Keras's operators bring float64 down to float32 by themselves, and ready-made layers do.
+    static const bool takes_float64[OP_COUNT] = {[OP_SLICE] = true,
+                                                 [OP_PAD] = true,
+                                                 [OP_TILE] = true,
+                                                 [OP_DENSE] = true,
+                                                 [OP_DROPOUT] = true};
+    bool is_wide =
+        script->framework != KERAS && (!emitters[node->op] || takes_float64[node->op] ||
+                                       (node->op == OP_CONV && script->framework == PYTORCH));
+    return elements | (is_wide ? ELEMENT_BIT(ELEMENT_FLOAT64) : 0);
+}
+
+// TensorFlow's kernels are compiled for each rank up to a limit. Keras runs on them.
+static int most_tensorflow_rank(const Node *node) {
+    static const int limits[OP_COUNT] = {
+        [OP_EXPAND] = 5,    [OP_PAD] = 6,    [OP_TILE] = 7,   [OP_SLICE] = 8,
+        [OP_TRANSPOSE] = 8, [OP_MATMUL] = 7, [OP_SOFTMAX] = 5};
+    bool broadcasts = false;
+    for (int i = 0; operator_has(node->op, ELEMENTWISE) && i < node->input_count; i++)
+        broadcasts |=
+            value_rank(node_input(node, i)) &&
+            !shape_equal(value_shape(node_input(node, i)), value_shape(node_output(node)));
+    return broadcasts ? 5 : limits[node->op] ? limits[node->op] : MAX_RANK;
 }
 
 Verdict python_node(Script *script, const Node *node) {
@@ -49,6 +70,8 @@ Verdict python_node(Script *script, const Node *node) {
         if (verdict.gap != GAP_NONE)
             return verdict;
     }
+    if (script->framework != PYTORCH && node_highest_rank(node) > most_tensorflow_rank(node))
+        return (Verdict){GAP_RANK, .rank = most_tensorflow_rank(node)};
     return (emitters[node->op] ? emitters[node->op] : python_from_template)(script, node);
 }
 
@@ -67,7 +90,5 @@ void python_nodes(Script *script, const Graph *graph) {
 bool python_has_operator(Framework framework, Operator op) {
     if (emitters[op] == python_recurrent || op == OP_GROUP_NORM)
         return framework != TENSORFLOW;
-    if (op == OP_FAIL) // no assertion works on all of Keras's back ends
-        return framework != KERAS;
     return emitters[op] || python_has_template(framework, op);
 }

@@ -78,7 +78,8 @@ static Verdict weighted_call(Script *script, const Node *node, const char *funct
 }
 
 static bool is_layer(const Script *script, const Node *node) {
-    return script->framework != TENSORFLOW && python_owns_weights(node);
+    return script->framework != TENSORFLOW && python_owns_weights(node) &&
+           node_output(node)->type.element == ELEMENT_FLOAT32;
 }
 
 // The kernel's axes first, then axes `third` and 1 - `third` of the weights.
@@ -259,6 +260,10 @@ Verdict python_pool(Script *script, const Node *node) {
     if (!padding)
         return REFUSED(PADDING);
     bool is_mean = attributes->reduction == REDUCTION_MEAN;
+    // PyTorch's mean over a volume wants room for its window before the padding.
+    for (int i = 0; script->framework == PYTORCH && is_mean && window.rank == 3 && i < 3; i++)
+        if (*padding && !dim_at_most(script->context, dim_of(window.kernel[i]), window.input[i]))
+            return REFUSED(PADDING);
     const char *function = is_mean
                                ? PICK(script, "F.avg_pool", "ops.average_pool", "tf.nn.avg_pool")
                                : PICK(script, "F.max_pool", "ops.max_pool", "tf.nn.max_pool");

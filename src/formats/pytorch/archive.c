@@ -31,10 +31,10 @@ typedef struct {
     Context *context;
     Bytes content;
     Likeness likeness;
-} Probe;
+} ArchiveProbe;
 
 static void probe_entries(void *argument) {
-    Probe *probe = argument;
+    ArchiveProbe *probe = argument;
     const Zip *zip = zip_open(probe->context, probe->content);
     bool is_ours = folder_of(zip, "archive_format") || folder_of(zip, "data.pkl") ||
                    folder_of(zip, "serialized_exported_program.json");
@@ -45,17 +45,24 @@ Likeness pytorch_detect(Context *context, const char *path, Bytes content) {
     if (!zip_detect(content))
         return is_bare_pickle(content) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
     // The reader says what is wrong with a damaged archive.
-    Probe probe = {context, content,
-                   string_ends_with(path, ".pt2") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT};
+    ArchiveProbe probe = {context, content,
+                          string_ends_with(path, ".pt2") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT};
     attempt(context, probe_entries, &probe);
     return probe.likeness;
 }
 
-static _Noreturn void refuse_pickle(Context *context, const char *kind) {
+static _Noreturn void refuse_checkpoint(Context *context) {
+    fail(context, "this is a checkpoint of torch.save, which only Python can load. Load it there, "
+                  "and export the model:" HOW_TO_EXPORT);
+}
+
+// torch.export doesn't take such a module.
+static _Noreturn void refuse_torchscript(Context *context) {
     fail(context,
-         "this is %s, which only Python can load. Load it there, and export the "
-         "model:" HOW_TO_EXPORT,
-         kind);
+         "this is a TorchScript module, which only PyTorch can load. Export it there, and "
+         "convert the result:"
+         "\n    model = torch.jit.load(\"model.pt\")"
+         "\n    torch.onnx.export(model.eval(), (example_input,), \"model.onnx\", dynamo=False)");
 }
 
 static _Noreturn void refuse_old_archive(Context *context) {
@@ -97,12 +104,10 @@ static Json parse_entry(const Archive *archive, const ZipEntry *entry) {
 
 Archive pytorch_open(Context *context, Bytes content) {
     if (is_bare_pickle(content))
-        refuse_pickle(context, "a checkpoint of torch.save");
+        refuse_checkpoint(context);
     Archive archive = {zip_open(context, content), .storages = {context->arena}};
     if (folder_of(archive.zip, "data.pkl"))
-        refuse_pickle(context, folder_of(archive.zip, "constants.pkl")
-                                   ? "a TorchScript module"
-                                   : "a checkpoint of torch.save");
+        (folder_of(archive.zip, "constants.pkl") ? refuse_torchscript : refuse_checkpoint)(context);
     if (folder_of(archive.zip, "serialized_exported_program.json"))
         refuse_old_archive(context);
     archive.folder = folder_of(archive.zip, "archive_format");

@@ -2,6 +2,7 @@
 #include "formats/pytorch/program.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -127,6 +128,20 @@ static Dim parse_input_size(Parser *parser) {
 
 static Dim parse_infix(Parser *parser, int weakest);
 
+// The rest of math.trunc(1.5*torch.sym_float(size)), where the factor makes no rounding error.
+static Dim parse_scaled_size(Parser *parser) {
+    enum { DENOMINATOR = 256, LARGEST_FACTOR = 1024 };
+    Context *context = parser->context;
+    char *end;
+    double factor = strtod(parser->next, &end), numerator = factor * DENOMINATOR;
+    parser->next = end;
+    expect(parser, factor > 0 && factor < LARGEST_FACTOR && numerator == floor(numerator) &&
+                       take(parser, "*torch.sym_float("));
+    Dim size = dim_multiply(context, parse_infix(parser, 0), dim_of((int64_t)numerator));
+    expect(parser, take(parser, "))"));
+    return dim_floor_divide(context, size, dim_of(DENOMINATOR));
+}
+
 static Dim parse_operand(Parser *parser) {
     enum { TIGHTEST = 6 };
     Context *context = parser->context;
@@ -134,6 +149,10 @@ static Dim parse_operand(Parser *parser) {
         return dim_subtract(context, dim_of(0), parse_infix(parser, TIGHTEST));
     if (take(parser, "L["))
         return parse_input_size(parser);
+    if (take(parser, "math.trunc(") || take(parser, "math.floor("))
+        return parse_scaled_size(parser);
+    if (take(parser, "not "))
+        return equal(context, parse_infix(parser, 3), dim_of(0));
     if (take(parser, "Symbol('")) {
         const Dim *symbol = map_get(parser->symbols, take_until(parser, '\''));
         take_until(parser, ')');

@@ -105,7 +105,8 @@ Values pytorch_import(Reading *reading, Reader *reader, const Program *program, 
 static void read_program(Reading *reading) {
     Context *context = reading->context;
     Arena *arena = context->arena;
-    Reader reader = {pytorch_open(context, reading->content), {arena}, {arena}, {arena}};
+    Reader reader = {pytorch_open(context, reading->content), .stored = {arena}, .changed = {arena},
+                     .sizes = {arena}};
     const Program *program =
         pytorch_program(reading, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
     Scope *scope = scope_create(reading->builder, NULL);

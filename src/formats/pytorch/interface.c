@@ -7,6 +7,7 @@
 
 typedef struct {
     Reading *reading;
+    Reader *reader;
     Json model, descriptions;
     Map symbols; // a Dim for each of the export's
     Map inputs;
@@ -108,7 +109,6 @@ static Value *declare_input(Interface *interface, const char *name) {
 static void check_guards(Interface *interface) {
     Context *context = interface->reading->context;
     Json guards = json_find(interface->model, "guards_code");
-    Strings open = {0};
     for (size_t i = 0; i < json_count(guards); i++) {
         const char *guard = json_string(json_at(guards, i));
         Dim holds;
@@ -116,12 +116,48 @@ static void check_guards(Interface *interface) {
             pytorch_evaluate(context, guard, &interface->symbols, &interface->inputs, &holds);
         REQUIRE(context, !is_read || !dim_is(holds, 0),
                 "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, guard);
-        if (!is_read || !dim_at_most(context, dim_of(1), holds))
-            PUSH(context->arena, open, guard);
+        REQUIRE(context, is_read || interface->reading->shapes.count,
+                "the export holds only where %s, which nnferry can't test; give --shape sizes "
+                "where it does",
+                guard);
+        if (!is_read)
+            notice(context, "the export holds only where %s, which --shape is trusted to meet",
+                   guard);
+        else if (!dim_at_most(context, dim_of(1), holds))
+            pytorch_require_size(interface->reader, holds, (Interval){1, INT64_MAX}, guard);
     }
-    if (open.count)
-        notice(context, "the export holds only for sizes where %s",
-               string_join(context->arena, open.items, open.count));
+}
+
+// A symbol must lie in its range, and a size that follows from symbols must do so.
+static void require_sizes(Interface *interface, const char *name, Map *seen) {
+    Context *context = interface->reading->context;
+    const Value *input = map_get(&interface->inputs, name);
+    Json sizes = json_find(json_find(interface->descriptions, name), "sizes");
+    for (int i = 0; i < (int)json_count(sizes); i++) {
+        const char *expression = expression_of(json_at(sizes, (size_t)i));
+        const char *symbol = symbol_of(json_at(sizes, (size_t)i));
+        const char *place = string_format(context->arena, "axis %d of '%s'", i, name);
+        Dim size = value_dim(input, i), wanted;
+        if (!expression ||
+            !pytorch_evaluate(context, expression, &interface->symbols, NULL, &wanted))
+            continue;
+        Dim gap = dim_subtract(context, size, wanted);
+        const char *equation =
+            string_format(context->arena, "%s is %s", place, dim_text(context, wanted));
+        REQUIRE(context, !dim_is_known(gap) || dim_is(gap, 0),
+                "the export holds only where %s; " EXPORT_AGAIN, equation);
+        pytorch_require_size(interface->reader, gap, (Interval){0, 0}, equation);
+        Interval range = symbol ? range_of(interface, symbol) : ANY_SIZE;
+        if ((!range.low && range.high == INT64_MAX) || map_get(seen, symbol))
+            continue;
+        map_put(seen, symbol, seen);
+        pytorch_require_size(
+            interface->reader, size, range,
+            range.high == INT64_MAX
+                ? string_format(context->arena, "%s is at least %lld", place, (long long)range.low)
+                : string_format(context->arena, "%s is from %lld to %lld", place,
+                                (long long)range.low, (long long)range.high));
+    }
 }
 
 // The module's name for an input that the archive holds, or NULL.
@@ -150,6 +186,7 @@ static void note_change(Reader *reader, const char *name, bool is_stored) {
 void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *program, Scope *scope) {
     Context *context = reading->context;
     Interface interface = {reading,
+                           reader,
                            reader->archive.model,
                            json_get(json_get(module_of(reader), "graph"), "tensor_values"),
                            {context->arena},
@@ -179,6 +216,9 @@ void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *progra
         bind_symbols(&interface, names.items[i], NULL);
         scope_define(scope, names.items[i], declare_input(&interface, names.items[i]));
     }
+    Map seen = {context->arena};
+    for (size_t i = 0; i < names.count; i++)
+        require_sizes(&interface, names.items[i], &seen);
     check_guards(&interface);
 }
 
@@ -279,5 +319,6 @@ void pytorch_read_outputs(Reading *reading, Reader *reader, const Program *progr
     for (size_t i = 0; i < values.count; i++)
         REQUIRE(context, !values.items[i]->handle,
                 "the output '%s' is complex; return its view_as_real()", names.items[i]);
+    pytorch_test_conditions(reading->builder, reader, values);
     reading_finish(reading, values.items, names.items, names.count);
 }

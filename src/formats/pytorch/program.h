@@ -90,12 +90,25 @@ Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const c
 // The names in a serialized argument, with NULL for each literal or None.
 Strings pytorch_names(Json argument);
 
+// A free size, or an expression over them, that must lie in a range.
+typedef struct {
+    Dim size;
+    Interval range;
+    const char *text; // for the user
+} SizeCondition;
+
 typedef struct {
     Archive archive;
+    VECTOR(SizeCondition) conditions;
     Map stored;  // the module's name for each input of the graph that is no input of the user's
     Map changed; // those of them that the program changes
     Map sizes;   // the Dim that was read from each computed number
 } Reader;
+
+// conditions.c: adds a condition, unless the size is known.
+void pytorch_require_size(Reader *reader, Dim size, Interval range, const char *text);
+// Replaces one of the outputs by one that fails where a condition is broken.
+void pytorch_test_conditions(Builder *builder, const Reader *reader, Values outputs);
 
 extern const ImportRow *const pytorch_tables[];
 

@@ -46,7 +46,8 @@ static Container text_container(Bytes content) {
                                                [META_GRAPH] = "meta_info_def graph_def",
                                                [SAVED_MODEL] =
                                                    "saved_model_schema_version meta_graphs"};
-    size_t at = bytes_start_with(content, "\xEF\xBB\xBF") ? 3 : 0, size = 0;
+    content = without_byte_order_mark(content);
+    size_t at = 0, size = 0;
     for (bool in_comment = false; at < content.size; at++) {
         uint8_t byte = content.data[at];
         in_comment = byte == '#' || (in_comment && byte != '\n' && byte != '\r');

@@ -68,9 +68,7 @@ Signature tensorflow_read_info(Context *context, const char *path) {
     Bytes content = file_map(context, path);
     Location outer = context->location;
     context->location = (Location){.file = path};
-    const char *text = string_from_bytes(context->arena, content);
-    REQUIRE(context, strlen(text) == content.size, "it is not text in UTF-8");
-    text += string_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0;
+    const char *text = string_from_bytes(context->arena, text_of_file(context, content));
     Signature signature = {.is_checked = true};
     for (size_t line = 1; *text; line++) {
         const char *entry = trimmed(context->arena, text, strcspn(text, "#\r\n"));

@@ -24,6 +24,10 @@ static const ProfileRow *row_of(const Judge *judge, int code) {
     return code >= 0 && code < BUILTIN_CODE_LIMIT ? judge->rows[code] : NULL;
 }
 
+bool tflite_is_for_gpu(const Target *target) {
+    return target->hardware && judge_of(target)->profile->is_gpu;
+}
+
 bool tflite_has_builtin(const Target *target, Builtin builtin) {
     return !target->hardware || row_of(judge_of(target), builtin);
 }

@@ -5,6 +5,8 @@
 // the batch at any rank. So below rank 4 some operators would work along the wrong axes.
 #include "formats/tflite/profile.h"
 
+#include <math.h>
+
 enum { IMAGE_RANK = 4 };
 
 static bool is_single(const TfliteTensor *tensor) {
@@ -86,6 +88,15 @@ static Verdict check_binary(const TfliteOperator *operation) {
     return fits ? SUPPORTED : NEEDS_RANK(tflite_rank(result) == IMAGE_RANK ? 3 : IMAGE_RANK);
 }
 
+// It computes a - floor(a / b) * b, which is exact only for a power of two.
+static Verdict check_modulo(const TfliteOperator *operation) {
+    const TfliteTensor *divisor = tflite_input(operation, 1);
+    int exponent;
+    return is_single(divisor) && fabs(frexp(tensor_real(divisor->data, 0), &exponent)) == 0.5
+               ? check_binary(operation)
+               : REFUSED(GAP_OPERATOR);
+}
+
 // This is also how Xor is written.
 static Verdict check_not_equal(const TfliteOperator *operation) {
     return tflite_input(operation, 0)->type.element == ELEMENT_BOOL
@@ -105,6 +116,8 @@ static Verdict check_select(const TfliteOperator *operation) {
     const TfliteTensor *result = tflite_output(operation);
     if (tflite_input(operation, 0)->data)
         return INSTEAD(substitute_select_by_bounds, "not with a constant condition");
+    if (tflite_input(operation, 1) == tflite_input(operation, 2))
+        return INSTEAD(substitute_select_in_full, "not with one tensor as both choices");
     bool is_whole = tflite_same_shape(tflite_input(operation, 0), result), has_tensor = false;
     for (size_t i = 1; i < 3; i++) {
         const TfliteTensor *choice = tflite_input(operation, i);
@@ -132,6 +145,20 @@ static Verdict check_concatenation(const TfliteOperator *operation) {
     return has_constant ? as_image(operation) : SUPPORTED;
 }
 
+// The delegate works out the padding of a TRANSPOSE_CONV as if it were a convolution of its input.
+static bool crops_as_asked(const TfliteOperator *operation) {
+    const TfliteTensor *x = tflite_main_operand(operation), *weights = tflite_input(operation, 1);
+    const int64_t strides[] = {0, operation->options.stride_h, operation->options.stride_w};
+    bool agrees = true;
+    for (int axis = 1; axis <= 2 && operation->options.padding == TFLITE_SAME; axis++) {
+        int64_t last = tflite_image_size(x, axis) - 1, kernel = tflite_image_size(weights, axis);
+        int64_t asked =
+            last * strides[axis] + kernel - tflite_image_size(tflite_output(operation), axis);
+        agrees &= MAXIMUM(asked, 0) / 2 == MAXIMUM(kernel - last % strides[axis] - 1, 0) / 2;
+    }
+    return agrees;
+}
+
 static Verdict check_weighted(const TfliteOperator *operation) {
     bool is_transposed = operation->builtin == BUILTIN_TRANSPOSE_CONV;
     const TfliteTensor *x = tflite_main_operand(operation), *weights = tflite_input(operation, 1);
@@ -142,14 +169,15 @@ static Verdict check_weighted(const TfliteOperator *operation) {
         return BECAUSE(GAP_OPERATOR, "not on a constant");
     if (bias && !bias->data)
         return REFUSED(GAP_BIAS);
+    if (is_transposed && !crops_as_asked(operation))
+        return REFUSED(GAP_PADDING);
     if (operation->builtin == BUILTIN_CONV_2D && !weights->data &&
         tflite_image_size(x, 3) != tflite_image_size(weights, 3))
         return (Verdict){GAP_GROUPS, .substitute = substitute_widened_weights};
     if (operation->builtin != BUILTIN_FULLY_CONNECTED)
         return SUPPORTED;
     const Quantization *quantization = weights->type.quantization;
-    if (!x->type.quantization && quantization && quantization->count > 1 &&
-        quantization->storage == ELEMENT_INT8)
+    if (quantization && quantization->count > 1 && quantization->storage == ELEMENT_INT8)
         return INSTEAD(substitute_dense_by_conv, "not with a scale for each channel");
     return with_channels(operation);
 }
@@ -196,7 +224,20 @@ static Verdict check_pad(const TfliteOperator *operation) {
         return REFUSED(GAP_OPERATOR);
     if (fill && !fill->data)
         return REFUSED(GAP_OPERATOR);
+    // Its kernel finds no place in a batch that the operand didn't have.
+    if (tflite_image_size(tflite_input(operation, 0), 0) == 1 &&
+        tflite_image_size(tflite_output(operation), 0) > 1)
+        return REFUSED(GAP_OPERATOR);
     return as_image(operation);
+}
+
+static Verdict check_running_sum(const TfliteOperator *operation) {
+    // The parser ignores both options, and the kernel a batch that the operand doesn't have.
+    bool is_plain = !operation->options.exclusive && !operation->options.reverse;
+    bool is_along_batch = !tensor_integer(tflite_input(operation, 1)->data, 0);
+    return is_plain && !(is_along_batch && tflite_image_size(tflite_output(operation), 0) == 1)
+               ? as_image(operation)
+               : REFUSED(GAP_OPERATOR);
 }
 
 static Verdict check_slice(const TfliteOperator *operation) {
@@ -245,7 +286,7 @@ static const ProfileRow rows[] = {
     {BUILTIN_ADD,                FLOATS, BYTES, check_binary, 2},
     {BUILTIN_DIV,                FLOATS, BYTES, check_binary, 2},
     {BUILTIN_FLOOR_DIV,          FLOATS, 0,     check_binary, 2},
-    {BUILTIN_FLOOR_MOD,          FLOATS, 0,     check_binary, 2},
+    {BUILTIN_FLOOR_MOD,          FLOATS, 0,     check_modulo, 2},
     {BUILTIN_MAXIMUM,            FLOATS, BYTES, check_binary, 2},
     {BUILTIN_MINIMUM,            FLOATS, BYTES, check_binary, 2},
     {BUILTIN_MUL,                FLOATS, BYTES, check_binary, 3},
@@ -268,7 +309,7 @@ static const ProfileRow rows[] = {
     {BUILTIN_AVERAGE_POOL_2D,         FLOATS, BYTES, NULL,           2},
     {BUILTIN_BATCH_MATMUL,            FLOATS, BYTES, check_product},
     {BUILTIN_CONV_2D,                 FLOATS, BYTES, check_weighted, 6},
-    {BUILTIN_CUMSUM,                  FLOATS, 0,     as_image,       1},
+    {BUILTIN_CUMSUM,                  FLOATS, 0,     check_running_sum, 1},
     {BUILTIN_DEPTHWISE_CONV_2D,       FLOATS, BYTES, check_weighted, 6},
     {BUILTIN_FULLY_CONNECTED,         FLOATS, BYTES, check_weighted, 9},
     {BUILTIN_MAX_POOL_2D,             FLOATS, BYTES, NULL,           2},
@@ -331,6 +372,7 @@ const Profile tflite_gpu_profile = {
     .rows = rows,
     .most_rank = IMAGE_RANK,
     .takes_half_weights = true,
+    .is_gpu = true,
     .check = check_tensors,
     .fusions = (const RewriteRule[]){{OP_COUNT, give_comparison_one_user}, {0}},
 };

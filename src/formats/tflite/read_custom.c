@@ -19,7 +19,8 @@ static Value *import_opaque(Import *import) {
     }
     import->reading->unverifiable = string_format(
         context->arena, "nnferry can't run the custom operator %s", operation->custom_code);
-    Attributes attributes = {.text = operation->custom_code, .payload = operation->custom_options};
+    Attributes attributes = {
+        .text = operation->custom_code, .payload = operation->custom_options, .undeclared = true};
     return build_node(import->builder, &(NodeSpec){.op = OP_CUSTOM,
                                                    .attributes = &attributes,
                                                    ALL_OPERANDS(import),

@@ -86,17 +86,37 @@ static Value *import_conv(Import *import) {
 }
 
 // The kernel pads as a convolution from the output's size to the input's would.
+// The sizes of the result, as the file gives them. Where those were worked out for an operand of
+// other sizes, each pixel that the operand has gained adds a stride.
+static Shape transposed_sizes(Import *import, const Attributes *window, int rank) {
+    Context *context = import->context;
+    Value *given = import_input(import, 0);
+    const Value *x = import_input(import, 2);
+    Shape sizes = shape_of_list(context, build_contents(import->builder, given, ANY_SIZE));
+    REQUIRE(context, sizes.rank == rank, "the output's shape must have %d sizes", rank);
+    const TfliteTensor *declared = tflite_operation(import)->inputs.items[2];
+    bool is_frozen =
+        given->constant && tflite_is_resized(import) && declared->type.shape.rank == rank;
+    for (int axis = 1; is_frozen && axis < rank - 1; axis++) {
+        Dim gained = dim_subtract(context, value_dim(x, axis), declared->type.shape.dims[axis]);
+        if (!axes_have(declared->free_axes, axis))
+            sizes.dims[axis] =
+                dim_add(context, sizes.dims[axis],
+                        dim_multiply(context, gained, dim_of(window->strides[axis - 1])));
+    }
+    return sizes;
+}
+
 static Value *import_conv_transpose(Import *import) {
     Context *context = import->context;
     bool is_volume = tflite_operation(import)->builtin == BUILTIN_CONV_3D_TRANSPOSE;
     Permutation layout = is_volume ? PERMUTATION(3, 4, 0, 1, 2) : PERMUTATION(0, 3, 1, 2);
     Attributes window = tflite_window(import, tflite_options(import), layout.rank - 2);
     Value *x = import_input(import, 2), *weights = tflite_layer_weights(import, 1, 2, layout);
-    DimList sizes = build_contents(import->builder, import_input(import, 0), ANY_SIZE);
-    REQUIRE(context, sizes.count == layout.rank, "the output's shape must have %d sizes",
-            layout.rank);
+    Shape sizes = transposed_sizes(import, &window, layout.rank), starts = {layout.rank};
+    Axes cut_later = 0;
     for (int i = 0; i < layout.rank - 2; i++) {
-        Dim stride = dim_of(window.strides[i]), output = sizes.items[1 + i];
+        Dim stride = dim_of(window.strides[i]), output = sizes.dims[1 + i];
         int64_t span = checked_multiply(context, value_size(weights, 2 + i) - 1,
                                         MAXIMUM(window.dilations[i], 1)) +
                        1;
@@ -104,21 +124,30 @@ static Value *import_conv_transpose(Import *import) {
             context,
             dim_multiply(context, dim_subtract(context, value_dim(x, 1 + i), dim_of(1)), stride),
             dim_of(span));
-        int64_t cropped = dim_required(context, dim_subtract(context, full, output),
-                                       "the size of a transposed convolution's output");
-        int64_t total = 0;
+        Dim cropped = dim_subtract(context, full, output), before = dim_of(0);
         if (window.padding == PADDING_SAME_UPPER) {
             Dim missing = dim_subtract(context, dim_ceil_divide(context, output, stride),
                                        value_dim(x, 1 + i));
-            total = cropped + (dim_is_known(missing) ? checked_multiply(context, dim_value(missing),
-                                                                        window.strides[i])
-                                                     : 0);
+            bool is_exact = dim_is_known(missing) || !dim_is_known(cropped);
+            before = dim_add(context, cropped,
+                             dim_multiply(context, is_exact ? missing : dim_of(0), stride));
+            before = dim_floor_divide(context, dim_maximum(context, before, dim_of(0)), dim_of(2));
         }
-        window.pads_before[i] = checked_int(context, MAXIMUM(total, 0) / 2);
-        window.pads_after[i] = checked_int(context, cropped - window.pads_before[i]);
+        if (dim_is_known(cropped)) {
+            window.pads_before[i] = checked_int(context, dim_value(before));
+            window.pads_after[i] = checked_int(context, dim_value(cropped) - window.pads_before[i]);
+        } else { // the size is data, so the longest possible result is computed, and then cut
+            window.pads_after[i] = 1 - window.strides[i];
+            starts.dims[1 + i] = before;
+            cut_later |= AXIS(1 + i);
+        }
     }
     window.padding = PADDING_EXPLICIT;
-    return build_layer(import, OP_CONV_TRANSPOSE, &window, x, weights, 3);
+    Value *y = build_layer(import, OP_CONV_TRANSPOSE, &window, x, weights, 3);
+    for (int axis = 0; axis < layout.rank; axis++)
+        if (axes_have(cut_later, axis))
+            y = build_slice(import->builder, y, axis, starts.dims[axis], sizes.dims[axis]);
+    return y;
 }
 
 static Value *import_dense(Import *import) {

@@ -20,7 +20,8 @@ typedef struct {
     TfliteModel *model;
     Prepared *prepared;
     TensorflowImporter importer;
-    size_t budget; // of operators: subgraphs that call others could multiply without end
+    size_t budget;   // of operators: subgraphs that call others could multiply without end
+    bool is_resized; // --shape has changed a size that the file doesn't leave free
 } Reader;
 
 // One import of a subgraph.
@@ -32,6 +33,10 @@ typedef struct {
 
 const TfliteOperator *tflite_operation(const Import *import) {
     return import->node->data;
+}
+
+bool tflite_is_resized(const Import *import) {
+    return ((const Frame *)import->reader)->reader->is_resized;
 }
 
 const BuiltinOptions *tflite_options(const Import *import) {
@@ -199,6 +204,8 @@ static Value *around(Import *import) {
         REQUIRE(context, !import->inputs[i] || !import->inputs[i]->handle,
                 "nnferry can't apply it to complex numbers");
     Value *results = on_parts ? import_on_parts(import) : import->row->import(import);
+    if (tflite_is_resized(import))
+        tflite_refuse_frozen_sizes(import, value_item(results, 0));
     Value **outputs = NEW_ARRAY(context->arena, Value *, import->output_count);
     for (int i = 0; i < import->output_count; i++)
         outputs[i] = conformed(import, value_item(results, i), operation->outputs.items[i]);
@@ -404,25 +411,27 @@ static void keep_extras(Reading *reading, const TfliteModel *model,
     keep_aliases(reading, TFLITE_KEPT_OUTPUT, signature->outputs);
 }
 
-static void declare_input(Reading *reading, Scope *scope, const TfliteTensor *tensor) {
-    Context *context = reading->context;
+static void declare_input(Reader *reader, Scope *scope, const TfliteTensor *tensor) {
+    Context *context = reader->reading->context;
     require_element(context, tensor);
     Shape shape = tflite_declared_shape(context, tensor);
-    scope_define(scope, tensor->name,
-                 reading_input(reading, tensor->name, tensor->type.element, &shape,
-                               tensor->type.quantization));
+    Value *input = reading_input(reader->reading, tensor->name, tensor->type.element, &shape,
+                                 tensor->type.quantization);
+    reader->is_resized |= tflite_changed_axes(input, tensor) != 0;
+    scope_define(scope, tensor->name, input);
 }
 
 // The file declares every tensor, so a cut needs nothing of what comes before it.
-static void declare_inputs(Reading *reading, const Prepared *main, Scope *scope) {
+static void declare_inputs(Reader *reader, const Prepared *main, Scope *scope) {
+    const Reading *reading = reader->reading;
     TfliteTensors inputs = main->subgraph->inputs;
     for (size_t i = 0; i < inputs.count; i++)
         if (inputs.items[i]->type.element || !reading->inputs.count)
-            declare_input(reading, scope, inputs.items[i]);
+            declare_input(reader, scope, inputs.items[i]);
     for (size_t i = 0; i < reading->inputs.count; i++) {
         const TfliteTensor *cut = map_get(&main->tensors, reading->inputs.items[i]);
         if (cut && !scope_find(scope, cut->name))
-            declare_input(reading, scope, cut);
+            declare_input(reader, scope, cut);
     }
 }
 
@@ -446,7 +455,7 @@ void tflite_read(Reading *reading, Bytes file) {
     Strings stored = names_of(context, model->subgraphs.items[entry]->outputs);
     Frame frame = {&reader, prepare(&reader, entry)};
     Scope *scope = scope_create(reading->builder, NULL);
-    declare_inputs(reading, frame.prepared, scope);
+    declare_inputs(&reader, frame.prepared, scope);
     Strings outputs = reading->outputs.count ? reading->outputs
                                              : names_of(context, frame.prepared->subgraph->outputs);
     for (size_t i = 0; i < outputs.count; i++)

@@ -32,6 +32,14 @@ Value *tflite_layer_weights(Import *import, int index, int x_index, Permutation 
 // A convolution with SAME or VALID padding and the strides and dilations of `options`.
 Attributes tflite_window(Import *import, const BuiltinOptions *options, int spatial_rank);
 
+// The axes along which `value` differs from a size that the file declares as fixed.
+Axes tflite_changed_axes(const Value *value, const TfliteTensor *tensor);
+// For an operator that has been read although --shape changed a size that the file doesn't leave
+// free. Fails if its other operands or options were worked out for the old size.
+void tflite_refuse_frozen_sizes(const Import *import, const Value *result);
+// Whether --shape has changed such a size.
+bool tflite_is_resized(const Import *import);
+
 // Builds a subgraph of the model on `arguments`, and returns its outputs.
 Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
                               Value *const *arguments, size_t count);

@@ -1,5 +1,6 @@
 // Spellings that suit TFLite better than an operator's own decomposition, or that stand in for one.
 #include "formats/tflite/writer.h"
+#include "ops/ranges.h"
 #include "ops/rule.h"
 
 #include <math.h>
@@ -67,9 +68,14 @@ static Value *build_combined(Builder *builder, Reduction reduction, Value *x, Va
     Element element = x->type.element;
     Value *neutral =
         build_filled(builder, element, value_shape(x), tflite_neutral_number(reduction, element));
-    return BUILD(builder, combining[reduction], x,
-                 BUILD_WITH(builder, OP_SCATTER_ND, ATTRIBUTES(.reduction = reduction), neutral,
-                            indices, updates));
+    Value *scattered = BUILD_WITH(builder, OP_SCATTER_ND, ATTRIBUTES(.reduction = reduction),
+                                  neutral, indices, updates);
+    Value *combined = BUILD(builder, combining[reduction], x, scattered);
+    // The kernels' neutral float is the largest finite one, which would replace an infinity.
+    bool is_extreme = reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM;
+    if (!is_extreme || value_is_finite(x, false, NULL))
+        return combined;
+    return BUILD(builder, OP_SELECT, BUILD(builder, OP_EQUAL, scattered, neutral), x, combined);
 }
 
 // With the updates numbered after the rows, each row becomes the highest number that names it.
@@ -156,15 +162,6 @@ const RewriteRule tflite_rewrites[] = {
     {0},
 };
 
-static bool is_never_negative(const Value *value) {
-    const Quantization *quantization = value->type.quantization;
-    if (quantization && quantization->count == 1 &&
-        quantization->zero_points[0] == element_lowest(quantization->storage))
-        return true;
-    const Node *clip = value_made_by(value, OP_CLIP);
-    return clip && clip->attributes->low >= 0 && clip->attributes->high >= 0;
-}
-
 // XNNPACK has PAD but no PADV2. Zero loses to every number that follows a ReLU as well as the
 // lowest one does, provided that no window holds only padding.
 static Value *pad_with_zeroes(Builder *builder, Node *node) {
@@ -172,7 +169,7 @@ static Value *pad_with_zeroes(Builder *builder, Node *node) {
     const Value *fill = node_input(node, 1);
     double real = 0;
     if (!fill || !value_is_uniform(fill, &real) || real >= 0 ||
-        !is_never_negative(node_input(node, 0)) || !pool || pool->op != OP_POOL ||
+        value_range(node_input(node, 0)).low < 0 || !pool || pool->op != OP_POOL ||
         pool->attributes->reduction != REDUCTION_MAXIMUM)
         return NULL;
     for (int axis = 0; axis < value_rank(node_output(node)); axis++) {
@@ -184,4 +181,12 @@ static Value *pad_with_zeroes(Builder *builder, Node *node) {
     return BUILD_WITH(builder, OP_PAD, node->attributes, node_input(node, 0));
 }
 
-const RewriteRule tflite_fusions[] = {{OP_PAD, pad_with_zeroes}, {0}};
+// XNNPACK widens stored weights once, into memory of its own, and leaves their tensor unwritten.
+static Value *widen_output(Builder *builder, Node *node) {
+    if (!node_input(node, 0)->constant || !value_is_output(node_output(node)))
+        return NULL;
+    return build_folded(builder, node_output(node));
+}
+
+const RewriteRule tflite_fusions[] = {
+    {OP_PAD, pad_with_zeroes}, {OP_DEQUANTIZE, widen_output}, {OP_CAST, widen_output}, {0}};

@@ -30,12 +30,9 @@ bool tflite_target_is_circle(const Target *target) {
 
 static Verdict supports(const Target *target, const Node *node) {
     const WriterRow *row = tflite_row(target, node->op);
-    Verdict verdict = verdict_on_narrowing(node);
-    if (verdict.gap != GAP_NONE)
-        return verdict;
     if (!row)
         return REFUSED(GAP_OPERATOR);
-    verdict = row->check ? row->check(target, node) : SUPPORTED;
+    Verdict verdict = row->check ? row->check(target, node) : SUPPORTED;
     if (verdict.gap != GAP_NONE)
         return verdict;
     if (row->most_rank && node_highest_rank(node) > row->most_rank)

@@ -130,6 +130,7 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
 static const Requirement dense_requirements[] = {
     {HYBRID, 3}, {INT8, 4}, {KEEPS_RANK, 5}, {INT16, 7}, {HYBRID | ASYMMETRIC, 9},
     {INT4_WEIGHTS, 10}, {INT16 | BIAS_TYPE, 11}, {HYBRID | PER_AXIS_WEIGHTS, 12},
+    {PER_AXIS_WEIGHTS, 10}, // releases up to 2.9 load version 4 with such weights, and give zeroes
     {INT16 | INT4_WEIGHTS, 13},
 };
 // clang-format on

@@ -1,5 +1,6 @@
 // Elementwise operators, and conversions between elements.
 #include "formats/tflite/writer.h"
+#include "ops/ranges.h"
 
 #include <math.h>
 
@@ -19,9 +20,11 @@ static Verdict broadcast_to_rank_4(const Target *target, const Node *node) {
     return broadcast_up_to(node, 4);
 }
 
+// Up to release 2.14 the kernels for plain integers crash on five axes, whatever their version.
 static Verdict broadcast_to_rank_5(const Target *target, const Node *node) {
     (void)target;
-    return broadcast_up_to(node, 5);
+    return broadcast_up_to(node,
+                           element_is_float(type_real_element(&node_output(node)->type)) ? 5 : 4);
 }
 
 static Verdict no_broadcast(const Target *target, const Node *node) {
@@ -167,7 +170,7 @@ const WriterRow tflite_elementwise_rows[] = {
     {OP_LESS_EQUAL,    BUILTIN_LESS_EQUAL,    WIDE,         0, broadcast_to_rank_4, PLAIN},
     {OP_GREATER,       BUILTIN_GREATER,       WIDE,         0, broadcast_to_rank_4, PLAIN},
     {OP_GREATER_EQUAL, BUILTIN_GREATER_EQUAL, WIDE,         0, broadcast_to_rank_4, PLAIN},
-    {OP_SELECT, BUILTIN_SELECT, MOVABLE, NARROW, broadcast_to_rank_5, write_select,
+    {OP_SELECT, BUILTIN_SELECT, MOVABLE, NARROW, broadcast_to_rank_4, write_select,
      .main_operand = 1, .shares_scales = true},
     {0},
 };
@@ -209,6 +212,12 @@ static bool is_convertible(const Value *value) {
 static Verdict check_quantization(const Target *target, const Node *node) {
     (void)target;
     const Value *x = node_input(node, 0);
+    const Quantization *made = node_output(node)->type.quantization;
+    // The kernels for several scales crash on a tensor without elements.
+    bool has_several =
+        (made && made->count > 1) || (x->type.quantization && x->type.quantization->count > 1);
+    if (has_several && !node_is_static(node))
+        return REFUSED(GAP_OPERATOR);
     if (is_convertible(x) && is_convertible(node_output(node)))
         return SUPPORTED;
     return REFUSED_FOR("it quantizes only to int8, uint8 and int16, and not in blocks");
@@ -239,13 +248,27 @@ static void write_sizes(Writer *writer, const WriterRow *row, const Node *node) 
         tflite_emit_cast(writer, sizes, tflite_result(writer, node));
 }
 
+// Sizes have 32 bits, so a larger number, as for "to the end", saturates.
+static TfliteTensor *saturated_sizes(Writer *writer, const Value *sizes) {
+    TfliteTensor *x = tflite_tensor(writer, sizes);
+    if (x->type.element == ELEMENT_INT64 && !range_fits(value_range(sizes), ELEMENT_INT32)) {
+        x = tflite_emit(writer, BUILTIN_MINIMUM, NULL,
+                        TENSORS(x, tflite_real(writer, &x->type, LARGEST_COUNT)),
+                        tflite_temporary(writer, x->type));
+        x = tflite_emit(writer, BUILTIN_MAXIMUM, NULL,
+                        TENSORS(x, tflite_real(writer, &x->type, -LARGEST_COUNT)),
+                        tflite_temporary(writer, x->type));
+    }
+    return tflite_as_element(writer, x, ELEMENT_INT32);
+}
+
 static void write_read_sizes(Writer *writer, const WriterRow *row, const Node *node) {
     (void)row;
     DimList dims = node->attributes->dims;
     TfliteTensor *x = tflite_operand(writer, node, 0);
     tflite_note_contents(
         writer,
-        tflite_as_shape(writer, tflite_as_element(writer, x, ELEMENT_INT32), SIZES(dims.count)),
+        tflite_as_shape(writer, saturated_sizes(writer, node_input(node, 0)), SIZES(dims.count)),
         dims);
     if (value_is_output(node_output(node)))
         tflite_emit_reshape(writer, x, tflite_result(writer, node));

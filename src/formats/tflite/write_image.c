@@ -1,10 +1,16 @@
 // Pools and resizing.
 #include "formats/tflite/writer.h"
+#include "ops/ranges.h"
 #include "ops/resize.h"
 #include "ops/window.h"
 
+// The GPU delegate's search for a maximum starts from this, and so finds nothing lower.
+#define LOWEST_MAXIMUM_ON_GPU (-10000.0)
+
 static Verdict check_pool(const Target *target, const Node *node) {
-    (void)target;
+    if (tflite_is_for_gpu(target) && node->attributes->reduction == REDUCTION_MAXIMUM &&
+        value_range(node_input(node, 0)).low < LOWEST_MAXIMUM_ON_GPU)
+        return REFUSED(GAP_OPERATOR);
     Window window = window_of(node);
     bool is_dilated = false;
     for (int axis = 0; axis < window.rank; axis++)

@@ -1,6 +1,7 @@
 // Operators that move elements about, by position or by index.
 #include "formats/tflite/writer.h"
 #include "ops/padding.h"
+#include "ops/ranges.h"
 
 static void write_reshape(Writer *writer, const WriterRow *row, const Node *node) {
     (void)row;
@@ -194,6 +195,37 @@ static Verdict check_pad(const Target *target, const Node *node) {
                                                                          : REFUSED(GAP_OPERATOR);
 }
 
+// Whether a node would mean the same with the constant Pad before it as its own padding. A
+// convolution and an Add pad with zero, a maximum with minus infinity, and a mean with nothing.
+static bool may_merge(const Node *pad, const Node *user) {
+    double fill = 0;
+    bool is_known = !node_input(pad, 1) || value_is_uniform(node_input(pad, 1), &fill);
+    if (user->op != OP_POOL && user->op != OP_CONV && user->op != OP_ADD)
+        return true;
+    if (!value_only_user(node_output(pad))) // the others would lose it
+        return false;
+    if (user->op != OP_POOL)
+        return is_known && fill == 0;
+    for (int axis = 1; axis <= 2; axis++) {
+        Dim most = dim_of(user->attributes->kernel[axis - 1] - 1);
+        if (!dim_at_most(pad->graph->context, pad->attributes->before.dims[axis], most) ||
+            !dim_at_most(pad->graph->context, pad->attributes->after.dims[axis], most))
+            return false;
+    }
+    return user->attributes->reduction == REDUCTION_MAXIMUM && is_known &&
+           fill <= value_range(node_input(pad, 0)).low;
+}
+
+static bool must_stay_apart(const Writer *writer, const Node *pad) {
+    if (!tflite_is_for_gpu(writer->target) || pad->attributes->pad_mode != PAD_CONSTANT ||
+        !pad->graph)
+        return false;
+    FOR_EACH_USE (use, node_output(pad))
+        if (!may_merge(pad, use->node))
+            return true;
+    return false;
+}
+
 static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
     const Attributes *pad = node->attributes;
     Dim amounts[MAX_RANK][2];
@@ -206,6 +238,8 @@ static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
         tflite_shaped_sizes(writer, (const Dim *)amounts, SIZES(pad->before.rank, 2));
     const Value *fill = node_input(node, 1);
     double real = 0;
+    if (must_stay_apart(writer, node))
+        result = tflite_temporary(writer, result->type);
     if (pad->pad_mode != PAD_CONSTANT)
         tflite_emit(
             writer, BUILTIN_MIRROR_PAD,
@@ -216,6 +250,8 @@ static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
     else
         tflite_emit(writer, BUILTIN_PADV2, NULL, TENSORS(x, table, tflite_tensor(writer, fill)),
                     result);
+    if (result != tflite_result(writer, node))
+        tflite_emit_copy(writer, result, tflite_result(writer, node));
 }
 
 static Verdict check_blocks(const Target *target, const Node *node) {

@@ -4,6 +4,9 @@
 
 #include <math.h>
 
+// Rounding to steps up to this many times as large first leaves a result within one of its own.
+#define FINEST_REQUANTIZATION 1.99F
+
 static const Quantization *fixed_result_of(const Node *node) {
     const Value *result = node_output(node);
     return quantization_fixed_for(result->graph->context, node->op, result->type.element);
@@ -70,7 +73,9 @@ Verdict tflite_check_scales(const WriterRow *row, const Node *node) {
 }
 
 // An operator that picks among its operands' elements gives the same whether they are requantized
-// first or its result is. Any other computes as its kernel demands, and is requantized after.
+// first or its result is. Any other computes as its kernel demands, and is requantized after,
+// unless that rounds more coarsely than the result may: a mean has finer steps than what it is
+// taken of.
 Value *tflite_requantize(Builder *builder, Node *node) {
     const WriterRow *row = tflite_common_row(node->op);
     if (!row || !row->quantized || operator_has(node->op, WEIGHTED) || !node_is_quantized(node) ||
@@ -88,6 +93,12 @@ Value *tflite_requantize(Builder *builder, Node *node) {
         return build_node(builder, &spec);
     }
     spec.quantization = fixed ? fixed : node_input(node, 0)->type.quantization;
+    Reduction reduction = node->attributes->reduction;
+    bool picks =
+        reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM ||
+        (node->op == OP_RESIZE && node->attributes->interpolation == INTERPOLATION_NEAREST);
+    if (!picks && spec.quantization->scales[0] > FINEST_REQUANTIZATION * wanted->scales[0])
+        return NULL;
     return build_quantize(builder, build_node(builder, &spec), wanted);
 }
 

@@ -193,8 +193,15 @@ TfliteTensor *tflite_emit_cast(Writer *writer, TfliteTensor *x, TfliteTensor *ou
     return tflite_emit(writer, BUILTIN_CAST, &options, TENSORS(x), output);
 }
 
-// The kernel works out one size by itself, unless the others may multiply to zero. It is left the
-// only free one, or else one that would take arithmetic.
+static bool is_polynomial(Context *context, Dim dim) {
+    DimView view = dim_view(context, dim);
+    return view.kind == DIM_INTEGER || view.kind == DIM_SYMBOL ||
+           (view.kind != DIM_FLOOR_DIVIDE && is_polynomial(context, view.left) &&
+            is_polynomial(context, view.right));
+}
+
+// The kernel works out one size by itself, though not rightly if the others multiply to zero. It is
+// left the only free one, or else a quotient, which LiteRT can't compute while it plans its memory.
 TfliteTensor *tflite_emit_reshape(Writer *writer, TfliteTensor *x, TfliteTensor *output) {
     Shape shape = output->type.shape;
     int free_count = 0, inferred = -1;
@@ -202,7 +209,8 @@ TfliteTensor *tflite_emit_reshape(Writer *writer, TfliteTensor *x, TfliteTensor 
         free_count += !dim_is_known(shape.dims[axis]);
     for (int axis = 0; axis < shape.rank; axis++)
         if (!dim_is_known(shape.dims[axis]) &&
-            (free_count == 1 || !tflite_has_size(writer, shape.dims[axis])))
+            (free_count == 1 || !(tflite_has_size(writer, shape.dims[axis]) ||
+                                  is_polynomial(writer->context, shape.dims[axis]))))
             inferred = axis;
     if (inferred >= 0 && !dim_is(shape_count(writer->context, &shape), 0))
         shape.dims[inferred] = dim_of(-1);
@@ -305,6 +313,11 @@ void tflite_close_subgraph(Writer *writer) {
         subgraph->operators.items += first_kept;
         subgraph->operators.capacity = subgraph->operators.count -= first_kept;
     }
+    const Hardware *hardware = writer->target->hardware;
+    if (tflite_is_for_gpu(writer->target))
+        tflite_guard_for_gpu(writer);
+    if (!writer->model->is_circle && (!hardware || tflite_is_for_gpu(writer->target)))
+        tflite_protect_aliases(writer); // the others have runtimes of their own
 }
 
 // Verification must not look for a value that was fused away or stored in another layout.

@@ -68,6 +68,8 @@ const Target *circle_target(Context *context, const Options *options);
 bool tflite_target_is_circle(const Target *target);
 // False only under a profile whose hardware lacks it.
 bool tflite_has_builtin(const Target *target, Builtin builtin);
+// Whether the hardware is the GPU delegate, whose own rewrites must be guarded against.
+bool tflite_is_for_gpu(const Target *target);
 // NULL if the target has no such operator.
 const WriterRow *tflite_row(const Target *target, Operator op);
 void tflite_write(Writing *writing, Output *output);
@@ -91,6 +93,10 @@ Writer *tflite_open_subgraph(const Writer *outer, const char *name, Captures *ca
 void tflite_lower(Writer *writer, const Graph *graph);
 // Drops the operators that the subgraph's outputs don't need.
 void tflite_close_subgraph(Writer *writer);
+// For closing: adds a copy wherever LiteRT would overwrite a tensor too early (write_aliases.c).
+void tflite_protect_aliases(Writer *writer);
+// Likewise, adds what keeps the GPU delegate from losing an output or making NaNs (write_gpu.c).
+void tflite_guard_for_gpu(Writer *writer);
 
 // Tensors. Those of a value, of a node's operand and of its first result; NULL for an absent one.
 TfliteTensor *tflite_tensor(Writer *writer, const Value *value);
@@ -126,6 +132,8 @@ TfliteTensor *tflite_emit(Writer *writer, Builtin builtin, const BuiltinOptions 
                           TfliteTensors inputs, TfliteTensor *output);
 TfliteTensor *tflite_emit_cast(Writer *writer, TfliteTensor *x, TfliteTensor *output);
 TfliteTensor *tflite_emit_reshape(Writer *writer, TfliteTensor *x, TfliteTensor *output);
+// An operator that changes nothing, and that neither the memory plan nor a delegate sees through.
+TfliteTensor *tflite_emit_copy(Writer *writer, TfliteTensor *x, TfliteTensor *output);
 // `x` itself if it has the element or the shape already.
 TfliteTensor *tflite_as_element(Writer *writer, TfliteTensor *x, Element element);
 TfliteTensor *tflite_as_shape(Writer *writer, TfliteTensor *x, Shape shape);

@@ -1,0 +1,25 @@
+// Choosing the inputs on which a model is checked, when the user gives none.
+#pragma once
+
+#include "run/interpreter.h"
+#include "run/sample.h"
+
+// One input, and what the source makes of it.
+typedef struct {
+    const Tensor *inputs, *outputs;
+    bool is_generated;
+    bool has_empty_tensors;
+    bool needs_layers; // the outputs prove little, so every layer must agree as well
+} Trial;
+
+typedef struct {
+    const Graph *source;
+    bool keeps_integers_small; // the result was not made for numbers beyond 32 bits
+    // Gets each trial, whose tensors last only for the call. Returning false ends the trials.
+    bool (*take)(void *user, const Trial *trial);
+    void *user;
+} Trials;
+
+// Both return why agreeing on the trials would prove little, or NULL.
+const char *trials_generate(const Trials *trials);
+const char *trials_on_data(const Trials *trials, const Tensor *inputs);
