@@ -93,7 +93,8 @@ static Value *build_sees_any(Builder *builder, Value *allowed, Element element) 
     Value *any =
         build_reduce(builder, build_cast(builder, allowed, element), REDUCTION_MAXIMUM, last, true);
     // The maximum of no keys at all is -infinity.
-    return last && !dim_is_known(value_dim(allowed, -1)) ? build_relu(builder, any) : any;
+    bool may_be_none = last && dim_range(builder->context, value_dim(allowed, -1)).low < 1;
+    return may_be_none ? build_relu(builder, any) : any;
 }
 
 static Value *build_zeroed(Builder *builder, Value *y, Value *sees_any) {

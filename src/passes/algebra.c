@@ -1,5 +1,5 @@
 // Identities of arithmetic. None of them applies to quantized nodes, whose rounding is their
-// meaning.
+// meaning. They hold to a rounding step for finite operands, which is all that they assume.
 #include "passes/simplify.h"
 #include "passes/target.h"
 
@@ -121,7 +121,7 @@ static Value *product_with_weights(Builder *builder, Node *node) {
     return BUILD(builder, OP_DENSE, node_input(node, 0), weights);
 }
 
-// (a * s) (b * t) = (a * s t) b
+// (a * s) (b * t) = (a * s t) b. The scales must be moderate, or a * s t might leave float32.
 static Value *scale_one_factor(Builder *builder, Node *node) {
     double scales[2];
     Value *factors[2];
@@ -129,6 +129,8 @@ static Value *scale_one_factor(Builder *builder, Node *node) {
         const Node *product = match_private(node_input(node, i), OP_MULTIPLY);
         factors[i] =
             product && node_is_plain_float(product) ? match_scalar(product, &scales[i]) : NULL;
+        if (factors[i] && !(fabs(scales[i]) > 0x1p-16 && fabs(scales[i]) < 0x1p16))
+            return NULL;
     }
     // In float16 the scale is split so that nothing overflows.
     if (!factors[0] || !factors[1] || node_output(node)->type.element != ELEMENT_FLOAT32)

@@ -1,4 +1,5 @@
-// Identities of moving data, and operators that can absorb a movement.
+// Identities of moving data, and operators that can absorb a movement. They assume nothing about
+// the numbers, and what they need of sizes they prove.
 #include "ops/window.h"
 #include "passes/layout.h"
 #include "passes/simplify.h"

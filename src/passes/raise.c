@@ -1,6 +1,9 @@
 // Recognising composites in their many spellings. The patterns are matched by what they compute
 // rather than by their nodes: scalars are gathered into polynomials, and operands may come in
 // either order.
+//
+// A composite is its spelling's formula, with constants within 1e-5 of the spelled ones. It assumes
+// only that the spelling itself neither overflows nor cancels; where that does, it is more exact.
 #include "passes/simplify.h"
 #include "passes/target.h"
 

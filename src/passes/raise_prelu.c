@@ -1,6 +1,7 @@
 // Recognising PReLU where it is spelled as arithmetic, as in relu(x) - alpha * relu(-x) and
 // relu(x) + alpha * (x - |x|) / 2. Each spelling is a multiple of x on either side of zero, so the
-// match works out the two slopes.
+// match works out the two slopes. It assumes a finite x, since a spelling may subtract x from
+// itself.
 #include "passes/simplify.h"
 #include "passes/target.h"
 

@@ -2,7 +2,8 @@
 //
 // A convolution takes its channels in any order if its weights do too. So one that reads from a web
 // of shuffles, slices and concatenations can take its channels straight from where they were made.
-// When all of a shuffle's users have done so, the shuffle is gone.
+// When all of a shuffle's users have done so, the shuffle is gone. Only the order of a sum's terms
+// changes.
 #include "ops/window.h"
 #include "passes/simplify.h"
 #include "passes/target.h"

@@ -96,7 +96,8 @@ static void find_hazards(const Halving *halving, bool computes) {
     const Node *norm = computes ? mark_fragile_nodes(recipe->graph, halving->stays_float) : NULL;
     if (norm && recipe->float_layers)
         notice(context,
-               "the squares and guards before '%s' could overflow or vanish, so they stay float32",
+               "squares and guards in norms such as '%s' could overflow or vanish, so they stay "
+               "float32",
                node_name(norm));
     if (computes)
         mark_precise_nodes(recipe->graph, recipe->statistics, halving->stays_float);

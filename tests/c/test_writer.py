@@ -156,7 +156,8 @@ def test_doubles_keep_their_digits(tmp_path):
     graph = OnnxGraph()
     x = graph.input(value=1 + np.linspace(0, 1e-9, 14).reshape(7, 2))
     model = graph.save(tmp_path / "m.onnx", graph.Log(x))
-    assert_converts(model, tmp_path / "m.c", graph.feeds)
+    got = run_c(convert(model, tmp_path / "m.c"), graph.feeds)
+    assert_close(got, run_onnx(model, graph.feeds), 1e-9)
 
 
 def test_known_sizes_raise_no_warning_under_full_optimisation(tmp_path):

@@ -167,7 +167,7 @@ def test_wrong_usage_exits_2(graph, tmp_path, words, complaint):
             "git lfs pull",
         ),
         (lambda good: b"<!DOCTYPE html><html>Not found</html>", "web page"),
-        (lambda good: bytes(range(255, 0, -1)), "corrupt"),
+        (lambda good: bytes(range(254, 0, -1)), "corrupt"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(graph, tmp_path, damage, cause):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.onnx_models import OnnxGraph
-from support.program import convert, refusal, report
+from support.program import convert, nnferry, refusal, report
 
 
 def network(path, fault=None):
@@ -126,3 +126,31 @@ def test_a_size_that_was_frozen_shows_at_the_second_size(tmp_path):
         for size in range(8, 24)
     ]
     assert {outcome["trials"] for outcome in outcomes} == {1, 2}
+
+
+def test_large_numbers_do_not_hide_small_ones(tmp_path):
+    def boxes_and_scores(path, gain):
+        graph = OnnxGraph()
+        x = graph.Sigmoid(graph.input(8))
+        return graph.save(path, graph.Concat(graph.Mul(x, 640.0), graph.Mul(x, gain), axis=0))
+
+    models = boxes_and_scores(tmp_path / "a.onnx", 0.1), boxes_and_scores(tmp_path / "b.onnx", 0.13)
+    assert report("verify", *models, status=3)["verification"]["status"] == "mismatch"
+
+
+def test_an_amplified_difference_is_no_rounding(tmp_path):
+    def amplifier(path, shift):
+        graph = OnnxGraph()
+        x = graph.input(8)
+        return graph.save(path, graph.Mul(graph.Sub(graph.Add(x, shift), x), 1e6))
+
+    models = amplifier(tmp_path / "a.onnx", 1e-5), amplifier(tmp_path / "b.onnx", 1e-4)
+    assert report("verify", *models, status=3)["verification"]["status"] == "mismatch"
+
+
+def test_a_scatter_into_nothing_is_no_false_alarm(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input("n", 4, value=np.ones((3, 4), np.float32))
+    y = graph.ScatterND(x, graph.input(value=np.array([[1, 2]])), graph.input(1))
+    result = report("convert", graph.save(tmp_path / "s.onnx", y), "-o", tmp_path / "m.tflite")
+    assert result["verification"]["status"] == "passed"

@@ -225,3 +225,12 @@ def test_in_apples_runtime(tmp_path, theirs, x, name):
     got = model.predict({"x": x.numpy()})
     for feature, y in zip(model.get_spec().description.output, wanted, strict=True):
         assert_close(got[feature.name].astype(y.dtype), y, name=feature.name)
+
+
+def test_default_sizes_agree_and_a_free_size_may_be_long(tmp_path):
+    graph = OnnxGraph()
+    a, b = (graph.input(*axes, value=np.ones((2, 2), np.float32)) for axes in ("mk", "kn"))
+    package = convert(graph.save(tmp_path / "m.onnx", graph.MatMul(a, b)), tmp_path / "m.mlpackage")
+    a, b = (x.type.multiArrayType for x in ct.utils.load_spec(str(package)).description.input)
+    assert a.shape[1] == b.shape[0]
+    assert a.shapeRange.sizeRanges[1].upperBound >= 480_000

@@ -272,9 +272,9 @@ def write_old(path, version, layers, weights, outputs=None):
         file.create_group("model_weights").attrs["layer_names"] = np.array(list(weights), "S")
         for layer, arrays in weights.items():
             group = file.create_group(f"model_weights/{layer}")
-            group.attrs["weight_names"] = np.array([f"w{i}" for i in range(len(arrays))], "S")
+            group.attrs["weight_names"] = np.array([f"w{i}:0" for i in range(len(arrays))], "S")
             for index, array in enumerate(arrays):
-                group[f"w{index}"] = array
+                group[f"w{index}:0"] = array
     return path
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from support import attention_cases
 from support import kernel_graphs as graphs
@@ -15,7 +16,7 @@ from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert, nnferry
 from support.runtimes import run_onnx
-from support.written_python import FRAMEWORKS, import_file, judge, run_written
+from support.written_python import FRAMEWORKS, call_written, import_file, judge, run_written
 
 every_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
 SAMPLE = ["traps/bidirectional-lstm-states", "traps/resize-rules", "tflite/mlperf-kws-int8"]
@@ -202,3 +203,18 @@ def test_attention_is_one_call_in_pytorch(key_heads, tmp_path):
     calls = path.read_text().count("F.scaled_dot_product_attention(")
     assert calls == len(attention_cases.MASKINGS)
     assert_close(run_written("pytorch", path, inputs), list(run_onnx(source, inputs).values()))
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_loop_runs_in_a_direct_call(framework, tmp_path):
+    graph = OnnxGraph()
+    names = [("i", 7), ("going", 9), ("before", 1)], [("goes_on", 9), ("after", 1)]
+    steps = [
+        helper.make_node("Identity", ["going"], ["goes_on"]),
+        helper.make_node("Tanh", ["before"], ["after"]),
+    ]
+    ends = ([helper.make_tensor_value_info(*pair, None) for pair in side] for side in names)
+    y = graph.Loop(18, True, graph.input(1, 3), body=helper.make_graph(steps, "body", *ends))
+    source = graph.save(tmp_path / "m.onnx", y)
+    (got,) = call_written(framework, write(source, framework), graph.feeds)
+    assert_close({y: got}, run_onnx(source, graph.feeds))

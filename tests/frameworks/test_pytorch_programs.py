@@ -328,7 +328,6 @@ def test_refusals(tmp_path, module, words, decomposed):
             "old.pt",
             lambda model, path: torch.save(model, path, _use_new_zipfile_serialization=False),
         ),
-        ("script.pt", lambda model, path: torch.jit.trace(model, torch.ones(2)).save(path)),
     ],
 )
 def test_a_pickle_gets_the_lines_that_export_it(tmp_path, name, save):
@@ -342,3 +341,27 @@ def test_a_pickle_gets_the_lines_that_export_it(tmp_path, name, save):
             {"torch": torch, "model": model, "example_input": torch.ones(2)},
         )
     assert interface_of(tmp_path / "model.pt2") == [{"input": [2]}, {"output": [3]}]
+
+
+class Halves(nn.Module):
+    def forward(self, x):
+        return x * 2 if x.shape[0] > 4 and x.shape[0] % 2 == 0 else -x
+
+
+@pytest.mark.parametrize("ending", ["onnx", "tflite"])
+def test_a_condition_on_free_sizes_fails_where_it_is_broken(ending, tmp_path):
+    program = torch.export.export(Halves(), (torch.ones(8),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    torch.export.save(program, tmp_path / "m.pt2")
+    result = convert(tmp_path / "m.pt2", tmp_path / f"m.{ending}")
+    assert run_file(result, {"x": np.ones(6, np.float32)})["output"].tolist() == [2] * 6
+    for size in 4, 7:
+        with pytest.raises(Exception, match=r"holds only|Division by 0"):
+            run_file(result, {"x": np.ones(size, np.float32)})
+
+
+def test_torchscript_gets_lines_that_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.jit.script(nn.Linear(2, 3)).save("model.pt")
+    lines = refusal(tmp_path / "model.pt", tmp_path / "m.tflite").splitlines()[-2:]
+    exec("\n".join(map(str.strip, lines)), {"torch": torch, "example_input": torch.ones(1, 2)})
+    assert convert(tmp_path / "model.onnx", tmp_path / "m.tflite").exists()

@@ -74,7 +74,7 @@ def test_elements_that_onnx_runtime_lacks_are_avoided(element, opset, tmp_path):
             if f"tensor({spelling})" in allowed:
                 outputs.append(graph.add(name, x, *operands))
     source = graph.save(tmp_path / "source.onnx", *outputs)
-    narrows = ["--narrow"] if element == "float64" else []  # for Erf
+    narrows = ["--narrow"] if element in ("float64", "uint64") else []
     result = convert(source, tmp_path / "m.onnx", "--opset", opset, *narrows)
     onnx.checker.check_model(str(result), full_check=True)
     wanted = ReferenceEvaluator(str(source)).run(None, graph.feeds)

@@ -75,7 +75,7 @@ def test_a_nearly_dead_layer_still_runs(tmp_path):
     weights[0] = 1e-9
     x = graph.input(value=np.abs(normal(graph, 1, 4, 5, 5)))
     source = graph.save(tmp_path / "float.onnx", graph.Relu(graph.Conv(x, weights)))
-    quantize(source, tmp_path / "m.tflite", "int8", graph.feeds, *PLAIN)
+    quantize(source, tmp_path / "m.tflite", "int8", graph.feeds, *PLAIN, "--min-snr", 0)
     assert np.abs(only_output(tmp_path / "m.tflite", graph.feeds)).max() < 1e-6
 
 
@@ -165,7 +165,8 @@ def test_the_one_bad_layer_is_named_and_spared(tmp_path):
         x = graph.Tanh(graph.Gemm(x, weights, transB=1, name=name))
     source, samples = graph.save(tmp_path / "float.onnx", x), {"x": normal(graph, 30, 32)}
     result = tmp_path / "m.onnx"
-    cost = quantize(source, result, "int8-weights", samples)["quantization"]
+    assert quantize(source, result, "int8-weights", samples)["quantization"]["spared"] == ["spoilt"]
+    cost = quantize(source, result, "int8-weights", samples, "--min-snr", -9)["quantization"]
     assert cost["worst_layers"][0]["name"] == "spoilt"
     assert cost["outputs"][0]["snr"] < 10
     assert cost["outputs"][0]["top1_agreement"] < 0.7

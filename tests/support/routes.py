@@ -66,7 +66,7 @@ def as_typed(text: str) -> dict[str, bytes]:
         "windows": b"\xef\xbb\xbf" + "\r\n".join(lines).encode(),
         "old mac": "\r".join(lines).encode(),
         "spaces": "".join(f"\t {line} \n\n" for line in spaced).encode(),
-        "comments": "".join(f"; caf\xe9 [x]\n{line} # a = 1\n" for line in lines).encode("latin-1"),
+        "comments": "".join(f"; caf\xe9 [x]\n{line} # a = 1\n" for line in lines).encode(),
         "quotes": "\n".join(quoted).encode(),
         "continued": text.replace(",", ", \\\n  ").encode(),
     }

@@ -1,15 +1,18 @@
 """Other people's runtimes, which judge our files. Inputs and outputs are dictionaries in order."""
 
 import os
+import subprocess
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from support.environments import python_of
 from support.measure import TOLERANCE, assert_close
 from support.program import convert, run_nnferry
 
 Arrays = dict[str, np.ndarray]
+OLD_LITERT = ("tflite_2_7", "tflite_2_9", "tflite_2_11", "tflite_2_14")
 SOFTWARE_VULKAN = "/usr/lib/chromium/vk_swiftshader_icd.json"
 
 
@@ -65,6 +68,17 @@ def run_tflite(
         else np.empty(detail["shape"], detail["dtype"])
         for detail in outputs
     }
+
+
+def run_in_old_litert(release: str, path: Path, inputs: Arrays) -> list[np.ndarray] | None:
+    """The outputs in one of OLD_LITERT, or None if it refuses the file. It must not crash."""
+    given, made = path.with_name("old_in.npz"), path.with_name("old_out.npz")
+    np.savez(given, *inputs.values())
+    made.unlink(missing_ok=True)
+    runner = Path(__file__).with_name("old_litert_runner.py")
+    done = subprocess.run([python_of(release), runner, path, given, made], capture_output=True)
+    assert done.returncode == 0, f"{release} exits {done.returncode}: {done.stderr[-200:]}"
+    return list(np.load(made).values()) if made.exists() else None
 
 
 def run_on_gpu(path: Path, inputs: Arrays) -> Arrays:

@@ -18,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 from support import runtimes
+from support.environments import python_of
 from support.generated_c import run_c
 from support.measure import assert_close
 from support.mixed_graphs import MixedGraph
@@ -28,6 +29,12 @@ SECONDS_PER_GRAPH = 120
 
 def in_litert(path, inputs, _):
     return [runtimes.run_tflite(path, inputs, xnnpack=xnnpack) for xnnpack in (True, False)]
+
+
+def in_old_litert(path, inputs, wanted):
+    for release in runtimes.OLD_LITERT:
+        if (got := runtimes.run_in_old_litert(release, path, inputs)) is not None:
+            yield dict(zip(wanted, got, strict=True))
 
 
 def in_onnx_runtime(path, inputs, _):
@@ -55,6 +62,7 @@ def in_python(framework):
 TARGETS = {
     "tflite": ("m.tflite", [], True, "ai_edge_litert.interpreter", in_litert),
     "gpu": ("m.tflite", ["--profile", "gpu"], False, "ai_edge_litert.interpreter", on_gpu),
+    "old_litert": ("m.tflite", [], False, "os", in_old_litert),
     "onnx": ("m.onnx", [], True, "onnxruntime", in_onnx_runtime),
     "c": ("m.c", [], False, "os", compiled),
     "pytorch": ("m.py", ["--to", "pytorch"], True, "torch", in_python("pytorch")),
@@ -123,6 +131,8 @@ def sweep(target, seeds: range) -> Counter:
 def main(target, first, end, kept=None):
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     importlib.import_module(TARGETS[target][3])
+    for release in runtimes.OLD_LITERT if target == "old_litert" else ():
+        python_of(release)  # once, and not in each child
     for seed in range(int(first), int(end)):
         with tempfile.TemporaryDirectory() as folder:
             outcome, detail = judge_apart(target, seed, Path(folder))

@@ -83,13 +83,21 @@ const RewriteRule onnx_rewrites[] = {
     {0},
 };
 
+// Whether both round to the same real numbers, as int8 and its uint8 twin do.
+static bool round_alike(const Quantization *a, const Quantization *b) {
+    RealRange first = quantization_range(a), second = quantization_range(b);
+    return quantization_equal(a, b) ||
+           (a->count == 1 && b->count == 1 && a->scales[0] == b->scales[0] &&
+            first.low == second.low && first.high == second.high);
+}
+
 // quantize(clip(dequantize(quantize(x)))) = quantize(clip(x)), which runtimes fuse into a layer.
 static Value *clip_before_rounding(Builder *builder, Node *node) {
     const Node *clip = match_private(node_input(node, 0), OP_CLIP);
     const Node *dequantize = clip ? match_private(node_input(clip, 0), OP_DEQUANTIZE) : NULL;
     const Node *first = dequantize ? match_private(node_input(dequantize, 0), OP_QUANTIZE) : NULL;
     if (!first || node_input(first, 0)->type.quantization ||
-        !type_equal(&node_output(first)->type, &node_output(node)->type))
+        !round_alike(node_output(first)->type.quantization, node_output(node)->type.quantization))
         return NULL;
     return build_like(builder, node, NULL, build_like(builder, clip, NULL, node_input(first, 0)));
 }

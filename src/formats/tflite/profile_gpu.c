@@ -5,6 +5,7 @@
 // the batch at any rank. So below rank 4 some operators would work along the wrong axes.
 #include "formats/tflite/profile.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { IMAGE_RANK = 4 };
@@ -218,12 +219,25 @@ static Verdict check_mean(const TfliteOperator *operation) {
                : INSTEAD(substitute_kept_axes, "not without keeping its axes");
 }
 
+// Beside any finite number the largest float does what an infinity would, unless it is an output.
+static Value *substitute_finite_fill(Builder *builder, Node *node) {
+    double fill = 0;
+    if (value_is_output(node_output(node)) || !value_is_uniform(node_input(node, 1), &fill) ||
+        isnan(fill))
+        return NULL;
+    Value *x = node_input(node, 0);
+    return BUILD_WITH(builder, OP_PAD, node->attributes, x,
+                      build_scalar_like(builder, x, copysign(FLT_MAX, fill)));
+}
+
 static Verdict check_pad(const TfliteOperator *operation) {
     const TfliteTensor *fill = tflite_input(operation, 2);
     if (operation->builtin == BUILTIN_MIRROR_PAD && operation->options.mode != MIRROR_REFLECT)
         return REFUSED(GAP_OPERATOR);
     if (fill && !fill->data)
         return REFUSED(GAP_OPERATOR);
+    if (fill && !isfinite(tensor_real(fill->data, 0))) // which it prints into a shader as a word
+        return (Verdict){GAP_OPERATOR, .substitute = substitute_finite_fill};
     // Its kernel finds no place in a batch that the operand didn't have.
     if (tflite_image_size(tflite_input(operation, 0), 0) == 1 &&
         tflite_image_size(tflite_output(operation), 0) > 1)

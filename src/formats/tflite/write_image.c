@@ -1,15 +1,27 @@
 // Pools and resizing.
 #include "formats/tflite/writer.h"
 #include "ops/ranges.h"
+
 #include "ops/resize.h"
 #include "ops/window.h"
+#include <float.h>
 
 // The GPU delegate's search for a maximum starts from this, and so finds nothing lower.
 #define LOWEST_MAXIMUM_ON_GPU (-10000.0)
 
+// Of a pool's operand, without the padding that has been moved out of the pool.
+static double lowest_pooled(const Node *pool) {
+    const Value *x = node_input(pool, 0);
+    const Node *pad = value_made_by(x, OP_PAD);
+    double fill = 0;
+    bool is_padding = pad && node_input(pad, 1) && value_is_uniform(node_input(pad, 1), &fill) &&
+                      fill <= -FLT_MAX;
+    return value_range(is_padding ? node_input(pad, 0) : x).low;
+}
+
 static Verdict check_pool(const Target *target, const Node *node) {
     if (tflite_is_for_gpu(target) && node->attributes->reduction == REDUCTION_MAXIMUM &&
-        value_range(node_input(node, 0)).low < LOWEST_MAXIMUM_ON_GPU)
+        lowest_pooled(node) < LOWEST_MAXIMUM_ON_GPU)
         return REFUSED(GAP_OPERATOR);
     Window window = window_of(node);
     bool is_dilated = false;

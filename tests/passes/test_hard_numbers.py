@@ -1,0 +1,91 @@
+"""Rewrites and decompositions, on the numbers and sizes at which a careless one goes wrong."""
+
+import numpy as np
+import pytest
+
+from support.measure import assert_close
+from support.onnx_models import OnnxGraph
+from support.program import convert, refusal
+from support.runtimes import run_file, run_onnx
+
+
+def floats(*numbers):
+    return np.array(numbers, np.float32)
+
+
+def mean_that_cancels(g):
+    x = g.input(value=(1e6 + g.random.normal(size=(3, 8))).astype(np.float32))
+    return g.Gemm(g.Div(g.Sub(x, 1e6), 0.7), g.weight(8, 4), g.weight(4))
+
+
+def shifts_that_cancel(g):
+    return g.Add(g.Mul(g.Sub(g.input(value=floats(1e7 + 1, 1e7 + 3)), 1e7), 0.3), 0.1)
+
+
+def mask_over_nan(g):
+    keys = g.random.normal(size=(1, 4, 3)).astype(np.float32)
+    keys[0, 3] = 0
+    keys = g.input(value=keys)
+    unit = g.Div(keys, g.ReduceL2(keys, [2]))
+    scores = g.MatMul(g.input(1, 2, 3), g.Transpose(unit, perm=[0, 2, 1]))
+    seen = g.Where(g.input(value=np.array([[[True, True, True, False]]])), scores, -1e9)
+    return g.MatMul(g.Softmax(seen), g.input(1, 4, 3))
+
+
+def tail_of_softplus(g):
+    return g.Log(g.Softplus(g.input(value=floats(-40, -17, -12, 1))))
+
+
+def remainder_of_a_large_number(g):
+    return g.Mod(g.input(value=floats(1e9, -3e7, 5.5)), 0.7, fmod=1)
+
+
+def slices_of_a_short_axis(g):
+    x = g.input("n", value=floats(4))
+    return g.Concat(
+        g.Slice(x, [-3], [9]), g.Slice(x, [2], [-1]), g.Slice(x, [-1], [-9], [0], [-2]), axis=0
+    )
+
+
+def nearest_at_a_free_size(g):
+    x = g.input(1, 1, "n", value=np.arange(14, dtype=np.float32).reshape(1, 1, 14))
+    return g.Resize(
+        x,
+        None,
+        None,
+        [1, 1, 21],
+        mode="nearest",
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    )
+
+
+@pytest.mark.parametrize("ending", ["tflite", "onnx", "mlpackage"])
+@pytest.mark.parametrize(
+    "describe",
+    [
+        mean_that_cancels,
+        shifts_that_cancel,
+        mask_over_nan,
+        tail_of_softplus,
+        remainder_of_a_large_number,
+        slices_of_a_short_axis,
+        nearest_at_a_free_size,
+    ],
+)
+def test_the_result_keeps_the_sources_numbers(describe, ending, tmp_path):
+    graph = OnnxGraph()
+    source = graph.save(tmp_path / "s.onnx", describe(graph))
+    if (describe, ending) == (remainder_of_a_large_number, "mlpackage"):
+        assert "Modulo" in refusal(source, tmp_path / "m.mlpackage")  # it has no exact one
+        return
+    got = run_file(convert(source, tmp_path / f"m.{ending}"), graph.feeds)
+    assert_close(got, run_onnx(source, graph.feeds), 1e-5)
+
+
+def test_a_clip_for_caffe_keeps_its_bound_beside_a_large_number(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(value=floats(1e9, 1e-9, -1e9, 3).reshape(1, 4))
+    source = graph.save(tmp_path / "s.onnx", graph.Clip(x, -1.0, 6.0))
+    (got,) = run_file(convert(source, tmp_path / "m.prototxt"), graph.feeds).values()
+    assert got.tolist() == [floats(6, 1e-9, -1, 3).tolist()]
