@@ -95,10 +95,20 @@ static double excess_of(const Checker *checker) {
     return excess;
 }
 
+// Whether rounding decides if the source's output is finite, as it does at 0 / 0. Then an infinite
+// difference shows no fault, and nothing else can be seen beside it.
+static bool is_on_edge(const Checker *checker, int output) {
+    const Difference *difference = &checker->differences[output],
+                     *spread = &checker->spreads[output];
+    return isinf(difference->error) && !difference->has_other_count && isinf(spread->error) &&
+           !spread->has_other_count;
+}
+
 // The first output whose difference is neither tolerated nor of the size of its spread, or -1.
 static int unexplained_output(const Checker *checker) {
     for (int i = 0; i < graph_output_count(checker->check->source); i++)
-        if (!difference_is_within(&checker->differences[i],
+        if (!is_on_edge(checker, i) &&
+            !difference_is_within(&checker->differences[i],
                                   tolerance_for(checker, graph_output(checker->check->source, i)),
                                   &checker->spreads[i]))
             return i;
@@ -196,8 +206,15 @@ static void judge(Checker *checker, const Graph *other) {
     bool differs = unexplained >= 0 || (judges_layers && rejected);
     if (lists_layers || differs)
         checker->findings.layers = layers;
+    bool has_edge = false;
+    for (int i = 0; i < graph_output_count(check->source); i++)
+        has_edge |= is_on_edge(checker, i);
     if (differs)
         blame_layer(checker, rejected, unexplained);
+    else if (has_edge)
+        conclude(checker, OUTCOME_UNCHECKED,
+                 "every layer agrees, but a rounding step decides whether the source's output is "
+                 "finite; give other input with --data");
     else if (has_excess)
         conclude(checker, OUTCOME_ROUNDING,
                  "the source moves as far when its own values move by a rounding step, and every "

@@ -170,6 +170,13 @@ static Spread spread_of_integers(Element element, const Usage *usage, ValueStyle
     return spread;
 }
 
+static bool is_divisor(const Value *input) {
+    FOR_EACH_USE (use, input)
+        if (use->node->op == OP_DIVIDE && use != use->node->inputs)
+            return true;
+    return false;
+}
+
 static Spread choose_spread(const Value *input, const Tensor *tensor, ValueStyle style) {
     static const Spread reals[] = {[VALUES_SIGNED] = {-1, 1},
                                    [VALUES_UNIT] = {0, 1},
@@ -198,6 +205,10 @@ static Spread choose_spread(const Value *input, const Tensor *tensor, ValueStyle
         ordinary.named = named && tensor_count(named) ? named : &nothing;
         return ordinary;
     }
+    // A lone divisor, such as a speed, may decide a size, which a small one would make huge.
+    if (element_is_float(element) && tensor_count(tensor) == 1 && style < VALUE_STYLES &&
+        is_divisor(input))
+        return (Spread){0.75, 1.5};
     if (element_is_float(element))
         return reals[style];
     bool is_padded_mask = element == ELEMENT_BOOL && style >= VALUES_PADDED;

@@ -81,9 +81,22 @@ def broadcasts_of_five_axes(g):
     return [g.Add(a, b), g.Mul(a, b), g.Where(g.Greater(x, 0.0), x, g.input(*narrow))]
 
 
+def strides_beyond_the_kernel(g):
+    window = {"group": 4, "pads": [0, 0, 0, 1], "strides": [2, 2]}
+    return [g.Conv(g.input(2, 4, 4, 3), g.weight(4, 1, 1, 2), **window)]
+
+
+def test_the_release_that_would_crash_refuses(tmp_path):
+    result, feeds, _ = converted(
+        lambda g: [g.Mul(g.input(2, 2, 3, 2, 2), g.input(2, 1, 2, 1))], tmp_path
+    )
+    assert run_in_old_litert("tflite_2_7", result, feeds) is None
+
+
 @pytest.mark.parametrize("release", OLD_LITERT)
-def test_an_old_release_computes_broadcasts(release, tmp_path):
-    result, feeds, wanted = converted(broadcasts_of_five_axes, tmp_path)
+@pytest.mark.parametrize("describe", [broadcasts_of_five_axes, strides_beyond_the_kernel])
+def test_an_old_release_computes(describe, release, tmp_path):
+    result, feeds, wanted = converted(describe, tmp_path)
     assert_close(dict(zip(wanted, run_in_old_litert(release, result, feeds), strict=True)), wanted)
 
 

@@ -5,6 +5,8 @@
 // the batch at any rank. So below rank 4 some operators would work along the wrong axes.
 #include "formats/tflite/profile.h"
 
+#include "ops/ranges.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -222,10 +224,11 @@ static Verdict check_mean(const TfliteOperator *operation) {
 // Beside any finite number the largest float does what an infinity would, unless it is an output.
 static Value *substitute_finite_fill(Builder *builder, Node *node) {
     double fill = 0;
-    if (value_is_output(node_output(node)) || !value_is_uniform(node_input(node, 1), &fill) ||
-        isnan(fill))
-        return NULL;
     Value *x = node_input(node, 0);
+    if (value_is_output(node_output(node)) || !value_is_uniform(node_input(node, 1), &fill) ||
+        isnan(fill) ||
+        !((fill < 0 && isfinite(value_range(x).low)) || value_is_finite(x, true, NULL)))
+        return NULL;
     return BUILD_WITH(builder, OP_PAD, node->attributes, x,
                       build_scalar_like(builder, x, copysign(FLT_MAX, fill)));
 }

@@ -52,7 +52,8 @@ enum { MOST_REQUIREMENTS = 7 };
 // clang-format off
 static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_ABS] = {NARROW, {INT16 | PLAIN, 4}, {INT32, 5}},
-    [BUILTIN_ADD] = {{INT8, 2}, {INT16 | ANY_SCALE, 3}, {INT64, 4}, {INT16 | PLAIN, 5}},
+    [BUILTIN_ADD] = {{INT8, 2}, {INT16 | ANY_SCALE, 3}, {INT64, 4}, {INT16 | PLAIN, 5},
+                     {BROADCASTS | RANK_5, 5}}, // on which release 2.7 crashes, as it does in a MUL
     [BUILTIN_ARG_MAX] = {{INT8, 2}, {BOOL, 3}},
     [BUILTIN_ARG_MIN] = {{INT8, 2}, {BOOL, 3}},
     [BUILTIN_AVERAGE_POOL_2D] = {NARROW},
@@ -91,7 +92,8 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_MEAN] = {NARROW},
     [BUILTIN_MINIMUM] = {{INT8, 2}, {BROADCASTS | RANK_5, 3}, {INT16, 4}},
     [BUILTIN_MIRROR_PAD] = {NARROW},
-    [BUILTIN_MUL] = {{INT8, 2}, {AMPLIFIES, 3}, {INT16, 4}, {INT64, 5}, {INT16 | PLAIN, 7}},
+    [BUILTIN_MUL] = {{INT8, 2}, {AMPLIFIES, 3}, {INT16, 4}, {INT64, 5}, {INT16 | PLAIN, 7},
+                     {BROADCASTS | RANK_5, 5}},
     [BUILTIN_NOT_EQUAL] = {{INT8, 2}, {INT16, 4}},
     [BUILTIN_PAD] = {NARROW, {RANK_5, 4}},
     [BUILTIN_PADV2] = {NARROW, {RANK_5, 4}},

@@ -33,9 +33,18 @@ static bool is_valid(const Node *node) {
                                          : window_is_unpadded(node);
 }
 
+// In releases 2.9 to 2.14, XNNPACK pads a depthwise kernel wrongly along such an axis.
+static bool skips_pixels(const Node *node) {
+    Window window = window_of(node);
+    bool skips = false;
+    for (int axis = 0; axis < window.rank; axis++)
+        skips |= window.strides[axis] > window_span(&window, axis);
+    return skips;
+}
+
 static bool is_same(const Node *node) {
     return node->op == OP_CONV_TRANSPOSE ? is_transposed_as(node, TFLITE_SAME)
-                                         : window_is_same_upper(node);
+                                         : window_is_same_upper(node) && !skips_pixels(node);
 }
 
 static Verdict check_padding(const Node *node) {
