@@ -12,8 +12,10 @@ typedef enum { FIXES_SIZES = 1, LIMITS_DETECTIONS = 2, NARROWS = 4, ALL_REMEDIES
 typedef struct {
     const Pipeline *failed;
     const char *path;
-    unsigned possible; // Remedies
-    Strings shapes;    // values for --shape that fix every free size
+    unsigned possible;  // Remedies
+    const Graph *graph; // as it was read
+    SampleStyle style;
+    Strings shapes; // values for --shape that fix every free size in that style
     // Of the latest try.
     unsigned tried;
     Text flags;
@@ -33,19 +35,29 @@ static void find_possible(void *argument) {
     Reading *reading = load_prepare(context, options, advisor->path, NULL);
     if (has_setting(reading->format, "max-detections") && !option_text(options, "max-detections"))
         advisor->possible |= LIMITS_DETECTIONS;
-    const Graph *graph = load_graph(reading);
-    if (!graph_has_free_inputs(graph) || option_text(options, "shape"))
-        return;
-    const Shape *shapes = graph_sample_shapes(graph, (SampleStyle){0});
+    advisor->graph = load_graph(reading);
+}
+
+// Fails if the model can't be read at the sizes of the style.
+static void choose_shapes(void *argument) {
+    Advisor *advisor = argument;
+    const Graph *graph = advisor->graph;
+    Context *context = graph->context;
+    const Shape *shapes = graph_sample_shapes(graph, advisor->style);
+    Reading *reading = load_prepare(context, advisor->failed->options, advisor->path, NULL);
+    advisor->shapes = (Strings){0};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         Text text = {.arena = context->arena};
         text_format(&text, "%s=", input->name);
         for (int axis = 0; axis < shapes[i].rank; axis++)
             text_format(&text, "%s%s", axis ? "," : "", dim_text(context, shapes[i].dims[axis]));
-        if (!shape_is_known(value_shape(input)))
-            PUSH(context->arena, advisor->shapes, text_string(&text));
+        if (shape_is_known(value_shape(input)))
+            continue;
+        PUSH(context->arena, advisor->shapes, text_string(&text));
+        PUSH(context->arena, reading->shapes, (ShapeRequest){input->name, shapes[i]});
     }
+    load_graph(reading);
     advisor->possible |= FIXES_SIZES;
 }
 
@@ -76,7 +88,12 @@ static void try_remedies(void *argument) {
 static const char *find_advice(Advisor *advisor, const char *cause) {
     Context *context = advisor->failed->context;
     bool offers_sizes = strstr(cause, "--shape");
-    attempt(context, find_possible, advisor);
+    bool may_fix = attempt(context, find_possible, advisor) &&
+                   graph_has_free_inputs(advisor->graph) &&
+                   !option_text(advisor->failed->options, "shape");
+    while (may_fix && advisor->style.sizes < SIZE_STYLES &&
+           !attempt(context, choose_shapes, advisor))
+        advisor->style.sizes++;
     const char *remainder = NULL;
     for (advisor->tried = 1; advisor->tried <= ALL_REMEDIES; advisor->tried++) {
         if (advisor->tried == NARROWS &&

@@ -256,8 +256,8 @@ void report_quantization(Command *command, const Quantizing *quantizing, const G
         command->mismatch = string_format(
             command->context->arena,
             "in %s the model's numbers are not finite, or less than %d dB above their noise. "
-            "Nothing was written; try a mode with more bits, or give --min-snr the figure that "
-            "is enough, for which layers may then stay float",
+            "Nothing was written; try int8-weights or fp16, or accept the noise with a lower "
+            "--min-snr",
             modes[quantizing->request.mode], LEAST_USEFUL_SNR);
     else if (cost->falls_short)
         command->mismatch = string_format(

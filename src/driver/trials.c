@@ -228,8 +228,10 @@ static void try_hard_values(Search *search, SampleStyle style, bool is_light) {
         takes_huge && try_style(search, (SampleStyle){style.sizes, VALUES_HUGE}, false);
     if (is_light || (has_integers && !has_padded))
         try_style(search, (SampleStyle){style.sizes, VALUES_PADDED}, false);
-    if (is_light)
+    if (is_light) {
         try_style(search, (SampleStyle){style.sizes, VALUES_WIDE}, false);
+        try_style(search, (SampleStyle){style.sizes, VALUES_ZERO}, false);
+    }
     // Other numbers may yet move an output that has stood still.
     enum { MOST_FURTHER_ROUNDS = 24 };
     static const ValueStyle further[] = {VALUES_NAMED, VALUES_WIDE, VALUES_SIGNED};

@@ -374,9 +374,11 @@ bool node_indexes_with(const Node *node, int index, Dim *size) {
 }
 
 bool node_takes_as_mask(const Node *node, int index) {
-    double one = 0;
+    double one = 0, zero = 1;
     if (node->op == OP_CAST)
         return node->attributes->element == ELEMENT_BOOL;
+    if (node->op == OP_EQUAL || node->op == OP_NOT_EQUAL)
+        return value_is_uniform(node_input(node, !index), &zero) && zero == 0;
     return node->op == OP_SUBTRACT && index == 1 && value_is_uniform(node_input(node, 0), &one) &&
            one == 1;
 }

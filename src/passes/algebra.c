@@ -140,7 +140,31 @@ static Value *scale_one_factor(Builder *builder, Node *node) {
                       factors[1]);
 }
 
+// Python's int(size / 3) and ceil(size / 3) are sizes too. A float64 divides such numbers exactly
+// enough for that, and many targets have none.
+static Value *quotient_of_size(Builder *builder, Node *node) {
+    Context *context = builder->context;
+    const Node *divide = value_made_by(node_input(node, 0), OP_DIVIDE);
+    const Node *cast = divide ? value_made_by(node_input(divide, 0), OP_CAST) : NULL;
+    Element element = node_output(node)->type.element;
+    DimList sizes;
+    double divisor = 0;
+    if (!cast || node_output(divide)->type.element != ELEMENT_FLOAT64 ||
+        value_rank(node_output(node)) || (node->op == OP_CAST && !element_is_integer(element)) ||
+        !value_contents(node_input(cast, 0), &sizes) ||
+        !dim_at_most(context, dim_of(0), sizes.items[0]) ||
+        !value_is_uniform(node_input(divide, 1), &divisor) || divisor < 1 || divisor > INT32_MAX ||
+        divisor != floor(divisor))
+        return NULL;
+    Dim quotient = (node->op == OP_CEIL ? dim_ceil_divide : dim_floor_divide)(
+        context, sizes.items[0], dim_of((int64_t)divisor));
+    return build_cast(builder, build_size(builder, ELEMENT_INT64, quotient), element);
+}
+
 const RewriteRule algebra_rules[] = {
+    {OP_CAST, quotient_of_size},
+    {OP_FLOOR, quotient_of_size},
+    {OP_CEIL, quotient_of_size},
     {OP_MATMUL, scale_one_factor},
     {OP_POWER, power_of_constant},
     {OP_DIVIDE, reciprocal_root},

@@ -145,7 +145,46 @@ static bool ends_as_single(const Value *value, int *visits) {
     return true;
 }
 
+// Each of these adds a rounding step to its operands' relative error, and can't cancel.
+static bool only_scales(const Node *node) {
+    return node->op == OP_MULTIPLY || node->op == OP_DIVIDE || node->op == OP_SQRT ||
+           node->op == OP_RSQRT || node->op == OP_RESHAPE || node->op == OP_IDENTITY;
+}
+
+// Whether a float64 is such a function of sizes and moderate constants as Python's 1 /
+// sqrt(length).
+static bool is_scale_of_sizes(const Value *value, int *visits) {
+    enum { MOST_STEPS = 8 };
+    const Node *node = value->producer;
+    double real = 0;
+    if (value_is_uniform(value, &real))
+        return fabs(real) > 0x1p-16 && fabs(real) < 0x1p16;
+    if (!node || ++*visits > MOST_STEPS)
+        return false;
+    bool is_scale = node->op == OP_SIZES || only_scales(node) ||
+                    (node->op == OP_CAST && element_is_float(node->attributes->element));
+    for (int i = 0; is_scale && i < node->input_count; i++)
+        is_scale = is_scale_of_sizes(node_input(node, i), visits);
+    return is_scale;
+}
+
+// Whether it stays such a function until it becomes a float32 that meets no step.
+static bool ends_as_scale(const Value *value) {
+    bool ends = is_scale_of_sizes(value, &(int){0});
+    FOR_EACH_USE (use, value) {
+        const Node *user = use->node;
+        if (user->op == OP_CAST)
+            ends = ends && element_is_float(user->attributes->element) &&
+                   !value_meets_step(node_output(user));
+        else
+            ends = ends && only_scales(user) && ends_as_scale(node_output(user));
+    }
+    return ends;
+}
+
 static bool floats_narrow(const Node *node) {
+    if (has_element(node_output(node), ELEMENT_FLOAT64) && ends_as_scale(node_output(node)))
+        return true;
     bool from_singles = true, to_singles = true, is_exact = true;
     for (int i = 0; i < node->input_count; i++)
         if (has_element(node_input(node, i), ELEMENT_FLOAT64))

@@ -110,13 +110,15 @@ static void mark_coordinates(Arena *arena, const Graph *graph, bool *marks) {
     }
 }
 
-// No sample shows the range of a value that grows with a free size.
+// No sample shows the range of a value that grows with a free size. One that shrinks, as the
+// weights of attention do, ends below its smallest step.
 static void mark_growing(Arena *arena, const Graph *graph, bool *marks) {
     const double *growths = graph_growths(arena, graph);
     FOR_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++)
-            marks[node->id] |= is_real(node_input(node, i)) && growths[node_input(node, i)->id] > 0;
-        marks[node->id] |= is_real(node_output(node)) && growths[node_output(node)->id] > 0;
+            marks[node->id] |=
+                is_real(node_input(node, i)) && growths[node_input(node, i)->id] != 0;
+        marks[node->id] |= is_real(node_output(node)) && growths[node_output(node)->id] != 0;
     }
 }
 

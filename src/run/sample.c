@@ -186,6 +186,9 @@ static Spread choose_spread(const Value *input, const Tensor *tensor, ValueStyle
                                    [VALUES_WIDE] = {-40, 40, .octaves = 8},
                                    [VALUES_HUGE] = {-1, 1, .padded = 2}};
     Element element = input->type.element;
+    if (style == VALUES_ZERO)
+        return element_is_float(element) ? (Spread){0}
+                                         : choose_spread(input, tensor, VALUES_SIGNED);
     Usage usage = {0};
     study_uses(input, DEEPEST_SEARCH, &usage);
     if (usage.index_limit && !input->type.quantization)

@@ -20,6 +20,8 @@ typedef enum {
     VALUES_NAMED,
     // As VALUES_PADDED, but integers that are neither indices nor masks need most of their bits.
     VALUES_HUGE,
+    // Floats that are all zero, as in silence or a black picture.
+    VALUES_ZERO,
 } ValueStyle;
 
 enum { ALL_SYMBOLS = -1 };

@@ -154,3 +154,17 @@ def test_a_scatter_into_nothing_is_no_false_alarm(tmp_path):
     y = graph.ScatterND(x, graph.input(value=np.array([[1, 2]])), graph.input(1))
     result = report("convert", graph.save(tmp_path / "s.onnx", y), "-o", tmp_path / "m.tflite")
     assert result["verification"]["status"] == "passed"
+
+
+def test_a_missing_guard_shows_on_silence(tmp_path):
+    def normalizer(path, least):
+        graph = OnnxGraph()
+        x = graph.input(1, 64)
+        return graph.save(path, graph.Div(x, graph.Max(graph.ReduceL2(x, [1]), least)))
+
+    report(
+        "verify",
+        normalizer(tmp_path / "a.onnx", 1e-12),
+        normalizer(tmp_path / "b.onnx", 0.0),
+        status=3,
+    )

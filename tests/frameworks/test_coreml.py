@@ -157,7 +157,8 @@ def test_written_classifier_is_as_coremltools_writes_it(tmp_path, x):
 @pytest.mark.parametrize("name", [name for name in CASES if name != "bits"])
 def test_written_package_type_checks(tmp_path, name):
     feeds = CASES[name].save(tmp_path / "m.onnx")
-    package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage")
+    flags = ["--narrow"] if name in ("binary", "free_sizes") else []  # they compute with int64
+    package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage", *flags)
     assert_type_checks(package)
     assert_close(run_nnferry(package, feeds), run_onnx(tmp_path / "m.onnx", feeds))
 

@@ -208,12 +208,15 @@ def test_attention_is_one_call_in_pytorch(key_heads, tmp_path):
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_a_loop_runs_in_a_direct_call(framework, tmp_path):
     graph = OnnxGraph()
-    names = [("i", 7), ("going", 9), ("before", 1)], [("goes_on", 9), ("after", 1)]
+    names = (
+        [("i", 7, []), ("going", 9, []), ("before", 1, None)],
+        [("goes_on", 9, []), ("after", 1, None)],
+    )
     steps = [
         helper.make_node("Identity", ["going"], ["goes_on"]),
         helper.make_node("Tanh", ["before"], ["after"]),
     ]
-    ends = ([helper.make_tensor_value_info(*pair, None) for pair in side] for side in names)
+    ends = ([helper.make_tensor_value_info(*end) for end in side] for side in names)
     y = graph.Loop(18, True, graph.input(1, 3), body=helper.make_graph(steps, "body", *ends))
     source = graph.save(tmp_path / "m.onnx", y)
     (got,) = call_written(framework, write(source, framework), graph.feeds)

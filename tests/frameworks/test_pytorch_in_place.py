@@ -105,7 +105,7 @@ def test_usual_spellings(tmp_path, decomposed):
     cases = (assignments, under_no_grad, with_new_shape, into_out, of_integers)
     module = as_module({case.__name__: case for case in cases})
     source = export(module, inputs_of(), tmp_path / "model.pt2", decomposed=decomposed)
-    assert_matches(source, [reference(module, inputs_of())])
+    assert_matches(source, [reference(module, inputs_of())], flags=["--narrow"])  # int64 is divided
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ NOT_DECOMPOSED = ("recurrent", "regions")
 def test_as_exported(tmp_path, group):
     module = as_module(GROUPS[group])
     source = export(module, inputs_of(), tmp_path / "model.pt2")
-    assert_matches(source, [reference(module, inputs_of())])
+    flags = ["--narrow"] if group == "elementwise" else []  # it divides int64
+    assert_matches(source, [reference(module, inputs_of())], flags=flags)
 
 
 @pytest.mark.parametrize("group", [group for group in GROUPS if group not in NOT_DECOMPOSED])

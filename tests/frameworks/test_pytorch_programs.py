@@ -359,6 +359,17 @@ def test_a_condition_on_free_sizes_fails_where_it_is_broken(ending, tmp_path):
             run_file(result, {"x": np.ones(size, np.float32)})
 
 
+def test_a_condition_that_became_an_assertion_is_kept(tmp_path):
+    program = torch.export.export(
+        Halves(),
+        (torch.ones(8),),
+        dynamic_shapes=({0: Dim("n", min=5)},),
+        prefer_deferred_runtime_asserts_over_guards=True,
+    )
+    torch.export.save(program, tmp_path / "m.pt2")
+    assert "holds only" in refusal(tmp_path / "m.pt2", tmp_path / "m.onnx", "--shape", 7)
+
+
 def test_torchscript_gets_lines_that_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.jit.script(nn.Linear(2, 3)).save("model.pt")

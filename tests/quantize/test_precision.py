@@ -104,3 +104,16 @@ def test_int8_onnx_loads_and_cannot_saturate(route, tmp_path):
         assert array.dtype != np.int8 or np.abs(array.astype(int)).max() <= 64
     (got,) = run_onnx(result, graph.feeds, optimized=True).values()
     assert snr(got, only_output(source, graph.feeds)) > 25
+
+
+@pytest.mark.parametrize("ending", ["tflite", "onnx"])
+def test_attention_weights_shrink_with_the_length(ending, tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(1, "n", 8, value=np.zeros((1, 12, 8), np.float32))
+    q, k, v = (graph.MatMul(x, graph.weight(8, 8)) for _ in "qkv")
+    scores = graph.Mul(graph.MatMul(q, graph.Transpose(k, perm=[0, 2, 1])), 0.3)
+    y = graph.MatMul(graph.Softmax(scores), graph.Add(v, 1.0))
+    source, target = graph.save(tmp_path / "s.onnx", y), tmp_path / f"m.{ending}"
+    quantize(source, target, "int8", samples_of(graph, 32))
+    longer = {"x": graph.random.normal(size=(1, 1000, 8)).astype(np.float32)}
+    assert snr(only_output(target, longer), only_output(source, longer)) > 25

@@ -16,8 +16,6 @@ from support.program import convert, run_nnferry
 from support.runtimes import run_file
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# On AVX-512, TensorFlow would use oneDNN, which rejects some pools.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 PACKAGES = ("keras", "tf_keras")
 BATCH = 3

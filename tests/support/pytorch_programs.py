@@ -110,12 +110,13 @@ def assert_matches(
     source: Path,
     references: list[tuple[Arrays, Arrays]],
     targets: Iterable[str] = ("onnx", "tflite"),
+    flags: Iterable[str] = (),
 ) -> None:
     """Through `nnferry run`, and through one converted file for each target."""
     for inputs, wanted in references:
         assert not differences(run_nnferry(source, inputs), wanted)
     for target in targets:
-        converted = convert(source, source.with_suffix(f".{target}"), "--no-verify")
+        converted = convert(source, source.with_suffix(f".{target}"), "--no-verify", *flags)
         for inputs, wanted in references:
             assert not differences(run_file(converted, inputs), wanted), target
 

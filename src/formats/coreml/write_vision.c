@@ -92,8 +92,8 @@ static MilValue *read_labels(Context *context, const char *path) {
     Bytes content = file_map(context, path);
     Location outer = context->location;
     context->location = (Location){.file = path};
-    Strings lines =
-        string_split(arena, string_from_bytes(arena, text_of_file(context, content)), '\n');
+    const char *text = string_from_bytes(arena, text_of_file(context, content));
+    Strings lines = string_split(arena, text, strchr(text, '\n') ? '\n' : '\r');
     context->location = outer;
     while (lines.count && !strcspn(lines.items[lines.count - 1], "\r"))
         lines.count--;

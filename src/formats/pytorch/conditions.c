@@ -42,6 +42,10 @@ void pytorch_test_conditions(Builder *builder, const Reader *reader, Values outp
     for (size_t i = outputs.count; i-- > 0;)
         carrier = element_is_float(outputs.items[i]->type.element) ? &outputs.items[i] : carrier;
     Element element = (*carrier)->type.element;
-    *carrier = BUILD(builder, element == ELEMENT_BOOL ? OP_AND : OP_MULTIPLY, *carrier,
-                     build_one_or_failure(builder, holds, element, message));
+    *carrier =
+        element_is_float(element)
+            ? BUILD(builder, OP_MULTIPLY, *carrier,
+                    build_one_or_failure(builder, holds, element, message))
+            : BUILD(builder, OP_SELECT, build_one_or_failure(builder, holds, ELEMENT_BOOL, message),
+                    *carrier, build_scalar_like(builder, *carrier, 0));
 }

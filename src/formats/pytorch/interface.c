@@ -128,6 +128,44 @@ static void check_guards(Interface *interface) {
     }
 }
 
+// An export may turn a guard into an assertion in the graph. One about the data has symbols that
+// no input has, and can't be read here.
+static void require_assertions(Interface *interface) {
+    Context *context = interface->reading->context;
+    Json graph = json_get(module_of(interface->reader), "graph"), nodes = json_find(graph, "nodes");
+    for (size_t i = 0; i < json_count(nodes); i++) {
+        Json node = json_at(nodes, i), inputs = json_find(node, "inputs");
+        if (!strstr(json_string_or(json_find(node, "target"), ""), "._assert_scalar.") ||
+            !json_count(inputs))
+            continue;
+        Json operand = json_find(json_find(json_at(inputs, 0), "arg"), "as_sym_bool");
+        const char *name = json_string_or(json_find(operand, "as_name"), "");
+        const char *expression =
+            expression_of(json_find(json_find(graph, "sym_bool_values"), name));
+        Dim holds;
+        if (!expression ||
+            !pytorch_evaluate(context, expression, &interface->symbols, NULL, &holds))
+            continue;
+        const char *text = string_format(context->arena, "its assertion '%s' is true", name);
+        REQUIRE(context, !dim_is(holds, 0),
+                "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, text);
+        pytorch_require_size(interface->reader, holds, (Interval){1, INT64_MAX}, text);
+    }
+}
+
+// A symbol stands for the first axis that has it, whatever --shape or --set has made of that.
+static void adopt_sizes(Interface *interface, const char *name, Map *seen) {
+    const Value *input = map_get(&interface->inputs, name);
+    Json sizes = json_find(json_find(interface->descriptions, name), "sizes");
+    for (int i = 0; i < (int)json_count(sizes); i++) {
+        const char *symbol = symbol_of(json_at(sizes, (size_t)i));
+        if (!symbol || map_get(seen, symbol))
+            continue;
+        map_put(seen, symbol, seen);
+        *(Dim *)map_get(&interface->symbols, symbol) = value_dim(input, i);
+    }
+}
+
 // A symbol must lie in its range, and a size that follows from symbols must do so.
 static void require_sizes(Interface *interface, const char *name, Map *seen) {
     Context *context = interface->reading->context;
@@ -216,10 +254,13 @@ void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *progra
         bind_symbols(&interface, names.items[i], NULL);
         scope_define(scope, names.items[i], declare_input(&interface, names.items[i]));
     }
-    Map seen = {context->arena};
+    Map adopted = {context->arena}, seen = {context->arena};
+    for (size_t i = 0; i < names.count; i++)
+        adopt_sizes(&interface, names.items[i], &adopted);
     for (size_t i = 0; i < names.count; i++)
         require_sizes(&interface, names.items[i], &seen);
     check_guards(&interface);
+    require_assertions(&interface);
 }
 
 // The keys of a dictionary, named tuple or data class among the results; null for a sequence.
@@ -319,6 +360,7 @@ void pytorch_read_outputs(Reading *reading, Reader *reader, const Program *progr
     for (size_t i = 0; i < values.count; i++)
         REQUIRE(context, !values.items[i]->handle,
                 "the output '%s' is complex; return its view_as_real()", names.items[i]);
-    pytorch_test_conditions(reading->builder, reader, values);
+    if (!reading->inputs.count) // or else the sizes that they speak of may be gone
+        pytorch_test_conditions(reading->builder, reader, values);
     reading_finish(reading, values.items, names.items, names.count);
 }
