@@ -249,7 +249,8 @@ static bool take_trial(void *user, const Trial *trial) {
     checker->trial = trial;
     checker->findings.trial_count++;
     if (attempt(context, compare_trial, checker))
-        return checker->findings.outcome != OUTCOME_MISMATCH;
+        return trial->is_heavy ? checker->findings.outcome == OUTCOME_PASSED
+                               : checker->findings.outcome != OUTCOME_MISMATCH;
     const char *cause = string_copy(context->arena, context->message);
     // Formats differ on whether a tensor may be empty, and an error is no wrong answer.
     if (trial->has_empty_tensors && checker->findings.trial_count > 1) {

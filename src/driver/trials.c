@@ -12,6 +12,8 @@
 enum { LOOP_ALLOWANCE = 1 << 27 };
 // A model whose run takes more work than this gets only the trials that are likeliest to tell.
 #define MOST_WORK_OF_A_LIGHT_MODEL 4e6
+// With more than this, explaining one difference takes most of a minute.
+#define LEAST_WORK_OF_A_HEAVY_MODEL 2e8
 // How many free sizes are made 0 and 1 on their own.
 enum { MOST_SHRUNK_SIZES = 4 };
 
@@ -136,6 +138,7 @@ static void run_source(void *argument) {
     search->trial.outputs =
         graph_run_with(source, search->trial.inputs, (RunSettings){.probe = &search->probe});
     search->trial.has_empty_tensors = search->probe.met_empty_tensor;
+    search->trial.is_heavy = search->probe.work > LEAST_WORK_OF_A_HEAVY_MODEL;
     REQUIRE(search->context, !search->probe.met_unspecified,
             "it comes upon numbers on which runtimes differ, such as the maximum of a NaN");
 }

@@ -10,6 +10,7 @@ typedef struct {
     bool is_generated;
     bool has_empty_tensors;
     bool needs_layers; // the outputs prove little, so every layer must agree as well
+    bool is_heavy;     // so once it has shown the model to be sensitive, no other is worth its time
 } Trial;
 
 typedef struct {

@@ -191,11 +191,14 @@ static Spread choose_spread(const Value *input, const Tensor *tensor, ValueStyle
                                          : choose_spread(input, tensor, VALUES_SIGNED);
     Usage usage = {0};
     study_uses(input, DEEPEST_SEARCH, &usage);
+    // Indices may count from the end, which a model that doesn't allow it rejects.
+    bool counts_back = style == VALUES_NAMED && element_kind(element) == KIND_SIGNED;
     if (usage.index_limit && !input->type.quantization)
-        return (Spread){0,
-                        fmin((double)usage.index_limit,
-                             element_is_float(element) ? 2048 : (double)element_highest(element)),
-                        true, usage.run};
+        return (Spread){
+            counts_back ? fmax((double)-usage.index_limit, (double)element_lowest(element)) : 0,
+            fmin((double)usage.index_limit,
+                 element_is_float(element) ? 2048 : (double)element_highest(element)),
+            true, usage.run};
     // A lone number that the graph tests, such as a sample rate, is a setting.
     const Tensor *named = usage.compared_with;
     if (named && tensor_count(named) == 1 && tensor_count(tensor) == 1 && style != VALUES_UNIT &&

@@ -31,6 +31,9 @@ bool node_is_unspecified_on(const Node *node, const Tensor *const *operands) {
     Reduction reduction = node->attributes->reduction;
     if ((node->op == OP_POOL || node->op == OP_REDUCE) && !tensor_count(operands[0]))
         return reduction != REDUCTION_SUM && reduction != REDUCTION_PRODUCT;
+    // Whether a weight of zero is multiplied out decides between an infinity and NaN.
+    if (node->op == OP_RESIZE && node->attributes->interpolation != INTERPOLATION_NEAREST)
+        return !lies_within(node->graph->context, operands[0], -INFINITY, INFINITY);
     Element result = node_output(node)->type.element;
     bool truncates = node->op == OP_CAST && element_is_integer(result);
     double low = truncates ? (double)element_lowest(result) - 1 : NAN;

@@ -211,6 +211,7 @@ class MixedGraph(GrownGraph):
         along = [-1 if i == axis and shape else 1 for i in range(x.rank)]
         for steps in (array / scales.reshape(along) for array in arrays_of(x)):
             require((np.abs(steps % 1 - 0.5) > 1e-4).all())
+            require((np.abs(steps) < 2**31).all())  # a limit of LiteRT, which the manual gives
         stored = self.add("QuantizeLinear", x, scales, zero_points, axis=axis)
         self.add("DequantizeLinear", stored, scales, zero_points, axis=axis)
         del self.values[-2]
