@@ -193,7 +193,8 @@ Samples samples_generated(const Graph *graph) {
     int size_styles = graph_has_free_inputs(graph) ? SIZE_STYLES : 1;
     for (int style = 0; style < size_styles * VALUE_STYLES && !samples.count; style++) {
         for (int round = 0; round < GENERATED_SAMPLES; round++) {
-            Generation generation = {graph, {style % size_styles, style / size_styles, round}};
+            Generation generation = {
+                graph, {style % size_styles, (ValueStyle)(style / size_styles), round}};
             if (!attempt(graph->context, generate, &generation))
                 break;
             kept[samples.count++] = generation.inputs;

@@ -12,9 +12,9 @@ from support.grown_graphs import Grown, GrownGraph, Rejected
 
 FLOATS = [np.float32] * 12 + [np.float64]
 INTEGERS = [np.int64] * 3 + [np.int32] * 3 + [np.int8, np.uint8, np.int16]
-FLOAT_FUNCTIONS = """Abs Neg Sign Floor Ceil Round Sqrt Exp Log Sin Cos Tanh Erf Sigmoid Relu Elu Selu
-    LeakyRelu HardSigmoid HardSwish Softplus Softsign Gelu Mish Reciprocal Asinh Acosh Atanh Atan
-    Sinh Cosh Asin Acos Tan""".split()  # noqa: SIM905
+FLOAT_FUNCTIONS = """Abs Neg Sign Floor Ceil Round Sqrt Exp Log Sin Cos Tanh Erf Sigmoid Relu
+    Elu Selu LeakyRelu HardSigmoid HardSwish Softplus Softsign Gelu Mish Reciprocal Asinh Acosh
+    Atanh Atan Sinh Cosh Asin Acos Tan""".split()  # noqa: SIM905
 COORDINATES = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
 COORDINATES += ["half_pixel_symmetric"]
 EQUATIONS = {
@@ -63,7 +63,7 @@ class MixedGraph(GrownGraph):
     def array(self, shape, dtype, style=None):
         """Ordinary numbers, or hard ones: whole, zero, far from zero, or at their type's ends."""
         style = self.random.random() if style is None else style
-        if dtype == bool:
+        if np.dtype(dtype).kind == "b":
             return np.asarray(self.numbers.random(shape) < 0.5)
         if np.dtype(dtype).kind == "f":
             array = self.numbers.standard_normal(shape)
