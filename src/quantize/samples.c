@@ -226,8 +226,3 @@ Tensor *samples_run(const Samples *samples, size_t index, const Graph *graph,
     tensors_release(inputs, graph->inputs.count);
     return outputs;
 }
-
-void tensors_release(const Tensor *tensors, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        buffer_release(tensors[i].buffer);
-}

@@ -27,4 +27,3 @@ Tensor *samples_load(const Samples *samples, size_t index);
 // Runs `graph` on one sample, without progress reports of its own. `observer` may be NULL.
 Tensor *samples_run(const Samples *samples, size_t index, const Graph *graph,
                     const Observer *observer);
-void tensors_release(const Tensor *tensors, size_t count);

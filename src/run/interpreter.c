@@ -269,6 +269,11 @@ Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *obse
     return graph_run_with(graph, inputs, (RunSettings){observer});
 }
 
+void tensors_release(const Tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        buffer_release(tensors[i].buffer);
+}
+
 void graph_release_outputs(const Graph *graph, const Tensor *outputs) {
-    release_all(outputs, graph_output_count(graph));
+    tensors_release(outputs, (size_t)graph_output_count(graph));
 }

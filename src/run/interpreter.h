@@ -32,5 +32,6 @@ typedef struct {
 Tensor *graph_run_with(const Graph *graph, const Tensor *inputs, RunSettings settings);
 // The same with at most an observer.
 Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer);
+void tensors_release(const Tensor *tensors, size_t count);
 // Lets go of what a run of `graph` has given.
 void graph_release_outputs(const Graph *graph, const Tensor *outputs);

@@ -37,6 +37,16 @@ def test_labels_that_are_not_utf8(encoding, dense, tmp_path):
     assert "UTF-8" in refusal(dense, tmp_path / "m.mlpackage", "--labels", labels)
 
 
+@pytest.mark.parametrize("text", ["\ufefftea\r\ncafé\r\n", "tea\rcafé", "tea \ncafé\t\n \n"])
+def test_labels_as_people_save_them(text, dense, tmp_path):
+    def package_with(labels):
+        (tmp_path / "labels.txt").write_bytes(labels.encode())
+        package = convert(dense, tmp_path / "m.mlpackage", "--labels", tmp_path / "labels.txt")
+        return next(package.rglob("model.mlmodel")).read_bytes()
+
+    assert package_with(text) == package_with("tea\ncafé\n")
+
+
 @pytest.mark.parametrize("name", ["m.prototxt", "m.cfg", "m.json", "m.pbtxt", "m.nnf"])
 def test_a_model_in_utf16(name, tmp_path):
     (tmp_path / name).write_text('name: "net"\n', "utf-16")

@@ -6,7 +6,7 @@ import pytest
 
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
-from support.program import convert
+from support.program import convert, report
 from support.quantizing import only_output, quantize, snr
 from support.runtimes import run_onnx
 
@@ -117,3 +117,18 @@ def test_attention_weights_shrink_with_the_length(ending, tmp_path):
     quantize(source, target, "int8", samples_of(graph, 32))
     longer = {"x": graph.random.normal(size=(1, 1000, 8)).astype(np.float32)}
     assert snr(only_output(target, longer), only_output(source, longer)) > 25
+
+
+def test_layers_are_compared_with_their_equalisation_undone(tmp_path):
+    graph = OnnxGraph()
+    gains = np.logspace(0, -1.5, 8, dtype=np.float32)
+    first = graph.random.normal(size=(8, 3, 3, 3)).astype(np.float32) * gains[:, None, None, None]
+    second = graph.random.normal(size=(4, 8, 1, 1)).astype(np.float32) / gains[:, None, None]
+    y = graph.Conv(graph.Relu(graph.Conv(graph.input(1, 3, 12, 12), first)), second)
+    source, target = graph.save(tmp_path / "s.onnx", y), tmp_path / "m.tflite"
+    assert quantize(source, target, "int8", samples_of(graph))["quantization"]["equalized"]
+    layers = report("verify", source, target, "--layers", "--tolerance", 0.05)["verification"][
+        "layers"
+    ]
+    assert len(layers) > 1
+    assert max(layer["error"] for layer in layers) < 0.05

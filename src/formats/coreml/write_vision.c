@@ -86,6 +86,13 @@ Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operan
     return image->channels_last ? coreml_transpose(writer, x, PERMUTATION(0, 2, 3, 1)) : x;
 }
 
+static Bytes without_trailing_blanks(const char *line) {
+    size_t size = strlen(line);
+    while (size && strchr(" \t\r", line[size - 1]))
+        size--;
+    return (Bytes){(const uint8_t *)line, size};
+}
+
 // A list value with a string for each line of a file.
 static MilValue *read_labels(Context *context, const char *path) {
     Arena *arena = context->arena;
@@ -95,13 +102,13 @@ static MilValue *read_labels(Context *context, const char *path) {
     const char *text = string_from_bytes(arena, text_of_file(context, content));
     Strings lines = string_split(arena, text, strchr(text, '\n') ? '\n' : '\r');
     context->location = outer;
-    while (lines.count && !strcspn(lines.items[lines.count - 1], "\r"))
+    while (lines.count && !without_trailing_blanks(lines.items[lines.count - 1]).size)
         lines.count--;
     MilValue *labels = NEW(arena, MilValue);
     labels->immediate = NEW(arena, MilImmediate);
     MilList *list = labels->immediate->list = NEW(arena, MilList);
     for (size_t i = 0; i < lines.count; i++) {
-        Bytes label = {(const uint8_t *)lines.items[i], strcspn(lines.items[i], "\r")};
+        Bytes label = without_trailing_blanks(lines.items[i]);
         PUSH(arena, list->values, *coreml_string_value(arena, string_from_bytes(arena, label)));
     }
     labels->type = NEW(arena, MilType);
