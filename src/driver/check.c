@@ -20,6 +20,7 @@ typedef struct {
     double integer_tolerance;
     bool wants_layers;
     Findings findings;
+    bool is_lenient; // --tolerance accepts more than is usual, so small numbers may be lost
 
     // Of the trial that is being compared.
     const Trial *trial;
@@ -106,12 +107,14 @@ static bool is_on_edge(const Checker *checker, int output) {
 
 // The first output whose difference is neither tolerated nor of the size of its spread, or -1.
 static int unexplained_output(const Checker *checker) {
-    for (int i = 0; i < graph_output_count(checker->check->source); i++)
-        if (!is_on_edge(checker, i) &&
-            !difference_is_within(&checker->differences[i],
-                                  tolerance_for(checker, graph_output(checker->check->source, i)),
-                                  &checker->spreads[i]))
+    for (int i = 0; i < graph_output_count(checker->check->source); i++) {
+        const Difference *difference = &checker->differences[i];
+        double tolerance = tolerance_for(checker, graph_output(checker->check->source, i));
+        bool is_accepted = checker->is_lenient && difference->error <= tolerance;
+        if (!is_accepted && !is_on_edge(checker, i) &&
+            !difference_is_within(difference, tolerance, &checker->spreads[i]))
             return i;
+    }
     return -1;
 }
 
@@ -295,6 +298,7 @@ static Checker checker_for(const Command *command, const Check *check) {
         .orders = NEW_ARRAY(context->arena, Permutation, count),
         .differences = NEW_ARRAY(context->arena, Difference, count),
         .spreads = NEW_ARRAY(context->arena, Difference, count)};
+    checker.is_lenient = checker.findings.tolerance > usual_tolerance(check);
     if (checker.findings.tolerance < 0)
         fail_usage(context, "--tolerance can't be negative");
     for (int i = 0; i < count; i++)
@@ -311,7 +315,8 @@ static const char *run_trials(Checker *checker, const Options *options) {
     if (graph_count_nodes(check->source, OP_CUSTOM) || graph_count_nodes(check->fitted, OP_CUSTOM))
         return "the model has custom operators, which nnferry can't run";
     Trials trials = {check->source, check->is_narrowed || check->takes_small_integers, take_trial,
-                     checker};
+                     checker,
+                     !check->has_origins && graph_is_quantized_from(check->fitted, check->source)};
     if (check->inputs)
         return trials_on_data(&trials, check->inputs);
     return option_text(options, "data")

@@ -269,7 +269,7 @@ const char *trials_generate(const Trials *trials) {
             search.first_failure);
     if (graph_has_free_inputs(trials->source))
         try_other_sizes(&search, style, is_light);
-    if (trials->source->inputs.count)
+    if (trials->source->inputs.count && !trials->is_calibrated)
         try_hard_values(&search, style, is_light);
     settle_decided_outputs(&search, style);
     const char *weakness = weakness_of(&search);

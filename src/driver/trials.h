@@ -19,6 +19,8 @@ typedef struct {
     // Gets each trial, whose tensors last only for the call. Returning false ends the trials.
     bool (*take)(void *user, const Trial *trial);
     void *user;
+    bool is_calibrated; // the result was made for a range of inputs, which provoking ones would
+                        // leave
 } Trials;
 
 // Both return why agreeing on the trials would prove little, or NULL.

@@ -207,6 +207,9 @@ class MixedGraph(GrownGraph):
         scales = np.asarray(self.numbers.uniform(0.01, 0.2, shape), np.float32)
         dtype = self.random.choice([np.int8, np.uint8])
         zero_points = np.asarray(self.numbers.integers(0, 100, shape), dtype)
+        # Between two single scales LiteRT converts in integers, and may round a step differently.
+        is_first = all(node.op_type != "QuantizeLinear" for node in self.graph.nodes)
+        require(is_first or scales.size > 1)
         # Some runtimes multiply by the reciprocal, and some round a tie away from zero.
         along = [-1 if i == axis and shape else 1 for i in range(x.rank)]
         for steps in (array / scales.reshape(along) for array in arrays_of(x)):
