@@ -12,7 +12,8 @@
 #include <math.h>
 
 #define USUAL_TOLERANCE 1e-4
-#define COARSE_TOLERANCE 1e-2 // for float16, and for single layers that were quantized
+#define COARSE_TOLERANCE 1e-2    // for float16
+#define QUANTIZED_TOLERANCE 5e-2 // for colouring single layers that were quantized
 
 typedef struct {
     Context *context;
@@ -343,7 +344,7 @@ void check_and_report(Command *command, const Check *check) {
         bool is_coarse = graph_is_quantized_from(check->fitted, check->source);
         *check->measurements = (Measurements){
             findings->layers, option_real(context, options, "tolerance",
-                                          is_coarse ? COARSE_TOLERANCE : findings->tolerance)};
+                                          is_coarse ? QUANTIZED_TOLERANCE : findings->tolerance)};
     }
     if (findings->outcome == OUTCOME_MISMATCH)
         command->mismatch = findings->reason;

@@ -1,36 +1,25 @@
-// The inputs and outputs of an exported program, and the sizes for which it holds.
-#include "formats/pytorch/operators.h"
+// The inputs and outputs of an exported program.
+#include "formats/pytorch/interface.h"
 
 #include <string.h>
-
-#define EXPORT_AGAIN "export the model again at that size, or with dynamic_shapes"
-
-typedef struct {
-    Reading *reading;
-    Reader *reader;
-    Json model, descriptions;
-    Map symbols; // a Dim for each of the export's
-    Map inputs;
-} Interface;
 
 static Json module_of(const Reader *reader) {
     return json_get(reader->archive.model, "graph_module");
 }
 
-static const char *expression_of(Json size) {
+const char *pytorch_expression_of(Json size) {
     return json_string_or(json_find(json_find(size, "as_expr"), "expr_str"), NULL);
 }
 
-// The name of a size that is a bare symbol, or NULL.
-static const char *symbol_of(Json size) {
-    const char *expression = expression_of(size);
+const char *pytorch_symbol_of(Json size) {
+    const char *expression = pytorch_expression_of(size);
     if (!expression || !string_starts_with(expression, "Symbol('"))
         return NULL;
     return string_split(size.context->arena, expression, '\'').items[1];
 }
 
 // The export takes a free size to be at least 2, yet PyTorch runs the program with 0 and 1 too.
-static Interval range_of(const Interface *interface, const char *symbol) {
+Interval pytorch_range_of(const Interface *interface, const char *symbol) {
     Json range = json_find(json_find(interface->model, "range_constraints"), symbol);
     int64_t low = json_integer_or(json_find(range, "min_val"), 0);
     int64_t high = json_integer_or(json_find(range, "max_val"), INT64_MAX);
@@ -43,10 +32,11 @@ static void bind_symbols(Interface *interface, const char *input, const Shape *s
     Context *context = interface->reading->context;
     Json sizes = json_find(json_find(interface->descriptions, input), "sizes");
     for (size_t i = 0; i < json_count(sizes) && (!shape || (int)i < shape->rank); i++) {
-        const char *symbol = symbol_of(json_at(sizes, i));
+        const char *symbol = pytorch_symbol_of(json_at(sizes, i));
         if (!symbol || map_get(&interface->symbols, symbol))
             continue;
-        Dim size = shape ? shape->dims[i] : dim_fresh(context, symbol, range_of(interface, symbol));
+        Dim size = shape ? shape->dims[i]
+                         : dim_fresh(context, symbol, pytorch_range_of(interface, symbol));
         map_put(&interface->symbols, symbol, COPY_ARRAY(context->arena, Dim, &size, 1));
     }
 }
@@ -58,10 +48,11 @@ static Shape declared_shape(Interface *interface, Json description) {
     for (int i = 0; i < shape.rank; i++) {
         Json size = json_at(sizes, (size_t)i);
         Dim *dim = &shape.dims[i];
-        if (!expression_of(size))
+        if (!pytorch_expression_of(size))
             *dim = dim_checked(context, json_integer(json_get(size, "as_int")));
-        else if (!pytorch_evaluate(context, expression_of(size), &interface->symbols, NULL, dim) ||
-                 !(symbol_of(size) || dim_is_known(*dim)))
+        else if (!pytorch_evaluate(context, pytorch_expression_of(size), &interface->symbols, NULL,
+                                   dim) ||
+                 !(pytorch_symbol_of(size) || dim_is_known(*dim)))
             *dim = dim_fresh(context, "size", ANY_SIZE);
     }
     return shape;
@@ -80,8 +71,8 @@ static void check_shape(Interface *interface, const char *name, const Shape *dec
             context, !dim_is_known(declared->dims[i]) || dim_equal(declared->dims[i], size),
             "the input '%s' can't have the shape %s, as the export fixed it to %s; " EXPORT_AGAIN,
             name, shape_text(context, given), shape_text(context, declared));
-        const char *symbol = symbol_of(json_at(sizes, (size_t)i));
-        Interval range = symbol ? range_of(interface, symbol) : ANY_SIZE;
+        const char *symbol = pytorch_symbol_of(json_at(sizes, (size_t)i));
+        Interval range = symbol ? pytorch_range_of(interface, symbol) : ANY_SIZE;
         REQUIRE(context,
                 !dim_is_known(size) ||
                     (dim_value(size) >= range.low && dim_value(size) <= range.high),
@@ -103,99 +94,6 @@ static Value *declare_input(Interface *interface, const char *name) {
     check_shape(interface, name, &declared, value_shape(input));
     map_put(&interface->inputs, name, input);
     return input;
-}
-
-// Guards are the conditions on sizes under which Python took the path that was traced.
-static void check_guards(Interface *interface) {
-    Context *context = interface->reading->context;
-    Json guards = json_find(interface->model, "guards_code");
-    for (size_t i = 0; i < json_count(guards); i++) {
-        const char *guard = json_string(json_at(guards, i));
-        Dim holds;
-        bool is_read =
-            pytorch_evaluate(context, guard, &interface->symbols, &interface->inputs, &holds);
-        REQUIRE(context, !is_read || !dim_is(holds, 0),
-                "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, guard);
-        REQUIRE(context, is_read || interface->reading->shapes.count,
-                "the export holds only where %s, which nnferry can't test; give --shape sizes "
-                "where it does",
-                guard);
-        if (!is_read)
-            notice(context, "the export holds only where %s, which --shape is trusted to meet",
-                   guard);
-        else if (!dim_at_most(context, dim_of(1), holds))
-            pytorch_require_size(interface->reader, holds, (Interval){1, INT64_MAX}, guard);
-    }
-}
-
-// An export may turn a guard into an assertion in the graph. One about the data has symbols that
-// no input has, and can't be read here.
-static void require_assertions(Interface *interface) {
-    Context *context = interface->reading->context;
-    Json graph = json_get(module_of(interface->reader), "graph"), nodes = json_find(graph, "nodes");
-    for (size_t i = 0; i < json_count(nodes); i++) {
-        Json node = json_at(nodes, i), inputs = json_find(node, "inputs");
-        if (!strstr(json_string_or(json_find(node, "target"), ""), "._assert_scalar.") ||
-            !json_count(inputs))
-            continue;
-        Json operand = json_find(json_find(json_at(inputs, 0), "arg"), "as_sym_bool");
-        const char *name = json_string_or(json_find(operand, "as_name"), "");
-        const char *expression =
-            expression_of(json_find(json_find(graph, "sym_bool_values"), name));
-        Dim holds;
-        if (!expression ||
-            !pytorch_evaluate(context, expression, &interface->symbols, NULL, &holds))
-            continue;
-        const char *text = string_format(context->arena, "its assertion '%s' is true", name);
-        REQUIRE(context, !dim_is(holds, 0),
-                "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, text);
-        pytorch_require_size(interface->reader, holds, (Interval){1, INT64_MAX}, text);
-    }
-}
-
-// A symbol stands for the first axis that has it, whatever --shape or --set has made of that.
-static void adopt_sizes(Interface *interface, const char *name, Map *seen) {
-    const Value *input = map_get(&interface->inputs, name);
-    Json sizes = json_find(json_find(interface->descriptions, name), "sizes");
-    for (int i = 0; i < (int)json_count(sizes); i++) {
-        const char *symbol = symbol_of(json_at(sizes, (size_t)i));
-        if (!symbol || map_get(seen, symbol))
-            continue;
-        map_put(seen, symbol, seen);
-        *(Dim *)map_get(&interface->symbols, symbol) = value_dim(input, i);
-    }
-}
-
-// A symbol must lie in its range, and a size that follows from symbols must do so.
-static void require_sizes(Interface *interface, const char *name, Map *seen) {
-    Context *context = interface->reading->context;
-    const Value *input = map_get(&interface->inputs, name);
-    Json sizes = json_find(json_find(interface->descriptions, name), "sizes");
-    for (int i = 0; i < (int)json_count(sizes); i++) {
-        const char *expression = expression_of(json_at(sizes, (size_t)i));
-        const char *symbol = symbol_of(json_at(sizes, (size_t)i));
-        const char *place = string_format(context->arena, "axis %d of '%s'", i, name);
-        Dim size = value_dim(input, i), wanted;
-        if (!expression ||
-            !pytorch_evaluate(context, expression, &interface->symbols, NULL, &wanted))
-            continue;
-        Dim gap = dim_subtract(context, size, wanted);
-        const char *equation =
-            string_format(context->arena, "%s is %s", place, dim_text(context, wanted));
-        REQUIRE(context, !dim_is_known(gap) || dim_is(gap, 0),
-                "the export holds only where %s; " EXPORT_AGAIN, equation);
-        pytorch_require_size(interface->reader, gap, (Interval){0, 0}, equation);
-        Interval range = symbol ? range_of(interface, symbol) : ANY_SIZE;
-        if ((!range.low && range.high == INT64_MAX) || map_get(seen, symbol))
-            continue;
-        map_put(seen, symbol, seen);
-        pytorch_require_size(
-            interface->reader, size, range,
-            range.high == INT64_MAX
-                ? string_format(context->arena, "%s is at least %lld", place, (long long)range.low)
-                : string_format(context->arena, "%s is from %lld to %lld", place,
-                                (long long)range.low, (long long)range.high));
-    }
 }
 
 // The module's name for an input that the archive holds, or NULL.
@@ -254,13 +152,7 @@ void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *progra
         bind_symbols(&interface, names.items[i], NULL);
         scope_define(scope, names.items[i], declare_input(&interface, names.items[i]));
     }
-    Map adopted = {context->arena}, seen = {context->arena};
-    for (size_t i = 0; i < names.count; i++)
-        adopt_sizes(&interface, names.items[i], &adopted);
-    for (size_t i = 0; i < names.count; i++)
-        require_sizes(&interface, names.items[i], &seen);
-    check_guards(&interface);
-    require_assertions(&interface);
+    pytorch_find_conditions(&interface, names);
 }
 
 // The keys of a dictionary, named tuple or data class among the results; null for a sequence.

@@ -105,11 +105,6 @@ typedef struct {
     Map sizes;   // the Dim that was read from each computed number
 } Reader;
 
-// conditions.c: adds a condition, unless the size is known.
-void pytorch_require_size(Reader *reader, Dim size, Interval range, const char *text);
-// Replaces one of the outputs by one that fails where a condition is broken.
-void pytorch_test_conditions(Builder *builder, const Reader *reader, Values outputs);
-
 extern const ImportRow *const pytorch_tables[];
 
 // The values of the `wanted` tensors, of a program whose inputs `scope` holds.
