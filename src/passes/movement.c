@@ -188,7 +188,9 @@ static Value *pad_into_window(Builder *builder, Node *node) {
     enum { WIDEST_PADDING = 1 << 20 };
     const Node *pad = value_made_by(node_input(node, 0), OP_PAD);
     double fill;
-    if (!pads_with(pad, &fill))
+    // Not every runtime slides a window over nothing but its own padding.
+    if (!pads_with(pad, &fill) ||
+        dim_is(shape_count(builder->context, value_shape(node_input(pad, 0))), 0))
         return NULL;
     Window window = window_of(node);
     if (!takes_as_padding(node, &window, fill))

@@ -31,6 +31,10 @@ def test_a_smaller_sample_compiles_and_none_is_wrong(tmp_path):
 @pytest.mark.parametrize("target", ["onnx", "tflite", "c"])
 def test_no_delicate_case_is_wrong(tmp_path, target):
     cases = [case for case in node_cases() if any(word in case.name for word in DELICATE)]
+    if target == "tflite":  # which has no kernels for float64, and must refuse it
+        wide = [case for case in cases if "float64" in case.name]
+        assert not sweep(wide, target, tmp_path).passed
+        cases = [case for case in cases if "float64" not in case.name]
     sweep(cases, target, tmp_path).assert_none_wrong(0.7)
 
 

@@ -155,9 +155,7 @@ def produce(case: NodeCase, result: Path) -> tuple[int, str]:
     """Converts a case, or runs it if the result is an archive of outputs."""
     source, given = result.with_name("source.onnx"), result.with_name("given.npz")
     source.write_bytes(case.model)
-    # LiteRT has few kernels for 64 bits, and the numbers of all cases but these fit in 32.
-    narrows = result.suffix == ".tflite" and "near_negative_one" not in case.name
-    command = ["convert", source, *(["--narrow"] if narrows else [])]
+    command = ["convert", source]
     if result.suffix == ".npz":
         np.savez(given, **case.inputs)
         command = ["run", source, "--data", given]
