@@ -46,7 +46,7 @@ static const Case cases[] = {
     {X "y = CumulativeSum(x, axis=2)", .needs_known_sizes = true},
     {INTEGERS "y = CumulativeSum(x, axis=1, exclusive=true, reverse=true)", -9, 9, true},
 
-    {X "input w: float32[$c, $d] y = MatMul(x, w)"},
+    {"input x: int64[$a, $b, $c] input w: int64[$c, $d] y = MatMul(x, w)", -9, 9},
     {INTEGERS "input w: int32[$a, $d, $c] y = MatMul(x, w, transpose_b=true)", -9, 9},
     {X "y = Softmax(x, axes=[0, 2])"},
     {X "y = Softmax(x, axes=[1, 2])"},
