@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "ops/window.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -51,7 +52,7 @@ static void count_numbers(void *argument, size_t begin, size_t end, int worker) 
     float low = share->low, high = share->high;
     for (size_t i = begin; i < end; i++) {
         float real = calibration->reals[i];
-        if (!isfinite(real)) {
+        if (!(fabsf(real) < FLT_MAX)) { // which a target may have put for an infinity
             share->has_infinity = true;
             continue;
         }

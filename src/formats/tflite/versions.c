@@ -93,7 +93,7 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_MINIMUM] = {{INT8, 2}, {BROADCASTS | RANK_5, 3}, {INT16, 4}},
     [BUILTIN_MIRROR_PAD] = {NARROW},
     [BUILTIN_MUL] = {{INT8, 2}, {AMPLIFIES, 3}, {INT16, 4}, {INT64, 5}, {INT16 | PLAIN, 7},
-                     {BROADCASTS | RANK_5, 5}},
+                     {BROADCASTS | RANK_5, 6}},
     [BUILTIN_NOT_EQUAL] = {{INT8, 2}, {INT16, 4}},
     [BUILTIN_PAD] = {NARROW, {RANK_5, 4}},
     [BUILTIN_PADV2] = {NARROW, {RANK_5, 4}},

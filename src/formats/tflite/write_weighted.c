@@ -39,7 +39,7 @@ static bool skips_pixels(const Node *node) {
     bool skips = false;
     for (int axis = 0; axis < window.rank; axis++)
         skips |= window.strides[axis] > window_span(&window, axis);
-    return skips;
+    return skips && dim_is(value_dim(node_input(node, 1), 1), 1);
 }
 
 static bool is_same(const Node *node) {
