@@ -167,6 +167,8 @@ Tensor jitter_result(Jitter *jitter, const Value *result, const Tensor *tensor) 
     if (node->op == OP_FAKE_QUANTIZE)
         return moved_by_steps(context, jitter, tensor, node->attributes->scale,
                               node->attributes->low, node->attributes->high);
+    // Where these saturate at 1, another kernel may give the number just below.
+    bool saturates = node->op == OP_SOFTMAX || node->op == OP_SIGMOID || node->op == OP_TANH;
     return moved_floats(context, jitter, tensor,
-                        rounds == ROUNDS_AS_A_SUM ? ROUNDS_RELATIVELY : rounds, true);
+                        rounds == ROUNDS_AS_A_SUM ? ROUNDS_RELATIVELY : rounds, !saturates);
 }
