@@ -185,7 +185,7 @@ static Value *build_stored_bias(Builder *builder, Value *bias, const Quantizatio
                           quantization_create(builder->context, &wanted));
 }
 
-// One number can be stored without loss, by a scale that is made for it.
+// One number can be stored to within its last bit, by a scale that is made for it.
 static bool is_storable_number(const Node *node, const Value *operand, double *real) {
     return operator_has(node->op, ELEMENTWISE) && value_is_uniform(operand, real) &&
            (*real == 0 || isnormal((float)*real / INT8_MAX));

@@ -207,9 +207,14 @@ static Value *build_masked(Builder *builder, Value *keeps, Value *x, Value *othe
     return APPLY(MINIMUM, is_lowest ? x : APPLY(MAXIMUM, x, low), high);
 }
 
+static bool may_be_nan(const Value *value) {
+    return !value->constant && !value_is_finite(value, true, NULL);
+}
+
+// A minimum may pass on a NaN that the Select would have left out, so neither choice may hold one.
 Value *substitute_select_by_bounds(Builder *builder, Node *node) {
     Value *condition = node_input(node, 0), *a = node_input(node, 1), *b = node_input(node, 2);
-    if (!condition->constant || !node_is_plain_float32(node))
+    if (!condition->constant || !node_is_plain_float32(node) || may_be_nan(a) || may_be_nan(b))
         return NULL;
     builder->folds_everything = true;
     if (b->constant)

@@ -89,3 +89,20 @@ def test_a_clip_for_caffe_keeps_its_bound_beside_a_large_number(tmp_path):
     source = graph.save(tmp_path / "s.onnx", graph.Clip(x, -1.0, 6.0))
     (got,) = run_file(convert(source, tmp_path / "m.prototxt"), graph.feeds).values()
     assert got.tolist() == [floats(6, 1e-9, -1, 3).tolist()]
+
+
+def test_caffe_does_not_multiply_an_infinity_by_zero(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(value=floats(0, 1, 2, 3).reshape(1, 1, 2, 2))
+    blocks = graph.SpaceToDepth(graph.Log(x), blocksize=2)
+    source = graph.save(tmp_path / "s.onnx", graph.Exp(blocks))
+    (got,) = run_file(convert(source, tmp_path / "m.prototxt"), graph.feeds).values()
+    np.testing.assert_allclose(got.ravel(), [0, 1, 2, 3], rtol=1e-6)
+
+
+def test_a_clip_for_caffe_bounds_an_infinity(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(value=floats(0, 1, 1e-9, 1e9).reshape(1, 4))
+    source = graph.save(tmp_path / "s.onnx", graph.Clip(graph.Log(x), -10.0, 6.0))
+    (got,) = run_file(convert(source, tmp_path / "m.prototxt"), graph.feeds).values()
+    assert got.tolist() == [[-10, 0, -10, 6]]

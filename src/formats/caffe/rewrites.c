@@ -1,10 +1,11 @@
 // What Caffe lacks, in terms of what it has. Much that moves pixels is a convolution whose weights
 // are zeroes and ones.
 //
-// These rules assume finite activations, since zero times infinity is NaN, and a divisor whose
-// inverse is a normal float. Under that they are exact, but for the one further rounding of a
+// Zero times infinity is NaN, so a rule that multiplies by zero takes only an operand that is
+// finite whenever the model's inputs are. The rules are exact, but for one further rounding in a
 // Divide.
 #include "formats/caffe/write.h"
+#include "ops/ranges.h"
 
 #include <math.h>
 #include <string.h>
@@ -48,14 +49,17 @@ static Value *least_by_greatest(Builder *builder, Node *node) {
 }
 
 static Value *prelu_by_relu(Builder *builder, Node *node) {
-    Value *x = node_input(node, 0), *positive = build_relu(builder, x);
+    Value *x = node_input(node, 0);
+    if (!value_is_finite(x, true, NULL))
+        return NULL;
+    Value *positive = build_relu(builder, x);
     return build_affine(builder, BUILD(builder, OP_SUBTRACT, x, positive), node_input(node, 1),
                         positive);
 }
 
-static bool is_image(const Value *x) {
+static bool is_finite_image(const Value *x) {
     return value_rank(x) == 4 && shape_is_known(value_shape(x)) &&
-           x->type.element == ELEMENT_FLOAT32;
+           x->type.element == ELEMENT_FLOAT32 && value_is_finite(x, true, NULL);
 }
 
 // Zeroes, for the caller to put a few numbers in.
@@ -90,7 +94,7 @@ static Value *pad_by_convolving(Builder *builder, Node *node) {
     const Attributes *given = node->attributes;
     Value *x = node_input(node, 0);
     double fill = 0;
-    if (!is_image(x) || given->pad_mode != PAD_CONSTANT || !node_is_static(node) ||
+    if (!is_finite_image(x) || given->pad_mode != PAD_CONSTANT || !node_is_static(node) ||
         !dim_equal(value_dim(x, 0), value_dim(node_output(node), 0)) ||
         (node_input(node, 1) && (!value_is_uniform(node_input(node, 1), &fill) || fill != 0)))
         return NULL;
@@ -137,7 +141,7 @@ static Value *pad_by_slices(Builder *builder, Node *node) {
 
 static Value *skip_pixels_by_convolving(Builder *builder, Node *node) {
     Attributes cut = *node->attributes, window = {0};
-    if (!is_image(node_input(node, 0)) || !node_is_static(node))
+    if (!is_finite_image(node_input(node, 0)) || !node_is_static(node))
         return NULL;
     for (int axis = 0; axis < 4; axis++) {
         int64_t step = dim_value(cut.steps.dims[axis]), size = dim_value(cut.shape.dims[axis]);
@@ -155,7 +159,7 @@ static Value *skip_pixels_by_convolving(Builder *builder, Node *node) {
 // one shallow channel.
 static Value *move_blocks_by_convolving(Builder *builder, Node *node) {
     Value *x = node_input(node, 0);
-    if (!is_image(x))
+    if (!is_finite_image(x))
         return NULL;
     bool deepens = node->op == OP_SPACE_TO_DEPTH, is_grouped = node->attributes->depth_major;
     int size = node->attributes->size;
@@ -180,7 +184,7 @@ static Value *move_blocks_by_convolving(Builder *builder, Node *node) {
 static Value *dilate_weights(Builder *builder, Node *node) {
     const Value *weights = node_input(node, 1);
     Attributes with = *node->attributes;
-    if (!weights->constant || !is_image(weights) ||
+    if (!weights->constant || !is_finite_image(weights) ||
         (with.dilations[0] == 1 && with.dilations[1] == 1))
         return NULL;
     const int64_t *sizes = weights->constant->sizes;
@@ -252,7 +256,8 @@ static bool spread_along(const Node *node, int axis, Spread *spread) {
 static Value *enlarge_by_deconvolving(Builder *builder, Node *node) {
     Value *x = node_input(node, 0);
     Spread spreads[2];
-    if (!is_image(x) || !node_is_static(node) || node->attributes->axes & ~axes_range(2, 4) ||
+    if (!is_finite_image(x) || !node_is_static(node) ||
+        node->attributes->axes & ~axes_range(2, 4) ||
         node->attributes->interpolation == INTERPOLATION_CUBIC ||
         !spread_along(node, 2, &spreads[0]) || !spread_along(node, 3, &spreads[1]))
         return NULL;

@@ -1,5 +1,6 @@
 // Activations, and arithmetic between tensors.
 #include "formats/caffe/write.h"
+#include "ops/ranges.h"
 
 #include <float.h>
 
@@ -38,14 +39,18 @@ static Top *difference(CaffeWriter *writer, Top *a, Top *b) {
                      (Top *[]){a, b}, 2, NULL);
 }
 
-// A Power with a scale of zero is the one way to a constant of x's shape.
+// A Power with a scale of zero is the one way to a constant of x's shape. It would make NaN of an
+// infinity, so an operand that may hold one goes through a Sigmoid first.
 static Top *at_least(CaffeWriter *writer, Top *x, double bound) {
     if (bound == 0)
         return rectified(writer, x);
+    Top *finite = value_is_finite(node_input(writer->node, 0), true, NULL)
+                      ? x
+                      : ADD_LAYER(writer, NULL, x, .type = "Sigmoid");
     CaffeEltwise *settings =
         SETTINGS(writer, CaffeEltwise, .has.operation = true, .operation = CAFFE_ELTWISE_MAX);
     return caffe_add(writer, &(CaffeLayer){.type = "Eltwise", .eltwise_param = settings},
-                     (Top *[]){x, caffe_power(writer, x, 0, bound, 1)}, 2, NULL);
+                     (Top *[]){x, caffe_power(writer, finite, 0, bound, 1)}, 2, NULL);
 }
 
 // BVLC Caffe 1.0 has neither a Clip nor a minimum: min(x, high) = -max(-x, -high).
