@@ -366,3 +366,20 @@ def test_graph_nodes_as_layers(tmp_path):
     with h5py.File(path) as file:
         model = g.keras.models.model_from_json(file.attrs["model_config"])
     finish(model, {"in0": g.constant(2, 4, 5, 3)}, "nodes").check_run(path)
+
+
+def test_a_shared_layer_whose_calls_keras_3_2_confused_is_refused(tmp_path):
+    def twice(g):
+        shared = g.layers.Dense(3, name="shared")
+        yield shared(shared(g.input(3)))
+
+    with zipfile.ZipFile(built(twice, "keras").saved(".keras")) as archive:
+        archive.extractall(tmp_path / "m")
+    (tmp_path / "m" / "metadata.json").write_text(json.dumps({"keras_version": "3.2.1"}))
+    assert "shared layer 'shared'" in refused(tmp_path / "m")
+
+
+def test_padding_that_keras_1_0_ignored_is_refused(tmp_path):
+    settings = {"name": "pad", "padding": [1, 2, 3, 4], "dim_ordering": "tf"}
+    layers = [entry((4, 4, 2)), ("ZeroPadding2D", settings, fed("in0"))]
+    assert "ignored any more" in refused(write_old(tmp_path / "m.h5", "1.0.8", layers, {}))

@@ -225,6 +225,19 @@ static void unshift_outputs(Keras *keras, Layer *model) {
             outputs.items[i]->integer--;
 }
 
+// Keras 3.2 saves every operand as the result of its layer's first call, whichever it was.
+static void refuse_lost_calls(Keras *keras, const Layer *model, Arguments operands) {
+    Map shared = {.arena = keras->context->arena};
+    for (size_t i = 0; i < model->parts.count; i++)
+        if (model->parts.items[i]->invocations.count > 1)
+            map_put(&shared, model->parts.items[i]->name, model);
+    for (size_t i = 0; i < operands.count; i++)
+        REQUIRE(keras->context, !map_get(&shared, operands.items[i]->text),
+                "Keras 3.2 didn't save which call of the shared layer '%s' each layer uses; build "
+                "the model in another release, load these weights, and save it again",
+                operands.items[i]->text);
+}
+
 static void parse_connections(Keras *keras, Layer *model, Json config) {
     Arena *arena = keras->context->arena;
     Json descriptions = json_get(config, "layers");
@@ -245,6 +258,8 @@ static void parse_connections(Keras *keras, Layer *model, Json config) {
             PUSH(arena, part->invocations, invocation);
         }
     }
+    if (keras->version == 3 && keras->minor_version == 2)
+        refuse_lost_calls(keras, model, references);
     model->inputs = argument_parse(json_get(config, "input_layers"), true);
     model->outputs = argument_parse(json_get(config, "output_layers"), true);
     if (keras->version >= 3)

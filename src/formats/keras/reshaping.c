@@ -54,6 +54,10 @@ static Value *pad_spatial_axes(Import *import, const char *name, int sign) {
 }
 
 static Value *import_zero_padding(Import *import) {
+    REQUIRE(import->context,
+            !keras_is_before(import, 1, 1, 1) ||
+                import_integers(import, "padding").count <= (size_t)import->variant,
+            "before 1.1.1 Keras took one amount of padding for each axis, and ignored any more");
     return pad_spatial_axes(import, "padding", 1);
 }
 
