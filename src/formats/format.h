@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/file.h"
-#include "passes/target.h"
-#include "run/interpreter.h"
+#include "interpret/interpreter.h"
+#include "passes/legalize/target.h"
 
 typedef struct Format Format;
 typedef struct Reading Reading;

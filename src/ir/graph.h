@@ -1,6 +1,6 @@
 // The graph: nodes in topological order, over values that have one producer and a list of uses.
 //
-// Make nodes with ops/builder.h, which infers their types. Everything here lives as long as the
+// Make nodes with build/builder.h, which infers their types. Everything here lives as long as the
 // context, except that a constant lets go of its buffer when it is swept away.
 #pragma once
 

@@ -1,8 +1,8 @@
 // Attention. It is computed through its decomposition, which runs on the fast matrix product.
 #include "ops/attention.h"
 
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 #include <math.h>
 

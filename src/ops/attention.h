@@ -1,7 +1,7 @@
 // Building Attention from what sources say about masks.
 #pragma once
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 // Attention's operands.
 enum { QUERIES, KEYS, VALUES, MASK };

@@ -1,7 +1,7 @@
 // Elementwise operators of two operands, and Select.
+#include "build/shorthand.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 #include <string.h>
 #include <tgmath.h>

@@ -1,6 +1,6 @@
 // Subgraphs and the operators that own them, and the other operators with declared results.
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 // A loop's body may be built more than once, so loops may not nest as deeply as branches.
 enum { LOOP_DEPTH = 4 };

@@ -1,8 +1,8 @@
 // Operators that change how numbers are stored, or nothing at all.
 #include "ops/conversion.h"
 
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 static void infer_cast(Inference *inference) {
     REQUIRE(inference->context, !inference->inputs[0]->quantization,

@@ -1,8 +1,8 @@
 // Conv and ConvTranspose.
 #include "ops/convolution.h"
 
+#include "build/shorthand.h"
 #include "ops/products.h"
-#include "ops/shorthand.h"
 
 // The decomposition of a 3-D convolution has a 2-D one for each tap along the first axis.
 enum { MOST_PLANES = 1024 };

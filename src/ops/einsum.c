@@ -1,6 +1,6 @@
 // Einsum. It is computed through its decomposition, which joins the operands from left to right.
+#include "build/shorthand.h"
 #include "ops/indices.h"
-#include "ops/shorthand.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // What happens around every evaluation: conversions, scratch memory and the way by decomposition.
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 typedef struct Scratch {
     VECTOR(Buffer *) buffers;

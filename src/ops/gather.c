@@ -1,7 +1,7 @@
 // Operators that copy elements from computed places. All of them decompose to a plain Gather.
+#include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "ops/indices.h"
 
+#include "build/shorthand.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 // Dense and MatMul.
+#include "build/shorthand.h"
 #include "ops/convolution.h"
 #include "ops/products.h"
-#include "ops/shorthand.h"
 
 static void infer_dense(Inference *inference) {
     infer_require_rank(inference, 0, 1, MAX_RANK, "the input");

@@ -1,6 +1,6 @@
 // Operators whose results are views of their operands, or views put side by side.
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 #include <inttypes.h>
 

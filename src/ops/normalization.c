@@ -1,9 +1,9 @@
 // Softmax and the norms.
 #include "ops/normalization.h"
 
+#include "build/shorthand.h"
 #include "kernels/kernels.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 #include "ops/window.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "ops/padding.h"
 
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 static void infer_pad(Inference *inference) {
     Context *context = inference->context;

@@ -1,6 +1,6 @@
 // Pool and ArgMaxPool.
 #include "base/threads.h"
-#include "ops/shorthand.h"
+#include "build/shorthand.h"
 #include "ops/window.h"
 
 #include <math.h>

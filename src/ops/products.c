@@ -1,6 +1,6 @@
 #include "ops/products.h"
 
-#include "ops/shorthand.h"
+#include "build/shorthand.h"
 #include "ops/window.h"
 
 #include <math.h>

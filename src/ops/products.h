@@ -1,7 +1,7 @@
 // Products for which a target has no kernel, or no exact one.
 #pragma once
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 // A MatMul as c[i, j] = the sum over k of a[i, k, 1] * b[1, k, j].
 Value *build_spelled_out_product(Builder *builder, const Node *matmul);

@@ -1,7 +1,7 @@
 // Interval arithmetic over the graph.
 #include "ops/ranges.h"
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 #include <float.h>
 #include <math.h>

@@ -2,9 +2,9 @@
 //
 // A backward pass simply takes the steps from the last to the first: a step past a sequence's
 // length changes no state, so each sequence starts at its own end.
+#include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 // Operators that combine or rank the numbers along some axes.
 //
 // Floats accumulate as doubles and integers as 64 bits that wrap, whatever their element.
+#include "build/shorthand.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <math.h>
 #include <stdlib.h>

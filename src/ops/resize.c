@@ -4,9 +4,9 @@
 // the last bit decides which pixel is the nearest.
 #include "ops/resize.h"
 
+#include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <math.h>
 #include <string.h>

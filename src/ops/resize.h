@@ -1,7 +1,7 @@
 // Interpolation, for the operators that sample and for writers that have a resize of their own.
 #pragma once
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 // Whether a resize with these rules and no explicit scales reads the same taps as the Resize
 // `node`: at its sizes, or at all sizes if they are free. `rounding` matters only to nearest.

@@ -2,7 +2,7 @@
 // compute it and how to spell it with simpler ones.
 #pragma once
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 // A node that is about to be made, or to be run at known sizes.
 typedef struct {

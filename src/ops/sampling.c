@@ -1,10 +1,10 @@
 // Operators that read an image at places given by data: GridSample, RoiAlign and RoiPool.
 //
 // Each result combines weighted taps, and the taps are the product of one list for each axis.
+#include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
 #include "ops/resize.h"
-#include "ops/shorthand.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 // Operators that write to computed places, and NonZero, which finds places.
+#include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <math.h>
 #include <string.h>

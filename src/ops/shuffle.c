@@ -1,6 +1,6 @@
 // Operators that are a Transpose between two Reshapes.
+#include "build/shorthand.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 #include "ops/window.h"
 
 static Dim divided(Inference *inference, Dim size, int64_t parts, const char *what) {

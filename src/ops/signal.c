@@ -1,6 +1,6 @@
 // Dft. The inverse divides by the length.
+#include "build/shorthand.h"
 #include "ops/lanes.h"
-#include "ops/shorthand.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 // Sizes as data: Sizes, ReadSizes and Range, and arithmetic on tensors that hold sizes.
-#include "ops/fold.h"
-#include "ops/shorthand.h"
+#include "build/fold.h"
+#include "build/shorthand.h"
 
 #include <inttypes.h>
 

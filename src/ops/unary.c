@@ -1,7 +1,7 @@
 // Elementwise operators of one operand.
+#include "build/shorthand.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
-#include "ops/shorthand.h"
 
 #include <float.h>
 #include <tgmath.h>

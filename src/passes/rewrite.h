@@ -1,7 +1,7 @@
 // Changing a graph by small local rules.
 #pragma once
 
-#include "ops/shorthand.h"
+#include "build/shorthand.h"
 
 // Returns what replaces the node's results, as a value or a bundle, or NULL to decline. The builder
 // inserts before the node. A rule finishes every check before it builds anything.

@@ -1,7 +1,7 @@
 #include "quantize/cost.h"
 
 #include "ops/rule.h"
-#include "run/compare.h"
+#include "verify/compare.h"
 
 #include <string.h>
 

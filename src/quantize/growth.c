@@ -1,6 +1,6 @@
 #include "quantize/growth.h"
 
-#include "ops/builder.h"
+#include "build/builder.h"
 
 #include <math.h>
 

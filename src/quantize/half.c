@@ -2,7 +2,7 @@
 // between two Casts. Elsewhere only the weights are stored so, and the device chooses.
 #include "quantize/half.h"
 
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "quantize/hazards.h"
 #include "quantize/plan.h"
 #include "quantize/precision.h"

@@ -1,5 +1,5 @@
 // Building a model whose activations are integers.
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "quantize/plan.h"
 #include "quantize/weights.h"
 

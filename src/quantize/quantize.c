@@ -2,8 +2,8 @@
 //
 // Fitting comes first so that what is calibrated are the very nodes that the target will run.
 #include "ops/window.h"
-#include "passes/lower.h"
-#include "passes/simplify.h"
+#include "passes/legalize/remedies.h"
+#include "passes/simplify/simplify.h"
 #include "quantize/cost.h"
 #include "quantize/half.h"
 #include "quantize/hazards.h"

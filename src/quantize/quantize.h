@@ -1,7 +1,7 @@
 // Making a float model smaller, and measuring what that costs.
 #pragma once
 
-#include "passes/target.h"
+#include "passes/legalize/target.h"
 #include "quantize/samples.h"
 
 typedef enum {

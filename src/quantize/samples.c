@@ -1,8 +1,8 @@
 #include "quantize/samples.h"
 
 #include "base/file.h"
-#include "run/arrays.h"
-#include "run/sample.h"
+#include "verify/arrays.h"
+#include "verify/sample.h"
 #include "wire/image.h"
 #include "wire/npy.h"
 

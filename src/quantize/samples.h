@@ -1,8 +1,8 @@
 // The inputs that a model is calibrated and measured on. They are loaded one at a time.
 #pragma once
 
-#include "run/images.h"
-#include "run/interpreter.h"
+#include "interpret/interpreter.h"
+#include "verify/images.h"
 
 typedef struct Samples Samples;
 struct Samples {

@@ -1,7 +1,7 @@
 // Calibration: what numbers each value of a float graph takes on the samples.
 #pragma once
 
-#include "passes/quantized.h"
+#include "passes/legalize/quantized.h"
 #include "quantize/quantize.h"
 
 // The histogram's bins are the leading bits of a float, 32 to an octave. So it needs no range in

@@ -4,8 +4,8 @@
 #include "support/mutation.h"
 
 #include "base/output.h"
-#include "driver/command.h"
-#include "driver/load.h"
+#include "commands/command.h"
+#include "commands/load.h"
 #include "wire/zip.h"
 
 #include <ftw.h>

@@ -1,7 +1,7 @@
 // Reads each HDF5 file over and over on a thread of its own, and prints how each ended: with the
 // number of bytes in its datasets, of which so many are borrowed, or with the failure.
 #include "base/file.h"
-#include "formats/keras/hdf5.h"
+#include "wire/hdf5.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 // Holds every decomposition against the direct evaluation, at known and at free sizes.
 #include "formats/nnf/nnf.h"
+#include "interpret/interpreter.h"
 #include "ir/print.h"
 #include "ops/rule.h"
-#include "run/interpreter.h"
 #include "support/unit.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 // Random expressions over symbols, held against plain arithmetic.
 #include "support/unit.h"
 
+#include "build/shorthand.h"
 #include "ir/dim.h"
-#include "ops/shorthand.h"
 
 enum { SYMBOLS = 3, POINTS = 12, EXPRESSIONS = 4000 };
 

@@ -1,5 +1,5 @@
 // The C writer: its flags, its names and its files.
-#include "formats/c/c.h"
+#include "formats/c/write/writer.h"
 
 #include "base/map.h"
 

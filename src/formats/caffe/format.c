@@ -1,6 +1,6 @@
-#include "formats/caffe/read.h"
-#include "formats/caffe/write.h"
-#include "formats/detection.h"
+#include "formats/caffe/read/reader.h"
+#include "formats/caffe/write/writer.h"
+#include "import/detection.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // Core ML: finding the model in a package or a file, and reading its interface.
-#include "formats/coreml/reader.h"
-#include "formats/coreml/writer.h"
+#include "formats/coreml/read/reader.h"
+#include "formats/coreml/write/writer.h"
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
     if (!content.size)

@@ -1,5 +1,5 @@
 // Darknet: from the sections of a .cfg file to source nodes, under the names that OpenCV gave them.
-#include "formats/darknet/darknet.h"
+#include "formats/darknet/read/reader.h"
 #include "wire/ini.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 // MXNet: from the nodes of a symbol file, of any release, to source nodes.
-#include "formats/mxnet/mxnet.h"
+#include "formats/mxnet/read/reader.h"
 #include "wire/json.h"
 
 #include <string.h>

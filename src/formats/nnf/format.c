@@ -1,5 +1,5 @@
 #include "formats/nnf/nnf.h"
-#include "formats/nnf/parser.h"
+#include "formats/nnf/read/parser.h"
 #include "ir/print.h"
 #include "wire/safetensors.h"
 

@@ -1,5 +1,5 @@
 // NNTrainer: the model's interface, the keys that all layers have, and the end of the weights file.
-#include "formats/nntrainer/nntrainer.h"
+#include "formats/nntrainer/read/reader.h"
 #include "wire/ini.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
-#include "formats/onnx/read.h"
-#include "formats/onnx/write.h"
+#include "formats/onnx/read/reader.h"
+#include "formats/onnx/write/file.h"
 
 enum { IR_VERSION_FIELD = 1, GRAPH_FIELD = 7, HIGHEST_PLAUSIBLE_IR_VERSION = 99 };
 

@@ -1,5 +1,5 @@
 // The three formats that are Python source with a safetensors file beside it.
-#include "formats/python/script.h"
+#include "formats/python/write/script.h"
 #include "wire/safetensors.h"
 
 #include <string.h>

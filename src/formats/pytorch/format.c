@@ -1,5 +1,5 @@
 // PyTorch's exported programs: the format, and what every node needs before and after its row.
-#include "formats/pytorch/operators.h"
+#include "formats/pytorch/read/operators.h"
 
 const ImportRow *const pytorch_tables[] = {
     pytorch_view_rows,      pytorch_arithmetic_rows,   pytorch_activation_rows,

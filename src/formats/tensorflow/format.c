@@ -1,6 +1,6 @@
 // TensorFlow's three containers: a GraphDef, a checkpoint's MetaGraphDef, and a SavedModel.
-#include "formats/tensorflow/interface.h"
-#include "formats/tensorflow/operators.h"
+#include "formats/tensorflow/read/interface.h"
+#include "formats/tensorflow/read/operators.h"
 
 #include <ctype.h>
 #include <string.h>

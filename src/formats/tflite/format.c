@@ -1,7 +1,7 @@
 // TFLite; Circle, which is TFLite with a few operators more; and nnpackage, a folder around either.
-#include "formats/tflite/profile.h"
-#include "formats/tflite/reader.h"
-#include "formats/tflite/writer.h"
+#include "formats/tflite/profiles/profile.h"
+#include "formats/tflite/read/reader.h"
+#include "formats/tflite/write/writer.h"
 #include "wire/json.h"
 
 #include <string.h>

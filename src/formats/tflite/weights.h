@@ -1,7 +1,7 @@
 // Weights that stay float16 or quantized behind the operator that widens them.
 #pragma once
 
-#include "ops/shorthand.h"
+#include "build/shorthand.h"
 
 // Weights as the file stores them: a constant, which a DEQUANTIZE may have to widen.
 typedef struct {

@@ -1,0 +1,90 @@
+#include "build/idioms.h"
+
+#include "build/shorthand.h"
+
+#include <math.h>
+
+Value *build_swapped_channels(Builder *builder, Value *weights, int groups) {
+    if (groups == 1)
+        return build_move_axis(builder, weights, 0, 1);
+    Context *context = builder->context;
+    Shape shape = *value_shape(weights);
+    int64_t first = value_size(weights, 0);
+    REQUIRE(context, groups > 0 && first % groups == 0, "the channels can't form %d groups",
+            groups);
+    shape.dims[0] = dim_of(first / groups);
+    Value *grouped =
+        build_reshape(builder, weights, shape_inserted(context, &shape, 0, dim_of(groups)));
+    shape.dims[0] = dim_multiply(context, shape.dims[1], dim_of(groups));
+    shape.dims[1] = dim_of(first / groups);
+    return build_reshape(builder, build_move_axis(builder, grouped, 1, 2), shape);
+}
+
+// The centres of `size` cells between -1 and 1; or as many points from -1 to 1.
+static Value *grid_line(Builder *builder, Element element, Dim size, bool aligns) {
+    Value *count = build_cast(builder, build_size(builder, ELEMENT_INT64, size), element);
+    Value *steps = build_with_scalar(builder, OP_MULTIPLY, build_iota(builder, element, size), 2);
+    if (aligns)
+        count = build_clip(builder, build_with_scalar(builder, OP_SUBTRACT, count, 1), 1, INFINITY);
+    else
+        steps = build_with_scalar(builder, OP_ADD, steps, 1);
+    return build_with_scalar(builder, OP_SUBTRACT, BUILD(builder, OP_DIVIDE, steps, count), 1);
+}
+
+Value *build_affine_grid(Builder *builder, Value *theta, const Shape *size, bool aligns_corners) {
+    Context *context = builder->context;
+    Element element = theta->type.element;
+    REQUIRE(context, size->rank == 4 || size->rank == 5, "the size must have 4 or 5 numbers");
+    Shape grid = shape_without(size, AXIS(0) | AXIS(1));
+    Value *coordinates[MAX_SPATIAL_RANK + 1];
+    for (int axis = 0; axis < grid.rank; axis++) {
+        Value *line = grid_line(builder, element, grid.dims[axis], aligns_corners);
+        coordinates[grid.rank - 1 - axis] =
+            build_expand(builder, build_along_axis(builder, line, axis, grid.rank), grid);
+    }
+    coordinates[grid.rank] = build_filled(builder, element, &grid, 1);
+    Value *points = build_flatten(
+        builder, build_stack(builder, coordinates, grid.rank + 1, grid.rank), grid.rank);
+    Value *moved = BUILD_WITH(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), points, theta);
+    Shape shape = shape_inserted(context, &grid, 0, value_dim(theta, 0));
+    shape_append(context, &shape, dim_of(grid.rank));
+    return build_reshape(builder, moved, shape);
+}
+
+Value *build_signal_of_length(Builder *builder, Value *x, Dim length) {
+    Dim missing = dim_subtract(builder->context, length, value_dim(x, -2));
+    return build_pad_axis(builder, x, value_rank(x) - 2, dim_of(0), missing, NULL);
+}
+
+static Value *as_complex(Builder *builder, Value *x) {
+    int64_t parts = value_size(x, -1);
+    REQUIRE(builder->context, parts == 1 || parts == 2,
+            "the last axis must hold real or complex numbers");
+    return build_pad_axis(builder, x, value_rank(x) - 1, dim_of(0), dim_of(2 - parts), NULL);
+}
+
+static Dim one_side(Context *context, Dim length) {
+    return dim_add(context, dim_floor_divide(context, length, dim_of(2)), dim_of(1));
+}
+
+Value *build_fourier(Builder *builder, Value *x, bool is_inverse, bool is_one_sided) {
+    Value *y =
+        BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = is_inverse), as_complex(builder, x));
+    return is_one_sided
+               ? build_signal_of_length(builder, y, one_side(builder->context, value_dim(y, -2)))
+               : y;
+}
+
+// The other side of the spectrum is the mirrored conjugate.
+Value *build_real_inverse_fourier(Builder *builder, Value *x, Dim length) {
+    static const float conjugate[] = {1, -1};
+    Context *context = builder->context;
+    int axis = value_rank(x) - 2;
+    Dim kept = one_side(context, length);
+    x = build_signal_of_length(builder, as_complex(builder, x), kept);
+    Value *mirror = build_slice(builder, x, axis, dim_of(1), dim_subtract(context, length, kept));
+    mirror = BUILD(builder, OP_MULTIPLY, build_reverse(builder, mirror, AXIS(axis)),
+                   build_floats(builder, x->type.element, &SHAPE(dim_of(2)), conjugate));
+    Value *y = build_fourier(builder, CONCAT(builder, axis, x, mirror), true, false);
+    return build_slice(builder, y, axis + 1, dim_of(0), dim_of(1));
+}

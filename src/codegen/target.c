@@ -1,0 +1,203 @@
+// Which nodes a program has kernels for.
+#include "formats/c/write/writer.h"
+
+#include "ops/convolution_int8.h"
+
+// A transposed convolution is a call for each phase.
+enum { MOST_PHASES = 1024 };
+// A mean of bytes is exact in float32 up to this many taps.
+enum { MOST_BYTE_TAPS = 4096 };
+
+typedef struct {
+    // Such weights are made floats on every run, so that is done only for who asked for a small
+    // file.
+    bool keeps_narrow_weights;
+} CSettings;
+
+#define REFUSED ((Verdict){GAP_OPERATOR})
+#define UNLESS(condition) ((condition) ? SUPPORTED : REFUSED)
+
+static Element element_of(const Node *node) {
+    return node_input(node, 0)->type.element;
+}
+
+static bool keeps_quantization(const Node *node) {
+    const Quantization *quantization = node_output(node)->type.quantization;
+    int data_count = node->op == OP_GATHER ? 1 : node->input_count;
+    for (int i = 0; i < data_count; i++)
+        if (node_input(node, i) &&
+            !quantization_equal(node_input(node, i)->type.quantization, quantization))
+            return false;
+    return quantization && quantization->count == 1;
+}
+
+static Verdict window_verdict(const Node *node) {
+    Window window = window_of(node);
+    int64_t phases = 1, taps = 1;
+    for (int i = 0; i < MINIMUM(window.rank, 2); i++) {
+        phases *= node->op == OP_CONV_TRANSPOSE ? window.strides[i] : 1;
+        taps *= window.kernel[i];
+    }
+    bool is_quantized = node_is_quantized(node);
+    if (window.rank > 2 || phases > MOST_PHASES)
+        return is_quantized ? (Verdict){GAP_QUANTIZATION} : REFUSED;
+    if (node->op == OP_POOL && is_quantized && taps > MOST_BYTE_TAPS)
+        return (Verdict){GAP_QUANTIZATION};
+    return SUPPORTED;
+}
+
+static bool takes_quantized(const Node *node) {
+    if (program_runs_int16(node))
+        return true;
+    if (operator_has(node->op, WEIGHTED))
+        return program_runs_integer_layer(node);
+    if (node->op == OP_POOL)
+        return keeps_quantization(node) && type_is_bytes(&node_output(node)->type);
+    if (operator_has(node->op, MOVES))
+        return keeps_quantization(node);
+    return node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE) || program_maps(node);
+}
+
+// The larger kernels are for float32 alone, and float64 goes through their decompositions.
+static bool takes_float64(const Node *node) {
+    return program_maps(node) || node->op == OP_REDUCE || node->op == OP_ARG_REDUCE ||
+           node->op == OP_TOP_K;
+}
+
+// Arithmetic is in float32, in float64, or on integers of up to 63 bits.
+static Verdict element_verdict(const Node *node) {
+    // Half precision is not even moved, so that it needs converting only at the interface.
+    Element result = node_output(node)->type.element;
+    if (operator_has(node->op, MOVES) && node->op != OP_IDENTITY && element_is_float(result) &&
+        element_size(result) == 2)
+        return (Verdict){GAP_ELEMENT, .lacking = result, .element = ELEMENT_FLOAT32};
+    if (operator_has(node->op, MOVES) || operator_has(node->op, OPAQUE) || node->op == OP_CAST ||
+        node->op == OP_SELECT || node->op == OP_REINTERPRET ||
+        (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
+        return SUPPORTED;
+    bool needs_floats = operator_has(node->op, SPATIAL | WEIGHTED);
+    for (int i = 0; i < node->input_count; i++) {
+        Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_FLOAT32;
+        if (element == ELEMENT_FLOAT64 && takes_float64(node))
+            continue;
+        if (element != ELEMENT_FLOAT32 && (needs_floats || element_is_float(element)))
+            return (Verdict){GAP_ELEMENT, .lacking = element, .element = ELEMENT_FLOAT32};
+        if (element == ELEMENT_UINT64)
+            return (Verdict){GAP_OTHER, "it has no arithmetic on uint64"};
+    }
+    return SUPPORTED;
+}
+
+static bool reduces(const Node *node) {
+    Reduction reduction = node->attributes->reduction;
+    if (reduction == REDUCTION_L2 || reduction == REDUCTION_LOG_SUM_EXP)
+        return false;
+    const Value *x = node_input(node, 0);
+    return x->type.element == ELEMENT_FLOAT32 ||
+           (reduction != REDUCTION_MEAN &&
+            !dim_is(shape_count(x->graph->context, value_shape(x)), 0));
+}
+
+static bool has_kernel(const Node *node) {
+    const Attributes *attributes = node->attributes;
+    switch (node->op) {
+    case OP_DENSE:
+    case OP_MATMUL:
+    case OP_POOL:
+        return element_of(node) == ELEMENT_FLOAT32 || node_is_quantized(node);
+    case OP_LSTM:
+    case OP_GRU:
+        return program_runs_recurrence(node);
+    case OP_LAYER_NORM:
+    case OP_RMS_NORM:
+        return program_runs_norm(node);
+    case OP_PAD:
+        return attributes->pad_mode == PAD_CONSTANT;
+    case OP_GATHER:
+        return attributes->batch_dims == 0;
+    case OP_REDUCE:
+        return reduces(node);
+    case OP_ARG_REDUCE:
+        return !attributes->reverse;
+    default:
+        return program_lowers(node->op) || program_maps(node) || program_runs_int16(node);
+    }
+}
+
+static bool is_conversion(const Node *node) {
+    return node->op == OP_CAST || node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE;
+}
+
+static Verdict supports(const Target *target, const Node *node) {
+    if (!node_is_static(node))
+        return (Verdict){GAP_FREE_SIZE};
+    if (((const CSettings *)target->settings)->keeps_narrow_weights && program_expands(node))
+        return SUPPORTED;
+    if (is_conversion(node))
+        return UNLESS(!value_is_foldable(node_input(node, 0)) && has_kernel(node));
+    bool is_quantized = node_is_quantized(node);
+    if (is_quantized && !takes_quantized(node))
+        return (Verdict){GAP_QUANTIZATION};
+    Verdict verdict = is_quantized ? SUPPORTED : element_verdict(node);
+    if (verdict.gap == GAP_NONE)
+        verdict = UNLESS(has_kernel(node));
+    bool has_window = operator_has(node->op, SPATIAL | WEIGHTED) || node->op == OP_POOL;
+    return verdict.gap == GAP_NONE && has_window ? window_verdict(node) : verdict;
+}
+
+// Weights are stored as the kernels compute with them.
+static Value *fold_conversion(Builder *builder, Node *node) {
+    if (!value_is_foldable(node_input(node, 0)))
+        return NULL;
+    builder->folds_everything = true;
+    return build_like(builder, node, NULL, build_folded(builder, node_input(node, 0)));
+}
+
+static Value *fold_dequantize(Builder *builder, Node *node) {
+    return build_folded(builder, node_input(node, 0));
+}
+
+// No remedy helps, so the refusal comes at once and names the cause, not all that follows from it.
+static Value *refuse_free_size(Builder *builder, Node *node) {
+    if (node_is_static(node))
+        return NULL;
+    Context *context = builder->context;
+    for (size_t i = 0; i < node->graph->inputs.count; i++) {
+        const Value *input = node->graph->inputs.items[i];
+        if (input->name && !shape_is_known(value_shape(input))) {
+            context->location.node = context->location.operation = NULL;
+            fail(context,
+                 "generated code has fixed sizes, but the input '%s' is %s: give its sizes with "
+                 "--shape",
+                 input->name, type_text(context, &input->type));
+        }
+    }
+    fail(context, "generated code has fixed sizes, but one here depends on the data: end the model "
+                  "before this layer with --output");
+}
+
+static const RewriteRule rewrites[] = {{OP_COUNT, refuse_free_size},
+                                       {OP_CAST, fold_conversion},
+                                       {OP_QUANTIZE, fold_conversion},
+                                       {OP_DEQUANTIZE, fold_dequantize},
+                                       {0}};
+
+static bool has_operator(const Target *target, Operator op) {
+    (void)target;
+    return program_lowers(op) || program_maps_operator(op);
+}
+
+const Target *c_target(Context *context, const Options *options) {
+    CSettings *settings = NEW(context->arena, CSettings);
+    settings->keeps_narrow_weights = option_text(options, "quantize") != NULL;
+    Target *target = NEW(context->arena, Target);
+    *target = (Target){.name = "C",
+                       .supports = supports,
+                       .channels_last = true,
+                       .computes_float64 = true,
+                       .rewrites = rewrites,
+                       .quantized_form = QUANTIZED_NODES,
+                       .has_operator = has_operator,
+                       .settings = settings};
+    return target;
+}

@@ -1,0 +1,68 @@
+#include "commands/check_report.h"
+
+#include <math.h>
+
+const char *layer_text(Context *context, const LayerError *layer) {
+    const Node *node =
+        layer->fitted && layer->fitted->provenance ? layer->fitted : layer->source->producer;
+    return node ? node_sources_text(context, node) : "an output";
+}
+
+static void report_layers(Context *context, Report *report, const LayerErrors *layers) {
+    report_open(report, "layers", '[');
+    for (size_t i = 0; i < layers->count; i++) {
+        const LayerError *layer = &layers->items[i];
+        report_open(report, NULL, '{');
+        report_string(report, "value", layer->source->name);
+        report_string(report, "layer",
+                      layer->source->producer ? node_name(layer->source->producer) : NULL);
+        report_number(report, "error", layer->error);
+        report_close(report, '}');
+        report_line(report, "layer", "%-8.1e %s", layer->error, layer_text(context, layer));
+    }
+    report_close(report, ']');
+}
+
+void report_findings(Report *report, const Graph *source, const Findings *findings,
+                     bool lists_layers) {
+    static const char *const words[] = {"passed", "rounding", "unchecked", "mismatch"};
+    double worst = findings->trial_count ? 0 : NAN;
+    report_open(report, "verification", '{');
+    report_string(report, "status", words[findings->outcome]);
+    report_string(report, "reason", findings->reason);
+    report_string(report, "layer", findings->layer);
+    report_number(report, "tolerance", findings->tolerance);
+    report_number(report, "trials", findings->trial_count);
+    report_open(report, "outputs", '[');
+    for (int i = 0; i < graph_output_count(source) && findings->trial_count; i++) {
+        report_open(report, NULL, '{');
+        report_string(report, "name", source->output_names.items[i]);
+        report_number(report, "error", findings->errors[i]);
+        report_close(report, '}');
+        worst = MAXIMUM(worst, findings->errors[i]);
+    }
+    report_close(report, ']');
+    report_number(report, "error", worst);
+    if (lists_layers)
+        report_layers(source->context, report, &findings->layers);
+    report_close(report, '}');
+
+    Text line = {.arena = source->context->arena};
+    text_format(&line, "largest error %.1e (tolerance %g)", worst, findings->tolerance);
+    if (findings->trial_count > 1)
+        text_format(&line, ", in %d trials", findings->trial_count);
+    if (findings->outcome == OUTCOME_ROUNDING)
+        text_format(&line, "; %s", findings->reason);
+    if (findings->outcome == OUTCOME_UNCHECKED)
+        report_line(report, "unchecked", "%s", findings->reason);
+    else
+        report_line(report, findings->outcome == OUTCOME_MISMATCH ? "mismatch" : "verified", "%s",
+                    text_string(&line));
+}
+
+void report_check_skipped(Report *report) {
+    report_open(report, "verification", '{');
+    report_string(report, "status", "skipped");
+    report_close(report, '}');
+    report_line(report, "unchecked", "--no-verify was given");
+}

@@ -1,0 +1,217 @@
+// nnferry convert
+#include "base/threads.h"
+#include "commands/advice.h"
+#include "commands/check.h"
+#include "commands/check_report.h"
+#include "commands/flags.h"
+#include "commands/inputs.h"
+#include "commands/load.h"
+#include "commands/profile.h"
+#include "commands/quantization.h"
+#include "formats/registry.h"
+
+static void check_interface(const Graph *written, const Graph *fitted) {
+    Context *context = written->context;
+    REQUIRE(context,
+            written->inputs.count == fitted->inputs.count &&
+                graph_output_count(written) == graph_output_count(fitted),
+            "the file has %zu inputs and %d outputs", written->inputs.count,
+            graph_output_count(written));
+}
+
+typedef struct {
+    Writing *writing;
+    Graph *graph; // as it was last read back
+} Written;
+
+static bool has_same_sizes(const Graph *graph, const Tensor *inputs) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Type type = type_of_tensor(&inputs[i]);
+        if (!shape_equal(&type.shape, value_shape(graph->inputs.items[i])))
+            return false;
+    }
+    return true;
+}
+
+// Reads the staged file at the sizes of `inputs`.
+static const Graph *read_back(const Check *check, const Tensor *inputs) {
+    static const Options no_options;
+    Written *last = check->user;
+    if (last->graph && has_same_sizes(last->graph, inputs))
+        return last->graph;
+    const Writing *writing = last->writing;
+    Context *context = writing->context;
+    const Format *writer = writing->format;
+    const Format *reader =
+        writer->read ? writer : format_reader_named(context, writer->read_back_as);
+    Reading *reading = load_prepare(context, &no_options, writing->path, reader);
+    for (size_t i = 0; i < writing->graph->inputs.count; i++) {
+        const Value *input = writing->graph->inputs.items[i];
+        if (writer->lacks_interface) // naming the outputs would drop an input that they don't need
+            PUSH(context->arena, reading->inputs, input->name);
+        if (!shape_is_known(value_shape(input)))
+            PUSH(context->arena, reading->shapes,
+                 (ShapeRequest){input->name, type_of_tensor(&inputs[i]).shape});
+    }
+    if (writer->lacks_interface)
+        reading->outputs = writing->graph->output_names;
+    Graph *written = load_graph(reading);
+    check_interface(written, writing->graph);
+    return last->graph = written;
+}
+
+static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {
+    Writing *writing = ((Written *)user)->writing;
+    return writing->format->run_written(writing, inputs, observer);
+}
+
+// The check of a graph that `pipeline` has fitted.
+static Check check_of_fitted(const Graph *source, const Graph *fitted, const Reading *reading,
+                             const Pipeline *pipeline) {
+    const Target *target = pipeline->target;
+    return (Check){source,
+                   fitted,
+                   true,
+                   pipeline->interface_orders,
+                   .unverifiable = reading->unverifiable,
+                   .is_narrowed = target && target->has_narrowed && *target->has_narrowed,
+                   .takes_small_integers = target && target->lacks_64_bits};
+}
+
+static void check_written(Command *command, const Graph *source, const Reading *reading,
+                          const Pipeline *pipeline, Writing *writing, const Tensor *inputs) {
+    Check check = check_of_fitted(source, writing->graph, reading, pipeline);
+    check.user = &(Written){writing};
+    check.inputs = inputs;
+    if (writing->format->run_written)
+        check.run = run_written;
+    else if (writing->format->is_source_code)
+        check.caveat =
+            "what was checked is the graph that the code was written from, not the code itself";
+    else
+        check.read_back = read_back;
+
+    check_and_report(command, &check);
+}
+
+// A quantized file is checked against the quantized graph. That leaves the rewrites before the
+// rounding, so they are checked on a float conversion of their own.
+static void check_float_conversion(Command *command, const Graph *source, const Reading *reading,
+                                   Pipeline pipeline) {
+    Graph *graph = graph_clone(source);
+    pipeline.dump = NULL;
+    pipeline_run(&pipeline, graph);
+    Command aside = *command;
+    aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
+    Check check = check_of_fitted(source, graph, reading, &pipeline);
+    check_and_report(&aside, &check);
+    if (aside.mismatch)
+        *command = aside;
+    graph_discard(graph);
+}
+
+static void report_conversion(Command *command, const Reading *reading, const Writing *writing,
+                              int read_count) {
+    Report *report = &command->report;
+    const Graph *graph = writing->graph;
+    double bytes = (double)outputs_size(command->context);
+    text_format(&report->summary, "%s (%s) -> %s (%s, %s)\n", reading->path, reading->format->title,
+                writing->path, writing->format->title, report_amount(command->context, bytes, "B"));
+    report_string(report, "from", reading->format->name);
+    report_string(report, "to", writing->format->name);
+    report_string(report, "file", writing->path);
+    report_number(report, "bytes", bytes);
+    report_interface(report, graph);
+
+    int before = reading->source_node_count ? reading->source_node_count : read_count;
+    int after = writing->operator_count, transposes = writing->transpose_count;
+    report_number(report, "operators_before", before);
+    report_number(report, "operators_after", after);
+    report_number(report, "transposes", transposes);
+    report_line(report, "operators", "%d -> %d, with %d transpose%s", before, after, transposes,
+                transposes == 1 ? "" : "s");
+}
+
+static void name_the_cause(Command *command, const Target *target) {
+    bool is_narrowed = target && target->has_narrowed && *target->has_narrowed;
+    if (command->mismatch)
+        command->mismatch = string_format(
+            command->context->arena, "%s\nNothing was written. %s", command->mismatch,
+            is_narrowed ? "The 32 bits that --narrow accepts may be too few for this data."
+                        : "This is a fault in nnferry; please report it.");
+}
+
+typedef struct {
+    Pipeline *pipeline;
+    Graph *graph;
+} Fitting;
+
+static void fit(void *argument) {
+    const Fitting *fitting = argument;
+    pipeline_run(fitting->pipeline, fitting->graph);
+}
+
+static void fit_or_advise(const Command *command, Pipeline *pipeline, Graph *graph) {
+    if (!attempt(command->context, fit, &(Fitting){pipeline, graph}))
+        refuse_with_advice(pipeline, command->model);
+}
+
+void command_convert(Command *command) {
+    Context *context = command->context;
+    const Options *options = command->options;
+    const char *path = path_trimmed(context, command->second), *to = option_text(options, "to");
+    const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
+    profile_check_usage(context, options, writer);
+    Reading *reading = load_prepare(context, options, command->model, NULL);
+    flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
+    bool quantizes = quantization_is_requested(context, options);
+    options_check_images(context, options);
+    Graph *source = load_graph(reading);
+    if (option_text(options, "profile"))
+        source = profile_fix_batch(reading, source);
+    int read_count = graph_count_nodes(source, OP_COUNT);
+    load_data(context, options); // so that the output can't take its place
+
+    bool verifies = !option_text(options, "no-verify");
+    context->location.file = reading->path;
+    const char *dump = option_text(options, "dump-passes");
+    Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
+    pipeline_start(&pipeline, source);
+    Quantizing quantizing = {0};
+    if (quantizes && verifies)
+        check_float_conversion(command, source, reading, pipeline);
+    if (command->mismatch) {
+        name_the_cause(command, pipeline.target);
+        return;
+    }
+    if (quantizes)
+        source = quantize_for_pipeline(&pipeline, source, &quantizing);
+    Graph *graph = verifies ? graph_clone(source) : source;
+    fit_or_advise(command, &pipeline, graph);
+    if (dump) // it is wanted most when what follows fails
+        outputs_commit(context);
+
+    int certified = profile_certify(pipeline.target, graph);
+    Writing writing = {context,
+                       options,
+                       path,
+                       graph,
+                       pipeline.target,
+                       .format = writer,
+                       .operator_count = graph_count_nodes(graph, OP_COUNT),
+                       .transpose_count = graph_count_nodes(graph, OP_TRANSPOSE)};
+    writer->write(&writing);
+    report_conversion(command, reading, &writing, read_count);
+    profile_report(&command->report, pipeline.target, certified);
+    if (verifies)
+        check_written(command, source, reading, &pipeline, &writing,
+                      quantizes ? quantizing_inputs(&quantizing, source) : NULL);
+    else
+        report_check_skipped(&command->report);
+    name_the_cause(command, pipeline.target);
+    if (quantizes)
+        report_quantization(command, &quantizing, graph);
+    double seconds = clock_seconds() - command->started;
+    report_number(&command->report, "seconds", seconds);
+    report_line(&command->report, "time", "%.0f ms", 1000 * seconds);
+}

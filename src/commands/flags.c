@@ -1,0 +1,116 @@
+#include "commands/flags.h"
+
+#include "formats/registry.h"
+#include "nnferry.h"
+
+#include <string.h>
+
+#define GIVEN_DATA "convert run verify"
+#define READING "convert run verify inspect view"
+
+static const nnf_flag common_flags[] = {
+    {"from", "FORMAT", "the model's format, if its content doesn't tell", READING " ops"},
+    {"to", "FORMAT", "the format to write, if the output's ending doesn't tell", "convert ops"},
+    {"weights", "FILE", "the second file of a pair; found beside the model if only one fits",
+     READING},
+    {"shape", "NAME=1,3,H,W", "set an input's shape; a word is a free size; repeatable", READING},
+    {"input", "NAME", "cut the graph here and make this an input; repeatable", READING},
+    {"output", "NAME", "cut the graph here and make this an output; repeatable", READING},
+    {"set", "NAME=VALUE", "make an input a constant, as in is_training=false; repeatable", READING},
+    {"plugin", "FILE", "load a shared library that adds operators; repeatable", READING " ops"},
+    {"threads", "N", "how many threads compute (default: all processors)", READING},
+    {"io-layout", "keep|nhwc|nchw", "axis order of image inputs and outputs (default keep)",
+     "convert"},
+    {"profile", "gpu|micro|ethos-u", "fit a TFLite model to that hardware, and certify it",
+     "convert inspect"},
+    {"dequantize", NULL, "make a float model of a quantized one", "convert"},
+    {"narrow", NULL, "accept 32 bits for int64 or float64 where that can't be proved harmless",
+     "convert inspect"},
+    {"quantize", "MODE", "fp16, int8-weights, int4-weights, int8 or int16", "convert"},
+    {"calibrate", "PATH", "real inputs for --quantize: an .npz, an .npy or a folder of images",
+     "convert"},
+    {"io-type", "float|int8|uint8", "how a quantized model's inputs and outputs are stored",
+     "convert"},
+    {"keep-float", "LAYER", "don't quantize this layer; repeatable", "convert"},
+    {"min-snr", "DB", "keep as few layers float as reach this signal-to-noise ratio", "convert"},
+    {"ranges", "METHOD", "for int8: min-max, percentile, least-squares, or the best (default)",
+     "convert"},
+    {"block-size", "N", "for int4-weights: a scale for every N weights of a dense layer",
+     "convert"},
+    {"no-equalize", NULL, "don't even out the ranges of channels for int8", "convert"},
+    {"no-bias-correction", NULL, "don't let biases make up for rounded weights", "convert"},
+    {"mean", "R,G,B", "subtract this from an image's pixels, which are 0 to 255", GIVEN_DATA},
+    {"std", "R,G,B", "then divide them by this", GIVEN_DATA},
+    {"bgr", NULL, "the model takes an image's channels as blue, green, red", GIVEN_DATA},
+    {"data", "FILE", "the input: an .npz with an array for each name, an .npy, or an image",
+     "convert run verify view"},
+    {"tolerance", "X", "allowed error: max|a - b| / max|a| (default 1e-4; 1e-2 for float16)",
+     "convert verify view"},
+    {"repeat", "N", "run N times, and report the median time", "run"},
+    {"no-verify", NULL, "don't check the result", "convert"},
+    {"layers", NULL, "show the error of every layer that both models have", "verify"},
+    {"dump-passes", "FILE", "write the graph as text after each stage", "convert"},
+};
+
+// Describes the setting with number `*index` in a list, or counts the list off.
+static bool describe_setting(const Format *format, const Setting *list, const char *commands,
+                             size_t *index, nnf_flag *flag) {
+    for (; list && list->name; list++) {
+        if ((*index)-- == 0) {
+            *flag = (nnf_flag){list->name, list->value, list->help, commands, format->title};
+            return true;
+        }
+    }
+    return false;
+}
+
+int nnf_describe_flag(size_t index, nnf_flag *flag) {
+    if (index < COUNT_OF(common_flags)) {
+        *flag = common_flags[index];
+        return 1;
+    }
+    index -= COUNT_OF(common_flags);
+    for (const Format *const *format = formats; *format; format++)
+        if (describe_setting(*format, (*format)->read_settings, READING, &index, flag) ||
+            describe_setting(*format, (*format)->write_settings, "convert", &index, flag))
+            return 1;
+    return 0;
+}
+
+static nnf_flag flag_named(Context *context, const char *name) {
+    nnf_flag flag;
+    for (size_t i = 0; nnf_describe_flag(i, &flag); i++)
+        if (string_equal(flag.name, name))
+            return flag;
+    fail_usage(context, "there is no flag --%s", name);
+}
+
+void flag_check(Context *context, const char *name, const char *value) {
+    nnf_flag flag = flag_named(context, name);
+    if (flag.value && !value)
+        fail_usage(context, "--%s needs a value: %s", name, flag.value);
+    if (!flag.value && value)
+        fail_usage(context, "--%s takes no value", name);
+}
+
+void flags_check_command(Context *context, const Options *options, const char *command) {
+    for (size_t i = 0; i < options->count; i++)
+        if (!strstr(flag_named(context, options->items[i].name).commands, command))
+            fail_usage(context, "%s doesn't take --%s", command, options->items[i].name);
+}
+
+static bool has_setting(const Setting *list, const char *name) {
+    while (list && list->name && !string_equal(list->name, name))
+        list++;
+    return list && list->name;
+}
+
+void flags_check_formats(Context *context, const Options *options, const Setting *first,
+                         const Setting *second) {
+    for (size_t i = 0; i < options->count; i++) {
+        nnf_flag flag = flag_named(context, options->items[i].name);
+        if (flag.format && !has_setting(first, flag.name) && !has_setting(second, flag.name))
+            fail_usage(context, "--%s is a setting of %s, and doesn't apply here", flag.name,
+                       flag.format);
+    }
+}

@@ -1,0 +1,217 @@
+// nnferry inspect
+#include "base/tally.h"
+#include "commands/command.h"
+#include "commands/flags.h"
+#include "commands/load.h"
+#include "commands/profile.h"
+#include "formats/registry.h"
+#include "ops/rule.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    Tally operators;
+    double parameters, parameter_bytes, multiplies;
+    bool has_free_cost;
+} Census;
+
+static void take_census(Graph *graph, void *user) {
+    Census *census = user;
+    for (size_t i = 0; i < graph->constants.count; i++) {
+        const Value *constant = graph->constants.items[i];
+        if (!element_is_float(type_real_element(&constant->type)) || !value_rank(constant))
+            continue;
+        census->parameters += (double)tensor_count(constant->constant);
+        census->parameter_bytes +=
+            (double)tensor_count(constant->constant) * element_bits(constant->type.element) / 8;
+    }
+    FOR_EACH_NODE (node, graph) {
+        tally_add(graph->context, &census->operators, operators[node->op].name, NULL);
+        double (*cost)(const Node *) = operator_rule(node->op)->cost;
+        if (cost && node_is_static(node))
+            census->multiplies += cost(node);
+        census->has_free_cost |= cost && !node_is_static(node);
+    }
+}
+
+static int compare_entries(const void *a, const void *b) {
+    const TallyEntry *first = *(TallyEntry *const *)a, *second = *(TallyEntry *const *)b;
+    return first->count != second->count ? second->count - first->count
+                                         : strcmp(first->kind, second->kind);
+}
+
+static void report_census(Report *report, Graph *graph) {
+    Context *context = graph->context;
+    Census census = {0};
+    graph_visit(graph, take_census, &census);
+    size_t count = census.operators.entries.count;
+    if (count)
+        qsort(census.operators.entries.items, count, sizeof(TallyEntry *), compare_entries);
+    Text list = {.arena = context->arena};
+    report_open(report, "operators", '{');
+    for (size_t i = 0; i < count; i++) {
+        const TallyEntry *entry = census.operators.entries.items[i];
+        report_number(report, entry->kind, entry->count);
+        text_format(&list, "%s%d %s", i ? ", " : "", entry->count, entry->kind);
+    }
+    report_close(report, '}');
+    report_line(report, "operators", "%d: %s", graph_count_nodes(graph, OP_COUNT),
+                text_string(&list));
+    report_number(report, "parameters", census.parameters);
+    report_number(report, "parameter_bytes", census.parameter_bytes);
+    report_line(report, "parameters", "%s, in %s", report_amount(context, census.parameters, ""),
+                report_amount(context, census.parameter_bytes, "B"));
+    report_number(report, "macs", census.has_free_cost ? NAN : census.multiplies);
+    report_line(report, "MACs", "%s",
+                census.has_free_cost ? "depend on the free sizes; give --shape"
+                                     : report_amount(context, census.multiplies, ""));
+}
+
+typedef struct {
+    Pipeline pipeline;
+    Graph *graph;
+} Fitting;
+
+static void try_fitting(void *argument) {
+    Fitting *fitting = argument;
+    pipeline_run(&fitting->pipeline, fitting->graph);
+}
+
+// Frees the weights that were computed for it.
+static void discard(Graph *graph) {
+    graph_set_outputs(graph, NULL, NULL, 0);
+    graph_sweep(graph);
+}
+
+static const char *as_one_line(char *message) {
+    for (char *end = message; (end = strchr(end, '\n'));)
+        *end = ' ';
+    return message;
+}
+
+static void report_targets(Command *command, const Graph *graph) {
+    static const Options no_options;
+    Context *context = command->context;
+    Report *report = &command->report;
+    Notice *own = context->notices; // what a target would have to say belongs to `convert`
+    Strings willing = {0};
+    report_open(report, "targets", '{');
+    for (const Format *const *format = formats; *format; format++) {
+        if (!(*format)->write)
+            continue;
+        Fitting fitting = {{context, &no_options, *format}, graph_clone(graph)};
+        context->notices = NULL;
+        bool takes = attempt(context, try_fitting, &fitting);
+        report_open(report, (*format)->name, '{');
+        report_flag(report, "accepts", takes);
+        report_string(report, "reason", takes ? NULL : context->message);
+        report_close(report, '}');
+        if (takes)
+            PUSH(context->arena, willing, (*format)->name);
+        else
+            report_line(report, "not to", "%s: %s", (*format)->name, as_one_line(context->message));
+        discard(fitting.graph);
+    }
+    context->notices = own;
+    report_close(report, '}');
+    report_line(report, "converts to", "%s",
+                string_join(context->arena, willing.items, willing.count));
+}
+
+typedef struct {
+    Pipeline pipeline;
+    Graph *graph;
+    Obstacles obstacles;
+} Trial;
+
+static void try_profile(void *argument) {
+    Trial *trial = argument;
+    pipeline_run(&trial->pipeline, trial->graph);
+    const Target *target = trial->pipeline.target;
+    target->hardware->certify(target, trial->graph, &trial->obstacles);
+}
+
+static void report_obstacles(Report *report, const Obstacles *obstacles) {
+    report_open(report, "obstacles", '[');
+    for (size_t i = 0; i < obstacles->list.count; i++) {
+        const Obstacle *obstacle = obstacles->list.items[i];
+        report_open(report, NULL, '{');
+        report_string(report, "reason", obstacle->reason);
+        report_string(report, "advice", obstacle->advice);
+        report_open(report, "layers", '[');
+        for (size_t j = 0; j < obstacle->layers.count; j++)
+            report_string(report, NULL, obstacle->layers.items[j]);
+        report_close(report, ']');
+        report_close(report, '}');
+    }
+    report_close(report, ']');
+}
+
+// The summary names one layer for each reason, unless this is the profile that was asked about.
+static void report_profile(Command *command, const Format *format, const char *name,
+                           const Graph *graph) {
+    Context *context = command->context;
+    Report *report = &command->report;
+    Options options = {0};
+    PUSH(context->arena, options, (Option){"profile", name});
+    Trial trial = {{context, &options, format}, graph_clone(graph)};
+    if (!attempt(context, try_profile, &trial))
+        obstacles_add(context, &trial.obstacles, context->message, NULL, "");
+    bool fits = !trial.obstacles.list.count;
+    report_open(report, name, '{');
+    report_flag(report, "accepts", fits);
+    report_obstacles(report, &trial.obstacles);
+    report_close(report, '}');
+    report_line(report, "profile", "%s: %s", name, fits ? "fits" : "doesn't fit");
+    size_t most = option_text(command->options, "profile") ? SIZE_MAX : 1;
+    for (size_t i = 0; i < trial.obstacles.list.count; i++) { // too long for report_line
+        text_format(&report->summary, "%16s", "");
+        text_append_in_line(&report->summary,
+                            obstacle_text(context, trial.obstacles.list.items[i], most));
+        text_append(&report->summary, "\n");
+    }
+    discard(trial.graph);
+}
+
+typedef struct {
+    Reading *reading;
+    Graph *graph;
+} Rereading;
+
+static void try_fixing_batch(void *argument) {
+    Rereading *rereading = argument;
+    rereading->graph = profile_fix_batch(rereading->reading, rereading->graph);
+}
+
+static void report_profiles(Command *command, Reading *reading, Graph *graph) {
+    Context *context = command->context;
+    const Format *format = format_writer_named(context, "tflite");
+    profile_check_usage(context, command->options, format);
+    const char *chosen = option_text(command->options, "profile");
+    Notice *own = context->notices;
+    context->notices = NULL;
+    Rereading fixed = {reading, graph}; // if that fails, the free batch is the obstacle
+    attempt(context, try_fixing_batch, &fixed);
+    report_open(&command->report, "profiles", '{');
+    for (const char *const *name = format->profiles; *name; name++)
+        if (!chosen || string_equal(chosen, *name))
+            report_profile(command, format, *name, fixed.graph);
+    report_close(&command->report, '}');
+    context->notices = own;
+}
+
+void command_inspect(Command *command) {
+    Context *context = command->context;
+    Report *report = &command->report;
+    Reading *reading = load_prepare(context, command->options, command->model, NULL);
+    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    Graph *graph = load_graph(reading);
+    text_format(&report->summary, "%s (%s)\n", reading->path, reading->format->title);
+    report_string(report, "format", reading->format->name);
+    report_interface(report, graph);
+    report_census(report, graph);
+    report_targets(command, graph);
+    report_profiles(command, reading, graph);
+}

@@ -1,0 +1,65 @@
+#include "commands/profile.h"
+
+#include "commands/load.h"
+
+void profile_check_usage(Context *context, const Options *options, const Format *writer) {
+    if (!option_text(options, "profile"))
+        return;
+    if (!writer->profiles)
+        fail_usage(context, "--profile is for TFLite, and doesn't apply to %s", writer->title);
+    option_choice(context, options, "profile", writer->profiles, 0);
+}
+
+static bool is_requested(const Reading *reading, const Graph *graph, const char *name) {
+    for (size_t i = 0; i < reading->shapes.count; i++) {
+        const char *requested = reading->shapes.items[i].name;
+        if (requested ? string_equal(requested, name) : graph->inputs.count == 1)
+            return true;
+    }
+    return false;
+}
+
+Graph *profile_fix_batch(Reading *reading, Graph *graph) {
+    Context *context = reading->context;
+    VECTOR(ShapeRequest) requests = {0};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        Shape shape = *value_shape(input);
+        if (shape_is_known(&shape))
+            continue;
+        shape.dims[0] = dim_of(1);
+        if (shape.rank < 2 || !shape_is_known(&shape) || is_requested(reading, graph, input->name))
+            return graph;
+        PUSH(context->arena, requests, (ShapeRequest){input->name, shape});
+    }
+    if (!requests.count)
+        return graph;
+    for (size_t i = 0; i < requests.count; i++)
+        PUSH(context->arena, reading->shapes, requests.items[i]);
+    notice(context, "a profile needs known sizes, so the free batch is 1; --shape chooses another");
+    return load_graph(reading);
+}
+
+int profile_certify(const Target *target, Graph *graph) {
+    enum { ROOM = MESSAGE_CAPACITY - 1024 };
+    const Hardware *hardware = target ? target->hardware : NULL;
+    if (!hardware)
+        return 0;
+    Context *context = graph->context;
+    Obstacles obstacles = {0};
+    int count = hardware->certify(target, graph, &obstacles);
+    REQUIRE(context, !obstacles.list.count,
+            "it doesn't fit %s:%s\nLayers at either end can be cut off with --input or --output. "
+            "'nnferry inspect --profile %s' names every layer, however many.",
+            hardware->title, obstacles_text(context, &obstacles, ROOM), hardware->name);
+    return count;
+}
+
+void profile_report(Report *report, const Target *target, int certified) {
+    const Hardware *hardware = target ? target->hardware : NULL;
+    if (!hardware)
+        return;
+    report_string(report, "profile", hardware->name);
+    report_line(report, "profile", "%s: %s takes all %d operators", hardware->name, hardware->title,
+                certified);
+}

@@ -1,0 +1,268 @@
+#include "commands/quantization.h"
+
+#include "commands/inputs.h"
+#include "passes/legalize/quantized.h"
+
+#include <math.h>
+
+enum {
+    MOST_LAYERS_SHOWN = 3,
+    MOST_LAYERS_LISTED = 10,
+    SMALLEST_BLOCK = 32,
+    LARGEST_BLOCK = 1 << 16
+};
+
+static const char *const modes[] = {"fp16", "int8-weights", "int4-weights", "int8", "int16", NULL};
+static const char *const range_methods[] = {"best", "min-max", "percentile", "least-squares", NULL};
+
+#define ANY_MODE (~0U)
+
+// The flags that mean something only in some modes.
+static const struct {
+    const char *flag;
+    unsigned modes;
+    const char *needs;
+} dependents[] = {
+    {"calibrate", ANY_MODE, "--quantize"},
+    {"keep-float", ANY_MODE, "--quantize"},
+    {"min-snr", ANY_MODE, "--quantize"},
+    {"ranges", 1U << MODE_INT8, "--quantize int8"},
+    {"no-equalize", 1U << MODE_INT8, "--quantize int8"},
+    {"no-bias-correction", ~(1U << MODE_FP16), "--quantize with integers"},
+    {"block-size", 1U << MODE_INT4_WEIGHTS, "--quantize int4-weights"},
+};
+
+bool quantization_is_requested(Context *context, const Options *options) {
+    int mode = option_choice(context, options, "quantize", modes, -1);
+    for (size_t i = 0; i < COUNT_OF(dependents); i++)
+        if (option_text(options, dependents[i].flag) &&
+            (mode < 0 || !(dependents[i].modes >> mode & 1)))
+            fail_usage(context, "--%s needs %s", dependents[i].flag, dependents[i].needs);
+    if (mode < 0)
+        return false;
+    if (mode_is_integer((QuantizeMode)mode) && !option_text(options, "calibrate"))
+        fail_usage(context,
+                   "--quantize %s needs real inputs to find each layer's range: give --calibrate "
+                   "an .npz, an .npy or a folder of images. int8-weights and fp16 need none",
+                   modes[mode]);
+    return true;
+}
+
+static Samples choose_samples(const Pipeline *pipeline, const Graph *source) {
+    Context *context = pipeline->context;
+    const Options *options = pipeline->options;
+    const char *path = option_text(options, "calibrate");
+    if (path) {
+        PixelScaling scaling = option_pixel_scaling(context, options);
+        if (!scaling.is_given && folder_exists(context, path))
+            notice(context, "the images went in as RGB from 0 to 255; if the model expects "
+                            "otherwise, give --mean, --std or --bgr");
+        return samples_open(source, path, &scaling);
+    }
+    if (!option_text(options, "data"))
+        return samples_generated(source);
+    return samples_of_inputs(source, given_inputs(source, options, NULL));
+}
+
+static void add_constant_bytes(Graph *graph, void *bytes) {
+    for (size_t i = 0; i < graph->constants.count; i++)
+        if (graph->constants.items[i]->uses) {
+            const Tensor *tensor = graph->constants.items[i]->constant;
+            const Quantization *quantization = graph->constants.items[i]->type.quantization;
+            *(double *)bytes += (double)tensor_count(tensor) * element_bits(tensor->element) / 8 +
+                                (quantization ? (double)(quantization->count * sizeof(float)) : 0);
+        }
+}
+
+static double constant_bytes(const Graph *graph) {
+    double bytes = 0;
+    graph_visit((Graph *)graph, add_constant_bytes, &bytes);
+    return bytes;
+}
+
+static QuantizeRequest read_request(const Pipeline *pipeline) {
+    Context *context = pipeline->context;
+    const Options *options = pipeline->options;
+    QuantizeRequest request = {
+        .mode = (QuantizeMode)option_choice(context, options, "quantize", modes, 0),
+        .target = pipeline->target,
+        .interface = pipeline->interface ? pipeline->interface : ELEMENT_FLOAT32,
+        .ranges = (RangeMethod)option_choice(context, options, "ranges", range_methods, 0),
+        .block_size = (int)option_integer(context, options, "block-size", 0,
+                                          (Interval){SMALLEST_BLOCK, LARGEST_BLOCK}),
+        .equalizes = !option_text(options, "no-equalize"),
+        .corrects_biases = !option_text(options, "no-bias-correction"),
+        .kept = option_texts(context, options, "keep-float"),
+        .least_snr = option_real(context, options, "min-snr", NAN)};
+    if (request.block_size % SMALLEST_BLOCK)
+        fail_usage(context, "--block-size must be a multiple of %d", SMALLEST_BLOCK);
+    if (!request.target || request.target->quantized_form == QUANTIZED_NEVER)
+        fail_usage(context, "--quantize doesn't apply to %s, which is written with float weights",
+                   pipeline->writer->title);
+    if (request.interface != ELEMENT_FLOAT32 && request.mode != MODE_INT8)
+        fail_usage(context, "--io-type %s needs --quantize int8", element_name(request.interface));
+    return request;
+}
+
+Graph *quantize_for_pipeline(Pipeline *pipeline, const Graph *source, Quantizing *quantizing) {
+    Context *context = pipeline->context;
+    QuantizeRequest *request = &quantizing->request;
+    *request = read_request(pipeline);
+    quantizing->float_bytes = constant_bytes(source);
+    Graph *graph = graph_clone(source);
+    if (option_text(pipeline->options, "dequantize")) {
+        graph_dequantize(graph, INTERFACE_FLOAT, false);
+        source = graph_clone(graph);
+    }
+    REQUIRE(context, !graph_has_quantized_activations(graph),
+            "the model is quantized already; add --dequantize to quantize it anew");
+    Samples *samples = NEW(context->arena, Samples);
+    *samples = choose_samples(pipeline, source);
+    REQUIRE(context, samples->count || isnan(request->least_snr),
+            "--min-snr needs inputs that the model accepts: give --calibrate");
+    request->samples = samples;
+
+    pipeline_simplify(pipeline, graph);
+    samples->orders = pipeline->interface_orders;
+    pipeline->interface_orders = NULL;
+    graph = graph_quantize(graph, request, &quantizing->cost);
+    if (request->interface != ELEMENT_FLOAT32)
+        graph_set_interface_storage(graph, request->interface);
+    pipeline_finish_stage(pipeline, graph, "quantizing");
+    return graph;
+}
+
+const Tensor *quantizing_inputs(const Quantizing *quantizing, const Graph *quantized) {
+    const Samples *samples = quantizing->request.samples;
+    if (samples->is_generated)
+        return NULL;
+    Tensor *inputs = samples_load(samples, 0);
+    for (size_t i = 0; i < quantized->inputs.count; i++) {
+        inputs[i] = numbers_stored_as(quantized->context, (Numbers){inputs[i]},
+                                      &quantized->inputs.items[i]->type);
+        buffer_retain(inputs[i].buffer);
+    }
+    return inputs;
+}
+
+static const char *snr_text(Context *context, double snr) {
+    if (isfinite(snr))
+        return string_format(context->arena, "%.1f dB", snr);
+    return snr > 0 ? "exact" : "not finite";
+}
+
+// JSON has no infinity, and null means that nothing was measured.
+static void report_snr(Report *report, double snr) {
+    const double beyond_any = 999;
+    report_number(report, "snr", isinf(snr) ? copysign(beyond_any, snr) : snr);
+}
+
+static void report_names(Command *command, const char *key, const char *label,
+                         const Strings *names) {
+    Report *report = &command->report;
+    report_open(report, key, '[');
+    for (size_t i = 0; i < names->count; i++)
+        report_string(report, NULL, names->items[i]);
+    report_close(report, ']');
+    if (names->count)
+        report_line(report, label, "%zu layer%s: %s", names->count, names->count > 1 ? "s" : "",
+                    string_join(command->context->arena, names->items, names->count));
+}
+
+static void report_method(Command *command, const Quantizing *quantizing, const Graph *graph) {
+    Context *context = command->context;
+    Report *report = &command->report;
+    const QuantizationCost *cost = &quantizing->cost;
+    const QuantizeRequest *request = &quantizing->request;
+    bool has_ranges = mode_is_integer(request->mode);
+    double bytes = constant_bytes(graph);
+    report_string(report, "mode", modes[request->mode]);
+    report_number(report, "weight_bytes_before", round(quantizing->float_bytes));
+    report_number(report, "weight_bytes", round(bytes));
+    report_string(report, "ranges", has_ranges ? range_methods[cost->ranges] : NULL);
+    report_flag(report, "equalized", cost->is_equalized);
+    report_flag(report, "bias_corrected", cost->has_corrected_biases);
+    report_line(report, "quantized", "%s, weights %s -> %s%s%s%s%s%s", modes[request->mode],
+                report_amount(context, quantizing->float_bytes, "B"),
+                report_amount(context, bytes, "B"), has_ranges ? ", " : "",
+                has_ranges ? range_methods[cost->ranges] : "", has_ranges ? " ranges" : "",
+                cost->is_equalized ? ", equalized" : "",
+                cost->has_corrected_biases ? ", biases corrected" : "");
+}
+
+static void report_outputs(Command *command, const Quantizing *quantizing, const Graph *graph) {
+    Context *context = command->context;
+    Report *report = &command->report;
+    const QuantizationCost *cost = &quantizing->cost;
+    const Samples *samples = quantizing->request.samples;
+    report_number(report, "samples", (double)samples->count);
+    report_number(report, "measured_samples", (double)cost->sample_count);
+    report_flag(report, "generated_samples", samples->is_generated);
+    if (!samples->count)
+        report_line(report, "cost",
+                    "unknown, as the model fails on generated input; give --calibrate");
+    else if (samples->is_generated)
+        report_line(report, "cost", "on generated input; --calibrate gives truer figures");
+    else
+        report_line(report, "cost", "on %zu of %zu sample%s", cost->sample_count, samples->count,
+                    samples->count > 1 ? "s" : "");
+    report_open(report, "outputs", '[');
+    for (int i = 0; i < graph_output_count(graph) && samples->count; i++) {
+        const OutputCost *output = &cost->outputs[i];
+        report_open(report, NULL, '{');
+        report_string(report, "name", graph->output_names.items[i]);
+        report_snr(report, output->snr);
+        report_number(report, "top1_agreement", output->agreement);
+        report_close(report, '}');
+        report_line(report, "", "%s: signal to noise %s%s", graph->output_names.items[i],
+                    snr_text(context, output->snr),
+                    isnan(output->agreement)
+                        ? ""
+                        : string_format(context->arena, ", top-1 agreement %.1f%%",
+                                        100 * output->agreement));
+    }
+    report_close(report, ']');
+}
+
+static void report_layers(Command *command, const QuantizationCost *cost) {
+    Report *report = &command->report;
+    Text line = {.arena = command->context->arena};
+    report_open(report, "worst_layers", '[');
+    for (size_t i = 0; i < MINIMUM(cost->layers.count, MOST_LAYERS_LISTED); i++) {
+        const LayerCost *layer = &cost->layers.items[i];
+        report_open(report, NULL, '{');
+        report_string(report, "name", layer->name);
+        report_snr(report, layer->snr);
+        report_close(report, '}');
+        if (i < MOST_LAYERS_SHOWN)
+            text_format(&line, "%s%s (%s)", i ? ", " : "", layer->name,
+                        snr_text(command->context, layer->snr));
+    }
+    report_close(report, ']');
+    if (line.size)
+        report_line(report, "noisiest", "%s", text_string(&line));
+}
+
+void report_quantization(Command *command, const Quantizing *quantizing, const Graph *graph) {
+    const QuantizationCost *cost = &quantizing->cost;
+    report_open(&command->report, "quantization", '{');
+    report_method(command, quantizing, graph);
+    report_outputs(command, quantizing, graph);
+    report_layers(command, cost);
+    report_names(command, "spared", "spared", &cost->spared);
+    report_names(command, "float_layers", "in float", &cost->float_layers);
+    report_close(&command->report, '}');
+    if (cost->falls_short && isnan(quantizing->request.least_snr))
+        command->mismatch = string_format(
+            command->context->arena,
+            "in %s the model's numbers are not finite, or less than %d dB above their noise. "
+            "Nothing was written; try int8-weights or fp16, or accept the noise with a lower "
+            "--min-snr",
+            modes[quantizing->request.mode], LEAST_USEFUL_SNR);
+    else if (cost->falls_short)
+        command->mismatch = string_format(
+            command->context->arena,
+            "no choice of layers reaches --min-snr %g in %s, short of leaving all of them float. "
+            "Nothing was written; lower the figure, or try a mode with more bits",
+            quantizing->request.least_snr, modes[quantizing->request.mode]);
+}

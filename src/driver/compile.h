@@ -1,8 +1,0 @@
-// Running a model at the speed of its generated code.
-#pragma once
-
-#include "run/program.h"
-
-// A program with the graph's interface, or NULL if there is none, or if the interpreter would be
-// about as quick or more precise. The graph is left as it is.
-const Program *graph_compile(const Graph *graph);

@@ -1,0 +1,97 @@
+#include "export/names.h"
+
+#include "build/builder.h"
+
+typedef struct {
+    Context *context;
+    Map taken; // from a name to how many others wanted it
+    const Graph *outermost;
+} Namer;
+
+static const char *unique_name(Namer *namer, const char *wanted) {
+    int *rivals = map_get(&namer->taken, wanted);
+    const char *name = wanted;
+    while (map_get(&namer->taken, name))
+        name = string_format(namer->context->arena, "%s_%d", wanted, ++*rivals);
+    map_put(&namer->taken, name, NEW(namer->taken.arena, int));
+    return name;
+}
+
+static void separate_outputs(Graph *graph, void *user) {
+    Namer *namer = user;
+    Builder builder = builder_for(graph);
+    bool *is_output = NEW_ARRAY(namer->taken.arena, bool, graph->value_count);
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        Value *value = graph_output(graph, i);
+        bool needs_own = !value->producer || is_output[value->id];
+        is_output[value->id] = true;
+        if (needs_own)
+            node_set_input(graph->result, i, BUILD(&builder, OP_IDENTITY, value));
+    }
+}
+
+static bool is_unnamed(const char *name) {
+    return !name || !*name;
+}
+
+// Values that have a name come first, so that they keep it. The later of two that share one is the
+// source's own value rather than a step towards it.
+static void name_inner_values(Graph *graph, void *user) {
+    Namer *namer = user;
+    bool is_outermost = graph == namer->outermost;
+    for (int unnamed = 0; unnamed < 2; unnamed++) {
+        for (const Node *node = graph->last; node; node = node->previous) {
+            for (int i = 0; i < node->output_count; i++) {
+                Value *value = node->outputs[i];
+                if (is_unnamed(value->name) != unnamed || (is_outermost && value_is_output(value)))
+                    continue;
+                const char *layer = node->provenance ? node_name(node) : "";
+                value->name = unique_name(
+                    namer, !unnamed ? value->name
+                                    : string_format(namer->context->arena, "%s%s%s", layer,
+                                                    *layer ? "/" : "", operators[node->op].name));
+            }
+        }
+    }
+    for (size_t i = 0; i < graph->inputs.count && !is_outermost; i++) {
+        Value *input = graph->inputs.items[i];
+        input->name = unique_name(namer, is_unnamed(input->name) ? "argument" : input->name);
+    }
+    for (size_t i = 0; i < graph->constants.count; i++) {
+        Value *constant = graph->constants.items[i];
+        constant->name =
+            unique_name(namer, is_unnamed(constant->name) ? "constant" : constant->name);
+    }
+}
+
+static const char *interface_name(Namer *namer, const char *wanted, const char *fallback) {
+    const char *name = unique_name(namer, is_unnamed(wanted) ? fallback : wanted);
+    if (!is_unnamed(wanted) && name != wanted)
+        notice(namer->context,
+               "two inputs or outputs are called '%s', so the later one is now '%s'", wanted, name);
+    return name;
+}
+
+bool output_is_namesake_input(const Value *output) {
+    const Node *identity = value_made_by(output, OP_IDENTITY);
+    return identity && value_is_input(node_input(identity, 0)) &&
+           string_equal(node_input(identity, 0)->name, output->name);
+}
+
+void graph_assign_names(Graph *graph, bool lets_inputs_through) {
+    Namer namer = {graph->context, {.arena = arena_create(graph->context)}, graph};
+    graph_sweep(graph);
+    graph_visit(graph, separate_outputs, &namer);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        graph->inputs.items[i]->name =
+            interface_name(&namer, graph->inputs.items[i]->name, "input");
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        Value *output = graph_output(graph, i);
+        output->name = graph->output_names.items[i];
+        if (!lets_inputs_through || !output_is_namesake_input(output))
+            output->name = graph->output_names.items[i] =
+                interface_name(&namer, output->name, "output");
+    }
+    graph_visit(graph, name_inner_values, &namer);
+    arena_destroy(namer.taken.arena);
+}

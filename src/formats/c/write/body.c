@@ -1,0 +1,153 @@
+// The generated functions: a commented call for each step.
+#include "formats/c/write/writer.h"
+
+static const char macros[] =
+    "#define WORK(Type, offset) ((Type *)((char *)workspace + (offset)))\n"
+    "#define WEIGHTS(Type, offset) ((const Type *)((const char *)weights + (offset)))\n\n"
+    "/* Under OpenMP every thread makes every call, does its share, and waits for the others. */\n"
+    "#ifdef _OPENMP\n"
+    "#include <omp.h>\n"
+    "#define WAIT _Pragma(\"omp barrier\")\n"
+    "#else\n"
+    "#define WAIT\n"
+    "#endif\n"
+    "#define RUN(kernel, ...) kernel(__VA_ARGS__, share); WAIT\n\n";
+
+static const char *operand_text(const Module *module, Operand operand) {
+    Arena *arena = module->context->arena;
+    const Block *block = operand.block;
+    if (!block)
+        return "NULL";
+    const char *type = c_type_name(operand.element);
+    if (block->space == SPACE_WORKSPACE || block->space == SPACE_WEIGHTS)
+        return string_format(arena, "%s(%s, %lld)",
+                             block->space == SPACE_WEIGHTS ? "WEIGHTS" : "WORK", type,
+                             (long long)block->offset + operand.offset);
+    size_t first = block->space == SPACE_OUTPUT ? module->program->graph->inputs.count : 0;
+    const char *name = module->ports.items[first + (size_t)block->index].parameter;
+    long long elements = operand.offset / (int64_t)element_size(operand.element);
+    return elements ? string_format(arena, "%s + %lld", name, elements) : name;
+}
+
+static void append_comment(Text *text, const Module *module, const Step *step, int indent) {
+    Context *context = module->context;
+    const char *comment = "/* The outputs. */";
+    if (step->node) {
+        Node named = *step->node;
+        named.provenance = step->provenance;
+        comment = string_format(context->arena, "/* %s: %s */",
+                                c_escaped(context->arena, node_sources_text(context, &named)),
+                                type_text(context, &node_output(step->node)->type));
+    }
+    c_append_wrapped(text, comment, indent);
+}
+
+static void append_call(Text *text, const Module *module, size_t index, int indent) {
+    const Step *step = &module->program->steps.items[index];
+    const KernelInfo *kernel = &kernel_infos[step->kernel];
+    Text call = {.arena = text->arena};
+    text_format(&call, "RUN(%s, &step_%zu", kernel->function, index);
+    for (int i = 0; i < kernel->operand_count; i++)
+        text_format(&call, ", %s", operand_text(module, step->operands[i]));
+    text_append(&call, ")");
+    c_append_wrapped(text, text_string(&call), indent);
+}
+
+// Every thread must have read a condition before any goes on to overwrite it.
+static void append_control(Text *text, const Module *module, const Step *step, int *indent) {
+    const Program *program = module->program;
+    const char *condition = operand_text(module, step->operands[0]);
+    if (step->kind == STEP_ELSE || step->kind == STEP_END)
+        *indent -= 4;
+    text_format(text, "%*s", *indent, "");
+    if (step->kind == STEP_IF)
+        text_format(text, "if (*(%s)) {\n", condition);
+    else if (step->kind == STEP_WHILE && program->status.block)
+        text_format(text, "while (*(%s) && *%s == 0) {\n", condition,
+                    operand_text(module, program->status));
+    else if (step->kind == STEP_WHILE)
+        text_format(text, "while (*(%s)) {\n", condition);
+    else
+        text_append(text, step->kind == STEP_ELSE ? "} else {\n" : "}\n");
+    if (step->kind != STEP_END)
+        *indent += 4;
+    text_format(text, "%*sWAIT\n", *indent, "");
+}
+
+static void append_layers(Text *text, const Module *module) {
+    c_append_wrapped(
+        text,
+        string_format(
+            text->arena,
+            "static void compute(%sconst void *weights, void *workspace, NnShare share) {",
+            c_port_list(module, true)),
+        0);
+    Text unused = {.arena = text->arena};
+    for (size_t i = 0; i < module->ports.count; i++)
+        text_format(&unused, "(void)%s, ", module->ports.items[i].parameter);
+    text_append(&unused, "(void)weights, (void)workspace, (void)share;");
+    c_append_wrapped(text, text_string(&unused), 4);
+    int indent = 4;
+    for (size_t i = 0; i < module->program->steps.count; i++) {
+        const Step *step = &module->program->steps.items[i];
+        if ((i == 0 || step->node != step[-1].node) && step->kind != STEP_ELSE &&
+            step->kind != STEP_END)
+            append_comment(text, module, step, indent);
+        if (step->kind == STEP_CALL)
+            append_call(text, module, i, indent);
+        else
+            append_control(text, module, step, &indent);
+    }
+    text_append(text, "}\n\n");
+}
+
+// Threads meet after every step, which costs more than a small step does.
+static bool is_worth_threads(const Program *program) {
+    for (size_t i = 0; i < program->steps.count; i++)
+        if (work_is_worth_sharing(program->steps.items[i].work))
+            return true;
+    return false;
+}
+
+static void append_entry(Text *text, const Module *module) {
+    Operand status = module->program->status;
+    c_append_wrapped(text, string_format(text->arena, "%s {", c_run_signature(module)), 0);
+    if (status.block)
+        text_format(text, "    *%s = 0;\n", operand_text(module, status));
+    text_format(text, "#ifdef _OPENMP\n#pragma omp parallel%s\n",
+                is_worth_threads(module->program) ? "" : " num_threads(1)");
+    text_append(text, "#endif\n"
+                      "    {\n"
+                      "#ifdef _OPENMP\n"
+                      "        NnShare share = {omp_get_thread_num(), omp_get_num_threads()};\n"
+                      "#else\n"
+                      "        NnShare share = {0, 1};\n"
+                      "#endif\n");
+    c_append_wrapped(text,
+                     string_format(text->arena, "compute(%s%s, workspace, share);",
+                                   c_port_list(module, false),
+                                   module->weights_name ? "weights" : "packed_weights.bytes"),
+                     8);
+    text_format(text, "    }\n    return %s%s;\n}\n", status.block ? "*" : "",
+                status.block ? operand_text(module, status) : "0");
+}
+
+const char *c_body(const Module *module, const KernelSource *source) {
+    Text text = {.arena = module->context->arena}, line = text;
+    for (size_t i = 0; i < module->program->steps.count; i++) {
+        const Step *step = &module->program->steps.items[i];
+        if (step->kind != STEP_CALL)
+            continue;
+        const KernelInfo *kernel = &kernel_infos[step->kernel];
+        line.size = 0;
+        text_format(&line, "static const %s step_%zu = ", kernel->parameter_type, i);
+        c_append_initializer(&line, source, kernel->parameter_type, step->parameters,
+                             kernel->parameter_size);
+        text_append(&line, ";");
+        c_append_wrapped(&text, text_string(&line), 0);
+    }
+    text_format(&text, "\n%s", macros);
+    append_layers(&text, module);
+    append_entry(&text, module);
+    return text_string(&text);
+}

@@ -1,0 +1,93 @@
+// The generated header: the model's interface.
+#include "formats/c/write/writer.h"
+
+const char *c_port_list(const Module *module, bool has_types) {
+    Text text = {.arena = module->context->arena};
+    for (size_t i = 0; i < module->ports.count; i++) {
+        const Port *port = &module->ports.items[i];
+        if (has_types)
+            text_format(&text, "%s%s *", port->is_output ? "" : "const ",
+                        c_type_name(port->value->type.element));
+        text_format(&text, "%s, ", port->parameter);
+    }
+    return text_string(&text);
+}
+
+const char *c_run_signature(const Module *module) {
+    return string_format(module->context->arena, "int %s_run(%s%svoid *workspace)", module->prefix,
+                         c_port_list(module, true),
+                         module->weights_name ? "const void *weights, " : "");
+}
+
+static void append_quantization(Text *text, const char *stem, const Quantization *quantization) {
+    bool is_list = quantization->axis >= 0;
+    if (is_list)
+        text_format(text, "#define %s_QUANTIZED_AXIS %d\n", stem, quantization->axis);
+    if (quantization->block_size)
+        text_format(text, "#define %s_BLOCK_SIZE %d\n", stem, quantization->block_size);
+    text_format(text, "#define %s_SCALE%s", stem, is_list ? "S {" : " ");
+    for (size_t i = 0; i < quantization->count; i++) {
+        text_append(text, i ? ", " : "");
+        c_append_float(text, quantization->scales[i]);
+    }
+    text_format(text, "%s\n#define %s_ZERO_POINT%s", is_list ? "}" : "", stem,
+                is_list ? "S {" : " (");
+    for (size_t i = 0; i < quantization->count; i++)
+        text_format(text, "%s%d", i ? ", " : "", quantization->zero_points[i]);
+    text_append(text, is_list ? "}\n" : ")\n");
+}
+
+static void append_port(Text *text, const Module *module, const Port *port) {
+    Context *context = module->context;
+    const Type *type = &port->value->type;
+    const char *stem = string_format(context->arena, "%s_%s_%d", module->macro_prefix,
+                                     port->is_output ? "OUTPUT" : "INPUT", port->index);
+    text_format(text, "/* %s: %s */\n", port->parameter, type_text(context, type));
+    text_format(text, "#define %s_NAME \"%s\"\n", stem, c_escaped(context->arena, port->name));
+    text_format(text, "#define %s_TYPE %s\n", stem, c_type_name(type->element));
+    text_format(text, "#define %s_RANK %d\n#define %s_SHAPE {", stem, type->shape.rank, stem);
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        text_format(text, "%s%s", axis ? ", " : "", dim_text(context, type->shape.dims[axis]));
+    text_format(text, "%s}\n#define %s_ELEMENTS %s\n", type->shape.rank ? "" : "0", stem,
+                dim_text(context, shape_count(context, &type->shape)));
+    if (type->quantization)
+        append_quantization(text, stem, type->quantization);
+    text_append(text, "\n");
+}
+
+const char *c_header(const Module *module) {
+    const Program *program = module->program;
+    const char *macro = module->macro_prefix;
+    Text text = {.arena = module->context->arena};
+    text_format(
+        &text,
+        "/* A neural network, compiled to C by nnferry. */\n"
+        "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n"
+        "/* Tensors are row-major. A quantized one stands for SCALE * (stored - ZERO_POINT). */\n"
+        "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
+        macro, macro, macro, program->graph->inputs.count, macro,
+        graph_output_count(program->graph));
+    for (size_t i = 0; i < module->ports.count; i++)
+        append_port(&text, module, &module->ports.items[i]);
+    text_format(&text, "#define %s_WORKSPACE_BYTES %lld\n#define %s_WORKSPACE_ALIGNMENT %d\n",
+                macro, (long long)program->workspace_bytes, macro, PROGRAM_ALIGNMENT);
+    text_format(&text, "#define %s_WEIGHTS_BYTES %lld\n", macro, (long long)program->weight_bytes);
+    if (module->weights_name)
+        text_format(&text, "#define %s_WEIGHTS_FILE \"%s\"\n", macro,
+                    c_escaped(text.arena, module->weights_name));
+    text_format(
+        &text,
+        "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
+        "/* Runs the network and returns %s.\n"
+        " * No output may overlap another argument. The workspace needs no contents and keeps\n"
+        " * none, and calls with different ones may run at the same time.%s */\n",
+        program->status.block ? "0; or 1 if an index is out of range, or 2 if the input\n"
+                                " * takes a branch that can't run at these sizes"
+                              : "0",
+        module->weights_name
+            ? "\n * `weights` are the contents of their file, aligned like the workspace."
+            : "");
+    c_append_wrapped(&text, string_format(text.arena, "%s;", c_run_signature(module)), 0);
+    text_append(&text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
+    return text_string(&text);
+}

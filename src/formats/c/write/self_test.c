@@ -1,0 +1,120 @@
+// --with-main: a program that times the model and checks it against stored outputs.
+#include "formats/c/write/writer.h"
+
+#include "verify/sample.h"
+
+static const char helpers[] =
+    "#include <stdio.h>\n"
+    "#include <time.h>\n\n"
+    "static double element_at(const void *data, long index, NnSize kind, NnSize bytes) {\n"
+    "    uint64_t bits = 0, sign = kind == NN_SIGNED ? (uint64_t)1 << (8 * bytes - 1) : 0;\n"
+    "    memcpy(&bits, (const char *)data + index * bytes, (size_t)bytes);\n"
+    "    return nn_real_of((bits ^ sign) - sign, kind, bytes);\n"
+    "}\n\n"
+    "/* Every element must be within `steps` plus `share` of the largest stored one. */\n"
+    "static int agrees(const char *name, const void *got, const void *stored, long count,\n"
+    "                  NnSize kind, NnSize bytes, double steps, double share) {\n"
+    "    double largest = 0, worst = 0;\n"
+    "    for (long i = 0; i < count; i++) {\n"
+    "        double a = element_at(stored, i, kind, bytes), b = element_at(got, i, kind, bytes);\n"
+    "        if (isfinite(a) && isfinite(b)) {\n"
+    "            largest = fmax(largest, fabs(a));\n"
+    "            worst = fmax(worst, fabs(a - b));\n"
+    "        } else if (a != b && !(isnan(a) && isnan(b))) {\n"
+    "            worst = INFINITY;\n"
+    "        }\n"
+    "    }\n"
+    "    int is_close = worst <= steps + share * largest;\n"
+    "    printf(\"%s: %s, off by %g where the largest is %g\\n\", name, is_close ? \"ok\" : "
+    "\"WRONG\",\n"
+    "           worst, largest);\n"
+    "    return is_close;\n"
+    "}\n\n";
+
+void c_write_samples(const Module *module, Output *output) {
+    Context *context = module->context;
+    const Graph *graph = module->program->graph;
+    const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
+    const Tensor *outputs = program_run(module->program, inputs, NULL);
+    for (size_t i = 0; i < module->ports.count; i++) {
+        const Port *port = &module->ports.items[i];
+        const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
+        c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
+                     tensor_bytes(tensor));
+        c_array_write(output, tensor_array(context->arena, tensor, tensor->element),
+                      tensor_bytes(tensor));
+        c_array_close(output);
+    }
+}
+
+static void append_check(Text *text, const Module *module, const Port *port) {
+    const Type *type = &port->value->type;
+    static const char *const kinds[] = {"NN_FLOAT", "NN_BRAIN_FLOAT", "NN_SIGNED", "NN_UNSIGNED",
+                                        "NN_BOOL"};
+    const char *share = !element_is_float(type->element)   ? "0"
+                        : element_size(type->element) == 2 ? "1e-2"
+                                                           : "1e-3";
+    const char *stem =
+        string_format(text->arena, "%s_OUTPUT_%d", module->macro_prefix, port->index);
+    c_append_wrapped(
+        text,
+        string_format(
+            text->arena,
+            "is_right &= agrees(%s_NAME, %s, stored_%s.bytes, %s_ELEMENTS, %s, %zu, %d, %s);", stem,
+            port->parameter, port->parameter, stem, kinds[cast_kind(type->element)],
+            element_size(type->element), type->quantization != NULL, share),
+        4);
+}
+
+static void append_loading(Text *text, const char *macro) {
+    text_format(
+        text,
+        "    static int64_t NN_ALIGNED weights[%s_WEIGHTS_BYTES / 8 + 1];\n"
+        "    FILE *file = fopen(%s_WEIGHTS_FILE, \"rb\");\n"
+        "    if (!file || fread(weights, 1, sizeof weights, file) != %s_WEIGHTS_BYTES) {\n"
+        "        printf(\"%%s is missing here, or is another model's\\n\", %s_WEIGHTS_FILE);\n"
+        "        return 1;\n"
+        "    }\n"
+        "    fclose(file);\n",
+        macro, macro, macro, macro);
+}
+
+const char *c_main_function(const Module *module) {
+    const char *macro = module->macro_prefix;
+    Text text = {.arena = module->context->arena}, call = text;
+    text_format(
+        &text,
+        "%sint main(void) {\n    static int64_t NN_ALIGNED workspace[%s_WORKSPACE_BYTES / 8];\n",
+        helpers, macro);
+    text_format(&call, "is_right &= %s_run(", module->prefix);
+    for (size_t i = 0; i < module->ports.count; i++) {
+        const Port *port = &module->ports.items[i];
+        const char *type = c_type_name(port->value->type.element);
+        if (port->is_output) {
+            text_format(&text, "    static %s %s[%s_OUTPUT_%d_ELEMENTS + 1];\n", type,
+                        port->parameter, macro, port->index);
+            text_format(&call, "%s, ", port->parameter);
+        } else {
+            text_format(&call, "(const %s *)(const void *)&stored_%s, ", type, port->parameter);
+        }
+    }
+    if (module->weights_name)
+        append_loading(&text, macro);
+    text_format(&call, "%sworkspace) == 0;", module->weights_name ? "weights, " : "");
+    text_append(&text, "    int is_right = 1, runs = 0;\n"
+                       "    clock_t start = clock(), elapsed;\n"
+                       "    do {\n");
+    c_append_wrapped(&text, text_string(&call), 8);
+    text_append(
+        &text,
+        "        elapsed = clock() - start;\n"
+        "    } while (++runs < 100 && start != (clock_t)-1 && elapsed < CLOCKS_PER_SEC / 4);\n");
+    for (size_t i = module->program->graph->inputs.count; i < module->ports.count; i++)
+        append_check(&text, module, &module->ports.items[i]);
+    text_append(&text, "    printf(\"%s: %d runs, %.3f ms of processor time each\\n\", is_right ? "
+                       "\"passed\" : \"FAILED\",\n"
+                       "           runs, 1e3 * (double)elapsed / CLOCKS_PER_SEC / runs);\n"
+                       "    return !is_right;\n"
+                       "}\n");
+    return text_string(&text);
+}

@@ -1,0 +1,62 @@
+// Standalone C: a program's steps as calls, with the kernels that they use and packed weights.
+#pragma once
+
+#include "codegen/program.h"
+#include "formats/format.h"
+
+const Target *c_target(Context *context, const Options *options);
+extern const Format c_format;
+
+// The kernels' source, cut into its top-level definitions.
+typedef struct KernelSource KernelSource;
+
+KernelSource *c_kernel_source(Arena *arena);
+bool c_kernels_define(const KernelSource *source, const char *name);
+// Appends the definitions that `user` mentions, and those that they need in turn.
+void c_append_kernels(Text *text, const KernelSource *source, const char *user);
+// Appends an initializer for `value`, a struct of the kernels that is called `type`.
+void c_append_initializer(Text *text, const KernelSource *source, const char *type,
+                          const void *value, size_t size);
+
+// An input or an output.
+typedef struct {
+    const Value *value;
+    const char *name;      // the model's
+    const char *parameter; // in C
+    bool is_output;
+    int index;
+} Port;
+
+typedef struct {
+    Context *context;
+    const Program *program;
+    const char *prefix, *macro_prefix; // as in `m` and `M`
+    const char *weights_name;          // of their own file, or NULL
+    VECTOR(Port) ports;                // the inputs, then the outputs
+} Module;
+
+// In text.c.
+const char *c_type_name(Element element);
+void c_append_float(Text *text, float real);
+// Letters, digits and underscores.
+const char *c_identifier(Arena *arena, const char *name);
+// Safe both in a comment and between quotes.
+const char *c_escaped(Arena *arena, const char *string);
+// Breaks lines after commas, so that they fit where they can.
+void c_append_wrapped(Text *text, const char *line, int indent);
+
+void c_write(Output *output, const char *string);
+// A constant array called `name`, with a member `bytes`, written piece by piece.
+void c_array_open(Output *output, const char *name, uint64_t size);
+void c_array_write(Output *output, const void *data, size_t size);
+void c_array_close(Output *output);
+
+// In header.c: the parameters for the ports, as a declaration's or as a call's, each with a comma.
+const char *c_port_list(const Module *module, bool has_types);
+const char *c_run_signature(const Module *module);
+const char *c_header(const Module *module);
+// In body.c: the layers' parameters and the functions that run them.
+const char *c_body(const Module *module, const KernelSource *source);
+// In self_test.c: the arrays that the main function needs, and that function.
+void c_write_samples(const Module *module, Output *output);
+const char *c_main_function(const Module *module);

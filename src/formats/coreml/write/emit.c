@@ -1,0 +1,276 @@
+// The blocks, operations and constants of a program that is being written.
+#include "formats/coreml/write/writer.h"
+
+#include <ctype.h>
+#include <string.h>
+
+// Smaller tensors stay in the program itself.
+enum { FEWEST_IN_BLOB = 10 };
+
+static const struct {
+    int code;
+    const char *name;
+    uint32_t blob_code; // 0 if the weight file can't hold it
+} data_types[ELEMENT_COUNT] = {
+    [ELEMENT_FLOAT32] = {MIL_FLOAT32, "fp32", BLOB_FLOAT32},
+    [ELEMENT_FLOAT16] = {MIL_FLOAT16, "fp16", BLOB_FLOAT16},
+    [ELEMENT_INT8] = {MIL_INT8, "int8", BLOB_INT8},
+    [ELEMENT_UINT8] = {MIL_UINT8, "uint8", BLOB_UINT8},
+    [ELEMENT_INT32] = {MIL_INT32, "int32"},
+    [ELEMENT_BOOL] = {MIL_BOOL, "bool"},
+    [ELEMENT_NONE] = {MIL_STRING},
+};
+
+void coreml_open_block(CoremlWriter *writer, const Graph *graph) {
+    Arena *arena = writer->arena;
+    CoremlScope *scope = NEW(arena, CoremlScope);
+    *scope =
+        (CoremlScope){writer->scope, .operands = NEW_ARRAY(arena, Operand *, graph->value_count),
+                      .size_sources = {arena}, .sizes = {arena}};
+    writer->scope = scope;
+}
+
+MilBlock coreml_close_block(CoremlWriter *writer) {
+    MilBlock block = writer->scope->block;
+    for (size_t i = 0; i < block.operations.count; i++) {
+        MilOperation *operation = &block.operations.items[i];
+        MilValue *name = coreml_string_value(writer->arena, operation->outputs.items[0].name);
+        PUSH(writer->arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
+    }
+    writer->scope = writer->scope->outer;
+    return block;
+}
+
+MilOperation *coreml_last_operation(CoremlWriter *writer) {
+    const MilBlock *block = &writer->scope->block;
+    return &block->operations.items[block->operations.count - 1];
+}
+
+Element coreml_carrier(Element element) {
+    if (element == ELEMENT_FLOAT16)
+        return element;
+    return element_is_float(element)     ? ELEMENT_FLOAT32
+           : element_is_integer(element) ? ELEMENT_INT32
+                                         : element;
+}
+
+Type coreml_result_type(const Node *node) {
+    const Type *type = &node_output(node)->type;
+    return (Type){coreml_carrier(type->element), type->shape};
+}
+
+const char *coreml_unique_name(CoremlWriter *writer, const char *wanted) {
+    static const char *const keywords[] = {
+        "any",   "bf16",  "bool",   "dict",   "false",  "fp16",  "fp32",    "fp64",   "func",
+        "int16", "int32", "int64",  "int8",   "list",   "state", "program", "string", "tensor",
+        "true",  "tuple", "uint16", "uint32", "uint64", "uint8", NULL};
+    Text stem = {.arena = writer->arena};
+    if (!*wanted || isdigit((unsigned char)*wanted) || string_index(keywords, wanted) >= 0)
+        text_append(&stem, "var_");
+    for (const char *at = wanted; *at; at++)
+        text_append_bytes(&stem, (unsigned char)*at < 128 && isalnum(*at) ? at : "_", 1);
+    const char *name = text_string(&stem);
+    for (size_t number = writer->names.count; map_get(&writer->names, name); number++)
+        name = string_format(writer->arena, "%s_%zu", text_string(&stem), number);
+    map_put(&writer->names, name, name);
+    return name;
+}
+
+static MilType *make_type(Arena *arena, const Type *type) {
+    MilType *made = NEW(arena, MilType);
+    MilTensorType *tensor = made->tensor = NEW(arena, MilTensorType);
+    tensor->data_type = data_types[type->element].code;
+    tensor->rank = type->shape.rank;
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        MilDimension dimension = {0};
+        if (dim_is_known(type->shape.dims[axis])) {
+            dimension.constant = NEW(arena, MilKnownSize);
+            dimension.constant->size = dim_value(type->shape.dims[axis]);
+        } else {
+            dimension.unknown = NEW(arena, MilFreeSize);
+        }
+        PUSH(arena, tensor->dimensions, dimension);
+    }
+    return made;
+}
+
+Operand *coreml_declare(CoremlWriter *writer, const char *name, Type type) {
+    Operand *operand = NEW(writer->arena, Operand);
+    *operand = (Operand){NEW(writer->arena, MilVariable), type};
+    *operand->variable = (MilVariable){.name = name, .type = make_type(writer->arena, &type)};
+    return operand;
+}
+
+Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *types, int type_count,
+                     const Argument *arguments, size_t count) {
+    Arena *arena = writer->arena;
+    MilOperation made = {.type = operation};
+    for (size_t i = 0; i < count; i++) {
+        if (!arguments[i].operand)
+            continue;
+        if (i == 0 || !string_equal(arguments[i].name, arguments[i - 1].name))
+            PUSH(arena, made.inputs,
+                 (MilInput){.key = arguments[i].name, .value = NEW(arena, MilArgument)});
+        MilArgument *argument = made.inputs.items[made.inputs.count - 1].value;
+        PUSH(arena, argument->bindings, (MilBinding){.name = arguments[i].operand->variable->name});
+    }
+    Operand *results = NEW_ARRAY(arena, Operand, type_count);
+    made.outputs.items = NEW_ARRAY(arena, MilVariable, type_count);
+    made.outputs.count = (size_t)type_count;
+    for (int i = 0; i < type_count; i++) {
+        made.outputs.items[i] = (MilVariable){.name = coreml_unique_name(writer, operation),
+                                              .type = make_type(arena, &types[i])};
+        results[i] = (Operand){&made.outputs.items[i], types[i]};
+    }
+    PUSH(arena, writer->scope->block.operations, made);
+    writer->operator_count += count > 0;
+    return results;
+}
+
+static MilValue *immediate_value(Arena *arena, const Type *type) {
+    MilValue *value = NEW(arena, MilValue);
+    value->type = make_type(arena, type);
+    value->immediate = NEW(arena, MilImmediate);
+    value->immediate->tensor = NEW(arena, MilTensor);
+    return value;
+}
+
+MilValue *coreml_string_value(Arena *arena, const char *string) {
+    MilValue *value = immediate_value(arena, &(Type){ELEMENT_NONE});
+    MilStrings *strings = value->immediate->tensor->strings = NEW(arena, MilStrings);
+    PUSH(arena, strings->values, string);
+    return value;
+}
+
+Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type type,
+                              const MilAttribute *attributes, size_t count) {
+    Operand *result = coreml_emit(writer, operation, &type, 1, NULL, 0);
+    MilOperation *made = coreml_last_operation(writer);
+    for (size_t i = 0; i < count; i++)
+        PUSH(writer->arena, made->attributes, attributes[i]);
+    return result;
+}
+
+static Operand *emit_constant(CoremlWriter *writer, Type type, MilValue *value) {
+    return coreml_emit_constant(writer, "const", type,
+                                &(MilAttribute){.key = "val", .value = value}, 1);
+}
+
+static MilValue *blob_value(CoremlWriter *writer, const Type *type, const Tensor *tensor) {
+    output_align(writer->weights, BLOB_ALIGNMENT);
+    uint64_t offset = output_size(writer->weights);
+    BlobRecord record = {BLOB_SENTINEL, data_types[type->element].blob_code, tensor_bytes(tensor),
+                         offset + BLOB_ALIGNMENT};
+    output_write(writer->weights, &record, sizeof record);
+    output_align(writer->weights, BLOB_ALIGNMENT);
+    tensor_write(tensor, writer->weights);
+    writer->blob_count++;
+
+    MilValue *value = NEW(writer->arena, MilValue);
+    value->type = make_type(writer->arena, type);
+    value->blob = NEW(writer->arena, MilBlob);
+    value->blob->file_name = "@model_path/weights/weight.bin";
+    value->blob->offset = (int64_t)offset;
+    return value;
+}
+
+MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor) {
+    Arena *arena = writer->arena;
+    Type type = type_of_tensor(tensor);
+    size_t count = (size_t)tensor_count(tensor);
+    if (data_types[type.element].blob_code && count >= FEWEST_IN_BLOB)
+        return blob_value(writer, &type, tensor);
+
+    MilValue *value = immediate_value(arena, &type);
+    MilTensor *data = value->immediate->tensor;
+    Element element = type.element == ELEMENT_INT32 ? ELEMENT_INT64 : type.element;
+    size_t size = count * element_size(element);
+    void *items = NEW_ARRAY(arena, int64_t, size / sizeof(int64_t) + 1);
+    if (size)
+        memcpy(items, tensor_array(arena, tensor, element), size);
+    if (element == ELEMENT_FLOAT32) {
+        data->floats = NEW(arena, MilFloats);
+        data->floats->values = (ProtoFloats){items, count};
+    } else if (element == ELEMENT_BOOL) {
+        data->bools = NEW(arena, MilBools);
+        data->bools->values = (ProtoBools){items, count};
+    } else if (element == ELEMENT_INT64) {
+        data->ints = NEW(arena, MilIntegers);
+        data->ints->values = (ProtoIntegers){items, count};
+    } else {
+        data->bytes = NEW(arena, MilBytes);
+        data->bytes->values.bytes = (Bytes){items, size};
+    }
+    return value;
+}
+
+static void require_int32(CoremlWriter *writer, const Tensor *tensor) {
+    const int64_t *integers = tensor_array(writer->arena, tensor, ELEMENT_INT64);
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+        REQUIRE(writer->context, integers[i] >= INT32_MIN && integers[i] <= INT32_MAX,
+                "Core ML computes in int32, which can't hold the constant %lld",
+                (long long)integers[i]);
+}
+
+Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor) {
+    Element carrier = coreml_carrier(tensor->element);
+    if (carrier == ELEMENT_INT32 && !element_holds(carrier, tensor->element))
+        require_int32(writer, tensor);
+    Tensor carried =
+        tensor->element == carrier ? *tensor : tensor_converted(writer->context, tensor, carrier);
+    return emit_constant(writer, type_of_tensor(&carried), coreml_stored_value(writer, &carried));
+}
+
+Operand *coreml_operand(CoremlWriter *writer, const Value *value) {
+    Operand **operand = &writer->scope->operands[value->id];
+    if (!*operand)
+        *operand = coreml_tensor(writer, value->constant);
+    return coreml_cast(writer, *operand, coreml_carrier(value->type.element));
+}
+
+Operand *coreml_input(CoremlWriter *writer, const Node *node, int index) {
+    const Value *value = node_input(node, index);
+    return value ? coreml_operand(writer, value) : NULL;
+}
+
+Operand *coreml_scalar(CoremlWriter *writer, Element element, double real) {
+    uint64_t storage = 0;
+    element_convert(element, &storage, ELEMENT_FLOAT64, &real, 1);
+    return coreml_tensor(writer, &(Tensor){element, .data = &storage});
+}
+
+Operand *coreml_real(CoremlWriter *writer, double real) {
+    return coreml_scalar(writer, writer->real, real);
+}
+
+Operand *coreml_integer(CoremlWriter *writer, int integer) {
+    return coreml_scalar(writer, ELEMENT_INT32, integer);
+}
+
+Operand *coreml_flag(CoremlWriter *writer, bool flag) {
+    return coreml_scalar(writer, ELEMENT_BOOL, flag);
+}
+
+Operand *coreml_string(CoremlWriter *writer, const char *string) {
+    return emit_constant(writer, (Type){ELEMENT_NONE}, coreml_string_value(writer->arena, string));
+}
+
+Operand *coreml_integers(CoremlWriter *writer, const int *integers, int count) {
+    return coreml_tensor(writer, &(Tensor){ELEMENT_INT32, 1, {count}, {1}, integers});
+}
+
+Operand *coreml_axes(CoremlWriter *writer, Axes axes) {
+    int list[MAX_RANK], count = 0;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if (axes_have(axes, axis))
+            list[count++] = axis;
+    return coreml_integers(writer, list, count);
+}
+
+Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element) {
+    Type type = {element, x->type.shape};
+    if (x->type.element == element)
+        return x;
+    return EMIT(writer, "cast", type, {"x", x},
+                {"dtype", coreml_string(writer, data_types[element].name)});
+}

@@ -1,0 +1,281 @@
+// Writes the operators that move, pick and reduce elements.
+#include "formats/coreml/write/writer.h"
+
+static Operand *write_reshape(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    return coreml_reshape(writer, coreml_input(writer, node, 0), node->attributes->shape);
+}
+
+static Operand *write_sizes(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    Type type = coreml_result_type(node);
+    Operand *sizes =
+        coreml_sizes(writer, node->attributes->dims.items, node->attributes->dims.count);
+    // The size is shared, so the node's result needs a variable of its own.
+    if (node->attributes->dims.count == 1)
+        sizes = EMIT(writer, "identity", sizes->type, {"x", sizes});
+    return coreml_cast(writer, coreml_reshape(writer, sizes, type.shape), type.element);
+}
+
+static Verdict check_range(const Node *node) {
+    return supported_if(!dim_is_known(node->attributes->count), GAP_OPERATOR);
+}
+
+static Operand *write_range(CoremlWriter *writer, const Node *node, const char *name) {
+    Type type = coreml_result_type(node), integers = {ELEMENT_INT32, type.shape};
+    Operand *count =
+        coreml_reshape(writer, coreml_sizes(writer, &node->attributes->count, 1), (Shape){0});
+    Operand *x = EMIT(writer, name, integers, {"start", coreml_integer(writer, 0)}, {"end", count},
+                      {"step", coreml_integer(writer, 1)});
+    x = EMIT(writer, "mul", type, {"x", coreml_cast(writer, x, type.element)},
+             {"y", coreml_input(writer, node, 1)});
+    return EMIT(writer, "add", type, {"x", x}, {"y", coreml_input(writer, node, 0)});
+}
+
+static Operand *write_transpose(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    return coreml_transpose(writer, coreml_input(writer, node, 0), node->attributes->permutation);
+}
+
+static Operand *write_slice(CoremlWriter *writer, const Node *node, const char *name) {
+    Context *context = writer->context;
+    const Attributes *slice = node->attributes;
+    const Shape *from = value_shape(node_input(node, 0));
+    int rank = from->rank;
+    Shape ends = shape_filled(rank, 0);
+    bool is_open[MAX_RANK] = {false}, never[MAX_RANK] = {false};
+    for (int axis = 0; axis < rank; axis++) {
+        Dim step = slice->steps.dims[axis], start = slice->starts.dims[axis];
+        Dim steps = dim_subtract(context, slice->shape.dims[axis], dim_of(1));
+        Dim last = dim_add(context, start, dim_multiply(context, steps, step));
+        bool is_forward = dim_value(step) > 0;
+        Dim end = dim_add(context, last, dim_of(is_forward ? 1 : -1));
+        is_open[axis] = is_forward ? dim_equal(end, from->dims[axis]) : dim_is(end, -1);
+        // Counted from the back, an end before the first element can be told from the last one.
+        if (!is_open[axis])
+            ends.dims[axis] = is_forward ? end : dim_subtract(context, end, from->dims[axis]);
+    }
+    Operand *no_mask = coreml_tensor(writer, &(Tensor){ELEMENT_BOOL, 1, {rank}, {1}, never});
+    return EMIT_FOR(
+        writer, name, node, {"begin", coreml_sizes(writer, slice->starts.dims, rank)},
+        {"end", coreml_sizes(writer, ends.dims, rank)},
+        {"stride", coreml_sizes(writer, slice->steps.dims, rank)}, {"begin_mask", no_mask},
+        {"end_mask", coreml_tensor(writer, &(Tensor){ELEMENT_BOOL, 1, {rank}, {1}, is_open})},
+        {"squeeze_mask", no_mask});
+}
+
+static Operand *write_concat(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    Operand **parts = NEW_ARRAY(writer->arena, Operand *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        parts[i] = coreml_input(writer, node, i);
+    return coreml_concat(writer, parts, node->input_count, node->attributes->axis,
+                         coreml_result_type(node));
+}
+
+static Verdict check_split(const Node *node) {
+    bool fits = node->output_count > 1;
+    for (int i = 0; i < node->output_count; i++)
+        fits &= dim_is_known(node->attributes->dims.items[i]) &&
+                !dim_is(node->attributes->dims.items[i], 0);
+    return supported_if(fits, GAP_OPERATOR);
+}
+
+static Operand *write_split(CoremlWriter *writer, const Node *node, const char *name) {
+    int count = node->output_count;
+    Operand *x = coreml_input(writer, node, 0);
+    Type *types = NEW_ARRAY(writer->arena, Type, count);
+    for (int i = 0; i < count; i++)
+        types[i] = (Type){x->type.element, *value_shape(node->outputs[i])};
+    return coreml_emit(
+        writer, name, types, count,
+        ARGUMENTS({"x", x},
+                  {"split_sizes", coreml_sizes(writer, node->attributes->dims.items, count)},
+                  {"axis", coreml_integer(writer, node->attributes->axis)}));
+}
+
+static Operand *write_tile(CoremlWriter *writer, const Node *node, const char *name) {
+    Shape repeats = node->attributes->shape;
+    Shape from = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
+    for (int axis = 0; axis < repeats.rank; axis++)
+        repeats.dims[axis] =
+            dim_equal(repeats.dims[axis], from.dims[axis])
+                ? dim_of(1)
+                : dim_floor_divide(writer->context, repeats.dims[axis], from.dims[axis]);
+    return EMIT(writer, name, coreml_result_type(node),
+                {"x", coreml_reshape(writer, coreml_input(writer, node, 0), from)},
+                {"reps", coreml_sizes(writer, repeats.dims, repeats.rank)});
+}
+
+static const char *const pad_modes[PAD_WRAP + 1] = {
+    [PAD_CONSTANT] = "constant", [PAD_REFLECT] = "reflect", [PAD_EDGE] = "replicate"};
+
+// Only a constant may pad more than the last two axes.
+static Verdict check_pad(const Node *node) {
+    const Attributes *pad = node->attributes;
+    const Value *x = node_input(node, 0), *fill = node_input(node, 1);
+    bool fits = pad_modes[pad->pad_mode] && element_is_float(x->type.element) &&
+                (!fill || fill->constant) && shape_is_known(&pad->before) &&
+                shape_is_known(&pad->after);
+    for (int axis = 0; fits && pad->pad_mode != PAD_CONSTANT && axis < value_rank(x); axis++) {
+        int64_t most = MAXIMUM(dim_value(pad->before.dims[axis]), dim_value(pad->after.dims[axis]));
+        Dim size = value_dim(x, axis);
+        fits = most == 0 ||
+               (axis >= value_rank(x) - 2 && (!dim_is_known(size) || most < dim_value(size)));
+    }
+    return supported_if(fits, GAP_OPERATOR);
+}
+
+static Operand *write_pad(CoremlWriter *writer, const Node *node, const char *name) {
+    const Attributes *pad = node->attributes;
+    const Value *fill = node_input(node, 1);
+    Dim amounts[2 * MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < pad->before.rank; axis++) {
+        amounts[count++] = pad->before.dims[axis];
+        amounts[count++] = pad->after.dims[axis];
+    }
+    return EMIT_FOR(
+        writer, name, node, {"pad", coreml_sizes(writer, amounts, count)},
+        {"mode", coreml_string(writer, pad_modes[pad->pad_mode])},
+        {"constant_val", coreml_real(writer, fill ? tensor_real(fill->constant, 0) : 0)});
+}
+
+static Verdict check_blocks(const Node *node) {
+    return supported_if(value_rank(node_input(node, 0)) == 4 &&
+                            (node->op == OP_DEPTH_TO_SPACE || !node->attributes->depth_major),
+                        GAP_OPERATOR);
+}
+
+static Operand *write_blocks(CoremlWriter *writer, const Node *node, const char *name) {
+    Operand *size = coreml_integer(writer, node->attributes->size);
+    return node->attributes->depth_major
+               ? EMIT_FOR(writer, "pixel_shuffle", node, {"upscale_factor", size})
+               : EMIT_FOR(writer, name, node, {"block_size", size});
+}
+
+// Core ML wants every argument spelled out, and iOS 17 added these two.
+static Operand *validation(CoremlWriter *writer) {
+    return writer->is_for_ios17 ? coreml_flag(writer, false) : NULL;
+}
+
+static Operand *index_type(CoremlWriter *writer) {
+    return writer->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
+}
+
+static Verdict check_gather(const Node *node) {
+    const Value *x = node_input(node, 0), *indices = node_input(node, 1);
+    if (node->attributes->batch_dims)
+        return (Verdict){GAP_OPERATOR};
+    for (int axis = 0; node->op == OP_GATHER_ELEMENTS && axis < value_rank(x); axis++)
+        if (axis != node->attributes->axis &&
+            !dim_equal(value_dim(x, axis), value_dim(indices, axis)))
+            return (Verdict){GAP_OPERATOR};
+    return supported_if(!node->attributes->wraps, GAP_NEGATIVE_INDEX);
+}
+
+static Operand *write_gather(CoremlWriter *writer, const Node *node, const char *name) {
+    return EMIT_FOR(
+        writer, name, node, {"indices", coreml_input(writer, node, 1)},
+        {"axis", node->op == OP_GATHER_ND ? NULL : coreml_integer(writer, node->attributes->axis)},
+        {"batch_dims", node->op == OP_GATHER_ELEMENTS ? NULL : coreml_integer(writer, 0)},
+        {"validate_indices", validation(writer)});
+}
+
+static const char *const scatter_modes[] = {
+    [REDUCTION_NONE] = "update", [REDUCTION_SUM] = "add",     [REDUCTION_PRODUCT] = "mul",
+    [REDUCTION_MAXIMUM] = "max", [REDUCTION_MINIMUM] = "min", [REDUCTION_LOG_SUM_EXP] = NULL};
+
+static Verdict check_scatter(const Node *node) {
+    return scatter_modes[node->attributes->reduction]
+               ? supported_if(!node->attributes->wraps, GAP_NEGATIVE_INDEX)
+               : (Verdict){GAP_OPERATOR};
+}
+
+static Operand *write_scatter(CoremlWriter *writer, const Node *node, const char *name) {
+    return EMIT(writer, name, coreml_result_type(node), {"data", coreml_input(writer, node, 0)},
+                {"indices", coreml_input(writer, node, 1)},
+                {"updates", coreml_input(writer, node, 2)},
+                {"mode", coreml_string(writer, scatter_modes[node->attributes->reduction])},
+                {"validate_indices", validation(writer)});
+}
+
+static Verdict check_reduce(const Node *node) {
+    Reduction reduction = node->attributes->reduction;
+    bool needs_reals = reduction == REDUCTION_MEAN || reduction >= REDUCTION_L2;
+    return needs_reals ? coreml_check_real(node) : SUPPORTED;
+}
+
+static Operand *write_reduce(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    static const char *const names[] = {[REDUCTION_SUM] = "reduce_sum",
+                                        [REDUCTION_MEAN] = "reduce_mean",
+                                        [REDUCTION_PRODUCT] = "reduce_prod",
+                                        [REDUCTION_MAXIMUM] = "reduce_max",
+                                        [REDUCTION_MINIMUM] = "reduce_min",
+                                        [REDUCTION_L2] = "reduce_l2_norm",
+                                        [REDUCTION_LOG_SUM_EXP] = "reduce_log_sum_exp"};
+    const Attributes *attributes = node->attributes;
+    return EMIT_FOR(writer, names[attributes->reduction], node,
+                    {"axes", coreml_axes(writer, attributes->axes)},
+                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)});
+}
+
+static Verdict check_arg_reduce(const Node *node) {
+    return supported_if(!node->attributes->reverse, GAP_OPERATOR);
+}
+
+static Operand *write_arg_reduce(CoremlWriter *writer, const Node *node, const char *name) {
+    const Attributes *attributes = node->attributes;
+    return EMIT_FOR(writer, attributes->reduction == REDUCTION_MAXIMUM ? name : "reduce_argmin",
+                    node, {"axis", coreml_integer(writer, attributes->axis)},
+                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)},
+                    {"output_dtype", index_type(writer)});
+}
+
+static Verdict check_top(const Node *node) {
+    return supported_if(dim_is_known(node->attributes->count), GAP_FREE_SIZE);
+}
+
+static Operand *write_top(CoremlWriter *writer, const Node *node, const char *name) {
+    const Attributes *attributes = node->attributes;
+    Type values = coreml_result_type(node), types[] = {values, {ELEMENT_INT32, values.shape}};
+    Operand *yes = coreml_flag(writer, true);
+    return coreml_emit(
+        writer, name, types, 2,
+        ARGUMENTS({"x", coreml_input(writer, node, 0)},
+                  {"k", coreml_scalar(writer, ELEMENT_INT64, (double)dim_value(attributes->count))},
+                  {"axis", coreml_integer(writer, attributes->axis)},
+                  {"ascending", coreml_flag(writer, attributes->reverse)}, {"sort", yes},
+                  {"return_indices", yes}, {"output_indices_dtype", index_type(writer)}));
+}
+
+static Operand *write_cumulative_sum(CoremlWriter *writer, const Node *node, const char *name) {
+    return EMIT_FOR(writer, name, node, {"axis", coreml_integer(writer, node->attributes->axis)},
+                    {"exclusive", coreml_flag(writer, node->attributes->exclusive)},
+                    {"reverse", coreml_flag(writer, node->attributes->reverse)});
+}
+
+const WriterRow coreml_movement_writers[] = {
+    {OP_RESHAPE, "reshape", 0, write_reshape},
+    {OP_SIZES, "shape", 0, write_sizes},
+    {OP_RANGE, "range_1d", NUMBERS, write_range, check_range},
+    {OP_TRANSPOSE, "transpose", 0, write_transpose},
+    {OP_SLICE, "slice_by_index", 0, write_slice},
+    {OP_CONCAT, "concat", 0, write_concat},
+    {OP_SPLIT, "split", 0, write_split, check_split},
+    {OP_EXPAND, "tile", 0, write_tile},
+    {OP_TILE, "tile", 0, write_tile},
+    {OP_PAD, "pad", REALS, write_pad, check_pad},
+    {OP_DEPTH_TO_SPACE, "depth_to_space", REALS, write_blocks, check_blocks},
+    {OP_SPACE_TO_DEPTH, "space_to_depth", REALS, write_blocks, check_blocks},
+    {OP_GATHER, "gather", NUMBERS, write_gather, check_gather},
+    {OP_GATHER_ELEMENTS, "gather_along_axis", NUMBERS, write_gather, check_gather},
+    {OP_GATHER_ND, "gather_nd", NUMBERS, write_gather, check_gather},
+    {OP_SCATTER_ND, "scatter_nd", NUMBERS, write_scatter, check_scatter},
+    {OP_REDUCE, "reduce", NUMBERS, write_reduce, check_reduce},
+    {OP_ARG_REDUCE, "reduce_argmax", NUMBERS, write_arg_reduce, check_arg_reduce},
+    {OP_TOP_K, "topk", NUMBERS, write_top, check_top},
+    {OP_CUMULATIVE_SUM, "cumsum", NUMBERS, write_cumulative_sum},
+    {0},
+};

@@ -1,0 +1,150 @@
+// Writes casts, quantization, and the weights that Core ML widens while it loads them.
+#include "formats/coreml/write/writer.h"
+
+bool coreml_is_weight(const Value *value) {
+    const Node *node = value->producer;
+    return value->constant || (node && (node->op == OP_CAST || node->op == OP_DEQUANTIZE) &&
+                               node_input(node, 0)->constant);
+}
+
+static void note_rounding(Graph *graph, void *user) {
+    FOR_EACH_NODE (node, graph)
+        *(bool *)user |= node->op == OP_QUANTIZE ||
+                         (node->op == OP_DEQUANTIZE && !node_input(node, 0)->constant);
+}
+
+bool coreml_needs_ios17(Graph *graph) {
+    bool rounds = false;
+    graph_visit(graph, note_rounding, &rounds);
+    return rounds;
+}
+
+static bool is_narrowing(const Node *cast, int most_bits) {
+    Element element = cast->attributes->element;
+    return element != ELEMENT_BOOL && element_bits(element) <= most_bits &&
+           !cast->attributes->incidental &&
+           !element_holds(element, node_input(cast, 0)->type.element);
+}
+
+static Verdict check_cast(const Node *node) {
+    Element element = node->attributes->element;
+    if (element == ELEMENT_UINT32 || element == ELEMENT_UINT64 ||
+        (element == ELEMENT_BFLOAT16 && is_narrowing(node, 16)))
+        return (Verdict){GAP_OTHER, "not to this element type"};
+    const Value *x = node_input(node, 0);
+    bool is_half = x->type.element == ELEMENT_FLOAT16 && element_is_float(element) &&
+                   value_rank(x) > 1 && value_rank(x) <= COREML_MAX_RANK;
+    return supported_if(!x->constant || is_half, GAP_OTHER);
+}
+
+// x - count * ((x - lowest) // count)
+static Operand *wrapped(CoremlWriter *writer, Operand *x, Element element) {
+    Operand *count = coreml_integer(writer, 1 << element_bits(element));
+    Operand *turns = EMIT(writer, "sub", x->type, {"x", x},
+                          {"y", coreml_integer(writer, (int)element_lowest(element))});
+    turns = EMIT(writer, "floor_div", x->type, {"x", turns}, {"y", count});
+    return EMIT(writer, "sub", x->type, {"x", x},
+                {"y", EMIT(writer, "mul", x->type, {"x", turns}, {"y", count})});
+}
+
+static Operand *write_half_weights(CoremlWriter *writer, const Node *node) {
+    MilAttribute attributes[] = {
+        {.key = "source_val", .value = coreml_stored_value(writer, node_input(node, 0)->constant)},
+        {.key = "output_dtype", .value = coreml_string_value(writer->arena, "fp32")}};
+    return coreml_emit_constant(writer, "constexpr_cast", coreml_result_type(node), attributes,
+                                COUNT_OF(attributes));
+}
+
+// The carrier is wider than some elements, so a cast to those loses what it must explicitly.
+static Operand *write_cast(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    if (node_input(node, 0)->constant)
+        return write_half_weights(writer, node);
+    Element element = node->attributes->element;
+    Operand *x = coreml_input(writer, node, 0);
+    bool was_integer = x->type.element == ELEMENT_INT32;
+    x = coreml_cast(writer, x, coreml_carrier(element));
+    bool wraps = was_integer && element_is_integer(element) && is_narrowing(node, 16);
+    return wraps ? wrapped(writer, x, element) : x;
+}
+
+static Operand *write_nothing(CoremlWriter *writer, const Node *node, const char *name) {
+    (void)name;
+    return coreml_input(writer, node, 0);
+}
+
+static Element byte_for(Element storage) {
+    return element_kind(storage) == KIND_SIGNED ? ELEMENT_INT8 : ELEMENT_UINT8;
+}
+
+// Vectors are too small to be worth storing compactly, and layers want some of them as they are.
+static bool fits_quantization(const Value *value) {
+    const Quantization *quantization = value->type.quantization;
+    if (!quantization)
+        return true;
+    int bits = element_bits(quantization->storage);
+    return !quantization->block_size && (value->constant ? bits <= 8 && value_rank(value) > 1
+                                                         : bits == 8 && value_rank(value) > 0);
+}
+
+static Verdict check_quantization(const Node *node) {
+    bool requantizes = node->op == OP_QUANTIZE && node_input(node, 0)->type.quantization;
+    return supported_if(!requantizes && fits_quantization(node_input(node, 0)) &&
+                            fits_quantization(node_output(node)),
+                        GAP_OPERATOR);
+}
+
+// The scales or the zero points: a scalar, or a vector along the axis.
+static Tensor parameters(const Quantization *quantization, Element element, const void *numbers) {
+    return (Tensor){element, quantization->axis >= 0, {(int64_t)quantization->count}, {1}, numbers};
+}
+
+static MilValue *zero_points(CoremlWriter *writer, const Quantization *quantization) {
+    Tensor wide = parameters(quantization, ELEMENT_INT32, quantization->zero_points);
+    Tensor bytes = tensor_converted(writer->context, &wide, byte_for(quantization->storage));
+    return coreml_stored_value(writer, &bytes);
+}
+
+static Operand *write_quantized_weights(CoremlWriter *writer, const Node *node) {
+    const Quantization *quantization = node_input(node, 0)->type.quantization;
+    Tensor data = *node_input(node, 0)->constant;
+    data.element = byte_for(data.element);
+    Tensor scales = parameters(quantization, ELEMENT_FLOAT32, quantization->scales);
+    int axis = MAXIMUM(quantization->axis, 0);
+    MilAttribute attributes[] = {
+        {.key = "quantized_data"}, {.key = "zero_point"}, {.key = "scale"}, {.key = "axis"}};
+    attributes[0].value = coreml_stored_value(writer, &data);
+    attributes[1].value = zero_points(writer, quantization);
+    attributes[2].value = coreml_stored_value(writer, &scales);
+    attributes[3].value = coreml_stored_value(writer, &(Tensor){ELEMENT_INT32, .data = &axis});
+    return coreml_emit_constant(writer, "constexpr_affine_dequantize", coreml_result_type(node),
+                                attributes, COUNT_OF(attributes));
+}
+
+static Operand *write_quantization(CoremlWriter *writer, const Node *node, const char *name) {
+    const Value *x = node_input(node, 0), *y = node_output(node);
+    bool quantizes = node->op == OP_QUANTIZE;
+    if (!quantizes && x->constant)
+        return write_quantized_weights(writer, node);
+    const Quantization *quantization = (quantizes ? y : x)->type.quantization;
+    Element storage = quantization->storage;
+    Tensor scales = parameters(quantization, ELEMENT_FLOAT32, quantization->scales);
+    Type zero_type = {storage, type_of_tensor(&scales).shape};
+    MilAttribute zero = {.key = "val", .value = zero_points(writer, quantization)};
+    return EMIT(writer, name, ((Type){y->type.element, y->type.shape}),
+                {"input", quantizes ? coreml_operand(writer, x)
+                                    : coreml_cast(writer, writer->scope->operands[x->id], storage)},
+                {"scale", coreml_tensor(writer, &scales)},
+                {"zero_point", coreml_emit_constant(writer, "const", zero_type, &zero, 1)},
+                {"axis", scales.rank ? coreml_integer(writer, quantization->axis) : NULL},
+                {"output_dtype", quantizes ? coreml_string(writer, element_name(storage)) : NULL});
+}
+
+const WriterRow coreml_conversion_writers[] = {
+    {OP_CAST, "cast", 0, write_cast, check_cast},
+    {OP_QUANTIZE, "quantize", 0, write_quantization, check_quantization},
+    {OP_DEQUANTIZE, "dequantize", 0, write_quantization, check_quantization},
+    {OP_REINTERPRET, NULL, 0, write_nothing},
+    {OP_IDENTITY, NULL, 0, write_nothing},
+    {0},
+};

@@ -1,0 +1,257 @@
+// Dense layers, embeddings, masking, and the layers that act only in training.
+#include "formats/keras/read/call.h"
+
+#include <string.h>
+
+static Value *import_dense(Import *import) {
+    Builder *builder = import->builder;
+    import_ignore(import, "use_bias lora_rank lora_alpha input_length");
+    Value *x = keras_real_input(import);
+    Dim units = dim_of(keras_size(import, "units"));
+    Value *kernel = keras_weight(import, "kernel", SHAPE(value_dim(x, -1), units));
+    Value *y = BUILD(builder, OP_DENSE, x, build_transpose(builder, kernel, PERMUTATION(1, 0)),
+                     keras_weight(import, "bias", SHAPE(units)));
+    return keras_keep_mask(import, keras_activate(import, "activation", "linear", y));
+}
+
+// One operand's letters in an equation, without an ellipsis at either end.
+typedef struct {
+    const char *letters;
+    int count;
+    bool is_open_left, is_open_right;
+} Subscripts;
+
+static Subscripts subscripts_of(Context *context, const char *text, size_t size) {
+    Subscripts term = {string_from_bytes(context->arena, (Bytes){(const uint8_t *)text, size})};
+    term.is_open_left = string_starts_with(term.letters, "...");
+    term.letters += term.is_open_left ? 3 : 0;
+    term.is_open_right = string_ends_with(term.letters, "...");
+    term.count = rank_checked(context, (int64_t)strcspn(term.letters, "."));
+    return term;
+}
+
+// The size of `letter` in a shape that lacks the first `omitted` axes; NULL if it isn't there.
+static const Dim *size_of_letter(const Subscripts *term, DimList sizes, int omitted, char letter) {
+    const char *found = strchr(term->letters, letter);
+    int axis = found ? (int)(found - term->letters) : -1;
+    axis += term->is_open_left ? sizes.count - term->count : -omitted;
+    return found && axis >= 0 && axis < sizes.count ? &sizes.items[axis] : NULL;
+}
+
+static Value *import_einsum_dense(Import *import) {
+    Context *context = import->context;
+    import_ignore(import, "lora_rank lora_alpha");
+    Value *x = keras_real_input(import);
+    const char *equation = import_string(import, "equation", "");
+    const char *comma = strchr(equation, ',');
+    const char *arrow = comma ? strstr(comma, "->") : NULL;
+    REQUIRE(context, arrow, "the equation '%s' is malformed", equation);
+    Subscripts input = subscripts_of(context, equation, (size_t)(comma - equation));
+    Subscripts weight = subscripts_of(context, comma + 1, (size_t)(arrow - comma - 1));
+    Subscripts output = subscripts_of(context, arrow + 2, strlen(arrow + 2));
+    DimList input_sizes = {value_rank(x), value_shape(x)->dims};
+    DimList output_sizes = keras_dims(import, keras_argument(import, BY_NAME, "output_shape"));
+
+    Shape shape = {0};
+    for (int i = 0; i < weight.count; i++) {
+        const Dim *size = size_of_letter(&input, input_sizes, 0, weight.letters[i]);
+        size = size ? size : size_of_letter(&output, output_sizes, 1, weight.letters[i]);
+        REQUIRE(context, size, "the equation '%s' doesn't fit the shapes", equation);
+        shape_append(context, &shape, *size);
+    }
+    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.text = equation), x,
+                          keras_weight(import, "kernel", shape));
+
+    // The bias has the output's axes from the first of `bias_axes` on.
+    const char *bias_axes = import_string(import, "bias_axes", "");
+    int first = output.is_open_left ? value_rank(y) - output.count : 0;
+    shape = (Shape){0};
+    for (int axis = first + (int)strcspn(output.letters, bias_axes); axis < value_rank(y); axis++) {
+        bool varies =
+            axis - first < output.count && strchr(bias_axes, output.letters[axis - first]);
+        shape_append(context, &shape, varies ? value_dim(y, axis) : dim_of(1));
+    }
+    y = build_affine(import->builder, y, NULL, keras_weight(import, "bias", shape));
+    return keras_activate(import, "activation", "linear", y);
+}
+
+static Value *as_indices(Builder *builder, Value *x) {
+    return x->type.element == ELEMENT_INT64 ? x : build_cast(builder, x, ELEMENT_INT32);
+}
+
+static Value *import_embedding(Import *import) {
+    Builder *builder = import->builder;
+    import_ignore(import, "input_length lora_rank lora_alpha sparse");
+    Value *x = keras_operand(import, 0, "inputs", ELEMENT_NONE);
+    Value *table =
+        keras_weight(import, "embeddings",
+                     SIZES(keras_size(import, "input_dim"), keras_size(import, "output_dim")));
+    if (import_flag(import, "mask_zero", false))
+        keras_set_mask(import, 0, build_with_scalar(builder, OP_NOT_EQUAL, x, 0));
+    return BUILD(builder, OP_GATHER, table, as_indices(builder, x));
+}
+
+// With `reverse`, it turns features back into a score for each token.
+static Value *import_reversible_embedding(Import *import) {
+    Builder *builder = import->builder;
+    import_ignore(import, "tie_weights");
+    Element element = keras_element(import, "reverse_dtype", ELEMENT_NONE);
+    double cap = import_real(import, "logit_soft_cap", 0);
+    if (!keras_integer(import, 1, "reverse", false))
+        return import_embedding(import);
+    import_ignore(import, "mask_zero lora_rank lora_alpha");
+    int64_t tokens = keras_size(import, "input_dim");
+    int64_t features = keras_size(import, "output_dim");
+    Value *untied = keras_weight(import, "reverse_embeddings", SIZES(features, tokens));
+    Value *table = untied ? build_transpose(builder, untied, PERMUTATION(1, 0))
+                          : keras_weight(import, "embeddings", SIZES(tokens, features));
+    element = element ? element : table->type.element;
+    Value *y = BUILD(builder, OP_DENSE, build_cast(builder, keras_input(import), element),
+                     build_cast(builder, table, element));
+    if (cap == 0)
+        return y;
+    return build_with_scalar(builder, OP_MULTIPLY,
+                             BUILD(builder, OP_TANH, build_with_scalar(builder, OP_DIVIDE, y, cap)),
+                             cap);
+}
+
+static Value *import_category_encoding(Import *import) {
+    static const char *const modes[] = {"one_hot", "multi_hot", "count", NULL};
+    Builder *builder = import->builder;
+    Element element = keras_call_of(import->node)->layer->element;
+    REQUIRE(import->context, !import_flag(import, "sparse", false),
+            "sparse results are not supported");
+    int mode = import_choice(import, "output_mode", modes, 1);
+    Value *x = as_indices(builder, keras_input(import));
+    int rank = value_rank(x);
+    REQUIRE(import->context, !mode || rank == 2, "its input must have 2 axes");
+    bool keeps_axis = keras_version(import) == 3 && keras_is_before(import, 3, 4, 0);
+    if (!mode && rank > 1 && dim_is(value_dim(x, -1), 1) && !keeps_axis)
+        x = build_squeeze(builder, x, AXIS(--rank));
+    Attributes axis = {.axis = rank, .count = dim_of(keras_size(import, "num_tokens"))};
+    Value *hot = BUILD_WITH(builder, OP_ONE_HOT, &axis, x, build_scalar(builder, element, 0),
+                            build_scalar(builder, element, 1));
+    Reduction reduction = mode == 1 ? REDUCTION_MAXIMUM : REDUCTION_SUM;
+    return mode ? build_reduce(builder, hot, reduction, AXIS(1), false) : hot;
+}
+
+// The number of boundaries that are not above x.
+static Value *import_discretization(Import *import) {
+    static const char *const modes[] = {"int", NULL};
+    Builder *builder = import->builder;
+    import_ignore(import, "num_bins epsilon sparse");
+    import_choice(import, "output_mode", modes, 0);
+    Value *x = build_cast(builder, keras_input(import), ELEMENT_FLOAT32);
+    Axes last = AXIS(value_rank(x));
+    Value *is_past = BUILD(builder, OP_GREATER_EQUAL, build_unsqueeze(builder, x, last),
+                           keras_operand(import, BY_NAME, "bin_boundaries", ELEMENT_FLOAT32));
+    Value *count = build_reduce(builder, build_cast(builder, is_past, ELEMENT_INT32), REDUCTION_SUM,
+                                last, false);
+    return keras_version(import) >= 3 ? count : build_cast(builder, count, ELEMENT_INT64);
+}
+
+static Value *import_masking(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = keras_input(import);
+    Axes last = AXIS(axis_checked(import->context, -1, value_rank(x)));
+    Value *differs =
+        build_with_scalar(builder, OP_NOT_EQUAL, x, import_real(import, "mask_value", 0));
+    Value *mask = build_reduce(builder, differs, REDUCTION_MAXIMUM, last, true);
+    keras_set_mask(import, 0, build_squeeze(builder, mask, last));
+    return BUILD(builder, OP_SELECT, mask, x, build_scalar_like(builder, x, 0));
+}
+
+static Value *import_identity_layer(Import *import) {
+    import_ignore(import, "l1 l2");
+    return keras_keep_mask(import, keras_input(import));
+}
+
+static Value *import_dropout(Import *import) {
+    keras_require_inference(import);
+    import_ignore(import, "noise_shape data_format");
+    Attributes dropout = {.rate = import_real(import, "rate", 0)};
+    return keras_keep_mask(import,
+                           BUILD_WITH(import->builder, OP_DROPOUT, &dropout, keras_input(import)));
+}
+
+// Noise and augmentation, whose settings all concern training.
+static Value *import_training_aid(Import *import) {
+    keras_require_inference(import);
+    for (size_t i = 0; i < import->node->attributes.count; i++)
+        import->node->attributes.items[i].was_read = true;
+    Value *x = keras_real_input(import);
+    return import->variant ? keras_keep_mask(import, x) : x;
+}
+
+// Two layers that ConvNeXt and Inception-ResNet bring with them in keras.applications.
+static Value *import_layer_scale(Import *import) {
+    import_ignore(import, "init_values");
+    Value *gamma = keras_weight(import, "gamma", SIZES(keras_size(import, "projection_dim")));
+    return BUILD(import->builder, OP_MULTIPLY, keras_input(import), gamma);
+}
+
+static Value *import_scaled_residual(Import *import) {
+    const Argument *pair = keras_argument(import, 0, "inputs");
+    Value *x = keras_value(import, argument_at(pair, 0), ELEMENT_NONE);
+    Value *residual = keras_value(import, argument_at(pair, 1), ELEMENT_NONE);
+    REQUIRE(import->context, x && residual && pair->items.count == 2, "it takes two tensors");
+    double scale = import_real(import, "scale", 1);
+    return BUILD(import->builder, OP_ADD, x,
+                 build_with_scalar(import->builder, OP_MULTIPLY, residual, scale));
+}
+
+static Value *import_stochastic_depth(Import *import) {
+    keras_require_inference(import);
+    import_ignore(import, "drop_path_rate");
+    return keras_input(import);
+}
+
+enum { DROPS_MASK, KEEPS_MASK };
+
+const ImportRow keras_core_rows[] = {
+    {"Dense", import_dense},
+    {"EinsumDense", import_einsum_dense},
+    {"Embedding", import_embedding},
+    {"ReversibleEmbedding", import_reversible_embedding},
+    {"CategoryEncoding", import_category_encoding},
+    {"Discretization", import_discretization},
+    {"Masking", import_masking},
+    {"Identity", import_identity_layer},
+    {"ActivityRegularization", import_identity_layer},
+    {"Dropout", import_dropout},
+    {"SpatialDropout1D", import_dropout},
+    {"SpatialDropout2D", import_dropout},
+    {"SpatialDropout3D", import_dropout},
+    {"AlphaDropout", import_training_aid, KEEPS_MASK},
+    {"GaussianDropout", import_training_aid, KEEPS_MASK},
+    {"GaussianNoise", import_training_aid, KEEPS_MASK},
+    {"AugMix", import_training_aid, DROPS_MASK},
+    {"CutMix", import_training_aid, DROPS_MASK},
+    {"MixUp", import_training_aid, DROPS_MASK},
+    {"RandAugment", import_training_aid, DROPS_MASK},
+    {"RandomBrightness", import_training_aid, DROPS_MASK},
+    {"RandomColorDegeneration", import_training_aid, DROPS_MASK},
+    {"RandomColorJitter", import_training_aid, DROPS_MASK},
+    {"RandomContrast", import_training_aid, DROPS_MASK},
+    {"RandomElasticTransform", import_training_aid, DROPS_MASK},
+    {"RandomErasing", import_training_aid, DROPS_MASK},
+    {"RandomFlip", import_training_aid, DROPS_MASK},
+    {"RandomGaussianBlur", import_training_aid, DROPS_MASK},
+    {"RandomGrayscale", import_training_aid, DROPS_MASK},
+    {"RandomHeight", import_training_aid, DROPS_MASK},
+    {"RandomHue", import_training_aid, DROPS_MASK},
+    {"RandomInvert", import_training_aid, DROPS_MASK},
+    {"RandomPerspective", import_training_aid, DROPS_MASK},
+    {"RandomPosterization", import_training_aid, DROPS_MASK},
+    {"RandomRotation", import_training_aid, DROPS_MASK},
+    {"RandomSaturation", import_training_aid, DROPS_MASK},
+    {"RandomSharpness", import_training_aid, DROPS_MASK},
+    {"RandomShear", import_training_aid, DROPS_MASK},
+    {"RandomTranslation", import_training_aid, DROPS_MASK},
+    {"RandomWidth", import_training_aid, DROPS_MASK},
+    {"RandomZoom", import_training_aid, DROPS_MASK},
+    {"LayerScale", import_layer_scale},
+    {"CustomScaleLayer", import_scaled_residual},
+    {"StochasticDepth", import_stochastic_depth},
+    {0},
+};

@@ -1,0 +1,199 @@
+// Elementwise operators.
+#include "formats/onnx/write/writer.h"
+
+#include <math.h>
+
+static Element element_of(const Node *node) {
+    return node_input(node, 0)->type.element;
+}
+
+static Edge *write_clip(OnnxWriter *writer, const Node *node) {
+    Element element = element_of(node);
+    double low = node->attributes->low, high = node->attributes->high;
+    Edge *x = onnx_operand(writer, node, 0);
+    if (element_is_float(element) && low == 0 && high == INFINITY)
+        return EMIT(writer, "Relu", x);
+    double lowest = element_is_float(element) ? -INFINITY : (double)element_lowest(element);
+    double highest = element_is_float(element) ? INFINITY : (double)element_highest(element);
+    return EMIT(writer, "Clip", x,
+                low > lowest ? onnx_scalar(writer, element, fmin(low, highest)) : NULL,
+                high < highest ? onnx_scalar(writer, element, fmax(high, lowest)) : NULL);
+}
+
+static Edge *write_leaky_relu(OnnxWriter *writer, const Node *node) {
+    return onnx_set_real(writer, onnx_emit_plainly(writer, node), "alpha", node->attributes->alpha);
+}
+
+static Edge *write_elu(OnnxWriter *writer, const Node *node) {
+    double scale = node->attributes->scale;
+    Edge *y = EMIT(writer, scale == 1 ? "Elu" : "Selu", onnx_operand(writer, node, 0));
+    onnx_set_real(writer, y, "alpha", node->attributes->alpha);
+    return scale == 1 ? y : onnx_set_real(writer, y, "gamma", scale);
+}
+
+static Edge *write_hard_sigmoid(OnnxWriter *writer, const Node *node) {
+    return onnx_set_real(writer, write_leaky_relu(writer, node), "beta", node->attributes->beta);
+}
+
+static Edge *write_gelu(OnnxWriter *writer, const Node *node) {
+    Edge *y = onnx_emit_plainly(writer, node);
+    return node->attributes->approximate ? onnx_set_text(writer, y, "approximate", "tanh") : y;
+}
+
+static Edge *write_rsqrt(OnnxWriter *writer, const Node *node) {
+    return EMIT(writer, "Reciprocal", onnx_emit_plainly(writer, node));
+}
+
+static Edge *write_divide(OnnxWriter *writer, const Node *node) {
+    double dividend = 0;
+    if (element_is_float(element_of(node)) && value_is_uniform(node_input(node, 0), &dividend) &&
+        dividend == 1 && type_equal(&node_input(node, 1)->type, &node_output(node)->type))
+        return EMIT(writer, "Reciprocal", onnx_operand(writer, node, 1));
+    return onnx_emit_plainly(writer, node);
+}
+
+static Edge *write_remainder(OnnxWriter *writer, const Node *node) {
+    if (element_is_float(element_of(node)))
+        return onnx_set_integer(writer, onnx_emit_plainly(writer, node), "fmod", 1);
+    // With `fmod`, ONNX Runtime takes integers through doubles.
+    Edge *a = onnx_operand(writer, node, 0), *b = onnx_operand(writer, node, 1);
+    return EMIT(writer, "Sub", a, EMIT(writer, "Mul", EMIT(writer, "Div", a, b), b));
+}
+
+static Verdict check_arithmetic(const Node *node, int opset) {
+    return verdict_on_element(node_input(node, 0),
+                              opset >= 14 ? NUMBERS : REALS | INDICES | WIDE_UNSIGNED);
+}
+
+static Verdict check_floor_modulo(const Node *node, int opset) {
+    (void)opset;
+    return supported_if(element_is_integer(element_of(node)), GAP_OPERATOR);
+}
+
+static Verdict check_prelu(const Node *node, int opset) {
+    (void)opset;
+    return supported_if(
+        shape_equal(value_shape(node_input(node, 0)), value_shape(node_output(node))),
+        GAP_BROADCAST);
+}
+
+static Edge *write_logic(OnnxWriter *writer, const Node *node) {
+    Edge *y = onnx_emit_plainly(writer, node);
+    OnnxNode *proto = &y->step->proto;
+    if (element_of(node) != ELEMENT_BOOL)
+        proto->op_type = string_format(writer->arena, "Bitwise%s", proto->op_type);
+    return y;
+}
+
+static Verdict check_logic(const Node *node, int opset) {
+    if (element_of(node) == ELEMENT_BOOL || opset >= 18)
+        return SUPPORTED;
+    return (Verdict){GAP_OPERATOR, "on integers it needs --opset 18 or higher"};
+}
+
+static Edge *write_shift(OnnxWriter *writer, const Node *node) {
+    return onnx_set_text(writer, onnx_emit_plainly(writer, node), "direction",
+                         node->op == OP_SHIFT_LEFT ? "LEFT" : "RIGHT");
+}
+
+static Verdict check_shift(const Node *node, int opset) {
+    return supported_if(opset >= 28 || element_kind(element_of(node)) == KIND_UNSIGNED,
+                        GAP_OPERATOR);
+}
+
+static Edge *write_not_equal(OnnxWriter *writer, const Node *node) {
+    if (node_input(node, 0) == node_input(node, 1) && element_is_float(element_of(node)))
+        return EMIT(writer, "IsNaN", onnx_operand(writer, node, 0));
+    return EMIT(writer, "Not", onnx_emit_plainly(writer, node));
+}
+
+static Verdict check_select(const Node *node, int opset) {
+    (void)opset;
+    return verdict_on_element(node_input(node, 1), REALS | INDICES | ELEMENT_BIT(ELEMENT_UINT8));
+}
+
+static Edge *write_cast(OnnxWriter *writer, const Node *node) {
+    return onnx_emit_cast(writer, onnx_operand(writer, node, 0), element_of(node),
+                          node_output(node)->type.element);
+}
+
+static Verdict check_cast(const Node *node, int opset) {
+    if (opset >= 21 ||
+        (element_bits(element_of(node)) != 4 && element_bits(node->attributes->element) != 4))
+        return SUPPORTED;
+    return (Verdict){GAP_OTHER, "4-bit numbers need --opset 21 or higher"};
+}
+
+static Edge *write_nothing(OnnxWriter *writer, const Node *node) {
+    return onnx_operand(writer, node, 0);
+}
+
+enum {
+    SIGNED = REALS | INDICES | ELEMENT_BIT(ELEMENT_INT8) | ELEMENT_BIT(ELEMENT_INT16),
+    ORDERED = NUMBERS & ~SHORTS,
+};
+
+const WriterRow onnx_elementwise_writers[] = {
+    {OP_ABS, "Abs", NUMBERS},
+    {OP_NEGATE, "Neg", SIGNED},
+    {OP_SIGN, "Sign", NUMBERS},
+    {OP_FLOOR, "Floor", REALS},
+    {OP_CEIL, "Ceil", REALS},
+    {OP_ROUND, "Round", REALS},
+    {OP_SQRT, "Sqrt", REALS},
+    {OP_RSQRT, "Sqrt", REALS, write_rsqrt},
+    {OP_EXP, "Exp", REALS},
+    {OP_LOG, "Log", REALS},
+    {OP_SIN, "Sin", REALS},
+    {OP_COS, "Cos", REALS},
+    {OP_TAN, "Tan", FLOATS},
+    {OP_ASIN, "Asin", FLOATS},
+    {OP_ACOS, "Acos", FLOATS},
+    {OP_ATAN, "Atan", FLOATS},
+    {OP_SINH, "Sinh", FLOATS},
+    {OP_COSH, "Cosh", FLOATS},
+    {OP_TANH, "Tanh", REALS},
+    {OP_ASINH, "Asinh", FLOATS},
+    {OP_ACOSH, "Acosh", FLOATS},
+    {OP_ATANH, "Atanh", FLOATS},
+    {OP_ERF, "Erf", FLOATS},
+    {OP_SIGMOID, "Sigmoid", REALS},
+    {OP_NOT, "Not", INTEGERS | BOOLS, write_logic, check_logic},
+    {OP_CLIP, "Clip", ORDERED, write_clip},
+    {OP_LEAKY_RELU, "LeakyRelu", FLOATS, write_leaky_relu},
+    {OP_ELU, "Elu", FLOATS, write_elu},
+    {OP_HARD_SIGMOID, "HardSigmoid", FLOATS, write_hard_sigmoid},
+    {OP_HARD_SWISH, "HardSwish", FLOATS, .since = 14},
+    {OP_MISH, "Mish", FLOATS, .since = 18},
+    {OP_SOFTPLUS, "Softplus", FLOATS},
+    {OP_SOFTSIGN, "Softsign", FLOATS},
+    {OP_GELU, "Gelu", FLOATS, write_gelu, .since = 20},
+    {OP_ADD, "Add", .check = check_arithmetic},
+    {OP_SUBTRACT, "Sub", .check = check_arithmetic},
+    {OP_MULTIPLY, "Mul", .check = check_arithmetic},
+    {OP_DIVIDE, "Div", 0, write_divide, check_arithmetic},
+    {OP_REMAINDER, "Mod", 0, write_remainder, check_arithmetic},
+    {OP_FLOOR_MODULO, "Mod", NUMBERS, .check = check_floor_modulo},
+    {OP_POWER, "Pow", REALS | INDICES},
+    {OP_MINIMUM, "Min", ORDERED},
+    {OP_MAXIMUM, "Max", ORDERED},
+    {OP_PRELU, "PRelu", FLOATS, .check = check_prelu},
+    {OP_AND, "And", INTEGERS | BOOLS, write_logic, check_logic},
+    {OP_OR, "Or", INTEGERS | BOOLS, write_logic, check_logic},
+    {OP_XOR, "Xor", INTEGERS | BOOLS, write_logic, check_logic},
+    {OP_SHIFT_LEFT, "BitShift", INTEGERS, write_shift, check_shift},
+    {OP_SHIFT_RIGHT, "BitShift", INTEGERS, write_shift, check_shift},
+    {OP_EQUAL, "Equal", NUMBERS | BOOLS},
+    {OP_NOT_EQUAL, "Equal", NUMBERS | BOOLS, write_not_equal},
+    {OP_LESS, "Less", NUMBERS},
+    {OP_LESS_EQUAL, "LessOrEqual", NUMBERS},
+    {OP_GREATER, "Greater", NUMBERS},
+    {OP_GREATER_EQUAL, "GreaterOrEqual", NUMBERS},
+    {OP_SELECT, "Where", .check = check_select},
+    {OP_CAST, "Cast", 0, write_cast, check_cast},
+    {OP_REINTERPRET, .write = write_nothing},
+    {OP_IDENTITY, .write = write_nothing},
+    {OP_DROPOUT, .write = write_nothing},
+    {OP_STOP_GRADIENT, .write = write_nothing},
+    {0},
+};

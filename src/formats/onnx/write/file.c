@@ -1,0 +1,198 @@
+// Assembling an ONNX file from steps, and streaming its weights.
+#include "formats/onnx/write/writer.h"
+
+#include <inttypes.h>
+
+// Smaller tensors stay in the model, where shape inference can read them. The others are aligned so
+// that a runtime can map them.
+enum { SMALLEST_EXTERNAL_TENSOR = 1024, EXTERNAL_ALIGNMENT = 4096 };
+
+// The oldest version of the file format that may hold an opset, so that most programs load it.
+static int64_t format_version(int opset) {
+    static const struct {
+        int opset, version;
+    } versions[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9}, {15, 8}, {0, 7}};
+    size_t i = 0;
+    while (opset < versions[i].opset)
+        i++;
+    return versions[i].version;
+}
+
+static OnnxValueInfo declaration_of(const OnnxWriter *writer, const Edge *edge) {
+    OnnxShape *shape = NEW(writer->arena, OnnxShape);
+    shape->dim.count = (size_t)edge->type->shape.rank;
+    shape->dim.items = NEW_ARRAY(writer->arena, OnnxDimension, shape->dim.count);
+    for (size_t i = 0; i < shape->dim.count; i++) {
+        Dim dim = edge->type->shape.dims[i];
+        DimView view = dim_view(writer->context, dim);
+        if (view.kind == DIM_INTEGER)
+            PROTO_SET(&shape->dim.items[i], dim_value, dim_value(dim));
+        else
+            shape->dim.items[i].dim_param =
+                view.kind == DIM_SYMBOL ? view.name : dim_text(writer->context, dim);
+    }
+    OnnxType *type = NEW(writer->arena, OnnxType);
+    type->tensor_type = NEW(writer->arena, OnnxTensorType);
+    type->tensor_type->elem_type = onnx_data_type(edge->type->element);
+    type->tensor_type->shape = shape;
+    return (OnnxValueInfo){.name = edge->name, .type = type};
+}
+
+static Strings names_of(Arena *arena, const Edges *edges) {
+    Strings names = {NEW_ARRAY(arena, const char *, edges->count), edges->count, edges->count};
+    for (size_t i = 0; i < edges->count; i++)
+        names.items[i] = edges->items[i] ? edges->items[i]->name : "";
+    return names;
+}
+
+static void import_domain(Arena *arena, OnnxModel *model, const char *domain) {
+    for (size_t i = 0; i < model->opset_import.count; i++)
+        if (string_equal(model->opset_import.items[i].domain, domain))
+            return;
+    PUSH(arena, model->opset_import, (OnnxOpset){.domain = domain, .version = 1});
+}
+
+static OnnxGraph *graph_of(OnnxWriter *writer, OnnxModel *model, const Scope *scope) {
+    Arena *arena = writer->arena;
+    OnnxGraph *graph = NEW(arena, OnnxGraph);
+    graph->name = scope->name;
+    for (size_t i = 0; i < scope->inputs.count; i++)
+        PUSH(arena, graph->input, declaration_of(writer, scope->inputs.items[i]));
+    for (size_t i = 0; i < scope->outputs.count; i++)
+        PUSH(arena, graph->output, declaration_of(writer, scope->outputs.items[i]));
+    graph->node.count = scope->steps.count;
+    graph->node.items = NEW_ARRAY(arena, OnnxNode, scope->steps.count);
+    for (size_t i = 0; i < scope->steps.count; i++) {
+        Step *step = scope->steps.items[i];
+        step->proto.input = names_of(arena, &step->inputs);
+        step->proto.output = names_of(arena, &step->outputs);
+        for (int j = 0; j < MAX_SUBGRAPHS && step->subgraphs[j]; j++) {
+            OnnxGraph *subgraph = graph_of(writer, model, step->subgraphs[j]);
+            onnx_add_attribute(writer, step->outputs.items[0], subgraph->name, ONNX_ATTRIBUTE_GRAPH)
+                ->g = subgraph;
+        }
+        if (step->proto.domain)
+            import_domain(arena, model, step->proto.domain);
+        graph->node.items[i] = step->proto;
+        for (size_t j = 0; j < step->outputs.count; j++) {
+            const Edge *edge = step->outputs.items[j];
+            if (edge->type && !edge->is_interface)
+                PUSH(arena, graph->value_info, declaration_of(writer, edge));
+        }
+    }
+    return graph;
+}
+
+// Two numbers to a byte, the first in the low bits.
+static const Tensor *packed_nibbles(const OnnxWriter *writer, const Tensor *tensor) {
+    int64_t count = tensor_count(tensor), size = (count + 1) / 2;
+    Tensor dense = tensor_converted(writer->context, tensor, tensor->element);
+    Tensor *packed = NEW(writer->arena, Tensor);
+    *packed = tensor_allocate(writer->context, ELEMENT_UINT8, 1, &size);
+    const uint8_t *numbers = dense.data;
+    uint8_t *bytes = tensor_memory(packed);
+    for (int64_t i = 0; i < count; i += 2)
+        bytes[i / 2] = (uint8_t)((numbers[i] & 0xF) | (i + 1 < count ? numbers[i + 1] << 4 : 0));
+    buffer_discard(dense.buffer);
+    return packed;
+}
+
+static void add_initializers(const OnnxWriter *writer, OnnxGraph *graph) {
+    for (size_t i = 0; i < writer->initializers.count; i++) {
+        const Edge *edge = writer->initializers.items[i];
+        if (!edge->is_used)
+            continue;
+        const Tensor *tensor = edge->constant;
+        OnnxTensor proto = {.name = edge->name, .data_type = onnx_data_type(tensor->element)};
+        proto.dims.items = COPY_ARRAY(writer->arena, int64_t, tensor->sizes, tensor->rank);
+        proto.dims.count = (size_t)tensor->rank;
+        if (element_bits(tensor->element) == 4)
+            tensor = packed_nibbles(writer, tensor);
+        PROTO_SET(&proto, raw_data, (ProtoBytes){.tensor = tensor});
+        PUSH(writer->arena, graph->initializer, proto);
+    }
+}
+
+static void write_external_data(const OnnxWriter *writer, OnnxGraph *graph, const char *path,
+                                uint64_t expected_size) {
+    Arena *arena = writer->arena;
+    Output *output = NULL;
+    for (size_t i = 0; i < graph->initializer.count; i++) {
+        OnnxTensor *proto = &graph->initializer.items[i];
+        const Tensor *tensor = proto->raw_data.tensor;
+        if (tensor_bytes(tensor) < SMALLEST_EXTERNAL_TENSOR)
+            continue;
+        if (!output) {
+            output = output_create(writer->context, path);
+            output_expect(output, expected_size);
+        }
+        output_align(output, EXTERNAL_ALIGNMENT);
+        const OnnxEntry entries[] = {
+            {.key = "location", .value = path_name(path)},
+            {.key = "offset", .value = string_format(arena, "%" PRIu64, output_size(output))},
+            {.key = "length", .value = string_format(arena, "%zu", tensor_bytes(tensor))},
+        };
+        for (size_t j = 0; j < COUNT_OF(entries); j++)
+            PUSH(arena, proto->external_data, entries[j]);
+        tensor_write(tensor, output);
+        proto->data_location = ONNX_LOCATION_EXTERNAL;
+        proto->raw_data = (ProtoBytes){0};
+        proto->has.raw_data = false;
+    }
+    if (output)
+        notice(writer->context, "the weights are in %s, which must stay beside the model",
+               path_name(path));
+}
+
+static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
+    Map keys = {.arena = arena};
+    for (size_t i = 0; i < graph->metadata.count; i++) {
+        const Metadata *item = &graph->metadata.items[i];
+        if ((item->format && !string_equal(item->format, "onnx")) || map_get(&keys, item->name))
+            continue;
+        map_put(&keys, item->name, item);
+        PUSH(arena, model->metadata_props,
+             (OnnxEntry){.key = item->name, .value = string_from_bytes(arena, item->data)});
+    }
+}
+
+static Scope *write_main_graph(OnnxWriter *writer, const Graph *graph) {
+    Location location = writer->context->location;
+    Scope *main = onnx_open_scope(writer, graph->name && *graph->name ? graph->name : "main", NULL);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Value *input = graph->inputs.items[i];
+        onnx_define(writer, input, onnx_add_input(writer, input->name, &input->type));
+    }
+    onnx_write_nodes(writer, graph);
+    onnx_close_scope(writer, graph);
+    writer->context->location = location;
+    return main;
+}
+
+void onnx_write(Writing *writing) {
+    Context *context = writing->context;
+    Arena *arena = context->arena; // the values keep their names
+    OnnxWriter writer = {.context = context,
+                         .arena = arena,
+                         .target = writing->target,
+                         .opset = ((const OnnxSettings *)writing->target->settings)->opset,
+                         .edges = {.arena = arena},
+                         .constants = {.arena = arena}};
+    Scope *main = write_main_graph(&writer, writing->graph);
+    onnx_settle_names(&writer, main, writing);
+
+    OnnxModel model = {.ir_version = format_version(writer.opset),
+                       .producer_name = "nnferry",
+                       .producer_version = NNFERRY_VERSION};
+    PUSH(arena, model.opset_import, (OnnxOpset){.version = writer.opset});
+    model.graph = graph_of(&writer, &model, main);
+    add_initializers(&writer, model.graph);
+    add_metadata(arena, &model, writing->graph);
+
+    Output *output = output_create(context, writing->path);
+    uint64_t size = proto_size(context, SCHEMA(OnnxModel), &model);
+    if (size > PROTO_MAX_SIZE || option_text(writing->options, "external-data"))
+        write_external_data(&writer, model.graph, string_format(arena, "%s.data", writing->path),
+                            size);
+    proto_write(output, SCHEMA(OnnxModel), &model);
+}

@@ -1,0 +1,324 @@
+// Operators that move, pick or count elements.
+#include "formats/onnx/write/writer.h"
+
+#include "ops/padding.h"
+
+static Edge *with_axis(OnnxWriter *writer, const Node *node, Edge *result) {
+    return onnx_set_integer(writer, result, "axis", node->attributes->axis);
+}
+
+static Edge *write_along_axis(OnnxWriter *writer, const Node *node) {
+    return with_axis(writer, node, onnx_emit_plainly(writer, node));
+}
+
+static Edge *write_transpose(OnnxWriter *writer, const Node *node) {
+    return onnx_emit_transpose(writer, onnx_operand(writer, node, 0),
+                               node->attributes->permutation);
+}
+
+static Axes sliced_axes(const Node *slice) {
+    const Attributes *attributes = slice->attributes;
+    Axes axes = 0;
+    for (int axis = 0; axis < attributes->shape.rank; axis++)
+        if (!dim_is(attributes->starts.dims[axis], 0) || !dim_is(attributes->steps.dims[axis], 1) ||
+            !dim_equal(attributes->shape.dims[axis], value_dim(node_input(slice, 0), axis)))
+            axes |= AXIS(axis);
+    return axes;
+}
+
+// One axis of a Slice, in Python's terms.
+typedef struct {
+    Context *context;
+    Dim size, count;
+    Dim start, end;
+    int64_t step;
+} Bounds;
+
+static Dim large_size(void *user, Dim symbol) {
+    enum { LARGE = 1 << 20 };
+    Interval range = dim_range(user, symbol);
+    return dim_of(MAXIMUM(MINIMUM(LARGE, range.high), range.low));
+}
+
+// The number that a position would be if it counted from the nearer end of a long axis.
+static Dim guess_position(const Bounds *bounds, Dim position) {
+    Context *context = bounds->context;
+    int64_t size = dim_value(dim_substitute(context, bounds->size, large_size, context));
+    int64_t at = dim_value(dim_substitute(context, position, large_size, context));
+    if (at < 0 || at >= size)
+        return dim_of(at < 0 ? INT64_MIN : INT64_MAX);
+    return dim_of(at <= size / 2 || dim_is_known(position) ? at : at - size);
+}
+
+// Replaces the bounds by plain numbers, if those provably select the same at every size.
+static void simplify_bounds(void *argument) {
+    Bounds *bounds = argument;
+    Dim start = guess_position(bounds, bounds->start), end = guess_position(bounds, bounds->end);
+    Attributes slice = slice_of_all(&SHAPE(bounds->size));
+    slice_narrow(bounds->context, &slice, 0, start, end, bounds->step);
+    if (dim_equal(slice.starts.dims[0], bounds->start) &&
+        dim_equal(slice.shape.dims[0], bounds->count)) {
+        bounds->start = start;
+        bounds->end = end;
+    }
+}
+
+static Bounds bounds_of(Context *context, const Node *slice, int axis) {
+    const Attributes *attributes = slice->attributes;
+    Bounds bounds = {context, value_dim(node_input(slice, 0), axis), attributes->shape.dims[axis],
+                     attributes->starts.dims[axis],
+                     .step = dim_value(attributes->steps.dims[axis])};
+    bounds.end =
+        dim_add(context, bounds.start, dim_multiply(context, bounds.count, dim_of(bounds.step)));
+    Bounds plain = bounds;
+    if (attempt(context, simplify_bounds, &plain) && !dim_equal(plain.end, bounds.end))
+        return plain;
+    // Going backwards, the end may lie before the axis, which only counting from its end can say.
+    if (bounds.step < 0 && dim_range(context, bounds.end).low < 0)
+        bounds.end = dim_subtract(context, bounds.end, bounds.size);
+    bounds.start = plain.start;
+    return bounds;
+}
+
+static Edge *write_slice(OnnxWriter *writer, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    Axes axes = sliced_axes(node);
+    Dim starts[MAX_RANK], ends[MAX_RANK], steps[MAX_RANK];
+    int count = 0;
+    bool has_steps = false;
+    for (int axis = 0; axis < attributes->shape.rank; axis++) {
+        if (!axes_have(axes, axis))
+            continue;
+        Bounds bounds = bounds_of(writer->context, node, axis);
+        starts[count] = bounds.start;
+        ends[count] = bounds.end;
+        steps[count++] = dim_of(bounds.step);
+        has_steps |= bounds.step != 1;
+    }
+    if (!count)
+        return onnx_operand(writer, node, 0);
+    return EMIT(writer, "Slice", onnx_operand(writer, node, 0), onnx_sizes(writer, starts, count),
+                onnx_sizes(writer, ends, count), onnx_axes(writer, axes),
+                has_steps ? onnx_sizes(writer, steps, count) : NULL);
+}
+
+// A Slice of one position, without that axis, is a Gather.
+static Edge *write_as_index(OnnxWriter *writer, const Node *reshape) {
+    const Node *slice = match_private(node_input(reshape, 0), OP_SLICE);
+    Axes axes = slice ? sliced_axes(slice) : 0;
+    if (axes_count(axes) != 1)
+        return NULL;
+    int axis = axes_first(axes);
+    Shape rest = shape_without(&slice->attributes->shape, axes);
+    if (!dim_is(slice->attributes->shape.dims[axis], 1) ||
+        !shape_equal(&rest, &reshape->attributes->shape))
+        return NULL;
+    Dim index = slice->attributes->starts.dims[axis];
+    Dim from_end = dim_subtract(writer->context, index, value_dim(node_input(slice, 0), axis));
+    if (!dim_is_known(index) && dim_is_known(from_end))
+        index = from_end;
+    Edge *y =
+        EMIT(writer, "Gather", onnx_operand(writer, slice, 0), onnx_size_scalar(writer, index));
+    return onnx_set_integer(writer, y, "axis", axis);
+}
+
+static Edge *write_reshape(OnnxWriter *writer, const Node *node) {
+    Edge *y = write_as_index(writer, node);
+    return y ? y
+             : onnx_emit_reshape(writer, onnx_operand(writer, node, 0),
+                                 value_shape(node_input(node, 0)), &node->attributes->shape);
+}
+
+static Edge *write_split(OnnxWriter *writer, const Node *node) {
+    DimList sizes = node->attributes->dims;
+    Edge *first = EMIT(writer, "Split", onnx_operand(writer, node, 0),
+                       onnx_sizes(writer, sizes.items, sizes.count));
+    for (int i = 1; i < node->output_count; i++)
+        onnx_define(writer, node->outputs[i], onnx_add_result(writer, first));
+    return with_axis(writer, node, first);
+}
+
+static Edge *write_expand_or_tile(OnnxWriter *writer, const Node *node) {
+    Shape factors = node->attributes->shape;
+    Shape from = shape_padded(value_shape(node_input(node, 0)), factors.rank);
+    for (int axis = 0; axis < factors.rank; axis++) {
+        Dim *factor = &factors.dims[axis];
+        if (dim_equal(*factor, from.dims[axis]))
+            *factor = dim_of(1);
+        else if (node->op == OP_TILE)
+            *factor = dim_floor_divide(writer->context, *factor, from.dims[axis]);
+    }
+    return EMIT(writer, node->op == OP_TILE ? "Tile" : "Expand", onnx_operand(writer, node, 0),
+                onnx_sizes(writer, factors.dims, factors.rank));
+}
+
+static Edge *write_pad(OnnxWriter *writer, const Node *node) {
+    static const char *const modes[] = {[PAD_CONSTANT] = "constant",
+                                        [PAD_REFLECT] = "reflect",
+                                        [PAD_EDGE] = "edge",
+                                        [PAD_WRAP] = "wrap"};
+    const Attributes *attributes = node->attributes;
+    int rank = value_rank(node_input(node, 0));
+    Dim pads[2 * MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        pads[axis] = attributes->before.dims[axis];
+        pads[rank + axis] = attributes->after.dims[axis];
+    }
+    Edge *y = EMIT(writer, "Pad", onnx_operand(writer, node, 0), onnx_sizes(writer, pads, 2 * rank),
+                   onnx_operand(writer, node, 1));
+    return onnx_set_text(writer, y, "mode", modes[attributes->pad_mode]);
+}
+
+static Verdict check_pad(const Node *node, int opset) {
+    PadMode mode = node->attributes->pad_mode;
+    if (mode == PAD_REFLECT && pad_may_go_around(node))
+        return (Verdict){GAP_OPERATOR};
+    return supported_if(mode != PAD_SYMMETRIC && (mode != PAD_WRAP || opset >= 19), GAP_OPERATOR);
+}
+
+static Edge *write_blocks(OnnxWriter *writer, const Node *node) {
+    Edge *y = onnx_emit_plainly(writer, node);
+    onnx_set_integer(writer, y, "blocksize", node->attributes->size);
+    return node->attributes->depth_major ? onnx_set_text(writer, y, "mode", "CRD") : y;
+}
+
+static Verdict check_blocks(const Node *node, int opset) {
+    const Value *x = node_input(node, 0);
+    bool has_mode = node->op == OP_DEPTH_TO_SPACE || opset >= 28;
+    return supported_if(value_rank(x) == 4 && (ELEMENT_BIT(x->type.element) & (REALS | BYTES)) &&
+                            (has_mode || !node->attributes->depth_major),
+                        GAP_OPERATOR);
+}
+
+static Edge *write_sizes(OnnxWriter *writer, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    Edge *vector = onnx_sizes(writer, attributes->dims.items, attributes->dims.count);
+    Shape flat = SIZES(attributes->dims.count);
+    return onnx_emit_cast(writer, onnx_emit_reshape(writer, vector, &flat, &attributes->shape),
+                          ELEMENT_INT64, attributes->element);
+}
+
+static Edge *write_read_sizes(OnnxWriter *writer, const Node *node) {
+    Shape flat = SIZES(node->attributes->dims.count);
+    Edge *contents = onnx_emit_reshape(writer, onnx_operand_as(writer, node, 0, ELEMENT_INT64),
+                                       value_shape(node_input(node, 0)), &flat);
+    onnx_note_contents(writer, contents, node->attributes->dims);
+    return onnx_operand(writer, node, 0);
+}
+
+// ONNX derives the count from an end, which rounding could move. So only whole steps are left to
+// it.
+static Edge *write_range(OnnxWriter *writer, const Node *node) {
+    Edge *y = EMIT(writer, "Range", onnx_scalar(writer, ELEMENT_INT64, 0),
+                   onnx_size_scalar(writer, node->attributes->count),
+                   onnx_scalar(writer, ELEMENT_INT64, 1));
+    y = onnx_emit_cast(writer, y, ELEMENT_INT64, node_output(node)->type.element);
+    double real = 0;
+    if (!value_is_uniform(node_input(node, 1), &real) || real != 1)
+        y = EMIT(writer, "Mul", y, onnx_operand(writer, node, 1));
+    if (!value_is_uniform(node_input(node, 0), &real) || real != 0)
+        y = EMIT(writer, "Add", y, onnx_operand(writer, node, 0));
+    return y;
+}
+
+static Edge *write_indices(OnnxWriter *writer, const Node *node) {
+    bool takes_int32 = node->op != OP_GATHER_ND && node->op != OP_SCATTER_ND;
+    if (takes_int32 && node_input(node, 1)->type.element == ELEMENT_INT32)
+        return onnx_operand(writer, node, 1);
+    return onnx_operand_as(writer, node, 1, ELEMENT_INT64);
+}
+
+static Edge *write_indexed(OnnxWriter *writer, const Node *node) {
+    static const char *const reductions[] = {[REDUCTION_SUM] = "add",
+                                             [REDUCTION_PRODUCT] = "mul",
+                                             [REDUCTION_MAXIMUM] = "max",
+                                             [REDUCTION_MINIMUM] = "min"};
+    const Attributes *attributes = node->attributes;
+    Edge *y = EMIT(writer, onnx_operator_name(writer, node), onnx_operand(writer, node, 0),
+                   write_indices(writer, node), onnx_operand(writer, node, 2));
+    if (operators[node->op].attributes & HAS(axis))
+        with_axis(writer, node, y);
+    if (attributes->batch_dims)
+        onnx_set_integer(writer, y, "batch_dims", attributes->batch_dims);
+    if (attributes->reduction != REDUCTION_NONE)
+        onnx_set_text(writer, y, "reduction", reductions[attributes->reduction]);
+    return y;
+}
+
+static Verdict check_gather(const Node *node, int opset) {
+    (void)opset;
+    return supported_if(!node->attributes->batch_dims, GAP_OPERATOR);
+}
+
+static Verdict check_scatter(const Node *node, int opset) {
+    Reduction reduction = node->attributes->reduction;
+    if (reduction == REDUCTION_NONE)
+        return SUPPORTED;
+    bool is_arithmetic = reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT;
+    if (!is_arithmetic && reduction != REDUCTION_MAXIMUM && reduction != REDUCTION_MINIMUM)
+        return (Verdict){GAP_OPERATOR};
+    if (opset < (is_arithmetic ? 16 : 18))
+        return (Verdict){GAP_OPERATOR, "with this reduction it needs a higher --opset"};
+    return verdict_on_element(node_input(node, 0), NUMBERS & ~ELEMENT_BIT(ELEMENT_FLOAT16));
+}
+
+static Edge *write_one_hot(OnnxWriter *writer, const Node *node) {
+    Value *off_and_on[] = {node_input(node, 1), node_input(node, 2)};
+    Edge *y = EMIT(writer, "OneHot", onnx_operand_as(writer, node, 0, ELEMENT_INT64),
+                   onnx_size_scalar(writer, node->attributes->count),
+                   onnx_edge(writer, build_stack(writer->builder, off_and_on, 2, 0)));
+    return with_axis(writer, node, y);
+}
+
+static Verdict check_one_hot(const Node *node, int opset) {
+    (void)opset;
+    Element element = node_output(node)->type.element;
+    return supported_if(node->attributes->wraps && value_rank(node_input(node, 0)) > 0 &&
+                            (element == ELEMENT_FLOAT32 || element == ELEMENT_INT64),
+                        GAP_OPERATOR);
+}
+
+static Edge *write_reverse_sequence(OnnxWriter *writer, const Node *node) {
+    Edge *y = EMIT(writer, "ReverseSequence", onnx_operand(writer, node, 0),
+                   onnx_operand_as(writer, node, 1, ELEMENT_INT64));
+    onnx_set_integer(writer, y, "batch_axis", !node->attributes->batch_first);
+    return onnx_set_integer(writer, y, "time_axis", node->attributes->batch_first);
+}
+
+// ONNX gives a column for each position.
+static Edge *write_non_zero(OnnxWriter *writer, const Node *node) {
+    const Value *x = node_input(node, 0);
+    Edge *operand = onnx_operand(writer, node, 0);
+    if (!(ELEMENT_BIT(x->type.element) & (INDICES | ELEMENT_BIT(ELEMENT_FLOAT32))))
+        operand = onnx_emit_cast(writer, operand, x->type.element, ELEMENT_BOOL);
+    Edge *columns = EMIT(writer, "NonZero", operand);
+    Shape *shape = NEW(writer->arena, Shape);
+    *shape = shape_permuted(value_shape(node_output(node)), PERMUTATION(1, 0));
+    onnx_note_shape(writer, columns, shape);
+    return onnx_emit_transpose(writer, columns, PERMUTATION(1, 0));
+}
+
+const WriterRow onnx_movement_writers[] = {
+    {OP_RESHAPE, "Reshape", STORABLE, write_reshape},
+    {OP_TRANSPOSE, "Transpose", STORABLE, write_transpose},
+    {OP_SLICE, "Slice", STORABLE, write_slice},
+    {OP_SPLIT, "Split", STORABLE, write_split},
+    {OP_CONCAT, "Concat", STORABLE, write_along_axis},
+    {OP_EXPAND, "Expand", NUMBERS | BOOLS, write_expand_or_tile},
+    {OP_TILE, "Tile", NUMBERS | BOOLS, write_expand_or_tile},
+    {OP_PAD, "Pad", (NUMBERS & ~SHORTS) | BOOLS, write_pad, check_pad},
+    {OP_DEPTH_TO_SPACE, "DepthToSpace", 0, write_blocks, check_blocks},
+    {OP_SPACE_TO_DEPTH, "SpaceToDepth", 0, write_blocks, check_blocks},
+    {OP_SIZES, "Shape", 0, write_sizes},
+    {OP_READ_SIZES, .write = write_read_sizes},
+    {OP_RANGE, "Range", REALS | INDICES, write_range},
+    {OP_GATHER, "Gather", STORABLE, write_indexed, check_gather},
+    {OP_GATHER_ELEMENTS, "GatherElements", STORABLE, write_indexed},
+    {OP_GATHER_ND, "GatherND", STORABLE, write_indexed},
+    {OP_SCATTER_ELEMENTS, "ScatterElements", STORABLE, write_indexed, check_scatter},
+    {OP_SCATTER_ND, "ScatterND", STORABLE, write_indexed, check_scatter},
+    {OP_ONE_HOT, "OneHot", 0, write_one_hot, check_one_hot},
+    {OP_REVERSE_SEQUENCE, "ReverseSequence", NUMBERS | BOOLS, write_reverse_sequence},
+    {OP_NON_ZERO, "NonZero", 0, write_non_zero},
+    {0},
+};

@@ -1,0 +1,176 @@
+// The inside of the ONNX writer.
+//
+// Each node becomes a few steps, which are ONNX nodes joined by edges. Steps get their names, and
+// are dropped if nothing uses them, only when the file is assembled. So a node may be written in a
+// form that reaches past the nodes before it.
+#pragma once
+
+#include "formats/onnx/schema.h"
+#include "formats/onnx/write/file.h"
+
+typedef struct Step Step;
+typedef struct Scope Scope;
+
+// A tensor of the file: a step's result, an initializer, or an input.
+typedef struct Edge {
+    Step *step;
+    const Tensor *constant;
+    const Type *type; // NULL if it is not declared
+    const char *name; // a wish, until the file is assembled
+    bool is_interface, is_used, is_named;
+    struct Edge *next_alike; // among the constants with one hash
+} Edge;
+typedef VECTOR(Edge *) Edges;
+
+struct Step {
+    OnnxNode proto; // without names and subgraphs
+    Edges inputs;   // NULL for an absent one
+    Edges outputs;
+    Scope *scope, *subgraphs[MAX_SUBGRAPHS];
+    const Node *node;
+    const char *wish; // for a name other than the node's
+    // Of a Transpose or of a change of shape, so that the next one can start from the same operand.
+    Permutation permutation;
+    const Shape *reshaped_from;
+};
+
+// One ONNX graph. It sees the edges of those around it.
+struct Scope {
+    Scope *outer;
+    const char *name; // of the attribute that holds it
+    VECTOR(Step *) steps;
+    Edges inputs, outputs;
+    Edge *condition; // under which it runs
+    Map size_sources, size_vectors;
+};
+
+typedef struct {
+    Context *context;
+    Arena *arena;
+    const Target *target;
+    int opset;
+    Scope *scope;
+    const Node *node; // being written
+    // Inserts before that node. What it builds is written when its edge is asked for, and is not
+    // fitted to the target, so it serves to move and cast operands.
+    Builder *builder;
+    Map edges, constants;
+    Values defined;
+    Edges initializers;
+} OnnxWriter;
+
+// The elements that ONNX Runtime computes on a CPU. For float16 it casts by itself.
+enum {
+    FLOATS = ELEMENT_BIT(ELEMENT_FLOAT32) | ELEMENT_BIT(ELEMENT_FLOAT16),
+    REALS = FLOATS | ELEMENT_BIT(ELEMENT_FLOAT64),
+    INDICES = ELEMENT_BIT(ELEMENT_INT32) | ELEMENT_BIT(ELEMENT_INT64),
+    BYTES = ELEMENT_BIT(ELEMENT_INT8) | ELEMENT_BIT(ELEMENT_UINT8),
+    SHORTS = ELEMENT_BIT(ELEMENT_INT16) | ELEMENT_BIT(ELEMENT_UINT16),
+    WIDE_UNSIGNED = ELEMENT_BIT(ELEMENT_UINT32) | ELEMENT_BIT(ELEMENT_UINT64),
+    INTEGERS = INDICES | BYTES | SHORTS | WIDE_UNSIGNED,
+    NUMBERS = REALS | INTEGERS,
+    BOOLS = ELEMENT_BIT(ELEMENT_BOOL),
+    STORABLE = NUMBERS | BOOLS | ELEMENT_BIT(ELEMENT_BFLOAT16),
+};
+
+// How one operator is written. A list ends with a row that has neither a name nor a function.
+typedef struct {
+    Operator op;
+    const char *name;  // of the ONNX operator
+    unsigned elements; // of operand 0; none if `check` sees to them
+    // Returns the first result's edge, and defines any others. Without it, the operands go to
+    // `name` as they are.
+    Edge *(*write)(OnnxWriter *writer, const Node *node);
+    Verdict (*check)(const Node *node, int opset);
+    int since; // the first opset that has it
+} WriterRow;
+
+extern const WriterRow onnx_elementwise_writers[], onnx_movement_writers[], onnx_window_writers[],
+    onnx_layer_writers[], onnx_recurrent_writers[], onnx_control_writers[],
+    onnx_quantization_writers[], onnx_attention_writers[];
+extern const RewriteRule onnx_rewrites[], onnx_fusions[];
+
+// target.c
+typedef struct {
+    int opset;
+    const WriterRow *rows[OP_COUNT];
+} OnnxSettings;
+
+static inline Verdict supported_if(bool condition, Gap otherwise) {
+    return (Verdict){condition ? GAP_NONE : otherwise};
+}
+
+// steps.c
+Edge *onnx_emit(OnnxWriter *writer, const char *operation, Edge *const *inputs, size_t count);
+#define EMIT(writer, operation, ...)                                                               \
+    onnx_emit(writer, operation, (Edge *[]){__VA_ARGS__}, COUNT_OF(((Edge *[]){__VA_ARGS__})))
+// The ONNX operator of the node's row; and that operator on all the operands.
+const char *onnx_operator_name(const OnnxWriter *writer, const Node *node);
+Edge *onnx_emit_plainly(OnnxWriter *writer, const Node *node);
+Edge *onnx_emit_cast(OnnxWriter *writer, Edge *x, Element from, Element to);
+Edge *onnx_emit_transpose(OnnxWriter *writer, Edge *x, Permutation permutation);
+// For Squeeze and Unsqueeze.
+Edge *onnx_emit_with_axes(OnnxWriter *writer, const char *operation, Edge *x, Axes axes);
+// Gives the step of `first` one more result.
+Edge *onnx_add_result(OnnxWriter *writer, Edge *first);
+
+// These set an attribute of the step that gives `result`, and return that edge.
+Edge *onnx_set_integer(OnnxWriter *writer, Edge *result, const char *name, int64_t integer);
+Edge *onnx_set_real(OnnxWriter *writer, Edge *result, const char *name, double real);
+Edge *onnx_set_text(OnnxWriter *writer, Edge *result, const char *name, const char *text);
+Edge *onnx_set_integers(OnnxWriter *writer, Edge *result, const char *name, const int *integers,
+                        int count);
+// An attribute to be filled in.
+OnnxAttribute *onnx_add_attribute(OnnxWriter *writer, Edge *result, const char *name,
+                                  OnnxAttributeType type);
+
+// Initializers, of which equal ones are one edge.
+Edge *onnx_constant(OnnxWriter *writer, const Tensor *tensor);
+Edge *onnx_unshared_constant(OnnxWriter *writer, const Tensor *tensor);
+Edge *onnx_scalar(OnnxWriter *writer, Element element, double real);
+Edge *onnx_integers(OnnxWriter *writer, const int64_t *integers, int count);
+#define INTEGER_LIST(writer, ...)                                                                  \
+    onnx_integers(writer, (int64_t[]){__VA_ARGS__}, (int)COUNT_OF(((int64_t[]){__VA_ARGS__})))
+Edge *onnx_axes(OnnxWriter *writer, Axes axes);
+
+// The edge of a value or of an operand; NULL for an absent one.
+Edge *onnx_edge(OnnxWriter *writer, Value *value);
+Edge *onnx_operand(OnnxWriter *writer, const Node *node, int index);
+Edge *onnx_operand_as(OnnxWriter *writer, const Node *node, int index, Element element);
+void onnx_define(OnnxWriter *writer, Value *value, Edge *edge);
+// Builds a node that moves the elements of `weights`, before any Cast or Dequantize that widens
+// them, so that they stay one initializer. `indices` may be NULL.
+Value *onnx_move_weights(OnnxWriter *writer, Value *weights, Operator op,
+                         const Attributes *attributes, Value *indices);
+
+// Starts a graph inside the present one; writes nodes into it; and ends it.
+Scope *onnx_open_scope(OnnxWriter *writer, const char *name, Edge *condition);
+Edge *onnx_add_input(OnnxWriter *writer, const char *name, const Type *type);
+void onnx_write_nodes(OnnxWriter *writer, const Graph *graph);
+void onnx_close_scope(OnnxWriter *writer, const Graph *graph);
+
+// sizes.c
+// Notes that the sizes of `shape` can be read off `edge`; and that `dims` are its int64 contents.
+void onnx_note_shape(OnnxWriter *writer, Edge *edge, const Shape *shape);
+void onnx_note_contents(OnnxWriter *writer, Edge *edge, DimList dims);
+// An int64 vector.
+Edge *onnx_sizes(OnnxWriter *writer, const Dim *dims, int count);
+Edge *onnx_size_scalar(OnnxWriter *writer, Dim dim);
+bool onnx_can_compute_size(OnnxWriter *writer, Dim dim);
+// `x`, of the shape `from`, reshaped with as few steps as its free sizes allow.
+Edge *onnx_emit_reshape(OnnxWriter *writer, Edge *x, const Shape *from, const Shape *to);
+
+// normalization.c: whether a norm's scale and bias vary only along the axes that it normalizes.
+bool onnx_affine_fits_norm(const Node *norm);
+
+// attention.c: for an Attention whose mask ONNX Runtime would misread.
+Value *onnx_lift_lowest_mask(Builder *builder, Node *node);
+
+// On x86 without VNNI, ONNX Runtime adds pairs of uint8 times int8 in 16 bits, which saturate
+// unless the weights stay within this.
+enum { ONNX_LARGEST_SIGNED_WEIGHT = 64 };
+Value *onnx_store_unsigned(Builder *builder, Node *dequantize);
+
+// names.c: drops the steps that nothing uses, and names the other steps and their edges.
+// Counts those that are left in `writing`.
+void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing);

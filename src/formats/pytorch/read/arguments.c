@@ -1,0 +1,312 @@
+// A node's arguments: from the file into attributes, and from those to what importers ask for.
+#include "formats/pytorch/read/operators.h"
+
+#include <math.h>
+
+// The only key of a serialized union.
+static const char *kind_of(Json variant) {
+    Strings keys = json_keys(variant);
+    REQUIRE(variant.context, keys.count == 1, "an argument has %zu kinds, not one", keys.count);
+    return keys.items[0];
+}
+
+// The name of the tensor or computed number that an item is, or NULL with the literal in `item`.
+// The wrappers are as in {"as_optional_tensor": {"as_tensor": {"name": "x"}}}.
+static const char *unwrap(Json *item) {
+    while (json_kind(*item) == JSON_OBJECT) {
+        const char *kind = kind_of(*item);
+        *item = string_equal(kind, "as_none") ? (Json){item->context} : json_find(*item, kind);
+        if (string_equal(kind, "name") || string_equal(kind, "as_name"))
+            return json_string(*item);
+    }
+    return NULL;
+}
+
+static bool is_opaque(const char *kind) {
+    static const char *const kinds[] = {
+        "as_device", "as_graph", "as_custom_obj", "as_complex", "as_string_to_argument", NULL};
+    return string_index(kinds, kind) >= 0;
+}
+
+static size_t item_count(Json value) {
+    return json_kind(value) == JSON_ARRAY ? json_count(value) : 1;
+}
+
+static Json item_at(Json value, size_t index) {
+    return json_kind(value) == JSON_ARRAY ? json_at(value, index) : value;
+}
+
+Strings pytorch_names(Json argument) {
+    const char *kind = kind_of(argument);
+    Json value = is_opaque(kind) ? (Json){argument.context} : json_find(argument, kind);
+    Strings names = {0};
+    for (size_t i = 0; i < item_count(value); i++) {
+        Json item = item_at(value, i);
+        PUSH(argument.context->arena, names, unwrap(&item));
+    }
+    return names;
+}
+
+static Item literal_item(Json literal, bool is_real) {
+    if (json_is_null(literal))
+        return (Item){-1};
+    if (json_kind(literal) == JSON_BOOL)
+        return (Item){-1, ELEMENT_BOOL, json_boolean(literal), json_boolean(literal)};
+    if (!is_real)
+        return (Item){-1, ELEMENT_INT64, json_integer(literal), json_real(literal)};
+    Item item = {-1, ELEMENT_FLOAT64};
+    const char *word = json_kind(literal) == JSON_STRING ? json_string(literal) : "";
+    if (string_equal(word, "Infinity") || string_equal(word, "-Infinity"))
+        item.real = *word == '-' ? -INFINITY : INFINITY;
+    else
+        item.real = string_equal(word, "NaN") ? NAN : json_real(literal);
+    return item;
+}
+
+static void read_items(SourceNode *node, SourceAttribute *attribute, Argument *argument, Json value,
+                       bool is_real) {
+    Arena *arena = value.context->arena;
+    size_t count = attribute->count = argument->count = item_count(value);
+    int64_t *integers = NEW_ARRAY(arena, int64_t, count);
+    double *reals = NEW_ARRAY(arena, double, count);
+    argument->items = NEW_ARRAY(arena, Item, count);
+    attribute->kind = SOURCE_NUMBERS;
+    attribute->integers = is_real ? NULL : integers;
+    attribute->reals = reals;
+    for (size_t i = 0; i < count; i++) {
+        Json item = item_at(value, i);
+        const char *name = unwrap(&item);
+        argument->items[i] = name ? (Item){checked_int(value.context, (int64_t)node->inputs.count)}
+                                  : literal_item(item, is_real);
+        integers[i] = argument->items[i].integer;
+        reals[i] = argument->items[i].real;
+        if (name) {
+            attribute->kind = SOURCE_OTHER;
+            PUSH(arena, node->inputs, name);
+        }
+    }
+}
+
+static void require_unchanged_inputs(Context *context, const Program *program) {
+    for (size_t i = 0; i < program->inputs.count; i++)
+        REQUIRE(context, string_equal(program->inputs.items[i], program->last_inputs.items[i]),
+                "a branch, loop or autocast block may change '%s' in place; clone() it first",
+                program->inputs.items[i]);
+}
+
+Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const char *name,
+                               Json serialized) {
+    static const char *const unreadable[] = {"as_strings",     "as_operator",       "as_int_lists",
+                                             "as_float_lists", "as_nested_tensors", NULL};
+    // Where a tensor lives changes no number, and the file declares the element of every result.
+    static const char *const harmless[] = {"device",        "layout",       "pin_memory", "dtype",
+                                           "memory_format", "non_blocking", "out",        NULL};
+    Context *context = serialized.context;
+    const char *kind = kind_of(serialized);
+    if (string_equal(kind, "as_none"))
+        return NULL;
+    Json value = json_find(serialized, kind);
+    Argument *argument = NEW(context->arena, Argument);
+    SourceAttribute attribute = {name, SOURCE_OTHER, 1, .other = argument,
+                                 .was_read = string_index(harmless, name) >= 0};
+    if (string_equal(kind, "as_graph")) {
+        argument->program = pytorch_program(reading, json_get(value, "graph"));
+        require_unchanged_inputs(context, argument->program);
+    } else if (string_equal(kind, "as_complex")) {
+        Item parts[] = {literal_item(json_get(value, "real"), true),
+                        literal_item(json_get(value, "imag"), true)};
+        *argument = (Argument){
+            .is_complex = true, .count = 2, .items = COPY_ARRAY(context->arena, Item, parts, 2)};
+    } else if (string_equal(kind, "as_string")) {
+        attribute.kind = SOURCE_STRINGS;
+        attribute.strings =
+            COPY_ARRAY(context->arena, const char *, &(const char *){json_string(value)}, 1);
+    } else if (!is_opaque(kind) && string_index(unreadable, kind) < 0) {
+        argument->holds_tensors =
+            string_starts_with(kind, "as_tensor") || string_starts_with(kind, "as_optional_tensor");
+        read_items(node, &attribute, argument, value,
+                   string_starts_with(kind, "as_float") ||
+                       string_starts_with(kind, "as_sym_float"));
+    }
+    PUSH(context->arena, node->attributes, attribute);
+    return argument;
+}
+
+const Argument *pytorch_argument(Import *import, const char *name) {
+    const SourceAttribute *attribute = import_attribute(import, name);
+    return attribute ? attribute->other : NULL;
+}
+
+static Value *item_value(Import *import, const Item *item) {
+    if (item->input >= 0)
+        return import_input(import, item->input);
+    if (item->element == ELEMENT_INT64)
+        return build_integers(import->builder, item->element, &(Shape){0}, &item->integer);
+    return item->element ? build_scalar(import->builder, item->element, item->real) : NULL;
+}
+
+// The items of an argument that must be tensors or numbers.
+static Argument listed(Import *import, const char *name) {
+    const Argument *argument = pytorch_argument(import, name);
+    REQUIRE(import->context, !argument || argument->items,
+            "nnferry can't read the kind of value that its argument '%s' has", name);
+    return argument ? *argument : (Argument){0};
+}
+
+Values pytorch_values(Import *import, const char *name) {
+    Argument argument = listed(import, name);
+    Values values = {0};
+    for (size_t i = 0; i < argument.count; i++)
+        PUSH(import->context->arena, values, item_value(import, &argument.items[i]));
+    return values;
+}
+
+Value *pytorch_optional(Import *import, const char *name) {
+    Argument argument = listed(import, name);
+    REQUIRE(import->context, argument.count <= 1, "its argument '%s' must not be a list", name);
+    return argument.count ? item_value(import, argument.items) : NULL;
+}
+
+Value *pytorch_value(Import *import, const char *name) {
+    Value *value = pytorch_optional(import, name);
+    REQUIRE(import->context, value, "it lacks its argument '%s'", name);
+    return value;
+}
+
+Value *pytorch_self(Import *import) {
+    return pytorch_value(import, pytorch_argument(import, "input") ? "input" : "self");
+}
+
+Element pytorch_result_element(Import *import) {
+    const Call *call = import->node->data;
+    return pytorch_element(call->results[0]);
+}
+
+Value *pytorch_as_result(Import *import, const char *name) {
+    return build_cast(import->builder, pytorch_value(import, name), pytorch_result_element(import));
+}
+
+Value *pytorch_operand(Import *import) {
+    return build_cast(import->builder, pytorch_self(import), pytorch_result_element(import));
+}
+
+// bool < integer < float
+static int category_of(Element element) {
+    return element_is_float(element) ? 2 : element != ELEMENT_BOOL;
+}
+
+static Element wider_of(Element a, Element b) {
+    if (category_of(a) != category_of(b))
+        return category_of(a) > category_of(b) ? a : b;
+    if (element_holds(a, b) || element_holds(b, a))
+        return element_holds(a, b) ? a : b;
+    if (element_is_float(a))
+        return ELEMENT_FLOAT32;
+    return element_bits(a) == 8 && element_bits(b) == 8 ? ELEMENT_INT16 : ELEMENT_INT64;
+}
+
+// Python's numbers yield to scalar tensors, and those to tensors with axes, within one category.
+Element pytorch_promoted(Import *import, const char *first, const char *second) {
+    enum { NUMBER, SCALAR, ARRAY };
+    Element elements[2];
+    int weights[2];
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? second : first;
+        const Value *value = pytorch_value(import, name);
+        elements[i] = value->type.element;
+        weights[i] = !listed(import, name).holds_tensors ? NUMBER
+                     : value_rank(value)                 ? ARRAY
+                                                         : SCALAR;
+    }
+    if (weights[0] == weights[1])
+        return wider_of(elements[0], elements[1]);
+    int weak = weights[1] < weights[0];
+    if (category_of(elements[weak]) <= category_of(elements[!weak]))
+        return elements[!weak];
+    return weights[weak] == NUMBER && element_is_float(elements[weak]) ? ELEMENT_FLOAT32
+                                                                       : elements[weak];
+}
+
+// Every use of one computed number gets the same symbol.
+static Dim item_dim(Import *import, const Item *item, const char *name) {
+    Context *context = import->context;
+    if (item->input < 0 && item->element == ELEMENT_INT64)
+        return dim_checked(context, item->integer);
+    Value *number = item_value(import, item);
+    REQUIRE(context, number && !value_rank(number) && !element_is_float(number->type.element),
+            "its argument '%s' must hold integers", name);
+    const void *key[] = {number, import->builder->graph};
+    void **slot = map_slot(&((Reader *)import->reader)->sizes, KEY_OF(key));
+    if (!*slot)
+        *slot = (void *)build_contents(import->builder, number, ANY_INTEGER).items;
+    return *(const Dim *)*slot;
+}
+
+DimList pytorch_dims(Import *import, const char *name) {
+    Argument argument = listed(import, name);
+    Dim *dims = NEW_ARRAY(import->context->arena, Dim, argument.count);
+    for (size_t i = 0; i < argument.count; i++)
+        dims[i] = item_dim(import, &argument.items[i], name);
+    return (DimList){checked_int(import->context, (int64_t)argument.count), dims};
+}
+
+Dim pytorch_dim(Import *import, const char *name, Dim fallback) {
+    DimList dims = pytorch_dims(import, name);
+    REQUIRE(import->context, dims.count <= 1, "its argument '%s' must not be a list", name);
+    return dims.count ? dims.items[0] : fallback;
+}
+
+Shape pytorch_shape(Import *import, const char *name) {
+    REQUIRE(import->context, pytorch_argument(import, name), "it lacks its argument '%s'", name);
+    return shape_of_list(import->context, pytorch_dims(import, name));
+}
+
+int64_t pytorch_integer(Import *import, const char *name, int64_t fallback) {
+    return dim_required(import->context, pytorch_dim(import, name, dim_of(fallback)), name);
+}
+
+double pytorch_real(Import *import, const char *name, double fallback) {
+    Argument argument = listed(import, name);
+    if (argument.count == 1 && argument.items->input >= 0)
+        return import_constant_real(import, argument.items->input, name);
+    return import_real(import, name, fallback);
+}
+
+void pytorch_window(Import *import, const char *name, int rank, int fallback, int *sizes) {
+    Context *context = import->context;
+    DimList dims = pytorch_dims(import, name);
+    REQUIRE(context, dims.count <= 1 || dims.count == rank, "its '%s' has %d sizes for %d axes",
+            name, dims.count, rank);
+    for (int i = 0; i < rank; i++) {
+        Dim size = dims.count ? dims.items[dims.count > 1 ? i : 0] : dim_of(fallback);
+        sizes[i] = checked_int(context, dim_required(context, size, name));
+        REQUIRE(context, sizes[i] >= MINIMUM(fallback, 1), "its '%s' can't be %d", name, sizes[i]);
+    }
+}
+
+int pytorch_axis(Import *import, const char *name, const Value *x, int fallback) {
+    return axis_checked(import->context, import_integer(import, name, fallback),
+                        MAXIMUM(value_rank(x), 1));
+}
+
+Axes pytorch_axes(Import *import, const char *name, const Value *x) {
+    Integers axes = import_integers(import, name);
+    Axes all = axes_range(0, value_rank(x));
+    if (!axes.count)
+        return all;
+    return axes_checked(import->context, axes.items, axes.count, MAXIMUM(value_rank(x), 1)) & all;
+}
+
+void pytorch_refuse_training(Import *import) {
+    fail_firmly(import->context,
+                "it was exported in training mode; call model.eval() before the export");
+}
+
+void pytorch_require_inference(Import *import, const char *flag) {
+    if (import_flag(import, flag, false))
+        pytorch_refuse_training(import);
+}
+
+Value *pytorch_flattened(Builder *builder, Value *x) {
+    return build_reshape(builder, x, SHAPE(shape_count(builder->context, value_shape(x))));
+}

@@ -1,0 +1,119 @@
+#include "formats/registry.h"
+
+#include <strings.h>
+
+#define FORMAT(name) extern const Format name##_format;
+#include "formats/formats.def"
+#undef FORMAT
+
+const Format *const formats[] = {
+#define FORMAT(name) &name##_format,
+#include "formats/formats.def"
+#undef FORMAT
+    NULL};
+
+static bool can(const Format *format, bool writes) {
+    return writes ? format->write != NULL : format->read != NULL;
+}
+
+static const char *format_names(Context *context, bool writes) {
+    Strings names = {0};
+    for (const Format *const *format = formats; *format; format++)
+        if (can(*format, writes))
+            PUSH(context->arena, names, (*format)->name);
+    return string_join(context->arena, names.items, names.count);
+}
+
+static const Format *format_named(Context *context, const char *name, bool writes) {
+    for (const Format *const *format = formats; *format; format++)
+        if (can(*format, writes) && strcasecmp((*format)->name, name) == 0)
+            return *format;
+    fail_usage(context, "nnferry doesn't %s '%s'; it %s %s", writes ? "write" : "read", name,
+               writes ? "writes" : "reads", format_names(context, writes));
+}
+
+const Format *format_reader_named(Context *context, const char *name) {
+    return format_named(context, name, false);
+}
+
+const Format *format_writer_named(Context *context, const char *name) {
+    return format_named(context, name, true);
+}
+
+// The position of the path's ending among the format's, or -1.
+static int ending_position(Context *context, const Format *format, const char *path) {
+    Strings endings = string_split(context->arena, format->endings ? format->endings : "", ' ');
+    for (size_t i = 0; i < endings.count; i++)
+        if (strcasecmp(endings.items[i], path_ending(path)) == 0)
+            return (int)i;
+    return -1;
+}
+
+const Format *format_writer_for(Context *context, const char *path) {
+    const Format *found = NULL;
+    int count = 0;
+    for (const Format *const *format = formats; *format; format++) {
+        if ((*format)->write && ending_position(context, *format, path) == 0) {
+            found = *format;
+            count++;
+        }
+    }
+    if (count != 1)
+        fail_usage(context,
+                   "the name '%s' doesn't tell which format to write; give --to with one of %s",
+                   path, format_names(context, true));
+    return found;
+}
+
+// What a file that is no model looks like, for the message; or NULL.
+static const char *guess_kind(Bytes content) {
+    static const char *const kinds[][2] = {
+        {"<!DOCTYPE", "a web page, so perhaps a download went wrong"},
+        {"<!doctype", "a web page, so perhaps a download went wrong"},
+        {"<html", "a web page, so perhaps a download went wrong"},
+        {"\x1f\x8b", "a gzip archive; unpack it first"},
+        {"PK\x03\x04", "a zip archive that holds no model in a known form; unpack it first"},
+        {"\x93NUMPY", "a NumPy array"},
+        {"\x89PNG", "an image"},
+        {"\xff\xd8\xff", "an image"},
+        {"GGUF", "a GGUF file, which holds weights but no graph"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (bytes_start_with(content, kinds[i][0]))
+            return kinds[i][1];
+    return NULL;
+}
+
+const Format *format_detect(Context *context, const char *path, Bytes content) {
+    if (is_wide_text(content))
+        text_of_file(context, content); // which refuses it
+    const Format *best = NULL, *by_ending = NULL;
+    int best_score = 0;
+    for (const Format *const *each = formats; *each; each++) {
+        const Format *format = *each;
+        if (!format->read)
+            continue;
+        bool has_ending = ending_position(context, format, path) >= 0;
+        Likeness likeness = format->detect(context, path, content);
+        int score = likeness == NOT_THIS_FORMAT ? 0 : 2 * (int)likeness + has_ending;
+        if (score > best_score) {
+            best = format;
+            best_score = score;
+        }
+        if (has_ending && !by_ending)
+            by_ending = format;
+    }
+    if (best)
+        return best;
+    const char *kind = guess_kind(content);
+    REQUIRE(context, !kind, "this is not a model but %s", kind);
+    REQUIRE(context, content.data, "this folder holds no model; name the model's own file");
+    REQUIRE(context, !by_ending,
+            "despite its name this is no %s model: it is corrupt, or another kind of file; "
+            "export or download it again",
+            by_ending->title);
+    fail(
+        context,
+        "this is no model in a format that nnferry knows; if it is one, give --from with one of %s",
+        format_names(context, false));
+}

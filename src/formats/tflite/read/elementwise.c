@@ -1,0 +1,261 @@
+// Elementwise builtins, conversions, reductions and normalisations.
+#include "formats/tflite/read/reader.h"
+
+static Value *import_plain(Import *import) {
+    return tflite_activated(
+        import, TFLITE_BUILD(import, (Operator)import->variant, NULL, ALL_OPERANDS(import)));
+}
+
+// The writer spells a failure as a division by a zero whose name is the message.
+static Value *import_floor_divide(Import *import) {
+    const Value *divisor = import_input(import, 1);
+    double real = 1;
+    REQUIRE(import->context,
+            !value_is_uniform(divisor, &real) || real != 0 ||
+                !element_is_integer(divisor->type.element),
+            "it divides by zero: %s", import->node->inputs.items[1]);
+    return import_plain(import);
+}
+
+static Value *import_square(Import *import) {
+    Value *x = import_input(import, 0);
+    return TFLITE_BUILD(import, OP_MULTIPLY, NULL, OPERANDS(x, x));
+}
+
+// The variant is a fused activation, or FUSED_NONE for RELU_0_TO_1.
+static Value *import_clip(Import *import) {
+    Attributes bounds = {.high = 1};
+    tflite_fused_bounds(import->variant, &bounds.low, &bounds.high);
+    return TFLITE_BUILD(import, OP_CLIP, &bounds, ALL_OPERANDS(import));
+}
+
+static Value *import_activation(Import *import) {
+    const BuiltinOptions *options = tflite_options(import);
+    Attributes attributes = {.alpha = import->variant == OP_ELU ? 1 : options->alpha,
+                             .approximate = options->approximate};
+    return TFLITE_BUILD(import, (Operator)import->variant, &attributes, ALL_OPERANDS(import));
+}
+
+// Quantized operands are compared as the numbers that they stand for.
+static Value *import_comparison(Import *import) {
+    return BUILD(import->builder, (Operator)import->variant, import_input(import, 0),
+                 import_input(import, 1));
+}
+
+// A vector of conditions chooses along the first axis in SELECT, and along the last in SELECT_V2.
+static Value *import_select(Import *import) {
+    Value *condition = import_input(import, 0), *a = import_input(import, 1);
+    if (import->variant && value_rank(condition) == 1 && value_rank(a) > 1)
+        condition = build_along_axis(import->builder, condition, 0, value_rank(a));
+    return TFLITE_BUILD(import, OP_SELECT, NULL, OPERANDS(condition, a, import_input(import, 2)));
+}
+
+static Value *import_cast(Import *import) {
+    Value *stored = tflite_reinterpreted(import->builder, import_input(import, 0), NULL);
+    REQUIRE(import->context, tflite_declared(import, 0)->element,
+            "nnferry can't cast to this type");
+    return build_cast(import->builder, stored, tflite_declared(import, 0)->element);
+}
+
+static Value *import_quantize(Import *import) {
+    const Quantization *quantization = tflite_declared(import, 0)->quantization;
+    REQUIRE(import->context, quantization, "its output has no scale");
+    return build_quantize(import->builder, import_input(import, 0), quantization);
+}
+
+static Value *import_dequantize(Import *import) {
+    Value *x = import_input(import, 0);
+    REQUIRE(import->context, element_is_float(type_real_element(&x->type)),
+            "its input has no scale");
+    return build_cast(import->builder, x, ELEMENT_FLOAT32);
+}
+
+static Value *import_reduce(Import *import) {
+    Value *x = import_input(import, 0);
+    Integers axes = import_constant_integers(import, 1, "the axes");
+    Attributes attributes = {.reduction = (Reduction)import->variant,
+                             .keep_dims = tflite_options(import)->keep_dims};
+    // The kernels take an axis that is named twice, and any axes of a scalar.
+    for (size_t i = 0; i < axes.count && value_rank(x); i++)
+        attributes.axes |= AXIS(axis_checked(import->context, axes.items[i], value_rank(x)));
+    return TFLITE_BUILD(import, OP_REDUCE, &attributes, OPERANDS(x));
+}
+
+static Axes last_axis(Import *import) {
+    return AXIS(axis_checked(import->context, -1, value_rank(import_input(import, 0))));
+}
+
+// Under quantization, beta only changes the scale.
+static Value *import_softmax(Import *import) {
+    Value *x = import_input(import, 0);
+    const Quantization *stored = x->type.quantization;
+    float beta = tflite_options(import)->beta;
+    if (beta != 1 && stored)
+        x = tflite_reinterpreted(import->builder, x,
+                                 quantization_single(import->context, stored->storage,
+                                                     stored->scales[0] * beta,
+                                                     stored->zero_points[0]));
+    else if (beta != 1)
+        x = build_with_scalar(import->builder, OP_MULTIPLY, x, beta);
+    return TFLITE_BUILD(import, OP_SOFTMAX, ATTRIBUTES(.axes = last_axis(import)), OPERANDS(x));
+}
+
+static Value *import_over_last_axis(Import *import) {
+    Attributes attributes = {
+        .axes = last_axis(import),
+        .epsilon = import->variant == OP_L2_NORMALIZE ? 1e-12 : tflite_options(import)->epsilon};
+    return tflite_activated(
+        import, TFLITE_BUILD(import, (Operator)import->variant, &attributes, ALL_OPERANDS(import)));
+}
+
+static Value *import_local_response(Import *import) {
+    const BuiltinOptions *options = tflite_options(import);
+    int size = checked_int(import->context, 2 * (int64_t)options->radius + 1);
+    Attributes attributes = {.size = size,
+                             .alpha = (double)options->alpha * size,
+                             .beta = options->beta,
+                             .epsilon = options->bias,
+                             .channels_last = true};
+    return TFLITE_BUILD(import, OP_LOCAL_RESPONSE_NORM, &attributes, ALL_OPERANDS(import));
+}
+
+// With three axes, Circle's instance norm has its channels first.
+static Value *import_instance_norm(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0), *vectors[2];
+    bool channels_last = value_rank(x) != 3;
+    Dim channels = value_dim(x, channels_last ? -1 : 1);
+    for (int i = 0; i < 2; i++) {
+        Value *given = import_input(import, 1 + i);
+        given =
+            build_reshape(builder, given, SHAPE(shape_count(import->context, value_shape(given))));
+        vectors[i] = build_expand(builder, given, SHAPE(channels));
+    }
+    Attributes attributes = {
+        .groups = checked_int(import->context,
+                              dim_required(import->context, channels, "the number of channels")),
+        .epsilon = tflite_options(import)->epsilon,
+        .channels_last = channels_last};
+    return tflite_activated(import, TFLITE_BUILD(import, OP_GROUP_NORM, &attributes,
+                                                 OPERANDS(x, vectors[0], vectors[1])));
+}
+
+// Cuts or extends an axis to `length`, and transforms [..., 2] along it.
+static Value *transformed(Builder *builder, Value *pairs, int axis, int64_t length) {
+    REQUIRE(builder->context, length > 0, "a transform's length must be positive");
+    int last = value_rank(pairs) - 2;
+    pairs = build_pad_axis(builder, pairs, axis, dim_of(0),
+                           dim_subtract(builder->context, dim_of(length), value_dim(pairs, axis)),
+                           NULL);
+    if (length == 1)
+        return pairs;
+    return build_move_axis(
+        builder, BUILD(builder, OP_DFT, build_move_axis(builder, pairs, axis, last)), last, axis);
+}
+
+static Value *import_fourier(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    int rank = value_rank(x);
+    Integers lengths = import_constant_integers(import, 1, "the transform's lengths");
+    REQUIRE(import->context, rank >= 2 && rank < MAX_RANK && lengths.count == 2,
+            "it needs matrices and two lengths");
+    Value *pairs = build_pad_axis(builder, build_unsqueeze(builder, x, AXIS(rank)), rank, dim_of(0),
+                                  dim_of(1), NULL);
+    pairs = transformed(builder, pairs, rank - 1, checked_int(import->context, lengths.items[1]));
+    pairs = build_slice(builder, pairs, rank - 1, dim_of(0), dim_of(lengths.items[1] / 2 + 1));
+    pairs = transformed(builder, pairs, rank - 2, checked_int(import->context, lengths.items[0]));
+    Value *real = build_index(builder, pairs, rank, dim_of(0));
+    return value_handle(import->context, BUNDLE(import->context, real,
+                                                build_index(builder, pairs, rank, dim_of(1))));
+}
+
+static Value *complex_part(Import *import, int part) {
+    REQUIRE(import->context, import->input_count && import->inputs[0] && import->inputs[0]->handle,
+            "its input must come from RFFT2D");
+    return value_item(import->inputs[0]->handle, part);
+}
+
+static Value *import_complex_part(Import *import) {
+    return complex_part(import, import->variant);
+}
+
+static Value *import_magnitude(Import *import) {
+    Builder *builder = import->builder;
+    Value *real = complex_part(import, 0), *imaginary = complex_part(import, 1);
+    Value *square = BUILD(builder, OP_MULTIPLY, imaginary, imaginary);
+    return BUILD(builder, OP_SQRT, build_affine(builder, real, real, square));
+}
+
+const ImportRow tflite_elementwise_imports[] = {
+    {"ABS", import_plain, OP_ABS},
+    {"NEG", import_plain, OP_NEGATE},
+    {"SIGN", import_plain, OP_SIGN},
+    {"FLOOR", import_plain, OP_FLOOR},
+    {"CEIL", import_plain, OP_CEIL},
+    {"ROUND", import_plain, OP_ROUND},
+    {"SQRT", import_plain, OP_SQRT},
+    {"RSQRT", import_plain, OP_RSQRT},
+    {"EXP", import_plain, OP_EXP},
+    {"LOG", import_plain, OP_LOG},
+    {"SIN", import_plain, OP_SIN},
+    {"COS", import_plain, OP_COS},
+    {"TANH", import_plain, OP_TANH},
+    {"LOGISTIC", import_plain, OP_SIGMOID},
+    {"HARD_SWISH", import_plain, OP_HARD_SWISH},
+    {"LOGICAL_NOT", import_plain, OP_NOT},
+    {"SQUARE", import_square, 0},
+    {"RELU", import_clip, FUSED_RELU},
+    {"RELU6", import_clip, FUSED_RELU6},
+    {"RELU_N1_TO_1", import_clip, FUSED_RELU_N1_TO_1},
+    {"RELU_0_TO_1", import_clip, FUSED_NONE},
+    {"LEAKY_RELU", import_activation, OP_LEAKY_RELU},
+    {"ELU", import_activation, OP_ELU},
+    {"GELU", import_activation, OP_GELU},
+    {"ADD", import_plain, OP_ADD},
+    {"SUB", import_plain, OP_SUBTRACT},
+    {"MUL", import_plain, OP_MULTIPLY},
+    {"DIV", import_plain, OP_DIVIDE},
+    {"FLOOR_DIV", import_floor_divide, OP_FLOOR_DIVIDE},
+    {"FLOOR_MOD", import_plain, OP_FLOOR_MODULO},
+    {"POW", import_plain, OP_POWER},
+    {"MINIMUM", import_plain, OP_MINIMUM},
+    {"MAXIMUM", import_plain, OP_MAXIMUM},
+    {"ATAN2", import_plain, OP_ATAN2},
+    {"SQUARED_DIFFERENCE", import_plain, OP_SQUARED_DIFFERENCE},
+    {"PRELU", import_plain, OP_PRELU},
+    {"LOGICAL_AND", import_plain, OP_AND},
+    {"LOGICAL_OR", import_plain, OP_OR},
+    {"BITWISE_XOR", import_plain, OP_XOR},
+    {"RIGHT_SHIFT", import_plain, OP_SHIFT_RIGHT},
+    {"EQUAL", import_comparison, OP_EQUAL},
+    {"NOT_EQUAL", import_comparison, OP_NOT_EQUAL},
+    {"LESS", import_comparison, OP_LESS},
+    {"LESS_EQUAL", import_comparison, OP_LESS_EQUAL},
+    {"GREATER", import_comparison, OP_GREATER},
+    {"GREATER_EQUAL", import_comparison, OP_GREATER_EQUAL},
+    {"SELECT", import_select, true},
+    {"SELECT_V2", import_select, false},
+    {"CAST", import_cast, 0},
+    {"QUANTIZE", import_quantize, 0},
+    {"DEQUANTIZE", import_dequantize, 0},
+    {"DENSIFY", import_identity, 0},
+    {"SUM", import_reduce, REDUCTION_SUM},
+    {"MEAN", import_reduce, REDUCTION_MEAN},
+    {"REDUCE_PROD", import_reduce, REDUCTION_PRODUCT},
+    {"REDUCE_MAX", import_reduce, REDUCTION_MAXIMUM},
+    {"REDUCE_MIN", import_reduce, REDUCTION_MINIMUM},
+    {"REDUCE_ANY", import_reduce, REDUCTION_MAXIMUM},
+    {"REDUCE_ALL", import_reduce, REDUCTION_MINIMUM},
+    {"SOFTMAX", import_softmax, 0},
+    {"LOG_SOFTMAX", import_over_last_axis, OP_LOG_SOFTMAX},
+    {"L2_NORMALIZATION", import_over_last_axis, OP_L2_NORMALIZE},
+    {"RMS_NORM", import_over_last_axis, OP_RMS_NORM},
+    {"LOCAL_RESPONSE_NORMALIZATION", import_local_response, 0},
+    {"INSTANCE_NORM", import_instance_norm, 0},
+    {"RFFT2D", import_fourier, 0},
+    {"REAL", import_complex_part, 0},
+    {"IMAG", import_complex_part, 1},
+    {"COMPLEX_ABS", import_magnitude, 0},
+    {0},
+};

@@ -1,0 +1,51 @@
+// What the importers of TFLite's builtins share.
+#pragma once
+
+#include "formats/tflite/model.h"
+#include "formats/tflite/weights.h"
+#include "import/source.h"
+
+extern const ImportRow tflite_elementwise_imports[], tflite_layer_imports[], tflite_array_imports[],
+    tflite_recurrent_imports[], tflite_control_imports[], tflite_custom_imports[];
+
+void tflite_read(Reading *reading, Bytes file);
+
+// The operator being imported, its options, and the type that the file declares for an output.
+const TfliteOperator *tflite_operation(const Import *import);
+const BuiltinOptions *tflite_options(const Import *import);
+const Type *tflite_declared(const Import *import, int output);
+// The shape of a tensor with a fresh symbol for each free size.
+Shape tflite_declared_shape(Context *context, const TfliteTensor *tensor);
+
+// Builds a node with the quantization that the file declares for the first output. Give the
+// operands as OPERANDS(...).
+#define TFLITE_BUILD(import, op_, attributes_, ...)                                                \
+    tflite_build(import, (NodeSpec){.op = (op_), .attributes = (attributes_), __VA_ARGS__})
+#define ALL_OPERANDS(import) .inputs = (import)->inputs, .input_count = (import)->input_count
+Value *tflite_build(Import *import, NodeSpec spec);
+// `x` after the fused activation.
+Value *tflite_activated(Import *import, Value *x);
+// The same stored integers under another quantization, or under none.
+Value *tflite_reinterpreted(Builder *builder, Value *x, const Quantization *quantization);
+// Input `index` as the weights of a layer on input `x_index`, transposed.
+Value *tflite_layer_weights(Import *import, int index, int x_index, Permutation permutation);
+// A convolution with SAME or VALID padding and the strides and dilations of `options`.
+Attributes tflite_window(Import *import, const BuiltinOptions *options, int spatial_rank);
+
+// The axes along which `value` differs from a size that the file declares as fixed.
+Axes tflite_changed_axes(const Value *value, const TfliteTensor *tensor);
+// For an operator that has been read although --shape changed a size that the file doesn't leave
+// free. Fails if its other operands or options were worked out for the old size.
+void tflite_refuse_frozen_sizes(const Import *import, const Value *result);
+// Whether --shape has changed such a size.
+bool tflite_is_resized(const Import *import);
+
+// Builds a subgraph of the model on `arguments`, and returns its outputs.
+Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
+                              Value *const *arguments, size_t count);
+const TfliteSubgraph *tflite_subgraph(const Import *import, int index);
+// Runs TensorFlow's importer of the operator `name`, with the builtin's options and `extra`, which
+// may be NULL, as its attributes.
+Value *tflite_import_as(Import *import, const char *name, const SourceAttribute *extra);
+// The row for a custom operator that no table has.
+extern const ImportRow tflite_opaque_import;

@@ -1,0 +1,236 @@
+// Convolutions and matrix products.
+#include "ops/window.h"
+#include "formats/tflite/write/writer.h"
+
+static int64_t output_channels(const Node *node) {
+    return value_size(node_input(node, 1), 0);
+}
+
+static bool is_depthwise(const Node *node) {
+    return node->attributes->groups > 1 && dim_is(value_dim(node_input(node, 1), 1), 1);
+}
+
+// The transposed kernels pad as the convolution back from their output would, so they can also give
+// any size from which that convolution gives the input's.
+static bool is_transposed_as(const Node *node, int padding) {
+    Window window = window_of(node);
+    for (int axis = 0; axis < window.rank; axis++) {
+        if (!dim_is_known(window.before[axis]) || !dim_is_known(window.after[axis]))
+            return false;
+        int64_t before = dim_value(window.before[axis]),
+                cropped = before + dim_value(window.after[axis]);
+        int64_t last_stride =
+            padding == TFLITE_SAME ? window_span(&window, axis) - cropped : 1 - cropped;
+        if (before != (padding == TFLITE_SAME ? MAXIMUM(cropped, 0) / 2 : 0) || last_stride < 1 ||
+            last_stride > window.strides[axis])
+            return false;
+    }
+    return true;
+}
+
+static bool is_valid(const Node *node) {
+    return node->op == OP_CONV_TRANSPOSE ? is_transposed_as(node, TFLITE_VALID)
+                                         : window_is_unpadded(node);
+}
+
+// In releases 2.9 to 2.14, XNNPACK pads a depthwise kernel wrongly along such an axis.
+static bool skips_pixels(const Node *node) {
+    Window window = window_of(node);
+    bool skips = false;
+    for (int axis = 0; axis < window.rank; axis++)
+        skips |= window.strides[axis] > window_span(&window, axis);
+    return skips && dim_is(value_dim(node_input(node, 1), 1), 1);
+}
+
+static bool is_same(const Node *node) {
+    return node->op == OP_CONV_TRANSPOSE ? is_transposed_as(node, TFLITE_SAME)
+                                         : window_is_same_upper(node) && !skips_pixels(node);
+}
+
+static Verdict check_padding(const Node *node) {
+    if (!shape_is_known(value_shape(node_input(node, 1))))
+        return REFUSED(GAP_FREE_SIZE);
+    return is_valid(node) || is_same(node) ? SUPPORTED : REFUSED(GAP_PADDING);
+}
+
+static bool is_volume(const Node *node) {
+    return value_rank(node_output(node)) == 5;
+}
+
+static Verdict check_conv(const Target *target, const Node *node) {
+    if (value_rank(node_output(node)) < 4)
+        return NEEDS_RANK(4);
+    bool is_quantized = node_is_quantized(node);
+    if (is_volume(node) && is_quantized)
+        return REFUSED(GAP_QUANTIZATION);
+    if (node->attributes->groups > 1) {
+        bool is_hybrid = is_quantized && !node_input(node, 0)->type.quantization;
+        if (is_volume(node) || node->op == OP_CONV_TRANSPOSE)
+            return REFUSED(GAP_GROUPS);
+        if (tflite_target_is_circle(target) && !is_depthwise(node))
+            return REFUSED(GAP_GROUPS); // onert takes it, and reads past the weights
+        if (is_hybrid && !is_depthwise(node))
+            return REFUSED(GAP_QUANTIZATION);
+    }
+    return check_padding(node);
+}
+
+static Verdict check_conv_transpose(const Target *target, const Node *node) {
+    Window window = window_of(node);
+    for (int axis = 0; axis < window.rank; axis++)
+        if (window.dilations[axis] > 1 && window.kernel[axis] > 1)
+            return (Verdict){GAP_OPERATOR, "its transposed convolution has no dilation"};
+    return check_conv(target, node);
+}
+
+BuiltinOptions tflite_window_options(const Node *node) {
+    Window window = window_of(node);
+    int height = window.rank - 2, width = window.rank - 1;
+    BuiltinOptions options = {
+        .padding = is_valid(node) ? TFLITE_VALID : TFLITE_SAME,
+        .stride_h = window.strides[height],
+        .stride_w = window.strides[width],
+        .filter_height = window.kernel[height],
+        .filter_width = window.kernel[width],
+        .dilation_h_factor = window.kernel[height] > 1 ? window.dilations[height] : 1,
+        .dilation_w_factor = window.kernel[width] > 1 ? window.dilations[width] : 1};
+    if (window.rank == 3) {
+        options.stride_d = window.strides[0];
+        options.dilation_d_factor = window.kernel[0] > 1 ? window.dilations[0] : 1;
+    }
+    return options;
+}
+
+// Beside int16, the kernels expect a bias of int64 unless they are told.
+static TfliteTensor *given_bias(Writer *writer, const Node *node, BuiltinOptions *options) {
+    TfliteTensor *bias = tflite_operand(writer, node, 2);
+    if (bias && node_output(node)->type.element == ELEMENT_INT16 &&
+        bias->type.element == ELEMENT_INT32)
+        options->quantized_bias_type = (int8_t)tflite_tensor_type(ELEMENT_INT32);
+    return bias;
+}
+
+// CONV_2D insists on a bias, and XNNPACK does for the others.
+static TfliteTensor *bias_or_zeroes(Writer *writer, const Node *node, BuiltinOptions *options) {
+    static const int64_t zero = 0;
+    if (node_input(node, 2))
+        return given_bias(writer, node, options);
+    const Quantization *quantization = tflite_wanted_bias(node);
+    Element element = quantization ? quantization->storage : ELEMENT_FLOAT32;
+    Tensor one = tensor_borrow(writer->context, element, 0, NULL,
+                               (Bytes){(const uint8_t *)&zero, element_size(element)});
+    Tensor zeroes = tensor_broadcast(&one, 1, &(int64_t){output_channels(node)});
+    return tflite_constant(writer, &zeroes, quantization);
+}
+
+// The hybrid depthwise kernel wants a scale for each channel.
+static TfliteTensor *depthwise_filter(Writer *writer, const Node *node) {
+    TfliteTensor *filter = tflite_transposed(writer, node_input(node, 1), PERMUTATION(1, 2, 3, 0));
+    const Quantization *single = filter->type.quantization;
+    if (!single || single->count > 1 || node_input(node, 0)->type.quantization)
+        return filter;
+    size_t count = (size_t)output_channels(node);
+    float *scales = NEW_ARRAY(writer->arena, float, count);
+    for (size_t i = 0; i < count; i++)
+        scales[i] = single->scales[0];
+    Quantization spread = {single->storage, .axis = 3, .count = count, .scales = scales};
+    return tflite_constant(writer, filter->data, quantization_create(writer->context, &spread));
+}
+
+static void write_conv(Writer *writer, const WriterRow *row, const Node *node) {
+    BuiltinOptions options = tflite_window_options(node);
+    const Value *weights = node_input(node, 1);
+    Builtin builtin = row->builtin;
+    TfliteTensor *filter = NULL;
+    if (is_volume(node)) {
+        builtin = BUILTIN_CONV_3D;
+        filter = tflite_transposed(writer, weights, PERMUTATION(2, 3, 4, 1, 0));
+    } else if (is_depthwise(node)) {
+        builtin = BUILTIN_DEPTHWISE_CONV_2D;
+        filter = depthwise_filter(writer, node);
+        options.depth_multiplier = (int32_t)(output_channels(node) / node->attributes->groups);
+    } else {
+        filter = tflite_transposed(writer, weights, PERMUTATION(0, 2, 3, 1));
+    }
+    TfliteTensor *bias = bias_or_zeroes(writer, node, &options);
+    TfliteTensor *result = tflite_fused_result(writer, node, &options);
+    tflite_emit(writer, builtin, &options, TENSORS(tflite_operand(writer, node, 0), filter, bias),
+                result);
+}
+
+static void write_conv_transpose(Writer *writer, const WriterRow *row, const Node *node) {
+    BuiltinOptions options = tflite_window_options(node);
+    const Shape *shape = value_shape(node_output(node));
+    TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
+    Permutation layout = is_volume(node) ? PERMUTATION(2, 3, 4, 0, 1) : PERMUTATION(0, 2, 3, 1);
+    TfliteTensor *filter = tflite_transposed(writer, node_input(node, 1), layout);
+    TfliteTensor *bias = given_bias(writer, node, &options);
+    TfliteTensors operands = TENSORS(sizes, filter, tflite_operand(writer, node, 0), bias);
+    operands.count -= !bias;
+    // Circle's compiler and the GPU delegate know no activation here.
+    TfliteTensor *result = writer->model->is_circle || writer->target->hardware
+                               ? tflite_result(writer, node)
+                               : tflite_fused_result(writer, node, &options);
+    tflite_emit(writer, is_volume(node) ? BUILTIN_CONV_3D_TRANSPOSE : row->builtin, &options,
+                operands, result);
+}
+
+bool tflite_has_empty_operand(const Node *node) {
+    for (int i = 0; i < 2; i++)
+        for (int axis = 0; axis < value_rank(node_input(node, i)); axis++)
+            if (dim_is(value_dim(node_input(node, i), axis), 0))
+                return true;
+    return false;
+}
+
+static Verdict check_product(const Target *target, const Node *node) {
+    // onert has neither 4 bits nor several scales for weights under a float operand.
+    const Quantization *weights = node_input(node, 1)->type.quantization;
+    if (tflite_target_is_circle(target) && weights && !node_input(node, 0)->type.quantization &&
+        (weights->count > 1 || element_bits(weights->storage) == 4))
+        return REFUSED(GAP_QUANTIZATION);
+    // onert ignores keep_num_dims.
+    if (node->op == OP_DENSE && tflite_target_is_circle(target) &&
+        value_rank(node_output(node)) != 2)
+        return NEEDS_RANK(2);
+    return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
+}
+
+// FULLY_CONNECTED flattens its operand by itself, though not in the GPU delegate.
+static const Value *before_flattening(const Value *x) {
+    const Node *reshape = value_made_by(x, OP_RESHAPE);
+    bool is_flattened = reshape && value_rank(x) == 2 && node_is_static(reshape) &&
+                        value_rank(node_input(reshape, 0)) >= 2 &&
+                        value_rank(node_input(reshape, 0)) <= 4;
+    return is_flattened ? node_input(reshape, 0) : x;
+}
+
+static void write_dense(Writer *writer, const WriterRow *row, const Node *node) {
+    const Value *x = node_input(node, 0);
+    bool is_hybrid = !x->type.quantization && node_input(node, 1)->type.quantization;
+    BuiltinOptions options = {.keep_num_dims = (int8_t)(value_rank(x) != 2),
+                              .asymmetric_quantize_inputs =
+                                  (int8_t)(is_hybrid && node->attributes->approximate)};
+    TfliteTensor *flat = tflite_tensor(writer, writer->target->hardware ? x : before_flattening(x));
+    TfliteTensor *bias = given_bias(writer, node, &options);
+    TfliteTensor *result = tflite_fused_result(writer, node, &options);
+    tflite_emit(writer, row->builtin, &options,
+                TENSORS(flat, tflite_operand(writer, node, 1), bias), result);
+}
+
+static void write_matmul(Writer *writer, const WriterRow *row, const Node *node) {
+    BuiltinOptions options = {.adj_x = (int8_t)node->attributes->transpose_a,
+                              .adj_y = (int8_t)node->attributes->transpose_b};
+    tflite_emit(writer, row->builtin, &options, tflite_operands(writer, node),
+                tflite_result(writer, node));
+}
+
+const WriterRow tflite_weighted_rows[] = {
+    {OP_CONV, BUILTIN_CONV_2D, FLOATS, NARROW, check_conv, write_conv},
+    {OP_CONV_TRANSPOSE, BUILTIN_TRANSPOSE_CONV, FLOATS, NARROW, check_conv_transpose,
+     write_conv_transpose},
+    {OP_DENSE, BUILTIN_FULLY_CONNECTED, FLOATS, NARROW, check_product, write_dense,
+     XNNPACK_MOST_RANK},
+    {OP_MATMUL, BUILTIN_BATCH_MATMUL, FLOATS, INT8S | INT16S, check_product, write_matmul, 5},
+    {0},
+};

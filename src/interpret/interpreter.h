@@ -1,0 +1,37 @@
+// Running a graph.
+#pragma once
+
+#include "interpret/jitter.h"
+
+// Sees each input and each result of the outermost graph as soon as it exists. It may put another
+// tensor of the same type in its place, which must last as long as the run or have a buffer.
+typedef struct {
+    void (*observe)(void *user, const Value *value, Tensor *tensor);
+    void *user;
+} Observer;
+
+// For a run on made-up inputs, on which a loop may well be endless or a size absurd.
+typedef struct {
+    // The numbers that loops may compute. The run fails once they are spent, and also once a tensor
+    // of free size is huge.
+    int64_t allowance;
+    // What the run came upon.
+    double work; // roughly in nanoseconds, but the same on every machine
+    bool met_empty_tensor;
+    bool met_unspecified; // see interpret/unspecified.h
+} Probe;
+
+// Each part may be NULL.
+typedef struct {
+    const Observer *observer;
+    Probe *probe;
+    Jitter *jitter;
+} RunSettings;
+
+// Takes a tensor for each input, as stored, and gives one for each output, retained once.
+Tensor *graph_run_with(const Graph *graph, const Tensor *inputs, RunSettings settings);
+// The same with at most an observer.
+Tensor *graph_run(const Graph *graph, const Tensor *inputs, const Observer *observer);
+void tensors_release(const Tensor *tensors, size_t count);
+// Lets go of what a run of `graph` has given.
+void graph_release_outputs(const Graph *graph, const Tensor *outputs);
