@@ -149,6 +149,11 @@ static inline int value_rank(const Value *value) {
     return value->type.shape.rank;
 }
 
+// How many axes operand 0 has beside its batch and its channels.
+static inline int node_spatial_rank(const Node *node) {
+    return value_rank(node_input(node, 0)) - 2;
+}
+
 static inline const Shape *value_shape(const Value *value) {
     return &value->type.shape;
 }

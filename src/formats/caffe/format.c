@@ -55,10 +55,11 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     return string_ends_with(path, ".caffemodel") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
-static const ImportRow *const tables[] = {
-    caffe_weighted_rows,      caffe_pooling_rows,   caffe_elementwise_rows, caffe_movement_rows,
-    caffe_normalization_rows, caffe_recurrent_rows, caffe_detection_rows,   NULL,
-};
+static const ImportRow *const tables[] = {caffe_detection_imports,     caffe_elementwise_imports,
+                                          caffe_matrix_imports,        caffe_movement_imports,
+                                          caffe_normalization_imports, caffe_recurrent_imports,
+                                          caffe_reduction_imports,     caffe_sampling_imports,
+                                          caffe_window_imports,        NULL};
 
 static const Setting read_settings[] = {RANDOM_WEIGHTS_SETTING, MAX_DETECTIONS_SETTING, {0}};
 

@@ -307,7 +307,8 @@ static const Setting settings[] = {
     {0},
 };
 
-static const ImportRow *const tables[] = {darknet_layers, darknet_heads, NULL};
+static const ImportRow *const tables[] = {darknet_detection_imports, darknet_elementwise_imports,
+                                          darknet_movement_imports, darknet_window_imports, NULL};
 
 const Format darknet_format = {.name = "darknet",
                                .title = "Darknet",

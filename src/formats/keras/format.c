@@ -215,15 +215,23 @@ static const Setting settings[] = {
     {0},
 };
 
-static const ImportRow *const tables[] = {
-    keras_structure_rows,     keras_core_rows,
-    keras_activation_rows,    keras_convolution_rows,
-    keras_normalization_rows, keras_reshaping_rows,
-    keras_image_rows,         keras_merging_rows,
-    keras_recurrent_rows,     keras_attention_rows,
-    keras_arithmetic_rows,    keras_array_rows,
-    keras_spectrogram_rows,   NULL,
-};
+static const ImportRow *const tables[] = {keras_attention_imports,
+                                          keras_control_imports,
+                                          keras_elementwise_imports,
+                                          keras_elementwise_activations_imports,
+                                          keras_elementwise_layers_imports,
+                                          keras_elementwise_merging_imports,
+                                          keras_indexing_imports,
+                                          keras_matrix_imports,
+                                          keras_movement_imports,
+                                          keras_movement_layers_imports,
+                                          keras_normalization_imports,
+                                          keras_recurrent_imports,
+                                          keras_reduction_imports,
+                                          keras_sampling_imports,
+                                          keras_signal_imports,
+                                          keras_window_imports,
+                                          NULL};
 
 const Format keras_format = {
     .name = "keras",

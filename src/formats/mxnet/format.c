@@ -331,8 +331,9 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 static const Setting settings[] = {RANDOM_WEIGHTS_SETTING, {0}};
 
-static const ImportRow *const tables[] = {mxnet_layers,   mxnet_spatial,   mxnet_elementwise,
-                                          mxnet_movement, mxnet_detection, NULL};
+static const ImportRow *const tables[] = {mxnet_detection_imports, mxnet_elementwise_imports,
+                                          mxnet_movement_imports,  mxnet_normalization_imports,
+                                          mxnet_window_imports,    NULL};
 
 const Format mxnet_format = {.name = "mxnet",
                              .title = "MXNet",

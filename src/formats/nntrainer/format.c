@@ -229,8 +229,11 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 static const Setting settings[] = {RANDOM_WEIGHTS_SETTING, {0}};
 
-static const ImportRow *const tables[] = {nntrainer_weighted_layers, nntrainer_sequence_layers,
-                                          nntrainer_plain_layers, NULL};
+static const ImportRow *const tables[] = {
+    nntrainer_elementwise_imports, nntrainer_matrix_imports,
+    nntrainer_movement_imports,    nntrainer_normalization_imports,
+    nntrainer_recurrent_imports,   nntrainer_sampling_imports,
+    nntrainer_window_imports,      NULL};
 
 const Format nntrainer_format = {.name = "nntrainer",
                                  .title = "NNTrainer",

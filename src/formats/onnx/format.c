@@ -22,26 +22,16 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 }
 
 const ImportRow *const onnx_operators[] = {
-    onnx_control_rows,
-    onnx_elementwise_rows,
-    onnx_convolution_rows,
-    onnx_movement_rows,
-    onnx_matrix_rows,
-    onnx_normalization_rows,
-    onnx_indexing_rows,
-    onnx_reduction_rows,
-    onnx_image_rows,
-    onnx_quantization_rows,
-    onnx_recurrent_rows,
-    onnx_sequence_rows,
-    onnx_attention_rows,
-    onnx_transformer_rows,
-    onnx_signal_rows,
-    onnx_block_rows,
-    onnx_fused_rows,
-    onnx_linear_attention_rows,
-    NULL,
-};
+    onnx_aliases_imports,         onnx_attention_imports,
+    onnx_attention_fused_imports, onnx_attention_linear_imports,
+    onnx_control_imports,         onnx_control_sequences_imports,
+    onnx_detection_imports,       onnx_elementwise_imports,
+    onnx_indexing_imports,        onnx_matrix_imports,
+    onnx_movement_imports,        onnx_normalization_imports,
+    onnx_quantization_imports,    onnx_quantization_blocks_imports,
+    onnx_recurrent_imports,       onnx_reduction_imports,
+    onnx_sampling_imports,        onnx_signal_imports,
+    onnx_window_imports,          NULL};
 
 const Format onnx_format = {
     .name = "onnx",

@@ -216,9 +216,11 @@ const Format tensorflow_format = {
         },
     .detect = detect,
     .read = read_tensorflow,
-    .operators = (const ImportRow *const[]){TENSORFLOW_SHARED_ROWS, tensorflow_constant_rows,
-                                            tensorflow_random_rows, tensorflow_network_rows,
-                                            tensorflow_resize_rows, tensorflow_signal_rows,
-                                            tensorflow_control_rows, tensorflow_cell_rows,
-                                            tensorflow_list_rows, NULL},
+    .operators =
+        (const ImportRow *const[]){
+            TENSORFLOW_SHARED_ROWS, tensorflow_control_imports, tensorflow_control_lists_imports,
+            tensorflow_elementwise_random_imports, tensorflow_movement_constants_imports,
+            tensorflow_normalization_imports, tensorflow_recurrent_imports,
+            tensorflow_sampling_imports, tensorflow_signal_imports, tensorflow_window_imports,
+            NULL},
 };

@@ -9,13 +9,11 @@
 #define MANIFEST "metadata/MANIFEST"
 #define PACKAGED_MODEL "model.circle"
 
-static const ImportRow *const imports[] = {tflite_elementwise_imports,
-                                           tflite_layer_imports,
-                                           tflite_array_imports,
-                                           tflite_recurrent_imports,
-                                           tflite_control_imports,
-                                           tflite_custom_imports,
-                                           NULL};
+static const ImportRow *const imports[] = {tflite_control_imports,     tflite_custom_imports,
+                                           tflite_elementwise_imports, tflite_matrix_imports,
+                                           tflite_movement_imports,    tflite_normalization_imports,
+                                           tflite_recurrent_imports,   tflite_signal_imports,
+                                           tflite_window_imports,      NULL};
 
 static const Setting read_settings[] = {
     {"signature", "NAME", "the signature to read, of a model that has several"},

@@ -164,7 +164,7 @@ static Value *import_crop_and_resize(Import *import) {
                  build_scalar_like(builder, crops, import_real(import, "extrapolation_value", 0)));
 }
 
-const ImportRow tensorflow_detection_rows[] = {
+const ImportRow tensorflow_shared_detection_imports[] = {
     {"NonMaxSuppression", import_suppression, 1},
     {"NonMaxSuppressionV2", import_suppression, 2},
     {"NonMaxSuppressionV3", import_suppression, 3},

@@ -121,7 +121,7 @@ static Value *import_bucketize(Import *import) {
                         false);
 }
 
-const ImportRow tensorflow_elementwise_rows[] = {
+const ImportRow tensorflow_shared_elementwise_imports[] = {
     {"Abs", import_directly, OP_ABS},
     {"Neg", import_directly, OP_NEGATE},
     {"Sign", import_directly, OP_SIGN},

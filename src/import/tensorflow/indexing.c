@@ -249,7 +249,7 @@ static Value *import_diagonal_part(Import *import) {
     return BUILD_WITH(import->builder, OP_SLICE, &slice, build_reshape(import->builder, x, flat));
 }
 
-const ImportRow tensorflow_indexing_rows[] = {
+const ImportRow tensorflow_shared_indexing_imports[] = {
     {"Gather", import_gather, false},
     {"GatherV2", import_gather, true},
     {"ResourceGather", import_gather, false},

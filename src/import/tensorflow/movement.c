@@ -275,7 +275,7 @@ static Value *import_strided_slice(Import *import) {
     return build_reshape(builder, x, result);
 }
 
-const ImportRow tensorflow_movement_rows[] = {
+const ImportRow tensorflow_shared_movement_imports[] = {
     {"Reshape", import_reshape, 0},
     {"Squeeze", import_squeeze, 0},
     {"ExpandDims", import_expand_dims, 0},

@@ -165,7 +165,7 @@ static Value *import_depth_and_space(Import *import) {
                       import_input(import, 0));
 }
 
-const ImportRow tensorflow_block_rows[] = {
+const ImportRow tensorflow_shared_movement_blocks_imports[] = {
     {"SpaceToBatchND", import_space_to_batch, false},
     {"SpaceToBatch", import_space_to_batch, true},
     {"BatchToSpaceND", import_batch_to_space, false},

@@ -47,7 +47,7 @@ static Value *import_linear_space(Import *import) {
     return BUILD_WITH(builder, OP_RANGE, ATTRIBUTES(.count = count), start, step);
 }
 
-const ImportRow tensorflow_size_rows[] = {
+const ImportRow tensorflow_shared_movement_sizes_imports[] = {
     {"VariableShape", import_shapes, 0},
     {"Shape", import_shapes, 0},
     {"ShapeN", import_shapes, 0},

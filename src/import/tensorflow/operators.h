@@ -24,13 +24,16 @@ Value *tensorflow_import_as(TensorflowImporter *importer, const char *name, Impo
 // Takes from the budget.
 void tensorflow_spend(TensorflowImporter *importer, size_t nodes);
 
-extern const ImportRow tensorflow_size_rows[], tensorflow_elementwise_rows[],
-    tensorflow_math_rows[], tensorflow_movement_rows[], tensorflow_indexing_rows[],
-    tensorflow_block_rows[], tensorflow_detection_rows[], tensorflow_quantization_rows[];
+extern const ImportRow tensorflow_shared_detection_imports[],
+    tensorflow_shared_elementwise_imports[], tensorflow_shared_indexing_imports[],
+    tensorflow_shared_movement_imports[], tensorflow_shared_movement_blocks_imports[],
+    tensorflow_shared_movement_sizes_imports[], tensorflow_shared_quantization_imports[],
+    tensorflow_shared_reduction_imports[];
 #define TENSORFLOW_SHARED_ROWS                                                                     \
-    tensorflow_size_rows, tensorflow_elementwise_rows, tensorflow_math_rows,                       \
-        tensorflow_movement_rows, tensorflow_indexing_rows, tensorflow_block_rows,                 \
-        tensorflow_detection_rows, tensorflow_quantization_rows
+    tensorflow_shared_detection_imports, tensorflow_shared_elementwise_imports,                    \
+        tensorflow_shared_indexing_imports, tensorflow_shared_movement_imports,                    \
+        tensorflow_shared_movement_blocks_imports, tensorflow_shared_movement_sizes_imports,       \
+        tensorflow_shared_quantization_imports, tensorflow_shared_reduction_imports
 
 // An attribute that holds a type.
 Element tensorflow_element_attribute(Import *import, const char *name, Element fallback);

@@ -160,7 +160,7 @@ static Value *import_dequantize(Import *import) {
     return build_cast(builder, y, tensorflow_element_attribute(import, "dtype", ELEMENT_FLOAT32));
 }
 
-const ImportRow tensorflow_quantization_rows[] = {
+const ImportRow tensorflow_shared_quantization_imports[] = {
     {"FakeQuantWithMinMaxArgs", import_fake_quantization, RANGE_IN_ATTRIBUTES},
     {"FakeQuantWithMinMaxVars", import_fake_quantization, 0},
     {"FakeQuantWithMinMaxVarsPerChannel", import_fake_quantization, 0},

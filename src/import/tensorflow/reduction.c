@@ -126,7 +126,7 @@ static Value *import_search_sorted(Import *import) {
                         false);
 }
 
-const ImportRow tensorflow_math_rows[] = {
+const ImportRow tensorflow_shared_reduction_imports[] = {
     {"MatMul", import_matmul, false},
     {"BatchMatMul", import_matmul, true},
     {"BatchMatMulV2", import_matmul, true},

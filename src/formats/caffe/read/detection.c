@@ -253,7 +253,7 @@ static Value *import_roi_pooling(Import *import) {
         build_cast(builder, build_index(builder, regions, 1, dim_of(0)), ELEMENT_INT32));
 }
 
-const ImportRow caffe_detection_rows[] = {
+const ImportRow caffe_detection_imports[] = {
     {"PriorBox", import_prior_box, 0},
     {"DetectionOutput", import_detection_output, 0},
     {"ROIPooling", import_roi_pooling, 0},

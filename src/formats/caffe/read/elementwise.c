@@ -191,7 +191,7 @@ static Value *import_axpy(Import *import) {
                         import_input(import, 2));
 }
 
-const ImportRow caffe_elementwise_rows[] = {
+const ImportRow caffe_elementwise_imports[] = {
     {"AbsVal", import_unary, OP_ABS},
     {"BNLL", import_unary, OP_SOFTPLUS},
     {"Mish", import_unary, OP_MISH},

@@ -160,7 +160,7 @@ static Value *import_filter(Import *import) {
     return value_bundle(import->context, tops, count);
 }
 
-const ImportRow caffe_movement_rows[] = {
+const ImportRow caffe_movement_imports[] = {
     {"Split", import_split, 0},
     {"Concat", import_concat, 0},
     {"Slice", import_slice, 0},

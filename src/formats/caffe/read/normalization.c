@@ -92,7 +92,7 @@ static Value *import_normalize(Import *import) {
                       build_along_axis(builder, scale, axis, value_rank(x)));
 }
 
-const ImportRow caffe_normalization_rows[] = {
+const ImportRow caffe_normalization_imports[] = {
     {"Softmax", import_softmax, 0}, {"BatchNorm", import_batch_norm, 0}, {"LRN", import_lrn, 0},
     {"MVN", import_mvn, 0},         {"Normalize", import_normalize, 0},  {0},
 };

@@ -143,7 +143,7 @@ static Value *import_recurrent(Import *import) {
                         1 + states);
 }
 
-const ImportRow caffe_recurrent_rows[] = {
+const ImportRow caffe_recurrent_imports[] = {
     {"LSTM", import_recurrent, OP_LSTM},
     {"RNN", import_recurrent, OP_RNN},
     {0},

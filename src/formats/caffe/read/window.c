@@ -1,8 +1,11 @@
-// Layers that shrink or enlarge an image, and those that reduce an axis.
+// Convolutions and pools.
+#include "build/idioms.h"
 #include "formats/caffe/read/reader.h"
 
 #include <float.h>
+#include <limits.h>
 #include <math.h>
+#include <string.h>
 
 // Caffe drops a last window that begins behind the input only if there is padding. Without any it
 // keeps the window, whose maximum is then the lowest float.
@@ -126,148 +129,137 @@ static Value *import_pyramid(Import *import) {
     return build_concat(import->builder, levels, count, 1);
 }
 
-static Dim interpolated_size(Import *import, const CaffeInterp *given, Dim size, int axis) {
+// A setting of a convolution: a list for all axes, or a pair for height and width.
+typedef struct {
+    const char *name;
+    ProtoIntegers list;
+    bool has_pair;
+    int64_t height, width, fallback, lowest;
+} WindowSetting;
+
+static void read_setting(Import *import, const WindowSetting *setting, int rank, int *sizes) {
     Context *context = import->context;
-    if (import->input_count == 2)
-        return value_dim(import_image_input(import, 1), axis);
-    if (given->has.shrink_factor == given->has.zoom_factor && given->has.height && given->has.width)
-        return dim_of(caffe_positive(import, axis == 2 ? given->height : given->width, "its size"));
-    REQUIRE(context, given->has.shrink_factor || given->has.zoom_factor,
-            "it needs zoom_factor, shrink_factor, height and width, or a second bottom");
-    Dim gaps =
-        dim_floor_divide(context, dim_subtract(context, size, dim_of(1)),
-                         dim_of(caffe_positive(import, given->shrink_factor, "shrink_factor")));
-    Dim zoom = dim_of(caffe_positive(import, given->zoom_factor, "zoom_factor"));
-    return dim_add(context, dim_multiply(context, gaps, zoom), dim_of(1));
+    size_t count = setting->list.count;
+    REQUIRE(context, !setting->has_pair || (rank == 2 && !count),
+            "its %s for height and width needs two spatial axes, and no other %s beside it",
+            setting->name, setting->name);
+    REQUIRE(context, count <= 1 || count == (size_t)rank, "it has %zu of %s for %d spatial axes",
+            count, setting->name, rank);
+    for (int i = 0; i < rank; i++) {
+        int64_t size = count ? setting->list.items[count > 1 ? i : 0] : setting->fallback;
+        if (setting->has_pair)
+            size = i ? setting->width : setting->height;
+        REQUIRE(context, size >= setting->lowest && size <= INT_MAX, "its %s is %lld",
+                setting->name, (long long)size);
+        sizes[i] = (int)size;
+    }
 }
 
-// DeepLab's layer: bilinear, with the corners aligned.
-static Value *import_interp(Import *import) {
-    const CaffeInterp *given = caffe_layer(import)->interp_param;
-    caffe_require_bottoms(import, 1, 2);
-    caffe_require_settings(import, &given->header);
-    REQUIRE(import->context, given->pad_beg <= 0 && given->pad_end <= 0,
-            "its pads can only crop, so they must not be positive");
-    Value *x = build_pad(import->builder, import_image_input(import, 0),
-                         SIZES(0, 0, given->pad_beg, given->pad_beg),
-                         SIZES(0, 0, given->pad_end, given->pad_end), PAD_CONSTANT, NULL);
-    Shape shape = *value_shape(x);
-    for (int axis = 2; axis < 4; axis++)
-        shape.dims[axis] = interpolated_size(import, given, shape.dims[axis], axis);
-    return BUILD_WITH(import->builder, OP_RESIZE,
-                      ATTRIBUTES(.shape = shape, .axes = AXIS(2) | AXIS(3),
-                                 .interpolation = INTERPOLATION_LINEAR,
-                                 .coordinates = COORDINATES_ALIGN_CORNERS),
-                      x);
+// Fills in the window, and returns the kernel's sizes behind two axes for the channels.
+static Shape read_convolution_window(Import *import, int rank, Attributes *window) {
+    const CaffeConvolution *given = caffe_layer(import)->convolution_param;
+    REQUIRE(import->context, rank >= 1 && rank <= MAX_SPATIAL_RANK,
+            "its bottom has %d spatial axes; from 1 to %d are supported", rank, MAX_SPATIAL_RANK);
+    const WindowSetting settings[] = {
+        {"kernel size", given->kernel_size, given->has.kernel_h || given->has.kernel_w,
+         given->kernel_h, given->kernel_w, 0, 1},
+        {"stride", given->stride, given->has.stride_h || given->has.stride_w, given->stride_h,
+         given->stride_w, 1, 1},
+        {"pad", given->pad, given->has.pad_h || given->has.pad_w, given->pad_h, given->pad_w, 0, 0},
+        {"dilation", given->dilation, false, 0, 0, 1, 1}};
+    WindowSizes kernel = {0};
+    int *targets[] = {kernel, window->strides, window->pads_before, window->dilations};
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        read_setting(import, &settings[i], rank, targets[i]);
+    memcpy(window->pads_after, window->pads_before, sizeof window->pads_after);
+    Shape shape = shape_filled(rank + 2, 1);
+    for (int i = 0; i < rank; i++)
+        shape.dims[i + 2] = dim_of(kernel[i]);
+    return shape;
 }
 
-// SegNet's form puts each value back where a pooling's mask says that it came from.
-static Value *unpooled(Import *import, Value *x, Value *mask, Shape shape) {
+// All axes before the channels are the batch.
+static Value *convolve(Import *import, Operator op, const Attributes *window,
+                       Value *const *operands, int axis) {
     Builder *builder = import->builder;
-    Shape planes = SHAPE(shape_product(import->context, &shape, 0, 2),
-                         shape_product(import->context, &shape, 2, 4));
-    Value *places = build_cast(builder, build_flatten(builder, mask, 2), ELEMENT_INT32);
-    Value *y = BUILD_WITH(builder, OP_SCATTER_ELEMENTS, ATTRIBUTES(.axis = 1),
-                          build_filled(builder, ELEMENT_FLOAT32, &planes, 0), places,
-                          build_flatten(builder, x, 2));
+    Value *x = operands[0];
+    Shape shape = caffe_sizes(x, axis, value_rank(x));
+    Dim batch = shape_product(import->context, value_shape(x), 0, axis);
+    Value *y =
+        BUILD_WITH(builder, op, window,
+                   build_reshape(builder, x, shape_inserted(import->context, &shape, 0, batch)),
+                   operands[1], operands[2]);
+    shape = caffe_sizes(x, 0, axis);
+    for (int i = 1; i < value_rank(y); i++)
+        shape_append(import->context, &shape, value_dim(y, i));
     return build_reshape(builder, y, shape);
 }
 
-// With one bottom it is the layer of the YOLO ports, which repeats each pixel.
-static Value *import_upsample(Import *import) {
-    enum { LARGEST_SCALE = 1 << 16 };
+enum { PLAIN, DEPTHWISE, TRANSPOSED };
+
+static Value *import_convolution(Import *import) {
     Context *context = import->context;
-    const CaffeUpsample *given = caffe_layer(import)->upsample_param;
-    caffe_require_bottoms(import, 1, 2);
-    caffe_require_settings(import, &given->header);
-    bool has_mask = import->input_count == 2;
-    REQUIRE(context, has_mask || given->has.scale || given->has.scale_h || given->has.upsample_h,
-            "it needs a scale, since the forks' defaults differ");
-    REQUIRE(context,
-            given->scale >= 1 && given->scale <= LARGEST_SCALE &&
-                given->scale == floorf(given->scale),
-            "its scale must be a whole number");
-    const int64_t scales[] = {given->scale_h, given->scale_w};
-    const int64_t sizes[] = {given->upsample_h, given->upsample_w};
-    const bool is_odd[] = {given->pad_out_h, given->pad_out_w};
-    Value *x = import_image_input(import, 0);
-    Shape shape = *value_shape(x);
-    for (int i = 0; i < 2; i++) {
-        Dim scale = dim_of(scales[i] ? scales[i] : (int64_t)given->scale);
-        Dim size = dim_multiply(context, shape.dims[i + 2], scale);
-        REQUIRE(context, has_mask || !is_odd[i], "pad_out needs a mask as the second bottom");
-        shape.dims[i + 2] =
-            sizes[i] ? dim_of(sizes[i]) : dim_subtract(context, size, dim_of(is_odd[i]));
+    const CaffeConvolution *given = caffe_layer(import)->convolution_param;
+    Value *x = import_input(import, 0);
+    int axis = caffe_axis(import, x, given->axis);
+    int64_t inputs = value_size(x, axis);
+    int outputs = caffe_positive(import, given->num_output, "num_output");
+    int groups =
+        caffe_positive(import, import->variant == DEPTHWISE ? inputs : given->group, "group");
+    REQUIRE(context, inputs % groups == 0 && outputs % groups == 0,
+            "%lld input and %d output channels can't form %d groups", (long long)inputs, outputs,
+            groups);
+    Attributes window = {.groups = groups};
+    Shape shape = read_convolution_window(import, value_rank(x) - axis - 1, &window);
+    bool is_transposed = import->variant == TRANSPOSED;
+    shape.dims[0] = dim_of(is_transposed ? inputs : outputs);
+    shape.dims[1] = dim_of((is_transposed ? outputs : inputs) / groups);
+    Value *weights = caffe_blob(import, WEIGHT_KERNEL, shape, given->weight_filler);
+    if (is_transposed)
+        weights = build_swapped_channels(import->builder, weights, groups);
+    Value *bias = given->bias_term
+                      ? caffe_blob(import, WEIGHT_OFFSET, SIZES(outputs), given->bias_filler)
+                      : NULL;
+    // Every bottom meets the same weights.
+    Value **tops = NEW_ARRAY(context->arena, Value *, import->input_count);
+    for (int i = 0; i < import->input_count; i++) {
+        Value *bottom = import_input(import, i);
+        REQUIRE(context, value_rank(bottom) == value_rank(x), "its bottoms differ in shape");
+        tops[i] = convolve(import, is_transposed ? OP_CONV_TRANSPOSE : OP_CONV, &window,
+                           (Value *[]){bottom, weights, bias}, axis);
     }
-    if (has_mask)
-        return unpooled(import, x, import_image_input(import, 1), shape);
-    return BUILD_WITH(import->builder, OP_RESIZE,
-                      ATTRIBUTES(.shape = shape, .axes = AXIS(2) | AXIS(3)), x);
+    return value_bundle(context, tops, import->input_count);
 }
 
-static Value *import_reduction(Import *import) {
+// A depthwise convolution in which each output picks one tap.
+static Value *import_im2col(Import *import) {
+    enum { MOST_TAPS = 1024 };
     Builder *builder = import->builder;
-    const CaffeReduction *given = caffe_layer(import)->reduction_param;
     Value *x = caffe_bottom(import);
-    Axes axes = axes_range(caffe_axis(import, x, given->axis), value_rank(x));
-    REQUIRE(import->context, proto_enum_name(SCHEMA(CaffeReductionOperation), given->operation),
-            "it has an unknown operation");
-    if (given->operation == CAFFE_REDUCTION_ASUM)
-        x = BUILD(builder, OP_ABS, x);
-    if (given->operation == CAFFE_REDUCTION_SUMSQ)
-        x = BUILD(builder, OP_MULTIPLY, x, x);
-    Reduction reduction = given->operation == CAFFE_REDUCTION_MEAN ? REDUCTION_MEAN : REDUCTION_SUM;
-    return caffe_scale_and_shift(builder, build_reduce(builder, x, reduction, axes, false),
-                                 given->coeff, 0);
+    int axis = caffe_axis(import, x, caffe_layer(import)->convolution_param->axis);
+    Attributes window = {.groups = caffe_positive(import, value_size(x, axis), "the channels")};
+    Shape shape = read_convolution_window(import, value_rank(x) - axis - 1, &window);
+    int64_t taps = dim_value(shape_count(import->context, &shape));
+    REQUIRE(import->context, taps <= MOST_TAPS, "its kernel has over %d taps", MOST_TAPS);
+    float *identity = NEW_ARRAY(import->context->arena, float, taps *taps);
+    for (int64_t i = 0; i < taps; i++)
+        identity[i * taps + i] = 1;
+    Shape square = SIZES(taps, taps);
+    Value *weights =
+        build_expand(builder, build_floats(builder, ELEMENT_FLOAT32, &square, identity),
+                     SIZES(window.groups, taps, taps));
+    shape.dims[0] = dim_of(window.groups * taps);
+    weights = build_folded(builder, build_reshape(builder, weights, shape));
+    return convolve(import, OP_CONV, &window, (Value *[]){x, weights, NULL}, axis);
 }
 
-// (values, positions as floats). Of equal values Caffe puts the later first.
-static Value *largest(Builder *builder, Value *x, int axis, int count) {
-    Value *best =
-        BUILD_WITH(builder, OP_TOP_K,
-                   ATTRIBUTES(.axis = axis, .count = dim_of(count), .element = ELEMENT_INT32),
-                   build_reverse(builder, x, AXIS(axis)));
-    Value *values = value_item(best, 0), *positions;
-    if (count == 1) {
-        values = build_reduce(builder, x, REDUCTION_MAXIMUM, AXIS(axis), true);
-        positions =
-            BUILD_WITH(builder, OP_ARG_REDUCE,
-                       ATTRIBUTES(.axis = axis, .reduction = REDUCTION_MAXIMUM, .keep_dims = true,
-                                  .reverse = true, .element = ELEMENT_INT32),
-                       x);
-    } else {
-        Dim last = dim_subtract(builder->context, value_dim(x, axis), dim_of(1));
-        positions = BUILD(builder, OP_SUBTRACT, build_size(builder, ELEMENT_INT32, last),
-                          value_item(best, 1));
-    }
-    return BUNDLE(builder->context, values, build_cast(builder, positions, ELEMENT_FLOAT32));
-}
-
-static Value *import_argmax(Import *import) {
-    Builder *builder = import->builder;
-    const CaffeArgMax *given = caffe_layer(import)->argmax_param;
-    Value *x = caffe_bottom(import);
-    int count = caffe_positive(import, given->top_k, "top_k");
-    if (given->has.axis)
-        return value_item(largest(builder, x, caffe_axis(import, x, given->axis), count),
-                          given->out_max_val ? 0 : 1);
-    Value *best = largest(builder, build_flatten(builder, x, caffe_axis(import, x, 1)), 1, count);
-    Value *rows = value_item(best, 1);
-    if (given->out_max_val)
-        rows = CONCAT(builder, 1, rows, value_item(best, 0));
-    Shape shape = shape_filled(MAXIMUM(value_rank(x), 3), 1);
-    shape.dims[0] = value_dim(x, 0);
-    shape.dims[1] = dim_of(given->out_max_val ? 2 : 1);
-    shape.dims[2] = dim_of(count);
-    return build_reshape(builder, rows, shape);
-}
-
-const ImportRow caffe_pooling_rows[] = {
+const ImportRow caffe_window_imports[] = {
     {"Pooling", import_pooling, 0},
     {"SPP", import_pyramid, 0},
-    {"Interp", import_interp, 0},
-    {"Upsample", import_upsample, 0},
-    {"Reduction", import_reduction, 0},
-    {"ArgMax", import_argmax, 0},
+    {"Convolution", import_convolution, PLAIN},
+    {"ConvolutionDepthwise", import_convolution, DEPTHWISE},
+    {"DepthwiseConvolution", import_convolution, DEPTHWISE},
+    {"Deconvolution", import_convolution, TRANSPOSED},
+    {"Im2col", import_im2col, 0},
     {0},
 };

@@ -252,7 +252,7 @@ static Top *write_power(CaffeWriter *writer, const Node *node) {
     return caffe_power(writer, caffe_operand(writer, 0), 1, 0, exponent);
 }
 
-const CaffeWriterRow caffe_arithmetic_writers[] = {
+const CaffeWriterRow caffe_elementwise_exports[] = {
     {OP_ABS, write_plain, .type = "AbsVal"},
     {OP_EXP, write_plain, .type = "Exp"},
     {OP_LOG, write_plain, .type = "Log"},

@@ -146,7 +146,7 @@ static Top *write_shuffle(CaffeWriter *writer, const Node *node) {
                          SETTINGS(writer, CaffeShuffleChannel, .group = node->attributes->groups));
 }
 
-const CaffeWriterRow caffe_movement_writers[] = {
+const CaffeWriterRow caffe_movement_exports[] = {
     {OP_IDENTITY, write_identity},
     {OP_RESHAPE, write_reshape, check_not_empty},
     {OP_SLICE, write_slice, check_slice},

@@ -2,8 +2,9 @@
 #include "formats/caffe/write/writer.h"
 
 const CaffeWriterRow *caffe_writer_row(Operator op) {
-    static const CaffeWriterRow *const families[] = {caffe_window_writers, caffe_arithmetic_writers,
-                                                     caffe_movement_writers};
+    static const CaffeWriterRow *const families[] = {caffe_elementwise_exports,
+                                                     caffe_matrix_exports, caffe_movement_exports,
+                                                     caffe_window_exports};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const CaffeWriterRow *row = families[i]; row->write; row++)
             if (row->op == op)

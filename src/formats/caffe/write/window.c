@@ -1,11 +1,11 @@
-// Convolutions, inner products and pools.
+// Convolutions and pools, reductions as pools, response norms, and resizing.
 //
 // Caffe pads both sides of an axis alike, and its pools round up. Other windows are computed with
 // enough padding for all their outputs, and the surplus is cut off.
 #include "ops/window.h"
 #include "formats/caffe/write/writer.h"
 
-static Verdict check_weights(const Node *node) {
+Verdict caffe_check_weights(const Node *node) {
     if (!node_input(node, 1)->constant)
         return (Verdict){GAP_OTHER, "its weights must be constant"};
     return node_input(node, 2) && !node_input(node, 2)->constant ? (Verdict){GAP_BIAS} : SUPPORTED;
@@ -22,7 +22,7 @@ static Verdict check_convolution(const Node *node) {
     for (int i = 0; node->op == OP_CONV_TRANSPOSE && i < window.rank; i++)
         if (window.dilations[i] > 1)
             return (Verdict){GAP_OTHER, "not with dilation"};
-    return check_weights(node);
+    return caffe_check_weights(node);
 }
 
 // How a layer covers a node's window: its pads, the shape of its top, and where the node's result
@@ -132,34 +132,6 @@ static Top *write_convolution(CaffeWriter *writer, const Node *node) {
     if (bias)
         caffe_add_blob(writer, top, *bias->constant);
     return caffe_trimmed(writer, top, &cover.starts, value_shape(node_output(node)));
-}
-
-static Verdict check_dense(const Node *node) {
-    return value_rank(node_output(node)) < 2 ? (Verdict){GAP_RANK, .rank = 2} : check_weights(node);
-}
-
-bool caffe_is_flattened_for_dense(const Node *node) {
-    const Value *x = node_input(node, 0), *flat = node_output(node);
-    const Node *user = value_only_user(flat);
-    return node->op == OP_RESHAPE && user && user->op == OP_DENSE && node_input(user, 0) == flat &&
-           value_rank(flat) == 2 && value_rank(x) > 2 &&
-           dim_equal(value_dim(x, 0), value_dim(flat, 0));
-}
-
-static Top *write_dense(CaffeWriter *writer, const Node *node) {
-    const Value *x = node_input(node, 0), *weights = node_input(node, 1),
-                *bias = node_input(node, 2);
-    CaffeInnerProduct *settings =
-        SETTINGS(writer, CaffeInnerProduct, .num_output = value_size(weights, 0),
-                 .has.bias_term = !bias, .axis = value_rank(x) - 1);
-    if (x->producer && x->producer->op == OP_RESHAPE && caffe_is_flattened_for_dense(x->producer))
-        x = node_input(x->producer, 0);
-    Top *top = ADD_LAYER(writer, NULL, caffe_top_of(writer, x), .type = "InnerProduct",
-                         .inner_product_param = settings);
-    caffe_add_blob(writer, top, *weights->constant);
-    if (bias)
-        caffe_add_blob(writer, top, *bias->constant);
-    return top;
 }
 
 // Caffe's mean counts the padding, but not what a last window reaches beyond it.
@@ -293,10 +265,9 @@ static Top *write_resize(CaffeWriter *writer, const Node *node) {
                                               .width = value_size(y, 3)));
 }
 
-const CaffeWriterRow caffe_window_writers[] = {
+const CaffeWriterRow caffe_window_exports[] = {
     {OP_CONV, write_convolution, check_convolution},
     {OP_CONV_TRANSPOSE, write_convolution, check_convolution},
-    {OP_DENSE, write_dense, check_dense},
     {OP_POOL, write_pool, check_pool},
     {OP_REDUCE, write_reduce, check_reduce},
     {OP_LOCAL_RESPONSE_NORM, write_lrn, check_lrn},

@@ -31,8 +31,8 @@ typedef struct {
 } CaffeWriterRow;
 
 // Each ends with a row that has no function.
-extern const CaffeWriterRow caffe_window_writers[], caffe_arithmetic_writers[],
-    caffe_movement_writers[];
+extern const CaffeWriterRow caffe_elementwise_exports[], caffe_matrix_exports[],
+    caffe_movement_exports[], caffe_window_exports[];
 extern const RewriteRule caffe_rewrites[];
 
 const CaffeWriterRow *caffe_writer_row(Operator op);
@@ -67,3 +67,5 @@ Top *caffe_trimmed(CaffeWriter *writer, Top *x, const Shape *starts, const Shape
 Top *caffe_power(CaffeWriter *writer, Top *x, double scale, double shift, double power);
 // From window.c: whether a Reshape is left to the InnerProduct behind it.
 bool caffe_is_flattened_for_dense(const Node *node);
+
+Verdict caffe_check_weights(const Node *node);

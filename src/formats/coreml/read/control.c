@@ -103,7 +103,7 @@ static Value *read_suppression(Import *import) {
     return value_bundle(import->context, results, 4);
 }
 
-const ImportRow coreml_control_readers[] = {
+const ImportRow coreml_control_imports[] = {
     {"cond", read_cond},
     {"while_loop", read_while},
     {"non_zero", read_non_zero},

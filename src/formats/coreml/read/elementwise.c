@@ -147,7 +147,7 @@ static Value *read_identity(Import *import) {
     return coreml_argument(import, "x");
 }
 
-const ImportRow coreml_elementwise_readers[] = {
+const ImportRow coreml_elementwise_imports[] = {
     {"abs", read_unary, OP_ABS},
     {"sign", read_unary, OP_SIGN},
     {"floor", read_unary, OP_FLOOR},

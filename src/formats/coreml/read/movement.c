@@ -195,7 +195,7 @@ static Value *read_band(Import *import) {
     return x;
 }
 
-const ImportRow coreml_movement_readers[] = {
+const ImportRow coreml_movement_imports[] = {
     {"shape", read_shape},
     {"reshape", read_reshape},
     {"squeeze", read_squeeze},

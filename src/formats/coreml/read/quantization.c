@@ -209,7 +209,7 @@ static Value *read_widened(Import *import) {
     return build_cast(import->builder, coreml_argument(import, "source_val"), ELEMENT_FLOAT32);
 }
 
-const ImportRow coreml_quantization_readers[] = {
+const ImportRow coreml_quantization_imports[] = {
     {"quantize", read_quantize},
     {"dequantize", read_dequantize},
     {"constexpr_affine_dequantize", read_dequantize, 1},

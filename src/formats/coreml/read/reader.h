@@ -19,20 +19,26 @@ typedef struct {
     Map files;     // its weight files, mapped
 } CoremlReader;
 
-extern const ImportRow coreml_elementwise_readers[], coreml_movement_readers[],
-    coreml_indexing_readers[], coreml_layer_readers[], coreml_recurrent_readers[],
-    coreml_control_readers[], coreml_quantization_readers[];
+extern const ImportRow coreml_control_imports[], coreml_elementwise_imports[],
+    coreml_indexing_imports[], coreml_matrix_imports[], coreml_movement_imports[],
+    coreml_normalization_imports[], coreml_quantization_imports[], coreml_recurrent_imports[],
+    coreml_reduction_imports[], coreml_sampling_imports[], coreml_window_imports[];
 #define COREML_PROGRAM_TABLES                                                                      \
-    coreml_elementwise_readers, coreml_movement_readers, coreml_indexing_readers,                  \
-        coreml_layer_readers, coreml_recurrent_readers, coreml_control_readers,                    \
-        coreml_quantization_readers
-extern const ImportRow coreml_network_layer_readers[], coreml_network_arithmetic_readers[],
-    coreml_network_movement_readers[], coreml_network_recurrent_readers[],
-    coreml_network_operation_readers[];
+    coreml_control_imports, coreml_elementwise_imports, coreml_indexing_imports,                   \
+        coreml_matrix_imports, coreml_movement_imports, coreml_normalization_imports,              \
+        coreml_quantization_imports, coreml_recurrent_imports, coreml_reduction_imports,           \
+        coreml_sampling_imports, coreml_window_imports
+extern const ImportRow coreml_network_aliases_imports[], coreml_network_elementwise_imports[],
+    coreml_network_matrix_imports[], coreml_network_movement_imports[],
+    coreml_network_normalization_imports[], coreml_network_recurrent_imports[],
+    coreml_network_reduction_imports[], coreml_network_sampling_imports[],
+    coreml_network_window_imports[];
 #define COREML_NETWORK_TABLES                                                                      \
-    coreml_network_layer_readers, coreml_network_arithmetic_readers,                               \
-        coreml_network_movement_readers, coreml_network_recurrent_readers,                         \
-        coreml_network_operation_readers
+    coreml_network_aliases_imports, coreml_network_elementwise_imports,                            \
+        coreml_network_matrix_imports, coreml_network_movement_imports,                            \
+        coreml_network_normalization_imports, coreml_network_recurrent_imports,                    \
+        coreml_network_reduction_imports, coreml_network_sampling_imports,                         \
+        coreml_network_window_imports
 
 // Float16 is widened, except in a package of nnferry's, where the source or the user asked for it.
 static inline Element coreml_half(const CoremlReader *reader) {

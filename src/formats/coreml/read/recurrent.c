@@ -79,7 +79,7 @@ static Value *read_recurrent(Import *import) {
     return value_bundle(import->context, results, 3);
 }
 
-const ImportRow coreml_recurrent_readers[] = {
+const ImportRow coreml_recurrent_imports[] = {
     {"rnn", read_recurrent, OP_RNN},
     {"gru", read_recurrent, OP_GRU},
     {"lstm", read_recurrent, OP_LSTM},

@@ -82,7 +82,7 @@ static Operand *write_select(CoremlWriter *writer, const Node *node, const char 
                 {"a", coreml_input(writer, node, 1)}, {"b", coreml_input(writer, node, 2)});
 }
 
-const WriterRow coreml_elementwise_writers[] = {
+const WriterRow coreml_elementwise_exports[] = {
     {OP_ABS, "abs", NUMBERS, write_plain},
     {OP_SIGN, "sign", NUMBERS, write_plain},
     {OP_FLOOR, "floor", REALS, write_plain},

@@ -1,4 +1,4 @@
-// Writes the operators that move, pick and reduce elements.
+// Writes the operators that move elements.
 #include "formats/coreml/write/writer.h"
 
 static Operand *write_reshape(CoremlWriter *writer, const Node *node, const char *name) {
@@ -154,109 +154,7 @@ static Operand *write_blocks(CoremlWriter *writer, const Node *node, const char 
                : EMIT_FOR(writer, name, node, {"block_size", size});
 }
 
-// Core ML wants every argument spelled out, and iOS 17 added these two.
-static Operand *validation(CoremlWriter *writer) {
-    return writer->is_for_ios17 ? coreml_flag(writer, false) : NULL;
-}
-
-static Operand *index_type(CoremlWriter *writer) {
-    return writer->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
-}
-
-static Verdict check_gather(const Node *node) {
-    const Value *x = node_input(node, 0), *indices = node_input(node, 1);
-    if (node->attributes->batch_dims)
-        return (Verdict){GAP_OPERATOR};
-    for (int axis = 0; node->op == OP_GATHER_ELEMENTS && axis < value_rank(x); axis++)
-        if (axis != node->attributes->axis &&
-            !dim_equal(value_dim(x, axis), value_dim(indices, axis)))
-            return (Verdict){GAP_OPERATOR};
-    return supported_if(!node->attributes->wraps, GAP_NEGATIVE_INDEX);
-}
-
-static Operand *write_gather(CoremlWriter *writer, const Node *node, const char *name) {
-    return EMIT_FOR(
-        writer, name, node, {"indices", coreml_input(writer, node, 1)},
-        {"axis", node->op == OP_GATHER_ND ? NULL : coreml_integer(writer, node->attributes->axis)},
-        {"batch_dims", node->op == OP_GATHER_ELEMENTS ? NULL : coreml_integer(writer, 0)},
-        {"validate_indices", validation(writer)});
-}
-
-static const char *const scatter_modes[] = {
-    [REDUCTION_NONE] = "update", [REDUCTION_SUM] = "add",     [REDUCTION_PRODUCT] = "mul",
-    [REDUCTION_MAXIMUM] = "max", [REDUCTION_MINIMUM] = "min", [REDUCTION_LOG_SUM_EXP] = NULL};
-
-static Verdict check_scatter(const Node *node) {
-    return scatter_modes[node->attributes->reduction]
-               ? supported_if(!node->attributes->wraps, GAP_NEGATIVE_INDEX)
-               : (Verdict){GAP_OPERATOR};
-}
-
-static Operand *write_scatter(CoremlWriter *writer, const Node *node, const char *name) {
-    return EMIT(writer, name, coreml_result_type(node), {"data", coreml_input(writer, node, 0)},
-                {"indices", coreml_input(writer, node, 1)},
-                {"updates", coreml_input(writer, node, 2)},
-                {"mode", coreml_string(writer, scatter_modes[node->attributes->reduction])},
-                {"validate_indices", validation(writer)});
-}
-
-static Verdict check_reduce(const Node *node) {
-    Reduction reduction = node->attributes->reduction;
-    bool needs_reals = reduction == REDUCTION_MEAN || reduction >= REDUCTION_L2;
-    return needs_reals ? coreml_check_real(node) : SUPPORTED;
-}
-
-static Operand *write_reduce(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
-    static const char *const names[] = {[REDUCTION_SUM] = "reduce_sum",
-                                        [REDUCTION_MEAN] = "reduce_mean",
-                                        [REDUCTION_PRODUCT] = "reduce_prod",
-                                        [REDUCTION_MAXIMUM] = "reduce_max",
-                                        [REDUCTION_MINIMUM] = "reduce_min",
-                                        [REDUCTION_L2] = "reduce_l2_norm",
-                                        [REDUCTION_LOG_SUM_EXP] = "reduce_log_sum_exp"};
-    const Attributes *attributes = node->attributes;
-    return EMIT_FOR(writer, names[attributes->reduction], node,
-                    {"axes", coreml_axes(writer, attributes->axes)},
-                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)});
-}
-
-static Verdict check_arg_reduce(const Node *node) {
-    return supported_if(!node->attributes->reverse, GAP_OPERATOR);
-}
-
-static Operand *write_arg_reduce(CoremlWriter *writer, const Node *node, const char *name) {
-    const Attributes *attributes = node->attributes;
-    return EMIT_FOR(writer, attributes->reduction == REDUCTION_MAXIMUM ? name : "reduce_argmin",
-                    node, {"axis", coreml_integer(writer, attributes->axis)},
-                    {"keep_dims", coreml_flag(writer, attributes->keep_dims)},
-                    {"output_dtype", index_type(writer)});
-}
-
-static Verdict check_top(const Node *node) {
-    return supported_if(dim_is_known(node->attributes->count), GAP_FREE_SIZE);
-}
-
-static Operand *write_top(CoremlWriter *writer, const Node *node, const char *name) {
-    const Attributes *attributes = node->attributes;
-    Type values = coreml_result_type(node), types[] = {values, {ELEMENT_INT32, values.shape}};
-    Operand *yes = coreml_flag(writer, true);
-    return coreml_emit(
-        writer, name, types, 2,
-        ARGUMENTS({"x", coreml_input(writer, node, 0)},
-                  {"k", coreml_scalar(writer, ELEMENT_INT64, (double)dim_value(attributes->count))},
-                  {"axis", coreml_integer(writer, attributes->axis)},
-                  {"ascending", coreml_flag(writer, attributes->reverse)}, {"sort", yes},
-                  {"return_indices", yes}, {"output_indices_dtype", index_type(writer)}));
-}
-
-static Operand *write_cumulative_sum(CoremlWriter *writer, const Node *node, const char *name) {
-    return EMIT_FOR(writer, name, node, {"axis", coreml_integer(writer, node->attributes->axis)},
-                    {"exclusive", coreml_flag(writer, node->attributes->exclusive)},
-                    {"reverse", coreml_flag(writer, node->attributes->reverse)});
-}
-
-const WriterRow coreml_movement_writers[] = {
+const WriterRow coreml_movement_exports[] = {
     {OP_RESHAPE, "reshape", 0, write_reshape},
     {OP_SIZES, "shape", 0, write_sizes},
     {OP_RANGE, "range_1d", NUMBERS, write_range, check_range},
@@ -269,13 +167,5 @@ const WriterRow coreml_movement_writers[] = {
     {OP_PAD, "pad", REALS, write_pad, check_pad},
     {OP_DEPTH_TO_SPACE, "depth_to_space", REALS, write_blocks, check_blocks},
     {OP_SPACE_TO_DEPTH, "space_to_depth", REALS, write_blocks, check_blocks},
-    {OP_GATHER, "gather", NUMBERS, write_gather, check_gather},
-    {OP_GATHER_ELEMENTS, "gather_along_axis", NUMBERS, write_gather, check_gather},
-    {OP_GATHER_ND, "gather_nd", NUMBERS, write_gather, check_gather},
-    {OP_SCATTER_ND, "scatter_nd", NUMBERS, write_scatter, check_scatter},
-    {OP_REDUCE, "reduce", NUMBERS, write_reduce, check_reduce},
-    {OP_ARG_REDUCE, "reduce_argmax", NUMBERS, write_arg_reduce, check_arg_reduce},
-    {OP_TOP_K, "topk", NUMBERS, write_top, check_top},
-    {OP_CUMULATIVE_SUM, "cumsum", NUMBERS, write_cumulative_sum},
     {0},
 };

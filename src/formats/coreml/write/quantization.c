@@ -140,7 +140,7 @@ static Operand *write_quantization(CoremlWriter *writer, const Node *node, const
                 {"output_dtype", quantizes ? coreml_string(writer, element_name(storage)) : NULL});
 }
 
-const WriterRow coreml_conversion_writers[] = {
+const WriterRow coreml_quantization_exports[] = {
     {OP_CAST, "cast", 0, write_cast, check_cast},
     {OP_QUANTIZE, "quantize", 0, write_quantization, check_quantization},
     {OP_DEQUANTIZE, "dequantize", 0, write_quantization, check_quantization},

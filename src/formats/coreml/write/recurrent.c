@@ -126,7 +126,7 @@ static Operand *write_recurrent(CoremlWriter *writer, const Node *node, const ch
     return results;
 }
 
-const WriterRow coreml_recurrent_writers[] = {
+const WriterRow coreml_recurrent_exports[] = {
     {OP_RNN, "rnn", SINGLES, write_recurrent, check_recurrent},
     {OP_GRU, "gru", SINGLES, write_recurrent, check_recurrent},
     {OP_LSTM, "lstm", SINGLES, write_recurrent, check_recurrent},

@@ -6,8 +6,10 @@
 
 const WriterRow *coreml_writer_row(Operator op) {
     static const WriterRow *const tables[] = {
-        coreml_elementwise_writers, coreml_movement_writers, coreml_layer_writers,
-        coreml_recurrent_writers,   coreml_control_writers,  coreml_conversion_writers};
+        coreml_control_exports,       coreml_detection_exports,    coreml_elementwise_exports,
+        coreml_indexing_exports,      coreml_matrix_exports,       coreml_movement_exports,
+        coreml_normalization_exports, coreml_quantization_exports, coreml_recurrent_exports,
+        coreml_reduction_exports,     coreml_sampling_exports,     coreml_window_exports};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const WriterRow *row = tables[i]; row->write; row++)
             if (row->op == op)

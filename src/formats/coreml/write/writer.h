@@ -56,9 +56,11 @@ struct WriterRow {
 #define NUMBERS (REALS | ELEMENT_BIT(ELEMENT_INT32))
 #define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
 
-extern const WriterRow coreml_elementwise_writers[], coreml_movement_writers[],
-    coreml_layer_writers[], coreml_recurrent_writers[], coreml_control_writers[],
-    coreml_conversion_writers[];
+extern const WriterRow coreml_control_exports[], coreml_detection_exports[],
+    coreml_elementwise_exports[], coreml_indexing_exports[], coreml_matrix_exports[],
+    coreml_movement_exports[], coreml_normalization_exports[], coreml_quantization_exports[],
+    coreml_recurrent_exports[], coreml_reduction_exports[], coreml_sampling_exports[],
+    coreml_window_exports[];
 
 const WriterRow *coreml_writer_row(Operator op);
 const Target *coreml_target(Context *context, const Options *options);
@@ -151,3 +153,5 @@ Operand *coreml_concat(CoremlWriter *writer, Operand *const *parts, int count, i
 // These return `x` if there is nothing to do.
 Operand *coreml_reshape(CoremlWriter *writer, Operand *x, Shape shape);
 Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element);
+
+bool coreml_has_stored_bias(const Node *node);

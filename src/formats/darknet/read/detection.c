@@ -212,7 +212,7 @@ static Value *import_region(Import *import) {
     return decoded(import->builder, &head, x);
 }
 
-const ImportRow darknet_heads[] = {
+const ImportRow darknet_detection_imports[] = {
     {"region", import_region},
     {"yolo", import_yolo},
     {0},

@@ -261,7 +261,7 @@ static Value *import_multi_head(Import *import) {
     return weights ? BUNDLE(context, y, build_reshape(builder, weights, shape)) : y;
 }
 
-const ImportRow keras_attention_rows[] = {
+const ImportRow keras_attention_imports[] = {
     {"Attention", import_single_head, false},
     {"AdditiveAttention", import_single_head, true},
     {"MultiHeadAttention", import_multi_head, false},

@@ -99,7 +99,17 @@ Value *keras_variance(Builder *builder, Value *x, Axes axes, bool keep_dims);
 // movement.c: each element `times` in a row, along `axis`.
 Value *keras_repeat(Builder *builder, Value *x, int axis, int64_t times);
 
-extern const ImportRow keras_structure_rows[], keras_core_rows[], keras_activation_rows[],
-    keras_convolution_rows[], keras_normalization_rows[], keras_reshaping_rows[],
-    keras_image_rows[], keras_merging_rows[], keras_recurrent_rows[], keras_attention_rows[],
-    keras_arithmetic_rows[], keras_array_rows[], keras_spectrogram_rows[];
+extern const ImportRow keras_attention_imports[], keras_control_imports[],
+    keras_elementwise_imports[], keras_elementwise_activations_imports[],
+    keras_elementwise_layers_imports[], keras_elementwise_merging_imports[],
+    keras_indexing_imports[], keras_matrix_imports[], keras_movement_imports[],
+    keras_movement_layers_imports[], keras_normalization_imports[], keras_recurrent_imports[],
+    keras_reduction_imports[], keras_sampling_imports[], keras_signal_imports[],
+    keras_window_imports[];
+
+// Two operands of one element. A plain number takes the other's, if it can.
+void keras_read_pair(Import *import, int position, const char *first, const char *second,
+                     Value **pair);
+
+// Without an axis, an operator works on the flattened tensor.
+Value *keras_flattened_unless_axis(Import *import, int position);

@@ -111,7 +111,7 @@ static Value *import_bidirectional(Import *import) {
     return value_bundle(import->context, results.items, (int)results.count);
 }
 
-const ImportRow keras_structure_rows[] = {
+const ImportRow keras_control_imports[] = {
     {"InputLayer", import_input_layer},
     {"Functional", import_results},
     {"Sequential", import_results},

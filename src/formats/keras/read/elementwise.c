@@ -1,4 +1,4 @@
-// The operators of keras.ops and the functions of TensorFlow that compute.
+// The elementwise operators of keras.ops and functions of TensorFlow.
 #include "formats/keras/read/call.h"
 
 #include <math.h>
@@ -20,9 +20,8 @@ void keras_promote(Builder *builder, Value **a, Value **b) {
     *b = build_cast(builder, *b, element);
 }
 
-// Two operands of one element. A plain number takes the other's, if it can.
-static void read_pair(Import *import, int position, const char *first, const char *second,
-                      Value **pair) {
+void keras_read_pair(Import *import, int position, const char *first, const char *second,
+                     Value **pair) {
     const char *names[] = {first, second};
     int leader = keras_argument(import, position, first)->kind != ARGUMENT_TENSOR;
     pair[leader] = keras_operand(import, position + leader, names[leader], ELEMENT_NONE);
@@ -33,7 +32,7 @@ static void read_pair(Import *import, int position, const char *first, const cha
 
 static void read_operands(Import *import, Value **pair) {
     // In atan2, x is the second.
-    read_pair(import, 0, "x1 x a value", "x2 y other b bias x", pair);
+    keras_read_pair(import, 0, "x1 x a value", "x2 y other b bias x", pair);
 }
 
 static Value *import_unary(Import *import) {
@@ -122,7 +121,7 @@ static Value *import_sum_of_list(Import *import) {
 
 static Value *import_where(Import *import) {
     Value *pair[2];
-    read_pair(import, 1, "x1 x", "x2 y", pair);
+    keras_read_pair(import, 1, "x1 x", "x2 y", pair);
     Value *condition = keras_operand(import, 0, "condition", ELEMENT_NONE);
     return BUILD(import->builder, OP_SELECT, build_cast(import->builder, condition, ELEMENT_BOOL),
                  pair[0], pair[1]);
@@ -149,120 +148,13 @@ static Value *import_stop_gradient(Import *import) {
                  keras_operand(import, 0, "variable input", ELEMENT_NONE));
 }
 
-static Axes reduced_axes(Import *import, const Value *x) {
-    int rank = value_rank(x);
-    return keras_axes(import, 1, "axis reduction_indices", rank, axes_range(0, rank));
-}
-
-static bool keeps_dims(Import *import) {
-    return keras_integer(import, BY_NAME, "keepdims keep_dims", false);
-}
-
-static Value *import_reduce(Import *import) {
-    Value *x = keras_input(import);
-    bool is_numpy = string_starts_with(import->row->name, "ops.");
-    if (is_numpy && import->variant == REDUCTION_MEAN)
-        x = keras_real_input(import);
-    if (is_numpy && x->type.element == ELEMENT_BOOL && import->variant <= REDUCTION_PRODUCT)
-        x = build_cast(import->builder, x, ELEMENT_INT32);
-    return build_reduce(import->builder, x, (Reduction)import->variant, reduced_axes(import, x),
-                        keeps_dims(import));
-}
-
-static Value *import_reduce_logically(Import *import) {
-    Value *x = build_cast(import->builder, keras_input(import), ELEMENT_BOOL);
-    return build_reduce(import->builder, x, (Reduction)import->variant, reduced_axes(import, x),
-                        keeps_dims(import));
-}
-
-static Value *import_norm(Import *import) {
-    const Argument *order = keras_argument(import, BY_NAME, "ord");
-    Value *x = keras_real_input(import);
-    bool is_of_vectors = axes_count(reduced_axes(import, x)) == 1;
-    REQUIRE(import->context,
-            !order->kind || string_equal(argument_string(order), "euclidean") ||
-                (order->real == 2 && is_of_vectors),
-            "only the Euclidean norm is supported");
-    return import_reduce(import);
-}
-
 Value *keras_variance(Builder *builder, Value *x, Axes axes, bool keep_dims) {
     Value *mean = build_reduce(builder, x, REDUCTION_MEAN, axes, true);
     return build_reduce(builder, BUILD(builder, OP_SQUARED_DIFFERENCE, x, mean), REDUCTION_MEAN,
                         axes, keep_dims);
 }
 
-enum { VARIANCE, DEVIATION };
-
-static Value *import_spread(Import *import) {
-    Value *x = keras_real_input(import);
-    Value *variance =
-        keras_variance(import->builder, x, reduced_axes(import, x), keeps_dims(import));
-    return import->variant == DEVIATION ? BUILD(import->builder, OP_SQRT, variance) : variance;
-}
-
-// Without an axis, keras.ops works on the flattened tensor and TensorFlow on the first axis.
-static Value *input_and_axis(Import *import, int *axis) {
-    Value *x = keras_input(import);
-    if (string_starts_with(import->row->name, "ops.") && !keras_argument(import, 1, "axis")->kind)
-        x = build_reshape(import->builder, x, SHAPE(shape_count(import->context, value_shape(x))));
-    *axis = keras_axis(import, 1, "axis dimension", value_rank(x), 0);
-    return x;
-}
-
-static Value *import_position(Import *import) {
-    bool is_numpy = string_starts_with(import->row->name, "ops.");
-    Attributes search = {
-        .reduction = (Reduction)import->variant,
-        .keep_dims = keeps_dims(import),
-        .element = keras_element(import, "output_type", is_numpy ? ELEMENT_INT32 : ELEMENT_INT64)};
-    REQUIRE(import->context, !search.keep_dims || keras_argument(import, 1, "axis")->kind,
-            "keepdims needs an axis");
-    Value *x = input_and_axis(import, &search.axis);
-    return BUILD_WITH(import->builder, OP_ARG_REDUCE, &search, x);
-}
-
-static Value *import_cumulative_sum(Import *import) {
-    Attributes sum = {.exclusive = import_flag(import, "exclusive", false),
-                      .reverse = import_flag(import, "reverse", false)};
-    Value *x = input_and_axis(import, &sum.axis);
-    x = build_cast(import->builder, x, keras_element(import, "dtype", x->type.element));
-    return BUILD_WITH(import->builder, OP_CUMULATIVE_SUM, &sum, x);
-}
-
-static Value *import_top_k(Import *import) {
-    import_ignore(import, "is_stable");
-    REQUIRE(import->context, import_flag(import, "sorted", true),
-            "sorted=False leaves the order open");
-    Value *x = keras_input(import);
-    Attributes top = {.axis = axis_checked(import->context, -1, value_rank(x)),
-                      .count = dim_of(keras_integer(import, 1, "k", 1)),
-                      .element = keras_element(import, "index_type", ELEMENT_INT32)};
-    return BUILD_WITH(import->builder, OP_TOP_K, &top, x);
-}
-
-static Value *import_matmul(Import *import) {
-    Value *pair[2];
-    read_operands(import, pair);
-    Attributes swaps = {.transpose_a = import_flag(import, "transpose_a", false) +
-                                       import_flag(import, "adjoint_a", false),
-                        .transpose_b = import_flag(import, "transpose_b", false) +
-                                       import_flag(import, "adjoint_b", false)};
-    return swaps.transpose_a || swaps.transpose_b
-               ? BUILD_WITH(import->builder, OP_MATMUL, &swaps, pair[0], pair[1])
-               : build_matmul(import->builder, pair[0], pair[1]);
-}
-
-static Value *import_einsum(Import *import) {
-    Attributes einsum = {.text = import_string(import, "subscripts", "")};
-    int count = (int)keras_call_of(import->node)->positional.items.count;
-    Value **operands = NEW_ARRAY(import->context->arena, Value *, count);
-    for (int i = 0; i < count; i++)
-        operands[i] = keras_required(import, keras_argument(import, i, ""), operands[0]);
-    return build_node(import->builder, &(NodeSpec){OP_EINSUM, operands, count, &einsum});
-}
-
-const ImportRow keras_arithmetic_rows[] = {
+const ImportRow keras_elementwise_imports[] = {
     {"ops.Absolute", import_unary, OP_ABS},
     {"tf.abs", import_unary, OP_ABS},
     {"ops.Negative", import_unary, OP_NEGATE},
@@ -367,40 +259,5 @@ const ImportRow keras_arithmetic_rows[] = {
     {"tf.convert_to_tensor", import_cast},
     {"ops.StopGradient", import_stop_gradient},
     {"tf.stop_gradient", import_stop_gradient},
-    {"ops.Sum", import_reduce, REDUCTION_SUM},
-    {"tf.reduce_sum", import_reduce, REDUCTION_SUM},
-    {"ops.Mean", import_reduce, REDUCTION_MEAN},
-    {"tf.reduce_mean", import_reduce, REDUCTION_MEAN},
-    {"ops.Prod", import_reduce, REDUCTION_PRODUCT},
-    {"tf.reduce_prod", import_reduce, REDUCTION_PRODUCT},
-    {"ops.Max", import_reduce, REDUCTION_MAXIMUM},
-    {"ops.Amax", import_reduce, REDUCTION_MAXIMUM},
-    {"tf.reduce_max", import_reduce, REDUCTION_MAXIMUM},
-    {"ops.Min", import_reduce, REDUCTION_MINIMUM},
-    {"ops.Amin", import_reduce, REDUCTION_MINIMUM},
-    {"tf.reduce_min", import_reduce, REDUCTION_MINIMUM},
-    {"ops.Logsumexp", import_reduce, REDUCTION_LOG_SUM_EXP},
-    {"tf.reduce_logsumexp", import_reduce, REDUCTION_LOG_SUM_EXP},
-    {"ops.Any", import_reduce_logically, REDUCTION_MAXIMUM},
-    {"tf.reduce_any", import_reduce_logically, REDUCTION_MAXIMUM},
-    {"ops.All", import_reduce_logically, REDUCTION_MINIMUM},
-    {"tf.reduce_all", import_reduce_logically, REDUCTION_MINIMUM},
-    {"ops.Norm", import_norm, REDUCTION_L2},
-    {"tf.norm", import_norm, REDUCTION_L2},
-    {"ops.Var", import_spread, VARIANCE},
-    {"tf.reduce_variance", import_spread, VARIANCE},
-    {"ops.Std", import_spread, DEVIATION},
-    {"tf.reduce_std", import_spread, DEVIATION},
-    {"ops.Argmax", import_position, REDUCTION_MAXIMUM},
-    {"tf.argmax", import_position, REDUCTION_MAXIMUM},
-    {"ops.Argmin", import_position, REDUCTION_MINIMUM},
-    {"tf.argmin", import_position, REDUCTION_MINIMUM},
-    {"ops.Cumsum", import_cumulative_sum},
-    {"tf.cumsum", import_cumulative_sum},
-    {"ops.TopK", import_top_k},
-    {"tf.top_k", import_top_k},
-    {"ops.Matmul", import_matmul},
-    {"tf.matmul", import_matmul},
-    {"ops.Einsum", import_einsum},
     {0},
 };

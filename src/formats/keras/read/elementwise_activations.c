@@ -246,7 +246,7 @@ static Value *import_softmax_layer(Import *import) {
     return keras_keep_mask(import, y);
 }
 
-const ImportRow keras_activation_rows[] = {
+const ImportRow keras_elementwise_activations_imports[] = {
     {"Activation", import_activation},
     {"PReLU", import_prelu},
     {"Softmax", import_softmax_layer},

@@ -150,7 +150,7 @@ static Value *import_dot(Import *import) {
     return build_reshape(builder, y, shape);
 }
 
-const ImportRow keras_merging_rows[] = {
+const ImportRow keras_elementwise_merging_imports[] = {
     {"Add", import_elementwise, OP_ADD},
     {"Subtract", import_elementwise, OP_SUBTRACT},
     {"Multiply", import_elementwise, OP_MULTIPLY},

@@ -311,8 +311,7 @@ Value *keras_repeat(Builder *builder, Value *x, int axis, int64_t times) {
         builder, build_expand(builder, build_unsqueeze(builder, x, AXIS(axis + 1)), apart), shape);
 }
 
-// Without an axis, an operator works on the flattened tensor.
-static Value *flattened_unless_axis(Import *import, int position) {
+Value *keras_flattened_unless_axis(Import *import, int position) {
     Value *x = keras_input(import);
     return keras_argument(import, position, "axis")->kind
                ? x
@@ -321,7 +320,7 @@ static Value *flattened_unless_axis(Import *import, int position) {
 }
 
 static Value *import_repeat(Import *import) {
-    Value *x = flattened_unless_axis(import, 2);
+    Value *x = keras_flattened_unless_axis(import, 2);
     return keras_repeat(import->builder, x, keras_axis(import, 2, "axis", value_rank(x), 0),
                         keras_integer(import, 1, "repeats", 1));
 }
@@ -329,37 +328,6 @@ static Value *import_repeat(Import *import) {
 static Value *import_broadcast(Import *import) {
     return build_expand(import->builder, keras_input(import),
                         shape_of_list(import->context, dims_at(import, 1, "shape")));
-}
-
-static Value *import_take(Import *import) {
-    Value *x = flattened_unless_axis(import, 2);
-    Attributes gather = {.axis = keras_axis(import, 2, "axis", value_rank(x), 0), .wraps = true};
-    return BUILD_WITH(import->builder, (Operator)import->variant, &gather, x,
-                      keras_operand(import, 1, "indices", ELEMENT_NONE));
-}
-
-static Value *import_gather(Import *import) {
-    import_ignore(import, "validate_indices");
-    Value *x = keras_input(import);
-    Attributes gather = {.batch_dims = import_int(import, "batch_dims", 0)};
-    gather.axis = keras_axis(import, 2, "axis", value_rank(x), gather.batch_dims);
-    return BUILD_WITH(import->builder, OP_GATHER, &gather, x,
-                      keras_operand(import, 1, "indices", ELEMENT_NONE));
-}
-
-static Value *import_one_hot(Import *import) {
-    Builder *builder = import->builder;
-    REQUIRE(import->context, !import_flag(import, "sparse", false),
-            "sparse results are not supported");
-    Value *x = keras_input(import);
-    x = element_is_integer(x->type.element) ? x : build_cast(builder, x, ELEMENT_INT32);
-    bool is_whole = keras_argument(import, BY_NAME, "on_value")->kind == ARGUMENT_INTEGER;
-    Element element = keras_element(import, "dtype", is_whole ? ELEMENT_INT32 : ELEMENT_FLOAT32);
-    Attributes hot = {.axis = keras_axis(import, BY_NAME, "axis", value_rank(x) + 1, -1),
-                      .count = dim_of(keras_integer(import, 1, "depth num_classes", 0))};
-    return BUILD_WITH(builder, OP_ONE_HOT, &hot, x,
-                      build_scalar(builder, element, keras_real(import, 3, "off_value", 0)),
-                      build_scalar(builder, element, keras_real(import, 2, "on_value", 1)));
 }
 
 // The variant is the number to fill with.
@@ -383,7 +351,7 @@ static Value *import_range(Import *import) {
                             : build_scalar(builder, element, 1));
 }
 
-const ImportRow keras_array_rows[] = {
+const ImportRow keras_movement_imports[] = {
     {"tf.shape", import_shape},
     {"ops.Reshape", import_reshape},
     {"tf.reshape", import_reshape},
@@ -420,11 +388,6 @@ const ImportRow keras_array_rows[] = {
     {"tf.repeat", import_repeat},
     {"ops.BroadcastTo", import_broadcast},
     {"tf.broadcast_to", import_broadcast},
-    {"ops.Take", import_take, OP_GATHER},
-    {"ops.TakeAlongAxis", import_take, OP_GATHER_ELEMENTS},
-    {"tf.gather", import_gather},
-    {"ops.OneHot", import_one_hot},
-    {"tf.one_hot", import_one_hot},
     {"ops.ZerosLike", import_filled_like, 0},
     {"tf.zeros_like", import_filled_like, 0},
     {"ops.OnesLike", import_filled_like, 1},

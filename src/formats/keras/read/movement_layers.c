@@ -65,7 +65,7 @@ static Value *import_cropping(Import *import) {
     return pad_spatial_axes(import, "cropping", -1);
 }
 
-const ImportRow keras_reshaping_rows[] = {
+const ImportRow keras_movement_layers_imports[] = {
     {"Reshape", import_reshape},
     {"Flatten", import_flatten},
     {"Permute", import_permute},

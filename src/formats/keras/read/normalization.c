@@ -171,7 +171,7 @@ static Value *import_rescaling(Import *import) {
     return keras_version(import) >= 3 ? keras_keep_mask(import, y) : y;
 }
 
-const ImportRow keras_normalization_rows[] = {
+const ImportRow keras_normalization_imports[] = {
     {"BatchNormalization", import_batch_norm},
     {"LayerNormalization", import_layer_norm},
     {"RMSNormalization", import_rms_norm},

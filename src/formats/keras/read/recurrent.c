@@ -374,7 +374,7 @@ static Value *import_recurrent(Import *import) {
     return last.c ? BUNDLE(import->context, y, last.h, last.c) : BUNDLE(import->context, y, last.h);
 }
 
-const ImportRow keras_recurrent_rows[] = {
+const ImportRow keras_recurrent_imports[] = {
     {"SimpleRNN", import_recurrent, OP_RNN},   {"SimpleRNNCell", import_recurrent, OP_RNN},
     {"GRU", import_recurrent, OP_GRU},         {"GRUCell", import_recurrent, OP_GRU},
     {"CuDNNGRU", import_recurrent, OP_GRU},    {"LSTM", import_recurrent, OP_LSTM},

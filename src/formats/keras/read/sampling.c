@@ -167,7 +167,7 @@ static Value *import_blocks(Import *import) {
     return BUILD_WITH(import->builder, (Operator)import->variant, &blocks, keras_input(import));
 }
 
-const ImportRow keras_image_rows[] = {
+const ImportRow keras_sampling_imports[] = {
     {"UpSampling1D", import_up_sampling, 1},
     {"UpSampling2D", import_up_sampling, 2},
     {"UpSampling3D", import_up_sampling, 3},

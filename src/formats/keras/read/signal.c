@@ -79,7 +79,7 @@ static Value *import_spectrogram(Import *import) {
     return channels_last ? y : build_move_axis(builder, y, 2, 1);
 }
 
-const ImportRow keras_spectrogram_rows[] = {
+const ImportRow keras_signal_imports[] = {
     {"STFTSpectrogram", import_spectrogram},
     {0},
 };

@@ -322,7 +322,7 @@ static Value *import_adaptive_pool(Import *import) {
     return BUILD_WITH(import->builder, OP_POOL, &pool, x);
 }
 
-const ImportRow keras_convolution_rows[] = {
+const ImportRow keras_window_imports[] = {
     {"Conv1D", import_convolution, 1},
     {"Conv2D", import_convolution, 2},
     {"Conv3D", import_convolution, 3},

@@ -227,7 +227,7 @@ static Value *import_box_decode(Import *import) {
                                     columns(builder, anchors, 2, 2));
 }
 
-const ImportRow mxnet_detection[] = {
+const ImportRow mxnet_detection_imports[] = {
     {"_contrib_MultiBoxPrior", import_priors},
     {"_contrib_MultiBoxDetection", import_detection},
     {"_contrib_box_nms", import_box_suppression},

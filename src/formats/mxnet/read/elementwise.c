@@ -1,4 +1,4 @@
-// Arithmetic and reductions. A comparison gives 0 or 1 in its operands' type.
+// Arithmetic, activations and reductions. A comparison gives 0 or 1 in its operands' type.
 #include "formats/mxnet/read/reader.h"
 
 #include <math.h>
@@ -94,8 +94,60 @@ static Value *import_reduce(Import *import) {
     return value_rank(x) ? x : build_unsqueeze(import->builder, x, AXIS(0));
 }
 
+static Value *import_activation(Import *import) {
+    static const char *const kinds[] = {"relu", "sigmoid", "tanh", "softrelu", "softsign", NULL};
+    static const Operator meanings[] = {OP_CLIP, OP_SIGMOID, OP_TANH, OP_SOFTPLUS, OP_SOFTSIGN};
+    int kind = import_choice(import, "act_type", kinds, -1);
+    REQUIRE(import->context, kind >= 0, "it lacks the attribute 'act_type'");
+    Value *x = import_input(import, 0);
+    return kind ? BUILD(import->builder, meanings[kind], x) : build_relu(import->builder, x);
+}
+
+// A vector of slopes goes along the channels, and may be a single one.
+static Value *slopes_of(Import *import, const Value *x) {
+    int axis = value_rank(x) > 1;
+    Shape shape = SHAPE(value_dim(x, axis)), stored = mxnet_stored_shape(import, 1, shape);
+    if (stored.rank != 1 || dim_is(stored.dims[0], 1))
+        return mxnet_weight(import, 1, WEIGHT_SLOPE, stored);
+    return build_along_axis(import->builder, mxnet_weight(import, 1, WEIGHT_SLOPE, shape), axis,
+                            value_rank(x));
+}
+
+static Value *import_leaky_relu(Import *import) {
+    enum { LEAKY, RANDOMIZED, ELU, SELU, GELU, PARAMETRIC };
+    static const char *const kinds[] = {"leaky", "rrelu", "elu", "selu", "gelu", "prelu", NULL};
+    double slope = import_real(import, "slope", 0.25);
+    double bounds =
+        import_real(import, "lower_bound", 0.125) + import_real(import, "upper_bound", 0.334);
+    const struct {
+        Operator op;
+        Attributes attributes;
+    } meanings[] = {[LEAKY] = {OP_LEAKY_RELU, {.alpha = slope}},
+                    [RANDOMIZED] = {OP_LEAKY_RELU, {.alpha = bounds / 2}},
+                    [ELU] = {OP_ELU, {.alpha = slope}},
+                    [SELU] = {OP_ELU, {.alpha = 1.6732632423543772, .scale = 1.0507009873554805}},
+                    [GELU] = {OP_GELU}};
+    int kind = import_choice(import, "act_type", kinds, LEAKY);
+    Value *x = import_input(import, 0);
+    if (kind == PARAMETRIC)
+        return BUILD(import->builder, OP_PRELU, x, slopes_of(import, x));
+    return BUILD_WITH(import->builder, meanings[kind].op, &meanings[kind].attributes, x);
+}
+
+static Value *import_loss(Import *import) {
+    import_ignore(import, "grad_scale valid_thresh normalization");
+    return import_directly(import);
+}
+
+static Value *import_dropout(Import *import) {
+    import_ignore(import, "axes");
+    import_choice(import, "mode", (const char *[]){"training", NULL}, 0);
+    return BUILD_WITH(import->builder, OP_DROPOUT,
+                      ATTRIBUTES(.rate = import_real(import, "p", 0.5)), import_input(import, 0));
+}
+
 // Names with a capital after the underscore are those of the releases before 0.9.
-const ImportRow mxnet_elementwise[] = {
+const ImportRow mxnet_elementwise_imports[] = {
     {"abs", import_directly, OP_ABS},
     {"exp", import_directly, OP_EXP},
     {"log", import_directly, OP_LOG},
@@ -167,5 +219,15 @@ const ImportRow mxnet_elementwise[] = {
     {"mean", import_reduce, REDUCTION_MEAN},
     {"max", import_reduce, REDUCTION_MAXIMUM},
     {"min", import_reduce, REDUCTION_MINIMUM},
+    {"Activation", import_activation},
+    {"LeakyReLU", import_leaky_relu},
+    {"LinearRegressionOutput", import_loss, OP_IDENTITY},
+    {"MAERegressionOutput", import_loss, OP_IDENTITY},
+    {"LogisticRegressionOutput", import_loss, OP_SIGMOID},
+    {"MakeLoss", import_loss, OP_IDENTITY},
+    {"Dropout", import_dropout},
+    {"BlockGrad", import_directly, OP_STOP_GRADIENT},
+    {"_copy", import_identity},
+    {"identity", import_identity},
     {0},
 };

@@ -246,7 +246,7 @@ static Value *import_broadcast_like(Import *import) {
                         *value_shape(import_input(import, 1)));
 }
 
-const ImportRow mxnet_movement[] = {
+const ImportRow mxnet_movement_imports[] = {
     {"Reshape", import_reshape},
     {"reshape_like", import_reshape_like},
     {"Flatten", import_flatten},

@@ -1,16 +1,5 @@
-// Dense layers, normalizations, activations, and the losses as they act at inference.
+// Softmax and the norms.
 #include "formats/mxnet/read/reader.h"
-
-static Value *import_fully_connected(Import *import) {
-    Value *x = import_input(import, 0);
-    if (import_flag(import, "flatten", true))
-        x = build_flatten(import->builder, x, MINIMUM(value_rank(x), 1));
-    Dim units = dim_of(import_positive(import, "num_hidden", 0));
-    Value *matrix = mxnet_weight(import, 1, WEIGHT_KERNEL, SHAPE(units, value_dim(x, -1)));
-    bool lacks_bias = import_flag(import, "no_bias", false);
-    return BUILD(import->builder, OP_DENSE, x, matrix,
-                 lacks_bias ? NULL : mxnet_weight(import, 2, WEIGHT_OFFSET, SHAPE(units)));
-}
 
 static Value *vector_along(Import *import, int index, WeightRole role, int axis) {
     return mxnet_weight(import, index, role, SHAPE(value_dim(import_input(import, 0), axis)));
@@ -72,46 +61,6 @@ static Value *import_response_norm(Import *import) {
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));
 }
 
-static Value *import_activation(Import *import) {
-    static const char *const kinds[] = {"relu", "sigmoid", "tanh", "softrelu", "softsign", NULL};
-    static const Operator meanings[] = {OP_CLIP, OP_SIGMOID, OP_TANH, OP_SOFTPLUS, OP_SOFTSIGN};
-    int kind = import_choice(import, "act_type", kinds, -1);
-    REQUIRE(import->context, kind >= 0, "it lacks the attribute 'act_type'");
-    Value *x = import_input(import, 0);
-    return kind ? BUILD(import->builder, meanings[kind], x) : build_relu(import->builder, x);
-}
-
-// A vector of slopes goes along the channels, and may be a single one.
-static Value *slopes_of(Import *import, const Value *x) {
-    int axis = value_rank(x) > 1;
-    Shape shape = SHAPE(value_dim(x, axis)), stored = mxnet_stored_shape(import, 1, shape);
-    if (stored.rank != 1 || dim_is(stored.dims[0], 1))
-        return mxnet_weight(import, 1, WEIGHT_SLOPE, stored);
-    return build_along_axis(import->builder, mxnet_weight(import, 1, WEIGHT_SLOPE, shape), axis,
-                            value_rank(x));
-}
-
-static Value *import_leaky_relu(Import *import) {
-    enum { LEAKY, RANDOMIZED, ELU, SELU, GELU, PARAMETRIC };
-    static const char *const kinds[] = {"leaky", "rrelu", "elu", "selu", "gelu", "prelu", NULL};
-    double slope = import_real(import, "slope", 0.25);
-    double bounds =
-        import_real(import, "lower_bound", 0.125) + import_real(import, "upper_bound", 0.334);
-    const struct {
-        Operator op;
-        Attributes attributes;
-    } meanings[] = {[LEAKY] = {OP_LEAKY_RELU, {.alpha = slope}},
-                    [RANDOMIZED] = {OP_LEAKY_RELU, {.alpha = bounds / 2}},
-                    [ELU] = {OP_ELU, {.alpha = slope}},
-                    [SELU] = {OP_ELU, {.alpha = 1.6732632423543772, .scale = 1.0507009873554805}},
-                    [GELU] = {OP_GELU}};
-    int kind = import_choice(import, "act_type", kinds, LEAKY);
-    Value *x = import_input(import, 0);
-    if (kind == PARAMETRIC)
-        return BUILD(import->builder, OP_PRELU, x, slopes_of(import, x));
-    return BUILD_WITH(import->builder, meanings[kind].op, &meanings[kind].attributes, x);
-}
-
 static Value *import_softmax(Import *import) {
     REQUIRE(import->context, !import_flag(import, "use_length", false),
             "nnferry reads it only without use_length");
@@ -143,20 +92,7 @@ static Value *import_softmax_output(Import *import) {
     return BUILD_WITH(import->builder, OP_SOFTMAX, ATTRIBUTES(.axes = axes), x);
 }
 
-static Value *import_loss(Import *import) {
-    import_ignore(import, "grad_scale valid_thresh normalization");
-    return import_directly(import);
-}
-
-static Value *import_dropout(Import *import) {
-    import_ignore(import, "axes");
-    import_choice(import, "mode", (const char *[]){"training", NULL}, 0);
-    return BUILD_WITH(import->builder, OP_DROPOUT,
-                      ATTRIBUTES(.rate = import_real(import, "p", 0.5)), import_input(import, 0));
-}
-
-const ImportRow mxnet_layers[] = {
-    {"FullyConnected", import_fully_connected},
+const ImportRow mxnet_normalization_imports[] = {
     {"BatchNorm", import_batch_norm},
     {"BatchNorm_v1", import_batch_norm},
     {"_contrib_SyncBatchNorm", import_batch_norm},
@@ -164,20 +100,10 @@ const ImportRow mxnet_layers[] = {
     {"LayerNorm", import_layer_norm},
     {"L2Normalization", import_l2_normalization},
     {"LRN", import_response_norm},
-    {"Activation", import_activation},
-    {"LeakyReLU", import_leaky_relu},
     {"softmax", import_softmax, OP_SOFTMAX},
     {"log_softmax", import_softmax, OP_LOG_SOFTMAX},
     {"SoftmaxActivation", import_softmax_activation},
     {"SoftmaxOutput", import_softmax_output},
     {"Softmax", import_softmax_output},
-    {"LinearRegressionOutput", import_loss, OP_IDENTITY},
-    {"MAERegressionOutput", import_loss, OP_IDENTITY},
-    {"LogisticRegressionOutput", import_loss, OP_SIGMOID},
-    {"MakeLoss", import_loss, OP_IDENTITY},
-    {"Dropout", import_dropout},
-    {"BlockGrad", import_directly, OP_STOP_GRADIENT},
-    {"_copy", import_identity},
-    {"identity", import_identity},
     {0},
 };

@@ -1,4 +1,4 @@
-// Convolution, pooling and resizing, with channels first.
+// Convolutions, pools and resizing, with channels first, and dense layers.
 #include "formats/mxnet/read/reader.h"
 
 static int spatial_rank_of(Import *import) {
@@ -242,7 +242,18 @@ static Value *import_crop(Import *import) {
     return x;
 }
 
-const ImportRow mxnet_spatial[] = {
+static Value *import_fully_connected(Import *import) {
+    Value *x = import_input(import, 0);
+    if (import_flag(import, "flatten", true))
+        x = build_flatten(import->builder, x, MINIMUM(value_rank(x), 1));
+    Dim units = dim_of(import_positive(import, "num_hidden", 0));
+    Value *matrix = mxnet_weight(import, 1, WEIGHT_KERNEL, SHAPE(units, value_dim(x, -1)));
+    bool lacks_bias = import_flag(import, "no_bias", false);
+    return BUILD(import->builder, OP_DENSE, x, matrix,
+                 lacks_bias ? NULL : mxnet_weight(import, 2, WEIGHT_OFFSET, SHAPE(units)));
+}
+
+const ImportRow mxnet_window_imports[] = {
     {"Convolution", import_convolution},
     {"Convolution_v1", import_convolution},
     {"Deconvolution", import_deconvolution},
@@ -252,5 +263,6 @@ const ImportRow mxnet_spatial[] = {
     {"UpSampling", import_upsampling},
     {"_contrib_BilinearResize2D", import_bilinear_resize},
     {"Crop", import_crop},
+    {"FullyConnected", import_fully_connected},
     {0},
 };

@@ -1,4 +1,4 @@
-// The layers without weights.
+// The layers that compute without weights.
 #include "formats/nntrainer/read/reader.h"
 
 #include <float.h>
@@ -31,88 +31,6 @@ static Value *import_model_input(Import *import) {
     return x;
 }
 
-static Value *import_pooling(Import *import) {
-    static const char *const kinds[] = {"max", "average", "global_max", "global_average", NULL};
-    int kind = import_choice(import, "pooling", kinds, -1);
-    REQUIRE(import->context, kind >= 0, "it lacks the key 'pooling'");
-    Value *x = import_input(import, 0);
-    Attributes window = {.reduction = kind % 2 ? REDUCTION_MEAN : REDUCTION_MAXIMUM,
-                         .dilations = {1, 1}};
-    if (string_starts_with(kinds[kind], "global")) {
-        import_ignore(import, "pool_size stride padding");
-        return build_reduce(import->builder, x, window.reduction, AXIS(2) | AXIS(3), true);
-    }
-    nntrainer_pair(import, "pool_size", 0, window.kernel);
-    nntrainer_pair(import, "stride", 1, window.strides);
-    nntrainer_pad(import, &window, window.kernel);
-    return BUILD_WITH(import->builder, OP_POOL, &window, x);
-}
-
-static Value *import_upsample(Import *import) {
-    Value *x = import_input(import, 0);
-    int factors[2];
-    nntrainer_pair(import, "kernel_size", 0, factors);
-    Attributes resize = {.shape = *value_shape(x), .axes = AXIS(2) | AXIS(3)};
-    if (import_choice(import, "upsample", (const char *[]){"nearest", "bilinear", NULL}, 0)) {
-        resize.interpolation = INTERPOLATION_LINEAR;
-        resize.coordinates = COORDINATES_HALF_PIXEL;
-    }
-    for (int i = 0; i < 2; i++)
-        resize.shape.dims[2 + i] =
-            dim_multiply(import->context, value_dim(x, 2 + i), dim_of(factors[i]));
-    return BUILD_WITH(import->builder, OP_RESIZE, &resize, x);
-}
-
-static Value *import_flatten(Import *import) {
-    int first = import_positive(import, "start_dimension", 1);
-    int last = import_positive(import, "end_dimension", 3);
-    REQUIRE(import->context, first <= last && last <= 3, "it can't merge the axes %d to %d", first,
-            last);
-    return nntrainer_flattened(import->builder, import_input(import, 0), first, last);
-}
-
-static Value *import_reshape(Import *import) {
-    Value *x = import_input(import, 0);
-    const char *target = import_string(import, "target_shape", "");
-    if (string_equal(target, "-1"))
-        return nntrainer_flattened(import->builder, x, 1, 3);
-    Shape shape = nntrainer_shape(import->context, target);
-    shape.dims[0] = value_dim(x, 0);
-    return build_reshape(import->builder, x, shape);
-}
-
-static Value *import_permute(Import *import) {
-    Integers given = import_integers(import, "direction");
-    REQUIRE(import->context, given.count == 3, "it needs 'direction' as an order of 1, 2 and 3");
-    int64_t axes[] = {0, given.items[0], given.items[1], given.items[2]};
-    return build_transpose(import->builder, import_input(import, 0),
-                           permutation_checked(import->context, axes, 4));
-}
-
-// Positions count from 1.
-static Value *import_slice(Import *import) {
-    int axis = nntrainer_axis(import, 0);
-    int start = import_positive(import, "start_index", 0);
-    int end = import_positive(import, "end_index", 0);
-    return build_slice(import->builder, import_input(import, 0), axis, dim_of(start - 1),
-                       dim_of(end - start));
-}
-
-static Value *import_concat(Import *import) {
-    int axis = nntrainer_axis(import, dim_is(value_dim(import_input(import, 0), 1), 1) ? 1 : 3);
-    return build_concat(import->builder, import->inputs, import->input_count, axis);
-}
-
-static Value *import_split(Import *import) {
-    Value *x = import_input(import, 0);
-    int axis = nntrainer_axis(import, 0);
-    int64_t count = import_attribute(import, "split_number")
-                        ? import_positive(import, "split_number", 0)
-                        : value_size(x, axis);
-    REQUIRE(import->context, count <= NNTRAINER_MOST_OUTPUTS, "it has too many outputs");
-    return build_split_evenly(import->builder, x, axis, (int)count);
-}
-
 static Value *import_each(Import *import) {
     import_input(import, 0);
     return value_bundle(import->context, import->inputs, import->input_count);
@@ -123,18 +41,6 @@ static Value *import_multiout(Import *import) {
     for (int i = 0; i < import->output_count; i++)
         copies[i] = import_input(import, 0);
     return value_bundle(import->context, copies, import->output_count);
-}
-
-// Without `split_number`, the groups are the least divisor of the channels.
-static Value *import_channel_shuffle(Import *import) {
-    Value *x = import_input(import, 0);
-    int groups = import_int(import, "split_number", 0);
-    int channels = checked_int(import->context, value_size(x, 1));
-    for (int divisor = 2; !groups && divisor <= channels / divisor; divisor++)
-        groups = channels % divisor ? 0 : divisor;
-    REQUIRE(import->context, groups > 1, "it needs a split_number that divides its channels");
-    return BUILD_WITH(import->builder, OP_CHANNEL_SHUFFLE, ATTRIBUTES(.axis = 1, .groups = groups),
-                      x);
 }
 
 static Value *import_reduce(Import *import) {
@@ -199,20 +105,18 @@ static Value *import_positional_encoding(Import *import) {
     return BUILD(import->builder, OP_ADD, x, build_constant(import->builder, &table));
 }
 
-const ImportRow nntrainer_plain_layers[] = {
-    {"activation", import_identity}, // its key is one that every layer has
+const ImportRow nntrainer_elementwise_imports[] = {
+    {"activation", import_identity},
+    // its key is one that every layer has
     {"add", import_directly, OP_ADD},
     {"addition", import_sum_of_inputs},
     {"attention", import_attention},
-    {"channel_shuffle", import_channel_shuffle},
-    {"concat", import_concat},
     {"constant_derivative", import_identity},
     {"cos", import_directly, OP_COS},
     {"cross_sigmoid", import_directly, OP_SIGMOID},
     {"cross_softmax", import_softmax},
     {"divide", import_directly, OP_DIVIDE},
     {"dropout", import_dropout},
-    {"flatten", import_flatten},
     {"identity", import_each},
     {"input", import_model_input},
     {"matmul", import_directly, OP_MATMUL},
@@ -220,8 +124,6 @@ const ImportRow nntrainer_plain_layers[] = {
     {"multiout", import_multiout},
     {"multiply", import_directly, OP_MULTIPLY},
     {"negative", import_directly, OP_NEGATE},
-    {"permute", import_permute},
-    {"pooling2d", import_pooling},
     {"positional_encoding", import_positional_encoding},
     {"pow", import_power},
     {"preprocess_flip", import_augmentation},
@@ -229,13 +131,9 @@ const ImportRow nntrainer_plain_layers[] = {
     {"preprocess_translate", import_augmentation},
     {"reduce_mean", import_reduce, REDUCTION_MEAN},
     {"reduce_sum", import_reduce, REDUCTION_SUM},
-    {"reshape", import_reshape},
     {"sin", import_directly, OP_SIN},
-    {"slice", import_slice},
-    {"split", import_split},
     {"sqrt", import_directly, OP_SQRT},
     {"subtract", import_directly, OP_SUBTRACT},
     {"tan", import_directly, OP_TAN},
-    {"upsample2d", import_upsample},
     {0},
 };

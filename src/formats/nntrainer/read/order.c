@@ -21,7 +21,8 @@ typedef struct {
 } Visit;
 
 bool nntrainer_may_have_weights(const NntrainerLayer *layer) {
-    const ImportRow *const plain[] = {nntrainer_plain_layers, NULL};
+    const ImportRow *const plain[] = {nntrainer_elementwise_imports, nntrainer_movement_imports,
+                                      nntrainer_sampling_imports, NULL};
     return !import_row_named(plain, layer->type) && !string_equal(layer->type, "backbone_tflite");
 }
 

@@ -58,8 +58,9 @@ typedef struct {
     Element weight_element, activation_element;
 } NntrainerNetwork;
 
-extern const ImportRow nntrainer_weighted_layers[], nntrainer_sequence_layers[],
-    nntrainer_plain_layers[];
+extern const ImportRow nntrainer_elementwise_imports[], nntrainer_matrix_imports[],
+    nntrainer_movement_imports[], nntrainer_normalization_imports[], nntrainer_recurrent_imports[],
+    nntrainer_sampling_imports[], nntrainer_window_imports[];
 
 static inline WeightStream *nntrainer_weights(Import *import) {
     return &((NntrainerNetwork *)import->reader)->weights;
@@ -79,3 +80,5 @@ Value *nntrainer_dense(Import *import, Value *x, Dim outputs);
 Value *nntrainer_activated(Import *import, Value *x);
 // Merges the axes from `first` to `last` into the last of them.
 Value *nntrainer_flattened(Builder *builder, Value *x, int first, int last);
+
+Value *nntrainer_take(Import *import, WeightRole role, Shape shape);

@@ -116,7 +116,7 @@ static Value *import_multi_head_attention(Import *import) {
     return build_unsqueeze(import->builder, y, AXIS(1));
 }
 
-const ImportRow nntrainer_sequence_layers[] = {
+const ImportRow nntrainer_recurrent_imports[] = {
     {"gru", import_recurrent, OP_GRU},
     {"grucell", import_cell, OP_GRU},
     {"lstm", import_recurrent, OP_LSTM},

@@ -54,7 +54,7 @@ static Value *import_fused_gemm(Import *import) {
     return activated(import, y, (Reals){COUNT_OF(parameters), parameters});
 }
 
-const ImportRow onnx_fused_rows[] = {
+const ImportRow onnx_aliases_imports[] = {
     {"com.microsoft.FusedConv", import_fused_conv},
     {"com.microsoft.FusedGemm", import_fused_gemm},
     {NULL},

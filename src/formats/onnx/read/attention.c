@@ -271,7 +271,7 @@ static Value *import_rotary_embedding(Import *import) {
     return value_rank(x) == 3 ? onnx_join_heads(builder, y) : y;
 }
 
-const ImportRow onnx_attention_rows[] = {
+const ImportRow onnx_attention_imports[] = {
     {"Attention", import_attention},
     {"RotaryEmbedding", import_rotary_embedding, false},
     {"com.microsoft.RotaryEmbedding", import_rotary_embedding, true},

@@ -285,7 +285,7 @@ static Value *import_grouped_attention(Import *import) {
                   attention.key, attention.value);
 }
 
-const ImportRow onnx_transformer_rows[] = {
+const ImportRow onnx_attention_fused_imports[] = {
     {"com.microsoft.Attention", import_projected_attention},
     {"com.microsoft.EmbedLayerNormalization", import_embed_norm},
     {"com.microsoft.GroupQueryAttention", import_grouped_attention},

@@ -102,7 +102,7 @@ static Value *import_linear_attention(Import *import) {
                       : NULL);
 }
 
-const ImportRow onnx_linear_attention_rows[] = {
+const ImportRow onnx_attention_linear_imports[] = {
     {"LinearAttention", import_linear_attention},
     {"com.microsoft.LinearAttention", import_linear_attention},
     {NULL},

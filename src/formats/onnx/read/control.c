@@ -360,7 +360,7 @@ static Value *import_sequence_map(Import *import) {
     return bundle_of(context, sequences);
 }
 
-const ImportRow onnx_control_rows[] = {
+const ImportRow onnx_control_imports[] = {
     {"If", import_if},
     {"Loop", import_loop},
     {"Scan", import_scan},

@@ -148,7 +148,7 @@ static Value *import_get_element(Import *import) {
     return import->inputs[0];
 }
 
-const ImportRow onnx_sequence_rows[] = {
+const ImportRow onnx_control_sequences_imports[] = {
     {"ConcatFromSequence", import_concat_from_sequence},
     {"Identity", import_any_identity},
     {"Optional", import_optional_value},

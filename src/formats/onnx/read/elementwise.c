@@ -240,7 +240,7 @@ static Value *import_biased_gelu(Import *import) {
     return BUILD_WITH(import->builder, OP_GELU, ATTRIBUTES(.approximate = import->variant), x);
 }
 
-const ImportRow onnx_elementwise_rows[] = {
+const ImportRow onnx_elementwise_imports[] = {
     {"Abs", import_directly, OP_ABS},
     {"Acos", import_directly, OP_ACOS},
     {"Acosh", import_directly, OP_ACOSH},

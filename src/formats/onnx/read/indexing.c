@@ -124,7 +124,7 @@ static Value *import_top_k(Import *import) {
     return BUILD_WITH(import->builder, OP_TOP_K, &top, x);
 }
 
-const ImportRow onnx_indexing_rows[] = {
+const ImportRow onnx_indexing_imports[] = {
     {"Compress", import_compress},
     {"Gather", import_gather, OP_GATHER},
     {"GatherElements", import_gather, OP_GATHER_ELEMENTS},

@@ -98,7 +98,7 @@ static Value *import_einsum(Import *import) {
                                                    .attributes = &equation});
 }
 
-const ImportRow onnx_matrix_rows[] = {
+const ImportRow onnx_matrix_imports[] = {
     {"Einsum", import_einsum},
     {"Gemm", import_gemm},
     {"GroupedMatMul", import_grouped_matmul},

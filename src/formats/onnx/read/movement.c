@@ -319,7 +319,7 @@ static Value *import_triangle(Import *import) {
     return BUILD(builder, OP_SELECT, kept, x, build_scalar_like(builder, x, 0));
 }
 
-const ImportRow onnx_movement_rows[] = {
+const ImportRow onnx_movement_imports[] = {
     {"CenterCropPad", import_center_crop_pad},
     {"Concat", import_concat},
     {"Constant", import_constant_node},

@@ -157,7 +157,7 @@ static Value *import_local_response_norm(Import *import) {
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));
 }
 
-const ImportRow onnx_normalization_rows[] = {
+const ImportRow onnx_normalization_imports[] = {
     {"BatchNormalization", import_batch_norm},
     {"GroupNormalization", import_group_norm},
     {"InstanceNormalization", import_instance_norm},

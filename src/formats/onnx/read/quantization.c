@@ -325,7 +325,7 @@ static Value *import_dynamic_matmul(Import *import) {
                         import_optional(import, 4));
 }
 
-const ImportRow onnx_quantization_rows[] = {
+const ImportRow onnx_quantization_imports[] = {
     {"ConvInteger", import_integer_product, true},
     {"DequantizeLinear", import_dequantize},
     {"DynamicQuantizeLinear", import_dynamic_quantize},

@@ -163,7 +163,7 @@ static Value *import_coded_matmul(Import *import) {
                                                      : build_move_axis(builder, weights, 0, 1));
 }
 
-const ImportRow onnx_block_rows[] = {
+const ImportRow onnx_quantization_blocks_imports[] = {
     {"com.microsoft.GatherBlockQuantized", import_block_gather},
     {"com.microsoft.MatMulBnb4", import_coded_matmul},
     {"com.microsoft.MatMulNBits", import_block_matmul},

@@ -32,11 +32,13 @@ typedef struct {
 void onnx_read(Reading *reading);
 
 // The operators, by family. Those of other domains go by "domain.Name".
-extern const ImportRow onnx_attention_rows[], onnx_block_rows[], onnx_control_rows[],
-    onnx_convolution_rows[], onnx_elementwise_rows[], onnx_fused_rows[], onnx_image_rows[],
-    onnx_indexing_rows[], onnx_linear_attention_rows[], onnx_matrix_rows[], onnx_movement_rows[],
-    onnx_normalization_rows[], onnx_quantization_rows[], onnx_recurrent_rows[],
-    onnx_reduction_rows[], onnx_sequence_rows[], onnx_signal_rows[], onnx_transformer_rows[];
+extern const ImportRow onnx_aliases_imports[], onnx_attention_imports[],
+    onnx_attention_fused_imports[], onnx_attention_linear_imports[], onnx_control_imports[],
+    onnx_control_sequences_imports[], onnx_detection_imports[], onnx_elementwise_imports[],
+    onnx_indexing_imports[], onnx_matrix_imports[], onnx_movement_imports[],
+    onnx_normalization_imports[], onnx_quantization_imports[], onnx_quantization_blocks_imports[],
+    onnx_recurrent_imports[], onnx_reduction_imports[], onnx_sampling_imports[],
+    onnx_signal_imports[], onnx_window_imports[];
 // All of them, beginning with the operators that hold subgraphs.
 extern const ImportRow *const onnx_operators[];
 

@@ -215,7 +215,7 @@ static Value *import_rounding_lstm(Import *import) {
                   build_stack(builder, parts[1], count, 0));
 }
 
-const ImportRow onnx_recurrent_rows[] = {
+const ImportRow onnx_recurrent_imports[] = {
     {"GRU", import_recurrent, OP_GRU},
     {"LSTM", import_recurrent, OP_LSTM},
     {"RNN", import_recurrent, OP_RNN},

@@ -164,7 +164,7 @@ static Value *import_cross_entropy_loss(Import *import) {
     return BUNDLE(import->context, likelihood_loss(import, log_probabilities), log_probabilities);
 }
 
-const ImportRow onnx_reduction_rows[] = {
+const ImportRow onnx_reduction_imports[] = {
     {"ArgMax", import_arg_reduce, REDUCTION_MAXIMUM},
     {"ArgMin", import_arg_reduce, REDUCTION_MINIMUM},
     {"CumProd", import_cumulative_product},

@@ -120,7 +120,7 @@ static Value *import_mel_matrix(Import *import) {
                       onnx_element_attribute(import, "output_datatype", ELEMENT_FLOAT32));
 }
 
-const ImportRow onnx_signal_rows[] = {
+const ImportRow onnx_signal_imports[] = {
     {"BlackmanWindow", import_window, BLACKMAN},
     {"DFT", import_dft},
     {"HammingWindow", import_window, HAMMING},

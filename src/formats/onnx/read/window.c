@@ -386,7 +386,7 @@ static Value *import_global_norm_pool(Import *import) {
     return build_with_scalar(builder, OP_POWER, sum, 1 / order);
 }
 
-const ImportRow onnx_convolution_rows[] = {
+const ImportRow onnx_window_imports[] = {
     {"AveragePool", import_average_pool},
     {"CausalConvWithState", import_causal_conv},
     {"Col2Im", import_columns_to_image},

@@ -111,7 +111,7 @@ static Edge *write_attention(OnnxWriter *writer, const Node *node) {
                                HEADS_AFTER_POSITIONS);
 }
 
-const WriterRow onnx_attention_writers[] = {
+const WriterRow onnx_attention_exports[] = {
     {OP_ATTENTION, "Attention", FLOATS, write_attention, check_attention, 23},
     {0},
 };

@@ -140,7 +140,7 @@ static Edge *write_custom(OnnxWriter *writer, const Node *node) {
     return define_results(writer, node, first);
 }
 
-const WriterRow onnx_control_writers[] = {
+const WriterRow onnx_control_exports[] = {
     {OP_IF, "If", 0, write_if},
     {OP_LOOP, "Loop", 0, write_loop},
     {OP_FAIL, .write = write_fail},

@@ -133,7 +133,7 @@ enum {
     ORDERED = NUMBERS & ~SHORTS,
 };
 
-const WriterRow onnx_elementwise_writers[] = {
+const WriterRow onnx_elementwise_exports[] = {
     {OP_ABS, "Abs", NUMBERS},
     {OP_NEGATE, "Neg", SIGNED},
     {OP_SIGN, "Sign", NUMBERS},

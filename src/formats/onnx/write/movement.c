@@ -1,14 +1,14 @@
-// Operators that move, pick or count elements.
+// Operators that move or count elements.
 #include "formats/onnx/write/writer.h"
 
 #include "ops/padding.h"
 
-static Edge *with_axis(OnnxWriter *writer, const Node *node, Edge *result) {
+Edge *onnx_with_axis(OnnxWriter *writer, const Node *node, Edge *result) {
     return onnx_set_integer(writer, result, "axis", node->attributes->axis);
 }
 
 static Edge *write_along_axis(OnnxWriter *writer, const Node *node) {
-    return with_axis(writer, node, onnx_emit_plainly(writer, node));
+    return onnx_with_axis(writer, node, onnx_emit_plainly(writer, node));
 }
 
 static Edge *write_transpose(OnnxWriter *writer, const Node *node) {
@@ -135,7 +135,7 @@ static Edge *write_split(OnnxWriter *writer, const Node *node) {
                        onnx_sizes(writer, sizes.items, sizes.count));
     for (int i = 1; i < node->output_count; i++)
         onnx_define(writer, node->outputs[i], onnx_add_result(writer, first));
-    return with_axis(writer, node, first);
+    return onnx_with_axis(writer, node, first);
 }
 
 static Edge *write_expand_or_tile(OnnxWriter *writer, const Node *node) {
@@ -221,84 +221,7 @@ static Edge *write_range(OnnxWriter *writer, const Node *node) {
     return y;
 }
 
-static Edge *write_indices(OnnxWriter *writer, const Node *node) {
-    bool takes_int32 = node->op != OP_GATHER_ND && node->op != OP_SCATTER_ND;
-    if (takes_int32 && node_input(node, 1)->type.element == ELEMENT_INT32)
-        return onnx_operand(writer, node, 1);
-    return onnx_operand_as(writer, node, 1, ELEMENT_INT64);
-}
-
-static Edge *write_indexed(OnnxWriter *writer, const Node *node) {
-    static const char *const reductions[] = {[REDUCTION_SUM] = "add",
-                                             [REDUCTION_PRODUCT] = "mul",
-                                             [REDUCTION_MAXIMUM] = "max",
-                                             [REDUCTION_MINIMUM] = "min"};
-    const Attributes *attributes = node->attributes;
-    Edge *y = EMIT(writer, onnx_operator_name(writer, node), onnx_operand(writer, node, 0),
-                   write_indices(writer, node), onnx_operand(writer, node, 2));
-    if (operators[node->op].attributes & HAS(axis))
-        with_axis(writer, node, y);
-    if (attributes->batch_dims)
-        onnx_set_integer(writer, y, "batch_dims", attributes->batch_dims);
-    if (attributes->reduction != REDUCTION_NONE)
-        onnx_set_text(writer, y, "reduction", reductions[attributes->reduction]);
-    return y;
-}
-
-static Verdict check_gather(const Node *node, int opset) {
-    (void)opset;
-    return supported_if(!node->attributes->batch_dims, GAP_OPERATOR);
-}
-
-static Verdict check_scatter(const Node *node, int opset) {
-    Reduction reduction = node->attributes->reduction;
-    if (reduction == REDUCTION_NONE)
-        return SUPPORTED;
-    bool is_arithmetic = reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT;
-    if (!is_arithmetic && reduction != REDUCTION_MAXIMUM && reduction != REDUCTION_MINIMUM)
-        return (Verdict){GAP_OPERATOR};
-    if (opset < (is_arithmetic ? 16 : 18))
-        return (Verdict){GAP_OPERATOR, "with this reduction it needs a higher --opset"};
-    return verdict_on_element(node_input(node, 0), NUMBERS & ~ELEMENT_BIT(ELEMENT_FLOAT16));
-}
-
-static Edge *write_one_hot(OnnxWriter *writer, const Node *node) {
-    Value *off_and_on[] = {node_input(node, 1), node_input(node, 2)};
-    Edge *y = EMIT(writer, "OneHot", onnx_operand_as(writer, node, 0, ELEMENT_INT64),
-                   onnx_size_scalar(writer, node->attributes->count),
-                   onnx_edge(writer, build_stack(writer->builder, off_and_on, 2, 0)));
-    return with_axis(writer, node, y);
-}
-
-static Verdict check_one_hot(const Node *node, int opset) {
-    (void)opset;
-    Element element = node_output(node)->type.element;
-    return supported_if(node->attributes->wraps && value_rank(node_input(node, 0)) > 0 &&
-                            (element == ELEMENT_FLOAT32 || element == ELEMENT_INT64),
-                        GAP_OPERATOR);
-}
-
-static Edge *write_reverse_sequence(OnnxWriter *writer, const Node *node) {
-    Edge *y = EMIT(writer, "ReverseSequence", onnx_operand(writer, node, 0),
-                   onnx_operand_as(writer, node, 1, ELEMENT_INT64));
-    onnx_set_integer(writer, y, "batch_axis", !node->attributes->batch_first);
-    return onnx_set_integer(writer, y, "time_axis", node->attributes->batch_first);
-}
-
-// ONNX gives a column for each position.
-static Edge *write_non_zero(OnnxWriter *writer, const Node *node) {
-    const Value *x = node_input(node, 0);
-    Edge *operand = onnx_operand(writer, node, 0);
-    if (!(ELEMENT_BIT(x->type.element) & (INDICES | ELEMENT_BIT(ELEMENT_FLOAT32))))
-        operand = onnx_emit_cast(writer, operand, x->type.element, ELEMENT_BOOL);
-    Edge *columns = EMIT(writer, "NonZero", operand);
-    Shape *shape = NEW(writer->arena, Shape);
-    *shape = shape_permuted(value_shape(node_output(node)), PERMUTATION(1, 0));
-    onnx_note_shape(writer, columns, shape);
-    return onnx_emit_transpose(writer, columns, PERMUTATION(1, 0));
-}
-
-const WriterRow onnx_movement_writers[] = {
+const WriterRow onnx_movement_exports[] = {
     {OP_RESHAPE, "Reshape", STORABLE, write_reshape},
     {OP_TRANSPOSE, "Transpose", STORABLE, write_transpose},
     {OP_SLICE, "Slice", STORABLE, write_slice},
@@ -312,13 +235,5 @@ const WriterRow onnx_movement_writers[] = {
     {OP_SIZES, "Shape", 0, write_sizes},
     {OP_READ_SIZES, .write = write_read_sizes},
     {OP_RANGE, "Range", REALS | INDICES, write_range},
-    {OP_GATHER, "Gather", STORABLE, write_indexed, check_gather},
-    {OP_GATHER_ELEMENTS, "GatherElements", STORABLE, write_indexed},
-    {OP_GATHER_ND, "GatherND", STORABLE, write_indexed},
-    {OP_SCATTER_ELEMENTS, "ScatterElements", STORABLE, write_indexed, check_scatter},
-    {OP_SCATTER_ND, "ScatterND", STORABLE, write_indexed, check_scatter},
-    {OP_ONE_HOT, "OneHot", 0, write_one_hot, check_one_hot},
-    {OP_REVERSE_SEQUENCE, "ReverseSequence", NUMBERS | BOOLS, write_reverse_sequence},
-    {OP_NON_ZERO, "NonZero", 0, write_non_zero},
     {0},
 };

@@ -77,7 +77,7 @@ static Verdict check_conversion(const Node *node, int opset) {
     return (Verdict){GAP_OPERATOR, "this opset has no such quantization; try --dequantize"};
 }
 
-const WriterRow onnx_quantization_writers[] = {
+const WriterRow onnx_quantization_exports[] = {
     {OP_QUANTIZE, "QuantizeLinear", 0, write_quantize, check_conversion},
     {OP_DEQUANTIZE, "DequantizeLinear", 0, write_dequantize, check_conversion},
     {0},

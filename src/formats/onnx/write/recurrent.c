@@ -102,7 +102,7 @@ static Verdict check_recurrent(const Node *node, int opset) {
                         GAP_OPERATOR);
 }
 
-const WriterRow onnx_recurrent_writers[] = {
+const WriterRow onnx_recurrent_exports[] = {
     {OP_RNN, "RNN", FLOATS, write_recurrent, check_recurrent},
     {OP_GRU, "GRU", FLOATS, write_recurrent, check_recurrent},
     {OP_LSTM, "LSTM", FLOATS, write_recurrent, check_recurrent},

@@ -11,10 +11,11 @@ const Setting onnx_write_settings[] = {
 };
 
 static const WriterRow *const families[] = {
-    onnx_elementwise_writers,  onnx_movement_writers,  onnx_window_writers,
-    onnx_layer_writers,        onnx_recurrent_writers, onnx_control_writers,
-    onnx_quantization_writers, onnx_attention_writers,
-};
+    onnx_attention_exports,   onnx_control_exports,       onnx_detection_exports,
+    onnx_elementwise_exports, onnx_indexing_exports,      onnx_matrix_exports,
+    onnx_movement_exports,    onnx_normalization_exports, onnx_quantization_exports,
+    onnx_recurrent_exports,   onnx_reduction_exports,     onnx_sampling_exports,
+    onnx_signal_exports,      onnx_window_exports};
 
 static Verdict supports(const Target *target, const Node *node) {
     const OnnxSettings *settings = target->settings;

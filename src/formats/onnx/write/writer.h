@@ -85,9 +85,11 @@ typedef struct {
     int since; // the first opset that has it
 } WriterRow;
 
-extern const WriterRow onnx_elementwise_writers[], onnx_movement_writers[], onnx_window_writers[],
-    onnx_layer_writers[], onnx_recurrent_writers[], onnx_control_writers[],
-    onnx_quantization_writers[], onnx_attention_writers[];
+extern const WriterRow onnx_attention_exports[], onnx_control_exports[], onnx_detection_exports[],
+    onnx_elementwise_exports[], onnx_indexing_exports[], onnx_matrix_exports[],
+    onnx_movement_exports[], onnx_normalization_exports[], onnx_quantization_exports[],
+    onnx_recurrent_exports[], onnx_reduction_exports[], onnx_sampling_exports[],
+    onnx_signal_exports[], onnx_window_exports[];
 extern const RewriteRule onnx_rewrites[], onnx_fusions[];
 
 // target.c
@@ -174,3 +176,5 @@ Value *onnx_store_unsigned(Builder *builder, Node *dequantize);
 // names.c: drops the steps that nothing uses, and names the other steps and their edges.
 // Counts those that are left in `writing`.
 void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing);
+
+Edge *onnx_with_axis(OnnxWriter *writer, const Node *node, Edge *result);

@@ -62,7 +62,7 @@ static Value *import_while_loop(Import *import) {
                       (int)first.count, build_round, import);
 }
 
-const ImportRow pytorch_control_rows[] = {
+const ImportRow pytorch_control_imports[] = {
     {"higher_order.cond", import_cond},
     {"higher_order.while_loop", import_while_loop},
     {NULL},

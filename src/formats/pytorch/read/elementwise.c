@@ -183,7 +183,7 @@ static Value *import_size(Import *import) {
     return build_size(import->builder, ELEMENT_INT64, size);
 }
 
-const ImportRow pytorch_arithmetic_rows[] = {
+const ImportRow pytorch_elementwise_imports[] = {
     {"_operator.add", import_number_arithmetic, OP_ADD},
     {"_operator.and_", import_number_arithmetic, OP_AND},
     {"_operator.eq", import_comparison, OP_EQUAL},

@@ -135,7 +135,7 @@ static Value *import_safe_softmax(Import *import) {
                  build_scalar_like(builder, x, 0), import_softmax(import));
 }
 
-const ImportRow pytorch_activation_rows[] = {
+const ImportRow pytorch_elementwise_activations_imports[] = {
     {"aten._log_softmax", import_softmax, OP_LOG_SOFTMAX},
     {"aten._safe_softmax", import_safe_softmax, OP_SOFTMAX},
     {"aten._softmax", import_softmax, OP_SOFTMAX},

@@ -121,7 +121,7 @@ static Value *import_nan_to_number(Import *import) {
     return y;
 }
 
-const ImportRow pytorch_function_rows[] = {
+const ImportRow pytorch_elementwise_functions_imports[] = {
     {"aten.abs", pytorch_import_unary, OP_ABS},
     {"aten.absolute", pytorch_import_unary, OP_ABS},
     {"aten.acos", pytorch_import_unary, OP_ACOS},

@@ -359,7 +359,7 @@ static Value *import_is_in(Import *import) {
         import->builder, import_flag(import, "invert", false) ? OP_EQUAL : OP_NOT_EQUAL, count, 0);
 }
 
-const ImportRow pytorch_indexing_rows[] = {
+const ImportRow pytorch_indexing_imports[] = {
     {"aten._embedding_bag", import_embedding_bag},
     {"aten._embedding_bag_forward_only", import_embedding_bag},
     {"aten._unsafe_index", import_index},

@@ -148,7 +148,7 @@ static Value *import_attention(Import *import) {
                                    operands[VALUES], mask);
 }
 
-const ImportRow pytorch_matrix_rows[] = {
+const ImportRow pytorch_matrix_imports[] = {
     {"aten._scaled_dot_product_flash_attention_for_cpu", import_attention},
     {"aten._trilinear", import_trilinear},
     {"aten.addbmm", import_add_product, SUMMED_BATCHES},

@@ -200,7 +200,7 @@ static Value *import_broadcast_all(Import *import) {
     return value_bundle(import->context, parts.items, (int)parts.count);
 }
 
-const ImportRow pytorch_joining_rows[] = {
+const ImportRow pytorch_movement_imports[] = {
     {"aten.broadcast_tensors", import_broadcast_all, false},
     {"aten.cat", import_join, CONCATENATE},
     {"aten.channel_shuffle", import_channel_shuffle},

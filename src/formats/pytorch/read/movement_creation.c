@@ -95,7 +95,7 @@ static Value *import_window(Import *import) {
                                            build_with_scalar(builder, OP_MULTIPLY, wave, beta));
 }
 
-const ImportRow pytorch_creation_rows[] = {
+const ImportRow pytorch_movement_creation_imports[] = {
     {"aten.arange", import_range},
     {"aten.copy", import_filled},
     {"aten.empty", import_filled},

@@ -419,7 +419,7 @@ static Value *import_resize(Import *import) {
     return build_reshape(import->builder, kept, shape);
 }
 
-const ImportRow pytorch_view_rows[] = {
+const ImportRow pytorch_movement_views_imports[] = {
     {"aten._to_copy", import_same},
     {"aten._unsafe_view", import_reshape},
     {"aten.alias", import_same},

@@ -89,7 +89,7 @@ static Value *import_weight_norm(Import *import) {
                        build_reduce(builder, v, REDUCTION_L2, axes, true)));
 }
 
-const ImportRow pytorch_normalization_rows[] = {
+const ImportRow pytorch_normalization_imports[] = {
     {"aten._batch_norm_no_update", import_batch_norm},
     {"aten._fused_rms_norm", import_rms_norm},
     {"aten._native_batch_norm_legit", import_batch_norm},

@@ -5,11 +5,14 @@
 #include "build/shorthand.h"
 #include "formats/pytorch/read/program.h"
 
-extern const ImportRow pytorch_activation_rows[], pytorch_arithmetic_rows[], pytorch_complex_rows[],
-    pytorch_control_rows[], pytorch_creation_rows[], pytorch_fourier_rows[],
-    pytorch_function_rows[], pytorch_indexing_rows[], pytorch_joining_rows[], pytorch_matrix_rows[],
-    pytorch_normalization_rows[], pytorch_quantization_rows[], pytorch_recurrent_rows[],
-    pytorch_reduction_rows[], pytorch_sampling_rows[], pytorch_view_rows[], pytorch_window_rows[];
+extern const ImportRow pytorch_control_imports[], pytorch_detection_imports[],
+    pytorch_elementwise_imports[], pytorch_elementwise_activations_imports[],
+    pytorch_elementwise_functions_imports[], pytorch_indexing_imports[], pytorch_matrix_imports[],
+    pytorch_movement_imports[], pytorch_movement_creation_imports[],
+    pytorch_movement_views_imports[], pytorch_normalization_imports[],
+    pytorch_quantization_imports[], pytorch_recurrent_imports[], pytorch_reduction_imports[],
+    pytorch_sampling_imports[], pytorch_signal_imports[], pytorch_signal_complex_imports[],
+    pytorch_window_imports[];
 
 // NULL if it is absent.
 const Argument *pytorch_argument(Import *import, const char *name);

@@ -46,7 +46,7 @@ static Value *import_dequantize(Import *import) {
         build_reinterpret(import->builder, x, quantization_of(import, x, x->type.element)));
 }
 
-const ImportRow pytorch_quantization_rows[] = {
+const ImportRow pytorch_quantization_imports[] = {
     {"quantized_decomposed.dequantize_per_channel", import_dequantize},
     {"quantized_decomposed.dequantize_per_tensor", import_dequantize},
     {"quantized_decomposed.quantize_per_channel", import_quantize},

@@ -111,7 +111,7 @@ static Value *import_cell(Import *import) {
     return value_bundle(import->context, states, (int)given.count);
 }
 
-const ImportRow pytorch_recurrent_rows[] = {
+const ImportRow pytorch_recurrent_imports[] = {
     {"aten.gru", import_layers, GRU},
     {"aten.gru_cell", import_cell, GRU},
     {"aten.lstm", import_layers, LSTM},

@@ -243,7 +243,7 @@ static Value *import_ranked(Import *import) {
     return value_bundle(context, results, 2);
 }
 
-const ImportRow pytorch_reduction_rows[] = {
+const ImportRow pytorch_reduction_imports[] = {
     {"aten._cdist_forward", import_cross_distances},
     {"aten._pdist_forward", import_own_distances},
     {"aten.all", import_any_or_all, REDUCTION_MINIMUM},

@@ -95,7 +95,7 @@ static Value *import_short_time(Import *import) {
     return import_flag(import, "return_complex", false) ? from_pairs(builder, x) : x;
 }
 
-const ImportRow pytorch_fourier_rows[] = {
+const ImportRow pytorch_signal_imports[] = {
     {"aten._fft_c2c", import_transform},
     {"aten._fft_c2r", import_transform, INVERSE | ONE_SIDED},
     {"aten._fft_r2c", import_transform, ONE_SIDED},

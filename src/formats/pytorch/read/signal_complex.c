@@ -183,8 +183,8 @@ Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import 
                                               {"aten.mul", import_product, OP_MULTIPLY},
                                               {"aten.sub", import_sum, OP_SUBTRACT},
                                               {NULL}};
-    static const ImportRow *const tables[] = {complex_forms, pytorch_complex_rows,
-                                              pytorch_fourier_rows, NULL};
+    static const ImportRow *const tables[] = {complex_forms, pytorch_signal_complex_imports,
+                                              pytorch_signal_imports, NULL};
     const char *operation = import->node->operation;
     const ImportRow *row = import_row_named(tables, operation);
     if (row) {
@@ -203,7 +203,7 @@ Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import 
                 "nnferry can't apply it to complex numbers; use view_as_real() first");
 }
 
-const ImportRow pytorch_complex_rows[] = {
+const ImportRow pytorch_signal_complex_imports[] = {
     {"aten._conj", import_conjugate},      {"aten._conj_physical", import_conjugate},
     {"aten.angle", import_angle},          {"aten.complex", import_from_parts},
     {"aten.conj", import_conjugate},       {"aten.conj_physical", import_conjugate},

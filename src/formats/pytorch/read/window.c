@@ -260,7 +260,7 @@ static Value *import_columns_to_image(Import *import) {
     return build_squeeze(builder, y, value_rank(pytorch_self(import)) == 2 ? AXIS(0) : 0);
 }
 
-const ImportRow pytorch_window_rows[] = {
+const ImportRow pytorch_window_imports[] = {
     {"aten._adaptive_avg_pool2d", import_adaptive_average, 2},
     {"aten._adaptive_avg_pool3d", import_adaptive_average, 3},
     {"aten._convolution", import_convolution, OP_CONV},

@@ -153,7 +153,7 @@ static Value *import_loop(Import *import) {
     return wrapped(context, import->inputs, last, (size_t)count);
 }
 
-const ImportRow tensorflow_control_rows[] = {
+const ImportRow tensorflow_control_imports[] = {
     {"If", import_conditional, false},    {"StatelessIf", import_conditional, false},
     {"Case", import_conditional, true},   {"StatelessCase", import_conditional, true},
     {"Merge", import_conditional, false}, {"Switch", import_switch, 0},

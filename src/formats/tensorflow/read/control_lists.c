@@ -232,7 +232,7 @@ static Value *import_pop(Import *import) {
                   build_index(import->builder, items, 0, last));
 }
 
-const ImportRow tensorflow_list_rows[] = {
+const ImportRow tensorflow_control_lists_imports[] = {
     {"TensorArrayV3", import_array, TENSOR_ARRAY},
     {"TensorArraySizeV3", import_length, TENSOR_ARRAY},
     {"TensorArrayReadV3", import_read, TENSOR_ARRAY},

@@ -57,4 +57,5 @@ Value *tensorflow_around(Import *import) {
     return import->row->import(import);
 }
 
-const ImportRow tensorflow_random_rows[] = {{"RandomUniform", import_random, 0}, {0}};
+const ImportRow tensorflow_elementwise_random_imports[] = {{"RandomUniform", import_random, 0},
+                                                           {0}};

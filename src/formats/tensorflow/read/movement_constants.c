@@ -40,7 +40,7 @@ static Value *import_placeholder(Import *import) {
     fail(import->context, "a placeholder inside a function can't be fed");
 }
 
-const ImportRow tensorflow_constant_rows[] = {
+const ImportRow tensorflow_movement_constants_imports[] = {
     {"Const", import_const, 0},
     {"Placeholder", import_placeholder, 0},
     {"PlaceholderWithDefault", import_default, 0},

@@ -3,9 +3,10 @@
 
 #include "formats/tensorflow/read/units.h"
 
-extern const ImportRow tensorflow_constant_rows[], tensorflow_random_rows[],
-    tensorflow_network_rows[], tensorflow_resize_rows[], tensorflow_signal_rows[],
-    tensorflow_control_rows[], tensorflow_cell_rows[], tensorflow_list_rows[];
+extern const ImportRow tensorflow_control_imports[], tensorflow_control_lists_imports[],
+    tensorflow_elementwise_random_imports[], tensorflow_movement_constants_imports[],
+    tensorflow_normalization_imports[], tensorflow_recurrent_imports[],
+    tensorflow_sampling_imports[], tensorflow_signal_imports[], tensorflow_window_imports[];
 
 // The first member of whatever a value's handle points to.
 typedef enum { HANDLE_LIST, HANDLE_RANDOM, HANDLE_COMPLEX } HandleKind;
@@ -35,3 +36,7 @@ Value *tensorflow_list_unwrapped(Value *value);
 Value *tensorflow_list_wrapped(Context *context, const Value *like, Value *items);
 // A list with zeroes for items, shaped like those of `written`, unless it has items already.
 Value *tensorflow_list_shaped(Builder *builder, Value *list, Value *written);
+
+Value *tensorflow_channel_vector(Import *import, int index, const Value *x, int axis);
+
+int tensorflow_channel_axis(Import *import, const Value *x);

@@ -109,7 +109,7 @@ static Value *import_lstm_block(Import *import) {
     return value_bundle(import->context, results, LSTM_RESULTS);
 }
 
-const ImportRow tensorflow_cell_rows[] = {
+const ImportRow tensorflow_recurrent_imports[] = {
     {"GRUBlockCell", import_gru_cell, 0},
     {"LSTMBlockCell", import_lstm_cell, 0},
     {"BlockLSTM", import_lstm_block, 0},

@@ -221,7 +221,7 @@ static Value *import_scale_and_translate(Import *import) {
     return x;
 }
 
-const ImportRow tensorflow_resize_rows[] = {
+const ImportRow tensorflow_sampling_imports[] = {
     {"ResizeNearestNeighbor", import_nearest, 0},
     {"ResizeBilinear", tensorflow_import_bilinear, 0},
     {"ResizeBicubic", import_bicubic, 0},

@@ -58,7 +58,7 @@ static Value *import_real_transform(Import *import) {
                          build_slice(builder, all, axis, dim_of(0), dim_of(length / 2 + 1)));
 }
 
-const ImportRow tensorflow_signal_rows[] = {
+const ImportRow tensorflow_signal_imports[] = {
     {"Complex", import_complex, 0},     {"Real", import_part, 0},
     {"Imag", import_part, 1},           {"ComplexAbs", import_magnitude, 0},
     {"FFT", import_transform, false},   {"IFFT", import_transform, true},

@@ -1,4 +1,4 @@
-// Elementwise builtins, conversions, reductions and normalisations.
+// Elementwise builtins, conversions and reductions.
 #include "formats/tflite/read/reader.h"
 
 static Value *import_plain(Import *import) {
@@ -81,112 +81,6 @@ static Value *import_reduce(Import *import) {
     return TFLITE_BUILD(import, OP_REDUCE, &attributes, OPERANDS(x));
 }
 
-static Axes last_axis(Import *import) {
-    return AXIS(axis_checked(import->context, -1, value_rank(import_input(import, 0))));
-}
-
-// Under quantization, beta only changes the scale.
-static Value *import_softmax(Import *import) {
-    Value *x = import_input(import, 0);
-    const Quantization *stored = x->type.quantization;
-    float beta = tflite_options(import)->beta;
-    if (beta != 1 && stored)
-        x = tflite_reinterpreted(import->builder, x,
-                                 quantization_single(import->context, stored->storage,
-                                                     stored->scales[0] * beta,
-                                                     stored->zero_points[0]));
-    else if (beta != 1)
-        x = build_with_scalar(import->builder, OP_MULTIPLY, x, beta);
-    return TFLITE_BUILD(import, OP_SOFTMAX, ATTRIBUTES(.axes = last_axis(import)), OPERANDS(x));
-}
-
-static Value *import_over_last_axis(Import *import) {
-    Attributes attributes = {
-        .axes = last_axis(import),
-        .epsilon = import->variant == OP_L2_NORMALIZE ? 1e-12 : tflite_options(import)->epsilon};
-    return tflite_activated(
-        import, TFLITE_BUILD(import, (Operator)import->variant, &attributes, ALL_OPERANDS(import)));
-}
-
-static Value *import_local_response(Import *import) {
-    const BuiltinOptions *options = tflite_options(import);
-    int size = checked_int(import->context, 2 * (int64_t)options->radius + 1);
-    Attributes attributes = {.size = size,
-                             .alpha = (double)options->alpha * size,
-                             .beta = options->beta,
-                             .epsilon = options->bias,
-                             .channels_last = true};
-    return TFLITE_BUILD(import, OP_LOCAL_RESPONSE_NORM, &attributes, ALL_OPERANDS(import));
-}
-
-// With three axes, Circle's instance norm has its channels first.
-static Value *import_instance_norm(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = import_input(import, 0), *vectors[2];
-    bool channels_last = value_rank(x) != 3;
-    Dim channels = value_dim(x, channels_last ? -1 : 1);
-    for (int i = 0; i < 2; i++) {
-        Value *given = import_input(import, 1 + i);
-        given =
-            build_reshape(builder, given, SHAPE(shape_count(import->context, value_shape(given))));
-        vectors[i] = build_expand(builder, given, SHAPE(channels));
-    }
-    Attributes attributes = {
-        .groups = checked_int(import->context,
-                              dim_required(import->context, channels, "the number of channels")),
-        .epsilon = tflite_options(import)->epsilon,
-        .channels_last = channels_last};
-    return tflite_activated(import, TFLITE_BUILD(import, OP_GROUP_NORM, &attributes,
-                                                 OPERANDS(x, vectors[0], vectors[1])));
-}
-
-// Cuts or extends an axis to `length`, and transforms [..., 2] along it.
-static Value *transformed(Builder *builder, Value *pairs, int axis, int64_t length) {
-    REQUIRE(builder->context, length > 0, "a transform's length must be positive");
-    int last = value_rank(pairs) - 2;
-    pairs = build_pad_axis(builder, pairs, axis, dim_of(0),
-                           dim_subtract(builder->context, dim_of(length), value_dim(pairs, axis)),
-                           NULL);
-    if (length == 1)
-        return pairs;
-    return build_move_axis(
-        builder, BUILD(builder, OP_DFT, build_move_axis(builder, pairs, axis, last)), last, axis);
-}
-
-static Value *import_fourier(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = import_input(import, 0);
-    int rank = value_rank(x);
-    Integers lengths = import_constant_integers(import, 1, "the transform's lengths");
-    REQUIRE(import->context, rank >= 2 && rank < MAX_RANK && lengths.count == 2,
-            "it needs matrices and two lengths");
-    Value *pairs = build_pad_axis(builder, build_unsqueeze(builder, x, AXIS(rank)), rank, dim_of(0),
-                                  dim_of(1), NULL);
-    pairs = transformed(builder, pairs, rank - 1, checked_int(import->context, lengths.items[1]));
-    pairs = build_slice(builder, pairs, rank - 1, dim_of(0), dim_of(lengths.items[1] / 2 + 1));
-    pairs = transformed(builder, pairs, rank - 2, checked_int(import->context, lengths.items[0]));
-    Value *real = build_index(builder, pairs, rank, dim_of(0));
-    return value_handle(import->context, BUNDLE(import->context, real,
-                                                build_index(builder, pairs, rank, dim_of(1))));
-}
-
-static Value *complex_part(Import *import, int part) {
-    REQUIRE(import->context, import->input_count && import->inputs[0] && import->inputs[0]->handle,
-            "its input must come from RFFT2D");
-    return value_item(import->inputs[0]->handle, part);
-}
-
-static Value *import_complex_part(Import *import) {
-    return complex_part(import, import->variant);
-}
-
-static Value *import_magnitude(Import *import) {
-    Builder *builder = import->builder;
-    Value *real = complex_part(import, 0), *imaginary = complex_part(import, 1);
-    Value *square = BUILD(builder, OP_MULTIPLY, imaginary, imaginary);
-    return BUILD(builder, OP_SQRT, build_affine(builder, real, real, square));
-}
-
 const ImportRow tflite_elementwise_imports[] = {
     {"ABS", import_plain, OP_ABS},
     {"NEG", import_plain, OP_NEGATE},
@@ -247,15 +141,5 @@ const ImportRow tflite_elementwise_imports[] = {
     {"REDUCE_MIN", import_reduce, REDUCTION_MINIMUM},
     {"REDUCE_ANY", import_reduce, REDUCTION_MAXIMUM},
     {"REDUCE_ALL", import_reduce, REDUCTION_MINIMUM},
-    {"SOFTMAX", import_softmax, 0},
-    {"LOG_SOFTMAX", import_over_last_axis, OP_LOG_SOFTMAX},
-    {"L2_NORMALIZATION", import_over_last_axis, OP_L2_NORMALIZE},
-    {"RMS_NORM", import_over_last_axis, OP_RMS_NORM},
-    {"LOCAL_RESPONSE_NORMALIZATION", import_local_response, 0},
-    {"INSTANCE_NORM", import_instance_norm, 0},
-    {"RFFT2D", import_fourier, 0},
-    {"REAL", import_complex_part, 0},
-    {"IMAG", import_complex_part, 1},
-    {"COMPLEX_ABS", import_magnitude, 0},
     {0},
 };

@@ -170,7 +170,7 @@ static Value *import_suppression(Import *import) {
                             &padded);
 }
 
-const ImportRow tflite_array_imports[] = {
+const ImportRow tflite_movement_imports[] = {
     {"SPLIT", import_split, false},
     {"SPLIT_V", import_split, true},
     {"MIRROR_PAD", import_mirror_pad, 0},

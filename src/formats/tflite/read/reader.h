@@ -5,8 +5,10 @@
 #include "formats/tflite/weights.h"
 #include "import/source.h"
 
-extern const ImportRow tflite_elementwise_imports[], tflite_layer_imports[], tflite_array_imports[],
-    tflite_recurrent_imports[], tflite_control_imports[], tflite_custom_imports[];
+extern const ImportRow tflite_control_imports[], tflite_custom_imports[],
+    tflite_elementwise_imports[], tflite_matrix_imports[], tflite_movement_imports[],
+    tflite_normalization_imports[], tflite_recurrent_imports[], tflite_signal_imports[],
+    tflite_window_imports[];
 
 void tflite_read(Reading *reading, Bytes file);
 
@@ -49,3 +51,9 @@ const TfliteSubgraph *tflite_subgraph(const Import *import, int index);
 Value *tflite_import_as(Import *import, const char *name, const SourceAttribute *extra);
 // The row for a custom operator that no table has.
 extern const ImportRow tflite_opaque_import;
+
+Value *tflite_build_layer(Import *import, Operator op, const Attributes *attributes, Value *x,
+                          Value *weights, int bias_index);
+
+// Whatever scale the file gives an integer bias, the kernels take it to be that of their sums.
+Value *tflite_layer_bias(Import *import, int index, const Value *x, const Value *weights);

@@ -1,4 +1,4 @@
-// Convolutions, pools, matrix products and resizing.
+// Convolutions, pools and resizing.
 #include "formats/tflite/read/reader.h"
 
 Value *tflite_layer_weights(Import *import, int index, int x_index, Permutation permutation) {
@@ -28,8 +28,7 @@ Value *tflite_layer_weights(Import *import, int index, int x_index, Permutation 
     return turned;
 }
 
-// Whatever scale the file gives an integer bias, the kernels take it to be that of their sums.
-static Value *layer_bias(Import *import, int index, const Value *x, const Value *weights) {
+Value *tflite_layer_bias(Import *import, int index, const Value *x, const Value *weights) {
     Value *bias = import_optional(import, index);
     if (!bias)
         return NULL;
@@ -46,9 +45,9 @@ static Value *layer_bias(Import *import, int index, const Value *x, const Value 
     return rescaled;
 }
 
-static Value *build_layer(Import *import, Operator op, const Attributes *attributes, Value *x,
+Value *tflite_build_layer(Import *import, Operator op, const Attributes *attributes, Value *x,
                           Value *weights, int bias_index) {
-    Value *bias = layer_bias(import, bias_index, x, weights);
+    Value *bias = tflite_layer_bias(import, bias_index, x, weights);
     return tflite_activated(import,
                             TFLITE_BUILD(import, op, attributes, OPERANDS(x, weights, bias)));
 }
@@ -82,7 +81,7 @@ static Value *import_conv(Import *import) {
     REQUIRE(import->context, channels > 0, "its weights are empty");
     if (import->variant == BUILTIN_DEPTHWISE_CONV_2D || dim_is_known(value_dim(x, -1)))
         window.groups = checked_int(import->context, value_size(x, -1) / channels);
-    return build_layer(import, OP_CONV, &window, x, weights, 2);
+    return tflite_build_layer(import, OP_CONV, &window, x, weights, 2);
 }
 
 // The kernel pads as a convolution from the output's size to the input's would.
@@ -143,32 +142,11 @@ static Value *import_conv_transpose(Import *import) {
         }
     }
     window.padding = PADDING_EXPLICIT;
-    Value *y = build_layer(import, OP_CONV_TRANSPOSE, &window, x, weights, 3);
+    Value *y = tflite_build_layer(import, OP_CONV_TRANSPOSE, &window, x, weights, 3);
     for (int axis = 0; axis < layout.rank; axis++)
         if (axes_have(cut_later, axis))
             y = build_slice(import->builder, y, axis, starts.dims[axis], sizes.dims[axis]);
     return y;
-}
-
-static Value *import_dense(Import *import) {
-    const BuiltinOptions *options = tflite_options(import);
-    REQUIRE(import->context, !options->weights_format, "nnferry can't read shuffled weights");
-    Value *x = import_input(import, 0),
-          *weights = tflite_layer_weights(import, 1, 0, PERMUTATION(0, 1));
-    Dim width = value_dim(weights, 1);
-    if (!options->keep_num_dims && (value_rank(x) != 2 || !dim_equal(value_dim(x, 1), width)))
-        x = build_reshape_inferring(import->builder, x, (DimList){2, (Dim[]){dim_of(-1), width}});
-    const Quantization *hybrid = x->type.quantization ? NULL : weights->type.quantization;
-    return build_layer(import, OP_DENSE,
-                       ATTRIBUTES(.approximate = hybrid && options->asymmetric_quantize_inputs), x,
-                       weights, 2);
-}
-
-static Value *import_matmul(Import *import) {
-    const BuiltinOptions *options = tflite_options(import);
-    return TFLITE_BUILD(import, OP_MATMUL,
-                        ATTRIBUTES(.transpose_a = options->adj_x, .transpose_b = options->adj_y),
-                        ALL_OPERANDS(import));
 }
 
 static Value *import_pool(Import *import) {
@@ -217,14 +195,12 @@ static Value *import_blocks(Import *import) {
                       import_input(import, 0));
 }
 
-const ImportRow tflite_layer_imports[] = {
+const ImportRow tflite_window_imports[] = {
     {"CONV_2D", import_conv, BUILTIN_CONV_2D},
     {"DEPTHWISE_CONV_2D", import_conv, BUILTIN_DEPTHWISE_CONV_2D},
     {"CONV_3D", import_conv, BUILTIN_CONV_3D},
     {"TRANSPOSE_CONV", import_conv_transpose, 0},
     {"CONV_3D_TRANSPOSE", import_conv_transpose, 0},
-    {"FULLY_CONNECTED", import_dense, 0},
-    {"BATCH_MATMUL", import_matmul, 0},
     {"MAX_POOL_2D", import_pool, BUILTIN_MAX_POOL_2D},
     {"AVERAGE_POOL_2D", import_pool, BUILTIN_AVERAGE_POOL_2D},
     {"L2_POOL_2D", import_pool, BUILTIN_L2_POOL_2D},

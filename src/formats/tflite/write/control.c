@@ -145,7 +145,7 @@ static void write_custom(Writer *writer, const WriterRow *row, const Node *node)
     operation->custom_options = node->attributes->payload;
 }
 
-const WriterRow tflite_control_rows[] = {
+const WriterRow tflite_control_exports[] = {
     {OP_IF, BUILTIN_IF, .write = write_if},
     {OP_LOOP, BUILTIN_WHILE, .write = write_loop},
     {OP_FAIL, BUILTIN_FLOOR_DIV, .write = write_fail},

@@ -122,7 +122,7 @@ static void write_clip(Writer *writer, const WriterRow *row, const Node *node) {
 
 #define PLAIN tflite_write_plainly
 // clang-format off
-const WriterRow tflite_elementwise_rows[] = {
+const WriterRow tflite_elementwise_exports[] = {
     {OP_ABS,        BUILTIN_ABS,         FLOATS | INT32S, INT8S | INT16S, NULL, PLAIN},
     {OP_NEGATE,     BUILTIN_NEG,         WIDE,            0,              NULL, PLAIN},
     {OP_SIGN,       BUILTIN_SIGN,        FLOATS | INT32S, 0,              NULL, PLAIN},
@@ -277,7 +277,7 @@ static void write_read_sizes(Writer *writer, const WriterRow *row, const Node *n
 }
 
 // CAST ignores quantization, which makes it a Reinterpret. DEQUANTIZE widens float16 weights.
-const WriterRow tflite_conversion_rows[] = {
+const WriterRow tflite_conversion_exports[] = {
     {OP_CAST, BUILTIN_DEQUANTIZE, .check = check_cast, write_cast},
     {OP_REINTERPRET, .check = check_cast, write_cast},
     {OP_QUANTIZE, BUILTIN_QUANTIZE, .check = check_quantization, write_quantize},

@@ -268,7 +268,7 @@ static void write_blocks(Writer *writer, const WriterRow *row, const Node *node)
 
 #define SHARES .shares_scales = true
 // clang-format off
-const WriterRow tflite_movement_rows[] = {
+const WriterRow tflite_movement_exports[] = {
     {OP_IDENTITY,  BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
     {OP_RESHAPE,   BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
     {OP_TRANSPOSE, BUILTIN_TRANSPOSE,     MOVABLE, NARROW, NULL,      write_transpose, 6, SHARES},

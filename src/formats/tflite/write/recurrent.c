@@ -147,7 +147,7 @@ static void write_recurrent(Writer *writer, const WriterRow *row, const Node *no
     }
 }
 
-const WriterRow tflite_recurrent_rows[] = {
+const WriterRow tflite_recurrent_exports[] = {
     {OP_LSTM, BUILTIN_UNIDIRECTIONAL_SEQUENCE_LSTM, .check = check_recurrent, write_recurrent},
     {OP_RNN, BUILTIN_UNIDIRECTIONAL_SEQUENCE_RNN, .check = check_recurrent, write_recurrent},
     {0},

@@ -1,9 +1,9 @@
-// Reductions and normalisations.
+// Reductions and rankings.
 #include "formats/tflite/write/writer.h"
 
 #include <math.h>
 
-static Axes last_axis(const Node *node) {
+Axes tflite_last_axis(const Node *node) {
     return AXIS(value_rank(node_input(node, 0)) - 1);
 }
 
@@ -66,7 +66,7 @@ static Verdict check_top_k(const Target *target, const Node *node) {
     (void)target;
     if (node->attributes->reverse)
         return REFUSED(GAP_OPERATOR);
-    return AXIS(node->attributes->axis) == last_axis(node) ? SUPPORTED : REFUSED(GAP_LAYOUT);
+    return AXIS(node->attributes->axis) == tflite_last_axis(node) ? SUPPORTED : REFUSED(GAP_LAYOUT);
 }
 
 static void write_top_k(Writer *writer, const WriterRow *row, const Node *node) {
@@ -89,63 +89,12 @@ static void write_cumulative_sum(Writer *writer, const WriterRow *row, const Nod
                 TENSORS(x, tflite_integer(writer, attributes->axis)), tflite_result(writer, node));
 }
 
-static Verdict over_last_axis(const Target *target, const Node *node) {
-    (void)target;
-    if (!node->attributes->axes)
-        return REFUSED(GAP_OPERATOR);
-    return node->attributes->axes == last_axis(node) ? SUPPORTED : REFUSED(GAP_LAYOUT);
-}
-
-// Scales that differ only by a factor are the same integers under another beta.
-static void write_softmax(Writer *writer, const WriterRow *row, const Node *node) {
-    const Value *x = node_input(node, 0);
-    const Node *scaling = value_made_by(x, OP_REINTERPRET);
-    const Quantization *seen = x->type.quantization,
-                       *stored = scaling ? node_input(scaling, 0)->type.quantization : NULL;
-    BuiltinOptions options = {.beta = 1};
-    if (seen && stored && stored->count == 1 && stored->zero_points[0] == seen->zero_points[0]) {
-        options.beta = seen->scales[0] / stored->scales[0];
-        x = node_input(scaling, 0);
-    }
-    TfliteTensor *logits = tflite_tensor(writer, x);
-    tflite_emit(writer, row->builtin, &options, TENSORS(logits), tflite_result(writer, node));
-}
-
-// The kernel divides by max(norm, 1e-6).
-static Verdict check_l2_normalize(const Target *target, const Node *node) {
-    if (fabs(node->attributes->epsilon - 1e-12) > 1e-18 || value_rank(node_output(node)) > 4)
-        return REFUSED(GAP_OPERATOR);
-    return over_last_axis(target, node).gap == GAP_NONE ? SUPPORTED : REFUSED(GAP_OPERATOR);
-}
-
-static Verdict check_local_response(const Target *target, const Node *node) {
-    (void)target;
-    if (node->attributes->size % 2 == 0)
-        return REFUSED(GAP_OPERATOR);
-    return value_rank(node_output(node)) == 4 ? SUPPORTED : NEEDS_RANK(4);
-}
-
-static void write_local_response(Writer *writer, const WriterRow *row, const Node *node) {
-    const Attributes *norm = node->attributes;
-    BuiltinOptions options = {.radius = norm->size / 2,
-                              .bias = (float)norm->epsilon,
-                              .alpha = (float)(norm->alpha / norm->size),
-                              .beta = (float)norm->beta};
-    tflite_emit(writer, row->builtin, &options, tflite_operands(writer, node),
-                tflite_result(writer, node));
-}
-
 // clang-format off
-const WriterRow tflite_reduction_rows[] = {
+const WriterRow tflite_reduction_exports[] = {
     {OP_REDUCE,     BUILTIN_SUM,     MOVABLE,                 NARROW, check_reduce,     write_reduce, 6},
     {OP_ARG_REDUCE, BUILTIN_ARG_MAX, FLOATS | BYTES | INT32S, BYTES,  check_arg_reduce, write_arg_reduce},
     {OP_TOP_K, BUILTIN_TOPK_V2, NUMBERS, NARROW, check_top_k, write_top_k, .shares_scales = true},
     {OP_CUMULATIVE_SUM, BUILTIN_CUMSUM, WIDE, 0, NULL, write_cumulative_sum},
-    {OP_SOFTMAX,      BUILTIN_SOFTMAX,          FLOATS, NARROW, over_last_axis,     write_softmax, 6},
-    {OP_LOG_SOFTMAX,  BUILTIN_LOG_SOFTMAX,      FLOATS, BYTES,  over_last_axis,     tflite_write_plainly},
-    {OP_L2_NORMALIZE, BUILTIN_L2_NORMALIZATION, FLOATS, BYTES,  check_l2_normalize, tflite_write_plainly},
-    {OP_LOCAL_RESPONSE_NORM, BUILTIN_LOCAL_RESPONSE_NORMALIZATION, FLOATS, 0, check_local_response,
-     write_local_response},
     {0},
 };
 // clang-format on

@@ -1,47 +1,10 @@
-// Pools and resizing.
+// Resizing.
 #include "formats/tflite/write/writer.h"
 #include "ops/ranges.h"
 
 #include "ops/resize.h"
 #include "ops/window.h"
 #include <float.h>
-
-// The GPU delegate's search for a maximum starts from this, and so finds nothing lower.
-#define LOWEST_MAXIMUM_ON_GPU (-10000.0)
-
-// Of a pool's operand, without the padding that has been moved out of the pool.
-static double lowest_pooled(const Node *pool) {
-    const Value *x = node_input(pool, 0);
-    const Node *pad = value_made_by(x, OP_PAD);
-    double fill = 0;
-    bool is_padding = pad && node_input(pad, 1) && value_is_uniform(node_input(pad, 1), &fill) &&
-                      fill <= -FLT_MAX;
-    return value_range(is_padding ? node_input(pad, 0) : x).low;
-}
-
-static Verdict check_pool(const Target *target, const Node *node) {
-    if (tflite_is_for_gpu(target) && node->attributes->reduction == REDUCTION_MAXIMUM &&
-        lowest_pooled(node) < LOWEST_MAXIMUM_ON_GPU)
-        return REFUSED(GAP_OPERATOR);
-    Window window = window_of(node);
-    bool is_dilated = false;
-    for (int axis = 0; axis < window.rank; axis++)
-        is_dilated |= window.dilations[axis] > 1 && window.kernel[axis] > 1;
-    if (is_dilated || window.rank > 2)
-        return REFUSED(GAP_OPERATOR);
-    if (window.rank < 2)
-        return NEEDS_RANK(4);
-    return window_is_unpadded(node) || window_is_same_upper(node) ? SUPPORTED
-                                                                  : REFUSED(GAP_PADDING);
-}
-
-static void write_pool(Writer *writer, const WriterRow *row, const Node *node) {
-    BuiltinOptions options = tflite_window_options(node);
-    Builtin builtin =
-        node->attributes->reduction == REDUCTION_MEAN ? BUILTIN_AVERAGE_POOL_2D : row->builtin;
-    TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, builtin, &options, tflite_operands(writer, node), result);
-}
 
 static const ResizeRule *resize_rule_of(const Node *node) {
     bool is_nearest = node->attributes->interpolation == INTERPOLATION_NEAREST;
@@ -80,8 +43,7 @@ static void write_resize(Writer *writer, const WriterRow *row, const Node *node)
                 TENSORS(tflite_operand(writer, node, 0), sizes), tflite_result(writer, node));
 }
 
-const WriterRow tflite_image_rows[] = {
-    {OP_POOL, BUILTIN_MAX_POOL_2D, FLOATS, NARROW, check_pool, write_pool, .shares_scales = true},
+const WriterRow tflite_sampling_exports[] = {
     {OP_RESIZE, BUILTIN_RESIZE_BILINEAR, FLOATS, NARROW, check_resize, write_resize,
      .shares_scales = true},
     {0},

@@ -7,10 +7,10 @@ typedef struct {
 } Dialect;
 
 static const WriterRow *const common_tables[] = {
-    tflite_elementwise_rows, tflite_conversion_rows, tflite_movement_rows,
-    tflite_indexing_rows,    tflite_reduction_rows,  tflite_weighted_rows,
-    tflite_image_rows,       tflite_recurrent_rows,  tflite_control_rows,
-};
+    tflite_control_exports,    tflite_detection_exports,     tflite_elementwise_exports,
+    tflite_conversion_exports, tflite_indexing_exports,      tflite_matrix_exports,
+    tflite_movement_exports,   tflite_normalization_exports, tflite_recurrent_exports,
+    tflite_reduction_exports,  tflite_sampling_exports,      tflite_window_exports};
 
 const WriterRow *tflite_common_row(Operator op) {
     for (size_t i = 0; i < COUNT_OF(common_tables); i++)

@@ -1,6 +1,10 @@
-// Convolutions and matrix products.
+// Convolutions and pools.
 #include "ops/window.h"
 #include "formats/tflite/write/writer.h"
+#include "ops/ranges.h"
+#include "ops/resize.h"
+
+#include <float.h>
 
 static int64_t output_channels(const Node *node) {
     return value_size(node_input(node, 1), 0);
@@ -101,8 +105,7 @@ BuiltinOptions tflite_window_options(const Node *node) {
     return options;
 }
 
-// Beside int16, the kernels expect a bias of int64 unless they are told.
-static TfliteTensor *given_bias(Writer *writer, const Node *node, BuiltinOptions *options) {
+TfliteTensor *tflite_given_bias(Writer *writer, const Node *node, BuiltinOptions *options) {
     TfliteTensor *bias = tflite_operand(writer, node, 2);
     if (bias && node_output(node)->type.element == ELEMENT_INT16 &&
         bias->type.element == ELEMENT_INT32)
@@ -114,7 +117,7 @@ static TfliteTensor *given_bias(Writer *writer, const Node *node, BuiltinOptions
 static TfliteTensor *bias_or_zeroes(Writer *writer, const Node *node, BuiltinOptions *options) {
     static const int64_t zero = 0;
     if (node_input(node, 2))
-        return given_bias(writer, node, options);
+        return tflite_given_bias(writer, node, options);
     const Quantization *quantization = tflite_wanted_bias(node);
     Element element = quantization ? quantization->storage : ELEMENT_FLOAT32;
     Tensor one = tensor_borrow(writer->context, element, 0, NULL,
@@ -164,7 +167,7 @@ static void write_conv_transpose(Writer *writer, const WriterRow *row, const Nod
     TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
     Permutation layout = is_volume(node) ? PERMUTATION(2, 3, 4, 0, 1) : PERMUTATION(0, 2, 3, 1);
     TfliteTensor *filter = tflite_transposed(writer, node_input(node, 1), layout);
-    TfliteTensor *bias = given_bias(writer, node, &options);
+    TfliteTensor *bias = tflite_given_bias(writer, node, &options);
     TfliteTensors operands = TENSORS(sizes, filter, tflite_operand(writer, node, 0), bias);
     operands.count -= !bias;
     // Circle's compiler and the GPU delegate know no activation here.
@@ -175,62 +178,47 @@ static void write_conv_transpose(Writer *writer, const WriterRow *row, const Nod
                 operands, result);
 }
 
-bool tflite_has_empty_operand(const Node *node) {
-    for (int i = 0; i < 2; i++)
-        for (int axis = 0; axis < value_rank(node_input(node, i)); axis++)
-            if (dim_is(value_dim(node_input(node, i), axis), 0))
-                return true;
-    return false;
+// The GPU delegate's search for a maximum starts from this, and so finds nothing lower.
+#define LOWEST_MAXIMUM_ON_GPU (-10000.0)
+
+// Of a pool's operand, without the padding that has been moved out of the pool.
+static double lowest_pooled(const Node *pool) {
+    const Value *x = node_input(pool, 0);
+    const Node *pad = value_made_by(x, OP_PAD);
+    double fill = 0;
+    bool is_padding = pad && node_input(pad, 1) && value_is_uniform(node_input(pad, 1), &fill) &&
+                      fill <= -FLT_MAX;
+    return value_range(is_padding ? node_input(pad, 0) : x).low;
 }
 
-static Verdict check_product(const Target *target, const Node *node) {
-    // onert has neither 4 bits nor several scales for weights under a float operand.
-    const Quantization *weights = node_input(node, 1)->type.quantization;
-    if (tflite_target_is_circle(target) && weights && !node_input(node, 0)->type.quantization &&
-        (weights->count > 1 || element_bits(weights->storage) == 4))
-        return REFUSED(GAP_QUANTIZATION);
-    // onert ignores keep_num_dims.
-    if (node->op == OP_DENSE && tflite_target_is_circle(target) &&
-        value_rank(node_output(node)) != 2)
-        return NEEDS_RANK(2);
-    return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
+static Verdict check_pool(const Target *target, const Node *node) {
+    if (tflite_is_for_gpu(target) && node->attributes->reduction == REDUCTION_MAXIMUM &&
+        lowest_pooled(node) < LOWEST_MAXIMUM_ON_GPU)
+        return REFUSED(GAP_OPERATOR);
+    Window window = window_of(node);
+    bool is_dilated = false;
+    for (int axis = 0; axis < window.rank; axis++)
+        is_dilated |= window.dilations[axis] > 1 && window.kernel[axis] > 1;
+    if (is_dilated || window.rank > 2)
+        return REFUSED(GAP_OPERATOR);
+    if (window.rank < 2)
+        return NEEDS_RANK(4);
+    return window_is_unpadded(node) || window_is_same_upper(node) ? SUPPORTED
+                                                                  : REFUSED(GAP_PADDING);
 }
 
-// FULLY_CONNECTED flattens its operand by itself, though not in the GPU delegate.
-static const Value *before_flattening(const Value *x) {
-    const Node *reshape = value_made_by(x, OP_RESHAPE);
-    bool is_flattened = reshape && value_rank(x) == 2 && node_is_static(reshape) &&
-                        value_rank(node_input(reshape, 0)) >= 2 &&
-                        value_rank(node_input(reshape, 0)) <= 4;
-    return is_flattened ? node_input(reshape, 0) : x;
-}
-
-static void write_dense(Writer *writer, const WriterRow *row, const Node *node) {
-    const Value *x = node_input(node, 0);
-    bool is_hybrid = !x->type.quantization && node_input(node, 1)->type.quantization;
-    BuiltinOptions options = {.keep_num_dims = (int8_t)(value_rank(x) != 2),
-                              .asymmetric_quantize_inputs =
-                                  (int8_t)(is_hybrid && node->attributes->approximate)};
-    TfliteTensor *flat = tflite_tensor(writer, writer->target->hardware ? x : before_flattening(x));
-    TfliteTensor *bias = given_bias(writer, node, &options);
+static void write_pool(Writer *writer, const WriterRow *row, const Node *node) {
+    BuiltinOptions options = tflite_window_options(node);
+    Builtin builtin =
+        node->attributes->reduction == REDUCTION_MEAN ? BUILTIN_AVERAGE_POOL_2D : row->builtin;
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, row->builtin, &options,
-                TENSORS(flat, tflite_operand(writer, node, 1), bias), result);
+    tflite_emit(writer, builtin, &options, tflite_operands(writer, node), result);
 }
 
-static void write_matmul(Writer *writer, const WriterRow *row, const Node *node) {
-    BuiltinOptions options = {.adj_x = (int8_t)node->attributes->transpose_a,
-                              .adj_y = (int8_t)node->attributes->transpose_b};
-    tflite_emit(writer, row->builtin, &options, tflite_operands(writer, node),
-                tflite_result(writer, node));
-}
-
-const WriterRow tflite_weighted_rows[] = {
+const WriterRow tflite_window_exports[] = {
     {OP_CONV, BUILTIN_CONV_2D, FLOATS, NARROW, check_conv, write_conv},
     {OP_CONV_TRANSPOSE, BUILTIN_TRANSPOSE_CONV, FLOATS, NARROW, check_conv_transpose,
      write_conv_transpose},
-    {OP_DENSE, BUILTIN_FULLY_CONNECTED, FLOATS, NARROW, check_product, write_dense,
-     XNNPACK_MOST_RANK},
-    {OP_MATMUL, BUILTIN_BATCH_MATMUL, FLOATS, INT8S | INT16S, check_product, write_matmul, 5},
+    {OP_POOL, BUILTIN_MAX_POOL_2D, FLOATS, NARROW, check_pool, write_pool, .shares_scales = true},
     {0},
 };

@@ -58,9 +58,11 @@ struct WriterRow {
     bool shares_scales; // the kernel copies or compares stored integers
 };
 
-extern const WriterRow tflite_elementwise_rows[], tflite_conversion_rows[], tflite_movement_rows[],
-    tflite_indexing_rows[], tflite_reduction_rows[], tflite_weighted_rows[], tflite_image_rows[],
-    tflite_recurrent_rows[], tflite_control_rows[], circle_rows[];
+extern const WriterRow tflite_control_exports[], tflite_detection_exports[],
+    tflite_elementwise_exports[], tflite_conversion_exports[], tflite_indexing_exports[],
+    tflite_matrix_exports[], tflite_movement_exports[], tflite_normalization_exports[],
+    tflite_recurrent_exports[], tflite_reduction_exports[], tflite_sampling_exports[],
+    tflite_window_exports[], circle_rows[];
 extern const RewriteRule tflite_fusions[];
 
 const Target *tflite_target(Context *context, const Options *options);
@@ -160,3 +162,8 @@ bool tflite_has_empty_operand(const Node *node);
 // What a scatter's kernel starts from, and whether a ScatterNd is just what a kernel does.
 double tflite_neutral_number(Reduction reduction, Element element);
 bool tflite_is_native_scatter(const Node *node);
+
+// Beside int16, the kernels expect a bias of int64 unless they are told.
+TfliteTensor *tflite_given_bias(Writer *writer, const Node *node, BuiltinOptions *options);
+
+Axes tflite_last_axis(const Node *node);

@@ -159,7 +159,7 @@ static Value *as_operation(Import *import) {
     return as_network_tensors(import, inner.row->import(&inner));
 }
 
-const ImportRow coreml_network_operation_readers[] = {
+const ImportRow coreml_network_aliases_imports[] = {
     {"identity layer", as_operation, X},
     {"clip layer", as_operation, X},
     {"ceil layer", as_operation, X},

@@ -213,7 +213,7 @@ static Value *read_reorganize(Import *import) {
                    &blocks, coreml_net_batched(import)));
 }
 
-const ImportRow coreml_network_movement_readers[] = {
+const ImportRow coreml_network_movement_imports[] = {
     {"padding layer", read_padding},
     {"flatten layer", read_flatten},
     {"concat layer", read_concat},

@@ -168,7 +168,7 @@ static Value *read_lstm(Import *import) {
     return build_layer(import, &layer);
 }
 
-const ImportRow coreml_network_recurrent_readers[] = {
+const ImportRow coreml_network_recurrent_imports[] = {
     {"simple_recurrent layer", read_simple},
     {"gru layer", read_gru},
     {"lstm layer", read_lstm, 1},

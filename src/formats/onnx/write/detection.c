@@ -1,0 +1,62 @@
+// The operators of object detectors.
+#include "formats/onnx/write/writer.h"
+
+#include <float.h>
+
+// ONNX gives a row of (image, class, box) for each choice, and no padding.
+static Edge *write_non_max_suppression(OnnxWriter *writer, const Node *node) {
+    Edge *operands[4];
+    for (int i = 0; i < 4; i++)
+        operands[i] = onnx_operand_as(writer, node, i, ELEMENT_FLOAT32);
+    Edge *most = INTEGER_LIST(writer, node->attributes->size);
+    Edge *rows = EMIT(writer, "NonMaxSuppression",
+                      onnx_emit_with_axes(writer, "Unsqueeze", operands[0], AXIS(0)),
+                      onnx_emit_with_axes(writer, "Unsqueeze", operands[1], AXIS(0) | AXIS(1)),
+                      most, operands[2], operands[3]);
+    Edge *chosen = EMIT(writer, "Gather", rows, onnx_scalar(writer, ELEMENT_INT64, 2));
+    onnx_set_integer(writer, chosen, "axis", 1);
+    Edge *count = EMIT(writer, "Size", chosen);
+    onnx_define(writer, node->outputs[1],
+                onnx_emit_cast(writer, count, ELEMENT_INT64, ELEMENT_INT32));
+    Edge *pads = EMIT(writer, "Concat", INTEGER_LIST(writer, 0), EMIT(writer, "Sub", most, count));
+    onnx_set_integer(writer, pads, "axis", 0);
+    return onnx_emit_cast(writer, EMIT(writer, "Pad", chosen, pads), ELEMENT_INT64, ELEMENT_INT32);
+}
+
+static Edge *write_roi_align(OnnxWriter *writer, const Node *node) {
+    const Attributes *attributes = node->attributes;
+    Edge *y = EMIT(writer, "RoiAlign", onnx_operand(writer, node, 0), onnx_operand(writer, node, 1),
+                   onnx_operand_as(writer, node, 2, ELEMENT_INT64));
+    onnx_set_text(writer, y, "mode", attributes->reduction == REDUCTION_MAXIMUM ? "max" : "avg");
+    onnx_set_integer(writer, y, "output_height", attributes->kernel[0]);
+    onnx_set_integer(writer, y, "output_width", attributes->kernel[1]);
+    onnx_set_integer(writer, y, "sampling_ratio", attributes->size);
+    if (writer->opset >= 16 && attributes->coordinates != COORDINATES_HALF_PIXEL)
+        onnx_set_text(writer, y, "coordinate_transformation_mode", "output_half_pixel");
+    return onnx_set_real(writer, y, "spatial_scale", attributes->scale);
+}
+
+static Verdict check_regions(const Node *node, int opset) {
+    if (opset >= 22)
+        return (Verdict){GAP_OPERATOR, "ONNX Runtime runs it only up to --opset 21"};
+    if (node->attributes->coordinates == COORDINATES_HALF_PIXEL && opset < 16)
+        return (Verdict){GAP_OPERATOR, "half-pixel boxes need --opset 16 or higher"};
+    return SUPPORTED;
+}
+
+static Edge *write_roi_pool(OnnxWriter *writer, const Node *node) {
+    Builder *builder = writer->builder;
+    Value *boxes = node_input(node, 1);
+    Value *images = build_cast(builder, node_input(node, 2), boxes->type.element);
+    Value *regions = CONCAT(builder, 1, build_unsqueeze(builder, images, AXIS(1)), boxes);
+    Edge *y = EMIT(writer, "MaxRoiPool", onnx_operand(writer, node, 0), onnx_edge(writer, regions));
+    onnx_set_integers(writer, y, "pooled_shape", node->attributes->kernel, 2);
+    return onnx_set_real(writer, y, "spatial_scale", node->attributes->scale);
+}
+
+const WriterRow onnx_detection_exports[] = {
+    {OP_NON_MAX_SUPPRESSION, "NonMaxSuppression", 0, write_non_max_suppression},
+    {OP_ROI_ALIGN, "RoiAlign", REALS, write_roi_align, check_regions},
+    {OP_ROI_POOL, "MaxRoiPool", FLOATS, write_roi_pool, check_regions},
+    {0},
+};
