@@ -2,7 +2,7 @@
 //
 // Fitting comes first so that what is calibrated are the very nodes that the target will run.
 #include "ops/window.h"
-#include "passes/legalize/remedies.h"
+#include "passes/legalize/general.h"
 #include "passes/simplify/simplify.h"
 #include "quantize/cost.h"
 #include "quantize/half.h"

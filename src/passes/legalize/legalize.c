@@ -4,8 +4,8 @@
 #include "ops/rule.h"
 #include "passes/layout/layout.h"
 #include "passes/layout/permute.h"
+#include "passes/legalize/general.h"
 #include "passes/legalize/narrowing.h"
-#include "passes/legalize/remedies.h"
 #include "passes/simplify/simplify.h"
 
 static const struct {

@@ -3,7 +3,7 @@
 
 #include "ops/conversion.h"
 #include "ops/ranges.h"
-#include "passes/legalize/remedies.h"
+#include "passes/legalize/general.h"
 
 #include <math.h>
 

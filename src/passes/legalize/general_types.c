@@ -1,7 +1,7 @@
 // Remedies that change a node's operands but not its axes.
 #include "ops/ranges.h"
+#include "passes/legalize/general.h"
 #include "passes/legalize/narrowing.h"
-#include "passes/legalize/remedies.h"
 
 static Value *converted_back(Builder *builder, const Node *node, Value *results,
                              bool is_incidental) {

@@ -1,6 +1,6 @@
 // Remedies that reshape or transpose around a node.
 #include "passes/layout/permute.h"
-#include "passes/legalize/remedies.h"
+#include "passes/legalize/general.h"
 
 // New axes, each made of a run of the frame's. An empty run is a new axis of size 1.
 typedef struct {

@@ -1,7 +1,7 @@
 // Remedies for convolutions, pools and resizing.
 #include "ops/window.h"
 #include "passes/layout/permute.h"
-#include "passes/legalize/remedies.h"
+#include "passes/legalize/general.h"
 
 #include <math.h>
 
