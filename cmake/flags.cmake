@@ -9,8 +9,9 @@ set(CMAKE_C_FLAGS_RELEASE "-O2") # assertions stay on
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The functions of a table share one signature, and few need all of it.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wvla -Wstrict-prototypes
-                    -Wmissing-prototypes -Wno-missing-field-initializers
+                    -Wmissing-prototypes -Wno-missing-field-initializers -Wno-unused-parameter
                     $<$<BOOL:${NNFERRY_WERROR}>:-Werror>)
 
 if(NNFERRY_SANITIZE OR NNFERRY_FUZZ)

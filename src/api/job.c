@@ -182,9 +182,9 @@ static void run_command(void *argument) {
     if ((call->path_count > 0 && !command->model) || (call->path_count > 1 && !command->second))
         fail_usage(context, "%s needs %d paths", call->name, call->path_count);
     flags_check_command(context, command->options, call->name);
-    context->threads = (int)option_integer(context, command->options, "threads",
-                                           MINIMUM(processor_count(), MOST_DEFAULT_THREADS),
-                                           (Interval){1, MOST_THREADS});
+    context->threads =
+        (int)option_integer(context, command->options, "threads",
+                            MINIMUM(processor_count(), MOST_DEFAULT_THREADS), 1, MOST_THREADS);
     context->skips_checksums = option_text(command->options, "no-verify");
     context->on_progress = call->job->on_progress ? forward_progress : NULL;
     context->progress_user = call->job;

@@ -10,8 +10,6 @@ void prefer_huge_pages(void *memory, size_t size) {
         madvise((uint8_t *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE,
                 MADV_HUGEPAGE);
 #else
-    (void)memory;
-    (void)size;
 #endif
 }
 

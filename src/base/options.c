@@ -1,4 +1,4 @@
-#include "formats/format.h"
+#include "base/options.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -19,12 +19,12 @@ Strings option_texts(Context *context, const Options *options, const char *name)
 }
 
 int64_t option_integer(Context *context, const Options *options, const char *name, int64_t fallback,
-                       Interval range) {
+                       int64_t low, int64_t high) {
     const char *text = option_text(options, name);
     int64_t integer = fallback;
-    if (text && (!string_to_integer(text, &integer) || integer < range.low || integer > range.high))
+    if (text && (!string_to_integer(text, &integer) || integer < low || integer > high))
         fail_usage(context, "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                   name, range.low, range.high, text);
+                   name, low, high, text);
     return integer;
 }
 

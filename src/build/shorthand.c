@@ -312,3 +312,8 @@ Value *build_triangle(Builder *builder, Dim rows, Dim columns, Dim offset, bool 
     return BUILD(builder, is_upper ? OP_GREATER_EQUAL : OP_LESS_EQUAL,
                  build_iota(builder, ELEMENT_INT32, columns), row);
 }
+
+Value *build_as_result(Builder *builder, const Node *node, Value *x) {
+    const Type *type = &node_output(node)->type;
+    return x ? build_converted(builder, build_reshape(builder, x, type->shape), type) : NULL;
+}

@@ -20,6 +20,8 @@ Value *build_reinterpret(Builder *builder, Value *x, const Quantization *quantiz
 Value *build_dequantize(Builder *builder, Value *x);
 // Casts, quantizes or dequantizes `x` to the element and quantization of `type`.
 Value *build_converted(Builder *builder, Value *x, const Type *type);
+// Reshapes and converts `x` to the type of the node's first result. NULL stays NULL.
+Value *build_as_result(Builder *builder, const Node *node, Value *x);
 Value *build_reduce(Builder *builder, Value *x, Reduction reduction, Axes axes, bool keep_dims);
 
 Value *build_reshape(Builder *builder, Value *x, Shape shape);

@@ -1,6 +1,7 @@
 // Which nodes a program has kernels for.
 #include "formats/c/write/writer.h"
 
+#include "export/substitutes.h"
 #include "ops/convolution_int8.h"
 
 // A transposed convolution is a call for each phase.
@@ -13,9 +14,6 @@ typedef struct {
     // file.
     bool keeps_narrow_weights;
 } CSettings;
-
-#define REFUSED ((Verdict){GAP_OPERATOR})
-#define UNLESS(condition) ((condition) ? SUPPORTED : REFUSED)
 
 static Element element_of(const Node *node) {
     return node_input(node, 0)->type.element;
@@ -40,9 +38,9 @@ static Verdict window_verdict(const Node *node) {
     }
     bool is_quantized = node_is_quantized(node);
     if (window.rank > 2 || phases > MOST_PHASES)
-        return is_quantized ? (Verdict){GAP_QUANTIZATION} : REFUSED;
+        return is_quantized ? REFUSED(GAP_QUANTIZATION) : REFUSED(GAP_OPERATOR);
     if (node->op == OP_POOL && is_quantized && taps > MOST_BYTE_TAPS)
-        return (Verdict){GAP_QUANTIZATION};
+        return REFUSED(GAP_QUANTIZATION);
     return SUPPORTED;
 }
 
@@ -70,7 +68,7 @@ static Verdict element_verdict(const Node *node) {
     Element result = node_output(node)->type.element;
     if (operator_has(node->op, MOVES) && node->op != OP_IDENTITY && element_is_float(result) &&
         element_size(result) == 2)
-        return (Verdict){GAP_ELEMENT, .lacking = result, .element = ELEMENT_FLOAT32};
+        return REFUSED(GAP_ELEMENT, .lacking = result, .element = ELEMENT_FLOAT32);
     if (operator_has(node->op, MOVES) || operator_has(node->op, OPAQUE) || node->op == OP_CAST ||
         node->op == OP_SELECT || node->op == OP_REINTERPRET ||
         (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
@@ -81,9 +79,9 @@ static Verdict element_verdict(const Node *node) {
         if (element == ELEMENT_FLOAT64 && takes_float64(node))
             continue;
         if (element != ELEMENT_FLOAT32 && (needs_floats || element_is_float(element)))
-            return (Verdict){GAP_ELEMENT, .lacking = element, .element = ELEMENT_FLOAT32};
+            return REFUSED(GAP_ELEMENT, .lacking = element, .element = ELEMENT_FLOAT32);
         if (element == ELEMENT_UINT64)
-            return (Verdict){GAP_OTHER, "it has no arithmetic on uint64"};
+            return REFUSED(GAP_OTHER, "it has no arithmetic on uint64");
     }
     return SUPPORTED;
 }
@@ -130,60 +128,28 @@ static bool is_conversion(const Node *node) {
 
 static Verdict supports(const Target *target, const Node *node) {
     if (!node_is_static(node))
-        return (Verdict){GAP_FREE_SIZE};
+        return REFUSED(GAP_FREE_SIZE);
     if (((const CSettings *)target->settings)->keeps_narrow_weights && program_expands(node))
         return SUPPORTED;
     if (is_conversion(node))
-        return UNLESS(!value_is_foldable(node_input(node, 0)) && has_kernel(node));
+        return supported_if(!value_is_foldable(node_input(node, 0)) && has_kernel(node),
+                            GAP_OPERATOR);
     bool is_quantized = node_is_quantized(node);
     if (is_quantized && !takes_quantized(node))
-        return (Verdict){GAP_QUANTIZATION};
+        return REFUSED(GAP_QUANTIZATION);
     Verdict verdict = is_quantized ? SUPPORTED : element_verdict(node);
     if (verdict.gap == GAP_NONE)
-        verdict = UNLESS(has_kernel(node));
+        verdict = supported_if(has_kernel(node), GAP_OPERATOR);
     bool has_window = operator_has(node->op, SPATIAL | WEIGHTED) || node->op == OP_POOL;
     return verdict.gap == GAP_NONE && has_window ? window_verdict(node) : verdict;
 }
 
-// Weights are stored as the kernels compute with them.
-static Value *fold_conversion(Builder *builder, Node *node) {
-    if (!value_is_foldable(node_input(node, 0)))
-        return NULL;
-    builder->folds_everything = true;
-    return build_like(builder, node, NULL, build_folded(builder, node_input(node, 0)));
-}
-
-static Value *fold_dequantize(Builder *builder, Node *node) {
-    return build_folded(builder, node_input(node, 0));
-}
-
-// No remedy helps, so the refusal comes at once and names the cause, not all that follows from it.
-static Value *refuse_free_size(Builder *builder, Node *node) {
-    if (node_is_static(node))
-        return NULL;
-    Context *context = builder->context;
-    for (size_t i = 0; i < node->graph->inputs.count; i++) {
-        const Value *input = node->graph->inputs.items[i];
-        if (input->name && !shape_is_known(value_shape(input))) {
-            context->location.node = context->location.operation = NULL;
-            fail(context,
-                 "generated code has fixed sizes, but the input '%s' is %s: give its sizes with "
-                 "--shape",
-                 input->name, type_text(context, &input->type));
-        }
-    }
-    fail(context, "generated code has fixed sizes, but one here depends on the data: end the model "
-                  "before this layer with --output");
-}
-
-static const RewriteRule rewrites[] = {{OP_COUNT, refuse_free_size},
-                                       {OP_CAST, fold_conversion},
-                                       {OP_QUANTIZE, fold_conversion},
-                                       {OP_DEQUANTIZE, fold_dequantize},
-                                       {0}};
+static const SubstituteRow substitutes[] = {{OP_CAST, substitute_folded},
+                                            {OP_QUANTIZE, substitute_folded},
+                                            {OP_DEQUANTIZE, substitute_folded},
+                                            {0}};
 
 static bool has_operator(const Target *target, Operator op) {
-    (void)target;
     return program_lowers(op) || program_maps_operator(op);
 }
 
@@ -195,7 +161,8 @@ const Target *c_target(Context *context, const Options *options) {
                        .supports = supports,
                        .channels_last = true,
                        .computes_float64 = true,
-                       .rewrites = rewrites,
+                       .needs_fixed_sizes = true,
+                       .substitutes = substitutes,
                        .quantized_form = QUANTIZED_NODES,
                        .has_operator = has_operator,
                        .settings = settings};

@@ -95,7 +95,11 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
     context->location = (Location){reading->path};
     REQUIRE(context, reading->content.size || !reading->content.data,
             "the file is empty; export or download it again");
-    reading->format = format ? format : format_detect(context, reading->path, reading->content);
+    format = format ? format : format_detect(context, reading->path, reading->content);
+    reading->format = format;
+    reading->format_name = format->name;
+    reading->format_title = format->title;
+    reading->operators = format->operators;
     context->location = location;
     return reading;
 }

@@ -1,7 +1,7 @@
 // Reading a model as the flags ask.
 #pragma once
 
-#include "import/reading.h"
+#include "formats/format.h"
 
 // Finds the format and parses the flags. More shapes or constants may be added before load_graph.
 // `format` may be NULL.

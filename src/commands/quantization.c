@@ -88,8 +88,8 @@ static QuantizeRequest read_request(const Pipeline *pipeline) {
         .target = pipeline->target,
         .interface = pipeline->interface ? pipeline->interface : ELEMENT_FLOAT32,
         .ranges = (RangeMethod)option_choice(context, options, "ranges", range_methods, 0),
-        .block_size = (int)option_integer(context, options, "block-size", 0,
-                                          (Interval){SMALLEST_BLOCK, LARGEST_BLOCK}),
+        .block_size =
+            (int)option_integer(context, options, "block-size", 0, SMALLEST_BLOCK, LARGEST_BLOCK),
         .equalizes = !option_text(options, "no-equalize"),
         .corrects_biases = !option_text(options, "no-bias-correction"),
         .kept = option_texts(context, options, "keep-float"),

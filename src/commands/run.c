@@ -135,8 +135,7 @@ void command_run(Command *command) {
     Context *context = command->context;
     Reading *reading = load_prepare(context, command->options, command->model, NULL);
     flags_check_formats(context, command->options, reading->format->read_settings, NULL);
-    int64_t repeats =
-        option_integer(context, command->options, "repeat", 1, (Interval){1, MOST_REPEATS});
+    int64_t repeats = option_integer(context, command->options, "repeat", 1, 1, MOST_REPEATS);
     options_check_images(context, command->options);
     NamedTensors data = load_data(context, command->options);
     Run run = {reading, &data};

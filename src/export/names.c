@@ -1,26 +1,18 @@
 #include "export/names.h"
 
+#include "base/namer.h"
 #include "build/builder.h"
 
 typedef struct {
     Context *context;
-    Map taken; // from a name to how many others wanted it
+    Namer names;
     const Graph *outermost;
-} Namer;
-
-static const char *unique_name(Namer *namer, const char *wanted) {
-    int *rivals = map_get(&namer->taken, wanted);
-    const char *name = wanted;
-    while (map_get(&namer->taken, name))
-        name = string_format(namer->context->arena, "%s_%d", wanted, ++*rivals);
-    map_put(&namer->taken, name, NEW(namer->taken.arena, int));
-    return name;
-}
+} Naming;
 
 static void separate_outputs(Graph *graph, void *user) {
-    Namer *namer = user;
+    Naming *naming = user;
     Builder builder = builder_for(graph);
-    bool *is_output = NEW_ARRAY(namer->taken.arena, bool, graph->value_count);
+    bool *is_output = NEW_ARRAY(naming->names.taken.arena, bool, graph->value_count);
     for (int i = 0; i < graph_output_count(graph); i++) {
         Value *value = graph_output(graph, i);
         bool needs_own = !value->producer || is_output[value->id];
@@ -37,8 +29,8 @@ static bool is_unnamed(const char *name) {
 // Values that have a name come first, so that they keep it. The later of two that share one is the
 // source's own value rather than a step towards it.
 static void name_inner_values(Graph *graph, void *user) {
-    Namer *namer = user;
-    bool is_outermost = graph == namer->outermost;
+    Naming *naming = user;
+    bool is_outermost = graph == naming->outermost;
     for (int unnamed = 0; unnamed < 2; unnamed++) {
         for (const Node *node = graph->last; node; node = node->previous) {
             for (int i = 0; i < node->output_count; i++) {
@@ -46,28 +38,30 @@ static void name_inner_values(Graph *graph, void *user) {
                 if (is_unnamed(value->name) != unnamed || (is_outermost && value_is_output(value)))
                     continue;
                 const char *layer = node->provenance ? node_name(node) : "";
-                value->name = unique_name(
-                    namer, !unnamed ? value->name
-                                    : string_format(namer->context->arena, "%s%s%s", layer,
-                                                    *layer ? "/" : "", operators[node->op].name));
+                value->name = namer_take(&naming->names,
+                                         !unnamed ? value->name
+                                                  : string_format(naming->context->arena, "%s%s%s",
+                                                                  layer, *layer ? "/" : "",
+                                                                  operators[node->op].name));
             }
         }
     }
     for (size_t i = 0; i < graph->inputs.count && !is_outermost; i++) {
         Value *input = graph->inputs.items[i];
-        input->name = unique_name(namer, is_unnamed(input->name) ? "argument" : input->name);
+        input->name =
+            namer_take(&naming->names, is_unnamed(input->name) ? "argument" : input->name);
     }
     for (size_t i = 0; i < graph->constants.count; i++) {
         Value *constant = graph->constants.items[i];
         constant->name =
-            unique_name(namer, is_unnamed(constant->name) ? "constant" : constant->name);
+            namer_take(&naming->names, is_unnamed(constant->name) ? "constant" : constant->name);
     }
 }
 
-static const char *interface_name(Namer *namer, const char *wanted, const char *fallback) {
-    const char *name = unique_name(namer, is_unnamed(wanted) ? fallback : wanted);
+static const char *interface_name(Naming *naming, const char *wanted, const char *fallback) {
+    const char *name = namer_take(&naming->names, is_unnamed(wanted) ? fallback : wanted);
     if (!is_unnamed(wanted) && name != wanted)
-        notice(namer->context,
+        notice(naming->context,
                "two inputs or outputs are called '%s', so the later one is now '%s'", wanted, name);
     return name;
 }
@@ -79,19 +73,20 @@ bool output_is_namesake_input(const Value *output) {
 }
 
 void graph_assign_names(Graph *graph, bool lets_inputs_through) {
-    Namer namer = {graph->context, {.arena = arena_create(graph->context)}, graph};
+    Naming naming = {graph->context, namer_create(arena_create(graph->context)), graph};
+    naming.names.arena = graph->context->arena;
     graph_sweep(graph);
-    graph_visit(graph, separate_outputs, &namer);
+    graph_visit(graph, separate_outputs, &naming);
     for (size_t i = 0; i < graph->inputs.count; i++)
         graph->inputs.items[i]->name =
-            interface_name(&namer, graph->inputs.items[i]->name, "input");
+            interface_name(&naming, graph->inputs.items[i]->name, "input");
     for (int i = 0; i < graph_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         output->name = graph->output_names.items[i];
         if (!lets_inputs_through || !output_is_namesake_input(output))
             output->name = graph->output_names.items[i] =
-                interface_name(&namer, output->name, "output");
+                interface_name(&naming, output->name, "output");
     }
-    graph_visit(graph, name_inner_values, &namer);
-    arena_destroy(namer.taken.arena);
+    graph_visit(graph, name_inner_values, &naming);
+    arena_destroy(naming.names.taken.arena);
 }

@@ -1,76 +1,102 @@
-// Spellings for hardware that lacks an operator, or one form of it.
+// The library of substitutes: other spellings of a node, for a target that lacks its own form.
 //
-// Unlike decompositions these may lead to a richer operator, or undo a simplification, so they are
-// never tried in turn: a target names the one that it wants in its Verdict. Each declines a node
-// that it can't spell exactly. All expect known sizes.
+// A decomposition leads to simpler operators, so every target may fall back on it. A substitute may
+// lead to a richer operator or undo a simplification, so it is used only by a target that lists it
+// or names it in a refusal. Each declines, by returning NULL, a node that it can't spell exactly.
+// The comment above its definition gives the formula and what that assumes.
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/legalize/target.h"
 
-// Operands.
+// float32 holds every whole number up to this, so it can stand in for a position along an axis.
+enum { LARGEST_EXACT_POSITION = 1 << 24 };
 
-// Float16 and quantized weights become plain float32 constants.
-Value *substitute_widened_weights(Builder *builder, Node *node);
+// substitutes/weights.c
+// The node's result as a constant, if it only widens, converts or moves one.
+Substitute substitute_folded;
+// The same for each operand that is widened from float16 or quantized weights.
+Substitute substitute_widened_weights;
 // Weights of 4 bits become the same integers in 8.
-Value *substitute_byte_weights(Builder *builder, Node *node);
-// All operands of an elementwise node get the rank of its result.
-Value *substitute_aligned_ranks(Builder *builder, Node *node);
-// The second of two operands that are one value becomes a copy.
-Value *substitute_distinct_operands(Builder *builder, Node *node);
-// The operands of a Select get the shape of its result, except that one number becomes a scalar.
-Value *substitute_select_in_full(Builder *builder, Node *node);
-
-// Moving data.
-
+Substitute substitute_byte_weights;
 // The result of an Expand or a Tile of a constant, however large it is.
-Value *substitute_constant(Builder *builder, Node *node);
-// For constant indices.
-Value *substitute_gather_by_slices(Builder *builder, Node *node);
-// A Gather whose negative indices are made positive without integer arithmetic.
-Value *substitute_wrap_in_float(Builder *builder, Node *node);
-// For a small constant table: a Dense layer on one-hot rows.
-Value *substitute_gather_by_product(Builder *builder, Node *node);
-// With a vector of indices along the width of one image.
-Value *substitute_gather_along_width(Builder *builder, Node *node);
-// For a Slice with a negative step.
-Value *substitute_reversal_by_slices(Builder *builder, Node *node);
-// For a Slice of rank 4 that steps over the batch or the channels.
-Value *substitute_stride_along_width(Builder *builder, Node *node);
-// A Concat of two halves.
-Value *substitute_concat_in_halves(Builder *builder, Node *node);
+Substitute substitute_constant;
 
-// Layers.
-
-Value *substitute_dense_by_conv(Builder *builder, Node *node);
-// A depthwise convolution with one output for each channel, after the channels are repeated.
-Value *substitute_multiplier_by_repeating(Builder *builder, Node *node);
-// A convolution or a pool with unit strides, and then a Slice.
-Value *substitute_stride_by_slice(Builder *builder, Node *node);
-// A Resize for each image.
-Value *substitute_batch_by_slices(Builder *builder, Node *node);
-// A MatMul whose swaps are Transposes.
-Value *substitute_explicit_swaps(Builder *builder, Node *node);
-// A MatMul with a constant operand as a Dense layer, or for a batch of them a grouped convolution.
-Value *substitute_product_by_layer(Builder *builder, Node *node);
-// A Reduce that keeps its axes, and then a Reshape.
-Value *substitute_kept_axes(Builder *builder, Node *node);
-// A Reduce along the width of one image.
-Value *substitute_reduce_along_width(Builder *builder, Node *node);
-
-// Arithmetic and logic.
-
-// For a constant exponent or a constant, positive base.
-Value *substitute_power(Builder *builder, Node *node);
-// For a constant divisor.
-Value *substitute_divide_by_product(Builder *builder, Node *node);
-Value *substitute_round_by_floor(Builder *builder, Node *node);
-// A Reduce by halving its axes with the elementwise operator.
-Value *substitute_reduce_by_halving(Builder *builder, Node *node);
-// An ArgReduce from two reductions of floats.
-Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node);
-// And, Or, Xor and Not of bools, on floats that are 0 or 1.
-Value *substitute_logic_by_arithmetic(Builder *builder, Node *node);
-// A Cast to bool as a comparison, and one from bool as a Select.
-Value *substitute_cast_of_bool(Builder *builder, Node *node);
+// substitutes/elementwise.c
+// All operands get the rank of the result.
+Substitute substitute_aligned_ranks;
+// The second of two operands that are one value becomes a copy.
+Substitute substitute_distinct_operands;
+// The operands of a Select get the shape of its result, except that one number becomes a scalar.
+Substitute substitute_select_in_full;
 // A Select with a constant condition, from minima and maxima.
-Value *substitute_select_by_bounds(Builder *builder, Node *node);
+Substitute substitute_select_by_bounds;
+// And, Or, Xor and Not of bools, on floats that are 0 or 1.
+Substitute substitute_logic_by_arithmetic;
+// A Cast to bool as a comparison, and one from bool as a Select.
+Substitute substitute_cast_of_bool;
+// A Power with a constant exponent, or with a constant and positive base.
+Substitute substitute_power;
+// A Divide by a constant; any Divide of floats; and one of integers.
+Substitute substitute_divide_by_product, substitute_divide_by_power, substitute_divide_by_floor;
+// A quantized Clip is left out if the range of its result has the same effect.
+Substitute substitute_clip_by_range;
+// A Gather from a small constant table, as a Dense layer on one-hot rows.
+Substitute substitute_gather_by_product;
+// A Gather whose negative indices are made positive without integer arithmetic.
+Substitute substitute_wrap_in_float;
+// Each of these is named after the operator that it replaces and the one that it uses.
+Substitute substitute_round_by_floor, substitute_subtract_by_adding, substitute_minimum_by_maximum,
+    substitute_prelu_by_relu, substitute_modulo_by_remainder, substitute_atan_by_atan2,
+    substitute_hard_sigmoid_by_relu6, substitute_range_by_iota;
+
+// substitutes/movement.c, for known sizes.
+// A Gather with constant indices as Slices that may have steps, and as Slices that have none.
+Substitute substitute_gather_by_slices, substitute_gather_by_runs;
+// A Gather with a vector of indices along the width of one image.
+Substitute substitute_gather_along_width;
+// A Slice with a negative step.
+Substitute substitute_reversal_by_slices;
+// A Slice of rank 4 that steps over the batch or the channels.
+Substitute substitute_stride_along_width;
+// A Pad that repeats or mirrors the edge.
+Substitute substitute_pad_by_slices;
+// A Concat of two halves.
+Substitute substitute_concat_in_halves;
+// A Resize for each image.
+Substitute substitute_batch_by_slices;
+
+// substitutes/movement_by_conv.c, for float32 images of known size with their channels first.
+// A Pad with zeroes; a Slice with steps; DepthToSpace and SpaceToDepth; a Resize by whole factors.
+Substitute substitute_pad_by_conv, substitute_steps_by_conv, substitute_blocks_by_conv,
+    substitute_resize_by_conv;
+// A dilated convolution gets zeroes between its taps instead.
+Substitute substitute_dilated_weights;
+
+// substitutes/layers.c
+Substitute substitute_dense_by_conv;
+// A depthwise convolution with one output for each channel, after the channels are repeated.
+Substitute substitute_multiplier_by_repeating;
+// A convolution or a pool with unit strides, and then a Slice.
+Substitute substitute_stride_by_slice;
+// A MatMul whose swaps of axes are Transposes.
+Substitute substitute_explicit_swaps;
+// A MatMul with a constant operand as a Dense layer, or for a batch of them a grouped convolution.
+Substitute substitute_product_by_layer;
+// A recurrent layer between Transposes, so that it isn't `batch_first`.
+Substitute substitute_time_first;
+// A GroupNorm with one channel in each group, between Reshapes.
+Substitute substitute_groups_as_instances;
+
+// substitutes/reduction.c
+// A Reduce that keeps its axes, and then a Reshape.
+Substitute substitute_kept_axes;
+// A Reduce along the width of one image.
+Substitute substitute_reduce_along_width;
+// A Reduce by halving its axes with the elementwise operator.
+Substitute substitute_reduce_by_halving;
+// A Reduce to the minimum, as the negated maximum of the negated numbers.
+Substitute substitute_least_by_greatest;
+// An ArgReduce from two reductions of floats.
+Substitute substitute_arg_reduce_by_reduce;
+// A TopK of a free count, as a sort of the whole axis and a Slice.
+Substitute substitute_top_k_by_sorting;

@@ -6,8 +6,8 @@
 enum { MOST_CLASSES = 1 << 14, MOST_ROWS = 1 << 24 };
 
 int detection_limit(const Reading *reading) {
-    return (int)option_integer(reading->context, reading->options, "max-detections", 0,
-                               (Interval){1, MOST_ROWS});
+    return (int)option_integer(reading->context, reading->options, "max-detections", 0, 1,
+                               MOST_ROWS);
 }
 
 // The first or the second two of a box's numbers.

@@ -214,6 +214,6 @@ void reading_refuse_unsupported(Reading *reading) {
                   "nnferry can't read these %s operators:%s\nCut them off with --output, or with "
                   "--input and its --shape; "
                   "'nnferry ops --from %s' lists those that it reads.",
-                  reading->format->title, tally_text(context, &reading->unsupported),
-                  reading->format->name);
+                  reading->format_title, tally_text(context, &reading->unsupported),
+                  reading->format_name);
 }

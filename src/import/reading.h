@@ -1,8 +1,10 @@
 // What all readers share: the interface of the model, with the user's changes to it.
 #pragma once
 
+#include "base/file.h"
+#include "base/options.h"
 #include "base/tally.h"
-#include "formats/format.h"
+#include "build/shorthand.h"
 
 // One --shape. A name is NULL if the user gave none.
 typedef struct {
@@ -11,10 +13,15 @@ typedef struct {
     bool was_used;
 } ShapeRequest;
 
-struct Reading {
+typedef struct ImportRow ImportRow;
+
+// One model that is being read.
+typedef struct {
     Context *context;
     const Options *options;
-    const Format *format;
+    const struct Format *format; // for the commands; the three that follow are copied from it
+    const char *format_name, *format_title;
+    const ImportRow *const *operators;
     const char *path;
     Bytes content;       // empty for a folder
     const char *weights; // --weights, or NULL
@@ -29,7 +36,7 @@ struct Reading {
 
     Tally unsupported;
     Map cuts; // what each declared input has become
-};
+} Reading;
 
 // For a format with several spellings of a name: respells those that the user gave in flags.
 void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, const char *));

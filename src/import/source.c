@@ -30,14 +30,14 @@ const ImportRow *source_added_row(const Reading *reading, const char *operation)
     const AddedRow *added = reading->options ? reading->options->added_rows : NULL;
     for (; added; added = added->next)
         if (string_equal(added->row.name, operation) &&
-            string_equal(added->format, reading->format->name))
+            string_equal(added->format, reading->format_name))
             return &added->row;
     return NULL;
 }
 
 const ImportRow *source_row(const Reading *reading, const char *operation) {
     const ImportRow *added = source_added_row(reading, operation);
-    return added ? added : import_row_named(reading->format->operators, operation);
+    return added ? added : import_row_named(reading->operators, operation);
 }
 
 static bool is_present(const char *name) {
@@ -134,8 +134,7 @@ static void mark_needed(Walk *walk, Strings wanted) {
 
 static void find_rows(Walk *walk) {
     const SourceGraph *graph = walk->graph;
-    const ImportRow *const *tables =
-        graph->tables ? graph->tables : walk->reading->format->operators;
+    const ImportRow *const *tables = graph->tables ? graph->tables : walk->reading->operators;
     bool lacks_any = false;
     for (Step *step = walk->steps; step < walk->steps + graph->node_count; step++) {
         if (!step->is_needed)

@@ -1,6 +1,6 @@
 #include "ir/print.h"
 
-#include "base/map.h"
+#include "base/namer.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -13,7 +13,7 @@ typedef struct {
     Arena *arena;
     Text *text;
     NamedTensors *stored;
-    Map keys;    // of what has been stored
+    Namer keys;  // of what has been stored
     Map visited; // the Dims whose symbols have been declared
     Text symbols;
 } Printer;
@@ -114,12 +114,8 @@ static const char *fresh_key(Printer *printer, const char *wish) {
     bool is_usable = wish && *wish && !string_equal(wish, "__metadata__");
     for (const char *at = wish; is_usable && *at; at++)
         is_usable = *at >= ' ' && *at <= '~';
-    const char *stem = is_usable ? wish : "constant";
-    const char *key = stem;
-    for (size_t number = printer->keys.count; map_get(&printer->keys, key); number++)
-        key = string_format(printer->context->arena, "%s_%zu", stem, number);
-    map_put(&printer->keys, key, key);
-    return key;
+    return namer_take_from(&printer->keys, is_usable ? wish : "constant",
+                           printer->keys.taken.count);
 }
 
 static void print_contents(Printer *printer, const Tensor *tensor, const char *wish) {
@@ -405,8 +401,9 @@ static void print_block(Printer *printer, const Graph *graph, int depth) {
 }
 
 static Printer printer_create(Arena *arena, Text *text, NamedTensors *stored) {
-    Map empty = {.arena = arena};
-    return (Printer){arena_context(arena), arena, text, stored, empty, empty, {.arena = arena}};
+    Namer keys = namer_create(arena);
+    keys.arena = arena_context(arena)->arena; // the stored tensors keep them
+    return (Printer){arena_context(arena), arena, text, stored, keys, {arena}, {.arena = arena}};
 }
 
 Strings node_attribute_texts(const Node *node) {

@@ -22,7 +22,6 @@ typedef struct {
 } Sharing;
 
 static void run_shares(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     const Sharing *sharing = argument;
     const KernelCall *call = sharing->call;
     for (size_t share = begin; share < end; share++)

@@ -168,7 +168,6 @@ static double attention_cost(const Node *node) {
 
 // A mask that hides nothing goes.
 static Value *simplify_attention(Builder *builder, const NodeSpec *spec, const Type *results) {
-    (void)results;
     const Value *mask = spec->inputs[MASK];
     double real;
     if (!mask || !value_is_uniform(mask, &real) || real != (mask->type.element == ELEMENT_BOOL))

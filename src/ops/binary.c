@@ -235,7 +235,6 @@ static Value *simplify_binary(Builder *builder, const NodeSpec *spec, const Type
             type_equal(&spec->inputs[1 - i]->type, results))
             return spec->inputs[1 - i];
     }
-    (void)builder;
     return NULL;
 }
 

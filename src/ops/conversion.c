@@ -50,7 +50,6 @@ static void evaluate_quantize(Evaluation *evaluation) {
 }
 
 static Value *simplify_quantize(Builder *builder, const NodeSpec *spec, const Type *results) {
-    (void)builder;
     Value *x = spec->inputs[0];
     if (value_made_by(x, OP_DEQUANTIZE))
         x = node_input(x->producer, 0);
@@ -191,7 +190,6 @@ static void evaluate_identity(Evaluation *evaluation) {
 }
 
 static Value *decompose_identity(Builder *builder, const Node *node) {
-    (void)builder;
     return node_input(node, 0);
 }
 

@@ -156,7 +156,6 @@ static void sum_pixel(const PlainSums *sums, int64_t pixel) {
 }
 
 static void sum_pixels(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     for (size_t pixel = begin; pixel < end; pixel++)
         sum_pixel(argument, (int64_t)pixel);
 }

@@ -59,7 +59,6 @@ static void evaluate_transpose(Evaluation *evaluation) {
 }
 
 static Value *simplify_transpose(Builder *builder, const NodeSpec *spec, const Type *results) {
-    (void)results;
     Permutation permutation = spec->attributes->permutation;
     if (permutation_is_identity(permutation))
         return spec->inputs[0];
@@ -162,8 +161,6 @@ static void evaluate_split(Evaluation *evaluation) {
 }
 
 static Value *simplify_split(Builder *builder, const NodeSpec *spec, const Type *results) {
-    (void)builder;
-    (void)results;
     return spec->attributes->dims.count == 1 ? spec->inputs[0] : NULL;
 }
 

@@ -90,7 +90,6 @@ static void pool_pixel(const Pooling *pooling, int64_t pixel) {
 }
 
 static void pool_pixels(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     for (size_t pixel = begin; pixel < end; pixel++)
         pool_pixel(argument, (int64_t)pixel);
 }

@@ -88,7 +88,6 @@ static void infer_resize(Inference *inference) {
 }
 
 static Value *simplify_resize(Builder *builder, const NodeSpec *spec, const Type *results) {
-    (void)builder;
     Value *x = spec->inputs[0];
     return spec->attributes->axes == 0 && type_equal(&x->type, results) ? x : NULL;
 }

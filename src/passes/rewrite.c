@@ -126,7 +126,7 @@ void graph_rewrite_guarded(Graph *graph, const RewriteRule *const *lists,
     for (; *lists; lists++)
         for (const RewriteRule *rule = *lists; rule->rewrite; rule++)
             for (int op = 0; op < OP_COUNT; op++)
-                if (rule->op == OP_COUNT || rule->op == (Operator)op)
+                if (rule->op == ANY_OPERATOR || rule->op == (Operator)op)
                     PUSH(arena, index.rules[op], rule->rewrite);
     bool has_rule[OP_COUNT];
     for (int op = 0; op < OP_COUNT; op++)

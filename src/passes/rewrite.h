@@ -7,7 +7,9 @@
 // inserts before the node. A rule finishes every check before it builds anything.
 typedef Value *(*Rewrite)(Builder *builder, Node *node);
 
-// A list of rules ends with one that has no function. OP_COUNT stands for every operator.
+#define ANY_OPERATOR OP_COUNT
+
+// A list of rules ends with one that has no function.
 typedef struct {
     Operator op;
     Rewrite rewrite;

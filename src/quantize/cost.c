@@ -133,7 +133,6 @@ static Value *build_rounded_rows(Builder *builder, Value *x) {
 // A runtime's kernel for integer weights rounds the float operand too, which the interpreter
 // doesn't.
 static void spell_out_hybrid_layers(Graph *graph, void *unused) {
-    (void)unused;
     FOR_EACH_NODE (node, graph) {
         if (node->op != OP_DENSE || !node->attributes->approximate)
             continue;

@@ -23,8 +23,9 @@ static Value *widen_node(Builder *builder, Node *node, const void *target) {
     for (int i = 0; i < node->input_count; i++) {
         Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_NONE;
         if (element_is_float(element) && element_size(element) == 2)
-            return lower_element(builder, node, &(Verdict){.lacking = element, ELEMENT_FLOAT32},
-                                 target);
+            return substitute_element(builder, node,
+                                      &REFUSED(GAP_ELEMENT, .lacking = element,
+                                               .element = ELEMENT_FLOAT32, .target = target));
     }
     return NULL;
 }
@@ -51,7 +52,6 @@ static Value *pool_to_mean(Builder *builder, Node *node) {
 }
 
 static void forget_origins(Graph *graph, void *unused) {
-    (void)unused;
     for (size_t i = 0; i < graph->inputs.count; i++)
         graph->inputs.items[i]->origin = (Origin){0};
     for (size_t i = 0; i < graph->constants.count; i++)

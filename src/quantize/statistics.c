@@ -65,7 +65,6 @@ static void count_numbers(void *argument, size_t begin, size_t end, int worker) 
 }
 
 static void measure_channels(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     const Calibration *calibration = argument;
     const Statistics *statistics = calibration->current;
     size_t inner = calibration->inner;

@@ -76,7 +76,6 @@ static void balance_kernel(const float *reals, int8_t *levels, size_t taps, floa
 }
 
 static void round_runs(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     const Rounder *rounder = argument;
     const WeightFormat *format = rounder->format;
     size_t length = rounder->length;

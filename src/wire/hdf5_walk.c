@@ -77,13 +77,11 @@ static int list_name(Listing *listing, Strings *list, const char *name) {
 }
 
 static int list_attribute(Hdf5Id owner, const char *name, const void *info, void *user) {
-    (void)owner, (void)info;
     Listing *listing = user;
     return list_name(listing, &listing->names, name);
 }
 
 static int list_link(Hdf5Id owner, const char *name, const void *info, void *user) {
-    (void)owner;
     Listing *listing = user;
     bool is_hard = *(const int *)info == HDF5_HARD_LINK;
     return list_name(listing, is_hard ? &listing->names : &listing->soft_links, name);
@@ -259,22 +257,18 @@ static void read_object(Walk *walk, Hdf5Id parent, const char *name, const char 
 
 // With these the library's every "copy" of the image is the image itself, which it only reads.
 static void *image_allocate(size_t size, int occasion, void *image) {
-    (void)size, (void)occasion;
     return image;
 }
 
 static void *image_copy(void *target, const void *source, size_t size, int occasion, void *image) {
-    (void)size, (void)occasion;
     return target == image && source == image ? target : NULL;
 }
 
 static void *image_reallocate(void *old, size_t size, int occasion, void *image) {
-    (void)old, (void)size, (void)occasion, (void)image;
     return NULL;
 }
 
 static int image_release(void *old, int occasion, void *image) {
-    (void)old, (void)occasion, (void)image;
     return 0;
 }
 
@@ -283,7 +277,6 @@ static void *image_share(void *image) {
 }
 
 static int image_unshare(void *image) {
-    (void)image;
     return 0;
 }
 

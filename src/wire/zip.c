@@ -185,7 +185,6 @@ static size_t size_of_piece(const Pieces *pieces, size_t index) {
 }
 
 static void sum_pieces(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     const Pieces *pieces = argument;
     for (size_t i = begin; i < end; i++)
         pieces->checksums[i] =

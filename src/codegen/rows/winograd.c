@@ -80,7 +80,6 @@ static void transform_filters(const Transform *transform, const float *taps, int
 }
 
 static void transform_panels(void *argument, size_t begin, size_t end, int worker) {
-    (void)worker;
     const Transform *transform = argument;
     int64_t panel_size = (1 + transform->inputs) * NN_PANEL;
     for (int64_t panel = (int64_t)begin; panel < (int64_t)end; panel++) {

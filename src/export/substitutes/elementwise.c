@@ -1,16 +1,17 @@
 // Substitutes that compute the same numbers with other arithmetic.
 #include "export/substitutes.h"
 #include "ops/ranges.h"
+#include "ops/rule.h"
+#include "ops/window.h"
+#include "passes/legalize/quantized.h"
 #include "passes/legalize/target.h"
 
 #include <math.h>
+#include <string.h>
 
 #define APPLY(op, ...) BUILD(builder, OP_##op, __VA_ARGS__)
 #define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)
 #define FROM(op, real, x) build_scalar_with(builder, OP_##op, real, x)
-
-// Floats hold every position along an axis up to this length.
-enum { LONGEST_EXACT = 1 << 24 };
 
 static bool holds_for_all(const Value *value, bool (*holds)(double)) {
     for (int64_t i = 0; value->constant && i < tensor_count(value->constant); i++)
@@ -35,7 +36,7 @@ static bool has_exact_reciprocal(double real) {
     return has_reciprocal(real) && fabs(frexp(real, &(int){0})) == 0.5;
 }
 
-Value *substitute_distinct_operands(Builder *builder, Node *node) {
+Value *substitute_distinct_operands(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);
     if (x->type.element != ELEMENT_FLOAT32 || node_is_quantized(node))
         return NULL;
@@ -51,7 +52,7 @@ static Value *build_whole_power(Builder *builder, Value *x, int exponent) {
 }
 
 // x ^ y = exp(y log x), which agrees on zero and on negative numbers if y is not whole.
-Value *substitute_power(Builder *builder, Node *node) {
+Value *substitute_power(Builder *builder, Node *node, const Verdict *verdict) {
     enum { HIGHEST_MULTIPLIED = 256 };
     Value *x = node_input(node, 0), *y = node_input(node, 1);
     const Shape *shape = value_shape(node_output(node));
@@ -70,7 +71,7 @@ Value *substitute_power(Builder *builder, Node *node) {
     return APPLY(EXP, APPLY(MULTIPLY, y, APPLY(LOG, x)));
 }
 
-Value *substitute_divide_by_product(Builder *builder, Node *node) {
+Value *substitute_divide_by_product(Builder *builder, Node *node, const Verdict *verdict) {
     Value *divisor = node_input(node, 1);
     if (!node_is_plain_float32(node) ||
         !holds_for_all(divisor,
@@ -80,7 +81,7 @@ Value *substitute_divide_by_product(Builder *builder, Node *node) {
 }
 
 // One more than the floor if the rest is above a half, or is a half and the floor is odd.
-Value *substitute_round_by_floor(Builder *builder, Node *node) {
+Value *substitute_round_by_floor(Builder *builder, Node *node, const Verdict *verdict) {
     if (!node_is_plain_float32(node))
         return NULL;
     Value *x = node_input(node, 0), *whole = APPLY(FLOOR, x);
@@ -92,58 +93,10 @@ Value *substitute_round_by_floor(Builder *builder, Node *node) {
     return APPLY(ADD, whole, APPLY(MULTIPLY, rises, has_rest));
 }
 
-static Value *build_halved(Builder *builder, Operator op, Value *x, int axis) {
-    int64_t size = value_size(x, axis), half = size / 2;
-    if (size == 1)
-        return x;
-    Value *first = build_slice(builder, x, axis, dim_of(0), dim_of(half));
-    Value *pairs =
-        BUILD(builder, op, first, build_slice(builder, x, axis, dim_of(half), dim_of(half)));
-    Value *reduced = build_halved(builder, op, pairs, axis);
-    if (size % 2 == 0)
-        return reduced;
-    return BUILD(builder, op, reduced, build_slice(builder, x, axis, dim_of(size - 1), dim_of(1)));
-}
-
-Value *substitute_reduce_by_halving(Builder *builder, Node *node) {
-    Reduction reduction = node->attributes->reduction;
-    Operator op = reduction == REDUCTION_SUM       ? OP_ADD
-                  : reduction == REDUCTION_PRODUCT ? OP_MULTIPLY
-                  : reduction == REDUCTION_MAXIMUM ? OP_MAXIMUM
-                  : reduction == REDUCTION_MINIMUM ? OP_MINIMUM
-                                                   : OP_COUNT;
-    Value *x = node_input(node, 0);
-    if (op == OP_COUNT || node_is_quantized(node) ||
-        dim_is(shape_count(builder->context, value_shape(x)), 0))
-        return NULL;
-    for (int axis = 0; axis < value_rank(x); axis++)
-        if (axes_have(node->attributes->axes, axis))
-            x = build_halved(builder, op, x, axis);
-    return build_reshape(builder, x, *value_shape(node_output(node)));
-}
-
-// The least of the positions that hold the extreme.
-Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node) {
-    const Attributes *with = node->attributes;
-    Value *x = node_input(node, 0);
-    Dim size = value_dim(x, with->axis);
-    if (type_real_element(&x->type) != ELEMENT_FLOAT32 || with->reverse ||
-        dim_value(size) > LONGEST_EXACT)
-        return NULL;
-    x = build_dequantize(builder, x);
-    Value *extreme = build_reduce(builder, x, with->reduction, AXIS(with->axis), true);
-    Value *misses = build_cast(builder, APPLY(NOT_EQUAL, x, extreme), ELEMENT_FLOAT32);
-    Value *positions = build_along_axis(builder, build_iota(builder, ELEMENT_FLOAT32, size),
-                                        with->axis, value_rank(x));
-    positions = APPLY(MAXIMUM, WITH(MULTIPLY, misses, (double)dim_value(size) - 1), positions);
-    Value *first = build_reduce(builder, positions, REDUCTION_MINIMUM, AXIS(with->axis), true);
-    first = build_reshape(builder, first, *value_shape(node_output(node)));
-    return build_cast(builder, build_cast(builder, first, ELEMENT_INT32), with->element);
-}
-
-Value *substitute_wrap_in_float(Builder *builder, Node *node) {
+Value *substitute_wrap_in_float(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes with = *node->attributes;
-    if (node->op != OP_GATHER || value_size(node_input(node, 0), with.axis) > LONGEST_EXACT)
+    if (node->op != OP_GATHER ||
+        value_size(node_input(node, 0), with.axis) > LARGEST_EXACT_POSITION)
         return NULL;
     Value *x = node_input(node, 0),
           *given = build_cast(builder, node_input(node, 1), ELEMENT_FLOAT32);
@@ -160,7 +113,7 @@ static bool is_finite(double real) {
     return isfinite(real);
 }
 
-Value *substitute_gather_by_product(Builder *builder, Node *node) {
+Value *substitute_gather_by_product(Builder *builder, Node *node, const Verdict *verdict) {
     enum { MOST_ROWS = 1024 };
     Value *table = node_input(node, 0), *indices = node_input(node, 1);
     const Attributes *with = node->attributes;
@@ -175,7 +128,7 @@ Value *substitute_gather_by_product(Builder *builder, Node *node) {
                          *value_shape(node_output(node)));
 }
 
-Value *substitute_logic_by_arithmetic(Builder *builder, Node *node) {
+Value *substitute_logic_by_arithmetic(Builder *builder, Node *node, const Verdict *verdict) {
     if (node_input(node, 0)->type.element != ELEMENT_BOOL)
         return NULL;
     Value *a = build_cast(builder, node_input(node, 0), ELEMENT_FLOAT32);
@@ -187,7 +140,7 @@ Value *substitute_logic_by_arithmetic(Builder *builder, Node *node) {
     return WITH(GREATER, APPLY(ADD, a, b), node->op == OP_AND ? 1.5 : 0.5);
 }
 
-Value *substitute_cast_of_bool(Builder *builder, Node *node) {
+Value *substitute_cast_of_bool(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);
     Element element = node_output(node)->type.element;
     if (node->op != OP_CAST)
@@ -212,7 +165,7 @@ static bool may_be_nan(const Value *value) {
 }
 
 // A minimum may pass on a NaN that the Select would have left out, so neither choice may hold one.
-Value *substitute_select_by_bounds(Builder *builder, Node *node) {
+Value *substitute_select_by_bounds(Builder *builder, Node *node, const Verdict *verdict) {
     Value *condition = node_input(node, 0), *a = node_input(node, 1), *b = node_input(node, 2);
     if (!condition->constant || !node_is_plain_float32(node) || may_be_nan(a) || may_be_nan(b))
         return NULL;
@@ -224,4 +177,123 @@ Value *substitute_select_by_bounds(Builder *builder, Node *node) {
     Value *zero = build_scalar_like(builder, a, 0);
     Value *taken = build_masked(builder, condition, a, zero);
     return APPLY(ADD, taken, build_masked(builder, APPLY(NOT, condition), b, zero));
+}
+
+Value *substitute_aligned_ranks(Builder *builder, Node *node, const Verdict *verdict) {
+    NodeSpec spec = node_spec(node);
+    Value **operands = (Value **)spec.inputs;
+    int rank = value_rank(node_output(node));
+    bool has_changed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        has_changed |= value_rank(operands[i]) != rank;
+        operands[i] =
+            build_reshape(builder, operands[i], shape_padded(value_shape(operands[i]), rank));
+    }
+    return has_changed ? build_node(builder, &spec) : NULL;
+}
+
+Value *substitute_select_in_full(Builder *builder, Node *node, const Verdict *verdict) {
+    NodeSpec spec = node_spec(node);
+    Value **operands = (Value **)spec.inputs;
+    bool has_changed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        bool is_single = i > 0 && operands[i]->constant && tensor_count(operands[i]->constant) == 1;
+        operands[i] = is_single
+                          ? build_reshape(builder, operands[i], (Shape){0})
+                          : build_expand(builder, operands[i], *value_shape(node_output(node)));
+        has_changed |= operands[i] != node_input(node, i);
+    }
+    return has_changed ? build_node(builder, &spec) : NULL;
+}
+
+Value *substitute_subtract_by_adding(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *a = node_input(node, 0), *b = node_input(node, 1);
+    return a->constant || b->constant ? BUILD(builder, OP_ADD, a, APPLY(NEGATE, b)) : NULL;
+}
+
+Value *substitute_divide_by_power(Builder *builder, Node *node, const Verdict *verdict) {
+    if (!element_is_float(node_output(node)->type.element))
+        return NULL;
+    return BUILD(builder, OP_MULTIPLY, node_input(node, 0),
+                 build_with_scalar(builder, OP_POWER, node_input(node, 1), -1));
+}
+
+Value *substitute_minimum_by_maximum(Builder *builder, Node *node, const Verdict *verdict) {
+    return APPLY(NEGATE, BUILD(builder, OP_MAXIMUM, APPLY(NEGATE, node_input(node, 0)),
+                               APPLY(NEGATE, node_input(node, 1))));
+}
+
+Value *substitute_prelu_by_relu(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *x = node_input(node, 0);
+    if (!value_is_finite(x, true, NULL))
+        return NULL;
+    Value *positive = build_relu(builder, x);
+    return build_affine(builder, BUILD(builder, OP_SUBTRACT, x, positive), node_input(node, 1),
+                        positive);
+}
+
+// An activation that TFLite fuses is often implied by the quantized range.
+Value *substitute_clip_by_range(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *x = node_input(node, 0);
+    const Quantization *quantization = node_output(node)->type.quantization;
+    if (!quantization || !quantization_implies_clip(quantization, node))
+        return NULL;
+    return build_quantize(builder, x, quantization);
+}
+
+// For floats, Mod has only the remainder with the dividend's sign, which is exact.
+Value *substitute_modulo_by_remainder(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *b = node_input(node, 1);
+    if (!element_is_float(b->type.element))
+        return NULL;
+    Value *rest = BUILD(builder, OP_REMAINDER, node_input(node, 0), b);
+    Value *signs =
+        BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, rest), BUILD(builder, OP_SIGN, b));
+    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_LESS, signs, 0),
+                 BUILD(builder, OP_ADD, rest, b), rest);
+}
+
+// Core ML's integer division rounds down, which is one too far for a negative quotient with a rest.
+Value *substitute_divide_by_floor(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *a = node_input(node, 0), *b = node_input(node, 1);
+    if (!element_is_integer(type_real_element(&a->type)))
+        return NULL;
+    Value *quotient = BUILD(builder, OP_FLOOR_DIVIDE, a, b);
+    if (value_range(a).low >= 0 && value_range(b).low >= 0)
+        return quotient;
+    Value *has_rest = BUILD(builder, OP_NOT_EQUAL, BUILD(builder, OP_MULTIPLY, quotient, b), a);
+    Value *is_too_low =
+        BUILD(builder, OP_AND, has_rest, build_with_scalar(builder, OP_LESS, quotient, 0));
+    return BUILD(builder, OP_ADD, quotient, build_cast(builder, is_too_low, a->type.element));
+}
+
+// atan(x) = atan2(x, 1)
+Value *substitute_atan_by_atan2(Builder *builder, Node *node, const Verdict *verdict) {
+    return node_is_quantized(node) ? NULL
+                                   : build_with_scalar(builder, OP_ATAN2, node_input(node, 0), 1);
+}
+
+// clip(a x + b, 0, 1) = relu6(6 a x + 6 b) / 6, in which ADD fuses the RELU6 and 6 a is usually 1.
+Value *substitute_hard_sigmoid_by_relu6(Builder *builder, Node *node, const Verdict *verdict) {
+    if (!node_is_plain_float32(node))
+        return NULL;
+    Value *x = node_input(node, 0);
+    double slope = 6 * node->attributes->alpha;
+    if (fabs(slope - 1) > 1e-6)
+        x = build_with_scalar(builder, OP_MULTIPLY, x, slope);
+    x = build_clip(builder, build_with_scalar(builder, OP_ADD, x, 6 * node->attributes->beta), 0,
+                   6);
+    return build_with_scalar(builder, OP_MULTIPLY, x, 1.0 / 6);
+}
+
+Value *substitute_range_by_iota(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *start = node_input(node, 0), *step = node_input(node, 1);
+    double first = 0, distance = 0;
+    bool starts_at_zero = value_is_uniform(start, &first) && first == 0;
+    bool steps_by_one = value_is_uniform(step, &distance) && distance == 1;
+    if (starts_at_zero && steps_by_one)
+        return NULL;
+    Value *counted = build_iota(builder, start->type.element, node->attributes->count);
+    return build_affine(builder, counted, steps_by_one ? NULL : step,
+                        starts_at_zero ? NULL : start);
 }

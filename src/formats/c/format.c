@@ -1,7 +1,8 @@
 // The C writer: its flags, its names and its files.
 #include "formats/c/write/writer.h"
 
-#include "base/map.h"
+#include "base/namer.h"
+#include "formats/format.h"
 
 #include <ctype.h>
 
@@ -32,15 +33,12 @@ static const char preamble[] =
     "#define NN_ALIGNED\n"
     "#endif\n\n";
 
-static void add_port(Module *module, Map *taken, Port port) {
+static void add_port(Module *module, Namer *names, Port port) {
     Arena *arena = module->context->arena;
     const char *name = c_identifier(arena, port.name ? port.name : "");
     const char *stem =
         string_format(arena, "%s_%.*s", port.is_output ? "out" : "in", LONGEST_PARAMETER, name);
-    port.parameter = stem;
-    for (int suffix = 2; map_get(taken, port.parameter); suffix++)
-        port.parameter = string_format(arena, "%s_%d", stem, suffix);
-    map_put(taken, port.parameter, port.parameter);
+    port.parameter = namer_take_from(names, stem, 2);
     PUSH(arena, module->ports, port);
 }
 
@@ -59,12 +57,12 @@ static Module module_of(const Writing *writing, const Program *program) {
     for (char *at = capitals; *at; at++)
         *at = (char)toupper((unsigned char)*at);
     module.macro_prefix = capitals;
-    Map taken = {.arena = context->arena};
+    Namer names = namer_create(context->arena);
     for (int i = 0; i < (int)graph->inputs.count; i++)
-        add_port(&module, &taken,
+        add_port(&module, &names,
                  (Port){graph->inputs.items[i], graph->inputs.items[i]->name, .index = i});
     for (int i = 0; i < graph_output_count(graph); i++)
-        add_port(&module, &taken,
+        add_port(&module, &names,
                  (Port){graph_output(graph, i), graph->output_names.items[i], .is_output = true,
                         .index = i});
     return module;

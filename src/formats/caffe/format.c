@@ -1,3 +1,4 @@
+#include "formats/format.h"
 #include "formats/caffe/read/reader.h"
 #include "formats/caffe/write/writer.h"
 #include "import/detection.h"
@@ -37,7 +38,6 @@ static bool is_v1_layer(Bytes message) {
 }
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
-    (void)context;
     if (!content.size)
         return NOT_THIS_FORMAT;
     if (caffe_is_text(content)) {

@@ -1,4 +1,5 @@
 // Core ML: finding the model in a package or a file, and reading its interface.
+#include "formats/format.h"
 #include "formats/coreml/read/reader.h"
 #include "formats/coreml/write/writer.h"
 

@@ -1,4 +1,5 @@
 // Darknet: from the sections of a .cfg file to source nodes, under the names that OpenCV gave them.
+#include "formats/format.h"
 #include "formats/darknet/read/reader.h"
 #include "wire/ini.h"
 
@@ -244,7 +245,6 @@ static void expose_layer(Import *import) {
 }
 
 static Value *added_weight(Import *import, int index, const Shape *shape) {
-    (void)index;
     return weight_stream_take_added(&((DarknetNetwork *)import->reader)->weights, import, shape);
 }
 
@@ -293,7 +293,6 @@ static void read_network(Reading *reading) {
 }
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
-    (void)context;
     if (ini_has_section(content, "net") || ini_has_section(content, "network"))
         return ini_has_section(content, "model") ? MAYBE_THIS_FORMAT : SURELY_THIS_FORMAT;
     bool has_ending = string_ends_with(path, ".cfg") || string_ends_with(path, ".weights");

@@ -1,4 +1,5 @@
 // Keras's files: which holds the architecture, which the weights, and who wrote them.
+#include "formats/format.h"
 #include "formats/keras/read/call.h"
 #include "wire/zip.h"
 
@@ -170,7 +171,8 @@ static void walk(void *argument) {
 static void read_keras(Reading *reading) {
     Context *context = reading->context;
     Map empty = {.arena = context->arena};
-    Keras keras = {context, reading, .shared_layers = empty, .masks = empty, .output_names = empty};
+    Keras keras = {context, reading, .shared_layers = empty, .masks = empty,
+                   .output_names = namer_create(context->arena)};
     Contents contents = read_contents(reading);
     read_release(&keras, &contents);
     Layer *model = keras_parse_layer(&keras, contents.architecture);

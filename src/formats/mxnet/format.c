@@ -1,4 +1,5 @@
 // MXNet: from the nodes of a symbol file, of any release, to source nodes.
+#include "formats/format.h"
 #include "formats/mxnet/read/reader.h"
 #include "wire/json.h"
 
@@ -318,7 +319,6 @@ static bool has_word(Bytes text, const char *word) {
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
     enum { SEARCHED = 1 << 16 };
-    (void)context;
     Bytes start = {content.data, MINIMUM(content.size, SEARCHED)};
     bool is_text = start.size && !memchr(start.data, 0, start.size);
     if (is_text && (has_word(start, "\"arg_nodes\"") ||

@@ -1,3 +1,4 @@
+#include "formats/format.h"
 #include "formats/nnf/nnf.h"
 #include "formats/nnf/read/parser.h"
 #include "ir/print.h"

@@ -1,4 +1,5 @@
 // NNTrainer: the model's interface, the keys that all layers have, and the end of the weights file.
+#include "formats/format.h"
 #include "formats/nntrainer/read/reader.h"
 #include "wire/ini.h"
 
@@ -183,7 +184,6 @@ static Value *import_layer(Import *import) {
 }
 
 static Value *added_weight(Import *import, int index, const Shape *shape) {
-    (void)index;
     return weight_stream_take_added(nntrainer_weights(import), import, shape);
 }
 
@@ -221,7 +221,6 @@ static void read_model(Reading *reading) {
 }
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
-    (void)context;
     if (ini_has_section(content, "model"))
         return SURELY_THIS_FORMAT;
     return string_ends_with(path, ".ini") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;

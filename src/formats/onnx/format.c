@@ -1,3 +1,4 @@
+#include "formats/format.h"
 #include "formats/onnx/read/reader.h"
 #include "formats/onnx/write/file.h"
 
@@ -6,8 +7,6 @@ enum { IR_VERSION_FIELD = 1, GRAPH_FIELD = 7, HIGHEST_PLAUSIBLE_IR_VERSION = 99 
 // A model has a small version number and a graph. Files begin with the version, which is how a
 // truncated one is recognised.
 static Likeness detect(Context *context, const char *path, Bytes content) {
-    (void)context;
-    (void)path;
     bool has_version = false;
     bool has_graph = false;
     ProtoRecord record;

@@ -1,57 +1,9 @@
 // The three formats that are Python source with a safetensors file beside it.
+#include "formats/format.h"
 #include "formats/python/write/script.h"
 #include "wire/safetensors.h"
 
 #include <string.h>
-
-typedef struct {
-    Framework framework;
-    Arena *trials; // emptied for each node that is tried
-} Settings;
-
-static Script script_create(Framework framework, Arena *arena) {
-    Text text = {.arena = arena};
-    Map map = {.arena = arena};
-    return (Script){.framework = framework,
-                    .context = arena_context(arena),
-                    .arena = arena,
-                    .members = text,
-                    .builds = text,
-                    .body = text,
-                    .depth = 2,
-                    .local_names = map,
-                    .member_names = map,
-                    .variables = map,
-                    .stored = map,
-                    .layers = map};
-}
-
-static Verdict supports(const Target *target, const Node *node) {
-    const Settings *settings = target->settings;
-    arena_reset(settings->trials);
-    Script script = script_create(settings->framework, settings->trials);
-    script.is_trial = true;
-    return python_node(&script, node);
-}
-
-static bool has_operator(const Target *target, Operator op) {
-    return python_has_operator(((const Settings *)target->settings)->framework, op);
-}
-
-static const Target *target_create(Context *context, Framework framework, const char *name) {
-    Settings *settings = NEW(context->arena, Settings);
-    *settings = (Settings){framework, arena_create(context)};
-    Target *target = NEW(context->arena, Target);
-    *target = (Target){.name = name,
-                       .supports = supports,
-                       .channels_last = framework != PYTORCH,
-                       .is_trainable = true,
-                       .computes_float64 = framework != KERAS,
-                       .quantized_form = QUANTIZED_NEVER,
-                       .has_operator = has_operator,
-                       .settings = settings};
-    return target;
-}
 
 static void write_return(Script *script, const Graph *graph) {
     Strings outputs = {0};
@@ -75,15 +27,14 @@ static void write_source(Writing *writing) {
     if (!string_ends_with(path, ".py"))
         fail_usage(context, "the name of a Python file must end in .py, unlike '%s'", path);
     const Graph *graph = writing->graph;
-    Script script =
-        script_create(((const Settings *)writing->target->settings)->framework, context->arena);
+    Script script = script_create(python_framework(writing->target), context->arena);
+    Writer writer = writer_create(context->arena, writing->target, &script);
+    script.writer = &writer;
     REQUIRE(context, graph->inputs.count || script.framework != KERAS,
             "a Keras model needs an input, and this one has none");
     for (size_t i = 0; i < graph->inputs.count; i++)
         python_variable(&script, graph->inputs.items[i]);
-    Location location = context->location;
     python_nodes(&script, graph);
-    context->location = location;
     write_return(&script, graph);
 
     Text text = python_module(&script, graph);
@@ -95,8 +46,7 @@ static void write_source(Writing *writing) {
 
 #define SOURCE_FORMAT(word, framework, label)                                                      \
     static const Target *word##_target(Context *context, const Options *options) {                 \
-        (void)options;                                                                             \
-        return target_create(context, framework, label);                                           \
+        return python_target_create(context, framework, label);                                    \
     }                                                                                              \
     const Format word##_source_format = {.name = #word,                                            \
                                          .title = label " source",                                 \

@@ -1,4 +1,5 @@
 // TensorFlow's three containers: a GraphDef, a checkpoint's MetaGraphDef, and a SavedModel.
+#include "formats/format.h"
 #include "formats/tensorflow/read/interface.h"
 #include "formats/tensorflow/read/operators.h"
 
@@ -190,7 +191,7 @@ static void read_tensorflow(Reading *reading) {
                                .arena = arena,
                                .checkpoint = checkpoint_of(reading, path, container),
                                .functions = {.arena = arena},
-                               .names = {.arena = arena},
+                               .names = namer_create(arena),
                                .custom_nodes = {.arena = arena}};
     tensorflow_load(&reader, meta);
     const char *custom = option_text(reading->options, "custom-ops");

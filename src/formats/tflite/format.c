@@ -1,4 +1,5 @@
 // TFLite; Circle, which is TFLite with a few operators more; and nnpackage, a folder around either.
+#include "formats/format.h"
 #include "formats/tflite/profiles/profile.h"
 #include "formats/tflite/read/reader.h"
 #include "formats/tflite/write/writer.h"
@@ -21,12 +22,10 @@ static const Setting read_settings[] = {
 };
 
 static Likeness detect_tflite(Context *context, const char *path, Bytes content) {
-    (void)context, (void)path;
     return flat_has_identifier(content, TFLITE_IDENTIFIER) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
 static Likeness detect_circle(Context *context, const char *path, Bytes content) {
-    (void)context, (void)path;
     return flat_has_identifier(content, CIRCLE_IDENTIFIER) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 

@@ -1,17 +1,14 @@
 #include "formats/tflite/weights.h"
 
+#include "export/operands.h"
+
 bool tflite_stored_weights(const Value *value, StoredWeights *stored) {
-    const Node *widening = value->producer;
-    if (widening) {
-        const Value *narrow = node_input(widening, 0);
-        bool widens = widening->op == OP_DEQUANTIZE ||
-                      (widening->op == OP_CAST && narrow->type.element == ELEMENT_FLOAT16);
-        if (!widens || value->type.element != ELEMENT_FLOAT32)
-            return false;
-        value = narrow;
-    }
+    const Value *narrow = stored_weights_of(value);
+    bool is_widened = narrow && value->type.element == ELEMENT_FLOAT32 &&
+                      (narrow->type.quantization || narrow->type.element == ELEMENT_FLOAT16);
+    value = is_widened ? narrow : value;
     if (value->constant)
-        *stored = (StoredWeights){*value->constant, value->type.quantization, widening != NULL};
+        *stored = (StoredWeights){*value->constant, value->type.quantization, is_widened};
     return value->constant != NULL;
 }
 

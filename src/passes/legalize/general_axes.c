@@ -183,7 +183,7 @@ static Value *build_compact_transpose(Builder *builder, Value *x, Permutation pe
 }
 
 // Each step puts as many more leading axes in their places as `rank` allows, and at least one.
-static Value *lower_transpose(Builder *builder, const Node *node, int rank) {
+static Value *build_transposes_at_rank(Builder *builder, const Node *node, int rank) {
     Value *x = node_input(node, 0);
     Permutation rest = node->attributes->permutation;
     Shape merged;
@@ -205,7 +205,7 @@ static Value *lower_transpose(Builder *builder, const Node *node, int rank) {
 }
 
 // One batch axis.
-static Value *lower_product(Builder *builder, const Node *node) {
+static Value *build_with_one_batch_axis(Builder *builder, const Node *node) {
     const Shape *shape = value_shape(node_output(node));
     NodeSpec spec = node_spec(node);
     for (int i = 0; i < 2; i++) {
@@ -226,7 +226,7 @@ static Value *lower_product(Builder *builder, const Node *node) {
 }
 
 // With a vector of indices, so that the result has the operand's rank.
-static Value *lower_gather(Builder *builder, const Node *node) {
+static Value *build_with_index_vector(Builder *builder, const Node *node) {
     NodeSpec spec = node_spec(node);
     Value **indices = (Value **)&spec.inputs[1];
     *indices = build_reshape(builder, *indices,
@@ -240,19 +240,18 @@ static bool has_scales_along_axis(const Node *node) {
     return (given && given->axis >= 0) || (made && made->axis >= 0);
 }
 
-Value *lower_rank(Builder *builder, const Node *node, const Verdict *verdict,
-                  const Target *target) {
+Value *substitute_rank(Builder *builder, Node *node, const Verdict *verdict) {
     if (operator_has(node->op, SPATIAL))
-        return lower_spatial_rank(builder, node, verdict->rank);
+        return build_at_spatial_rank(builder, node, verdict->rank);
     if (node->op == OP_RESIZE)
-        return lower_resize(builder, node, target->channels_last);
+        return build_resize_as_spatial(builder, node, verdict->target->channels_last);
     if (node->op == OP_TRANSPOSE)
-        return lower_transpose(builder, node, verdict->rank);
+        return build_transposes_at_rank(builder, node, verdict->rank);
     if (node->op == OP_MATMUL)
-        return value_rank(node_output(node)) != 3 ? lower_product(builder, node) : NULL;
+        return value_rank(node_output(node)) != 3 ? build_with_one_batch_axis(builder, node) : NULL;
     if (node->op == OP_GATHER && !node->attributes->batch_dims &&
         value_rank(node_input(node, 1)) > 1)
-        return lower_gather(builder, node);
+        return build_with_index_vector(builder, node);
     if (!node_can_permute(node) || has_scales_along_axis(node) || frame_rank(node) == verdict->rank)
         return NULL;
 
@@ -262,7 +261,7 @@ Value *lower_rank(Builder *builder, const Node *node, const Verdict *verdict,
         bool splits = node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_EXPAND ||
                       node->op == OP_REDUCE;
         return splits ? split_by_axis(builder, node)
-                      : lower_broadcast(builder, node, verdict, target);
+                      : substitute_expanded_operands(builder, node, verdict);
     }
     // Leading axes of size 1 make up the rank, for a target that wants exactly that many.
     Grouping padded = {verdict->rank};
@@ -271,15 +270,13 @@ Value *lower_rank(Builder *builder, const Node *node, const Verdict *verdict,
     return build_grouped(builder, node, &padded);
 }
 
-Value *lower_layout(Builder *builder, const Node *node, const Verdict *verdict,
-                    const Target *target) {
-    (void)verdict;
+Value *substitute_layout(Builder *builder, Node *node, const Verdict *verdict) {
     if (operator_has(node->op, SPATIAL))
-        return node->attributes->channels_last != target->channels_last
+        return node->attributes->channels_last != verdict->target->channels_last
                    ? build_in_other_layout(builder, node)
                    : NULL;
     if (node->op == OP_RESIZE)
-        return lower_resize(builder, node, target->channels_last);
+        return build_resize_as_spatial(builder, node, verdict->target->channels_last);
     AttributeSet set = operators[node->op].attributes;
     if (!node_can_permute(node) || !(set & (HAS(axis) | HAS(axes))))
         return NULL;

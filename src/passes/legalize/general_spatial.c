@@ -28,7 +28,7 @@ static Value *add_window_axis(Builder *builder, const Node *node, int first_axis
     return build_reshape(builder, build_node(builder, &spec), *value_shape(node_output(node)));
 }
 
-Value *lower_spatial_rank(Builder *builder, const Node *node, int rank) {
+Value *build_at_spatial_rank(Builder *builder, const Node *node, int rank) {
     Value *x = node_input(node, 0);
     bool is_last = node->attributes->channels_last;
     int own = value_rank(x), first_axis = is_last ? 1 : 2;
@@ -81,7 +81,7 @@ static Value *resize_as_image(Builder *builder, const Node *node) {
     return build_reshape(builder, y, old->shape);
 }
 
-Value *lower_resize(Builder *builder, const Node *node, bool channels_last) {
+Value *build_resize_as_spatial(Builder *builder, const Node *node, bool channels_last) {
     Axes axes = node->attributes->axes,
          spatial = channels_last ? axes_range(1, 3) : axes_range(2, 4);
     int rank = frame_rank(node), count = axes_count(axes);
@@ -122,8 +122,8 @@ static void padding_amounts(Context *context, const Window *window, Shape *befor
 }
 
 // The whole output is computed, and then cropped or extended. The bias must reach the extension.
-static Value *crop_transposed(Builder *builder, const Node *node, const Window *window,
-                              const Target *target) {
+static Value *crop_transposed(Builder *builder, Node *node, const Window *window,
+                              const Verdict *verdict) {
     Context *context = builder->context;
     Shape before, after;
     padding_amounts(context, window, &before, &after);
@@ -135,7 +135,7 @@ static Value *crop_transposed(Builder *builder, const Node *node, const Window *
                    !dim_at_most(context, after.dims[i], dim_of(0));
     }
     if (extends && node_input(node, 2))
-        return lower_bias(builder, node, NULL, target);
+        return substitute_separate_bias(builder, node, verdict);
     Attributes with = without_padding(node);
     return build_pad(builder, build_like(builder, node, &with, node_input(node, 0)), before, after,
                      PAD_CONSTANT, NULL);
@@ -165,8 +165,7 @@ static Value *build_counted_share(Builder *builder, const Node *node, const Wind
                       build_pad(builder, ones, before, after, PAD_CONSTANT, NULL));
 }
 
-Value *lower_padding(Builder *builder, const Node *node, const Verdict *verdict,
-                     const Target *target) {
+Value *substitute_separate_padding(Builder *builder, Node *node, const Verdict *verdict) {
     if (!has_window(node) || node->op == OP_ARG_MAX_POOL)
         return NULL;
     Window window = window_of(node);
@@ -175,7 +174,7 @@ Value *lower_padding(Builder *builder, const Node *node, const Verdict *verdict,
     if (shape_equal(&before, &none) && shape_equal(&after, &none))
         return NULL;
     if (node->op == OP_CONV_TRANSPOSE)
-        return crop_transposed(builder, node, &window, target);
+        return crop_transposed(builder, node, &window, verdict);
 
     Value *x = node_input(node, 0), *fill = NULL, *share = NULL;
     const Quantization *quantization = x->type.quantization;
@@ -189,7 +188,7 @@ Value *lower_padding(Builder *builder, const Node *node, const Verdict *verdict,
             fill = build_quantize(builder, fill, quantization);
     } else if (node->op == OP_POOL) {
         if (quantization && (!node->attributes->counts_padding || node->attributes->ceil_mode))
-            return lower_quantization(builder, node, verdict, target);
+            return substitute_floats(builder, node, verdict);
         share = build_counted_share(builder, node, &window, before, after);
     }
     Attributes with = without_padding(node);
@@ -199,10 +198,7 @@ Value *lower_padding(Builder *builder, const Node *node, const Verdict *verdict,
                  : y;
 }
 
-Value *lower_groups(Builder *builder, const Node *node, const Verdict *verdict,
-                    const Target *target) {
-    (void)verdict;
-    (void)target;
+Value *substitute_separate_groups(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes with = *node->attributes;
     int groups = with.groups, axis = layer_channel_axis(node);
     if (!operator_has(node->op, WEIGHTED) || groups <= 1)

@@ -23,10 +23,7 @@ static bool converts(const Node *node) {
            node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE);
 }
 
-Value *lower_quantization(Builder *builder, const Node *node, const Verdict *verdict,
-                          const Target *target) {
-    (void)verdict;
-    (void)target;
+Value *substitute_floats(Builder *builder, Node *node, const Verdict *verdict) {
     if (converts(node) || !node_is_quantized(node))
         return NULL;
     NodeSpec spec = node_spec(node);
@@ -38,27 +35,26 @@ Value *lower_quantization(Builder *builder, const Node *node, const Verdict *ver
 }
 
 // Whether the node may compute in the verdict's element; tells the user if only --narrow says so.
-static bool may_change_element(const Node *node, const Verdict *verdict, const Target *target) {
+static bool may_change_element(const Node *node, const Verdict *verdict) {
     Element lacking = verdict->lacking, element = verdict->element;
     // A target without 64 bits has had the whole graph judged beforehand.
-    bool is_settled = target->lacks_64_bits && element_bits(lacking) >= 32 &&
+    bool is_settled = verdict->target->lacks_64_bits && element_bits(lacking) >= 32 &&
                       element_is_float(lacking) == element_is_float(element);
     if (is_settled || narrowing_is_harmless(node, lacking, element))
         return true;
-    if (!target->has_narrowed || !narrowing_is_possible(node, lacking, element))
+    if (!verdict->target->has_narrowed || !narrowing_is_possible(node, lacking, element))
         return false;
-    narrowing_note(node->graph->context, target, lacking, element);
+    narrowing_note(node->graph->context, verdict->target, lacking, element);
     return true;
 }
 
-Value *lower_element(Builder *builder, const Node *node, const Verdict *verdict,
-                     const Target *target) {
+Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) {
     Element lacking = verdict->lacking, element = verdict->element;
     bool is_bitwise =
         node->op == OP_NOT && lacking == ELEMENT_BOOL; // on integers it means otherwise
     bool gives_positions = node->attributes->element == lacking && element_is_float(element);
     if (!element || converts(node) || is_bitwise || gives_positions ||
-        operator_has(node->op, DEFINES_SYMBOLS) || !may_change_element(node, verdict, target))
+        operator_has(node->op, DEFINES_SYMBOLS) || !may_change_element(node, verdict))
         return NULL;
     bool saturates =
         (node->op == OP_MINIMUM || node->op == OP_MAXIMUM) && !element_is_float(element);
@@ -83,10 +79,7 @@ Value *lower_element(Builder *builder, const Node *node, const Verdict *verdict,
     return converted_back(builder, node, build_node(builder, &spec), element_is_float(lacking));
 }
 
-Value *lower_broadcast(Builder *builder, const Node *node, const Verdict *verdict,
-                       const Target *target) {
-    (void)verdict;
-    (void)target;
+Value *substitute_expanded_operands(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
     Value **operands = (Value **)spec.inputs;
     bool has_changed = false;
@@ -102,11 +95,10 @@ Value *lower_broadcast(Builder *builder, const Node *node, const Verdict *verdic
     return has_changed ? build_node(builder, &spec) : NULL;
 }
 
-Value *lower_bias(Builder *builder, const Node *node, const Verdict *verdict,
-                  const Target *target) {
+Value *substitute_separate_bias(Builder *builder, Node *node, const Verdict *verdict) {
     Value *bias = operator_has(node->op, WEIGHTED) ? node_input(node, 2) : NULL;
     if (!bias || node_output(node)->type.quantization)
-        return bias ? lower_quantization(builder, node, verdict, target) : NULL;
+        return bias ? substitute_floats(builder, node, verdict) : NULL;
     NodeSpec spec = node_spec(node);
     ((Value **)spec.inputs)[2] = NULL;
     if (node->op != OP_DENSE && !node->attributes->channels_last)
@@ -114,10 +106,7 @@ Value *lower_bias(Builder *builder, const Node *node, const Verdict *verdict,
     return BUILD(builder, OP_ADD, build_node(builder, &spec), bias);
 }
 
-Value *lower_negative_index(Builder *builder, const Node *node, const Verdict *verdict,
-                            const Target *target) {
-    (void)verdict;
-    (void)target;
+Value *substitute_positive_indices(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes attributes = *node->attributes;
     if (!attributes.wraps)
         return NULL;

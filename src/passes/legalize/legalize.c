@@ -1,4 +1,4 @@
-// The legaliser, and the order of the passes that fit a graph to a target.
+// The legalizer, and the order of the passes that fit a graph to a target.
 #include "base/tally.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
@@ -8,23 +8,46 @@
 #include "passes/legalize/narrowing.h"
 #include "passes/simplify/simplify.h"
 
-static const struct {
-    Remedy *remedy;
-    const char *reason;
-} gaps[] = {
-    [GAP_OPERATOR] = {NULL, "no such operator"},
-    [GAP_QUANTIZATION] = {lower_quantization, "not with this quantization"},
-    [GAP_ELEMENT] = {lower_element, "not for this element type"},
-    [GAP_RANK] = {lower_rank, "not at this rank"},
-    [GAP_LAYOUT] = {lower_layout, "not along these axes"},
-    [GAP_PADDING] = {lower_padding, "not with this padding"},
-    [GAP_GROUPS] = {lower_groups, "not with groups"},
-    [GAP_BROADCAST] = {lower_broadcast, "not with this broadcasting"},
-    [GAP_BIAS] = {lower_bias, "not with this bias"},
-    [GAP_NEGATIVE_INDEX] = {lower_negative_index, "not with negative indices"},
-    [GAP_FREE_SIZE] = {NULL, "not with free sizes"},
-    [GAP_OTHER] = {NULL, "not in this form"},
-    [GAP_FINAL] = {NULL, "not in this form"},
+static const char *const usual_reasons[] = {
+    [GAP_OPERATOR] = "no such operator",
+    [GAP_QUANTIZATION] = "not with this quantization",
+    [GAP_ELEMENT] = "not for this element type",
+    [GAP_RANK] = "not at this rank",
+    [GAP_LAYOUT] = "not along these axes",
+    [GAP_PADDING] = "not with this padding",
+    [GAP_GROUPS] = "not with groups",
+    [GAP_BROADCAST] = "not with this broadcasting",
+    [GAP_BIAS] = "not with this bias",
+    [GAP_NEGATIVE_INDEX] = "not with negative indices",
+    [GAP_FREE_SIZE] = "not with free sizes",
+    [GAP_OTHER] = "not in this form",
+    [GAP_FINAL] = "not in this form",
+};
+
+// A decomposition takes real numbers, unless it only copies them or knows how they are stored.
+static Value *substitute_decomposition(Builder *builder, Node *node, const Verdict *verdict) {
+    const OperatorRule *rule = operator_rule(node->op);
+    // The parts of a float64 node would be refused in turn, and under names that say less.
+    if (!rule->decompose ||
+        (verdict->lacking == ELEMENT_FLOAT64 && !verdict->target->computes_float64))
+        return NULL;
+    if (node_is_quantized(node) && !rule->sees_storage && !operator_has(node->op, COPIES))
+        return substitute_floats(builder, node, verdict);
+    return rule->decompose(builder, node);
+}
+
+static const SubstituteRow general_substitutes[] = {
+    {ANY_OPERATOR, substitute_floats, GAP_QUANTIZATION},
+    {ANY_OPERATOR, substitute_element, GAP_ELEMENT},
+    {ANY_OPERATOR, substitute_rank, GAP_RANK},
+    {ANY_OPERATOR, substitute_layout, GAP_LAYOUT},
+    {ANY_OPERATOR, substitute_separate_padding, GAP_PADDING},
+    {ANY_OPERATOR, substitute_separate_groups, GAP_GROUPS},
+    {ANY_OPERATOR, substitute_expanded_operands, GAP_BROADCAST},
+    {ANY_OPERATOR, substitute_separate_bias, GAP_BIAS},
+    {ANY_OPERATOR, substitute_positive_indices, GAP_NEGATIVE_INDEX},
+    {ANY_OPERATOR, substitute_decomposition},
+    {0},
 };
 
 static bool is_in_other_layout(const Target *target, const Node *node) {
@@ -33,7 +56,7 @@ static bool is_in_other_layout(const Target *target, const Node *node) {
 }
 
 static Verdict judge(const Target *target, const Node *node) {
-    return is_in_other_layout(target, node) ? (Verdict){GAP_LAYOUT}
+    return is_in_other_layout(target, node) ? REFUSED(GAP_LAYOUT, .substitute = substitute_layout)
                                             : target->supports(target, node);
 }
 
@@ -45,27 +68,44 @@ static Value *move_to_target_layout(Builder *builder, Node *node, const void *ta
     return is_in_other_layout(target, node) ? build_in_other_layout(builder, node) : NULL;
 }
 
-static Value *legalise_node(Builder *builder, Node *node, const void *user) {
+// Tries the verdict's substitute, then the target's, then the general ones, until one applies.
+static Value *legalize_node(Builder *builder, Node *node, const void *user) {
     const Target *target = user;
-    if (is_in_other_layout(target, node))
-        return build_in_other_layout(builder, node);
-    Verdict verdict = target->supports(target, node);
+    Verdict verdict = judge(target, node);
     if (verdict.gap == GAP_NONE || verdict.gap == GAP_FINAL)
         return NULL;
-    Value *legal = verdict.substitute ? verdict.substitute(builder, node) : NULL;
-    for (const RewriteRule *rule = target->rewrites; rule && rule->rewrite && !legal; rule++)
-        if (rule->op == node->op || rule->op == OP_COUNT)
-            legal = rule->rewrite(builder, node);
-    if (!legal && gaps[verdict.gap].remedy)
-        legal = gaps[verdict.gap].remedy(builder, node, &verdict, target);
-    const OperatorRule *rule = operator_rule(node->op);
-    // The parts of a float64 node would be refused in turn, and under names that say less.
-    if (legal || !rule->decompose ||
-        (verdict.lacking == ELEMENT_FLOAT64 && !target->computes_float64))
-        return legal;
-    if (node_is_quantized(node) && !rule->sees_storage && !operator_has(node->op, COPIES))
-        return lower_quantization(builder, node, &verdict, target);
-    return rule->decompose(builder, node);
+    verdict.target = target;
+    const SubstituteRow named[] = {{ANY_OPERATOR, verdict.substitute}, {0}};
+    const SubstituteRow *const lists[] = {named, target->substitutes, general_substitutes};
+    Value *legal = NULL;
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const SubstituteRow *row = lists[i]; row && row->substitute && !legal; row++)
+            if ((row->op == ANY_OPERATOR || row->op == node->op) &&
+                (row->gap == GAP_NONE || row->gap == verdict.gap))
+                legal = row->substitute(builder, node, &verdict);
+    return legal;
+}
+
+// No substitute helps, so this names the cause, and not every node that follows from it.
+static void require_fixed_sizes(Graph *graph, void *user) {
+    Context *context = graph->context;
+    const Target *target = user;
+    const Node *node = graph->first;
+    while (node && node_is_static(node))
+        node = node->next;
+    if (!node)
+        return;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        REQUIRE(context, !input->name || shape_is_known(value_shape(input)),
+                "%s has fixed sizes, but the input '%s' is %s: give its sizes with --shape",
+                target->name, input->name, type_text(context, &input->type));
+    }
+    node_locate(context, node);
+    fail(context,
+         "%s has fixed sizes, but one here depends on the data: end the model before this "
+         "layer with --output",
+         target->name);
 }
 
 const char *verdict_text(Context *context, const char *operation, const Verdict *verdict) {
@@ -73,7 +113,7 @@ const char *verdict_text(Context *context, const char *operation, const Verdict 
         return string_format(context->arena, "%s (not for %s)", operation,
                              element_name(verdict->lacking));
     return string_format(context->arena, "%s (%s)", operation,
-                         verdict->reason ? verdict->reason : gaps[verdict->gap].reason);
+                         verdict->reason ? verdict->reason : usual_reasons[verdict->gap]);
 }
 
 static bool node_sizes_depend_on_data(const Node *node) {
@@ -123,8 +163,10 @@ void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacl
     graph_visit(graph, collect_refusals, &(Refusals){target, obstacles});
 }
 
-static void legalise(Graph *graph, const Target *target) {
-    graph_rewrite_with(graph, legalise_node, target);
+static void legalize(Graph *graph, const Target *target) {
+    if (target->needs_fixed_sizes)
+        graph_visit(graph, require_fixed_sizes, (void *)target);
+    graph_rewrite_with(graph, legalize_node, target);
     if (target->hardware) // what is refused now, such as a Reshape to a high rank, may yet cancel
         return;
     Refusals refusals = {target};
@@ -148,17 +190,17 @@ void graph_fit(Graph *graph, const Target *target) {
     }
     if (target->shuffles_slowly && graph_count_nodes(graph, OP_CHANNEL_SHUFFLE))
         graph_rewrite(graph, (const RewriteRule *[]){unshuffle_rules, NULL});
-    legalise(graph, target);
+    legalize(graph, target);
     graph_settle_layout(graph, target);
     graph_rewrite_guarded(graph,
                           (const RewriteRule *[]){unit_transpose_rules, movement_rules,
                                                   parameter_rules,
                                                   target->is_trainable ? NULL : affine_rules, NULL},
                           is_supported, target);
-    legalise(graph, target); // for the Transposes, which the layout pass makes of any type
+    legalize(graph, target); // for the Transposes, which the layout pass makes of any type
     graph_rewrite_guarded(graph, (const RewriteRule *[]){movement_rules, NULL}, is_supported,
                           target);
     graph_share_common(graph);
-    if (target->fusions)
-        graph_rewrite(graph, (const RewriteRule *[]){target->fusions, NULL});
+    if (target->fusions[0])
+        graph_rewrite(graph, target->fusions);
 }

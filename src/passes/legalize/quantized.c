@@ -122,7 +122,7 @@ static Value *merge_reinterprets(Builder *builder, Node *node) {
 
 const RewriteRule stored_movement_rules[] = {
     {OP_REINTERPRET, merge_reinterprets},
-    {OP_COUNT, sink_reinterpret},
+    {ANY_OPERATOR, sink_reinterpret},
     {0},
 };
 
@@ -280,7 +280,7 @@ static Value *absorb_quantize(Builder *builder, Node *quantize) {
 
 static const RewriteRule joining_rules[] = {
     {OP_QUANTIZE, absorb_quantize},
-    {OP_COUNT, sink_dequantize},
+    {ANY_OPERATOR, sink_dequantize},
     {OP_ARG_REDUCE, join_arg_reduce},
     {0},
 };
@@ -375,7 +375,7 @@ static const RewriteRule signing_rules[] = {
 };
 
 void graph_join_quantized(Graph *graph) {
-    static const RewriteRule moving_rules[] = {{OP_COUNT, move_to_int8}, {0}};
+    static const RewriteRule moving_rules[] = {{ANY_OPERATOR, move_to_int8}, {0}};
     bool has_pairs =
         graph_count_nodes(graph, OP_QUANTIZE) || graph_count_nodes(graph, OP_DEQUANTIZE);
     if (has_pairs)

@@ -11,7 +11,7 @@ enum { MOST_STEPS_UP = 16 };
 
 // op(x) = quantize(op(dequantize(x)))
 static Value *compute_in_float(Builder *builder, Node *node) {
-    return lower_quantization(builder, node, NULL, NULL);
+    return substitute_floats(builder, node, NULL);
 }
 
 // The bound of the usual activation that was rounded to `bound`, if there is one.
@@ -143,7 +143,7 @@ bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_r
     if (!is_quantized)
         return false;
     apply(graph, stored_movement_rules);
-    apply(graph, (const RewriteRule[]){{OP_COUNT, compute_in_float}, {0}});
+    apply(graph, (const RewriteRule[]){{ANY_OPERATOR, compute_in_float}, {0}});
     if (interface == INTERFACE_FLOAT)
         dequantize_outputs(graph);
     apply(graph, (const RewriteRule[]){{OP_QUANTIZE, expose_requantize}, {0}});

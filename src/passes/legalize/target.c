@@ -7,7 +7,7 @@ Verdict verdict_on_element(const Value *value, unsigned elements) {
     if (!value || elements & ELEMENT_BIT(value->type.element))
         return SUPPORTED;
     if (value->type.quantization)
-        return (Verdict){GAP_QUANTIZATION};
+        return REFUSED(GAP_QUANTIZATION);
     // Best is one of the same kind that loses nothing, then any that loses nothing, then a narrower
     // one of the same kind, and last a float for an integer.
     Element lacking = value->type.element, best = ELEMENT_NONE;
@@ -23,7 +23,7 @@ Verdict verdict_on_element(const Value *value, unsigned elements) {
             best_score = score;
         }
     }
-    return (Verdict){GAP_ELEMENT, .lacking = lacking, .element = best};
+    return REFUSED(GAP_ELEMENT, .lacking = lacking, .element = best);
 }
 
 bool node_is_quantized(const Node *node) {

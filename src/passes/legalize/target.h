@@ -1,45 +1,64 @@
-// What a writer can express, as data for the one legaliser.
+// What a writer can express, as data for the one legalizer.
 #pragma once
 
 #include "passes/legalize/obstacles.h"
 #include "passes/rewrite.h"
 
-// Why a target refuses a node. Each kind has a general remedy, which is named here.
+// Why a target refuses a node. general.h has a substitute for each kind from GAP_QUANTIZATION to
+// GAP_NEGATIVE_INDEX, and whatever no substitute helps is decomposed.
 typedef enum {
     GAP_NONE,
-    GAP_OPERATOR,     // decompose it
-    GAP_QUANTIZATION, // dequantize its operands and quantize its results
-    GAP_ELEMENT,      // compute in the verdict's `element` instead of its `lacking` one, if that is
-                      // harmless or accepted (passes/legalize/narrowing.h)
-    GAP_RANK,         // reshape operand 0 to the verdict's `rank`, merging or adding axes
-    GAP_LAYOUT,       // transpose: a spatial node or a Resize to the target's layout, and any other
-                      // so that its `axis` or `axes` become one last axis
-    GAP_PADDING,      // move a window's padding and ceil_mode into a Pad or Slice of its own
-    GAP_GROUPS,       // one convolution for each group
-    GAP_BROADCAST,    // expand the operands to one shape
-    GAP_BIAS,         // add the bias separately
-    GAP_NEGATIVE_INDEX, // make the indices positive, and clear `wraps`
-    GAP_FREE_SIZE,      // none: the user must give --shape
-    GAP_OTHER,          // none, beyond the target's own rewrites
-    GAP_FINAL,          // none at all: even its decomposition would be wrong there
+    GAP_OPERATOR,
+    GAP_QUANTIZATION,
+    GAP_ELEMENT,
+    GAP_RANK,
+    GAP_LAYOUT,
+    GAP_PADDING,
+    GAP_GROUPS,
+    GAP_BROADCAST,
+    GAP_BIAS,
+    GAP_NEGATIVE_INDEX,
+    GAP_FREE_SIZE, // the user may have to give --shape
+    GAP_OTHER,
+    GAP_FINAL, // nothing may be tried, since even the decomposition would be wrong there
 } Gap;
 
-typedef struct {
+typedef struct Target Target;
+typedef struct Verdict Verdict;
+
+// Builds what replaces the results of a refused node, before that node, and returns it as a value
+// or a bundle. It returns NULL, having built nothing, if it doesn't apply.
+typedef Value *Substitute(Builder *builder, Node *node, const Verdict *verdict);
+
+// A target's answer on one node.
+struct Verdict {
     Gap gap;
-    const char *reason; // for the user, if nothing helps; NULL for the gap's usual wording
-    Element lacking, element;
-    int rank;
-    Rewrite substitute; // tried before all else, or NULL
-} Verdict;
+    const char *reason;       // for the user, if nothing helps; NULL for the gap's usual wording
+    Substitute *substitute;   // to try before those that the target lists, or NULL
+    Element lacking, element; // for GAP_ELEMENT: what the node has, and what would do
+    int rank;                 // for GAP_RANK: what would do
+    const Target *target;     // filled in for the substitutes
+};
 
 #define SUPPORTED ((Verdict){GAP_NONE})
+// REFUSED(GAP_PADDING), REFUSED(GAP_OTHER, "not backwards") or REFUSED(GAP_RANK, .rank = 4)
+#define REFUSED(...) ((Verdict){__VA_ARGS__})
+
+static inline Verdict supported_if(bool condition, Gap otherwise) {
+    return condition ? SUPPORTED : REFUSED(otherwise);
+}
+
+// A list ends with a row that has no substitute.
+typedef struct {
+    Operator op; // or ANY_OPERATOR
+    Substitute *substitute;
+    Gap gap; // the only one that it is tried for; GAP_NONE for any
+} SubstituteRow;
 
 // How a target holds a quantized model: as nodes with quantized operands and results; as float
 // nodes between Dequantize and Quantize; or not at all, so that all but its interface is
 // dequantized.
 typedef enum { QUANTIZED_NODES, QUANTIZED_PAIRS, QUANTIZED_NEVER } QuantizedForm;
-
-typedef struct Target Target;
 
 // The kind of hardware that --profile narrows a target to.
 typedef struct {
@@ -61,18 +80,20 @@ struct Target {
     bool computes_float64; // at least its basic arithmetic, so that decomposing can keep the bits
     bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
     bool *has_narrowed;    // NULL without --narrow; set when that has made a difference
-    // Tried on a refused node before the general remedy. When neither helps, the node is
-    // decomposed.
-    const RewriteRule *rewrites;
-    // Applied last, with the layout settled. What they build must be supported.
-    const RewriteRule *fusions;
+    bool needs_fixed_sizes;
+    // Tried in order on a refused node, before the general substitutes. May be NULL.
+    const SubstituteRow *substitutes;
+    // Applied last, with the layout settled: the format's, its hardware's, and NULL to end them.
+    // What they build must be supported.
+    const RewriteRule *fusions[3];
     bool lets_inputs_through; // an input can also be an output under its own name
     QuantizedForm quantized_form;
     int largest_weight; // in magnitude, that its kernels multiply by bytes exactly; 0 for any int8
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
-    const void *settings;     // the target's own, such as an opset
-    const Hardware *hardware; // NULL without a profile
+    const struct Dialect *dialect; // of a target that is made of rows (export/writer.h)
+    const void *settings;          // the target's own
+    const Hardware *hardware;      // NULL without a profile
 };
 
 // Rewrites a simplified graph until the target supports every node, in the layout that needs the

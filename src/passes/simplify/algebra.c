@@ -162,18 +162,11 @@ static Value *quotient_of_size(Builder *builder, Node *node) {
 }
 
 const RewriteRule algebra_rules[] = {
-    {OP_CAST, quotient_of_size},
-    {OP_FLOOR, quotient_of_size},
-    {OP_CEIL, quotient_of_size},
-    {OP_MATMUL, scale_one_factor},
-    {OP_POWER, power_of_constant},
-    {OP_DIVIDE, reciprocal_root},
-    {OP_MAXIMUM, bound_by_constant},
-    {OP_MINIMUM, bound_by_constant},
-    {OP_MAXIMUM, leaky_maximum},
-    {OP_CLIP, clip_of_clip},
-    {OP_MATMUL, product_with_weights},
-    {OP_COUNT, skip_expand},
-    {OP_COUNT, fold_empty},
-    {0},
+    {OP_CAST, quotient_of_size},       {OP_FLOOR, quotient_of_size},
+    {OP_CEIL, quotient_of_size},       {OP_MATMUL, scale_one_factor},
+    {OP_POWER, power_of_constant},     {OP_DIVIDE, reciprocal_root},
+    {OP_MAXIMUM, bound_by_constant},   {OP_MINIMUM, bound_by_constant},
+    {OP_MAXIMUM, leaky_maximum},       {OP_CLIP, clip_of_clip},
+    {OP_MATMUL, product_with_weights}, {ANY_OPERATOR, skip_expand},
+    {ANY_OPERATOR, fold_empty},        {0},
 };

@@ -117,7 +117,6 @@ static Value *build_narrowed(Node *node, int axis, Dim start, Dim count) {
 
 // Going backwards, all users of a value have been narrowed by the time that it is reached.
 static void narrow(Graph *graph, void *user) {
-    (void)user;
     for (Node *node = graph->operator_counts[OP_SLICE] ? graph->last : NULL; node;) {
         const Node *slice = node->output_count == 1 ? common_slice(node_output(node)) : NULL;
         int axis = slice ? narrowed_axis(slice) : -1;

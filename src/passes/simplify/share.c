@@ -28,7 +28,6 @@ static bool may_share(const Node *node) {
 }
 
 static void share_in(Graph *graph, void *user) {
-    (void)user;
     Arena *arena = arena_create(graph->context);
     Map seen = {arena};
     share_scalars(graph, &(Map){arena});

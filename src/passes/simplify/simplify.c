@@ -3,7 +3,6 @@
 #include "passes/raise/recurrent.h"
 
 static Value *pass_through(Builder *builder, Node *node) {
-    (void)builder;
     Value *x = node_input(node, 0);
     return type_equal(&x->type, &node_output(node)->type) ? x : NULL;
 }

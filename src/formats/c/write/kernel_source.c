@@ -190,5 +190,4 @@ void c_append_initializer(Text *text, const KernelSource *source, const char *ty
     Printer printer = {text, source, value};
     print_struct(&printer, bytes_of_string(type));
     assert(printer.offset == size);
-    (void)size;
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "codegen/program.h"
-#include "formats/format.h"
+#include "export/writer.h"
 
 const Target *c_target(Context *context, const Options *options);
-extern const Format c_format;
+extern const struct Format c_format;
 
 // The kernels' source, cut into its top-level definitions.
 typedef struct KernelSource KernelSource;

@@ -165,7 +165,6 @@ static Value *dummy_top(CaffeReader *reader, const CaffeLayer *layer, size_t top
 }
 
 Value *caffe_find_feed(void *user, Scope *scope, const char *name) {
-    (void)scope;
     CaffeReader *reader = user;
     const CaffeLayer *layer = map_get(&reader->feeds, name);
     if (!layer)

@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-Top *caffe_power(CaffeWriter *writer, Top *x, double scale, double shift, double power) {
+Top *caffe_power(Writer *writer, Top *x, double scale, double shift, double power) {
     if (scale == 1 && shift == 0 && power == 1)
         return x;
     CaffePower *settings =
@@ -13,25 +13,23 @@ Top *caffe_power(CaffeWriter *writer, Top *x, double scale, double shift, double
     return ADD_LAYER(writer, &x->shape, x, .type = "Power", .power_param = settings);
 }
 
-static Top *write_plain(CaffeWriter *writer, const Node *node) {
-    return ADD_LAYER(writer, NULL, caffe_operand(writer, 0),
-                     .type = caffe_writer_row(node->op)->type);
+void *caffe_write_plainly(Writer *writer, const Node *node) {
+    return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = export_name(writer, node));
 }
 
-static Top *write_root(CaffeWriter *writer, const Node *node) {
+static void *write_root(Writer *writer, const Node *node) {
     return caffe_power(writer, caffe_operand(writer, 0), 1, 0, node->op == OP_SQRT ? 0.5 : -0.5);
 }
 
-static Top *write_negate(CaffeWriter *writer, const Node *node) {
-    (void)node;
+static void *write_negate(Writer *writer, const Node *node) {
     return caffe_power(writer, caffe_operand(writer, 0), -1, 0, 1);
 }
 
-static Top *rectified(CaffeWriter *writer, Top *x) {
+static Top *rectified(Writer *writer, Top *x) {
     return ADD_LAYER(writer, NULL, x, .type = "ReLU");
 }
 
-static Top *difference(CaffeWriter *writer, Top *a, Top *b) {
+static Top *difference(Writer *writer, Top *a, Top *b) {
     CaffeEltwise *settings = NEW(writer->arena, CaffeEltwise);
     PUSH(writer->arena, settings->coeff, 1);
     PUSH(writer->arena, settings->coeff, -1);
@@ -41,7 +39,7 @@ static Top *difference(CaffeWriter *writer, Top *a, Top *b) {
 
 // A Power with a scale of zero is the one way to a constant of x's shape. It would make NaN of an
 // infinity, so an operand that may hold one goes through a Sigmoid first.
-static Top *at_least(CaffeWriter *writer, Top *x, double bound) {
+static Top *at_least(Writer *writer, Top *x, double bound) {
     if (bound == 0)
         return rectified(writer, x);
     Top *finite = value_is_finite(node_input(writer->node, 0), true, NULL)
@@ -54,7 +52,7 @@ static Top *at_least(CaffeWriter *writer, Top *x, double bound) {
 }
 
 // BVLC Caffe 1.0 has neither a Clip nor a minimum: min(x, high) = -max(-x, -high).
-static Top *write_clip(CaffeWriter *writer, const Node *node) {
+static void *write_clip(Writer *writer, const Node *node) {
     double low = node->attributes->low, high = node->attributes->high;
     Top *x = caffe_operand(writer, 0);
     if (low > -FLT_MAX)
@@ -65,24 +63,24 @@ static Top *write_clip(CaffeWriter *writer, const Node *node) {
     return x;
 }
 
-static Top *write_leaky_relu(CaffeWriter *writer, const Node *node) {
+static void *write_leaky_relu(Writer *writer, const Node *node) {
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "ReLU",
                      .relu_param = SETTINGS(writer, CaffeRelu,
                                             .negative_slope = (float)node->attributes->alpha));
 }
 
-static Top *write_elu(CaffeWriter *writer, const Node *node) {
+static void *write_elu(Writer *writer, const Node *node) {
     Top *y = ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "ELU",
                        .elu_param = SETTINGS(writer, CaffeElu, .has.alpha = true,
                                              .alpha = (float)node->attributes->alpha));
     return caffe_power(writer, y, node->attributes->scale, 0, 1);
 }
 
-static Verdict check_softmax(const Node *node) {
-    return axes_count(node->attributes->axes) == 1 ? SUPPORTED : (Verdict){GAP_OTHER};
+static Verdict check_softmax(const Target *target, const Node *node) {
+    return axes_count(node->attributes->axes) == 1 ? SUPPORTED : REFUSED(GAP_OTHER);
 }
 
-static Top *write_softmax(CaffeWriter *writer, const Node *node) {
+static void *write_softmax(Writer *writer, const Node *node) {
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "Softmax",
                      .softmax_param = SETTINGS(writer, CaffeSoftmax, .has.axis = true,
                                                .axis = axes_first(node->attributes->axes)));
@@ -124,16 +122,16 @@ static Tensor blob_over(Context *context, const Value *constant, int rank, const
     return tensor_broadcast(&view, span->sizes.rank, sizes);
 }
 
-static Verdict check_prelu(const Node *node) {
+static Verdict check_prelu(const Target *target, const Node *node) {
     Span span = span_of(node, node_input(node, 1));
     bool is_per_channel = span.end == 0 || (span.first == 1 && span.end == 2);
     return node_input(node, 1)->constant && is_whole(node, 0) && is_per_channel &&
                    value_rank(node_output(node)) >= 2
                ? SUPPORTED
-               : (Verdict){GAP_OTHER, "only with a constant slope for each channel"};
+               : REFUSED(GAP_OTHER, "only with a constant slope for each channel");
 }
 
-static Top *write_prelu(CaffeWriter *writer, const Node *node) {
+static void *write_prelu(Writer *writer, const Node *node) {
     const Value *y = node_output(node);
     Span channels = {1, 2, SHAPE(value_dim(y, 1))};
     Top *top = ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "PReLU");
@@ -147,23 +145,23 @@ static int lesser_operand(const Node *node) {
     return !is_whole(node, 0) || (node_input(node, 0)->constant && is_whole(node, 1)) ? 0 : 1;
 }
 
-static Verdict check_same_shapes(const Node *node) {
-    return is_whole(node, 0) && is_whole(node, 1) ? SUPPORTED : (Verdict){GAP_BROADCAST};
+static Verdict check_same_shapes(const Target *target, const Node *node) {
+    return is_whole(node, 0) && is_whole(node, 1) ? SUPPORTED : REFUSED(GAP_BROADCAST);
 }
 
-static Verdict check_affine(const Node *node) {
+static Verdict check_affine(const Target *target, const Node *node) {
     int lesser = lesser_operand(node);
     const Value *operand = node_input(node, lesser);
     if (!is_whole(node, !lesser))
-        return (Verdict){GAP_BROADCAST};
+        return REFUSED(GAP_BROADCAST);
     if (operand->constant)
-        return node->op == OP_SUBTRACT ? (Verdict){GAP_OTHER} : SUPPORTED;
+        return node->op == OP_SUBTRACT ? REFUSED(GAP_OTHER) : SUPPORTED;
     Span span = span_of(node, operand);
     return node->op == OP_MULTIPLY && span.is_full && span.end ? SUPPORTED
-                                                               : check_same_shapes(node);
+                                                               : check_same_shapes(target, node);
 }
 
-static Top *write_eltwise(CaffeWriter *writer, const Node *node) {
+static void *write_eltwise(Writer *writer, const Node *node) {
     CaffeEltwise *settings = SETTINGS(writer, CaffeEltwise, .has.operation = true,
                                       .operation = node->op == OP_MULTIPLY  ? CAFFE_ELTWISE_PROD
                                                    : node->op == OP_MAXIMUM ? CAFFE_ELTWISE_MAX
@@ -191,7 +189,7 @@ static Span span_of_both(const Node *node, const Value *a, const Value *b) {
 }
 
 // x * scale + bias. A lone bias is a Scale too, since more toolchains have that than Bias.
-static Top *scaled(CaffeWriter *writer, Top *x, const Value *scale, const Value *bias) {
+static Top *scaled(Writer *writer, Top *x, const Value *scale, const Value *bias) {
     double factor = 1, shift = 0;
     if ((!scale || value_is_uniform(scale, &factor)) && (!bias || value_is_uniform(bias, &shift)))
         return caffe_power(writer, x, factor, shift, 1);
@@ -212,7 +210,7 @@ static Top *scaled(CaffeWriter *writer, Top *x, const Value *scale, const Value 
     return top;
 }
 
-static Top *write_affine(CaffeWriter *writer, const Node *node) {
+static void *write_affine(Writer *writer, const Node *node) {
     int lesser = lesser_operand(node);
     const Value *operand = node_input(node, lesser);
     if (!operand->constant && is_whole(node, lesser))
@@ -239,38 +237,38 @@ static Top *write_affine(CaffeWriter *writer, const Node *node) {
     return NULL;
 }
 
-static Verdict check_power(const Node *node) {
+static Verdict check_power(const Target *target, const Node *node) {
     double exponent;
     return is_whole(node, 0) && value_is_uniform(node_input(node, 1), &exponent)
                ? SUPPORTED
-               : (Verdict){GAP_OTHER, "only with one constant exponent"};
+               : REFUSED(GAP_OTHER, "only with one constant exponent");
 }
 
-static Top *write_power(CaffeWriter *writer, const Node *node) {
+static void *write_power(Writer *writer, const Node *node) {
     double exponent = 1;
     value_is_uniform(node_input(node, 1), &exponent);
     return caffe_power(writer, caffe_operand(writer, 0), 1, 0, exponent);
 }
 
-const CaffeWriterRow caffe_elementwise_exports[] = {
-    {OP_ABS, write_plain, .type = "AbsVal"},
-    {OP_EXP, write_plain, .type = "Exp"},
-    {OP_LOG, write_plain, .type = "Log"},
-    {OP_SIGMOID, write_plain, .type = "Sigmoid"},
-    {OP_SOFTPLUS, write_plain, .type = "BNLL"},
-    {OP_TANH, write_plain, .type = "TanH"},
-    {OP_SQRT, write_root},
-    {OP_RSQRT, write_root},
-    {OP_NEGATE, write_negate},
-    {OP_CLIP, write_clip},
-    {OP_LEAKY_RELU, write_leaky_relu},
-    {OP_ELU, write_elu},
-    {OP_SOFTMAX, write_softmax, check_softmax},
-    {OP_PRELU, write_prelu, check_prelu},
-    {OP_ADD, write_affine, check_affine},
-    {OP_SUBTRACT, write_affine, check_affine},
-    {OP_MULTIPLY, write_affine, check_affine},
-    {OP_MAXIMUM, write_eltwise, check_same_shapes},
-    {OP_POWER, write_power, check_power},
+const ExportRow caffe_elementwise_exports[] = {
+    {OP_ABS, "AbsVal"},
+    {OP_EXP, "Exp"},
+    {OP_LOG, "Log"},
+    {OP_SIGMOID, "Sigmoid"},
+    {OP_SOFTPLUS, "BNLL"},
+    {OP_TANH, "TanH"},
+    {OP_SQRT, .write = write_root},
+    {OP_RSQRT, .write = write_root},
+    {OP_NEGATE, .write = write_negate},
+    {OP_CLIP, .write = write_clip},
+    {OP_LEAKY_RELU, .write = write_leaky_relu},
+    {OP_ELU, .write = write_elu},
+    {OP_SOFTMAX, .write = write_softmax, check_softmax},
+    {OP_PRELU, .write = write_prelu, check_prelu},
+    {OP_ADD, .write = write_affine, check_affine},
+    {OP_SUBTRACT, .write = write_affine, check_affine},
+    {OP_MULTIPLY, .write = write_affine, check_affine},
+    {OP_MAXIMUM, .write = write_eltwise, check_same_shapes},
+    {OP_POWER, .write = write_power, check_power},
     {0},
 };

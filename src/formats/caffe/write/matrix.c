@@ -2,9 +2,9 @@
 #include "formats/caffe/write/writer.h"
 #include "ops/window.h"
 
-static Verdict check_dense(const Node *node) {
-    return value_rank(node_output(node)) < 2 ? (Verdict){GAP_RANK, .rank = 2}
-                                             : caffe_check_weights(node);
+static Verdict check_dense(const Target *target, const Node *node) {
+    return value_rank(node_output(node)) < 2 ? REFUSED(GAP_RANK, .rank = 2)
+                                             : caffe_check_weights(target, node);
 }
 
 bool caffe_is_flattened_for_dense(const Node *node) {
@@ -15,7 +15,7 @@ bool caffe_is_flattened_for_dense(const Node *node) {
            dim_equal(value_dim(x, 0), value_dim(flat, 0));
 }
 
-static Top *write_dense(CaffeWriter *writer, const Node *node) {
+static void *write_dense(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0), *weights = node_input(node, 1),
                 *bias = node_input(node, 2);
     CaffeInnerProduct *settings =
@@ -31,7 +31,7 @@ static Top *write_dense(CaffeWriter *writer, const Node *node) {
     return top;
 }
 
-const CaffeWriterRow caffe_matrix_exports[] = {
-    {OP_DENSE, write_dense, check_dense},
+const ExportRow caffe_matrix_exports[] = {
+    {OP_DENSE, .write = write_dense, check_dense},
     {0},
 };

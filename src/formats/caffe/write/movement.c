@@ -1,7 +1,7 @@
 // Layers that only move numbers.
 #include "formats/caffe/write/writer.h"
 
-Top *caffe_reshaped(CaffeWriter *writer, Top *x, const Shape *shape) {
+Top *caffe_reshaped(Writer *writer, Top *x, const Shape *shape) {
     if (shape_equal(&x->shape, shape))
         return x;
     bool keeps_batch = shape->rank && x->shape.rank && dim_equal(shape->dims[0], x->shape.dims[0]);
@@ -16,7 +16,7 @@ Top *caffe_reshaped(CaffeWriter *writer, Top *x, const Shape *shape) {
 }
 
 // One Slice layer with a top for each of the sizes, which must be positive.
-static Top **sliced(CaffeWriter *writer, Top *x, int axis, const Dim *sizes, int count) {
+static Top **sliced(Writer *writer, Top *x, int axis, const Dim *sizes, int count) {
     CaffeSlice *settings = SETTINGS(writer, CaffeSlice, .axis = axis, .has.axis = true);
     Top **tops = NEW_ARRAY(writer->arena, Top *, count);
     Shape shape = x->shape;
@@ -30,7 +30,7 @@ static Top **sliced(CaffeWriter *writer, Top *x, int axis, const Dim *sizes, int
     return tops;
 }
 
-Top *caffe_trimmed(CaffeWriter *writer, Top *x, const Shape *starts, const Shape *shape) {
+Top *caffe_trimmed(Writer *writer, Top *x, const Shape *starts, const Shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t before = dim_value(starts->dims[axis]), size = dim_value(shape->dims[axis]);
         int64_t after = dim_value(x->shape.dims[axis]) - before - size;
@@ -41,45 +41,44 @@ Top *caffe_trimmed(CaffeWriter *writer, Top *x, const Shape *starts, const Shape
         Top **parts = sliced(writer, x, axis, sizes + !kept, count);
         for (int i = 0; i < count; i++)
             if (i != kept)
-                PUSH(writer->arena, writer->discarded, parts[i]->name);
+                PUSH(writer->arena, caffe_file(writer)->discarded, parts[i]->name);
         x = parts[kept];
     }
     return x;
 }
 
-static Top *write_identity(CaffeWriter *writer, const Node *node) {
-    (void)node;
+static void *write_identity(Writer *writer, const Node *node) {
     return caffe_operand(writer, 0);
 }
 
-static Top *write_reshape(CaffeWriter *writer, const Node *node) {
+static void *write_reshape(Writer *writer, const Node *node) {
     if (caffe_is_flattened_for_dense(node))
         return NULL;
     return caffe_reshaped(writer, caffe_operand(writer, 0), value_shape(node_output(node)));
 }
 
-static Verdict check_not_empty(const Node *node) {
+static Verdict check_not_empty(const Target *target, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         for (int axis = 0; axis < value_rank(node->outputs[i]); axis++)
             if (dim_is(value_dim(node->outputs[i], axis), 0))
-                return (Verdict){GAP_OTHER, "not with an empty result"};
+                return REFUSED(GAP_OTHER, "not with an empty result");
     return SUPPORTED;
 }
 
-static Verdict check_slice(const Node *node) {
+static Verdict check_slice(const Target *target, const Node *node) {
     for (int axis = 0; axis < value_rank(node_output(node)); axis++)
         if (!dim_is(node->attributes->steps.dims[axis], 1) &&
             !dim_is(value_dim(node_output(node), axis), 1))
-            return (Verdict){GAP_OTHER, "not with such steps"};
-    return check_not_empty(node);
+            return REFUSED(GAP_OTHER, "not with such steps");
+    return check_not_empty(target, node);
 }
 
-static Top *write_slice(CaffeWriter *writer, const Node *node) {
+static void *write_slice(Writer *writer, const Node *node) {
     return caffe_trimmed(writer, caffe_operand(writer, 0), &node->attributes->starts,
                          &node->attributes->shape);
 }
 
-static Top *write_split(CaffeWriter *writer, const Node *node) {
+static void *write_split(Writer *writer, const Node *node) {
     const Attributes *given = node->attributes;
     Top **tops =
         sliced(writer, caffe_operand(writer, 0), given->axis, given->dims.items, given->dims.count);
@@ -88,15 +87,14 @@ static Top *write_split(CaffeWriter *writer, const Node *node) {
     return NULL;
 }
 
-static Top *joined(CaffeWriter *writer, Top *const *parts, int count, int axis,
-                   const Shape *shape) {
+static Top *joined(Writer *writer, Top *const *parts, int count, int axis, const Shape *shape) {
     CaffeLayer layer = {.type = "Concat",
                         .concat_param =
                             SETTINGS(writer, CaffeConcat, .axis = axis, .has.axis = true)};
     return caffe_add(writer, &layer, parts, count, shape);
 }
 
-static Top *write_concat(CaffeWriter *writer, const Node *node) {
+static void *write_concat(Writer *writer, const Node *node) {
     Top **parts = NEW_ARRAY(writer->arena, Top *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         parts[i] = caffe_operand(writer, i);
@@ -104,7 +102,7 @@ static Top *write_concat(CaffeWriter *writer, const Node *node) {
 }
 
 // For Expand too. More toolchains have Concat than Tile, so a few copies are joined.
-static Top *write_tile(CaffeWriter *writer, const Node *node) {
+static void *write_tile(Writer *writer, const Node *node) {
     enum { MOST_JOINED = 64 };
     const Shape *wanted = value_shape(node_output(node));
     Shape shape = shape_padded(value_shape(node_input(node, 0)), wanted->rank);
@@ -125,7 +123,7 @@ static Top *write_tile(CaffeWriter *writer, const Node *node) {
     return x;
 }
 
-static Top *write_transpose(CaffeWriter *writer, const Node *node) {
+static void *write_transpose(Writer *writer, const Node *node) {
     CaffePermute *settings = NEW(writer->arena, CaffePermute);
     Permutation permutation = node->attributes->permutation;
     for (int i = 0; i < permutation.rank; i++)
@@ -134,27 +132,27 @@ static Top *write_transpose(CaffeWriter *writer, const Node *node) {
                      .type = caffe_forked(writer, "Permute"), .permute_param = settings);
 }
 
-static Verdict check_shuffle(const Node *node) {
+static Verdict check_shuffle(const Target *target, const Node *node) {
     return node->attributes->axis == 1 && value_rank(node_output(node)) == 4 ? SUPPORTED
-                                                                             : (Verdict){GAP_OTHER};
+                                                                             : REFUSED(GAP_OTHER);
 }
 
-static Top *write_shuffle(CaffeWriter *writer, const Node *node) {
+static void *write_shuffle(Writer *writer, const Node *node) {
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0),
                      .type = caffe_forked(writer, "ShuffleChannel"),
                      .shuffle_channel_param =
                          SETTINGS(writer, CaffeShuffleChannel, .group = node->attributes->groups));
 }
 
-const CaffeWriterRow caffe_movement_exports[] = {
-    {OP_IDENTITY, write_identity},
-    {OP_RESHAPE, write_reshape, check_not_empty},
-    {OP_SLICE, write_slice, check_slice},
-    {OP_SPLIT, write_split, check_not_empty},
-    {OP_CONCAT, write_concat},
-    {OP_TILE, write_tile, check_not_empty},
-    {OP_EXPAND, write_tile, check_not_empty},
-    {OP_TRANSPOSE, write_transpose},
-    {OP_CHANNEL_SHUFFLE, write_shuffle, check_shuffle},
+const ExportRow caffe_movement_exports[] = {
+    {OP_IDENTITY, .write = write_identity},
+    {OP_RESHAPE, .write = write_reshape, check_not_empty},
+    {OP_SLICE, .write = write_slice, check_slice},
+    {OP_SPLIT, .write = write_split, check_not_empty},
+    {OP_CONCAT, .write = write_concat},
+    {OP_TILE, .write = write_tile, check_not_empty},
+    {OP_EXPAND, .write = write_tile, check_not_empty},
+    {OP_TRANSPOSE, .write = write_transpose},
+    {OP_CHANNEL_SHUFFLE, .write = write_shuffle, check_shuffle},
     {0},
 };

@@ -1,49 +1,46 @@
 // What Caffe can express: float32 tensors of fixed size, and the rows of the writer.
+#include "export/substitutes.h"
 #include "formats/caffe/write/writer.h"
 
-const CaffeWriterRow *caffe_writer_row(Operator op) {
-    static const CaffeWriterRow *const families[] = {caffe_elementwise_exports,
-                                                     caffe_matrix_exports, caffe_movement_exports,
-                                                     caffe_window_exports};
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (const CaffeWriterRow *row = families[i]; row->write; row++)
-            if (row->op == op)
-                return row;
-    return NULL;
-}
+static const ExportRow *const tables[] = {caffe_elementwise_exports, caffe_matrix_exports,
+                                          caffe_movement_exports, caffe_window_exports, NULL};
 
-static Verdict supports(const Target *target, const Node *node) {
-    (void)target;
-    const CaffeWriterRow *row = caffe_writer_row(node->op);
+static const SubstituteRow substitutes[] = {
+    {OP_COUNT, substitute_folded},
+    {OP_SUBTRACT, substitute_subtract_by_adding},
+    {OP_DIVIDE, substitute_divide_by_power},
+    {OP_MINIMUM, substitute_minimum_by_maximum},
+    {OP_REDUCE, substitute_least_by_greatest},
+    {OP_PRELU, substitute_prelu_by_relu},
+    {OP_PAD, substitute_pad_by_conv},
+    {OP_PAD, substitute_pad_by_slices},
+    {OP_SLICE, substitute_steps_by_conv},
+    {OP_DEPTH_TO_SPACE, substitute_blocks_by_conv},
+    {OP_SPACE_TO_DEPTH, substitute_blocks_by_conv},
+    {OP_CONV_TRANSPOSE, substitute_dilated_weights},
+    {OP_RESIZE, substitute_resize_by_conv},
+    {OP_GATHER, substitute_gather_by_runs},
+    {0},
+};
+
+static Verdict check_tensors(const Target *target, const Node *node) {
     if (node->op == OP_CAST)
-        return (Verdict){GAP_OTHER, "every tensor must be float32"};
+        return REFUSED(GAP_OTHER, "every tensor must be float32");
     if (!node_is_static(node))
-        return (Verdict){GAP_FREE_SIZE};
-    if (!row)
-        return (Verdict){GAP_OPERATOR};
-    if (node_is_quantized(node))
-        return (Verdict){GAP_QUANTIZATION};
-    for (int i = 0; i < node->input_count; i++) {
-        Verdict verdict = verdict_on_element(node_input(node, i), ELEMENT_BIT(ELEMENT_FLOAT32));
-        if (verdict.gap != GAP_NONE)
-            return verdict;
-    }
-    return row->check ? row->check(node) : SUPPORTED;
-}
-
-static bool has_operator(const Target *target, Operator op) {
-    (void)target;
-    return caffe_writer_row(op);
+        return REFUSED(GAP_FREE_SIZE);
+    if (!export_row(target, node->op))
+        return REFUSED(GAP_OPERATOR);
+    Verdict verdict = supported_if(!node_is_quantized(node), GAP_QUANTIZATION);
+    for (int i = 0; i < node->input_count && verdict.gap == GAP_NONE; i++)
+        verdict = verdict_on_element(node_input(node, i), ELEMENT_BIT(ELEMENT_FLOAT32));
+    return verdict;
 }
 
 const Target *caffe_target(Context *context, const Options *options) {
-    (void)context;
-    (void)options;
     static const Target target = {.name = "Caffe",
                                   .lets_inputs_through = true,
-                                  .supports = supports,
-                                  .rewrites = caffe_rewrites,
-                                  .quantized_form = QUANTIZED_NEVER,
-                                  .has_operator = has_operator};
-    return &target;
+                                  .substitutes = substitutes,
+                                  .quantized_form = QUANTIZED_NEVER};
+    return export_target(context, &target,
+                         &(Dialect){tables, caffe_write_plainly, .check_first = check_tensors});
 }

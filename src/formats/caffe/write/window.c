@@ -3,26 +3,27 @@
 // Caffe pads both sides of an axis alike, and its pools round up. Other windows are computed with
 // enough padding for all their outputs, and the surplus is cut off.
 #include "ops/window.h"
+#include "export/operands.h"
 #include "formats/caffe/write/writer.h"
 
-Verdict caffe_check_weights(const Node *node) {
+Verdict caffe_check_weights(const Target *target, const Node *node) {
     if (!node_input(node, 1)->constant)
-        return (Verdict){GAP_OTHER, "its weights must be constant"};
-    return node_input(node, 2) && !node_input(node, 2)->constant ? (Verdict){GAP_BIAS} : SUPPORTED;
+        return REFUSED(GAP_OTHER, "its weights must be constant");
+    return node_input(node, 2) && !node_input(node, 2)->constant ? REFUSED(GAP_BIAS) : SUPPORTED;
 }
 
-static Verdict check_convolution(const Node *node) {
+static Verdict check_convolution(const Target *target, const Node *node) {
     if (value_rank(node_output(node)) < 4)
-        return (Verdict){GAP_RANK, .rank = 4};
+        return REFUSED(GAP_RANK, .rank = 4);
     Window window = window_of(node);
     for (int i = 0; i < window.rank; i++)
         if (dim_value(window.before[i]) < 0 || dim_value(window.after[i]) < 0)
-            return (Verdict){GAP_PADDING};
+            return REFUSED(GAP_PADDING);
     // OpenCV and many toolchains ignore a Deconvolution's dilation.
     for (int i = 0; node->op == OP_CONV_TRANSPOSE && i < window.rank; i++)
         if (window.dilations[i] > 1)
-            return (Verdict){GAP_OTHER, "not with dilation"};
-    return caffe_check_weights(node);
+            return REFUSED(GAP_OTHER, "not with dilation");
+    return caffe_check_weights(target, node);
 }
 
 // How a layer covers a node's window: its pads, the shape of its top, and where the node's result
@@ -77,7 +78,7 @@ static Cover cover_transposed(const Node *node, const Window *window) {
 }
 
 // One number where the axes agree, none if that is the default, and else one for each.
-static ProtoIntegers listed(CaffeWriter *writer, const int *sizes, int rank, int fallback) {
+static ProtoIntegers listed(Writer *writer, const int *sizes, int rank, int fallback) {
     bool agree = true;
     for (int i = 1; i < rank; i++)
         agree &= sizes[i] == sizes[0];
@@ -96,19 +97,7 @@ static ProtoIntegers listed(CaffeWriter *writer, const int *sizes, int rank, int
         (settings)->list.count = 0;                                                                \
     }
 
-// To [inputs, outputs / groups, kernel...].
-static Tensor inputs_first(Context *context, const Tensor *weights, int groups) {
-    int64_t outputs = weights->sizes[0] / groups, inputs = weights->sizes[1];
-    int64_t taps = tensor_count(weights) / weights->sizes[0] / inputs;
-    Tensor view = tensor_reshaped(context, weights, 4, (int64_t[]){groups, outputs, inputs, taps});
-    view = tensor_transposed(&view, PERMUTATION(0, 2, 1, 3));
-    Tensor like = *weights;
-    like.sizes[0] = inputs * groups;
-    like.sizes[1] = outputs;
-    return tensor_reshaped(context, &view, like.rank, like.sizes);
-}
-
-static Top *write_convolution(CaffeWriter *writer, const Node *node) {
+static void *write_convolution(Writer *writer, const Node *node) {
     Window window = window_of(node);
     bool is_transposed = node->op == OP_CONV_TRANSPOSE;
     Cover cover = (is_transposed ? cover_transposed : cover_window)(node, &window);
@@ -127,8 +116,9 @@ static Top *write_convolution(CaffeWriter *writer, const Node *node) {
                          .type = is_transposed ? "Deconvolution" : "Convolution",
                          .convolution_param = settings);
     caffe_add_blob(writer, top,
-                   is_transposed ? inputs_first(writer->context, weights->constant, groups)
-                                 : *weights->constant);
+                   is_transposed
+                       ? weights_with_inputs_first(writer->context, weights->constant, groups)
+                       : *weights->constant);
     if (bias)
         caffe_add_blob(writer, top, *bias->constant);
     return caffe_trimmed(writer, top, &cover.starts, value_shape(node_output(node)));
@@ -145,24 +135,24 @@ static bool has_same_divisors(const Node *node, const Window *window, const Cove
     return (counts || !before) && MINIMUM(beyond, pad) == MINIMUM(beyond, counted);
 }
 
-static Verdict check_pool(const Node *node) {
+static Verdict check_pool(const Target *target, const Node *node) {
     if (value_rank(node_output(node)) != 4)
-        return (Verdict){GAP_RANK, .rank = 4};
+        return REFUSED(GAP_RANK, .rank = 4);
     Window window = window_of(node);
     if (window.dilations[0] != 1 || window.dilations[1] != 1)
-        return (Verdict){GAP_OTHER, "not with dilation"};
+        return REFUSED(GAP_OTHER, "not with dilation");
     Cover cover = cover_window(node, &window);
     for (int i = 0; i < 2; i++) {
         int64_t end = dim_value(cover.starts.dims[i + 2]) + dim_value(window.output[i]);
         bool is_mean = node->attributes->reduction == REDUCTION_MEAN;
         if (cover.pads[i] >= window.kernel[i] || dim_value(cover.shape.dims[i + 2]) < end ||
             (is_mean && !has_same_divisors(node, &window, &cover, i)))
-            return (Verdict){GAP_PADDING};
+            return REFUSED(GAP_PADDING);
     }
     return SUPPORTED;
 }
 
-static CaffePooling *pool_settings(CaffeWriter *writer, Reduction reduction) {
+static CaffePooling *pool_settings(Writer *writer, Reduction reduction) {
     return SETTINGS(writer, CaffePooling, .has.pool = true,
                     .pool = reduction == REDUCTION_MAXIMUM ? CAFFE_POOL_MAX : CAFFE_POOL_AVE);
 }
@@ -171,7 +161,7 @@ static CaffePooling *pool_settings(CaffeWriter *writer, Reduction reduction) {
     ((sizes)[0] == (sizes)[1] ? (void)((settings)->one = (sizes)[0])                               \
                               : SET_PAIR(settings, name, (sizes)[0], (sizes)[1]))
 
-static Top *write_pool(CaffeWriter *writer, const Node *node) {
+static void *write_pool(Writer *writer, const Node *node) {
     Window window = window_of(node);
     Cover cover = cover_window(node, &window);
     CaffePooling *settings = pool_settings(writer, node->attributes->reduction);
@@ -183,16 +173,16 @@ static Top *write_pool(CaffeWriter *writer, const Node *node) {
     return caffe_trimmed(writer, top, &cover.starts, value_shape(node_output(node)));
 }
 
-static Verdict check_reduce(const Node *node) {
+static Verdict check_reduce(const Target *target, const Node *node) {
     Reduction reduction = node->attributes->reduction;
     return reduction == REDUCTION_MEAN || reduction == REDUCTION_SUM ||
                    reduction == REDUCTION_MAXIMUM
                ? SUPPORTED
-               : (Verdict){GAP_OTHER};
+               : REFUSED(GAP_OTHER);
 }
 
 // Each run of neighbouring axes is pooled as the height of an image, or as all of it.
-static Top *pool_axes(CaffeWriter *writer, Top *x, Shape *shape, int first, int end) {
+static Top *pool_axes(Writer *writer, Top *x, Shape *shape, int first, int end) {
     Context *context = writer->context;
     CaffePooling *settings = pool_settings(writer, writer->node->attributes->reduction);
     Shape image = SHAPE(dim_of(1), shape_product(context, shape, 0, first),
@@ -214,7 +204,7 @@ static Top *pool_axes(CaffeWriter *writer, Top *x, Shape *shape, int first, int 
                      .pooling_param = settings);
 }
 
-static Top *write_reduce(CaffeWriter *writer, const Node *node) {
+static void *write_reduce(Writer *writer, const Node *node) {
     Top *x = caffe_operand(writer, 0);
     Shape shape = x->shape;
     double count = 1;
@@ -230,13 +220,13 @@ static Top *write_reduce(CaffeWriter *writer, const Node *node) {
     return caffe_reshaped(writer, x, value_shape(node_output(node)));
 }
 
-static Verdict check_lrn(const Node *node) {
+static Verdict check_lrn(const Target *target, const Node *node) {
     if (value_rank(node_output(node)) != 4)
-        return (Verdict){GAP_RANK, .rank = 4};
-    return node->attributes->size % 2 ? SUPPORTED : (Verdict){GAP_OTHER, "only with an odd size"};
+        return REFUSED(GAP_RANK, .rank = 4);
+    return node->attributes->size % 2 ? SUPPORTED : REFUSED(GAP_OTHER, "only with an odd size");
 }
 
-static Top *write_lrn(CaffeWriter *writer, const Node *node) {
+static void *write_lrn(Writer *writer, const Node *node) {
     const Attributes *given = node->attributes;
     CaffeLrn *settings =
         SETTINGS(writer, CaffeLrn, .k = (float)given->epsilon, .has.k = given->epsilon != 1);
@@ -247,30 +237,30 @@ static Top *write_lrn(CaffeWriter *writer, const Node *node) {
 }
 
 // Enlarging by a whole factor is rewritten as a Deconvolution.
-static Verdict check_resize(const Node *node) {
+static Verdict check_resize(const Target *target, const Node *node) {
     const Attributes *given = node->attributes;
     if (value_rank(node_output(node)) != 4 || given->axes & ~axes_range(2, 4))
-        return (Verdict){GAP_LAYOUT};
+        return REFUSED(GAP_LAYOUT);
     return given->interpolation == INTERPOLATION_LINEAR && !given->antialias &&
                    given->coordinates == COORDINATES_ALIGN_CORNERS && given->scales[2] == 0 &&
                    given->scales[3] == 0
                ? SUPPORTED
-               : (Verdict){GAP_OTHER};
+               : REFUSED(GAP_OTHER);
 }
 
-static Top *write_resize(CaffeWriter *writer, const Node *node) {
+static void *write_resize(Writer *writer, const Node *node) {
     const Value *y = node_output(node);
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = caffe_forked(writer, "Interp"),
                      .interp_param = SETTINGS(writer, CaffeInterp, .height = value_size(y, 2),
                                               .width = value_size(y, 3)));
 }
 
-const CaffeWriterRow caffe_window_exports[] = {
-    {OP_CONV, write_convolution, check_convolution},
-    {OP_CONV_TRANSPOSE, write_convolution, check_convolution},
-    {OP_POOL, write_pool, check_pool},
-    {OP_REDUCE, write_reduce, check_reduce},
-    {OP_LOCAL_RESPONSE_NORM, write_lrn, check_lrn},
-    {OP_RESIZE, write_resize, check_resize},
+const ExportRow caffe_window_exports[] = {
+    {OP_CONV, .write = write_convolution, check_convolution},
+    {OP_CONV_TRANSPOSE, .write = write_convolution, check_convolution},
+    {OP_POOL, .write = write_pool, check_pool},
+    {OP_REDUCE, .write = write_reduce, check_reduce},
+    {OP_LOCAL_RESPONSE_NORM, .write = write_lrn, check_lrn},
+    {OP_RESIZE, .write = write_resize, check_resize},
     {0},
 };

@@ -6,14 +6,14 @@
 
 enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE };
 
-static Verdict check_suppression(const Node *node) {
+static Verdict check_suppression(const Target *target, const Node *node) {
     if (!node_input(node, MOST_OVERLAP)->constant)
-        return (Verdict){GAP_OTHER, "not with a computed overlap threshold"};
+        return REFUSED(GAP_OTHER, "not with a computed overlap threshold");
     return supported_if(node->attributes->size > 0, GAP_OTHER);
 }
 
 // From two corners to [1, boxes, 4], as centre and size.
-static Operand *centred(CoremlWriter *writer, Operand *boxes) {
+static Operand *centred(Writer *writer, Operand *boxes) {
     Operand *first = coreml_slice(writer, boxes, 1, 0, 2);
     Operand *second = coreml_slice(writer, boxes, 1, 2, 2);
     Type pair = first->type;
@@ -27,8 +27,8 @@ static Operand *centred(CoremlWriter *writer, Operand *boxes) {
 
 // Gives the chosen boxes, scores and indices, which are padded with -1. From iOS 17 on the boxes
 // lie along the last axis, and there is neither a score threshold nor a count.
-static Operand *emit_suppression(CoremlWriter *writer, const Node *node, const char *name) {
-    bool is_new = writer->is_for_ios17;
+static Operand *emit_suppression(Writer *writer, const Node *node) {
+    bool is_new = coreml_file(writer)->is_for_ios17;
     int size = node->attributes->size;
     Operand *boxes = centred(writer, coreml_input(writer, node, BOXES));
     Permutation order = is_new ? PERMUTATION(0, 2, 1) : PERMUTATION(0, 1, 2);
@@ -44,7 +44,7 @@ static Operand *emit_suppression(CoremlWriter *writer, const Node *node, const c
         types[i].shape = shape_permuted(&types[i].shape, order);
     const Tensor *least = node_input(node, LEAST_SCORE)->constant;
     double bound = least ? fmax(tensor_real(least, 0), -FLT_MAX) : -FLT_MAX;
-    return coreml_emit(writer, name, types, is_new ? 3 : 4,
+    return coreml_emit(writer, export_name(writer, node), types, is_new ? 3 : 4,
                        ARGUMENTS({"boxes", boxes}, {"scores", scores},
                                  {"iou_threshold", coreml_input(writer, node, MOST_OVERLAP)},
                                  {"score_threshold", is_new ? NULL : coreml_real(writer, bound)},
@@ -53,8 +53,8 @@ static Operand *emit_suppression(CoremlWriter *writer, const Node *node, const c
 }
 
 // The choice is made best first, so the score threshold can be applied to its result.
-static Operand *write_suppression(CoremlWriter *writer, const Node *node, const char *name) {
-    Operand *made = emit_suppression(writer, node, name), *zero = coreml_integer(writer, 0);
+static void *write_suppression(Writer *writer, const Node *node) {
+    Operand *made = emit_suppression(writer, node), *zero = coreml_integer(writer, 0);
     Type type = coreml_result_type(node), flags = {ELEMENT_BOOL, type.shape};
     Operand *scores = coreml_reshape(writer, &made[1], type.shape);
     Operand *indices = coreml_reshape(writer, &made[2], type.shape);
@@ -71,7 +71,7 @@ static Operand *write_suppression(CoremlWriter *writer, const Node *node, const 
     return results;
 }
 
-const WriterRow coreml_detection_exports[] = {
+const ExportRow coreml_detection_exports[] = {
     {OP_NON_MAX_SUPPRESSION, "non_maximum_suppression", SINGLES, write_suppression,
      check_suppression},
     {0},

@@ -21,28 +21,27 @@ static const struct {
     [ELEMENT_NONE] = {MIL_STRING},
 };
 
-void coreml_open_block(CoremlWriter *writer, const Graph *graph) {
-    Arena *arena = writer->arena;
-    CoremlScope *scope = NEW(arena, CoremlScope);
-    *scope =
-        (CoremlScope){writer->scope, .operands = NEW_ARRAY(arena, Operand *, graph->value_count),
-                      .size_sources = {arena}, .sizes = {arena}};
-    writer->scope = scope;
+void coreml_open_block(Writer *writer) {
+    CoremlScope *scope = NEW(writer->arena, CoremlScope);
+    scope->outer = coreml_file(writer)->scope;
+    coreml_file(writer)->scope = scope;
+    sizes_open_scope(writer, &coreml_size_steps);
 }
 
-MilBlock coreml_close_block(CoremlWriter *writer) {
-    MilBlock block = writer->scope->block;
+MilBlock coreml_close_block(Writer *writer) {
+    MilBlock block = coreml_file(writer)->scope->block;
     for (size_t i = 0; i < block.operations.count; i++) {
         MilOperation *operation = &block.operations.items[i];
         MilValue *name = coreml_string_value(writer->arena, operation->outputs.items[0].name);
         PUSH(writer->arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
     }
-    writer->scope = writer->scope->outer;
+    coreml_file(writer)->scope = coreml_file(writer)->scope->outer;
+    sizes_close_scope(writer);
     return block;
 }
 
-MilOperation *coreml_last_operation(CoremlWriter *writer) {
-    const MilBlock *block = &writer->scope->block;
+MilOperation *coreml_last_operation(Writer *writer) {
+    const MilBlock *block = &coreml_file(writer)->scope->block;
     return &block->operations.items[block->operations.count - 1];
 }
 
@@ -59,7 +58,7 @@ Type coreml_result_type(const Node *node) {
     return (Type){coreml_carrier(type->element), type->shape};
 }
 
-const char *coreml_unique_name(CoremlWriter *writer, const char *wanted) {
+const char *coreml_unique_name(Writer *writer, const char *wanted) {
     static const char *const keywords[] = {
         "any",   "bf16",  "bool",   "dict",   "false",  "fp16",  "fp32",    "fp64",   "func",
         "int16", "int32", "int64",  "int8",   "list",   "state", "program", "string", "tensor",
@@ -69,11 +68,8 @@ const char *coreml_unique_name(CoremlWriter *writer, const char *wanted) {
         text_append(&stem, "var_");
     for (const char *at = wanted; *at; at++)
         text_append_bytes(&stem, (unsigned char)*at < 128 && isalnum(*at) ? at : "_", 1);
-    const char *name = text_string(&stem);
-    for (size_t number = writer->names.count; map_get(&writer->names, name); number++)
-        name = string_format(writer->arena, "%s_%zu", text_string(&stem), number);
-    map_put(&writer->names, name, name);
-    return name;
+    Namer *names = &coreml_file(writer)->names;
+    return namer_take_from(names, text_string(&stem), names->taken.count);
 }
 
 static MilType *make_type(Arena *arena, const Type *type) {
@@ -94,14 +90,14 @@ static MilType *make_type(Arena *arena, const Type *type) {
     return made;
 }
 
-Operand *coreml_declare(CoremlWriter *writer, const char *name, Type type) {
+Operand *coreml_declare(Writer *writer, const char *name, Type type) {
     Operand *operand = NEW(writer->arena, Operand);
     *operand = (Operand){NEW(writer->arena, MilVariable), type};
     *operand->variable = (MilVariable){.name = name, .type = make_type(writer->arena, &type)};
     return operand;
 }
 
-Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *types, int type_count,
+Operand *coreml_emit(Writer *writer, const char *operation, const Type *types, int type_count,
                      const Argument *arguments, size_t count) {
     Arena *arena = writer->arena;
     MilOperation made = {.type = operation};
@@ -122,8 +118,8 @@ Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *ty
                                               .type = make_type(arena, &types[i])};
         results[i] = (Operand){&made.outputs.items[i], types[i]};
     }
-    PUSH(arena, writer->scope->block.operations, made);
-    writer->operator_count += count > 0;
+    PUSH(arena, coreml_file(writer)->scope->block.operations, made);
+    coreml_file(writer)->operator_count += count > 0;
     return results;
 }
 
@@ -142,7 +138,7 @@ MilValue *coreml_string_value(Arena *arena, const char *string) {
     return value;
 }
 
-Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type type,
+Operand *coreml_emit_constant(Writer *writer, const char *operation, Type type,
                               const MilAttribute *attributes, size_t count) {
     Operand *result = coreml_emit(writer, operation, &type, 1, NULL, 0);
     MilOperation *made = coreml_last_operation(writer);
@@ -151,20 +147,20 @@ Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type 
     return result;
 }
 
-static Operand *emit_constant(CoremlWriter *writer, Type type, MilValue *value) {
+static Operand *emit_constant(Writer *writer, Type type, MilValue *value) {
     return coreml_emit_constant(writer, "const", type,
                                 &(MilAttribute){.key = "val", .value = value}, 1);
 }
 
-static MilValue *blob_value(CoremlWriter *writer, const Type *type, const Tensor *tensor) {
-    output_align(writer->weights, BLOB_ALIGNMENT);
-    uint64_t offset = output_size(writer->weights);
+static MilValue *blob_value(Writer *writer, const Type *type, const Tensor *tensor) {
+    output_align(coreml_file(writer)->weights, BLOB_ALIGNMENT);
+    uint64_t offset = output_size(coreml_file(writer)->weights);
     BlobRecord record = {BLOB_SENTINEL, data_types[type->element].blob_code, tensor_bytes(tensor),
                          offset + BLOB_ALIGNMENT};
-    output_write(writer->weights, &record, sizeof record);
-    output_align(writer->weights, BLOB_ALIGNMENT);
-    tensor_write(tensor, writer->weights);
-    writer->blob_count++;
+    output_write(coreml_file(writer)->weights, &record, sizeof record);
+    output_align(coreml_file(writer)->weights, BLOB_ALIGNMENT);
+    tensor_write(tensor, coreml_file(writer)->weights);
+    coreml_file(writer)->blob_count++;
 
     MilValue *value = NEW(writer->arena, MilValue);
     value->type = make_type(writer->arena, type);
@@ -174,7 +170,7 @@ static MilValue *blob_value(CoremlWriter *writer, const Type *type, const Tensor
     return value;
 }
 
-MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor) {
+MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor) {
     Arena *arena = writer->arena;
     Type type = type_of_tensor(tensor);
     size_t count = (size_t)tensor_count(tensor);
@@ -204,7 +200,7 @@ MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor) {
     return value;
 }
 
-static void require_int32(CoremlWriter *writer, const Tensor *tensor) {
+static void require_int32(Writer *writer, const Tensor *tensor) {
     const int64_t *integers = tensor_array(writer->arena, tensor, ELEMENT_INT64);
     for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
         REQUIRE(writer->context, integers[i] >= INT32_MIN && integers[i] <= INT32_MAX,
@@ -212,7 +208,7 @@ static void require_int32(CoremlWriter *writer, const Tensor *tensor) {
                 (long long)integers[i]);
 }
 
-Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor) {
+Operand *coreml_tensor(Writer *writer, const Tensor *tensor) {
     Element carrier = coreml_carrier(tensor->element);
     if (carrier == ELEMENT_INT32 && !element_holds(carrier, tensor->element))
         require_int32(writer, tensor);
@@ -221,45 +217,44 @@ Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor) {
     return emit_constant(writer, type_of_tensor(&carried), coreml_stored_value(writer, &carried));
 }
 
-Operand *coreml_operand(CoremlWriter *writer, const Value *value) {
-    Operand **operand = &writer->scope->operands[value->id];
-    if (!*operand)
-        *operand = coreml_tensor(writer, value->constant);
-    return coreml_cast(writer, *operand, coreml_carrier(value->type.element));
+Operand *coreml_operand(Writer *writer, const Value *value) {
+    if (!export_handle(writer, value))
+        export_define(writer, value, coreml_tensor(writer, value->constant));
+    return coreml_cast(writer, export_handle(writer, value), coreml_carrier(value->type.element));
 }
 
-Operand *coreml_input(CoremlWriter *writer, const Node *node, int index) {
+Operand *coreml_input(Writer *writer, const Node *node, int index) {
     const Value *value = node_input(node, index);
     return value ? coreml_operand(writer, value) : NULL;
 }
 
-Operand *coreml_scalar(CoremlWriter *writer, Element element, double real) {
+Operand *coreml_scalar(Writer *writer, Element element, double real) {
     uint64_t storage = 0;
     element_convert(element, &storage, ELEMENT_FLOAT64, &real, 1);
     return coreml_tensor(writer, &(Tensor){element, .data = &storage});
 }
 
-Operand *coreml_real(CoremlWriter *writer, double real) {
-    return coreml_scalar(writer, writer->real, real);
+Operand *coreml_real(Writer *writer, double real) {
+    return coreml_scalar(writer, coreml_file(writer)->real, real);
 }
 
-Operand *coreml_integer(CoremlWriter *writer, int integer) {
+Operand *coreml_integer(Writer *writer, int integer) {
     return coreml_scalar(writer, ELEMENT_INT32, integer);
 }
 
-Operand *coreml_flag(CoremlWriter *writer, bool flag) {
+Operand *coreml_flag(Writer *writer, bool flag) {
     return coreml_scalar(writer, ELEMENT_BOOL, flag);
 }
 
-Operand *coreml_string(CoremlWriter *writer, const char *string) {
+Operand *coreml_string(Writer *writer, const char *string) {
     return emit_constant(writer, (Type){ELEMENT_NONE}, coreml_string_value(writer->arena, string));
 }
 
-Operand *coreml_integers(CoremlWriter *writer, const int *integers, int count) {
+Operand *coreml_integers(Writer *writer, const int *integers, int count) {
     return coreml_tensor(writer, &(Tensor){ELEMENT_INT32, 1, {count}, {1}, integers});
 }
 
-Operand *coreml_axes(CoremlWriter *writer, Axes axes) {
+Operand *coreml_axes(Writer *writer, Axes axes) {
     int list[MAX_RANK], count = 0;
     for (int axis = 0; axis < MAX_RANK; axis++)
         if (axes_have(axes, axis))
@@ -267,7 +262,7 @@ Operand *coreml_axes(CoremlWriter *writer, Axes axes) {
     return coreml_integers(writer, list, count);
 }
 
-Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element) {
+Operand *coreml_cast(Writer *writer, Operand *x, Element element) {
     Type type = {element, x->type.shape};
     if (x->type.element == element)
         return x;

@@ -1,43 +1,38 @@
 // Writes the operators that move elements.
 #include "formats/coreml/write/writer.h"
 
-static Operand *write_reshape(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_reshape(Writer *writer, const Node *node) {
     return coreml_reshape(writer, coreml_input(writer, node, 0), node->attributes->shape);
 }
 
-static Operand *write_sizes(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_sizes(Writer *writer, const Node *node) {
     Type type = coreml_result_type(node);
     Operand *sizes =
-        coreml_sizes(writer, node->attributes->dims.items, node->attributes->dims.count);
-    // The size is shared, so the node's result needs a variable of its own.
-    if (node->attributes->dims.count == 1)
-        sizes = EMIT(writer, "identity", sizes->type, {"x", sizes});
+        export_sizes(writer, node->attributes->dims.items, node->attributes->dims.count);
     return coreml_cast(writer, coreml_reshape(writer, sizes, type.shape), type.element);
 }
 
-static Verdict check_range(const Node *node) {
+static Verdict check_range(const Target *target, const Node *node) {
     return supported_if(!dim_is_known(node->attributes->count), GAP_OPERATOR);
 }
 
-static Operand *write_range(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_range(Writer *writer, const Node *node) {
     Type type = coreml_result_type(node), integers = {ELEMENT_INT32, type.shape};
     Operand *count =
-        coreml_reshape(writer, coreml_sizes(writer, &node->attributes->count, 1), (Shape){0});
-    Operand *x = EMIT(writer, name, integers, {"start", coreml_integer(writer, 0)}, {"end", count},
-                      {"step", coreml_integer(writer, 1)});
+        coreml_reshape(writer, export_sizes(writer, &node->attributes->count, 1), (Shape){0});
+    Operand *x =
+        EMIT(writer, export_name(writer, node), integers, {"start", coreml_integer(writer, 0)},
+             {"end", count}, {"step", coreml_integer(writer, 1)});
     x = EMIT(writer, "mul", type, {"x", coreml_cast(writer, x, type.element)},
              {"y", coreml_input(writer, node, 1)});
     return EMIT(writer, "add", type, {"x", x}, {"y", coreml_input(writer, node, 0)});
 }
 
-static Operand *write_transpose(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_transpose(Writer *writer, const Node *node) {
     return coreml_transpose(writer, coreml_input(writer, node, 0), node->attributes->permutation);
 }
 
-static Operand *write_slice(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_slice(Writer *writer, const Node *node) {
     Context *context = writer->context;
     const Attributes *slice = node->attributes;
     const Shape *from = value_shape(node_input(node, 0));
@@ -57,15 +52,15 @@ static Operand *write_slice(CoremlWriter *writer, const Node *node, const char *
     }
     Operand *no_mask = coreml_tensor(writer, &(Tensor){ELEMENT_BOOL, 1, {rank}, {1}, never});
     return EMIT_FOR(
-        writer, name, node, {"begin", coreml_sizes(writer, slice->starts.dims, rank)},
-        {"end", coreml_sizes(writer, ends.dims, rank)},
-        {"stride", coreml_sizes(writer, slice->steps.dims, rank)}, {"begin_mask", no_mask},
+        writer, export_name(writer, node), node,
+        {"begin", export_sizes(writer, slice->starts.dims, rank)},
+        {"end", export_sizes(writer, ends.dims, rank)},
+        {"stride", export_sizes(writer, slice->steps.dims, rank)}, {"begin_mask", no_mask},
         {"end_mask", coreml_tensor(writer, &(Tensor){ELEMENT_BOOL, 1, {rank}, {1}, is_open})},
         {"squeeze_mask", no_mask});
 }
 
-static Operand *write_concat(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_concat(Writer *writer, const Node *node) {
     Operand **parts = NEW_ARRAY(writer->arena, Operand *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         parts[i] = coreml_input(writer, node, i);
@@ -73,7 +68,7 @@ static Operand *write_concat(CoremlWriter *writer, const Node *node, const char 
                          coreml_result_type(node));
 }
 
-static Verdict check_split(const Node *node) {
+static Verdict check_split(const Target *target, const Node *node) {
     bool fits = node->output_count > 1;
     for (int i = 0; i < node->output_count; i++)
         fits &= dim_is_known(node->attributes->dims.items[i]) &&
@@ -81,37 +76,32 @@ static Verdict check_split(const Node *node) {
     return supported_if(fits, GAP_OPERATOR);
 }
 
-static Operand *write_split(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_split(Writer *writer, const Node *node) {
     int count = node->output_count;
     Operand *x = coreml_input(writer, node, 0);
     Type *types = NEW_ARRAY(writer->arena, Type, count);
     for (int i = 0; i < count; i++)
         types[i] = (Type){x->type.element, *value_shape(node->outputs[i])};
     return coreml_emit(
-        writer, name, types, count,
+        writer, export_name(writer, node), types, count,
         ARGUMENTS({"x", x},
-                  {"split_sizes", coreml_sizes(writer, node->attributes->dims.items, count)},
+                  {"split_sizes", export_sizes(writer, node->attributes->dims.items, count)},
                   {"axis", coreml_integer(writer, node->attributes->axis)}));
 }
 
-static Operand *write_tile(CoremlWriter *writer, const Node *node, const char *name) {
-    Shape repeats = node->attributes->shape;
+static void *write_tile(Writer *writer, const Node *node) {
+    Shape repeats = repeats_of(node);
     Shape from = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
-    for (int axis = 0; axis < repeats.rank; axis++)
-        repeats.dims[axis] =
-            dim_equal(repeats.dims[axis], from.dims[axis])
-                ? dim_of(1)
-                : dim_floor_divide(writer->context, repeats.dims[axis], from.dims[axis]);
-    return EMIT(writer, name, coreml_result_type(node),
+    return EMIT(writer, export_name(writer, node), coreml_result_type(node),
                 {"x", coreml_reshape(writer, coreml_input(writer, node, 0), from)},
-                {"reps", coreml_sizes(writer, repeats.dims, repeats.rank)});
+                {"reps", export_sizes(writer, repeats.dims, repeats.rank)});
 }
 
 static const char *const pad_modes[PAD_WRAP + 1] = {
     [PAD_CONSTANT] = "constant", [PAD_REFLECT] = "reflect", [PAD_EDGE] = "replicate"};
 
 // Only a constant may pad more than the last two axes.
-static Verdict check_pad(const Node *node) {
+static Verdict check_pad(const Target *target, const Node *node) {
     const Attributes *pad = node->attributes;
     const Value *x = node_input(node, 0), *fill = node_input(node, 1);
     bool fits = pad_modes[pad->pad_mode] && element_is_float(x->type.element) &&
@@ -126,7 +116,7 @@ static Verdict check_pad(const Node *node) {
     return supported_if(fits, GAP_OPERATOR);
 }
 
-static Operand *write_pad(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_pad(Writer *writer, const Node *node) {
     const Attributes *pad = node->attributes;
     const Value *fill = node_input(node, 1);
     Dim amounts[2 * MAX_RANK];
@@ -136,26 +126,26 @@ static Operand *write_pad(CoremlWriter *writer, const Node *node, const char *na
         amounts[count++] = pad->after.dims[axis];
     }
     return EMIT_FOR(
-        writer, name, node, {"pad", coreml_sizes(writer, amounts, count)},
+        writer, export_name(writer, node), node, {"pad", export_sizes(writer, amounts, count)},
         {"mode", coreml_string(writer, pad_modes[pad->pad_mode])},
         {"constant_val", coreml_real(writer, fill ? tensor_real(fill->constant, 0) : 0)});
 }
 
-static Verdict check_blocks(const Node *node) {
+static Verdict check_blocks(const Target *target, const Node *node) {
     return supported_if(value_rank(node_input(node, 0)) == 4 &&
                             (node->op == OP_DEPTH_TO_SPACE || !node->attributes->depth_major),
                         GAP_OPERATOR);
 }
 
-static Operand *write_blocks(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_blocks(Writer *writer, const Node *node) {
     Operand *size = coreml_integer(writer, node->attributes->size);
     return node->attributes->depth_major
                ? EMIT_FOR(writer, "pixel_shuffle", node, {"upscale_factor", size})
-               : EMIT_FOR(writer, name, node, {"block_size", size});
+               : EMIT_FOR(writer, export_name(writer, node), node, {"block_size", size});
 }
 
-const WriterRow coreml_movement_exports[] = {
-    {OP_RESHAPE, "reshape", 0, write_reshape},
+const ExportRow coreml_movement_exports[] = {
+    {OP_RESHAPE, "reshape", 0, write_reshape, .most_rank = MAX_RANK},
     {OP_SIZES, "shape", 0, write_sizes},
     {OP_RANGE, "range_1d", NUMBERS, write_range, check_range},
     {OP_TRANSPOSE, "transpose", 0, write_transpose},

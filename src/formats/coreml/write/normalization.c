@@ -7,17 +7,17 @@ static bool is_constant_or_absent(const Node *node, int index) {
     return !node_input(node, index) || node_input(node, index)->constant;
 }
 
-static Verdict check_softmax(const Node *node) {
+static Verdict check_softmax(const Target *target, const Node *node) {
     return supported_if(axes_count(node->attributes->axes) == 1, GAP_LAYOUT);
 }
 
-static Operand *write_softmax(CoremlWriter *writer, const Node *node, const char *name) {
-    return EMIT_FOR(writer, name, node,
+static void *write_softmax(Writer *writer, const Node *node) {
+    return EMIT_FOR(writer, export_name(writer, node), node,
                     {"axis", coreml_integer(writer, axes_first(node->attributes->axes))});
 }
 
 // The scale and the bias are constants that span just the normalised axes.
-static Verdict check_layer_norm(const Node *node) {
+static Verdict check_layer_norm(const Target *target, const Node *node) {
     const Shape *x = value_shape(node_input(node, 0));
     for (int i = 1; i < node->input_count; i++) {
         const Value *factor = node_input(node, i);
@@ -25,14 +25,14 @@ static Verdict check_layer_norm(const Node *node) {
         for (int axis = 0; factor && axis < x->rank; axis++) {
             Dim wanted = axes_have(node->attributes->axes, axis) ? x->dims[axis] : dim_of(1);
             if (!factor->constant || !dim_equal(shape.dims[axis], wanted))
-                return (Verdict){GAP_OPERATOR};
+                return REFUSED(GAP_OPERATOR);
         }
     }
     return SUPPORTED;
 }
 
 // A norm's constant in the shape of the `axes` of x, or NULL if it is absent.
-static Operand *norm_factor(CoremlWriter *writer, const Node *node, int index, Axes axes) {
+static Operand *norm_factor(Writer *writer, const Node *node, int index, Axes axes) {
     const Value *factor = node_input(node, index);
     if (!factor)
         return NULL;
@@ -44,39 +44,40 @@ static Operand *norm_factor(CoremlWriter *writer, const Node *node, int index, A
     return coreml_tensor(writer, &tensor);
 }
 
-static Operand *write_norm(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_norm(Writer *writer, const Node *node) {
     bool is_layer_norm = node->op == OP_LAYER_NORM;
     // One that vanished would turn a constant input into NaN.
     double epsilon = node->attributes->epsilon;
-    if (writer->real == ELEMENT_FLOAT16 && epsilon > 0)
+    if (coreml_file(writer)->real == ELEMENT_FLOAT16 && epsilon > 0)
         epsilon = MAXIMUM(epsilon, SMALLEST_HALF);
     Axes axes = is_layer_norm ? node->attributes->axes : AXIS(1);
-    return EMIT_FOR(writer, name, node, {"axes", is_layer_norm ? coreml_axes(writer, axes) : NULL},
+    return EMIT_FOR(writer, export_name(writer, node), node,
+                    {"axes", is_layer_norm ? coreml_axes(writer, axes) : NULL},
                     {"gamma", norm_factor(writer, node, 1, axes)},
                     {"beta", norm_factor(writer, node, 2, axes)},
                     {"epsilon", coreml_real(writer, epsilon)});
 }
 
-static Verdict check_instance_norm(const Node *node) {
+static Verdict check_instance_norm(const Target *target, const Node *node) {
     return supported_if((node_spatial_rank(node) == 1 || node_spatial_rank(node) == 2) &&
                             dim_is(value_dim(node_input(node, 0), 1), node->attributes->groups) &&
                             is_constant_or_absent(node, 1) && is_constant_or_absent(node, 2),
                         GAP_OPERATOR);
 }
 
-static Verdict check_response_norm(const Node *node) {
+static Verdict check_response_norm(const Target *target, const Node *node) {
     return supported_if(node->attributes->size % 2 && node_spatial_rank(node) <= 2, GAP_OPERATOR);
 }
 
-static Operand *write_response_norm(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_response_norm(Writer *writer, const Node *node) {
     const Attributes *norm = node->attributes;
-    return EMIT_FOR(writer, name, node, {"size", coreml_integer(writer, norm->size)},
-                    {"alpha", coreml_real(writer, norm->alpha)},
-                    {"beta", coreml_real(writer, norm->beta)},
-                    {"k", coreml_real(writer, norm->epsilon)});
+    return EMIT_FOR(
+        writer, export_name(writer, node), node, {"size", coreml_integer(writer, norm->size)},
+        {"alpha", coreml_real(writer, norm->alpha)}, {"beta", coreml_real(writer, norm->beta)},
+        {"k", coreml_real(writer, norm->epsilon)});
 }
 
-const WriterRow coreml_normalization_exports[] = {
+const ExportRow coreml_normalization_exports[] = {
     {OP_SOFTMAX, "softmax", REALS, write_softmax, check_softmax},
     {OP_LAYER_NORM, "layer_norm", REALS, write_norm, check_layer_norm},
     {OP_GROUP_NORM, "instance_norm", REALS, write_norm, check_instance_norm},

@@ -35,7 +35,7 @@ static Type feature_type(Context *context, const Type *type) {
                   coreml_feature_shape(context, &type->shape)};
 }
 
-static Operand *converted(CoremlWriter *writer, Operand *x, Element element, Shape shape) {
+static Operand *converted(Writer *writer, Operand *x, Element element, Shape shape) {
     return coreml_reshape(writer, coreml_cast(writer, x, element), shape);
 }
 
@@ -123,8 +123,8 @@ static CoremlArray *describe_array(const Graph *graph, const Type *type, bool is
     return array;
 }
 
-static CoremlFeature describe(CoremlWriter *writer, Text *record, const char *name,
-                              const Value *value, bool is_input) {
+static CoremlFeature describe(Writer *writer, Text *record, const char *name, const Value *value,
+                              bool is_input) {
     Context *context = writer->context;
     Type type = feature_type(writer->context, &value->type);
     REQUIRE(context, value_rank(value) <= COREML_MAX_RANK || shape_is_known(&type.shape),
@@ -146,7 +146,7 @@ static CoremlFeature describe(CoremlWriter *writer, Text *record, const char *na
     return feature;
 }
 
-static CoremlDescription describe_model(CoremlWriter *writer, const Graph *graph) {
+static CoremlDescription describe_model(Writer *writer, const Graph *graph) {
     Arena *arena = writer->arena;
     CoremlDescription description = {.metadata = NEW(arena, CoremlMetadata)};
     Text record = {.arena = arena};
@@ -171,9 +171,10 @@ static CoremlDescription describe_model(CoremlWriter *writer, const Graph *graph
 }
 
 // Only the results of the last operation can be renamed, since nothing refers to them yet.
-static Operand *named(CoremlWriter *writer, Operand *operand, const char *name, size_t first_new) {
-    const MilOperation *last =
-        writer->scope->block.operations.count > first_new ? coreml_last_operation(writer) : NULL;
+static Operand *named(Writer *writer, Operand *operand, const char *name, size_t first_new) {
+    const MilOperation *last = coreml_file(writer)->scope->block.operations.count > first_new
+                                   ? coreml_last_operation(writer)
+                                   : NULL;
     bool is_new = false;
     for (size_t i = 0; last && last->inputs.count && i < last->outputs.count; i++)
         is_new |= operand->variable == &last->outputs.items[i];
@@ -183,46 +184,43 @@ static Operand *named(CoremlWriter *writer, Operand *operand, const char *name, 
     return operand;
 }
 
-static void write_node(CoremlWriter *writer, const Node *node, const char *const *features) {
-    node_locate(writer->context, node);
-    CoremlScope *scope = writer->scope;
-    const WriterRow *row = coreml_writer_row(node->op);
-    size_t first_new = scope->block.operations.count;
-    writer->real =
+// A row gives all of a node's results, side by side.
+static void write_node(Writer *writer, const Node *node) {
+    CoremlFile *file = coreml_file(writer);
+    size_t first_new = file->scope->block.operations.count;
+    file->real =
         node_output(node)->type.element == ELEMENT_FLOAT16 ? ELEMENT_FLOAT16 : ELEMENT_FLOAT32;
-    Operand *results = row->write(writer, node, row->name);
-    bool is_passed_on = scope->block.operations.count == first_new;
+    Operand *results = export_node(writer, node);
+    bool is_passed_on = file->scope->block.operations.count == first_new;
     for (int i = 0; i < node->output_count; i++) {
         Value *value = node->outputs[i];
-        Operand *result = scope->operands[value->id] = &results[i];
-        if (features && features[value->id]) {
+        Operand *result = &results[i];
+        const char *feature = map_find(&file->features, KEY_OF(value));
+        if (feature) {
             Type type = feature_type(writer->context, &value->type);
-            named(writer, converted(writer, result, type.element, type.shape), features[value->id],
-                  first_new);
+            named(writer, converted(writer, result, type.element, type.shape), feature, first_new);
         } else if (is_passed_on || coreml_is_weight(value)) {
             value->name = NULL;
         } else {
             const char *name = coreml_unique_name(writer, value->name);
-            scope->operands[value->id] = named(writer, result, name, first_new);
+            result = named(writer, result, name, first_new);
             // Bare stored integers don't compare with the real numbers of a quantized value.
             value->name = value->type.quantization && node->op != OP_QUANTIZE ? NULL : name;
         }
-        coreml_note_sizes(writer, scope->operands[value->id]);
+        export_define(writer, value, result);
+        sizes_note_shape(writer, result, &result->type.shape);
     }
 }
 
-void coreml_write_nodes(CoremlWriter *writer, const Graph *graph, const char *const *features) {
-    Location location = writer->context->location;
-    FOR_EACH_NODE (node, graph)
-        write_node(writer, node, features);
-    writer->context->location = location;
+void coreml_write_nodes(Writer *writer, const Graph *graph) {
+    export_nodes(writer, graph, write_node);
 }
 
-static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
+static MilFunction write_function(Writer *writer, const Graph *graph,
                                   CoremlDescription *description) {
     Arena *arena = writer->arena;
-    MilFunction function = {.opset = releases[writer->is_for_ios17].opset};
-    coreml_open_block(writer, graph);
+    MilFunction function = {.opset = releases[coreml_file(writer)->is_for_ios17].opset};
+    coreml_open_block(writer);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *value = graph->inputs.items[i];
         const ImageInput *image = coreml_image_input(writer, value);
@@ -230,18 +228,19 @@ static MilFunction write_function(CoremlWriter *writer, const Graph *graph,
             coreml_declare(writer, description->inputs.items[i].name,
                            image ? image->pixels : feature_type(writer->context, &value->type));
         PUSH(arena, function.inputs, *input->variable);
-        coreml_note_sizes(writer, input);
-        writer->scope->operands[value->id] =
-            image
-                ? coreml_preprocess(writer, image, input)
-                : converted(writer, input, coreml_carrier(value->type.element), value->type.shape);
+        sizes_note_shape(writer, input, &input->type.shape);
+        export_define(writer, value,
+                      image ? coreml_preprocess(writer, image, input)
+                            : converted(writer, input, coreml_carrier(value->type.element),
+                                        value->type.shape));
     }
-    const char **features = NEW_ARRAY(arena, const char *, graph->value_count);
     for (int i = 0; i < graph_output_count(graph); i++) {
-        features[graph_output(graph, i)->id] = description->outputs.items[i].name;
-        PUSH(arena, writer->scope->block.outputs, description->outputs.items[i].name);
+        const Value *output = graph_output(graph, i);
+        *map_slot(&coreml_file(writer)->features, KEY_OF(output)) =
+            (void *)description->outputs.items[i].name;
+        PUSH(arena, coreml_file(writer)->scope->block.outputs, description->outputs.items[i].name);
     }
-    coreml_write_nodes(writer, graph, features);
+    coreml_write_nodes(writer, graph);
     coreml_add_classifier(writer, graph, description);
     MilBlock *block = NEW(arena, MilBlock);
     *block = coreml_close_block(writer);
@@ -255,31 +254,31 @@ void coreml_write(Writing *writing) {
     if (string_equal(path_ending(writing->path), ".mlmodel"))
         fail_usage(context, "an ML Program is a package: end the name with .mlpackage");
     write_manifest(writing);
-    CoremlWriter writer = {context,
-                           arena,
-                           writing->options,
-                           .weights = output_create_in_package(
-                               context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
-                           .is_for_ios17 = coreml_needs_ios17(writing->graph),
-                           .real = ELEMENT_FLOAT32,
-                           .names = {arena}};
-    if (writer.is_for_ios17)
+    CoremlFile file = {writing->options,
+                       .weights = output_create_in_package(
+                           context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
+                       .is_for_ios17 = coreml_needs_ios17(writing->graph),
+                       .real = ELEMENT_FLOAT32,
+                       .names = namer_create(arena),
+                       .features = {arena}};
+    Writer writer = writer_create(arena, writing->target, &file);
+    if (file.is_for_ios17)
         notice(context,
                "quantized activations need iOS 17 or macOS 14; with --dequantize, iOS 16 will do");
     coreml_check_image_flags(&writer, writing->graph);
     uint32_t header[BLOB_ALIGNMENT / sizeof(uint32_t)] = {0, BLOB_FILE_VERSION};
-    output_write(writer.weights, header, sizeof header);
+    output_write(file.weights, header, sizeof header);
 
     CoremlDescription description = describe_model(&writer, writing->graph);
     MilFunction function = write_function(&writer, writing->graph, &description);
-    output_patch(writer.weights, 0, &writer.blob_count, sizeof writer.blob_count);
+    output_patch(file.weights, 0, &file.blob_count, sizeof file.blob_count);
     MilProgram program = {.version = 1};
     PUSH(arena, program.functions, (MilFunctionEntry){.key = "main", .value = &function});
-    CoremlModel model = {.version = releases[writer.is_for_ios17].version,
+    CoremlModel model = {.version = releases[file.is_for_ios17].version,
                          .description = &description,
                          .program = &program};
     proto_write(
         output_create_in_package(context, writing->path, "Data/com.apple.CoreML/model.mlmodel"),
         SCHEMA(CoremlModel), &model);
-    writing->operator_count = writer.operator_count;
+    writing->operator_count = file.operator_count;
 }

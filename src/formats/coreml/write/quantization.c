@@ -2,9 +2,7 @@
 #include "formats/coreml/write/writer.h"
 
 bool coreml_is_weight(const Value *value) {
-    const Node *node = value->producer;
-    return value->constant || (node && (node->op == OP_CAST || node->op == OP_DEQUANTIZE) &&
-                               node_input(node, 0)->constant);
+    return value->constant || stored_weights_of(value);
 }
 
 static void note_rounding(Graph *graph, void *user) {
@@ -26,11 +24,11 @@ static bool is_narrowing(const Node *cast, int most_bits) {
            !element_holds(element, node_input(cast, 0)->type.element);
 }
 
-static Verdict check_cast(const Node *node) {
+static Verdict check_cast(const Target *target, const Node *node) {
     Element element = node->attributes->element;
     if (element == ELEMENT_UINT32 || element == ELEMENT_UINT64 ||
         (element == ELEMENT_BFLOAT16 && is_narrowing(node, 16)))
-        return (Verdict){GAP_OTHER, "not to this element type"};
+        return REFUSED(GAP_OTHER, "not to this element type");
     const Value *x = node_input(node, 0);
     bool is_half = x->type.element == ELEMENT_FLOAT16 && element_is_float(element) &&
                    value_rank(x) > 1 && value_rank(x) <= COREML_MAX_RANK;
@@ -38,7 +36,7 @@ static Verdict check_cast(const Node *node) {
 }
 
 // x - count * ((x - lowest) // count)
-static Operand *wrapped(CoremlWriter *writer, Operand *x, Element element) {
+static Operand *wrapped(Writer *writer, Operand *x, Element element) {
     Operand *count = coreml_integer(writer, 1 << element_bits(element));
     Operand *turns = EMIT(writer, "sub", x->type, {"x", x},
                           {"y", coreml_integer(writer, (int)element_lowest(element))});
@@ -47,7 +45,7 @@ static Operand *wrapped(CoremlWriter *writer, Operand *x, Element element) {
                 {"y", EMIT(writer, "mul", x->type, {"x", turns}, {"y", count})});
 }
 
-static Operand *write_half_weights(CoremlWriter *writer, const Node *node) {
+static Operand *write_half_weights(Writer *writer, const Node *node) {
     MilAttribute attributes[] = {
         {.key = "source_val", .value = coreml_stored_value(writer, node_input(node, 0)->constant)},
         {.key = "output_dtype", .value = coreml_string_value(writer->arena, "fp32")}};
@@ -56,8 +54,7 @@ static Operand *write_half_weights(CoremlWriter *writer, const Node *node) {
 }
 
 // The carrier is wider than some elements, so a cast to those loses what it must explicitly.
-static Operand *write_cast(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_cast(Writer *writer, const Node *node) {
     if (node_input(node, 0)->constant)
         return write_half_weights(writer, node);
     Element element = node->attributes->element;
@@ -68,8 +65,7 @@ static Operand *write_cast(CoremlWriter *writer, const Node *node, const char *n
     return wraps ? wrapped(writer, x, element) : x;
 }
 
-static Operand *write_nothing(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_nothing(Writer *writer, const Node *node) {
     return coreml_input(writer, node, 0);
 }
 
@@ -87,7 +83,7 @@ static bool fits_quantization(const Value *value) {
                                                          : bits == 8 && value_rank(value) > 0);
 }
 
-static Verdict check_quantization(const Node *node) {
+static Verdict check_quantization(const Target *target, const Node *node) {
     bool requantizes = node->op == OP_QUANTIZE && node_input(node, 0)->type.quantization;
     return supported_if(!requantizes && fits_quantization(node_input(node, 0)) &&
                             fits_quantization(node_output(node)),
@@ -99,13 +95,13 @@ static Tensor parameters(const Quantization *quantization, Element element, cons
     return (Tensor){element, quantization->axis >= 0, {(int64_t)quantization->count}, {1}, numbers};
 }
 
-static MilValue *zero_points(CoremlWriter *writer, const Quantization *quantization) {
+static MilValue *zero_points(Writer *writer, const Quantization *quantization) {
     Tensor wide = parameters(quantization, ELEMENT_INT32, quantization->zero_points);
     Tensor bytes = tensor_converted(writer->context, &wide, byte_for(quantization->storage));
     return coreml_stored_value(writer, &bytes);
 }
 
-static Operand *write_quantized_weights(CoremlWriter *writer, const Node *node) {
+static Operand *write_quantized_weights(Writer *writer, const Node *node) {
     const Quantization *quantization = node_input(node, 0)->type.quantization;
     Tensor data = *node_input(node, 0)->constant;
     data.element = byte_for(data.element);
@@ -121,7 +117,7 @@ static Operand *write_quantized_weights(CoremlWriter *writer, const Node *node) 
                                 attributes, COUNT_OF(attributes));
 }
 
-static Operand *write_quantization(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_quantization(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0), *y = node_output(node);
     bool quantizes = node->op == OP_QUANTIZE;
     if (!quantizes && x->constant)
@@ -131,16 +127,16 @@ static Operand *write_quantization(CoremlWriter *writer, const Node *node, const
     Tensor scales = parameters(quantization, ELEMENT_FLOAT32, quantization->scales);
     Type zero_type = {storage, type_of_tensor(&scales).shape};
     MilAttribute zero = {.key = "val", .value = zero_points(writer, quantization)};
-    return EMIT(writer, name, ((Type){y->type.element, y->type.shape}),
+    return EMIT(writer, export_name(writer, node), ((Type){y->type.element, y->type.shape}),
                 {"input", quantizes ? coreml_operand(writer, x)
-                                    : coreml_cast(writer, writer->scope->operands[x->id], storage)},
+                                    : coreml_cast(writer, export_handle(writer, x), storage)},
                 {"scale", coreml_tensor(writer, &scales)},
                 {"zero_point", coreml_emit_constant(writer, "const", zero_type, &zero, 1)},
                 {"axis", scales.rank ? coreml_integer(writer, quantization->axis) : NULL},
                 {"output_dtype", quantizes ? coreml_string(writer, element_name(storage)) : NULL});
 }
 
-const WriterRow coreml_quantization_exports[] = {
+const ExportRow coreml_quantization_exports[] = {
     {OP_CAST, "cast", 0, write_cast, check_cast},
     {OP_QUANTIZE, "quantize", 0, write_quantization, check_quantization},
     {OP_DEQUANTIZE, "dequantize", 0, write_quantization, check_quantization},

@@ -4,7 +4,7 @@
 enum { X, WEIGHTS, RECURRENT, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 
 // Core ML's GRU resets the state before the recurrent product, and so is not PyTorch's.
-static Verdict check_recurrent(const Node *node) {
+static Verdict check_recurrent(const Target *target, const Node *node) {
     const Attributes *layer = node->attributes;
     bool fits = (layer->activation == ACTIVATION_TANH ||
                  (node->op == OP_RNN && layer->activation == ACTIVATION_RELU)) &&
@@ -18,7 +18,7 @@ static Verdict check_recurrent(const Node *node) {
 
 // One direction of the sum of the operands `first` to `last`, with the gates in Core ML's order:
 // i, f, o, g for an LSTM, and r, n, z for a GRU.
-static Operand *gate_constant(CoremlWriter *writer, const Node *node, int first, int last,
+static Operand *gate_constant(Writer *writer, const Node *node, int first, int last,
                               int direction) {
     static const struct {
         size_t count, order[4];
@@ -44,11 +44,11 @@ static Operand *gate_constant(CoremlWriter *writer, const Node *node, int first,
     return coreml_tensor(writer, &tensor);
 }
 
-static Operand *swapped(CoremlWriter *writer, Operand *x) {
+static Operand *swapped(Writer *writer, Operand *x) {
     return coreml_transpose(writer, x, PERMUTATION(1, 0, 2));
 }
 
-static Operand *reversed(CoremlWriter *writer, Operand *x) {
+static Operand *reversed(Writer *writer, Operand *x) {
     return EMIT(writer, "reverse", x->type, {"x", x}, {"axes", coreml_axes(writer, AXIS(0))});
 }
 
@@ -58,11 +58,11 @@ typedef struct {
 } Directions;
 
 // Core ML's states are [batch, directions * units].
-static Operand *first_state(CoremlWriter *writer, const Node *node, int index, Directions ways,
+static Operand *first_state(Writer *writer, const Node *node, int index, Directions ways,
                             Type type) {
     Operand *state = coreml_input(writer, node, index);
     if (!state)
-        return EMIT(writer, "fill", type, {"shape", coreml_sizes(writer, type.shape.dims, 2)},
+        return EMIT(writer, "fill", type, {"shape", export_sizes(writer, type.shape.dims, 2)},
                     {"value", coreml_real(writer, 0)});
     if (!dim_is(state->type.shape.dims[0], ways.count))
         state = coreml_slice(writer, state, 0, ways.first, ways.count);
@@ -70,8 +70,7 @@ static Operand *first_state(CoremlWriter *writer, const Node *node, int index, D
 }
 
 // Gives y and the last states, in the node's own layouts but with time first.
-static Operand *emit_layer(CoremlWriter *writer, const Node *node, const char *name, Operand *x,
-                           Directions ways) {
+static Operand *emit_layer(Writer *writer, const Node *node, Operand *x, Directions ways) {
     bool is_lstm = node->op == OP_LSTM, is_both = ways.count == 2;
     bool is_backward = ways.first == 1 || node->attributes->direction == DIRECTION_BACKWARD;
     Dim time = x->type.shape.dims[0], batch = x->type.shape.dims[1];
@@ -82,7 +81,7 @@ static Operand *emit_layer(CoremlWriter *writer, const Node *node, const char *n
         coreml_string(writer, node->attributes->activation == ACTIVATION_RELU ? "relu" : "tanh");
     int count = is_lstm ? 3 : 2, back = is_both ? 1 : 2;
     Operand *made = coreml_emit(
-        writer, name, types, count,
+        writer, export_name(writer, node), types, count,
         ARGUMENTS(
             {"x", is_backward ? reversed(writer, x) : x},
             {"initial_h", first_state(writer, node, FIRST_H, ways, state)},
@@ -108,14 +107,14 @@ static Operand *emit_layer(CoremlWriter *writer, const Node *node, const char *n
 }
 
 // Only an LSTM can go both ways in one operation.
-static Operand *write_recurrent(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_recurrent(Writer *writer, const Node *node) {
     bool is_batch_first = node->attributes->batch_first;
     int count = node->attributes->direction == DIRECTION_BOTH ? 2 : 1;
     int together = node->op == OP_LSTM ? count : 1;
     Operand *x = coreml_input(writer, node, X);
     x = is_batch_first ? swapped(writer, x) : x;
-    Operand *results = emit_layer(writer, node, name, x, (Directions){0, together});
-    Operand *back = together < count ? emit_layer(writer, node, name, x, (Directions){1, 1}) : NULL;
+    Operand *results = emit_layer(writer, node, x, (Directions){0, together});
+    Operand *back = together < count ? emit_layer(writer, node, x, (Directions){1, 1}) : NULL;
     for (int i = 0; back && i < node->output_count; i++) {
         int axis = i ? 0 : 2;
         Type type = results[i].type;
@@ -126,7 +125,7 @@ static Operand *write_recurrent(CoremlWriter *writer, const Node *node, const ch
     return results;
 }
 
-const WriterRow coreml_recurrent_exports[] = {
+const ExportRow coreml_recurrent_exports[] = {
     {OP_RNN, "rnn", SINGLES, write_recurrent, check_recurrent},
     {OP_GRU, "gru", SINGLES, write_recurrent, check_recurrent},
     {OP_LSTM, "lstm", SINGLES, write_recurrent, check_recurrent},

@@ -1,18 +1,17 @@
 // Writes reductions and rankings.
 #include "formats/coreml/write/writer.h"
 
-static Operand *index_type(CoremlWriter *writer) {
-    return writer->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
+static Operand *index_type(Writer *writer) {
+    return coreml_file(writer)->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
 }
 
-static Verdict check_reduce(const Node *node) {
+static Verdict check_reduce(const Target *target, const Node *node) {
     Reduction reduction = node->attributes->reduction;
     bool needs_reals = reduction == REDUCTION_MEAN || reduction >= REDUCTION_L2;
-    return needs_reals ? coreml_check_real(node) : SUPPORTED;
+    return needs_reals ? coreml_check_real(target, node) : SUPPORTED;
 }
 
-static Operand *write_reduce(CoremlWriter *writer, const Node *node, const char *name) {
-    (void)name;
+static void *write_reduce(Writer *writer, const Node *node) {
     static const char *const names[] = {[REDUCTION_SUM] = "reduce_sum",
                                         [REDUCTION_MEAN] = "reduce_mean",
                                         [REDUCTION_PRODUCT] = "reduce_prod",
@@ -26,28 +25,30 @@ static Operand *write_reduce(CoremlWriter *writer, const Node *node, const char 
                     {"keep_dims", coreml_flag(writer, attributes->keep_dims)});
 }
 
-static Verdict check_arg_reduce(const Node *node) {
+static Verdict check_arg_reduce(const Target *target, const Node *node) {
     return supported_if(!node->attributes->reverse, GAP_OPERATOR);
 }
 
-static Operand *write_arg_reduce(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_arg_reduce(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
-    return EMIT_FOR(writer, attributes->reduction == REDUCTION_MAXIMUM ? name : "reduce_argmin",
+    return EMIT_FOR(writer,
+                    attributes->reduction == REDUCTION_MAXIMUM ? export_name(writer, node)
+                                                               : "reduce_argmin",
                     node, {"axis", coreml_integer(writer, attributes->axis)},
                     {"keep_dims", coreml_flag(writer, attributes->keep_dims)},
                     {"output_dtype", index_type(writer)});
 }
 
-static Verdict check_top(const Node *node) {
+static Verdict check_top(const Target *target, const Node *node) {
     return supported_if(dim_is_known(node->attributes->count), GAP_FREE_SIZE);
 }
 
-static Operand *write_top(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_top(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Type values = coreml_result_type(node), types[] = {values, {ELEMENT_INT32, values.shape}};
     Operand *yes = coreml_flag(writer, true);
     return coreml_emit(
-        writer, name, types, 2,
+        writer, export_name(writer, node), types, 2,
         ARGUMENTS({"x", coreml_input(writer, node, 0)},
                   {"k", coreml_scalar(writer, ELEMENT_INT64, (double)dim_value(attributes->count))},
                   {"axis", coreml_integer(writer, attributes->axis)},
@@ -55,13 +56,14 @@ static Operand *write_top(CoremlWriter *writer, const Node *node, const char *na
                   {"return_indices", yes}, {"output_indices_dtype", index_type(writer)}));
 }
 
-static Operand *write_cumulative_sum(CoremlWriter *writer, const Node *node, const char *name) {
-    return EMIT_FOR(writer, name, node, {"axis", coreml_integer(writer, node->attributes->axis)},
+static void *write_cumulative_sum(Writer *writer, const Node *node) {
+    return EMIT_FOR(writer, export_name(writer, node), node,
+                    {"axis", coreml_integer(writer, node->attributes->axis)},
                     {"exclusive", coreml_flag(writer, node->attributes->exclusive)},
                     {"reverse", coreml_flag(writer, node->attributes->reverse)});
 }
 
-const WriterRow coreml_reduction_exports[] = {
+const ExportRow coreml_reduction_exports[] = {
     {OP_REDUCE, "reduce", NUMBERS, write_reduce, check_reduce},
     {OP_ARG_REDUCE, "reduce_argmax", NUMBERS, write_arg_reduce, check_arg_reduce},
     {OP_TOP_K, "topk", NUMBERS, write_top, check_top},

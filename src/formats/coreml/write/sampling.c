@@ -48,14 +48,14 @@ static const char *sampling_mode(const Node *node) {
     return fits ? modes[resize->coordinates] : NULL;
 }
 
-static Verdict check_resize(const Node *node) {
+static Verdict check_resize(const Target *target, const Node *node) {
     int rank = node->attributes->shape.rank;
     bool fits = rank >= 3 && !(node->attributes->axes & axes_range(0, rank - 2)) &&
                 (upsamples(node) || sampling_mode(node));
-    return fits ? coreml_check_real(node) : (Verdict){GAP_OPERATOR};
+    return fits ? coreml_check_real(target, node) : REFUSED(GAP_OPERATOR);
 }
 
-static Operand *write_resize(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_resize(Writer *writer, const Node *node) {
     const Attributes *resize = node->attributes;
     bool is_linear = resize->interpolation == INTERPOLATION_LINEAR;
     bool aligns = resize->coordinates == COORDINATES_ALIGN_CORNERS;
@@ -68,13 +68,14 @@ static Operand *write_resize(CoremlWriter *writer, const Node *node, const char 
                         {"target_size_width",
                          coreml_integer(writer, checked_int(writer->context, dim_value(sizes[1])))},
                         {"sampling_mode", coreml_string(writer, sampling_mode(node))});
-    return EMIT_FOR(writer, is_linear ? name : "upsample_nearest_neighbor", node,
+    return EMIT_FOR(writer, is_linear ? export_name(writer, node) : "upsample_nearest_neighbor",
+                    node,
                     {"scale_factor_height", coreml_integer(writer, whole_factor(node, rank - 2))},
                     {"scale_factor_width", coreml_integer(writer, whole_factor(node, rank - 1))},
                     {"align_corners", is_linear ? coreml_flag(writer, aligns) : NULL});
 }
 
-const WriterRow coreml_sampling_exports[] = {
+const ExportRow coreml_sampling_exports[] = {
     {OP_RESIZE, "upsample_bilinear", REALS, write_resize, check_resize},
     {0},
 };

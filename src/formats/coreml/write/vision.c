@@ -13,8 +13,8 @@ const Setting coreml_write_settings[] = {
     {0},
 };
 
-void coreml_check_image_flags(CoremlWriter *writer, const Graph *graph) {
-    const Options *options = writer->options;
+void coreml_check_image_flags(Writer *writer, const Graph *graph) {
+    const Options *options = coreml_file(writer)->options;
     Strings names = option_texts(writer->context, options, "image");
     if (!names.count && (option_text(options, "image-scale") ||
                          option_text(options, "image-bias") || option_text(options, "image-bgr")))
@@ -32,11 +32,12 @@ static bool counts_colors(Dim size) {
     return dim_is(size, 1) || dim_is(size, 3);
 }
 
-static void read_preprocessing(CoremlWriter *writer, ImageInput *image, size_t channels) {
-    image->scale = (float)option_real(writer->context, writer->options, "image-scale", 1);
+static void read_preprocessing(Writer *writer, ImageInput *image, size_t channels) {
+    image->scale =
+        (float)option_real(writer->context, coreml_file(writer)->options, "image-scale", 1);
     if (!isnormal(image->scale))
         fail_usage(writer->context, "--image-scale must be a finite number other than 0");
-    const char *text = option_text(writer->options, "image-bias");
+    const char *text = option_text(coreml_file(writer)->options, "image-bias");
     Strings parts = string_split(writer->arena, text ? text : "0", ',');
     for (size_t i = 0; i < channels; i++) {
         double bias = 0;
@@ -47,9 +48,9 @@ static void read_preprocessing(CoremlWriter *writer, ImageInput *image, size_t c
     }
 }
 
-const ImageInput *coreml_image_input(CoremlWriter *writer, const Value *input) {
+const ImageInput *coreml_image_input(Writer *writer, const Value *input) {
     Context *context = writer->context;
-    Strings names = option_texts(context, writer->options, "image");
+    Strings names = option_texts(context, coreml_file(writer)->options, "image");
     PUSH(writer->arena, names, NULL);
     if (string_index(names.items, input->name) < 0)
         return NULL;
@@ -70,14 +71,15 @@ const ImageInput *coreml_image_input(CoremlWriter *writer, const Value *input) {
     image->feature = NEW(writer->arena, CoremlImage);
     image->feature->height = dim_value(sizes[2]);
     image->feature->width = dim_value(sizes[3]);
-    image->feature->color_space = dim_is(sizes[1], 1)                         ? COLOR_GRAY
-                                  : option_text(writer->options, "image-bgr") ? COLOR_BGR
-                                                                              : COLOR_RGB;
+    image->feature->color_space = dim_is(sizes[1], 1) ? COLOR_GRAY
+                                  : option_text(coreml_file(writer)->options, "image-bgr")
+                                      ? COLOR_BGR
+                                      : COLOR_RGB;
     read_preprocessing(writer, image, (size_t)dim_value(sizes[1]));
     return image;
 }
 
-Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operand *pixels) {
+Operand *coreml_preprocess(Writer *writer, const ImageInput *image, Operand *pixels) {
     Type type = image->pixels;
     Tensor biases = {
         ELEMENT_FLOAT32, 3, {dim_value(type.shape.dims[1]), 1, 1}, {1, 1, 1}, image->biases};
@@ -120,20 +122,19 @@ static MilValue *read_labels(Context *context, const char *path) {
     return labels;
 }
 
-static const char *add_output(CoremlWriter *writer, CoremlDescription *description,
-                              MilVariable *variable, const char *name, CoremlFeatureType type) {
+static const char *add_output(Writer *writer, CoremlDescription *description, MilVariable *variable,
+                              const char *name, CoremlFeatureType type) {
     variable->name = coreml_unique_name(writer, name);
-    PUSH(writer->arena, writer->scope->block.outputs, variable->name);
+    PUSH(writer->arena, coreml_file(writer)->scope->block.outputs, variable->name);
     PUSH(writer->arena, description->outputs,
          (CoremlFeature){.name = variable->name,
                          .type = COPY_ARRAY(writer->arena, CoremlFeatureType, &type, 1)});
     return variable->name;
 }
 
-void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
-                           CoremlDescription *description) {
+void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlDescription *description) {
     Arena *arena = writer->arena;
-    const char *path = option_text(writer->options, "labels");
+    const char *path = option_text(coreml_file(writer)->options, "labels");
     if (!path)
         return;
     MilValue *labels = read_labels(writer->context, path);

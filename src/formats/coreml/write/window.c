@@ -5,7 +5,7 @@ bool coreml_has_stored_bias(const Node *node) {
     return !node_input(node, 2) || coreml_is_weight(node_input(node, 2));
 }
 
-static Operand *window_pads(CoremlWriter *writer, const Node *node) {
+static Operand *window_pads(Writer *writer, const Node *node) {
     int pads[2 * MAX_SPATIAL_RANK], count = 0;
     for (int axis = 0; axis < node_spatial_rank(node); axis++) {
         pads[count++] = node->attributes->pads_before[axis];
@@ -14,51 +14,38 @@ static Operand *window_pads(CoremlWriter *writer, const Node *node) {
     return coreml_integers(writer, pads, count);
 }
 
-static Operand *pad_type(CoremlWriter *writer, const Node *node) {
+static Operand *pad_type(Writer *writer, const Node *node) {
     return coreml_string(writer, node->attributes->padding == PADDING_EXPLICIT ? "custom" : "same");
 }
 
-static Verdict check_conv(const Node *node) {
+static Verdict check_conv(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
     bool is_transposed = node->op == OP_CONV_TRANSPOSE, is_dilated = false;
     if (attributes->padding == PADDING_SAME_LOWER ||
         (is_transposed && attributes->padding != PADDING_EXPLICIT))
-        return (Verdict){GAP_PADDING};
+        return REFUSED(GAP_PADDING);
     for (int axis = 0; axis < node_spatial_rank(node); axis++) {
         if (attributes->pads_before[axis] < 0 || attributes->pads_after[axis] < 0)
-            return (Verdict){GAP_PADDING};
+            return REFUSED(GAP_PADDING);
         is_dilated |= attributes->dilations[axis] > 1;
     }
     const Value *weights = node_input(node, 1);
     if (is_transposed ? !weights->constant
                       : !coreml_is_weight(weights) && (is_dilated || node_spatial_rank(node) == 3))
-        return (Verdict){GAP_OPERATOR, "not with computed weights"};
+        return REFUSED(GAP_OPERATOR, "not with computed weights");
     return supported_if(coreml_has_stored_bias(node), GAP_BIAS);
 }
 
-// From [outputs, inputs / groups, kernel...] to [inputs, outputs / groups, kernel...].
-static Operand *transposed_weights(CoremlWriter *writer, const Tensor *weights, int groups) {
-    int64_t outputs = weights->sizes[0] / groups, inputs = weights->sizes[1], taps = 1;
-    Tensor shape = *weights;
-    for (int axis = 2; axis < weights->rank; axis++)
-        taps *= weights->sizes[axis];
-    shape.sizes[0] = inputs * groups;
-    shape.sizes[1] = outputs;
-    Tensor view =
-        tensor_reshaped(writer->context, weights, 4, (int64_t[]){groups, outputs, inputs, taps});
-    view = tensor_transposed(&view, PERMUTATION(0, 2, 1, 3));
-    view = tensor_reshaped(writer->context, &view, shape.rank, shape.sizes);
-    return coreml_tensor(writer, &view);
-}
-
-static Operand *write_conv(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_conv(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     int rank = node_spatial_rank(node);
-    Operand *weights =
-        node->op == OP_CONV
-            ? coreml_input(writer, node, 1)
-            : transposed_weights(writer, node_input(node, 1)->constant, attributes->groups);
-    return EMIT_FOR(writer, name, node, {"weight", weights},
+    Tensor swapped;
+    if (node->op == OP_CONV_TRANSPOSE)
+        swapped = weights_with_inputs_first(writer->context, node_input(node, 1)->constant,
+                                            attributes->groups);
+    Operand *weights = node->op == OP_CONV_TRANSPOSE ? coreml_tensor(writer, &swapped)
+                                                     : coreml_input(writer, node, 1);
+    return EMIT_FOR(writer, export_name(writer, node), node, {"weight", weights},
                     {"bias", coreml_input(writer, node, 2)},
                     {"strides", coreml_integers(writer, attributes->strides, rank)},
                     {"dilations", coreml_integers(writer, attributes->dilations, rank)},
@@ -66,12 +53,12 @@ static Operand *write_conv(CoremlWriter *writer, const Node *node, const char *n
                     {"pad_type", pad_type(writer, node)}, {"pad", window_pads(writer, node)});
 }
 
-static Verdict check_pool(const Node *node) {
+static Verdict check_pool(const Target *target, const Node *node) {
     const Attributes *pool = node->attributes;
     bool fits = pool->padding != PADDING_SAME_LOWER;
     for (int axis = 0; axis < node_spatial_rank(node); axis++) {
         if (pool->dilations[axis] > 1)
-            return (Verdict){GAP_OPERATOR};
+            return REFUSED(GAP_OPERATOR);
         fits &= MAXIMUM(pool->pads_before[axis], pool->pads_after[axis]) < pool->kernel[axis];
         // Core ML rounds up only with even padding, and not in three dimensions.
         fits &= !pool->ceil_mode ||
@@ -82,11 +69,11 @@ static Verdict check_pool(const Node *node) {
     return supported_if(fits, GAP_PADDING);
 }
 
-static Operand *write_pool(CoremlWriter *writer, const Node *node, const char *name) {
+static void *write_pool(Writer *writer, const Node *node) {
     const Attributes *pool = node->attributes;
     bool is_mean = pool->reduction == REDUCTION_MEAN;
     int rank = node_spatial_rank(node);
-    return EMIT_FOR(writer, is_mean ? "avg_pool" : name, node,
+    return EMIT_FOR(writer, is_mean ? "avg_pool" : export_name(writer, node), node,
                     {"kernel_sizes", coreml_integers(writer, pool->kernel, rank)},
                     {"strides", coreml_integers(writer, pool->strides, rank)},
                     {"pad_type", pad_type(writer, node)}, {"pad", window_pads(writer, node)},
@@ -95,7 +82,7 @@ static Operand *write_pool(CoremlWriter *writer, const Node *node, const char *n
                      is_mean ? coreml_flag(writer, !pool->counts_padding) : NULL});
 }
 
-const WriterRow coreml_window_exports[] = {
+const ExportRow coreml_window_exports[] = {
     {OP_CONV, "conv", REALS, write_conv, check_conv},
     {OP_CONV_TRANSPOSE, "conv_transpose", REALS, write_conv, check_conv},
     {OP_POOL, "max_pool", REALS, write_pool, check_pool},

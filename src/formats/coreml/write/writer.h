@@ -4,8 +4,11 @@
 // those, except between `quantize` and `dequantize`, and in weights that are stored more compactly.
 #pragma once
 
+#include "base/namer.h"
+#include "export/operands.h"
+#include "export/sizes.h"
+#include "export/writer.h"
 #include "formats/coreml/schema.h"
-#include "formats/format.h"
 
 // A variable of the program. Its element is the one that carries it.
 typedef struct {
@@ -17,14 +20,10 @@ typedef struct {
 typedef struct CoremlScope {
     struct CoremlScope *outer;
     MilBlock block;
-    Operand **operands; // by value id
-    Map size_sources;   // for each free size, an operand that has it
-    Map sizes;          // those that have been computed
 } CoremlScope;
 
+// A Writer's `file`. Its handles are Operands.
 typedef struct {
-    Context *context;
-    Arena *arena;
     const Options *options;
     bool is_for_ios17; // else for iOS 16
     Element real;      // in which the current node computes, and so the element of coreml_real
@@ -32,8 +31,13 @@ typedef struct {
     Output *weights;
     uint32_t blob_count;
     int operator_count;
-    Map names; // that are taken
-} CoremlWriter;
+    Namer names;
+    Map features; // the name of each value that is an output of the model
+} CoremlFile;
+
+static inline CoremlFile *coreml_file(const Writer *writer) {
+    return writer->file;
+}
 
 // Neighbours of one name form a list. One without an operand is left out.
 typedef struct {
@@ -41,37 +45,24 @@ typedef struct {
     Operand *operand;
 } Argument;
 
-// A table ends with a row that has no `write`.
-typedef struct WriterRow WriterRow;
-struct WriterRow {
-    Operator op;
-    const char *name;
-    unsigned elements; // that operand 0 may have; 0 leaves that to `check`
-    Operand *(*write)(CoremlWriter *writer, const Node *node, const char *name);
-    Verdict (*check)(const Node *node); // may be NULL
-};
-
 #define SINGLES ELEMENT_BIT(ELEMENT_FLOAT32)
 #define REALS (SINGLES | ELEMENT_BIT(ELEMENT_FLOAT16))
 #define NUMBERS (REALS | ELEMENT_BIT(ELEMENT_INT32))
 #define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
 
-extern const WriterRow coreml_control_exports[], coreml_detection_exports[],
+extern const ExportRow coreml_control_exports[], coreml_detection_exports[],
     coreml_elementwise_exports[], coreml_indexing_exports[], coreml_matrix_exports[],
     coreml_movement_exports[], coreml_normalization_exports[], coreml_quantization_exports[],
     coreml_recurrent_exports[], coreml_reduction_exports[], coreml_sampling_exports[],
     coreml_window_exports[];
 
-const WriterRow *coreml_writer_row(Operator op);
+// The row's operation on operands called x and y.
+void *coreml_write_plainly(Writer *writer, const Node *node);
 const Target *coreml_target(Context *context, const Options *options);
 void coreml_write(Writing *writing);
 
-static inline Verdict supported_if(bool condition, Gap gap) {
-    return (Verdict){condition ? GAP_NONE : gap};
-}
-
 // Has a node on integers decomposed, as computing it in floats would change its result.
-Verdict coreml_check_real(const Node *node);
+Verdict coreml_check_real(const Target *target, const Node *node);
 
 // Whether the program will hold the value as a constant, perhaps as float16 or quantized.
 bool coreml_is_weight(const Value *value);
@@ -79,23 +70,22 @@ bool coreml_is_weight(const Value *value);
 bool coreml_needs_ios17(Graph *graph);
 
 // A new block for the graph's nodes, which takes all operations until it is closed.
-void coreml_open_block(CoremlWriter *writer, const Graph *graph);
-MilBlock coreml_close_block(CoremlWriter *writer);
-// `features` has the name of each value that is an output of the model, by id; or it is NULL.
-void coreml_write_nodes(CoremlWriter *writer, const Graph *graph, const char *const *features);
+void coreml_open_block(Writer *writer);
+MilBlock coreml_close_block(Writer *writer);
+void coreml_write_nodes(Writer *writer, const Graph *graph);
 // Valid until the next one is added.
-MilOperation *coreml_last_operation(CoremlWriter *writer);
+MilOperation *coreml_last_operation(Writer *writer);
 
 Element coreml_carrier(Element element);
 // The type that carries a node's first result.
 Type coreml_result_type(const Node *node);
 // A name like `wanted` that Core ML allows and that nothing else has.
-const char *coreml_unique_name(CoremlWriter *writer, const char *wanted);
-Operand *coreml_declare(CoremlWriter *writer, const char *name, Type type);
+const char *coreml_unique_name(Writer *writer, const char *wanted);
+Operand *coreml_declare(Writer *writer, const char *name, Type type);
 MilValue *coreml_string_value(Arena *arena, const char *string);
 
 // Adds an operation. Its results are adjacent, and the first is returned.
-Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *types, int type_count,
+Operand *coreml_emit(Writer *writer, const char *operation, const Type *types, int type_count,
                      const Argument *arguments, size_t count);
 #define ARGUMENTS(...) (Argument[]){__VA_ARGS__}, COUNT_OF(((Argument[]){__VA_ARGS__}))
 #define EMIT(writer, operation, type, ...)                                                         \
@@ -106,22 +96,22 @@ Operand *coreml_emit(CoremlWriter *writer, const char *operation, const Type *ty
          __VA_ARGS__)
 
 // In its carrier. NULL if the operand is absent.
-Operand *coreml_input(CoremlWriter *writer, const Node *node, int index);
-Operand *coreml_operand(CoremlWriter *writer, const Value *value);
+Operand *coreml_input(Writer *writer, const Node *node, int index);
+Operand *coreml_operand(Writer *writer, const Value *value);
 // Keeps the tensor's element, which must be one that programs have.
-MilValue *coreml_stored_value(CoremlWriter *writer, const Tensor *tensor);
+MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor);
 // An operation that has no operands, only attributes, and that Core ML evaluates while loading.
-Operand *coreml_emit_constant(CoremlWriter *writer, const char *operation, Type type,
+Operand *coreml_emit_constant(Writer *writer, const char *operation, Type type,
                               const MilAttribute *attributes, size_t count);
 // Constants, in their carriers.
-Operand *coreml_tensor(CoremlWriter *writer, const Tensor *tensor);
-Operand *coreml_scalar(CoremlWriter *writer, Element element, double real);
-Operand *coreml_real(CoremlWriter *writer, double real);
-Operand *coreml_integer(CoremlWriter *writer, int integer);
-Operand *coreml_flag(CoremlWriter *writer, bool flag);
-Operand *coreml_string(CoremlWriter *writer, const char *string);
-Operand *coreml_integers(CoremlWriter *writer, const int *integers, int count);
-Operand *coreml_axes(CoremlWriter *writer, Axes axes);
+Operand *coreml_tensor(Writer *writer, const Tensor *tensor);
+Operand *coreml_scalar(Writer *writer, Element element, double real);
+Operand *coreml_real(Writer *writer, double real);
+Operand *coreml_integer(Writer *writer, int integer);
+Operand *coreml_flag(Writer *writer, bool flag);
+Operand *coreml_string(Writer *writer, const char *string);
+Operand *coreml_integers(Writer *writer, const int *integers, int count);
+Operand *coreml_axes(Writer *writer, Axes axes);
 
 // An input that --image names. The model gets pixel * scale + bias.
 typedef struct {
@@ -133,25 +123,21 @@ typedef struct {
 
 extern const Setting coreml_write_settings[];
 // Fails if an image flag applies to no input.
-void coreml_check_image_flags(CoremlWriter *writer, const Graph *graph);
+void coreml_check_image_flags(Writer *writer, const Graph *graph);
 // NULL if the input stays an array.
-const ImageInput *coreml_image_input(CoremlWriter *writer, const Value *input);
-Operand *coreml_preprocess(CoremlWriter *writer, const ImageInput *image, Operand *pixels);
+const ImageInput *coreml_image_input(Writer *writer, const Value *input);
+Operand *coreml_preprocess(Writer *writer, const ImageInput *image, Operand *pixels);
 // For --labels: adds the class and a dictionary of the probabilities to the outputs.
-void coreml_add_classifier(CoremlWriter *writer, const Graph *graph,
-                           CoremlDescription *description);
+void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlDescription *description);
 
-// Makes the operand's free sizes available to coreml_sizes, which gives an int32 vector.
-void coreml_note_sizes(CoremlWriter *writer, Operand *operand);
-Operand *coreml_sizes(CoremlWriter *writer, const Dim *dims, int count);
-// Gives a symbol the value of an int32 vector of one number.
-void coreml_define_size(CoremlWriter *writer, Dim symbol, Operand *size);
+// They give int32 vectors.
+extern const SizeSteps coreml_size_steps;
 // `size` elements from `start` on, along one axis.
-Operand *coreml_slice(CoremlWriter *writer, Operand *x, int axis, int start, int size);
-Operand *coreml_transpose(CoremlWriter *writer, Operand *x, Permutation permutation);
-Operand *coreml_concat(CoremlWriter *writer, Operand *const *parts, int count, int axis, Type type);
+Operand *coreml_slice(Writer *writer, Operand *x, int axis, int start, int size);
+Operand *coreml_transpose(Writer *writer, Operand *x, Permutation permutation);
+Operand *coreml_concat(Writer *writer, Operand *const *parts, int count, int axis, Type type);
 // These return `x` if there is nothing to do.
-Operand *coreml_reshape(CoremlWriter *writer, Operand *x, Shape shape);
-Operand *coreml_cast(CoremlWriter *writer, Operand *x, Element element);
+Operand *coreml_reshape(Writer *writer, Operand *x, Shape shape);
+Operand *coreml_cast(Writer *writer, Operand *x, Element element);
 
 bool coreml_has_stored_bias(const Node *node);

@@ -36,7 +36,7 @@ static Value *narrow_output(Import *import, Value *result) {
     const Keras *keras = import->reader;
     Element mixed = keras_call_of(import->node)->layer->mixed;
     notice(import->context, "layers of mixed precision are computed in float32");
-    bool is_output = map_get(&keras->output_names, import->node->outputs.items[0]);
+    bool is_output = map_get(&keras->output_names.taken, import->node->outputs.items[0]);
     return is_output && !result->items && result->type.element == ELEMENT_FLOAT32
                ? build_cast(import->builder, result, mixed)
                : result;

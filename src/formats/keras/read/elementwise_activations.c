@@ -27,7 +27,6 @@ static Value *leaky(Builder *builder, Value *x, double slope) {
 }
 
 static Value *apply_linear(Import *import, Value *x) {
-    (void)import;
     return x;
 }
 

@@ -153,7 +153,8 @@ static const char *tensor_name(Naming *naming, const Argument *tensor) {
         text_format(&name, "@%lld", (long long)tensor->integer);
     if (tensor->output)
         text_format(&name, ":%lld", (long long)tensor->output);
-    return map_get(&naming->keras->output_names, text_string(&name)) ? full : text_string(&name);
+    return map_get(&naming->keras->output_names.taken, text_string(&name)) ? full
+                                                                           : text_string(&name);
 }
 
 static Argument with_names(Naming *naming, const Argument *argument) {
@@ -475,21 +476,23 @@ static Strings flatten_sequential(Keras *keras, const Site *model, Scope *scope)
     return expand_chain(keras, model, is_input, one_name(keras->context->arena, name));
 }
 
+static bool is_in_scope(const void *scope, const char *name) {
+    return scope_find(scope, name) != NULL;
+}
+
 // An output is called by its key in a dictionary of outputs, or else by its layer; with a number
 // behind that if the name is taken.
 static Strings name_outputs(Naming *naming, const Site *model, const Scope *scope) {
     Keras *keras = naming->keras;
     Arena *arena = keras->context->arena;
     Arguments outputs = argument_tensors(arena, &model->layer->outputs);
+    keras->output_names.is_reserved = is_in_scope;
+    keras->output_names.user = scope;
     Strings names = {0};
     for (size_t i = 0; i < outputs.count; i++) {
         const Argument *output = outputs.items[i];
-        const char *stem = output->key ? output->key : output->text;
-        const char *name = stem;
-        for (int number = 1; map_get(&keras->output_names, name) || scope_find(scope, name);
-             number++)
-            name = string_format(arena, "%s_%d", stem, number);
-        map_put(&keras->output_names, name, name);
+        const char *name =
+            namer_take(&keras->output_names, output->key ? output->key : output->text);
         PUSH(arena, names, name);
         const char *full = full_spelling(naming, output);
         const char *earlier =
@@ -510,7 +513,7 @@ Strings keras_flatten(Keras *keras, Layer *model, Scope *scope) {
     if (model->kind == LAYER_SEQUENTIAL) {
         Strings outputs = flatten_sequential(keras, &site, scope);
         for (size_t i = 0; i < outputs.count; i++)
-            map_put(&keras->output_names, outputs.items[i], outputs.items[i]);
+            map_put(&keras->output_names.taken, outputs.items[i], outputs.items[i]);
         return outputs;
     }
     REQUIRE(keras->context, model->kind == LAYER_FUNCTIONAL,

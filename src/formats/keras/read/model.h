@@ -1,6 +1,8 @@
 // A Keras model on its way in: a tree of layers, then their weights, then one flat list of calls.
 #pragma once
 
+#include "base/namer.h"
+#include "formats/format.h"
 #include "formats/keras/read/argument.h"
 #include "import/source.h"
 #include "wire/hdf5.h"
@@ -71,7 +73,7 @@ typedef struct {
     Map shared_layers;
     Map masks; // Value, by the name of the tensor that carries it
     VECTOR(SourceNode) nodes;
-    Map output_names;
+    Namer output_names;
 } Keras;
 
 extern const Format keras_format;

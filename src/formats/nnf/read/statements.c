@@ -166,7 +166,6 @@ static void take_metadata(NnfParser *parser, Block *block) {
 }
 
 static void take_symbol(NnfParser *parser, Block *block) {
-    (void)block;
     nnf_take_symbol(parser);
 }
 

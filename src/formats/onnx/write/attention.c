@@ -48,13 +48,12 @@ Value *onnx_lift_lowest_mask(Builder *builder, Node *node) {
                            node_input(node, KEYS), node_input(node, VALUES), lifted);
 }
 
-static Verdict check_attention(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_attention(const Target *target, const Node *node) {
     const Value *result = node_output(node);
     for (int i = QUERIES; i <= VALUES; i++)
         if (value_rank(node_input(node, i)) != 4 ||
             !dim_equal(value_dim(node_input(node, i), 0), value_dim(result, 0)))
-            return (Verdict){GAP_OPERATOR};
+            return REFUSED(GAP_OPERATOR);
     // Its definition multiplies q and k by the square root of the scale.
     return supported_if(
         node->attributes->scale > 0 &&
@@ -80,14 +79,14 @@ static Shape joined_shape(Context *context, const Value *x) {
                  dim_multiply(context, value_dim(x, 1), value_dim(x, 3)));
 }
 
-static Edge *joined_operand(OnnxWriter *writer, const Node *node, int index) {
+static Edge *joined_operand(Writer *writer, const Node *node, int index) {
     const Value *x = node_input(node, index);
     Value *split = node_input(x->producer, 0);
     Shape joined = joined_shape(writer->context, x);
     return onnx_emit_reshape(writer, onnx_edge(writer, split), value_shape(split), &joined);
 }
 
-static Edge *write_attention(OnnxWriter *writer, const Node *node) {
+static void *write_attention(Writer *writer, const Node *node) {
     const Value *q = node_input(node, QUERIES), *k = node_input(node, KEYS);
     bool joins_heads = has_fresh_heads(node);
     Edge *operands[MASK + 1] = {0};
@@ -95,8 +94,9 @@ static Edge *write_attention(OnnxWriter *writer, const Node *node) {
         operands[i] = joins_heads ? joined_operand(writer, node, i) : onnx_operand(writer, node, i);
     // ONNX Runtime broadcasts a mask only over batch and heads.
     if (node_input(node, MASK))
-        operands[MASK] = onnx_edge(writer, build_expand(writer->builder, node_input(node, MASK),
-                                                        SHAPE(value_dim(q, 2), value_dim(k, 2))));
+        operands[MASK] =
+            onnx_edge(writer, build_expand(onnx_file(writer)->builder, node_input(node, MASK),
+                                           SHAPE(value_dim(q, 2), value_dim(k, 2))));
     Edge *y = onnx_emit(writer, "Attention", operands, COUNT_OF(operands));
     onnx_set_real(writer, y, "scale", node->attributes->scale);
     if (node->attributes->causal)
@@ -111,7 +111,7 @@ static Edge *write_attention(OnnxWriter *writer, const Node *node) {
                                HEADS_AFTER_POSITIONS);
 }
 
-const WriterRow onnx_attention_exports[] = {
+const ExportRow onnx_attention_exports[] = {
     {OP_ATTENTION, "Attention", FLOATS, write_attention, check_attention, 23},
     {0},
 };

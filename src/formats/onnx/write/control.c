@@ -5,21 +5,21 @@
 
 #define CUSTOM_DOMAIN "custom"
 
-static Edge *define_results(OnnxWriter *writer, const Node *node, Edge *first) {
+static Edge *define_results(Writer *writer, const Node *node, Edge *first) {
     for (int i = 1; i < node->output_count; i++)
         onnx_define(writer, node->outputs[i], onnx_add_result(writer, first));
     return node->output_count ? first : NULL;
 }
 
 // A subgraph's inputs from `first` on are the node's operands, which ONNX lets it see directly.
-static void write_subgraph(OnnxWriter *writer, const Node *node, const Graph *graph, int first) {
+static void write_subgraph(Writer *writer, const Node *node, const Graph *graph, int first) {
     for (int i = first; i < (int)graph->inputs.count; i++)
         onnx_define(writer, graph->inputs.items[i], onnx_operand(writer, node, 1 + i));
     onnx_write_nodes(writer, graph);
     onnx_close_scope(writer, graph);
 }
 
-static Edge *write_if(OnnxWriter *writer, const Node *node) {
+static void *write_if(Writer *writer, const Node *node) {
     static const char *const names[] = {"then_branch", "else_branch"};
     Edge *condition = onnx_operand(writer, node, 0);
     Edge *first = EMIT(writer, "If", condition);
@@ -30,7 +30,7 @@ static Edge *write_if(OnnxWriter *writer, const Node *node) {
     return define_results(writer, node, first);
 }
 
-static Edge *write_loop(OnnxWriter *writer, const Node *node) {
+static void *write_loop(Writer *writer, const Node *node) {
     static const Type counter = {ELEMENT_INT64}, flag = {ELEMENT_BOOL};
     const Graph *body = node->graphs[0];
     int carried = node->output_count;
@@ -53,8 +53,8 @@ static Edge *write_loop(OnnxWriter *writer, const Node *node) {
 
 // ONNX can't raise an error, so a Gather reads past an end. Its index depends on the condition, so
 // that no runtime folds it while loading, and it is named with the message, which a runtime shows.
-static Edge *write_fail(OnnxWriter *writer, const Node *node) {
-    Edge *condition = writer->scope->condition;
+static void *write_fail(Writer *writer, const Node *node) {
+    Edge *condition = onnx_file(writer)->scope->condition;
     REQUIRE(writer->context, condition, "%s", node->attributes->text);
     Edge *index =
         EMIT(writer, "Add", onnx_emit_cast(writer, condition, ELEMENT_BOOL, ELEMENT_INT64),
@@ -64,10 +64,10 @@ static Edge *write_fail(OnnxWriter *writer, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         Type *type = COPY_ARRAY(writer->arena, Type, &node->outputs[i]->type, 1);
         for (int axis = 0; axis < type->shape.rank; axis++)
-            if (!onnx_can_compute_size(writer, type->shape.dims[axis]))
+            if (!size_is_computable(writer, type->shape.dims[axis]))
                 type->shape.dims[axis] = dim_of(1);
-        Edge *filled =
-            EMIT(writer, "Expand", nothing, onnx_sizes(writer, type->shape.dims, type->shape.rank));
+        Edge *filled = EMIT(writer, "Expand", nothing,
+                            export_sizes(writer, type->shape.dims, type->shape.rank));
         filled = onnx_emit_cast(writer, filled, ELEMENT_INT64, type->element);
         filled->type = type;
         onnx_define(writer, node->outputs[i], filled);
@@ -89,7 +89,7 @@ static OnnxAttributeType list_type_of(const Flex *vector) {
     return type;
 }
 
-static void set_list_option(OnnxWriter *writer, Edge *result, const Flex *option) {
+static void set_list_option(Writer *writer, Edge *result, const Flex *option) {
     OnnxAttributeType type = list_type_of(option);
     REQUIRE(writer->context, option->kind == FLEX_VECTOR && type != ONNX_ATTRIBUTE_UNDEFINED,
             "no ONNX attribute can hold the nested option '%s'", option->key);
@@ -105,7 +105,7 @@ static void set_list_option(OnnxWriter *writer, Edge *result, const Flex *option
     }
 }
 
-static void set_option(OnnxWriter *writer, Edge *result, const Flex *option) {
+static void set_option(Writer *writer, Edge *result, const Flex *option) {
     if (option->kind == FLEX_BOOL || option->kind == FLEX_INTEGER) {
         onnx_set_integer(writer, result, option->key, option->integer);
     } else if (option->kind == FLEX_REAL) {
@@ -119,14 +119,13 @@ static void set_option(OnnxWriter *writer, Edge *result, const Flex *option) {
     }
 }
 
-static Verdict check_custom(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_custom(const Target *target, const Node *node) {
     return node->attributes->undeclared
-               ? (Verdict){GAP_FINAL, "a custom operator of TFLite, which no ONNX runtime has"}
+               ? REFUSED(GAP_FINAL, "a custom operator of TFLite, which no ONNX runtime has")
                : SUPPORTED;
 }
 
-static Edge *write_custom(OnnxWriter *writer, const Node *node) {
+static void *write_custom(Writer *writer, const Node *node) {
     Edge *first = onnx_emit_plainly(writer, node);
     first->step->proto.op_type = node->attributes->text;
     first->step->proto.domain = CUSTOM_DOMAIN;
@@ -140,7 +139,7 @@ static Edge *write_custom(OnnxWriter *writer, const Node *node) {
     return define_results(writer, node, first);
 }
 
-const WriterRow onnx_control_exports[] = {
+const ExportRow onnx_control_exports[] = {
     {OP_IF, "If", 0, write_if},
     {OP_LOOP, "Loop", 0, write_loop},
     {OP_FAIL, .write = write_fail},

@@ -4,7 +4,7 @@
 #include <float.h>
 
 // ONNX gives a row of (image, class, box) for each choice, and no padding.
-static Edge *write_non_max_suppression(OnnxWriter *writer, const Node *node) {
+static void *write_non_max_suppression(Writer *writer, const Node *node) {
     Edge *operands[4];
     for (int i = 0; i < 4; i++)
         operands[i] = onnx_operand_as(writer, node, i, ELEMENT_FLOAT32);
@@ -23,7 +23,7 @@ static Edge *write_non_max_suppression(OnnxWriter *writer, const Node *node) {
     return onnx_emit_cast(writer, EMIT(writer, "Pad", chosen, pads), ELEMENT_INT64, ELEMENT_INT32);
 }
 
-static Edge *write_roi_align(OnnxWriter *writer, const Node *node) {
+static void *write_roi_align(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Edge *y = EMIT(writer, "RoiAlign", onnx_operand(writer, node, 0), onnx_operand(writer, node, 1),
                    onnx_operand_as(writer, node, 2, ELEMENT_INT64));
@@ -31,21 +31,22 @@ static Edge *write_roi_align(OnnxWriter *writer, const Node *node) {
     onnx_set_integer(writer, y, "output_height", attributes->kernel[0]);
     onnx_set_integer(writer, y, "output_width", attributes->kernel[1]);
     onnx_set_integer(writer, y, "sampling_ratio", attributes->size);
-    if (writer->opset >= 16 && attributes->coordinates != COORDINATES_HALF_PIXEL)
+    if (onnx_opset(writer->target) >= 16 && attributes->coordinates != COORDINATES_HALF_PIXEL)
         onnx_set_text(writer, y, "coordinate_transformation_mode", "output_half_pixel");
     return onnx_set_real(writer, y, "spatial_scale", attributes->scale);
 }
 
-static Verdict check_regions(const Node *node, int opset) {
+static Verdict check_regions(const Target *target, const Node *node) {
+    int opset = onnx_opset(target);
     if (opset >= 22)
-        return (Verdict){GAP_OPERATOR, "ONNX Runtime runs it only up to --opset 21"};
+        return REFUSED(GAP_OPERATOR, "ONNX Runtime runs it only up to --opset 21");
     if (node->attributes->coordinates == COORDINATES_HALF_PIXEL && opset < 16)
-        return (Verdict){GAP_OPERATOR, "half-pixel boxes need --opset 16 or higher"};
+        return REFUSED(GAP_OPERATOR, "half-pixel boxes need --opset 16 or higher");
     return SUPPORTED;
 }
 
-static Edge *write_roi_pool(OnnxWriter *writer, const Node *node) {
-    Builder *builder = writer->builder;
+static void *write_roi_pool(Writer *writer, const Node *node) {
+    Builder *builder = onnx_file(writer)->builder;
     Value *boxes = node_input(node, 1);
     Value *images = build_cast(builder, node_input(node, 2), boxes->type.element);
     Value *regions = CONCAT(builder, 1, build_unsqueeze(builder, images, AXIS(1)), boxes);
@@ -54,7 +55,7 @@ static Edge *write_roi_pool(OnnxWriter *writer, const Node *node) {
     return onnx_set_real(writer, y, "spatial_scale", node->attributes->scale);
 }
 
-const WriterRow onnx_detection_exports[] = {
+const ExportRow onnx_detection_exports[] = {
     {OP_NON_MAX_SUPPRESSION, "NonMaxSuppression", 0, write_non_max_suppression},
     {OP_ROI_ALIGN, "RoiAlign", REALS, write_roi_align, check_regions},
     {OP_ROI_POOL, "MaxRoiPool", FLOATS, write_roi_pool, check_regions},

@@ -7,7 +7,7 @@ static Element element_of(const Node *node) {
     return node_input(node, 0)->type.element;
 }
 
-static Edge *write_clip(OnnxWriter *writer, const Node *node) {
+static void *write_clip(Writer *writer, const Node *node) {
     Element element = element_of(node);
     double low = node->attributes->low, high = node->attributes->high;
     Edge *x = onnx_operand(writer, node, 0);
@@ -20,31 +20,31 @@ static Edge *write_clip(OnnxWriter *writer, const Node *node) {
                 high < highest ? onnx_scalar(writer, element, fmax(high, lowest)) : NULL);
 }
 
-static Edge *write_leaky_relu(OnnxWriter *writer, const Node *node) {
+static void *write_leaky_relu(Writer *writer, const Node *node) {
     return onnx_set_real(writer, onnx_emit_plainly(writer, node), "alpha", node->attributes->alpha);
 }
 
-static Edge *write_elu(OnnxWriter *writer, const Node *node) {
+static void *write_elu(Writer *writer, const Node *node) {
     double scale = node->attributes->scale;
     Edge *y = EMIT(writer, scale == 1 ? "Elu" : "Selu", onnx_operand(writer, node, 0));
     onnx_set_real(writer, y, "alpha", node->attributes->alpha);
     return scale == 1 ? y : onnx_set_real(writer, y, "gamma", scale);
 }
 
-static Edge *write_hard_sigmoid(OnnxWriter *writer, const Node *node) {
+static void *write_hard_sigmoid(Writer *writer, const Node *node) {
     return onnx_set_real(writer, write_leaky_relu(writer, node), "beta", node->attributes->beta);
 }
 
-static Edge *write_gelu(OnnxWriter *writer, const Node *node) {
+static void *write_gelu(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
     return node->attributes->approximate ? onnx_set_text(writer, y, "approximate", "tanh") : y;
 }
 
-static Edge *write_rsqrt(OnnxWriter *writer, const Node *node) {
+static void *write_rsqrt(Writer *writer, const Node *node) {
     return EMIT(writer, "Reciprocal", onnx_emit_plainly(writer, node));
 }
 
-static Edge *write_divide(OnnxWriter *writer, const Node *node) {
+static void *write_divide(Writer *writer, const Node *node) {
     double dividend = 0;
     if (element_is_float(element_of(node)) && value_is_uniform(node_input(node, 0), &dividend) &&
         dividend == 1 && type_equal(&node_input(node, 1)->type, &node_output(node)->type))
@@ -52,7 +52,7 @@ static Edge *write_divide(OnnxWriter *writer, const Node *node) {
     return onnx_emit_plainly(writer, node);
 }
 
-static Edge *write_remainder(OnnxWriter *writer, const Node *node) {
+static void *write_remainder(Writer *writer, const Node *node) {
     if (element_is_float(element_of(node)))
         return onnx_set_integer(writer, onnx_emit_plainly(writer, node), "fmod", 1);
     // With `fmod`, ONNX Runtime takes integers through doubles.
@@ -60,24 +60,22 @@ static Edge *write_remainder(OnnxWriter *writer, const Node *node) {
     return EMIT(writer, "Sub", a, EMIT(writer, "Mul", EMIT(writer, "Div", a, b), b));
 }
 
-static Verdict check_arithmetic(const Node *node, int opset) {
+static Verdict check_arithmetic(const Target *target, const Node *node) {
     return verdict_on_element(node_input(node, 0),
-                              opset >= 14 ? NUMBERS : REALS | INDICES | WIDE_UNSIGNED);
+                              onnx_opset(target) >= 14 ? NUMBERS : REALS | INDICES | WIDE_UNSIGNED);
 }
 
-static Verdict check_floor_modulo(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_floor_modulo(const Target *target, const Node *node) {
     return supported_if(element_is_integer(element_of(node)), GAP_OPERATOR);
 }
 
-static Verdict check_prelu(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_prelu(const Target *target, const Node *node) {
     return supported_if(
         shape_equal(value_shape(node_input(node, 0)), value_shape(node_output(node))),
         GAP_BROADCAST);
 }
 
-static Edge *write_logic(OnnxWriter *writer, const Node *node) {
+static void *write_logic(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
     OnnxNode *proto = &y->step->proto;
     if (element_of(node) != ELEMENT_BOOL)
@@ -85,46 +83,45 @@ static Edge *write_logic(OnnxWriter *writer, const Node *node) {
     return y;
 }
 
-static Verdict check_logic(const Node *node, int opset) {
-    if (element_of(node) == ELEMENT_BOOL || opset >= 18)
+static Verdict check_logic(const Target *target, const Node *node) {
+    if (element_of(node) == ELEMENT_BOOL || onnx_opset(target) >= 18)
         return SUPPORTED;
-    return (Verdict){GAP_OPERATOR, "on integers it needs --opset 18 or higher"};
+    return REFUSED(GAP_OPERATOR, "on integers it needs --opset 18 or higher");
 }
 
-static Edge *write_shift(OnnxWriter *writer, const Node *node) {
+static void *write_shift(Writer *writer, const Node *node) {
     return onnx_set_text(writer, onnx_emit_plainly(writer, node), "direction",
                          node->op == OP_SHIFT_LEFT ? "LEFT" : "RIGHT");
 }
 
-static Verdict check_shift(const Node *node, int opset) {
-    return supported_if(opset >= 28 || element_kind(element_of(node)) == KIND_UNSIGNED,
+static Verdict check_shift(const Target *target, const Node *node) {
+    return supported_if(onnx_opset(target) >= 28 || element_kind(element_of(node)) == KIND_UNSIGNED,
                         GAP_OPERATOR);
 }
 
-static Edge *write_not_equal(OnnxWriter *writer, const Node *node) {
+static void *write_not_equal(Writer *writer, const Node *node) {
     if (node_input(node, 0) == node_input(node, 1) && element_is_float(element_of(node)))
         return EMIT(writer, "IsNaN", onnx_operand(writer, node, 0));
     return EMIT(writer, "Not", onnx_emit_plainly(writer, node));
 }
 
-static Verdict check_select(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_select(const Target *target, const Node *node) {
     return verdict_on_element(node_input(node, 1), REALS | INDICES | ELEMENT_BIT(ELEMENT_UINT8));
 }
 
-static Edge *write_cast(OnnxWriter *writer, const Node *node) {
+static void *write_cast(Writer *writer, const Node *node) {
     return onnx_emit_cast(writer, onnx_operand(writer, node, 0), element_of(node),
                           node_output(node)->type.element);
 }
 
-static Verdict check_cast(const Node *node, int opset) {
-    if (opset >= 21 ||
+static Verdict check_cast(const Target *target, const Node *node) {
+    if (onnx_opset(target) >= 21 ||
         (element_bits(element_of(node)) != 4 && element_bits(node->attributes->element) != 4))
         return SUPPORTED;
-    return (Verdict){GAP_OTHER, "4-bit numbers need --opset 21 or higher"};
+    return REFUSED(GAP_OTHER, "4-bit numbers need --opset 21 or higher");
 }
 
-static Edge *write_nothing(OnnxWriter *writer, const Node *node) {
+static void *write_nothing(Writer *writer, const Node *node) {
     return onnx_operand(writer, node, 0);
 }
 
@@ -133,7 +130,7 @@ enum {
     ORDERED = NUMBERS & ~SHORTS,
 };
 
-const WriterRow onnx_elementwise_exports[] = {
+const ExportRow onnx_elementwise_exports[] = {
     {OP_ABS, "Abs", NUMBERS},
     {OP_NEGATE, "Neg", SIGNED},
     {OP_SIGN, "Sign", NUMBERS},

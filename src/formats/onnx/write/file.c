@@ -1,4 +1,5 @@
 // Assembling an ONNX file from steps, and streaming its weights.
+#include "formats/onnx/write/file.h"
 #include "formats/onnx/write/writer.h"
 
 #include <inttypes.h>
@@ -18,7 +19,7 @@ static int64_t format_version(int opset) {
     return versions[i].version;
 }
 
-static OnnxValueInfo declaration_of(const OnnxWriter *writer, const Edge *edge) {
+static OnnxValueInfo declaration_of(const Writer *writer, const Edge *edge) {
     OnnxShape *shape = NEW(writer->arena, OnnxShape);
     shape->dim.count = (size_t)edge->type->shape.rank;
     shape->dim.items = NEW_ARRAY(writer->arena, OnnxDimension, shape->dim.count);
@@ -52,7 +53,7 @@ static void import_domain(Arena *arena, OnnxModel *model, const char *domain) {
     PUSH(arena, model->opset_import, (OnnxOpset){.domain = domain, .version = 1});
 }
 
-static OnnxGraph *graph_of(OnnxWriter *writer, OnnxModel *model, const Scope *scope) {
+static OnnxGraph *graph_of(Writer *writer, OnnxModel *model, const Scope *scope) {
     Arena *arena = writer->arena;
     OnnxGraph *graph = NEW(arena, OnnxGraph);
     graph->name = scope->name;
@@ -84,7 +85,7 @@ static OnnxGraph *graph_of(OnnxWriter *writer, OnnxModel *model, const Scope *sc
 }
 
 // Two numbers to a byte, the first in the low bits.
-static const Tensor *packed_nibbles(const OnnxWriter *writer, const Tensor *tensor) {
+static const Tensor *packed_nibbles(const Writer *writer, const Tensor *tensor) {
     int64_t count = tensor_count(tensor), size = (count + 1) / 2;
     Tensor dense = tensor_converted(writer->context, tensor, tensor->element);
     Tensor *packed = NEW(writer->arena, Tensor);
@@ -97,9 +98,9 @@ static const Tensor *packed_nibbles(const OnnxWriter *writer, const Tensor *tens
     return packed;
 }
 
-static void add_initializers(const OnnxWriter *writer, OnnxGraph *graph) {
-    for (size_t i = 0; i < writer->initializers.count; i++) {
-        const Edge *edge = writer->initializers.items[i];
+static void add_initializers(const Writer *writer, OnnxGraph *graph) {
+    for (size_t i = 0; i < onnx_file(writer)->initializers.count; i++) {
+        const Edge *edge = onnx_file(writer)->initializers.items[i];
         if (!edge->is_used)
             continue;
         const Tensor *tensor = edge->constant;
@@ -113,7 +114,7 @@ static void add_initializers(const OnnxWriter *writer, OnnxGraph *graph) {
     }
 }
 
-static void write_external_data(const OnnxWriter *writer, OnnxGraph *graph, const char *path,
+static void write_external_data(const Writer *writer, OnnxGraph *graph, const char *path,
                                 uint64_t expected_size) {
     Arena *arena = writer->arena;
     Output *output = NULL;
@@ -156,8 +157,7 @@ static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
     }
 }
 
-static Scope *write_main_graph(OnnxWriter *writer, const Graph *graph) {
-    Location location = writer->context->location;
+static Scope *write_main_graph(Writer *writer, const Graph *graph) {
     Scope *main = onnx_open_scope(writer, graph->name && *graph->name ? graph->name : "main", NULL);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         Value *input = graph->inputs.items[i];
@@ -165,26 +165,20 @@ static Scope *write_main_graph(OnnxWriter *writer, const Graph *graph) {
     }
     onnx_write_nodes(writer, graph);
     onnx_close_scope(writer, graph);
-    writer->context->location = location;
     return main;
 }
 
 void onnx_write(Writing *writing) {
     Context *context = writing->context;
     Arena *arena = context->arena; // the values keep their names
-    OnnxWriter writer = {.context = context,
-                         .arena = arena,
-                         .target = writing->target,
-                         .opset = ((const OnnxSettings *)writing->target->settings)->opset,
-                         .edges = {.arena = arena},
-                         .constants = {.arena = arena}};
+    Writer writer = writer_create(arena, writing->target, &(OnnxFile){.constants = {arena}});
     Scope *main = write_main_graph(&writer, writing->graph);
     onnx_settle_names(&writer, main, writing);
 
-    OnnxModel model = {.ir_version = format_version(writer.opset),
+    OnnxModel model = {.ir_version = format_version(onnx_opset(writing->target)),
                        .producer_name = "nnferry",
                        .producer_version = NNFERRY_VERSION};
-    PUSH(arena, model.opset_import, (OnnxOpset){.version = writer.opset});
+    PUSH(arena, model.opset_import, (OnnxOpset){.version = onnx_opset(writing->target)});
     model.graph = graph_of(&writer, &model, main);
     add_initializers(&writer, model.graph);
     add_metadata(arena, &model, writing->graph);

@@ -1,7 +1,7 @@
 // What the ONNX writer gives to the format's description.
 #pragma once
 
-#include "formats/format.h"
+#include "export/writer.h"
 
 extern const Setting onnx_write_settings[];
 

@@ -3,20 +3,20 @@
 
 #include "ops/padding.h"
 
-static Edge *write_indices(OnnxWriter *writer, const Node *node) {
+static Edge *write_indices(Writer *writer, const Node *node) {
     bool takes_int32 = node->op != OP_GATHER_ND && node->op != OP_SCATTER_ND;
     if (takes_int32 && node_input(node, 1)->type.element == ELEMENT_INT32)
         return onnx_operand(writer, node, 1);
     return onnx_operand_as(writer, node, 1, ELEMENT_INT64);
 }
 
-static Edge *write_indexed(OnnxWriter *writer, const Node *node) {
+static void *write_indexed(Writer *writer, const Node *node) {
     static const char *const reductions[] = {[REDUCTION_SUM] = "add",
                                              [REDUCTION_PRODUCT] = "mul",
                                              [REDUCTION_MAXIMUM] = "max",
                                              [REDUCTION_MINIMUM] = "min"};
     const Attributes *attributes = node->attributes;
-    Edge *y = EMIT(writer, onnx_operator_name(writer, node), onnx_operand(writer, node, 0),
+    Edge *y = EMIT(writer, export_name(writer, node), onnx_operand(writer, node, 0),
                    write_indices(writer, node), onnx_operand(writer, node, 2));
     if (operators[node->op].attributes & HAS(axis))
         onnx_with_axis(writer, node, y);
@@ -27,40 +27,38 @@ static Edge *write_indexed(OnnxWriter *writer, const Node *node) {
     return y;
 }
 
-static Verdict check_gather(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_gather(const Target *target, const Node *node) {
     return supported_if(!node->attributes->batch_dims, GAP_OPERATOR);
 }
 
-static Verdict check_scatter(const Node *node, int opset) {
+static Verdict check_scatter(const Target *target, const Node *node) {
     Reduction reduction = node->attributes->reduction;
     if (reduction == REDUCTION_NONE)
         return SUPPORTED;
     bool is_arithmetic = reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT;
     if (!is_arithmetic && reduction != REDUCTION_MAXIMUM && reduction != REDUCTION_MINIMUM)
-        return (Verdict){GAP_OPERATOR};
-    if (opset < (is_arithmetic ? 16 : 18))
-        return (Verdict){GAP_OPERATOR, "with this reduction it needs a higher --opset"};
+        return REFUSED(GAP_OPERATOR);
+    if (onnx_opset(target) < (is_arithmetic ? 16 : 18))
+        return REFUSED(GAP_OPERATOR, "with this reduction it needs a higher --opset");
     return verdict_on_element(node_input(node, 0), NUMBERS & ~ELEMENT_BIT(ELEMENT_FLOAT16));
 }
 
-static Edge *write_one_hot(OnnxWriter *writer, const Node *node) {
+static void *write_one_hot(Writer *writer, const Node *node) {
     Value *off_and_on[] = {node_input(node, 1), node_input(node, 2)};
     Edge *y = EMIT(writer, "OneHot", onnx_operand_as(writer, node, 0, ELEMENT_INT64),
                    onnx_size_scalar(writer, node->attributes->count),
-                   onnx_edge(writer, build_stack(writer->builder, off_and_on, 2, 0)));
+                   onnx_edge(writer, build_stack(onnx_file(writer)->builder, off_and_on, 2, 0)));
     return onnx_with_axis(writer, node, y);
 }
 
-static Verdict check_one_hot(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_one_hot(const Target *target, const Node *node) {
     Element element = node_output(node)->type.element;
     return supported_if(node->attributes->wraps && value_rank(node_input(node, 0)) > 0 &&
                             (element == ELEMENT_FLOAT32 || element == ELEMENT_INT64),
                         GAP_OPERATOR);
 }
 
-static Edge *write_reverse_sequence(OnnxWriter *writer, const Node *node) {
+static void *write_reverse_sequence(Writer *writer, const Node *node) {
     Edge *y = EMIT(writer, "ReverseSequence", onnx_operand(writer, node, 0),
                    onnx_operand_as(writer, node, 1, ELEMENT_INT64));
     onnx_set_integer(writer, y, "batch_axis", !node->attributes->batch_first);
@@ -68,19 +66,18 @@ static Edge *write_reverse_sequence(OnnxWriter *writer, const Node *node) {
 }
 
 // ONNX gives a column for each position.
-static Edge *write_non_zero(OnnxWriter *writer, const Node *node) {
+static void *write_non_zero(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0);
     Edge *operand = onnx_operand(writer, node, 0);
     if (!(ELEMENT_BIT(x->type.element) & (INDICES | ELEMENT_BIT(ELEMENT_FLOAT32))))
         operand = onnx_emit_cast(writer, operand, x->type.element, ELEMENT_BOOL);
     Edge *columns = EMIT(writer, "NonZero", operand);
-    Shape *shape = NEW(writer->arena, Shape);
-    *shape = shape_permuted(value_shape(node_output(node)), PERMUTATION(1, 0));
-    onnx_note_shape(writer, columns, shape);
+    Shape shape = shape_permuted(value_shape(node_output(node)), PERMUTATION(1, 0));
+    sizes_note_shape(writer, columns, &shape);
     return onnx_emit_transpose(writer, columns, PERMUTATION(1, 0));
 }
 
-const WriterRow onnx_indexing_exports[] = {
+const ExportRow onnx_indexing_exports[] = {
     {OP_GATHER, "Gather", STORABLE, write_indexed, check_gather},
     {OP_GATHER_ELEMENTS, "GatherElements", STORABLE, write_indexed},
     {OP_GATHER_ND, "GatherND", STORABLE, write_indexed},

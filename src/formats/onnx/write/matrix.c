@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-static Value *last_two_swapped(OnnxWriter *writer, Value *x) {
+static Value *last_two_swapped(Writer *writer, Value *x) {
     int rank = value_rank(x);
     return onnx_move_weights(
         writer, x, OP_TRANSPOSE,
@@ -15,7 +15,7 @@ static bool suits_gemm(const Node *node) {
            element_is_float(node_output(node)->type.element);
 }
 
-static Edge *write_dense(OnnxWriter *writer, const Node *node) {
+static void *write_dense(Writer *writer, const Node *node) {
     Edge *x = onnx_operand(writer, node, 0);
     if (suits_gemm(node))
         return onnx_set_integer(
@@ -29,7 +29,7 @@ static Edge *write_dense(OnnxWriter *writer, const Node *node) {
     return node_input(node, 2) ? EMIT(writer, "Add", y, onnx_operand(writer, node, 2)) : y;
 }
 
-static Edge *write_matmul(OnnxWriter *writer, const Node *node) {
+static void *write_matmul(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *a = node_input(node, 0), *b = node_input(node, 1);
     if (suits_gemm(node) && (attributes->transpose_a || attributes->transpose_b)) {
@@ -42,12 +42,12 @@ static Edge *write_matmul(OnnxWriter *writer, const Node *node) {
                 onnx_edge(writer, attributes->transpose_b ? last_two_swapped(writer, b) : b));
 }
 
-static Edge *write_einsum(OnnxWriter *writer, const Node *node) {
+static void *write_einsum(Writer *writer, const Node *node) {
     return onnx_set_text(writer, onnx_emit_plainly(writer, node), "equation",
                          node->attributes->text);
 }
 
-const WriterRow onnx_matrix_exports[] = {
+const ExportRow onnx_matrix_exports[] = {
     {OP_DENSE, "Gemm", REALS | INDICES | WIDE_UNSIGNED, write_dense},
     {OP_MATMUL, "MatMul", REALS | INDICES | WIDE_UNSIGNED, write_matmul},
     {OP_EINSUM, "Einsum", REALS | INDICES, write_einsum},

@@ -1,17 +1,18 @@
 // Operators that move or count elements.
 #include "formats/onnx/write/writer.h"
 
+#include "export/operands.h"
 #include "ops/padding.h"
 
-Edge *onnx_with_axis(OnnxWriter *writer, const Node *node, Edge *result) {
+Edge *onnx_with_axis(Writer *writer, const Node *node, Edge *result) {
     return onnx_set_integer(writer, result, "axis", node->attributes->axis);
 }
 
-static Edge *write_along_axis(OnnxWriter *writer, const Node *node) {
+static void *write_along_axis(Writer *writer, const Node *node) {
     return onnx_with_axis(writer, node, onnx_emit_plainly(writer, node));
 }
 
-static Edge *write_transpose(OnnxWriter *writer, const Node *node) {
+static void *write_transpose(Writer *writer, const Node *node) {
     return onnx_emit_transpose(writer, onnx_operand(writer, node, 0),
                                node->attributes->permutation);
 }
@@ -80,7 +81,7 @@ static Bounds bounds_of(Context *context, const Node *slice, int axis) {
     return bounds;
 }
 
-static Edge *write_slice(OnnxWriter *writer, const Node *node) {
+static void *write_slice(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Axes axes = sliced_axes(node);
     Dim starts[MAX_RANK], ends[MAX_RANK], steps[MAX_RANK];
@@ -97,13 +98,13 @@ static Edge *write_slice(OnnxWriter *writer, const Node *node) {
     }
     if (!count)
         return onnx_operand(writer, node, 0);
-    return EMIT(writer, "Slice", onnx_operand(writer, node, 0), onnx_sizes(writer, starts, count),
-                onnx_sizes(writer, ends, count), onnx_axes(writer, axes),
-                has_steps ? onnx_sizes(writer, steps, count) : NULL);
+    return EMIT(writer, "Slice", onnx_operand(writer, node, 0), export_sizes(writer, starts, count),
+                export_sizes(writer, ends, count), onnx_axes(writer, axes),
+                has_steps ? export_sizes(writer, steps, count) : NULL);
 }
 
 // A Slice of one position, without that axis, is a Gather.
-static Edge *write_as_index(OnnxWriter *writer, const Node *reshape) {
+static Edge *write_as_index(Writer *writer, const Node *reshape) {
     const Node *slice = match_private(node_input(reshape, 0), OP_SLICE);
     Axes axes = slice ? sliced_axes(slice) : 0;
     if (axes_count(axes) != 1)
@@ -122,37 +123,40 @@ static Edge *write_as_index(OnnxWriter *writer, const Node *reshape) {
     return onnx_set_integer(writer, y, "axis", axis);
 }
 
-static Edge *write_reshape(OnnxWriter *writer, const Node *node) {
+static void *write_reshape(Writer *writer, const Node *node) {
     Edge *y = write_as_index(writer, node);
     return y ? y
              : onnx_emit_reshape(writer, onnx_operand(writer, node, 0),
                                  value_shape(node_input(node, 0)), &node->attributes->shape);
 }
 
-static Edge *write_split(OnnxWriter *writer, const Node *node) {
+static void *write_split(Writer *writer, const Node *node) {
     DimList sizes = node->attributes->dims;
     Edge *first = EMIT(writer, "Split", onnx_operand(writer, node, 0),
-                       onnx_sizes(writer, sizes.items, sizes.count));
+                       export_sizes(writer, sizes.items, sizes.count));
     for (int i = 1; i < node->output_count; i++)
         onnx_define(writer, node->outputs[i], onnx_add_result(writer, first));
     return onnx_with_axis(writer, node, first);
 }
 
-static Edge *write_expand_or_tile(OnnxWriter *writer, const Node *node) {
-    Shape factors = node->attributes->shape;
-    Shape from = shape_padded(value_shape(node_input(node, 0)), factors.rank);
-    for (int axis = 0; axis < factors.rank; axis++) {
-        Dim *factor = &factors.dims[axis];
-        if (dim_equal(*factor, from.dims[axis]))
-            *factor = dim_of(1);
-        else if (node->op == OP_TILE)
-            *factor = dim_floor_divide(writer->context, *factor, from.dims[axis]);
-    }
-    return EMIT(writer, node->op == OP_TILE ? "Tile" : "Expand", onnx_operand(writer, node, 0),
-                onnx_sizes(writer, factors.dims, factors.rank));
+// A size of 1 leaves an axis as it is, so only the others need computing.
+static void *write_expand(Writer *writer, const Node *node) {
+    Shape sizes = node->attributes->shape;
+    Shape from = shape_padded(value_shape(node_input(node, 0)), sizes.rank);
+    for (int axis = 0; axis < sizes.rank; axis++)
+        if (dim_equal(sizes.dims[axis], from.dims[axis]))
+            sizes.dims[axis] = dim_of(1);
+    return EMIT(writer, "Expand", onnx_operand(writer, node, 0),
+                export_sizes(writer, sizes.dims, sizes.rank));
 }
 
-static Edge *write_pad(OnnxWriter *writer, const Node *node) {
+static void *write_tile(Writer *writer, const Node *node) {
+    Shape repeats = repeats_of(node);
+    return EMIT(writer, "Tile", onnx_operand(writer, node, 0),
+                export_sizes(writer, repeats.dims, repeats.rank));
+}
+
+static void *write_pad(Writer *writer, const Node *node) {
     static const char *const modes[] = {[PAD_CONSTANT] = "constant",
                                         [PAD_REFLECT] = "reflect",
                                         [PAD_EDGE] = "edge",
@@ -164,51 +168,52 @@ static Edge *write_pad(OnnxWriter *writer, const Node *node) {
         pads[axis] = attributes->before.dims[axis];
         pads[rank + axis] = attributes->after.dims[axis];
     }
-    Edge *y = EMIT(writer, "Pad", onnx_operand(writer, node, 0), onnx_sizes(writer, pads, 2 * rank),
-                   onnx_operand(writer, node, 1));
+    Edge *y = EMIT(writer, "Pad", onnx_operand(writer, node, 0),
+                   export_sizes(writer, pads, 2 * rank), onnx_operand(writer, node, 1));
     return onnx_set_text(writer, y, "mode", modes[attributes->pad_mode]);
 }
 
-static Verdict check_pad(const Node *node, int opset) {
+static Verdict check_pad(const Target *target, const Node *node) {
     PadMode mode = node->attributes->pad_mode;
     if (mode == PAD_REFLECT && pad_may_go_around(node))
-        return (Verdict){GAP_OPERATOR};
-    return supported_if(mode != PAD_SYMMETRIC && (mode != PAD_WRAP || opset >= 19), GAP_OPERATOR);
+        return REFUSED(GAP_OPERATOR);
+    return supported_if(mode != PAD_SYMMETRIC && (mode != PAD_WRAP || onnx_opset(target) >= 19),
+                        GAP_OPERATOR);
 }
 
-static Edge *write_blocks(OnnxWriter *writer, const Node *node) {
+static void *write_blocks(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
     onnx_set_integer(writer, y, "blocksize", node->attributes->size);
     return node->attributes->depth_major ? onnx_set_text(writer, y, "mode", "CRD") : y;
 }
 
-static Verdict check_blocks(const Node *node, int opset) {
+static Verdict check_blocks(const Target *target, const Node *node) {
     const Value *x = node_input(node, 0);
-    bool has_mode = node->op == OP_DEPTH_TO_SPACE || opset >= 28;
+    bool has_mode = node->op == OP_DEPTH_TO_SPACE || onnx_opset(target) >= 28;
     return supported_if(value_rank(x) == 4 && (ELEMENT_BIT(x->type.element) & (REALS | BYTES)) &&
                             (has_mode || !node->attributes->depth_major),
                         GAP_OPERATOR);
 }
 
-static Edge *write_sizes(OnnxWriter *writer, const Node *node) {
+static void *write_sizes(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
-    Edge *vector = onnx_sizes(writer, attributes->dims.items, attributes->dims.count);
+    Edge *vector = export_sizes(writer, attributes->dims.items, attributes->dims.count);
     Shape flat = SIZES(attributes->dims.count);
     return onnx_emit_cast(writer, onnx_emit_reshape(writer, vector, &flat, &attributes->shape),
                           ELEMENT_INT64, attributes->element);
 }
 
-static Edge *write_read_sizes(OnnxWriter *writer, const Node *node) {
+static void *write_read_sizes(Writer *writer, const Node *node) {
     Shape flat = SIZES(node->attributes->dims.count);
     Edge *contents = onnx_emit_reshape(writer, onnx_operand_as(writer, node, 0, ELEMENT_INT64),
                                        value_shape(node_input(node, 0)), &flat);
-    onnx_note_contents(writer, contents, node->attributes->dims);
+    sizes_note_contents(writer, contents, node->attributes->dims);
     return onnx_operand(writer, node, 0);
 }
 
 // ONNX derives the count from an end, which rounding could move. So only whole steps are left to
 // it.
-static Edge *write_range(OnnxWriter *writer, const Node *node) {
+static void *write_range(Writer *writer, const Node *node) {
     Edge *y = EMIT(writer, "Range", onnx_scalar(writer, ELEMENT_INT64, 0),
                    onnx_size_scalar(writer, node->attributes->count),
                    onnx_scalar(writer, ELEMENT_INT64, 1));
@@ -221,14 +226,14 @@ static Edge *write_range(OnnxWriter *writer, const Node *node) {
     return y;
 }
 
-const WriterRow onnx_movement_exports[] = {
+const ExportRow onnx_movement_exports[] = {
     {OP_RESHAPE, "Reshape", STORABLE, write_reshape},
     {OP_TRANSPOSE, "Transpose", STORABLE, write_transpose},
     {OP_SLICE, "Slice", STORABLE, write_slice},
     {OP_SPLIT, "Split", STORABLE, write_split},
     {OP_CONCAT, "Concat", STORABLE, write_along_axis},
-    {OP_EXPAND, "Expand", NUMBERS | BOOLS, write_expand_or_tile},
-    {OP_TILE, "Tile", NUMBERS | BOOLS, write_expand_or_tile},
+    {OP_EXPAND, "Expand", NUMBERS | BOOLS, write_expand},
+    {OP_TILE, "Tile", NUMBERS | BOOLS, write_tile},
     {OP_PAD, "Pad", (NUMBERS & ~SHORTS) | BOOLS, write_pad, check_pad},
     {OP_DEPTH_TO_SPACE, "DepthToSpace", 0, write_blocks, check_blocks},
     {OP_SPACE_TO_DEPTH, "SpaceToDepth", 0, write_blocks, check_blocks},

@@ -1,4 +1,5 @@
 // Dropping unused steps, and giving unique names that stay close to the source's.
+#include "base/namer.h"
 #include "formats/onnx/write/writer.h"
 
 enum { MOST_SOURCES_SEARCHED = 6 };
@@ -31,40 +32,30 @@ static void sweep(Arena *arena, Scope *scope, Steps *kept) {
     }
 }
 
-// `taken` maps each name to the last number that was tried after it.
-static const char *take_name(Map *taken, const char *wish) {
-    size_t *tried = map_get(taken, wish);
-    const char *name = wish;
-    while (tried && map_get(taken, name))
-        name = string_format(taken->arena, "%s_%zu", wish, ++*tried);
-    map_put(taken, name, NEW(taken->arena, size_t));
-    return name;
-}
-
 // Grants the edge's wish if it can. Only a `fallback` makes sure that it has a name afterwards.
-static void name_edge(Map *taken, Edge *edge, const char *fallback) {
+static void name_edge(Namer *names, Edge *edge, const char *fallback) {
     bool has_wish = edge->name && *edge->name;
-    if (edge->is_named || (!fallback && (!has_wish || map_get(taken, edge->name))))
+    if (edge->is_named || (!fallback && (!has_wish || !namer_is_free(names, edge->name))))
         return;
-    edge->name = take_name(taken, has_wish ? edge->name : fallback);
+    edge->name = namer_take(names, has_wish ? edge->name : fallback);
     edge->is_named = true;
 }
 
-static void name_edges_of(Map *taken, Step *step, bool is_last_round) {
+static void name_edges_of(Namer *names, Step *step, bool is_last_round) {
     const char *stem = step->proto.name;
     for (size_t i = 0; i < step->inputs.count; i++) {
         Edge *edge = step->inputs.items[i];
         if (edge && edge->constant && !edge->is_named)
-            name_edge(taken, edge,
-                      is_last_round ? string_format(taken->arena, "%s_input_%zu", stem, i) : NULL);
+            name_edge(names, edge,
+                      is_last_round ? string_format(names->arena, "%s_input_%zu", stem, i) : NULL);
     }
     for (size_t i = 0; i < step->outputs.count; i++)
         if (!step->outputs.items[i]->is_named)
-            name_edge(taken, step->outputs.items[i],
-                      is_last_round ? string_format(taken->arena, "%s_output", stem) : NULL);
+            name_edge(names, step->outputs.items[i],
+                      is_last_round ? string_format(names->arena, "%s_output", stem) : NULL);
     for (int i = 0; i < MAX_SUBGRAPHS && step->subgraphs[i]; i++)
         for (size_t j = 0; j < step->subgraphs[i]->inputs.count; j++)
-            name_edge(taken, step->subgraphs[i]->inputs.items[j], is_last_round ? "carried" : NULL);
+            name_edge(names, step->subgraphs[i]->inputs.items[j], is_last_round ? "carried" : NULL);
 }
 
 // The name of a source layer that had the step's own operator.
@@ -86,31 +77,31 @@ static bool only_assists(const Step *step) {
 // Several steps may come from one source layer. Its name goes to the one that is most like it.
 typedef enum { CLAIM_SAME_KIND, CLAIM_COMPUTES, CLAIM_ANY, CLAIM_NONE } Claim;
 
-static void name_step(Map *taken, Step *step, Claim claim) {
+static void name_step(Namer *names, Step *step, Claim claim) {
     const char *operation = step->proto.op_type;
     const char *source = step->node && step->node->provenance ? node_name(step->node) : "";
     const char *wish = step->wish ? step->wish : source;
     if (claim == CLAIM_SAME_KIND && !step->wish)
         wish = step->node ? name_of_same_kind(step->node->provenance, operation, 0) : NULL;
     if (claim == CLAIM_NONE)
-        step->proto.name = take_name(
-            taken, *source ? string_format(taken->arena, "%s/%s", source, operation) : operation);
-    else if (wish && *wish && !map_get(taken, wish) &&
+        step->proto.name = namer_take(
+            names, *source ? string_format(names->arena, "%s/%s", source, operation) : operation);
+    else if (wish && *wish && namer_is_free(names, wish) &&
              (claim != CLAIM_COMPUTES || !only_assists(step)))
-        step->proto.name = take_name(taken, wish);
+        step->proto.name = namer_take(names, wish);
 }
 
-void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing) {
+void onnx_settle_names(Writer *writer, Scope *main, Writing *writing) {
     Steps steps = {0};
     sweep(writer->arena, main, &steps);
 
-    Map step_names = {.arena = writer->arena};
+    Namer step_names = namer_create(writer->arena);
     for (int claim = CLAIM_SAME_KIND; claim <= CLAIM_NONE; claim++)
         for (size_t i = steps.count; i-- > 0;)
             if (!steps.items[i]->proto.name)
                 name_step(&step_names, steps.items[i], (Claim)claim);
 
-    Map edge_names = {.arena = writer->arena};
+    Namer edge_names = namer_create(writer->arena);
     for (size_t i = 0; i < main->inputs.count; i++)
         name_edge(&edge_names, main->inputs.items[i], "input");
     for (size_t i = 0; i < main->outputs.count; i++)
@@ -119,9 +110,9 @@ void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing) {
         for (size_t i = steps.count; i-- > 0;)
             name_edges_of(&edge_names, steps.items[i], round == 1);
 
-    for (size_t i = 0; i < writer->defined.count; i++) {
-        Value *value = writer->defined.items[i];
-        const Edge *edge = map_find(&writer->edges, KEY_OF(value));
+    for (size_t i = 0; i < onnx_file(writer)->defined.count; i++) {
+        Value *value = onnx_file(writer)->defined.items[i];
+        const Edge *edge = export_handle(writer, value);
         value->name = edge->is_named ? edge->name : NULL;
     }
     writing->operator_count = (int)steps.count;

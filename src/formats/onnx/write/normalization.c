@@ -4,46 +4,43 @@
 #include <float.h>
 
 // The last axis is written as -1, which is what the runtimes' own patterns look for.
-static Edge *with_first_axis(OnnxWriter *writer, const Node *node, Edge *y) {
+static Edge *with_first_axis(Writer *writer, const Node *node, Edge *y) {
     int axis = axes_first(node->attributes->axes);
     return onnx_set_integer(writer, y, "axis",
                             axis == value_rank(node_input(node, 0)) - 1 ? -1 : axis);
 }
 
-static Edge *write_along_one_axis(OnnxWriter *writer, const Node *node) {
+static void *write_along_one_axis(Writer *writer, const Node *node) {
     return with_first_axis(writer, node, onnx_emit_plainly(writer, node));
 }
 
-static Verdict check_softmax(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_softmax(const Target *target, const Node *node) {
     int count = axes_count(node->attributes->axes);
     return supported_if(count == 1, count ? GAP_LAYOUT : GAP_OPERATOR);
 }
 
-static Verdict check_l2_normalize(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_l2_normalize(const Target *target, const Node *node) {
     return supported_if(axes_count(node->attributes->axes) == 1 &&
                             node->attributes->epsilon <= FLT_MIN,
                         GAP_OPERATOR);
 }
 
-static Edge *with_epsilon(OnnxWriter *writer, const Node *node, Edge *y) {
+static Edge *with_epsilon(Writer *writer, const Node *node, Edge *y) {
     return onnx_set_real(writer, y, "epsilon", node->attributes->epsilon);
 }
 
-static Edge *write_batch_norm(OnnxWriter *writer, const Node *node) {
+static void *write_batch_norm(Writer *writer, const Node *node) {
     return with_epsilon(writer, node, onnx_emit_plainly(writer, node));
 }
 
-static Verdict check_batch_norm(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_batch_norm(const Target *target, const Node *node) {
     return supported_if(node->attributes->axis == 1, GAP_OPERATOR);
 }
 
 // A scale or bias with exactly `shape`, which holds `neutral` if the node has none.
-static Edge *write_parameter(OnnxWriter *writer, const Node *node, int index, const Shape *shape,
+static Edge *write_parameter(Writer *writer, const Node *node, int index, const Shape *shape,
                              double neutral) {
-    Builder *builder = writer->builder;
+    Builder *builder = onnx_file(writer)->builder;
     Value *given = node_input(node, index);
     if (!given)
         given = build_scalar(builder, node_output(node)->type.element, neutral);
@@ -56,10 +53,10 @@ static Edge *write_parameter(OnnxWriter *writer, const Node *node, int index, co
     return onnx_edge(writer, folded ? folded : given);
 }
 
-static Edge *write_layer_norm(OnnxWriter *writer, const Node *node) {
+static void *write_layer_norm(Writer *writer, const Node *node) {
     Shape shape = shape_without(value_shape(node_output(node)),
                                 axes_range(0, axes_first(node->attributes->axes)));
-    Edge *y = EMIT(writer, onnx_operator_name(writer, node), onnx_operand(writer, node, 0),
+    Edge *y = EMIT(writer, export_name(writer, node), onnx_operand(writer, node, 0),
                    write_parameter(writer, node, 1, &shape, 1),
                    node_input(node, 2) ? write_parameter(writer, node, 2, &shape, 0) : NULL);
     return with_epsilon(writer, node, with_first_axis(writer, node, y));
@@ -76,12 +73,11 @@ bool onnx_affine_fits_norm(const Node *norm) {
     return true;
 }
 
-static Verdict check_layer_norm(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_layer_norm(const Target *target, const Node *node) {
     Axes axes = node->attributes->axes;
     const Value *x = node_input(node, 0);
     if (!axes || x->type.element == ELEMENT_FLOAT64 || !onnx_affine_fits_norm(node))
-        return (Verdict){GAP_OPERATOR};
+        return REFUSED(GAP_OPERATOR);
     return supported_if(axes == axes_range(axes_first(axes), value_rank(x)), GAP_LAYOUT);
 }
 
@@ -90,7 +86,7 @@ static bool is_instance_norm(const Node *node) {
                   node->attributes->groups);
 }
 
-static Edge *write_group_norm(OnnxWriter *writer, const Node *node) {
+static void *write_group_norm(Writer *writer, const Node *node) {
     Shape channels = SHAPE(value_dim(node_input(node, 0), 1));
     Edge *y = EMIT(writer, is_instance_norm(node) ? "InstanceNormalization" : "GroupNormalization",
                    onnx_operand(writer, node, 0), write_parameter(writer, node, 1, &channels, 1),
@@ -100,13 +96,13 @@ static Edge *write_group_norm(OnnxWriter *writer, const Node *node) {
     return with_epsilon(writer, node, y);
 }
 
-static Verdict check_group_norm(const Node *node, int opset) {
+static Verdict check_group_norm(const Target *target, const Node *node) {
     return supported_if(value_rank(node_input(node, 0)) >= 3 &&
-                            (is_instance_norm(node) || opset >= 21),
+                            (is_instance_norm(node) || onnx_opset(target) >= 21),
                         GAP_OPERATOR);
 }
 
-static Edge *write_local_response_norm(OnnxWriter *writer, const Node *node) {
+static void *write_local_response_norm(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
     onnx_set_integer(writer, y, "size", node->attributes->size);
     onnx_set_real(writer, y, "alpha", node->attributes->alpha);
@@ -114,15 +110,14 @@ static Edge *write_local_response_norm(OnnxWriter *writer, const Node *node) {
     return onnx_set_real(writer, y, "bias", node->attributes->epsilon);
 }
 
-static Verdict check_local_response_norm(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_local_response_norm(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
     return supported_if(value_rank(node_input(node, 0)) == 4 && attributes->size % 2 &&
                             attributes->alpha > 0 && attributes->beta > 0,
                         GAP_OPERATOR);
 }
 
-const WriterRow onnx_normalization_exports[] = {
+const ExportRow onnx_normalization_exports[] = {
     {OP_SOFTMAX, "Softmax", REALS, write_along_one_axis, check_softmax},
     {OP_LOG_SOFTMAX, "LogSoftmax", REALS, write_along_one_axis, check_softmax},
     {OP_L2_NORMALIZE, "LpNormalization", REALS, write_along_one_axis, check_l2_normalize},

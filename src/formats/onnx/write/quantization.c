@@ -3,11 +3,11 @@
 
 enum { OPSET_OF_BLOCKS = 21, NEWEST_QUANTIZED_IN_RUNTIME = 27 };
 
-static Edge *write_conversion(OnnxWriter *writer, const char *operation, Edge *x,
-                              const Type *stored, Element storage) {
+static Edge *write_conversion(Writer *writer, const char *operation, Edge *x, const Type *stored,
+                              Element storage) {
     Context *context = writer->context;
     const Quantization *quantization = stored->quantization;
-    if (writer->opset > NEWEST_QUANTIZED_IN_RUNTIME)
+    if (onnx_opset(writer->target) > NEWEST_QUANTIZED_IN_RUNTIME)
         notice(context, "ONNX Runtime 1.32 runs quantized models only up to --opset %d",
                NEWEST_QUANTIZED_IN_RUNTIME);
     int axis = quantization->axis, block_size = quantization->block_size;
@@ -43,15 +43,15 @@ static Element written_storage(const Value *stored, int opset) {
     return element == ELEMENT_INT4 ? ELEMENT_INT8 : ELEMENT_UINT8;
 }
 
-static Edge *write_dequantize(OnnxWriter *writer, const Node *node) {
+static void *write_dequantize(Writer *writer, const Node *node) {
     const Value *stored = node_input(node, 0);
-    Element storage = written_storage(stored, writer->opset);
+    Element storage = written_storage(stored, onnx_opset(writer->target));
     Edge *x = storage == stored->type.element ? onnx_operand(writer, node, 0)
                                               : onnx_operand_as(writer, node, 0, storage);
     return write_conversion(writer, "DequantizeLinear", x, &stored->type, storage);
 }
 
-static Edge *write_quantize(OnnxWriter *writer, const Node *node) {
+static void *write_quantize(Writer *writer, const Node *node) {
     const Type *stored = &node_output(node)->type;
     Edge *x = node_input(node, 0)->type.quantization ? write_dequantize(writer, node)
                                                      : onnx_operand(writer, node, 0);
@@ -70,14 +70,15 @@ static bool can_convert(const Value *value, bool is_read, int opset) {
     return element_bits(storage) == 8 && !quantization->block_size;
 }
 
-static Verdict check_conversion(const Node *node, int opset) {
+static Verdict check_conversion(const Target *target, const Node *node) {
+    int opset = onnx_opset(target);
     if (can_convert(node_input(node, 0), true, opset) &&
         can_convert(node_output(node), false, opset))
         return SUPPORTED;
-    return (Verdict){GAP_OPERATOR, "this opset has no such quantization; try --dequantize"};
+    return REFUSED(GAP_OPERATOR, "this opset has no such quantization; try --dequantize");
 }
 
-const WriterRow onnx_quantization_exports[] = {
+const ExportRow onnx_quantization_exports[] = {
     {OP_QUANTIZE, "QuantizeLinear", 0, write_quantize, check_conversion},
     {OP_DEQUANTIZE, "DequantizeLinear", 0, write_dequantize, check_conversion},
     {0},

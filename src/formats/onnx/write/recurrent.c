@@ -4,7 +4,7 @@
 enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 
 // An LSTM's gates, from i, f, g, o to ONNX's i, o, f, g; and its peepholes to i, o, f.
-static Value *in_gate_order(OnnxWriter *writer, const Node *node, int index) {
+static Value *in_gate_order(Writer *writer, const Node *node, int index) {
     static const int gates[] = {0, 3, 1, 2}, peepholes[] = {0, 2, 1};
     Value *weights = node_input(node, index);
     if (node->op != OP_LSTM || !weights)
@@ -15,12 +15,13 @@ static Value *in_gate_order(OnnxWriter *writer, const Node *node, int index) {
     int64_t *rows = NEW_ARRAY(writer->arena, int64_t, value_size(weights, 1));
     for (int64_t i = 0; i < value_size(weights, 1); i++)
         rows[i] = order[i / units] * units + i % units;
-    return onnx_move_weights(writer, weights, OP_GATHER, ATTRIBUTES(.axis = 1),
-                             build_integers(writer->builder, ELEMENT_INT64, &shape, rows));
+    return onnx_move_weights(
+        writer, weights, OP_GATHER, ATTRIBUTES(.axis = 1),
+        build_integers(onnx_file(writer)->builder, ELEMENT_INT64, &shape, rows));
 }
 
-static Edge *write_biases(OnnxWriter *writer, const Node *node) {
-    Builder *builder = writer->builder;
+static Edge *write_biases(Writer *writer, const Node *node) {
+    Builder *builder = onnx_file(writer)->builder;
     Value *halves[] = {in_gate_order(writer, node, BIAS),
                        in_gate_order(writer, node, RECURRENT_BIAS)};
     const Value *given = halves[0] ? halves[0] : halves[1];
@@ -35,7 +36,7 @@ static Edge *write_biases(OnnxWriter *writer, const Node *node) {
     return onnx_edge(writer, build_concat(builder, halves, 2, 1));
 }
 
-static void set_activations(OnnxWriter *writer, const Node *node, Edge *y) {
+static void set_activations(Writer *writer, const Node *node, Edge *y) {
     static const char *const names[] = {"Tanh", "Sigmoid", "Relu", "HardSigmoid", "Affine"};
     const Attributes *attributes = node->attributes;
     bool has_gates = node->op != OP_RNN;
@@ -62,11 +63,11 @@ static void set_activations(OnnxWriter *writer, const Node *node, Edge *y) {
     }
 }
 
-static Edge *write_recurrent(OnnxWriter *writer, const Node *node) {
+static void *write_recurrent(Writer *writer, const Node *node) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional"};
     const Attributes *attributes = node->attributes;
     Edge *y =
-        EMIT(writer, onnx_operator_name(writer, node), onnx_operand(writer, node, X),
+        EMIT(writer, export_name(writer, node), onnx_operand(writer, node, X),
              onnx_edge(writer, in_gate_order(writer, node, WEIGHTS)),
              onnx_edge(writer, in_gate_order(writer, node, RECURRENT_WEIGHTS)),
              write_biases(writer, node), onnx_operand_as(writer, node, LENGTHS, ELEMENT_INT32),
@@ -95,14 +96,13 @@ static Edge *write_recurrent(OnnxWriter *writer, const Node *node) {
     return onnx_emit_reshape(writer, y, &shape, joined);
 }
 
-static Verdict check_recurrent(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_recurrent(const Target *target, const Node *node) {
     // ONNX Runtime lacks the batch-first layout, and ONNX has no limit for the cell's state.
     return supported_if(!node->attributes->batch_first && node->attributes->high == 0,
                         GAP_OPERATOR);
 }
 
-const WriterRow onnx_recurrent_exports[] = {
+const ExportRow onnx_recurrent_exports[] = {
     {OP_RNN, "RNN", FLOATS, write_recurrent, check_recurrent},
     {OP_GRU, "GRU", FLOATS, write_recurrent, check_recurrent},
     {OP_LSTM, "LSTM", FLOATS, write_recurrent, check_recurrent},

@@ -14,7 +14,7 @@ static const char *global_pool_of(const Node *node) {
     return attributes->reduction == REDUCTION_MAXIMUM ? "GlobalMaxPool" : NULL;
 }
 
-static Edge *write_reduce(OnnxWriter *writer, const Node *node) {
+static void *write_reduce(Writer *writer, const Node *node) {
     static const char *const names[] = {[REDUCTION_SUM] = "ReduceSum",
                                         [REDUCTION_MEAN] = "ReduceMean",
                                         [REDUCTION_PRODUCT] = "ReduceProd",
@@ -26,7 +26,7 @@ static Edge *write_reduce(OnnxWriter *writer, const Node *node) {
     Edge *x = onnx_operand(writer, node, 0), *y = NULL;
     if (global_pool_of(node))
         return EMIT(writer, global_pool_of(node), x);
-    if (writer->opset >= 18 || attributes->reduction == REDUCTION_SUM) {
+    if (onnx_opset(writer->target) >= 18 || attributes->reduction == REDUCTION_SUM) {
         y = onnx_emit_with_axes(writer, names[attributes->reduction], x, attributes->axes);
     } else {
         int axes[MAX_RANK] = {0}, count = 0;
@@ -39,10 +39,11 @@ static Edge *write_reduce(OnnxWriter *writer, const Node *node) {
     return onnx_set_integer(writer, y, "keepdims", attributes->keep_dims);
 }
 
-static Verdict check_reduce(const Node *node, int opset) {
+static Verdict check_reduce(const Target *target, const Node *node) {
+    int opset = onnx_opset(target);
     Reduction reduction = node->attributes->reduction;
     if (!node->attributes->axes || (reduction == REDUCTION_LOG_SUM_EXP && opset >= 28))
-        return (Verdict){GAP_OPERATOR};
+        return REFUSED(GAP_OPERATOR);
     unsigned elements = REALS | INDICES;
     if (reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM)
         elements |= BYTES;
@@ -52,7 +53,7 @@ static Verdict check_reduce(const Node *node, int opset) {
     return verdict_on_element(node_input(node, 0), elements);
 }
 
-static Edge *write_arg_reduce(OnnxWriter *writer, const Node *node) {
+static void *write_arg_reduce(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Edge *y = EMIT(writer, attributes->reduction == REDUCTION_MAXIMUM ? "ArgMax" : "ArgMin",
                    onnx_operand(writer, node, 0));
@@ -63,10 +64,10 @@ static Edge *write_arg_reduce(OnnxWriter *writer, const Node *node) {
     return onnx_emit_cast(writer, y, ELEMENT_INT64, attributes->element);
 }
 
-static Edge *write_top_k(OnnxWriter *writer, const Node *node) {
+static void *write_top_k(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Edge *values = EMIT(writer, "TopK", onnx_operand(writer, node, 0),
-                        onnx_sizes(writer, &attributes->count, 1));
+                        export_sizes(writer, &attributes->count, 1));
     onnx_set_integer(writer, values, "axis", attributes->axis);
     onnx_set_integer(writer, values, "largest", !attributes->reverse);
     Edge *positions = onnx_add_result(writer, values);
@@ -75,14 +76,14 @@ static Edge *write_top_k(OnnxWriter *writer, const Node *node) {
     return values;
 }
 
-static Edge *write_cumulative_sum(OnnxWriter *writer, const Node *node) {
+static void *write_cumulative_sum(Writer *writer, const Node *node) {
     Edge *y = EMIT(writer, "CumSum", onnx_operand(writer, node, 0),
                    onnx_scalar(writer, ELEMENT_INT64, node->attributes->axis));
     onnx_set_integer(writer, y, "exclusive", node->attributes->exclusive);
     return onnx_set_integer(writer, y, "reverse", node->attributes->reverse);
 }
 
-const WriterRow onnx_reduction_exports[] = {
+const ExportRow onnx_reduction_exports[] = {
     {OP_REDUCE, "ReduceSum", 0, write_reduce, check_reduce},
     {OP_ARG_REDUCE, "ArgMax", REALS | INDICES | BYTES, write_arg_reduce},
     {OP_TOP_K, "TopK", REALS | INDICES, write_top_k},

@@ -34,7 +34,7 @@ static bool needs_scales(const Node *node) {
     return false;
 }
 
-static Edge *with_resampling(OnnxWriter *writer, const Attributes *attributes, Edge *y) {
+static Edge *with_resampling(Writer *writer, const Attributes *attributes, Edge *y) {
     static const char *const modes[] = {"nearest", "linear", "cubic"};
     static const char *const roundings[] = {"floor", "ceil", "round_prefer_floor",
                                             "round_prefer_ceil"};
@@ -57,24 +57,25 @@ static Edge *with_resampling(OnnxWriter *writer, const Attributes *attributes, E
     return attributes->antialias ? onnx_set_integer(writer, y, "antialias", 1) : y;
 }
 
-static Edge *write_resize(OnnxWriter *writer, const Node *node) {
+static void *write_resize(Writer *writer, const Node *node) {
     const Shape *shape = &node->attributes->shape;
     Edge *x = onnx_operand(writer, node, 0), *y = NULL;
     float scales[MAX_RANK] = {0};
     if ((needs_scales(node) || !shape_is_known(shape)) &&
         find_scales(writer->context, node, scales)) {
         Shape vector = SIZES(shape->rank);
-        Value *factors = build_floats(writer->builder, ELEMENT_FLOAT32, &vector, scales);
+        Value *factors = build_floats(onnx_file(writer)->builder, ELEMENT_FLOAT32, &vector, scales);
         y = EMIT(writer, "Resize", x, NULL, onnx_edge(writer, factors));
     } else {
         REQUIRE(writer->context, !needs_scales(node),
                 "ONNX can't resize by a scale to a size that the scale doesn't give");
-        y = EMIT(writer, "Resize", x, NULL, NULL, onnx_sizes(writer, shape->dims, shape->rank));
+        y = EMIT(writer, "Resize", x, NULL, NULL, export_sizes(writer, shape->dims, shape->rank));
     }
     return with_resampling(writer, node->attributes, y);
 }
 
-static Verdict check_resize(const Node *node, int opset) {
+static Verdict check_resize(const Target *target, const Node *node) {
+    int opset = onnx_opset(target);
     const Attributes *attributes = node->attributes;
     const Value *x = node_input(node, 0);
     bool is_nearest = attributes->interpolation == INTERPOLATION_NEAREST;
@@ -84,14 +85,14 @@ static Verdict check_resize(const Node *node, int opset) {
         return verdict;
     if ((attributes->coordinates == COORDINATES_HALF_PIXEL_SYMMETRIC && opset < 19) ||
         (attributes->antialias && opset < 18))
-        return (Verdict){GAP_OPERATOR, "this kind of resampling needs a higher --opset"};
+        return REFUSED(GAP_OPERATOR, "this kind of resampling needs a higher --opset");
     if (attributes->coordinates == COORDINATES_PIXEL_CENTRE &&
         (!is_nearest || attributes->rounding != ROUNDING_FLOOR))
-        return (Verdict){GAP_OPERATOR};
+        return REFUSED(GAP_OPERATOR);
     float scales[MAX_RANK];
     if (needs_scales(node) && shape_is_known(value_shape(x)) &&
         shape_is_known(&attributes->shape) && !find_scales(NULL, node, scales))
-        return (Verdict){GAP_OPERATOR};
+        return REFUSED(GAP_OPERATOR);
     int rank = value_rank(x);
     if (is_nearest || rank == 2)
         return SUPPORTED;
@@ -99,11 +100,11 @@ static Verdict check_resize(const Node *node, int opset) {
     if (rank == 3 && !is_cubic)
         return SUPPORTED;
     if (rank < 4 || rank > (is_cubic ? 4 : 5) || axes_count(attributes->axes) > rank - 2)
-        return (Verdict){GAP_OPERATOR};
+        return REFUSED(GAP_OPERATOR);
     return supported_if(!(attributes->axes & axes_range(0, 2)), GAP_LAYOUT);
 }
 
-static Edge *write_grid_sample(OnnxWriter *writer, const Node *node) {
+static void *write_grid_sample(Writer *writer, const Node *node) {
     static const char *const modes[2][3] = {{"nearest", "bilinear", "bicubic"},
                                             {"nearest", "linear", "cubic"}};
     static const char *const outside[] = {
@@ -111,20 +112,21 @@ static Edge *write_grid_sample(OnnxWriter *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Edge *y = EMIT(writer, "GridSample", onnx_operand(writer, node, 0),
                    onnx_operand_as(writer, node, 1, node_input(node, 0)->type.element));
-    onnx_set_text(writer, y, "mode", modes[writer->opset >= 20][attributes->interpolation]);
+    onnx_set_text(writer, y, "mode",
+                  modes[onnx_opset(writer->target) >= 20][attributes->interpolation]);
     onnx_set_text(writer, y, "padding_mode", outside[attributes->pad_mode]);
     return onnx_set_integer(writer, y, "align_corners",
                             attributes->coordinates == COORDINATES_ALIGN_CORNERS);
 }
 
-static Verdict check_grid_sample(const Node *node, int opset) {
+static Verdict check_grid_sample(const Target *target, const Node *node) {
     int rank = node_spatial_rank(node);
-    return supported_if(rank == 2 || (rank == 3 && opset >= 20 &&
+    return supported_if(rank == 2 || (rank == 3 && onnx_opset(target) >= 20 &&
                                       node->attributes->interpolation != INTERPOLATION_CUBIC),
                         GAP_OPERATOR);
 }
 
-const WriterRow onnx_sampling_exports[] = {
+const ExportRow onnx_sampling_exports[] = {
     {OP_RESIZE, "Resize", 0, write_resize, check_resize},
     {OP_GRID_SAMPLE, "GridSample", FLOATS, write_grid_sample, check_grid_sample, 16},
     {0},

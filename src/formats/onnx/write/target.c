@@ -1,4 +1,5 @@
 // What ONNX can express at an opset, and ONNX Runtime can run.
+#include "formats/onnx/write/file.h"
 #include "formats/onnx/write/writer.h"
 
 // The default is the first opset with every kind of quantization.
@@ -10,55 +11,36 @@ const Setting onnx_write_settings[] = {
     {0},
 };
 
-static const WriterRow *const families[] = {
+static const ExportRow *const tables[] = {
     onnx_attention_exports,   onnx_control_exports,       onnx_detection_exports,
     onnx_elementwise_exports, onnx_indexing_exports,      onnx_matrix_exports,
     onnx_movement_exports,    onnx_normalization_exports, onnx_quantization_exports,
     onnx_recurrent_exports,   onnx_reduction_exports,     onnx_sampling_exports,
-    onnx_signal_exports,      onnx_window_exports};
+    onnx_signal_exports,      onnx_window_exports,        NULL};
 
-static Verdict supports(const Target *target, const Node *node) {
-    const OnnxSettings *settings = target->settings;
-    const WriterRow *row = settings->rows[node->op];
+// Even a Reshape computes on floats, between DequantizeLinear and QuantizeLinear. Runtimes find
+// their integer kernels only in unbroken runs of such pairs.
+static Verdict check_quantization(const Target *target, const Node *node) {
     bool sees_storage = node->op == OP_QUANTIZE || node->op == OP_DEQUANTIZE ||
                         node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE);
-    // Even a Reshape: runtimes find their integer kernels only in unbroken runs of such pairs.
-    if (!sees_storage && node_is_quantized(node))
-        return (Verdict){GAP_QUANTIZATION};
-    if (!row)
-        return (Verdict){GAP_OPERATOR};
-    if (settings->opset < row->since)
-        return (Verdict){GAP_OPERATOR, "it needs a higher --opset"};
-    Verdict verdict = verdict_on_element(row->elements ? node_input(node, 0) : NULL, row->elements);
-    return verdict.gap == GAP_NONE && row->check ? row->check(node, settings->opset) : verdict;
-}
-
-static bool has_operator(const Target *target, Operator op) {
-    const OnnxSettings *settings = target->settings;
-    return settings->rows[op] && settings->rows[op]->since <= settings->opset;
+    return supported_if(sees_storage || !node_is_quantized(node), GAP_QUANTIZATION);
 }
 
 const Target *onnx_target(Context *context, const Options *options) {
-    OnnxSettings *settings = NEW(context->arena, OnnxSettings);
-    settings->opset = (int)option_integer(context, options, "opset", DEFAULT_OPSET,
-                                          (Interval){OLDEST_WRITTEN_OPSET, ONNX_NEWEST_OPSET});
+    int opset = (int)option_integer(context, options, "opset", DEFAULT_OPSET, OLDEST_WRITTEN_OPSET,
+                                    ONNX_NEWEST_OPSET);
     const char *mode = option_text(options, "quantize");
-    if (settings->opset < DEFAULT_OPSET &&
+    if (opset < DEFAULT_OPSET &&
         (string_equal(mode, "int4-weights") || string_equal(mode, "int16")))
         fail_usage(context, "ONNX has no %s before --opset %d", mode, DEFAULT_OPSET);
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (const WriterRow *row = families[i]; row->name || row->write; row++)
-            settings->rows[row->op] = row;
-    Target *target = NEW(context->arena, Target);
-    *target = (Target){.name = "ONNX",
-                       .supports = supports,
-                       .lets_inputs_through = true,
-                       .computes_float64 = true,
-                       .rewrites = onnx_rewrites,
-                       .fusions = onnx_fusions,
-                       .quantized_form = QUANTIZED_PAIRS,
-                       .largest_weight = ONNX_LARGEST_SIGNED_WEIGHT,
-                       .has_operator = has_operator,
-                       .settings = settings};
-    return target;
+    static const Target target = {.name = "ONNX",
+                                  .lets_inputs_through = true,
+                                  .computes_float64 = true,
+                                  .substitutes = onnx_substitutes,
+                                  .fusions = {onnx_fusions},
+                                  .quantized_form = QUANTIZED_PAIRS,
+                                  .largest_weight = ONNX_LARGEST_SIGNED_WEIGHT};
+    return export_target(context, &target,
+                         &(Dialect){tables, onnx_emit_plainly, opset, "it needs a higher --opset",
+                                    .check_first = check_quantization});
 }

@@ -13,7 +13,7 @@ static bool is_dilated(const Node *node) {
     return false;
 }
 
-static Edge *with_window(OnnxWriter *writer, const Node *node, Edge *y) {
+static Edge *with_window(Writer *writer, const Node *node, Edge *y) {
     const Attributes *attributes = node->attributes;
     int rank = node_spatial_rank(node), kernel[MAX_SPATIAL_RANK] = {0},
         pads[2 * MAX_SPATIAL_RANK] = {0};
@@ -37,23 +37,22 @@ static Edge *with_window(OnnxWriter *writer, const Node *node, Edge *y) {
 }
 
 // ONNX Runtime's SAME knows no dilation, and lets the padding become negative.
-static Verdict check_window(const Node *node, int opset) {
-    (void)opset;
+static Verdict check_window(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
     if (operator_has(node->op, WEIGHTED) && !shape_is_known(value_shape(node_input(node, 1))))
-        return (Verdict){GAP_FREE_SIZE};
+        return REFUSED(GAP_FREE_SIZE);
     for (int i = 0; attributes->padding != PADDING_EXPLICIT && i < node_spatial_rank(node); i++)
         if (is_dilated(node) || kernel_size(node, i) < attributes->strides[i])
-            return (Verdict){GAP_PADDING};
+            return REFUSED(GAP_PADDING);
     return SUPPORTED;
 }
 
-static Edge *write_conv(OnnxWriter *writer, const Node *node) {
+static void *write_conv(Writer *writer, const Node *node) {
     return with_window(writer, node, onnx_emit_plainly(writer, node));
 }
 
 // From [outputs, inputs / groups, kernel...] to [inputs, outputs / groups, kernel...].
-static Value *swap_channels(OnnxWriter *writer, Value *weights, int groups) {
+static Value *swap_channels(Writer *writer, Value *weights, int groups) {
     Shape shape = *value_shape(weights);
     int64_t outputs = value_size(weights, 0) / groups, inputs = value_size(weights, 1);
     if (outputs == 1 && inputs == 1)
@@ -72,7 +71,7 @@ static Value *swap_channels(OnnxWriter *writer, Value *weights, int groups) {
     return onnx_move_weights(writer, weights, OP_RESHAPE, ATTRIBUTES(.shape = shape), NULL);
 }
 
-static Edge *write_conv_transpose(OnnxWriter *writer, const Node *node) {
+static void *write_conv_transpose(Writer *writer, const Node *node) {
     Value *weights = swap_channels(writer, node_input(node, 1), node->attributes->groups);
     Edge *y = EMIT(writer, "ConvTranspose", onnx_operand(writer, node, 0),
                    onnx_edge(writer, weights), onnx_operand(writer, node, 2));
@@ -87,15 +86,15 @@ static Edge *write_conv_transpose(OnnxWriter *writer, const Node *node) {
     return with_window(writer, node, y);
 }
 
-static Verdict check_conv_transpose(const Node *node, int opset) {
+static Verdict check_conv_transpose(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
     for (int i = 0; i < node_spatial_rank(node); i++)
         if (attributes->pads_before[i] < 0 || -attributes->pads_after[i] >= attributes->strides[i])
-            return (Verdict){GAP_PADDING};
-    return check_window(node, opset);
+            return REFUSED(GAP_PADDING);
+    return check_window(target, node);
 }
 
-static Edge *write_pool(OnnxWriter *writer, const Node *node) {
+static void *write_pool(Writer *writer, const Node *node) {
     bool is_mean = node->attributes->reduction == REDUCTION_MEAN;
     Edge *y = EMIT(writer, is_mean ? "AveragePool" : "MaxPool", onnx_operand(writer, node, 0));
     if (is_mean && node->attributes->counts_padding)
@@ -115,33 +114,34 @@ static bool drops_last_window(const Node *node, int index) {
            dim_value(size) + attributes->pads_before[index] + attributes->pads_after[index];
 }
 
-static Verdict check_pool(const Node *node, int opset) {
+static Verdict check_pool(const Target *target, const Node *node) {
+    int opset = onnx_opset(target);
     const Attributes *attributes = node->attributes;
     bool is_mean = attributes->reduction == REDUCTION_MEAN;
     Verdict verdict = verdict_on_element(node_input(node, 0), is_mean ? FLOATS : REALS | BYTES);
     if (verdict.gap != GAP_NONE)
         return verdict;
     if (is_mean && is_dilated(node) && opset < 19)
-        return (Verdict){GAP_OPERATOR, "a dilated average needs --opset 19 or higher"};
+        return REFUSED(GAP_OPERATOR, "a dilated average needs --opset 19 or higher");
     if (attributes->ceil_mode && is_mean && attributes->counts_padding && opset < 19)
-        return (Verdict){GAP_PADDING};
+        return REFUSED(GAP_PADDING);
     for (int i = 0; i < node_spatial_rank(node); i++)
         if (MAXIMUM(attributes->pads_before[i], attributes->pads_after[i]) >=
                 attributes->kernel[i] ||
             (attributes->ceil_mode && opset < 22 && drops_last_window(node, i)))
-            return (Verdict){GAP_PADDING};
-    return check_window(node, opset);
+            return REFUSED(GAP_PADDING);
+    return check_window(target, node);
 }
 
 // ONNX counts positions through all channels.
-static Edge *write_arg_max_pool(OnnxWriter *writer, const Node *node) {
+static void *write_arg_max_pool(Writer *writer, const Node *node) {
     const Shape *shape = value_shape(node_input(node, 0));
     Edge *positions = onnx_add_result(writer, write_pool(writer, node));
     Dim plane = shape_product(writer->context, shape, 2, shape->rank);
-    return EMIT(writer, "Mod", positions, onnx_sizes(writer, &plane, 1));
+    return EMIT(writer, "Mod", positions, export_sizes(writer, &plane, 1));
 }
 
-const WriterRow onnx_window_exports[] = {
+const ExportRow onnx_window_exports[] = {
     {OP_CONV, "Conv", FLOATS, write_conv, check_window},
     {OP_CONV_TRANSPOSE, "ConvTranspose", FLOATS, write_conv_transpose, check_conv_transpose},
     {OP_POOL, "MaxPool", 0, write_pool, check_pool},

@@ -5,8 +5,8 @@
 // form that reaches past the nodes before it.
 #pragma once
 
+#include "export/sizes.h"
 #include "formats/onnx/schema.h"
-#include "formats/onnx/write/file.h"
 
 typedef struct Step Step;
 typedef struct Scope Scope;
@@ -41,23 +41,26 @@ struct Scope {
     VECTOR(Step *) steps;
     Edges inputs, outputs;
     Edge *condition; // under which it runs
-    Map size_sources, size_vectors;
 };
 
+// A Writer's `file`. Its handles are Edges.
 typedef struct {
-    Context *context;
-    Arena *arena;
-    const Target *target;
-    int opset;
     Scope *scope;
-    const Node *node; // being written
-    // Inserts before that node. What it builds is written when its edge is asked for, and is not
-    // fitted to the target, so it serves to move and cast operands.
+    // Inserts before the node that is being written. What it builds is written when its edge is
+    // asked for, and is not fitted to the target, so it serves only to move and cast operands.
     Builder *builder;
-    Map edges, constants;
+    Map constants; // by their hash
     Values defined;
     Edges initializers;
-} OnnxWriter;
+} OnnxFile;
+
+static inline OnnxFile *onnx_file(const Writer *writer) {
+    return writer->file;
+}
+
+static inline int onnx_opset(const Target *target) {
+    return target->dialect->version;
+}
 
 // The elements that ONNX Runtime computes on a CPU. For float16 it casts by itself.
 enum {
@@ -73,94 +76,68 @@ enum {
     STORABLE = NUMBERS | BOOLS | ELEMENT_BIT(ELEMENT_BFLOAT16),
 };
 
-// How one operator is written. A list ends with a row that has neither a name nor a function.
-typedef struct {
-    Operator op;
-    const char *name;  // of the ONNX operator
-    unsigned elements; // of operand 0; none if `check` sees to them
-    // Returns the first result's edge, and defines any others. Without it, the operands go to
-    // `name` as they are.
-    Edge *(*write)(OnnxWriter *writer, const Node *node);
-    Verdict (*check)(const Node *node, int opset);
-    int since; // the first opset that has it
-} WriterRow;
-
-extern const WriterRow onnx_attention_exports[], onnx_control_exports[], onnx_detection_exports[],
+extern const ExportRow onnx_attention_exports[], onnx_control_exports[], onnx_detection_exports[],
     onnx_elementwise_exports[], onnx_indexing_exports[], onnx_matrix_exports[],
     onnx_movement_exports[], onnx_normalization_exports[], onnx_quantization_exports[],
     onnx_recurrent_exports[], onnx_reduction_exports[], onnx_sampling_exports[],
     onnx_signal_exports[], onnx_window_exports[];
-extern const RewriteRule onnx_rewrites[], onnx_fusions[];
-
-// target.c
-typedef struct {
-    int opset;
-    const WriterRow *rows[OP_COUNT];
-} OnnxSettings;
-
-static inline Verdict supported_if(bool condition, Gap otherwise) {
-    return (Verdict){condition ? GAP_NONE : otherwise};
-}
+extern const SubstituteRow onnx_substitutes[];
+extern const RewriteRule onnx_fusions[];
 
 // steps.c
-Edge *onnx_emit(OnnxWriter *writer, const char *operation, Edge *const *inputs, size_t count);
+Edge *onnx_emit(Writer *writer, const char *operation, Edge *const *inputs, size_t count);
 #define EMIT(writer, operation, ...)                                                               \
     onnx_emit(writer, operation, (Edge *[]){__VA_ARGS__}, COUNT_OF(((Edge *[]){__VA_ARGS__})))
-// The ONNX operator of the node's row; and that operator on all the operands.
-const char *onnx_operator_name(const OnnxWriter *writer, const Node *node);
-Edge *onnx_emit_plainly(OnnxWriter *writer, const Node *node);
-Edge *onnx_emit_cast(OnnxWriter *writer, Edge *x, Element from, Element to);
-Edge *onnx_emit_transpose(OnnxWriter *writer, Edge *x, Permutation permutation);
+// The ONNX operator of the node's row, on all the operands.
+void *onnx_emit_plainly(Writer *writer, const Node *node);
+Edge *onnx_emit_cast(Writer *writer, Edge *x, Element from, Element to);
+Edge *onnx_emit_transpose(Writer *writer, Edge *x, Permutation permutation);
 // For Squeeze and Unsqueeze.
-Edge *onnx_emit_with_axes(OnnxWriter *writer, const char *operation, Edge *x, Axes axes);
+Edge *onnx_emit_with_axes(Writer *writer, const char *operation, Edge *x, Axes axes);
 // Gives the step of `first` one more result.
-Edge *onnx_add_result(OnnxWriter *writer, Edge *first);
+Edge *onnx_add_result(Writer *writer, Edge *first);
 
 // These set an attribute of the step that gives `result`, and return that edge.
-Edge *onnx_set_integer(OnnxWriter *writer, Edge *result, const char *name, int64_t integer);
-Edge *onnx_set_real(OnnxWriter *writer, Edge *result, const char *name, double real);
-Edge *onnx_set_text(OnnxWriter *writer, Edge *result, const char *name, const char *text);
-Edge *onnx_set_integers(OnnxWriter *writer, Edge *result, const char *name, const int *integers,
+Edge *onnx_set_integer(Writer *writer, Edge *result, const char *name, int64_t integer);
+Edge *onnx_set_real(Writer *writer, Edge *result, const char *name, double real);
+Edge *onnx_set_text(Writer *writer, Edge *result, const char *name, const char *text);
+Edge *onnx_set_integers(Writer *writer, Edge *result, const char *name, const int *integers,
                         int count);
 // An attribute to be filled in.
-OnnxAttribute *onnx_add_attribute(OnnxWriter *writer, Edge *result, const char *name,
+OnnxAttribute *onnx_add_attribute(Writer *writer, Edge *result, const char *name,
                                   OnnxAttributeType type);
 
 // Initializers, of which equal ones are one edge.
-Edge *onnx_constant(OnnxWriter *writer, const Tensor *tensor);
-Edge *onnx_unshared_constant(OnnxWriter *writer, const Tensor *tensor);
-Edge *onnx_scalar(OnnxWriter *writer, Element element, double real);
-Edge *onnx_integers(OnnxWriter *writer, const int64_t *integers, int count);
+Edge *onnx_constant(Writer *writer, const Tensor *tensor);
+Edge *onnx_unshared_constant(Writer *writer, const Tensor *tensor);
+Edge *onnx_scalar(Writer *writer, Element element, double real);
+Edge *onnx_integers(Writer *writer, const int64_t *integers, int count);
 #define INTEGER_LIST(writer, ...)                                                                  \
     onnx_integers(writer, (int64_t[]){__VA_ARGS__}, (int)COUNT_OF(((int64_t[]){__VA_ARGS__})))
-Edge *onnx_axes(OnnxWriter *writer, Axes axes);
+Edge *onnx_axes(Writer *writer, Axes axes);
 
 // The edge of a value or of an operand; NULL for an absent one.
-Edge *onnx_edge(OnnxWriter *writer, Value *value);
-Edge *onnx_operand(OnnxWriter *writer, const Node *node, int index);
-Edge *onnx_operand_as(OnnxWriter *writer, const Node *node, int index, Element element);
-void onnx_define(OnnxWriter *writer, Value *value, Edge *edge);
+Edge *onnx_edge(Writer *writer, Value *value);
+Edge *onnx_operand(Writer *writer, const Node *node, int index);
+Edge *onnx_operand_as(Writer *writer, const Node *node, int index, Element element);
+void onnx_define(Writer *writer, Value *value, Edge *edge);
 // Builds a node that moves the elements of `weights`, before any Cast or Dequantize that widens
 // them, so that they stay one initializer. `indices` may be NULL.
-Value *onnx_move_weights(OnnxWriter *writer, Value *weights, Operator op,
-                         const Attributes *attributes, Value *indices);
+Value *onnx_move_weights(Writer *writer, Value *weights, Operator op, const Attributes *attributes,
+                         Value *indices);
 
 // Starts a graph inside the present one; writes nodes into it; and ends it.
-Scope *onnx_open_scope(OnnxWriter *writer, const char *name, Edge *condition);
-Edge *onnx_add_input(OnnxWriter *writer, const char *name, const Type *type);
-void onnx_write_nodes(OnnxWriter *writer, const Graph *graph);
-void onnx_close_scope(OnnxWriter *writer, const Graph *graph);
+Scope *onnx_open_scope(Writer *writer, const char *name, Edge *condition);
+Edge *onnx_add_input(Writer *writer, const char *name, const Type *type);
+void onnx_write_nodes(Writer *writer, const Graph *graph);
+void onnx_close_scope(Writer *writer, const Graph *graph);
 
 // sizes.c
-// Notes that the sizes of `shape` can be read off `edge`; and that `dims` are its int64 contents.
-void onnx_note_shape(OnnxWriter *writer, Edge *edge, const Shape *shape);
-void onnx_note_contents(OnnxWriter *writer, Edge *edge, DimList dims);
-// An int64 vector.
-Edge *onnx_sizes(OnnxWriter *writer, const Dim *dims, int count);
-Edge *onnx_size_scalar(OnnxWriter *writer, Dim dim);
-bool onnx_can_compute_size(OnnxWriter *writer, Dim dim);
+extern const SizeSteps onnx_size_steps;
+// An int64 scalar.
+Edge *onnx_size_scalar(Writer *writer, Dim dim);
 // `x`, of the shape `from`, reshaped with as few steps as its free sizes allow.
-Edge *onnx_emit_reshape(OnnxWriter *writer, Edge *x, const Shape *from, const Shape *to);
+Edge *onnx_emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shape *to);
 
 // normalization.c: whether a norm's scale and bias vary only along the axes that it normalizes.
 bool onnx_affine_fits_norm(const Node *norm);
@@ -175,6 +152,6 @@ Value *onnx_store_unsigned(Builder *builder, Node *dequantize);
 
 // names.c: drops the steps that nothing uses, and names the other steps and their edges.
 // Counts those that are left in `writing`.
-void onnx_settle_names(OnnxWriter *writer, Scope *main, Writing *writing);
+void onnx_settle_names(Writer *writer, Scope *main, Writing *writing);
 
-Edge *onnx_with_axis(OnnxWriter *writer, const Node *node, Edge *result);
+Edge *onnx_with_axis(Writer *writer, const Node *node, Edge *result);

@@ -30,20 +30,18 @@ static const char *define_function(Script *script, const Node *node, const Graph
             PUSH(script->arena, parameters, python_variable(script, input));
         } else {
             const char *outer = python_operand(script, node_input(node, i + 1));
-            *map_slot(&script->variables, KEY_OF(input)) = (void *)outer;
+            export_define(script->writer, input, outer);
         }
     }
     const char *name = python_identifier(script, &script->local_names, stem);
     text_append(&script->body, "\n");
     python_statement(script,
                      FORMAT_TEXT(script, "def %s(%s):", name, python_list(script, parameters)));
-    size_t outer_sizes = script->sizes.count;
     script->depth++;
     python_nodes(script, graph);
     Strings results = operand_texts(script, graph->result, 0, graph_output_count(graph));
     python_statement(script, FORMAT_TEXT(script, "return [%s]", python_list(script, results)));
     script->depth--;
-    script->sizes.count = outer_sizes;
     text_append(&script->body, "\n");
     return name;
 }
@@ -68,7 +66,7 @@ Verdict python_loop(Script *script, const Node *node) {
     int carried = node->output_count;
     for (int i = 0; i < carried && script->framework == KERAS; i++)
         if (!shape_equal(value_shape(node_input(node, i + 1)), value_shape(body->inputs.items[i])))
-            return (Verdict){GAP_OTHER, "not with values that change their size"};
+            return REFUSED(GAP_OTHER, "not with values that change their size");
     if (script->is_trial)
         return SUPPORTED;
     const char *step = define_function(script, node, body, "loop_step", "_", carried);
@@ -101,7 +99,7 @@ static Verdict fail_with_nan(Script *script, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         const Value *result = node->outputs[i];
         if (!element_is_float(result->type.element))
-            return (Verdict){GAP_FINAL, "Keras can't raise an error, and only floats can be NaN"};
+            return REFUSED(GAP_FINAL, "Keras can't raise an error, and only floats can be NaN");
         python_statement(script, FORMAT_TEXT(script, "%s = ops.full(%s, float(\"nan\"), dtype=%s)",
                                              python_variable(script, result),
                                              python_shape(script, value_shape(result)),

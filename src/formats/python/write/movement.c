@@ -1,4 +1,5 @@
 // Slices, padding, tiles, and sizes as data.
+#include "export/operands.h"
 #include "formats/python/write/script.h"
 
 #include <inttypes.h>
@@ -71,7 +72,7 @@ Verdict python_pad(Script *script, const Node *node) {
     bool is_constant = attributes->pad_mode == PAD_CONSTANT;
     const char *argument = is_constant ? "" : pad_mode_argument(script, node);
     if (!argument)
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     if (is_constant && fill)
         argument = FORMAT_TEXT(script, ", %s=%s",
                                PICK(script, "value", "constant_values", "constant_values"),
@@ -100,14 +101,7 @@ Verdict python_pad(Script *script, const Node *node) {
 }
 
 Verdict python_tile(Script *script, const Node *node) {
-    const Shape *shape = value_shape(node_input(node, 0));
-    Shape repeats = node->attributes->shape;
-    for (int axis = 0; axis < shape->rank; axis++)
-        repeats.dims[axis] =
-            dim_equal(repeats.dims[axis], shape->dims[axis])
-                ? dim_of(1)
-                : dim_floor_divide(script->context, repeats.dims[axis],
-                                   dim_maximum(script->context, shape->dims[axis], dim_of(1)));
+    Shape repeats = repeats_of(node);
     return python_assign(script, node,
                          FORMAT_TEXT(script, "%s.tile($0, %s)", PICK(script, "torch", "ops", "tf"),
                                      python_shape(script, &repeats)));
@@ -129,9 +123,7 @@ Verdict python_read_sizes(Script *script, const Node *node) {
              "tf.cast(tf.clip_by_value(tf.reshape($0, (-1,)), -(2**30), 2**30), tf.int32)");
     python_statement(script,
                      FORMAT_TEXT(script, "%s = %s", list, python_expand(script, node, template)));
-    DimList dims = node->attributes->dims;
-    for (int i = 0; i < dims.count; i++)
-        PUSH(script->arena, script->sizes,
-             (KnownSize){dims.items[i], FORMAT_TEXT(script, "%s[%d]", list, i)});
+    if (!script->is_trial)
+        sizes_note_contents(script->writer, list, node->attributes->dims);
     return python_assign(script, node, "$0");
 }

@@ -28,11 +28,12 @@ static const char *const reserved_prefixes[] = {
     "register_", "test_",         "train",     "torch_",     "stop_", "call_", "compile_",
     "lora_",     "quantization_", "unrolled_", "variable_",  NULL};
 
-static bool is_reserved(Script *script, const char *name) {
+bool python_is_reserved(const void *arena, const char *name) {
     for (const char *const *prefix = reserved_prefixes; *prefix; prefix++)
         if (string_starts_with(name, *prefix) && !strpbrk(name, "0123456789"))
             return true;
-    return string_equal(name, "predict") || strstr(reserved, FORMAT_TEXT(script, " %s ", name));
+    return string_equal(name, "predict") ||
+           strstr(reserved, string_format((Arena *)arena, " %s ", name));
 }
 
 static bool is_digit(char c) {
@@ -63,26 +64,17 @@ static const char *snake_case(Script *script, const char *name) {
     return is_digit(*words) ? FORMAT_TEXT(script, "x%s", words) : words;
 }
 
-const char *python_identifier(Script *script, Map *taken, const char *name) {
-    const char *stem = snake_case(script, name ? name : "");
-    const char *identifier = stem;
-    int *repeats = map_get(taken, stem);
-    if (!repeats)
-        repeats = NEW(script->arena, int);
-    while (map_get(taken, identifier) || is_reserved(script, identifier))
-        identifier = FORMAT_TEXT(script, "%s_%d", stem, ++*repeats);
-    map_put(taken, stem, repeats);
-    map_put(taken, identifier, repeats);
-    return identifier;
+const char *python_identifier(Script *script, Namer *names, const char *name) {
+    return namer_take(names, snake_case(script, name ? name : ""));
 }
 
 const char *python_variable(Script *script, const Value *value) {
     if (script->is_trial)
         return "x";
-    void **slot = map_slot(&script->variables, KEY_OF(value));
-    if (!*slot)
-        *slot = (void *)python_identifier(script, &script->local_names, value->name);
-    return *slot;
+    if (!export_handle(script->writer, value))
+        export_define(script->writer, value,
+                      python_identifier(script, &script->local_names, value->name));
+    return export_handle(script->writer, value);
 }
 
 const char *python_target(Script *script, const Value *value) {

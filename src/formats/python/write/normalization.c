@@ -36,7 +36,7 @@ Verdict python_batch_norm(Script *script, const Node *node) {
     int axis = node->attributes->axis;
     if (!python_has_constants(node, 4) || shape->rank < 2 || shape->rank > 5 ||
         !dim_is_known(shape->dims[axis]))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     const char *channels = python_size(script, shape->dims[axis]);
     const char *constructor =
         PICK(script,
@@ -75,7 +75,7 @@ Verdict python_layer_norm(Script *script, const Node *node) {
         !spans_tail(node_input(node, 1), &tail, shape->rank) ||
         !spans_tail(node_input(node, 2), &tail, shape->rank) ||
         (script->framework == PYTORCH && node_input(node, 2) && !node_input(node, 1)))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     const char *parts = node_input(node, 1) ? ", bias=False" : ", elementwise_affine=False";
     const char *constructor =
         script->framework == PYTORCH
@@ -100,7 +100,7 @@ Verdict python_group_norm(Script *script, const Node *node) {
     if (!dim_is_known(channels) || !python_owns_weights(node) || !node_input(node, 2))
         return script->framework == PYTORCH
                    ? python_assign(script, node, "F.group_norm($0, {groups}, $1, $2, {epsilon})")
-                   : REFUSED(OTHER);
+                   : REFUSED(GAP_OTHER);
     const char *constructor = script->framework == PYTORCH
                                   ? FORMAT_TEXT(script, "nn.GroupNorm({groups}, %s, eps={epsilon})",
                                                 python_size(script, channels))
@@ -137,7 +137,7 @@ Verdict python_prelu(Script *script, const Node *node) {
 Verdict python_dropout(Script *script, const Node *node) {
     double rate = node->attributes->rate;
     if (!(rate >= 0 && rate < 1) || !element_is_float(node_output(node)->type.element))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     if (script->framework == TENSORFLOW)
         return python_assign(script, node, "tf.nn.dropout($0, {rate}) if training else $0");
     const char *constructor = PICK(script, "nn.Dropout({rate})", "layers.Dropout({rate})", "");

@@ -137,7 +137,7 @@ Verdict python_recurrent(Script *script, const Node *node) {
         attributes->direction == DIRECTION_BACKWARD || attributes->activation != ACTIVATION_TANH ||
         (node->op != OP_RNN && attributes->gate_activation != ACTIVATION_SIGMOID) ||
         (node->op == OP_GRU && script->framework == PYTORCH && !attributes->reset_after))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     if (!script->is_trial)
         (script->framework == PYTORCH ? write_for_pytorch : write_for_keras)(
             script, node, python_size(script, value_dim(node_input(node, RECURRENT_WEIGHTS), 2)));

@@ -108,49 +108,45 @@ const char *python_type(Script *script, Element element) {
                        script->framework == KERAS ? "\"" : "");
 }
 
-static const char *known_size(const Script *script, Dim dim) {
-    for (size_t i = 0; i < script->sizes.count; i++)
-        if (dim_equal(script->sizes.items[i].dim, dim))
-            return script->sizes.items[i].text;
-    return NULL;
+static void *write_constant(Writer *writer, const int64_t *sizes, int count) {
+    return (void *)string_format(writer->arena, "%" PRId64, sizes[0]);
 }
 
-void python_learn_sizes(Script *script, const Value *value) {
-    for (int axis = 0; axis < value_rank(value); axis++) {
-        Dim dim = value_dim(value, axis);
-        if (dim_is_known(dim) || known_size(script, dim))
-            continue;
-        const char *text =
-            FORMAT_TEXT(script, "%s%s%s[%d]", PICK(script, "", "ops.shape(", "tf.shape("),
-                        python_variable(script, value), PICK(script, ".shape", ")", ")"), axis);
-        PUSH(script->arena, script->sizes, (KnownSize){dim, text});
-    }
+static void *read_size(Writer *writer, const SizeHolder *holder, int first, int count) {
+    Script *script = writer->file;
+    const char *sizes = holder->handle;
+    if (!holder->is_contents)
+        sizes = FORMAT_TEXT(script, "%s%s%s", PICK(script, "", "ops.shape(", "tf.shape("), sizes,
+                            PICK(script, ".shape", ")", ")"));
+    return (void *)FORMAT_TEXT(script, "%s[%d]", sizes, first);
 }
 
-static const char *size_factor(Script *script, Dim dim) {
-    const char *text = python_size(script, dim);
-    return strchr(text, ' ') ? FORMAT_TEXT(script, "(%s)", text) : text;
+static const char *as_factor(Script *script, const char *size) {
+    return strchr(size, ' ') ? FORMAT_TEXT(script, "(%s)", size) : size;
 }
+
+static const char *size_expression(Script *script, DimKind kind, const char *left,
+                                   const char *right) {
+    if (kind == DIM_MULTIPLY || kind == DIM_FLOOR_DIVIDE)
+        return FORMAT_TEXT(script, "%s %s %s", as_factor(script, left),
+                           kind == DIM_MULTIPLY ? "*" : "//", as_factor(script, right));
+    if (kind == DIM_ADD)
+        return FORMAT_TEXT(script, "%s + %s", left, right);
+    return FORMAT_TEXT(script, "%s%s%s(%s, %s)", PICK(script, "", "ops.", "tf."),
+                       kind == DIM_MINIMUM ? "min" : "max", PICK(script, "", "imum", "imum"), left,
+                       right);
+}
+
+static void *combine_sizes(Writer *writer, DimView view, void *left, void *right) {
+    return (void *)size_expression(writer->file, view.kind, left, right);
+}
+
+const SizeSteps python_size_steps = {write_constant, read_size, combine_sizes, .is_text = true};
 
 const char *python_size(Script *script, Dim dim) {
     if (dim_is_known(dim) || script->is_trial)
         return FORMAT_TEXT(script, "%" PRId64, dim_value(dim));
-    const char *known = known_size(script, dim);
-    if (known)
-        return known;
-    DimView view = dim_view(script->context, dim);
-    REQUIRE(script->context, view.kind != DIM_SYMBOL,
-            "no tensor has the free size '%s' as an axis; fix it with --shape", view.name);
-    if (view.kind == DIM_MULTIPLY || view.kind == DIM_FLOOR_DIVIDE)
-        return FORMAT_TEXT(script, "%s %s %s", size_factor(script, view.left),
-                           view.kind == DIM_MULTIPLY ? "*" : "//", size_factor(script, view.right));
-    const char *left = python_size(script, view.left);
-    const char *right = python_size(script, view.right);
-    if (view.kind == DIM_ADD)
-        return FORMAT_TEXT(script, "%s + %s", left, right);
-    return FORMAT_TEXT(script, "%s%s%s(%s, %s)", PICK(script, "", "ops.", "tf."),
-                       view.kind == DIM_MINIMUM ? "min" : "max", PICK(script, "", "imum", "imum"),
-                       left, right);
+    return export_sizes(script->writer, &dim, 1);
 }
 
 static const char *size_tuple(Script *script, const Dim *dims, int count) {

@@ -7,7 +7,9 @@
 #pragma once
 
 #include "base/map.h"
-#include "formats/format.h"
+#include "base/namer.h"
+#include "export/sizes.h"
+#include "export/writer.h"
 
 typedef enum { PYTORCH, KERAS, TENSORFLOW, FRAMEWORK_COUNT } Framework;
 
@@ -17,13 +19,6 @@ typedef enum { PYTORCH, KERAS, TENSORFLOW, FRAMEWORK_COUNT } Framework;
      : (script)->framework == KERAS ? (keras)                                                      \
                                     : (tensorflow))
 #define FORMAT_TEXT(script, ...) string_format((script)->arena, __VA_ARGS__)
-#define REFUSED(kind) ((Verdict){GAP_##kind})
-
-// An expression that gives a free size.
-typedef struct {
-    Dim dim;
-    const char *text;
-} KnownSize;
 
 typedef struct {
     Framework framework;
@@ -32,18 +27,19 @@ typedef struct {
     Arena *arena;
     Text members, builds, body; // of __init__, of Keras's build, and of the forward pass
     int depth;                  // of the body's indentation
-    Map local_names, member_names;
-    Map variables;           // from a value to its local name
-    Map stored;              // from a constant to the member that holds it
-    Map layers;              // from a constructor and its weights to the layer's name
-    VECTOR(KnownSize) sizes; // those in scope
+    Namer local_names, member_names;
+    Writer *writer; // whose `file` this is. Its handles are local names
+    Map stored;     // from a constant to the member that holds it
+    Map layers;     // from a constructor and its weights to the layer's name
     NamedTensors weights;
 } Script;
 
 typedef Verdict Emitter(Script *script, const Node *node);
 
-// names.c. An identifier like `name` that is not reserved and not yet in `taken`.
-const char *python_identifier(Script *script, Map *taken, const char *name);
+// names.c. An identifier like `name` that is not reserved and not yet taken.
+const char *python_identifier(Script *script, Namer *names, const char *name);
+// Whether Python, the written code or a framework's base class has a use for the name.
+bool python_is_reserved(const void *arena, const char *name);
 // The local name of an input or a result.
 const char *python_variable(Script *script, const Value *value);
 // The same for the left of an assignment: `_` if the value is not needed.
@@ -72,8 +68,7 @@ const char *python_size(Script *script, Dim dim);
 const char *python_shape(Script *script, const Shape *shape);
 // The same with None for free sizes.
 const char *python_static_shape(Script *script, const Shape *shape);
-// Lets later statements read free sizes from the value.
-void python_learn_sizes(Script *script, const Value *value);
+extern const SizeSteps python_size_steps;
 
 // weights.c. A value as an expression; a constant becomes a member on first use.
 const char *python_operand(Script *script, const Value *value);
@@ -89,9 +84,11 @@ const char *python_layer(Script *script, const Node *node, const char *construct
 void python_store(Script *script, const char *layer, const char *field, Tensor tensor);
 
 // target.c
-Verdict python_node(Script *script, const Node *node);
+Script script_create(Framework framework, Arena *arena);
+const Target *python_target_create(Context *context, Framework framework, const char *name);
+Framework python_framework(const Target *target);
+// Writes a graph's statements. The sizes that they make known are forgotten afterwards.
 void python_nodes(Script *script, const Graph *graph);
-bool python_has_operator(Framework framework, Operator op);
 
 // templates.c. Writes a node by the first row that fits it.
 Emitter python_from_template;

@@ -1,4 +1,4 @@
-// Chooses how a node is written, after the checks that all operators share.
+// The three frameworks as targets. Which emitter writes a node, and the checks that all share.
 #include "formats/python/write/script.h"
 
 static Emitter *const emitters[OP_COUNT] = {
@@ -57,11 +57,46 @@ static int most_tensorflow_rank(const Node *node) {
     return broadcasts ? 5 : limits[node->op] ? limits[node->op] : MAX_RANK;
 }
 
-Verdict python_node(Script *script, const Node *node) {
-    if (!python_has_operator(script->framework, node->op))
-        return REFUSED(OPERATOR);
+static Verdict emit(Script *script, const Node *node) {
+    return (emitters[node->op] ? emitters[node->op] : python_from_template)(script, node);
+}
+
+Script script_create(Framework framework, Arena *arena) {
+    Text text = {.arena = arena};
+    Namer names = namer_create(arena);
+    names.is_reserved = python_is_reserved;
+    names.user = arena;
+    return (Script){.framework = framework,
+                    .context = arena_context(arena),
+                    .arena = arena,
+                    .members = text,
+                    .builds = text,
+                    .body = text,
+                    .depth = 2,
+                    .local_names = names,
+                    .member_names = names,
+                    .stored = {arena},
+                    .layers = {arena}};
+}
+
+typedef struct {
+    Framework framework;
+    Arena *trials; // emptied for each node that is tried
+    ExportRow rows[OP_COUNT + 1];
+    const ExportRow *tables[2];
+} Settings;
+
+Framework python_framework(const Target *target) {
+    return ((const Settings *)target->settings)->framework;
+}
+
+static Verdict check_on_trial(const Target *target, const Node *node) {
+    const Settings *settings = target->settings;
+    arena_reset(settings->trials);
+    Script trial = script_create(settings->framework, settings->trials), *script = &trial;
+    trial.is_trial = true;
     if (node_is_quantized(node) && node->op != OP_REINTERPRET && node->op != OP_IDENTITY)
-        return REFUSED(QUANTIZATION);
+        return REFUSED(GAP_QUANTIZATION);
     unsigned elements = usable_elements(script, node);
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         Verdict verdict = verdict_on_element(
@@ -71,24 +106,54 @@ Verdict python_node(Script *script, const Node *node) {
             return verdict;
     }
     if (script->framework != PYTORCH && node_highest_rank(node) > most_tensorflow_rank(node))
-        return (Verdict){GAP_RANK, .rank = most_tensorflow_rank(node)};
-    return (emitters[node->op] ? emitters[node->op] : python_from_template)(script, node);
+        return REFUSED(GAP_RANK, .rank = most_tensorflow_rank(node));
+    return emit(script, node);
+}
+
+static void *write_statements(Writer *writer, const Node *node) {
+    REQUIRE(writer->context, emit(writer->file, node).gap == GAP_NONE,
+            "this form of %s can't be written", operators[node->op].name);
+    return NULL;
+}
+
+static void note_sizes(Writer *writer, const Value *value) {
+    if (!shape_is_known(value_shape(value)))
+        sizes_note_shape(writer, python_variable(writer->file, value), value_shape(value));
+}
+
+static void write_node(Writer *writer, const Node *node) {
+    export_node(writer, node);
+    for (int i = 0; i < node->output_count; i++)
+        note_sizes(writer, node->outputs[i]);
 }
 
 void python_nodes(Script *script, const Graph *graph) {
+    sizes_open_scope(script->writer, &python_size_steps);
     for (size_t i = 0; i < graph->inputs.count; i++)
-        python_learn_sizes(script, graph->inputs.items[i]);
-    FOR_EACH_NODE (node, graph) {
-        node_locate(script->context, node);
-        REQUIRE(script->context, python_node(script, node).gap == GAP_NONE,
-                "this form of %s can't be written", operators[node->op].name);
-        for (int i = 0; i < node->output_count; i++)
-            python_learn_sizes(script, node->outputs[i]);
-    }
+        note_sizes(script->writer, graph->inputs.items[i]);
+    export_nodes(script->writer, graph, write_node);
+    sizes_close_scope(script->writer);
 }
 
-bool python_has_operator(Framework framework, Operator op) {
+static bool has_operator(Framework framework, Operator op) {
     if (emitters[op] == python_recurrent || op == OP_GROUP_NORM)
         return framework != TENSORFLOW;
     return emitters[op] || python_has_template(framework, op);
+}
+
+// The emitters and templates serve all three frameworks, so each one's rows are made from them.
+const Target *python_target_create(Context *context, Framework framework, const char *name) {
+    Settings *settings = NEW(context->arena, Settings);
+    *settings = (Settings){framework, arena_create(context), .tables = {settings->rows}};
+    ExportRow *row = settings->rows;
+    for (Operator op = 0; op < OP_COUNT; op++)
+        if (has_operator(framework, op))
+            *row++ = (ExportRow){op, .write = write_statements, .check = check_on_trial};
+    Target target = {.name = name,
+                     .channels_last = framework != PYTORCH,
+                     .is_trainable = true,
+                     .computes_float64 = framework != KERAS,
+                     .quantized_form = QUANTIZED_NEVER,
+                     .settings = settings};
+    return export_target(context, &target, &(Dialect){settings->tables});
 }

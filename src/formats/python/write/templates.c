@@ -246,15 +246,15 @@ static unsigned kind_of(const Value *value) {
 Verdict python_from_template(Script *script, const Node *node) {
     const Attributes *attributes = node->attributes;
     if (attributes->wraps)
-        return REFUSED(NEGATIVE_INDEX);
+        return REFUSED(GAP_NEGATIVE_INDEX);
     for (const Row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (row->op == node->op && row->templates[script->framework] &&
             (row->kinds & kind_of(node_input(node, 0))) &&
             row->reduction == attributes->reduction && (!row->fits || row->fits(node)))
             return python_assign(script, node, row->templates[script->framework]);
     if (node->op == OP_TOP_K && attributes->axis != RANK(0) - 1)
-        return REFUSED(LAYOUT);
-    return REFUSED(OTHER);
+        return REFUSED(GAP_LAYOUT);
+    return REFUSED(GAP_OTHER);
 }
 
 bool python_has_template(Framework framework, Operator op) {

@@ -122,8 +122,8 @@ const char *python_layer(Script *script, const Node *node, const char *construct
 
 void python_store(Script *script, const char *layer, const char *field, Tensor tensor) {
     const char *path = FORMAT_TEXT(script, "%s.%s", layer, field);
-    if (script->is_trial || map_get(&script->member_names, path))
+    if (script->is_trial || map_get(&script->member_names.taken, path))
         return;
-    map_put(&script->member_names, path, path);
+    map_put(&script->member_names.taken, path, path);
     PUSH(script->arena, script->weights, (NamedTensor){path, tensor});
 }

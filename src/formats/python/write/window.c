@@ -104,7 +104,7 @@ typedef struct {
 static Verdict describe_convolution(Script *script, const Node *node, Convolution *conv) {
     const Value *weights = node_input(node, 1);
     if (!shape_is_known(value_shape(weights)))
-        return REFUSED(FREE_SIZE);
+        return REFUSED(GAP_FREE_SIZE);
     conv->window = window_of(node);
     const Window *window = &conv->window;
     conv->groups = node->attributes->groups;
@@ -117,7 +117,7 @@ static Verdict describe_convolution(Script *script, const Node *node, Convolutio
                           !are_ones(window->dilations, window->rank);
     const char *padding = padding_argument(script, node, window);
     if (!padding || (conv->strides_after && !window_is_unpadded(node)))
-        return REFUSED(PADDING);
+        return REFUSED(GAP_PADDING);
     for (int i = 0; i < window->rank && conv->strides_after; i++)
         conv->window.strides[i] = 1;
     conv->kernel = python_window(script, window->kernel, window->rank);
@@ -135,7 +135,7 @@ static Verdict pytorch_convolution(Script *script, const Node *node, const Convo
     bool is_transposed = node->op == OP_CONV_TRANSPOSE;
     int rank = conv->window.rank;
     if (is_transposed && conv->groups > 1 && !conv->is_depthwise)
-        return REFUSED(GROUPS);
+        return REFUSED(GAP_GROUPS);
     Permutation order = permutation_moving(rank + 2, 0, is_transposed && conv->groups == 1);
     const char *arguments = FORMAT_TEXT(script, "%s%s", conv->arguments,
                                         keyword(script, "groups", &conv->groups, 1, 1));
@@ -183,7 +183,7 @@ static Verdict channels_last_convolution(Script *script, const Node *node,
                                           keyword(script, "groups", &conv->groups, 1, 1)),
                               order);
     if (conv->groups > 1)
-        return REFUSED(GROUPS);
+        return REFUSED(GAP_GROUPS);
     return weighted_call(script, node, PICK(script, "", "ops.conv", "tf.nn.convolution"),
                          conv->arguments, order);
 }
@@ -216,9 +216,9 @@ Verdict python_conv_transpose(Script *script, const Node *node) {
     const Window *window = &conv.window;
     for (int i = 0; i < window->rank; i++)
         if (window->dilations[i] != 1 || window->kernel[i] < window->strides[i])
-            return REFUSED(OTHER);
+            return REFUSED(GAP_OTHER);
     if (conv.groups > 1)
-        return REFUSED(GROUPS);
+        return REFUSED(GAP_GROUPS);
     Permutation order = kernel_first(window->rank, 0);
     if (is_layer(script, node))
         return weighted_layer(script, node,
@@ -234,9 +234,9 @@ Verdict python_conv_transpose(Script *script, const Node *node) {
 Verdict python_dense(Script *script, const Node *node) {
     const Value *weights = node_input(node, 1);
     if (!element_is_float(weights->type.element))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     if (script->framework != PYTORCH && value_rank(node_input(node, 0)) < 2)
-        return (Verdict){GAP_RANK, .rank = 2};
+        return REFUSED(GAP_RANK, .rank = 2);
     Permutation order = permutation_moving(2, 0, script->framework != PYTORCH);
     if (!is_layer(script, node))
         return weighted_call(script, node, PICK(script, "F.linear", "ops.matmul", "tf.matmul"), "",
@@ -255,15 +255,15 @@ Verdict python_pool(Script *script, const Node *node) {
     Window window = window_of(node);
     if (!are_ones(window.dilations, window.rank) ||
         !element_is_float(node_output(node)->type.element))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     const char *padding = padding_argument(script, node, &window);
     if (!padding)
-        return REFUSED(PADDING);
+        return REFUSED(GAP_PADDING);
     bool is_mean = attributes->reduction == REDUCTION_MEAN;
     // PyTorch's mean over a volume wants room for its window before the padding.
     for (int i = 0; script->framework == PYTORCH && is_mean && window.rank == 3 && i < 3; i++)
         if (*padding && !dim_at_most(script->context, dim_of(window.kernel[i]), window.input[i]))
-            return REFUSED(PADDING);
+            return REFUSED(GAP_PADDING);
     const char *function = is_mean
                                ? PICK(script, "F.avg_pool", "ops.average_pool", "tf.nn.avg_pool")
                                : PICK(script, "F.max_pool", "ops.max_pool", "tf.nn.max_pool");
@@ -300,7 +300,7 @@ Verdict python_resize(Script *script, const Node *node) {
     const Attributes *attributes = node->attributes;
     const Value *result = node_output(node);
     if (value_rank(result) != 4 || attributes->antialias || !element_is_float(result->type.element))
-        return REFUSED(OTHER);
+        return REFUSED(GAP_OTHER);
     int first = PICK(script, 2, 1, 1);
     for (const ResizeMode *mode = resize_modes; mode < resize_modes + COUNT_OF(resize_modes);
          mode++) {
@@ -309,8 +309,8 @@ Verdict python_resize(Script *script, const Node *node) {
             !resize_agrees_with(node, mode->coordinates, ROUNDING_FLOOR))
             continue;
         if (attributes->axes & ~axes_range(first, first + 2))
-            return attributes->axes == axes_range(3 - first, 5 - first) ? REFUSED(LAYOUT)
-                                                                        : REFUSED(OTHER);
+            return attributes->axes == axes_range(3 - first, 5 - first) ? REFUSED(GAP_LAYOUT)
+                                                                        : REFUSED(GAP_OTHER);
         Shape size = SHAPE(value_dim(result, first), value_dim(result, first + 1));
         return python_assign(
             script, node,
@@ -318,5 +318,5 @@ Verdict python_resize(Script *script, const Node *node) {
                         PICK(script, "F.interpolate", "ops.image.resize", "tf.image.resize"),
                         python_shape(script, &size), arguments));
     }
-    return REFUSED(OTHER);
+    return REFUSED(GAP_OTHER);
 }

@@ -147,7 +147,6 @@ static Value *import_permute(Import *import) {
 }
 
 Value *pytorch_put_permuted(Import *import, Value *update, int part) {
-    (void)part;
     return build_transpose(import->builder, update, permutation_inverse(order_of(import)));
 }
 
@@ -189,7 +188,6 @@ static Value *import_slice(Import *import) {
 }
 
 Value *pytorch_put_sliced(Import *import, Value *update, int part) {
-    (void)part;
     Context *context = import->context;
     Builder *builder = import->builder;
     Value *x = pytorch_self(import);
@@ -323,7 +321,6 @@ static Value *import_diagonal(Import *import) {
 }
 
 Value *pytorch_put_diagonal(Import *import, Value *update, int part) {
-    (void)part;
     Builder *builder = import->builder;
     Diagonal diagonal = diagonal_of(import);
     Value *merged = pytorch_scatter_along(builder, diagonal.merged, value_rank(diagonal.merged) - 1,

@@ -6,6 +6,8 @@
 // view of that memory is taken again when it is next read.
 #include "formats/pytorch/read/program.h"
 
+#include "base/namer.h"
+
 #include <string.h>
 
 // Bounds the nodes that writes through long chains of views may add.
@@ -30,8 +32,8 @@ typedef struct {
     Context *context;
     const Reading *reading;
     VECTOR(SourceNode) nodes;
-    Map names; // of all source tensors
-    size_t renamed, added;
+    Namer names; // of all source tensors
+    size_t added;
 } Trace;
 
 // One serialized graph. Those of `no_grad` blocks are traced in place, with names of their own.
@@ -42,16 +44,14 @@ typedef struct {
 } Frame;
 
 static const char *unique_name(Trace *trace, const char *stem) {
-    const char *name = stem;
-    while (map_get(&trace->names, name))
-        name = string_format(trace->context->arena, "%s.%zu", stem, ++trace->renamed);
-    map_put(&trace->names, name, stem);
+    const char *name = namer_take_from(&trace->names, stem, trace->names.last_number + 1);
+    map_put(&trace->names.taken, name, stem);
     return name;
 }
 
 // A name for the next contents of a tensor.
 static const char *next_name(Trace *trace, const Alias *alias) {
-    return unique_name(trace, map_get(&trace->names, alias->name));
+    return unique_name(trace, map_get(&trace->names.taken, alias->name));
 }
 
 static Alias *define(Frame *frame, const char *name) {
@@ -317,7 +317,8 @@ static Strings current_names(Frame *frame, Strings names) {
 
 const Program *pytorch_program(const Reading *reading, Json graph) {
     Context *context = reading->context;
-    Trace trace = {context, reading, .names = {context->arena}};
+    Trace trace = {context, reading, .names = namer_create(context->arena)};
+    trace.names.separator = ".";
     Frame frame = {&trace, json_get(graph, "tensor_values"), {context->arena}};
     Program *program = NEW(context->arena, Program);
     Strings inputs = names_in(json_get(graph, "inputs"), 0, NULL);

@@ -1,6 +1,7 @@
 // An exported program: its archive, and its graph as source nodes that change nothing in place.
 #pragma once
 
+#include "formats/format.h"
 #include "import/source.h"
 #include "wire/json.h"
 #include "wire/zip.h"

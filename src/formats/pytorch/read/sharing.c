@@ -5,7 +5,6 @@
 #include "formats/pytorch/read/operators.h"
 
 static Value *put_reshaped(Import *import, Value *update, int part) {
-    (void)part;
     return build_reshape(import->builder, update, *value_shape(import_input(import, 0)));
 }
 

@@ -74,7 +74,6 @@ static void add_entry(Bundle *bundle, Bytes key, Bytes value) {
 }
 
 static void add_block(Bundle *bundle, Bytes last_key, Bytes handle) {
-    (void)last_key;
     visit_block(bundle, block_at(bundle, handle, &bundle->next_block), add_entry);
 }
 

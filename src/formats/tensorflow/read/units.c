@@ -82,7 +82,7 @@ void tensorflow_load(TensorflowReader *reader, const MetaGraphDef *meta) {
     for (size_t i = 0; i < graph->node.count; i++) {
         Vertex *vertex = &reader->main->vertices[i];
         vertex->name = vertex->node->name;
-        map_put(&reader->names, vertex->name, vertex);
+        map_put(&reader->names.taken, vertex->name, vertex);
         PUSH(reader->arena, reader->named, vertex->name);
     }
 }
@@ -237,11 +237,10 @@ static const char *vertex_name(Vertex *vertex) {
         return vertex->name;
     TensorflowReader *reader = vertex->unit->reader;
     const char *name = vertex->node->name;
-    if (map_get(&reader->names, name))
+    if (map_get(&reader->names.taken, name))
         name = string_format(reader->arena, "%s/%s", vertex_name(vertex->unit->call), name);
-    for (const char *stem = name; map_get(&reader->names, name);)
-        name = string_format(reader->arena, "%s_%zu", stem, ++reader->renamed_count);
-    map_put(&reader->names, name, vertex);
+    name = namer_take_from(&reader->names, name, reader->names.last_number + 1);
+    map_put(&reader->names.taken, name, vertex);
     PUSH(reader->arena, reader->named, name);
     return vertex->name = name;
 }
@@ -253,7 +252,7 @@ const char *tensorflow_port_name(Port port) {
 }
 
 Port tensorflow_port_named(TensorflowReader *reader, const char *name) {
-    return *name == '^' ? (Port){0} : parse_port(&reader->names, name);
+    return *name == '^' ? (Port){0} : parse_port(&reader->names.taken, name);
 }
 
 const char *tensorflow_plain_name(Arena *arena, const char *name) {

@@ -2,6 +2,7 @@
 // function: calls are followed into a fresh copy of the callee, which is what inlines them.
 #pragma once
 
+#include "base/namer.h"
 #include "formats/tensorflow/read/messages.h"
 #include "import/tensorflow/operators.h"
 
@@ -17,12 +18,11 @@ typedef struct {
     const char *checkpoint;   // its prefix, or NULL
     Unit *main;
     Map functions;    // FunctionDefs by name
-    Map names;        // vertices of all units by the unique names that they were given
+    Namer names;      // vertices of all units by the unique names that they were given
     Strings named;    // the same names, in order
     Map custom_nodes; // declarations of --custom-ops by node name
     struct Variables *variables;
     const AttrValue *no_attribute;
-    size_t renamed_count;
 } TensorflowReader;
 
 // A node, or a function's parameter.

@@ -16,10 +16,10 @@ static Verdict check_wide_stride(const TfliteOperator *operation) {
         return SUPPORTED;
     if (operation->builtin == BUILTIN_DEPTHWISE_CONV_2D || options->dilation_h_factor > 1 ||
         options->dilation_w_factor > 1)
-        return INSTEAD(substitute_stride_by_slice, "not with a stride above 3");
+        return REFUSED(GAP_OTHER, "not with a stride above 3", substitute_stride_by_slice);
     return options->padding == TFLITE_VALID
                ? SUPPORTED
-               : BECAUSE(GAP_PADDING, "not with padding and a stride above 3");
+               : REFUSED(GAP_PADDING, "not with padding and a stride above 3");
 }
 
 static Verdict check_pool(const TfliteOperator *operation) {
@@ -27,10 +27,10 @@ static Verdict check_pool(const TfliteOperator *operation) {
     const BuiltinOptions *options = &operation->options;
     if (options->filter_height > TALLEST ||
         (int64_t)options->filter_height * options->filter_width > LONGEST_AXIS)
-        return BECAUSE(GAP_OPERATOR, "not with a window this large");
+        return REFUSED(GAP_OPERATOR, "not with a window this large");
     if (operation->builtin == BUILTIN_AVERAGE_POOL_2D && options->padding == TFLITE_SAME &&
         MAXIMUM(options->filter_height, options->filter_width) > WIDEST_PADDED_MEAN)
-        return BECAUSE(GAP_PADDING, "not with padding and a window above 8");
+        return REFUSED(GAP_PADDING, "not with padding and a window above 8");
     return check_wide_stride(operation);
 }
 
@@ -60,13 +60,13 @@ static Verdict check_weights(const TfliteOperator *operation) {
     if (bias && !bias->data)
         return REFUSED(GAP_BIAS);
     if (!weights->data)
-        return BECAUSE(GAP_OPERATOR, "not with weights that are computed");
+        return REFUSED(GAP_OPERATOR, "not with weights that are computed");
     if (!weights->type.quantization)
         return SUPPORTED;
     if (element_bits(weights->type.element) != 8)
-        return INSTEAD(substitute_byte_weights, "only with weights of 8 bits");
+        return REFUSED(GAP_OTHER, "only with weights of 8 bits", substitute_byte_weights);
     return may_overflow(operation, weights->data)
-               ? BECAUSE(GAP_OTHER, "the sum of a channel's weights is too large")
+               ? REFUSED(GAP_OTHER, "the sum of a channel's weights is too large")
                : SUPPORTED;
 }
 
@@ -86,7 +86,7 @@ static Verdict check_conv_transpose(const TfliteOperator *operation) {
         if (strides[axis] > 2 || (strides[axis] < strides[HEIGHT + WIDTH - axis] && !is_idle) ||
             beyond < 0 ||
             tflite_image_size(tflite_output(operation), axis) != size * strides[axis] + beyond)
-            return BECAUSE(GAP_OPERATOR, "only with strides that are both 1 or both 2");
+            return REFUSED(GAP_OPERATOR, "only with strides that are both 1 or both 2");
     }
     return check_weights(operation);
 }
@@ -95,7 +95,7 @@ static Verdict check_product(const TfliteOperator *operation) {
     for (size_t i = 0; i < 2; i++)
         for (int axis = WIDTH; axis <= CHANNELS; axis++)
             if (tflite_image_size(tflite_input(operation, i), axis) > LONGEST_AXIS)
-                return BECAUSE(GAP_OTHER, "not with an axis above 65536");
+                return REFUSED(GAP_OTHER, "not with an axis above 65536");
     return SUPPORTED;
 }
 
@@ -103,21 +103,22 @@ static Verdict check_mean(const TfliteOperator *operation) {
     enum { LONGEST_REDUCED = 4095 };
     const TfliteTensor *x = tflite_input(operation, 0);
     if (tflite_rank(x) != IMAGE_RANK)
-        return NEEDS_RANK(IMAGE_RANK);
+        return REFUSED(GAP_RANK, .rank = IMAGE_RANK);
     Axes axes = tflite_reduced_axes(operation);
     int64_t count = 1;
     bool has_unit = false;
     for (int axis = HEIGHT; axis <= CHANNELS; axis++) {
         int64_t size = tflite_image_size(x, axis);
         if (axes_have(axes, axis) && size > LONGEST_REDUCED)
-            return BECAUSE(GAP_OPERATOR, "not along an axis above 4095");
+            return REFUSED(GAP_OPERATOR, "not along an axis above 4095");
         count *= axes_have(axes, axis) ? size : 1;
         has_unit |= size == 1;
     }
     if (count > (x->type.element == ELEMENT_INT16 ? 1 << 16 : 1 << 23))
-        return BECAUSE(GAP_OPERATOR, "not of this many elements");
+        return REFUSED(GAP_OPERATOR, "not of this many elements");
     if (tflite_image_size(x, BATCH) != 1 || (axes_have(axes, CHANNELS) && !has_unit))
-        return INSTEAD(substitute_reduce_along_width, "only over one image's height and width");
+        return REFUSED(GAP_OTHER, "only over one image's height and width",
+                       substitute_reduce_along_width);
     return SUPPORTED;
 }
 
@@ -128,7 +129,7 @@ static Verdict check_arg_max(const TfliteOperator *operation) {
         return REFUSED(GAP_LAYOUT);
     return tflite_image_size(x, CHANNELS) <= DEEPEST
                ? SUPPORTED
-               : BECAUSE(GAP_OTHER, "not among more than 127 channels");
+               : REFUSED(GAP_OTHER, "not among more than 127 channels");
 }
 
 static Verdict check_resize(const TfliteOperator *operation) {
@@ -149,16 +150,16 @@ static Verdict check_resize(const TfliteOperator *operation) {
     fits &= !is_centred || shared == 2;
     // Vela can't join the results of centred resizes into a batch again.
     if (tflite_image_size(x, BATCH) != 1)
-        return is_centred ? BECAUSE(GAP_OTHER, "only on one image")
-                          : INSTEAD(substitute_batch_by_slices, "only on one image");
+        return is_centred ? REFUSED(GAP_OTHER, "only on one image")
+                          : REFUSED(GAP_OTHER, "only on one image", substitute_batch_by_slices);
     fits |= tflite_image_size(x, HEIGHT) == 1 && tflite_image_size(x, WIDTH) == 1;
-    return fits ? SUPPORTED : BECAUSE(GAP_OPERATOR, "only by a factor of 2, 4 or 8");
+    return fits ? SUPPORTED : REFUSED(GAP_OPERATOR, "only by a factor of 2, 4 or 8");
 }
 
 static Verdict check_softmax(const TfliteOperator *operation) {
     const TfliteTensor *x = tflite_input(operation, 0);
     int64_t rows = tflite_image_size(x, HEIGHT) * tflite_image_size(x, WIDTH);
-    return rows < LONGEST_AXIS ? SUPPORTED : BECAUSE(GAP_OTHER, "not of 65536 rows or more");
+    return rows < LONGEST_AXIS ? SUPPORTED : REFUSED(GAP_OTHER, "not of 65536 rows or more");
 }
 
 static Verdict check_strided_slice(const TfliteOperator *operation) {
@@ -166,9 +167,10 @@ static Verdict check_strided_slice(const TfliteOperator *operation) {
     if (verdict.gap != GAP_NONE)
         return verdict;
     if (tflite_rank(tflite_output(operation)) != IMAGE_RANK)
-        return NEEDS_RANK(IMAGE_RANK);
+        return REFUSED(GAP_RANK, .rank = IMAGE_RANK);
     return tflite_strided_axes(operation) & (AXIS(BATCH) | AXIS(CHANNELS))
-               ? INSTEAD(substitute_stride_along_width, "with steps only over height and width")
+               ? REFUSED(GAP_OTHER, "with steps only over height and width",
+                         substitute_stride_along_width)
                : SUPPORTED;
 }
 
@@ -182,13 +184,14 @@ static Verdict check_transpose(const TfliteOperator *operation) {
         for (int other = BATCH; other < axis; other++)
             if (tflite_image_size(x, axis) * (is_image ? 1 : tflite_image_size(x, other)) >
                 LONGEST_AXIS)
-                return (Verdict){GAP_RANK, "not with axes this long", .rank = 3};
+                return REFUSED(GAP_RANK, "not with axes this long", .rank = 3);
     return SUPPORTED;
 }
 
 static Verdict check_tile(const TfliteOperator *operation) {
-    return tflite_input(operation, 0)->data ? INSTEAD(substitute_constant, "not of a constant")
-                                            : SUPPORTED;
+    return tflite_input(operation, 0)->data
+               ? REFUSED(GAP_OTHER, "not of a constant", substitute_constant)
+               : SUPPORTED;
 }
 
 static Verdict check_recurrent(const TfliteOperator *operation) {

@@ -42,7 +42,7 @@ static Verdict check_tensors(const TfliteOperator *operation) {
     for (size_t i = 0; i < operation->inputs.count; i++)
         has_computed |= operation->inputs.items[i] && !operation->inputs.items[i]->data;
     if (!has_computed)
-        return INSTEAD(substitute_constant, "not on constants alone");
+        return REFUSED(GAP_OTHER, "not on constants alone", substitute_constant);
     Verdict verdict = check_computed(operation, tflite_output(operation));
     for (size_t i = 0; i < operation->inputs.count && verdict.gap == GAP_NONE; i++) {
         const TfliteTensor *operand = operation->inputs.items[i];
@@ -55,12 +55,14 @@ static Verdict check_tensors(const TfliteOperator *operation) {
 }
 
 static Verdict as_image(const TfliteOperator *operation) {
-    return tflite_rank(tflite_main_operand(operation)) == IMAGE_RANK ? SUPPORTED
-                                                                     : NEEDS_RANK(IMAGE_RANK);
+    return tflite_rank(tflite_main_operand(operation)) == IMAGE_RANK
+               ? SUPPORTED
+               : REFUSED(GAP_RANK, .rank = IMAGE_RANK);
 }
 
 static Verdict with_channels(const TfliteOperator *operation) {
-    return tflite_rank(tflite_output(operation)) > 1 ? SUPPORTED : NEEDS_RANK(IMAGE_RANK);
+    return tflite_rank(tflite_output(operation)) > 1 ? SUPPORTED
+                                                     : REFUSED(GAP_RANK, .rank = IMAGE_RANK);
 }
 
 // A constant has no batch, and a computed operand must have the result's.
@@ -75,20 +77,22 @@ static Verdict check_binary(const TfliteOperator *operation) {
     Builtin builtin = operation->builtin;
     if (tflite_input(operation, 0) == tflite_input(operation, 1) && builtin != BUILTIN_ADD &&
         builtin != BUILTIN_MUL)
-        return INSTEAD(substitute_distinct_operands, "not with one tensor as both operands");
+        return REFUSED(GAP_OTHER, "not with one tensor as both operands",
+                       substitute_distinct_operands);
     bool has_whole = false, fits = true;
     for (size_t i = 0; i < 2; i++) {
         const TfliteTensor *operand = tflite_input(operation, i);
         bool is_vector = operand->data && tflite_rank(operand) <= 1;
         if (!is_vector && tflite_rank(operand) != tflite_rank(result))
-            return INSTEAD(substitute_aligned_ranks, "not with operands of two ranks");
+            return REFUSED(GAP_OTHER, "not with operands of two ranks", substitute_aligned_ranks);
         has_whole |= !operand->data && tflite_same_shape(operand, result);
         fits &= fits_batch(operand, result);
     }
     if (!has_whole)
         return REFUSED(GAP_BROADCAST);
     // With three axes and a leading one, nothing is a batch any more.
-    return fits ? SUPPORTED : NEEDS_RANK(tflite_rank(result) == IMAGE_RANK ? 3 : IMAGE_RANK);
+    return fits ? SUPPORTED
+                : REFUSED(GAP_RANK, .rank = tflite_rank(result) == IMAGE_RANK ? 3 : IMAGE_RANK);
 }
 
 // It computes a - floor(a / b) * b, which is exact only for a power of two.
@@ -103,7 +107,7 @@ static Verdict check_modulo(const TfliteOperator *operation) {
 // This is also how Xor is written.
 static Verdict check_not_equal(const TfliteOperator *operation) {
     return tflite_input(operation, 0)->type.element == ELEMENT_BOOL
-               ? INSTEAD(substitute_logic_by_arithmetic, "not for bool")
+               ? REFUSED(GAP_OTHER, "not for bool", substitute_logic_by_arithmetic)
                : check_binary(operation);
 }
 
@@ -118,9 +122,9 @@ static Verdict check_prelu(const TfliteOperator *operation) {
 static Verdict check_select(const TfliteOperator *operation) {
     const TfliteTensor *result = tflite_output(operation);
     if (tflite_input(operation, 0)->data)
-        return INSTEAD(substitute_select_by_bounds, "not with a constant condition");
+        return REFUSED(GAP_OTHER, "not with a constant condition", substitute_select_by_bounds);
     if (tflite_input(operation, 1) == tflite_input(operation, 2))
-        return INSTEAD(substitute_select_in_full, "not with one tensor as both choices");
+        return REFUSED(GAP_OTHER, "not with one tensor as both choices", substitute_select_in_full);
     bool is_whole = tflite_same_shape(tflite_input(operation, 0), result), has_tensor = false;
     for (size_t i = 1; i < 3; i++) {
         const TfliteTensor *choice = tflite_input(operation, i);
@@ -128,17 +132,18 @@ static Verdict check_select(const TfliteOperator *operation) {
         is_whole &= is_single(choice) ? !tflite_rank(choice) : tflite_same_shape(choice, result);
     }
     if (has_tensor && tflite_rank(result) != IMAGE_RANK)
-        return NEEDS_RANK(IMAGE_RANK);
-    return is_whole ? SUPPORTED : INSTEAD(substitute_select_in_full, "not with this broadcasting");
+        return REFUSED(GAP_RANK, .rank = IMAGE_RANK);
+    return is_whole ? SUPPORTED
+                    : REFUSED(GAP_OTHER, "not with this broadcasting", substitute_select_in_full);
 }
 
 static Verdict check_cast(const TfliteOperator *operation) {
     Element from = tflite_input(operation, 0)->type.element;
     Element to = tflite_output(operation)->type.element;
     if (from == ELEMENT_BOOL)
-        return INSTEAD(substitute_cast_of_bool, "not from bool");
+        return REFUSED(GAP_OTHER, "not from bool", substitute_cast_of_bool);
     bool fits = ELEMENT_BIT(to) & (FLOATS | INT32S | (from == ELEMENT_FLOAT32 ? BOOLS : 0));
-    return fits ? SUPPORTED : (Verdict){GAP_ELEMENT, .lacking = to};
+    return fits ? SUPPORTED : REFUSED(GAP_ELEMENT, .lacking = to);
 }
 
 static Verdict check_concatenation(const TfliteOperator *operation) {
@@ -167,21 +172,22 @@ static Verdict check_weighted(const TfliteOperator *operation) {
     const TfliteTensor *x = tflite_main_operand(operation), *weights = tflite_input(operation, 1);
     const TfliteTensor *bias = tflite_input(operation, is_transposed ? 3 : 2);
     if (operation->options.depth_multiplier > 1 && tflite_image_size(x, 3) > 1)
-        return INSTEAD(substitute_multiplier_by_repeating, "not with a depth multiplier");
+        return REFUSED(GAP_OTHER, "not with a depth multiplier",
+                       substitute_multiplier_by_repeating);
     if (x->data)
-        return BECAUSE(GAP_OPERATOR, "not on a constant");
+        return REFUSED(GAP_OPERATOR, "not on a constant");
     if (bias && !bias->data)
         return REFUSED(GAP_BIAS);
     if (is_transposed && !crops_as_asked(operation))
         return REFUSED(GAP_PADDING);
     if (operation->builtin == BUILTIN_CONV_2D && !weights->data &&
         tflite_image_size(x, 3) != tflite_image_size(weights, 3))
-        return (Verdict){GAP_GROUPS, .substitute = substitute_widened_weights};
+        return REFUSED(GAP_GROUPS, .substitute = substitute_widened_weights);
     if (operation->builtin != BUILTIN_FULLY_CONNECTED)
         return SUPPORTED;
     const Quantization *quantization = weights->type.quantization;
     if (quantization && quantization->count > 1 && quantization->storage == ELEMENT_INT8)
-        return INSTEAD(substitute_dense_by_conv, "not with a scale for each channel");
+        return REFUSED(GAP_OTHER, "not with a scale for each channel", substitute_dense_by_conv);
     return with_channels(operation);
 }
 
@@ -190,11 +196,11 @@ static Verdict check_product(const TfliteOperator *operation) {
     if (a->data || b->data)
         return a->type.quantization || b->type.quantization
                    ? REFUSED(GAP_QUANTIZATION)
-                   : INSTEAD(substitute_product_by_layer, "not with a constant operand");
+                   : REFUSED(GAP_OTHER, "not with a constant operand", substitute_product_by_layer);
     if (operation->options.adj_x || operation->options.adj_y) // which the parser ignores
-        return INSTEAD(substitute_explicit_swaps, "not with swapped operands");
+        return REFUSED(GAP_OTHER, "not with swapped operands", substitute_explicit_swaps);
     if (tflite_rank(a) == 2 && tflite_rank(b) == 2)
-        return NEEDS_RANK(3);
+        return REFUSED(GAP_RANK, .rank = 3);
     bool is_alike = tflite_rank(a) == tflite_rank(b) &&
                     tflite_image_size(a, 0) == tflite_image_size(b, 0) &&
                     tflite_image_size(a, 1) == tflite_image_size(b, 1);
@@ -206,9 +212,9 @@ static Verdict check_gather(const TfliteOperator *operation) {
     if (operation->options.batch_dims)
         return REFUSED(GAP_OPERATOR);
     if (tflite_input(operation, 0)->data)
-        return INSTEAD(substitute_gather_by_product, "not from a large constant table");
+        return REFUSED(GAP_OTHER, "not from a large constant table", substitute_gather_by_product);
     if (tflite_rank(indices) != 1)
-        return INSTEAD(substitute_gather_along_width, "only with a vector of indices");
+        return REFUSED(GAP_OTHER, "only with a vector of indices", substitute_gather_along_width);
     return tflite_verdict_on_tensor(indices, INT32S);
 }
 
@@ -218,11 +224,11 @@ static Verdict check_mean(const TfliteOperator *operation) {
                       tflite_reduced_axes(operation) == (AXIS(1) | AXIS(2));
     return operation->options.keep_dims || is_pooling
                ? SUPPORTED
-               : INSTEAD(substitute_kept_axes, "not without keeping its axes");
+               : REFUSED(GAP_OTHER, "not without keeping its axes", substitute_kept_axes);
 }
 
 // Beside any finite number the largest float does what an infinity would, unless it is an output.
-static Value *substitute_finite_fill(Builder *builder, Node *node) {
+static Value *substitute_finite_fill(Builder *builder, Node *node, const Verdict *verdict) {
     double fill = 0;
     Value *x = node_input(node, 0);
     if (value_is_output(node_output(node)) || !value_is_uniform(node_input(node, 1), &fill) ||
@@ -240,7 +246,7 @@ static Verdict check_pad(const TfliteOperator *operation) {
     if (fill && !fill->data)
         return REFUSED(GAP_OPERATOR);
     if (fill && !isfinite(tensor_real(fill->data, 0))) // which it prints into a shader as a word
-        return (Verdict){GAP_OPERATOR, .substitute = substitute_finite_fill};
+        return REFUSED(GAP_OPERATOR, .substitute = substitute_finite_fill);
     // Its kernel finds no place in a batch that the operand didn't have.
     if (tflite_image_size(tflite_input(operation, 0), 0) == 1 &&
         tflite_image_size(tflite_output(operation), 0) > 1)
@@ -258,7 +264,8 @@ static Verdict check_running_sum(const TfliteOperator *operation) {
 }
 
 static Verdict check_slice(const TfliteOperator *operation) {
-    return tflite_rank(tflite_output(operation)) >= 3 ? SUPPORTED : NEEDS_RANK(IMAGE_RANK);
+    return tflite_rank(tflite_output(operation)) >= 3 ? SUPPORTED
+                                                      : REFUSED(GAP_RANK, .rank = IMAGE_RANK);
 }
 
 static Verdict check_strided_slice(const TfliteOperator *operation) {
@@ -391,5 +398,5 @@ const Profile tflite_gpu_profile = {
     .takes_half_weights = true,
     .is_gpu = true,
     .check = check_tensors,
-    .fusions = (const RewriteRule[]){{OP_COUNT, give_comparison_one_user}, {0}},
+    .fusions = (const RewriteRule[]){{ANY_OPERATOR, give_comparison_one_user}, {0}},
 };

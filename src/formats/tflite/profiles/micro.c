@@ -4,20 +4,20 @@
 enum { SIGNED = INT8S | INT16S, STORED = FLOATS | SIGNED | INT32S };
 
 static Verdict up_to_rank_4(const TfliteOperator *operation) {
-    return tflite_rank(tflite_output(operation)) <= 4 ? SUPPORTED : NEEDS_RANK(4);
+    return tflite_rank(tflite_output(operation)) <= 4 ? SUPPORTED : REFUSED(GAP_RANK, .rank = 4);
 }
 
 static Verdict check_cast(const TfliteOperator *operation) {
     Element to = tflite_output(operation)->type.element;
     if (to == ELEMENT_BOOL)
-        return INSTEAD(substitute_cast_of_bool, "not to bool");
+        return REFUSED(GAP_OTHER, "not to bool", substitute_cast_of_bool);
     return ELEMENT_BIT(to) & (STORED | ELEMENT_BIT(ELEMENT_UINT32))
                ? SUPPORTED
-               : (Verdict){GAP_ELEMENT, .lacking = to};
+               : REFUSED(GAP_ELEMENT, .lacking = to);
 }
 
 // Floats and uint8 meet only through int8.
-static Value *quantize_through_int8(Builder *builder, Node *node) {
+static Value *quantize_through_int8(Builder *builder, Node *node, const Verdict *verdict) {
     enum { UNSIGNED_OFFSET = 128 };
     const Quantization *wanted = node_output(node)->type.quantization;
     const Quantization *shifted =
@@ -30,9 +30,9 @@ static Verdict check_conversion(const TfliteOperator *operation) {
     const Type *from = &tflite_input(operation, 0)->type, *to = &tflite_output(operation)->type;
     if ((from->quantization && from->quantization->count > 1) ||
         (to->quantization && to->quantization->count > 1))
-        return BECAUSE(GAP_OPERATOR, "not with a scale for each channel");
+        return REFUSED(GAP_OPERATOR, "not with a scale for each channel");
     return to->element == ELEMENT_UINT8 && from->element != ELEMENT_INT8
-               ? INSTEAD(quantize_through_int8, "to uint8 only from int8")
+               ? REFUSED(GAP_OTHER, "to uint8 only from int8", quantize_through_int8)
                : SUPPORTED;
 }
 
@@ -47,7 +47,8 @@ static Verdict check_weighted(const TfliteOperator *operation) {
         return REFUSED(GAP_QUANTIZATION);
     if (operation->builtin == BUILTIN_FULLY_CONNECTED && weights->element == ELEMENT_INT4 &&
         weights->quantization->count > 1)
-        return INSTEAD(substitute_byte_weights, "not with 4 bits and a scale for each channel");
+        return REFUSED(GAP_OTHER, "not with 4 bits and a scale for each channel",
+                       substitute_byte_weights);
     return SUPPORTED;
 }
 
@@ -63,7 +64,7 @@ static Verdict check_concatenation(const TfliteOperator *operation) {
     enum { MOST_PARTS = 10 };
     return operation->inputs.count <= MOST_PARTS
                ? SUPPORTED
-               : INSTEAD(substitute_concat_in_halves, "not of more than 10 parts");
+               : REFUSED(GAP_OTHER, "not of more than 10 parts", substitute_concat_in_halves);
 }
 
 static Verdict check_gather(const TfliteOperator *operation) {
@@ -82,8 +83,8 @@ static Verdict check_arg_reduce(const TfliteOperator *operation) {
 // The kernels reduce no plain integers.
 static Verdict check_reduce(const TfliteOperator *operation) {
     if (tflite_input(operation, 0)->type.element == ELEMENT_INT32)
-        return INSTEAD(substitute_reduce_by_halving, "not for int32");
-    return tflite_rank(tflite_input(operation, 0)) <= 4 ? SUPPORTED : NEEDS_RANK(4);
+        return REFUSED(GAP_OTHER, "not for int32", substitute_reduce_by_halving);
+    return tflite_rank(tflite_input(operation, 0)) <= 4 ? SUPPORTED : REFUSED(GAP_RANK, .rank = 4);
 }
 
 // clang-format off

@@ -69,7 +69,7 @@ Verdict tflite_check_forwards(const TfliteOperator *operation) {
     const Tensor *steps = tflite_input(operation, 3)->data;
     for (int axis = 0; axis < tensor_count(steps); axis++)
         if (tensor_integer(steps, axis) < 0)
-            return INSTEAD(substitute_reversal_by_slices, "not backwards");
+            return REFUSED(GAP_OTHER, "not backwards", substitute_reversal_by_slices);
     return SUPPORTED;
 }
 
@@ -97,7 +97,7 @@ static Verdict judge_operator(const Judge *judge, const TfliteOperator *operatio
     // Ranks come before elements, whose Casts would have the same rank.
     if (MAXIMUM(highest_rank(operation->inputs), highest_rank(operation->outputs)) >
         profile->most_rank) {
-        Verdict verdict = NEEDS_RANK(profile->most_rank);
+        Verdict verdict = REFUSED(GAP_RANK, .rank = profile->most_rank);
         verdict.substitute = code == BUILTIN_GATHER ? substitute_gather_along_width : NULL;
         return verdict;
     }
@@ -105,7 +105,7 @@ static Verdict judge_operator(const Judge *judge, const TfliteOperator *operatio
     if (verdict.gap == GAP_NONE)
         verdict = judge_elements(profile, row, tflite_main_operand(operation));
     if (verdict.gap == GAP_NONE && row->substitute)
-        return (Verdict){GAP_OPERATOR, .substitute = row->substitute};
+        return REFUSED(GAP_OPERATOR, .substitute = row->substitute);
     if (verdict.gap == GAP_NONE && row->check)
         verdict = row->check(operation);
     if (verdict.gap == GAP_NONE && row->most_version &&
@@ -115,9 +115,8 @@ static Verdict judge_operator(const Judge *judge, const TfliteOperator *operatio
 }
 
 // The value without a producer or uses, so that the writer looks at nothing but one node.
-static Value *stand_in(Arena *arena, const Value *value, int id) {
+static Value *stand_in(Arena *arena, const Value *value) {
     Value *copy = COPY_ARRAY(arena, Value, value, 1);
-    copy->id = id;
     copy->producer = NULL;
     copy->uses = NULL;
     return copy;
@@ -129,24 +128,21 @@ static Verdict judge_on_trial(const Target *target, const Node *node) {
     Node trial = *node;
     trial.inputs = COPY_ARRAY(arena, Use, node->inputs, node->input_count);
     trial.outputs = NEW_ARRAY(arena, Value *, node->output_count);
-    int count = 0;
     for (int i = 0; i < node->input_count; i++) {
         bool repeats = i > 0 && node_input(node, i) == node_input(node, i - 1);
         if (node_input(node, i))
             trial.inputs[i].value =
-                repeats ? trial.inputs[i - 1].value : stand_in(arena, node_input(node, i), count++);
+                repeats ? trial.inputs[i - 1].value : stand_in(arena, node_input(node, i));
     }
     for (int i = 0; i < node->output_count; i++)
-        trial.outputs[i] = stand_in(arena, node->outputs[i], count++);
+        trial.outputs[i] = stand_in(arena, node->outputs[i]);
 
-    TfliteModel model = {0};
-    Writer *writer = tflite_open_subgraph(&(Writer){context, arena, target, &model}, "", NULL);
-    writer->tensors = NEW_ARRAY(arena, TfliteTensor *, count);
-    const WriterRow *row = tflite_row(target, node->op);
-    row->write(writer, row, &trial);
+    Writer *writer = tflite_open_model(arena, target);
+    export_node(writer, &trial);
+    const TfliteSubgraph *written = tflite_file(writer)->subgraph;
     Verdict verdict = SUPPORTED;
-    for (size_t i = 0; i < writer->subgraph->operators.count && verdict.gap == GAP_NONE; i++)
-        verdict = judge_operator(judge_of(target), writer->subgraph->operators.items[i]);
+    for (size_t i = 0; i < written->operators.count && verdict.gap == GAP_NONE; i++)
+        verdict = judge_operator(judge_of(target), written->operators.items[i]);
     arena_destroy(arena);
     return verdict;
 }
@@ -168,7 +164,7 @@ static bool has_unwanted_widening(const Profile *profile, const Node *node) {
     return false;
 }
 
-static Value *widen_weights(Builder *builder, Node *node) {
+static Value *widen_weights(Builder *builder, Node *node, const Verdict *verdict) {
     const Value *weights = operator_has(node->op, WEIGHTED) ? node_input(node, 1) : NULL;
     if (is_widened(weights))
         notice(builder->context,
@@ -176,7 +172,7 @@ static Value *widen_weights(Builder *builder, Node *node) {
                value_made_by(weights, OP_CAST)
                    ? ""
                    : "; --dequantize --quantize int8 gives a smaller model");
-    return substitute_widened_weights(builder, node);
+    return substitute_widened_weights(builder, node, verdict);
 }
 
 // A runtime takes a tensor of no bytes for one whose size is still to be found.
@@ -199,16 +195,16 @@ static Verdict supports(const Target *target, const Node *node) {
     if (verdict.gap != GAP_NONE || is_widened(node_output(node)))
         return verdict;
     if (!node_is_static(node))
-        return BECAUSE(GAP_FREE_SIZE, "its sizes depend on the data");
+        return REFUSED(GAP_FREE_SIZE, "its sizes depend on the data");
     if (has_empty_value(node))
-        return BECAUSE(GAP_OTHER, "not on an empty tensor");
+        return REFUSED(GAP_OTHER, "not on an empty tensor");
     const Quantization *made = node_output(node)->type.quantization;
     if (made && made->block_size)
-        return BECAUSE(GAP_OTHER, "not with a scale for each block");
+        return REFUSED(GAP_OTHER, "not with a scale for each block");
     if (node->graphs[0])
         return judge->profile->takes_subgraphs ? SUPPORTED : REFUSED(GAP_OPERATOR);
     if (has_unwanted_widening(judge->profile, node))
-        return INSTEAD(widen_weights, "not with weights that must be widened");
+        return REFUSED(GAP_OTHER, "not with weights that must be widened", widen_weights);
     return judge_on_trial(target, node);
 }
 
@@ -278,19 +274,19 @@ static int judge_written(const Target *target, const Graph *graph, Obstacles *ob
     Context *context = graph->context;
     const Judge *judge = judge_of(target);
     Arena *arena = arena_create(context);
-    TfliteModel model = {0};
-    Writer *writer = tflite_open_subgraph(&(Writer){context, arena, target, &model}, "", NULL);
+    Writer *writer = tflite_open_model(arena, target);
     tflite_lower(writer, graph);
     tflite_close_subgraph(writer);
+    const TfliteModel *model = tflite_file(writer)->model;
     int count = 0;
-    for (size_t i = 0; i < model.subgraphs.count; i++) {
-        const TfliteSubgraph *subgraph = model.subgraphs.items[i];
+    for (size_t i = 0; i < model->subgraphs.count; i++) {
+        const TfliteSubgraph *subgraph = model->subgraphs.items[i];
         for (size_t j = 0; j < subgraph->operators.count; j++, count++) {
             const TfliteOperator *operation = subgraph->operators.items[j];
             Verdict verdict = judge_operator(judge, operation);
             if (judge->profile->needs_integers &&
                 (has_floats(operation->inputs) || has_floats(operation->outputs)))
-                verdict = BECAUSE(GAP_OTHER, "not for float");
+                verdict = REFUSED(GAP_OTHER, "not for float");
             if (verdict.gap != GAP_NONE)
                 obstacles_add(
                     context, obstacles,
@@ -318,17 +314,14 @@ static int certify(const Target *target, Graph *graph, Obstacles *obstacles) {
     return obstacles->list.count ? 0 : judge_written(target, graph, obstacles);
 }
 
-// Those of `first` that are not for `dropped`, and then those of `second`.
-static const RewriteRule *joined_rules(Arena *arena, const RewriteRule *first, Operator dropped,
-                                       const RewriteRule *second) {
-    VECTOR(RewriteRule) rules = {0};
-    for (const RewriteRule *rule = first; rule && rule->rewrite; rule++)
-        if (rule->op != dropped)
-            PUSH(arena, rules, *rule);
-    for (const RewriteRule *rule = second; rule && rule->rewrite; rule++)
-        PUSH(arena, rules, *rule);
-    PUSH(arena, rules, (RewriteRule){0});
-    return rules.items;
+// TFLite spells Atan with ATAN2, which no hardware has and which decomposes into Atan.
+static const SubstituteRow *substitutes_for_hardware(Arena *arena, const SubstituteRow *plain) {
+    VECTOR(SubstituteRow) rows = {0};
+    do
+        if (plain->substitute != substitute_atan_by_atan2)
+            PUSH(arena, rows, *plain);
+    while (plain++->substitute);
+    return rows.items;
 }
 
 const Target *tflite_profiled_target(Context *context, const Options *options) {
@@ -348,8 +341,7 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
     target->name = profile->title;
     target->supports = supports;
     target->hardware = &judge->hardware;
-    // TFLite spells Atan with ATAN2, which no hardware has and which decomposes into Atan.
-    target->rewrites = joined_rules(context->arena, plain->rewrites, OP_ATAN, NULL);
-    target->fusions = joined_rules(context->arena, plain->fusions, OP_RESULT, profile->fusions);
+    target->substitutes = substitutes_for_hardware(context->arena, plain->substitutes);
+    target->fusions[1] = profile->fusions;
     return target;
 }

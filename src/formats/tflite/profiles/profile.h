@@ -16,7 +16,7 @@ typedef struct {
     Verdict (*check)(const TfliteOperator *operation);
     int most_version; // 0 for any
     // Not NULL if the hardware lacks the builtin, and this spells it for those elements.
-    Rewrite substitute;
+    Substitute *substitute;
 } ProfileRow;
 
 typedef struct {
@@ -40,10 +40,6 @@ extern const char *const tflite_profile_names[];
 const Target *tflite_profiled_target(Context *context, const Options *options);
 
 // For the rules.
-
-#define BECAUSE(gap_, reason_) ((Verdict){.gap = (gap_), .reason = (reason_)})
-#define INSTEAD(substitute_, reason_)                                                              \
-    ((Verdict){.gap = GAP_OTHER, .reason = (reason_), .substitute = (substitute_)})
 
 // The operand whose elements the operator works on.
 const TfliteTensor *tflite_main_operand(const TfliteOperator *operation);

@@ -230,7 +230,6 @@ static Value *find_tensor(void *frame, Scope *scope, const char *name) {
 }
 
 static const ImportRow *fallback(void *frame, const SourceNode *node) {
-    (void)frame;
     return ((const TfliteOperator *)node->data)->builtin == BUILTIN_CUSTOM ? &tflite_opaque_import
                                                                            : NULL;
 }

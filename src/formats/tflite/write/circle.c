@@ -2,7 +2,6 @@
 #include "formats/tflite/write/writer.h"
 
 static Verdict check_instance_norm(const Target *target, const Node *node) {
-    (void)target;
     const Value *x = node_input(node, 0);
     Dim channels = value_dim(x, node->attributes->channels_last ? -1 : 1);
     return value_rank(x) == 4 && dim_is(channels, node->attributes->groups) ? SUPPORTED
@@ -20,17 +19,16 @@ static TfliteTensor *channel_vector(Writer *writer, const Node *node, int index,
     return tflite_constant(writer, &filled, NULL);
 }
 
-static void write_instance_norm(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_instance_norm(Writer *writer, const Node *node) {
     BuiltinOptions options = {.epsilon = (float)node->attributes->epsilon};
     TfliteTensor *scale = channel_vector(writer, node, 1, 1),
                  *bias = channel_vector(writer, node, 2, 0);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, row->builtin, &options,
-                TENSORS(tflite_operand(writer, node, 0), scale, bias), result);
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       TENSORS(tflite_operand(writer, node, 0), scale, bias), result);
 }
 
 static Verdict check_rms_norm(const Target *target, const Node *node) {
-    (void)target;
     const Value *x = node_input(node, 0), *scale = node_input(node, 1);
     int rank = value_rank(x);
     if ((rank != 3 && rank != 4) || node->attributes->axes != AXIS(rank - 1) ||
@@ -42,10 +40,12 @@ static Verdict check_rms_norm(const Target *target, const Node *node) {
     return !scale || shape_equal(&given, &vector) ? SUPPORTED : REFUSED(GAP_OPERATOR);
 }
 
-static void write_rms_norm(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_rms_norm(Writer *writer, const Node *node) {
     TfliteTensor *scale = channel_vector(writer, node, 1, 1);
-    tflite_emit(writer, row->builtin, OPTIONS_OF(.epsilon = (float)node->attributes->epsilon),
-                TENSORS(tflite_operand(writer, node, 0), scale), tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node),
+                       OPTIONS_OF(.epsilon = (float)node->attributes->epsilon),
+                       TENSORS(tflite_operand(writer, node, 0), scale),
+                       tflite_result(writer, node));
 }
 
 enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H };
@@ -53,7 +53,6 @@ enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H };
 // Circle's GRU takes one sequence and gives only the last state. Only ONE's interpreters run it, so
 // it is written only for a layer that came from it.
 static Verdict check_gru(const Target *target, const Node *node) {
-    (void)target;
     const Attributes *layer = node->attributes;
     bool fits = bytes_are(layer->payload, CIRCLE_IDENTIFIER) &&
                 layer->direction == DIRECTION_FORWARD && !layer->batch_first &&
@@ -70,7 +69,7 @@ static TfliteTensor *only_direction(Writer *writer, const Node *node, int index)
                   : NULL;
 }
 
-static void write_gru(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_gru(Writer *writer, const Node *node) {
     static const int order[] = {RECURRENT_WEIGHTS, RECURRENT_BIAS, WEIGHTS, BIAS, FIRST_H};
     TfliteTensor *operands[1 + COUNT_OF(order)] = {tflite_operand(writer, node, X)};
     for (size_t i = 0; i < COUNT_OF(order); i++)
@@ -79,13 +78,14 @@ static void write_gru(Writer *writer, const WriterRow *row, const Node *node) {
     if (!*state)
         *state = tflite_as_shape(writer, channel_vector(writer, node, FIRST_H, 0),
                                  SHAPE(dim_of(1), value_dim(node_output(node), -1)));
-    tflite_emit(writer, row->builtin, NULL, (TfliteTensors){operands, COUNT_OF(operands)},
-                tflite_tensor(writer, node->outputs[1]));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                       (TfliteTensors){operands, COUNT_OF(operands)},
+                       tflite_tensor(writer, node->outputs[1]));
 }
 
-const WriterRow circle_rows[] = {
-    {OP_GROUP_NORM, BUILTIN_INSTANCE_NORM, FLOATS, 0, check_instance_norm, write_instance_norm},
-    {OP_RMS_NORM, BUILTIN_RMS_NORM, FLOATS, 0, check_rms_norm, write_rms_norm},
-    {OP_GRU, BUILTIN_GRU, FLOATS, 0, check_gru, write_gru},
+const ExportRow circle_rows[] = {
+    {OP_GROUP_NORM, BUILTIN(INSTANCE_NORM), FLOATS, write_instance_norm, check_instance_norm},
+    {OP_RMS_NORM, BUILTIN(RMS_NORM), FLOATS, write_rms_norm, check_rms_norm},
+    {OP_GRU, BUILTIN(GRU), FLOATS, write_gru, check_gru},
     {0},
 };

@@ -2,20 +2,20 @@
 #include "formats/tflite/write/writer.h"
 
 static int next_subgraph(const Writer *writer) {
-    return (int)writer->model->subgraphs.count;
+    return (int)tflite_file(writer)->model->subgraphs.count;
 }
 
 static void add_captured_inputs(Writer *inner) {
-    for (size_t i = 0; i < inner->captures->count; i++)
-        PUSH(inner->arena, inner->subgraph->inputs,
-             tflite_captured_size(inner, inner->captures->items[i]));
+    for (size_t i = 0; i < tflite_file(inner)->captures->count; i++)
+        PUSH(inner->arena, tflite_file(inner)->subgraph->inputs,
+             tflite_captured_size(inner, tflite_file(inner)->captures->items[i]));
 }
 
 static TfliteTensors operands_and_captures(Writer *writer, const Node *node,
                                            const Captures *captures) {
     TfliteTensors operands = tflite_operands(writer, node);
     for (size_t i = 0; i < captures->count; i++)
-        PUSH(writer->arena, operands, tflite_sizes(writer, &captures->items[i], 1));
+        PUSH(writer->arena, operands, export_sizes(writer, &captures->items[i], 1));
     return operands;
 }
 
@@ -37,7 +37,7 @@ static bool is_static(const Graph *graph) {
 
 // At free sizes, the branch that is not taken may make no sense. Such an IF hands its condition on
 // to the branches, so that they can defer their planning.
-static void write_if(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_if(Writer *writer, const Node *node) {
     Captures captures = {0};
     Writer *branches[2];
     int indices[2];
@@ -54,21 +54,22 @@ static void write_if(Writer *writer, const WriterRow *row, const Node *node) {
     for (int i = 0; i < 2; i++) {
         add_captured_inputs(branches[i]);
         if (defers)
-            PUSH(writer->arena, branches[i]->subgraph->inputs, inner_conditions[i]);
+            PUSH(writer->arena, tflite_file(branches[i])->subgraph->inputs, inner_conditions[i]);
         tflite_close_subgraph(branches[i]);
     }
     TfliteTensors operands = operands_and_captures(writer, node, &captures);
     if (defers)
         PUSH(writer->arena, operands, condition);
     tflite_emit_many(
-        writer, row->builtin,
+        writer, tflite_builtin_for(writer, node),
         OPTIONS_OF(.then_subgraph_index = indices[0], .else_subgraph_index = indices[1]), operands,
         tflite_results(writer, node));
+    return NULL;
 }
 
 static void add_inputs_like(Writer *writer, TfliteTensors tensors) {
     for (size_t i = 0; i < tensors.count; i++)
-        PUSH(writer->arena, writer->subgraph->inputs,
+        PUSH(writer->arena, tflite_file(writer)->subgraph->inputs,
              tflite_temporary(writer, tensors.items[i]->type));
 }
 
@@ -84,7 +85,7 @@ static bool changes_a_first_axis(const Graph *body) {
 
 // WHILE carries everything: the condition first, which its own subgraph merely hands back, and the
 // fixed values and captured sizes last, which the body passes through.
-static void write_loop(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_loop(Writer *writer, const Node *node) {
     Captures captures = {0};
     BuiltinOptions options = {.cond_subgraph_index = next_subgraph(writer),
                               .body_subgraph_index = next_subgraph(writer) + 1};
@@ -92,17 +93,17 @@ static void write_loop(Writer *writer, const WriterRow *row, const Node *node) {
     Writer *body = tflite_open_subgraph(writer, "body", &captures);
     add_inputs_like(body, TENSORS(tflite_operand(writer, node, 0)));
     if (changes_a_first_axis(node->graphs[0]))
-        defer_planning(body, body->subgraph->inputs.items[0]);
+        defer_planning(body, tflite_file(body)->subgraph->inputs.items[0]);
     tflite_lower(body, node->graphs[0]);
     add_captured_inputs(body);
-    TfliteTensors carried = body->subgraph->inputs, results = {0};
-    for (size_t i = body->subgraph->outputs.count; i < carried.count; i++)
-        PUSH(writer->arena, body->subgraph->outputs, carried.items[i]);
+    TfliteTensors carried = tflite_file(body)->subgraph->inputs, results = {0};
+    for (size_t i = tflite_file(body)->subgraph->outputs.count; i < carried.count; i++)
+        PUSH(writer->arena, tflite_file(body)->subgraph->outputs, carried.items[i]);
     tflite_close_subgraph(body);
 
     add_inputs_like(test, carried);
-    TfliteTensor *condition = test->subgraph->inputs.items[0];
-    PUSH(writer->arena, test->subgraph->outputs,
+    TfliteTensor *condition = tflite_file(test)->subgraph->inputs.items[0];
+    PUSH(writer->arena, tflite_file(test)->subgraph->outputs,
          tflite_emit_cast(test, condition, tflite_temporary(test, condition->type)));
 
     TfliteTensors operands = operands_and_captures(writer, node, &captures);
@@ -112,17 +113,18 @@ static void write_loop(Writer *writer, const WriterRow *row, const Node *node) {
              is_result ? tflite_tensor(writer, node->outputs[i - 1])
                        : tflite_temporary(writer, operands.items[i]->type));
     }
-    tflite_emit_many(writer, row->builtin, &options, operands, results);
+    tflite_emit_many(writer, tflite_builtin_for(writer, node), &options, operands, results);
+    return NULL;
 }
 
 // A division by zero fails when it runs, and not while the subgraph is being prepared. The divisor
 // carries the message as its name, and the results depend on the quotient.
-static void write_fail(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_fail(Writer *writer, const Node *node) {
     TfliteTensor *zero = tflite_constant(writer, tflite_integer(writer, 0)->data, NULL);
     zero->name = node->attributes->text;
     TfliteTensor *quotient =
-        tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_integer(writer, 1), zero),
-                    tflite_temporary(writer, zero->type));
+        tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                    TENSORS(tflite_integer(writer, 1), zero), tflite_temporary(writer, zero->type));
     for (int i = 0; i < node->output_count; i++) {
         TfliteTensor *result = tflite_tensor(writer, node->outputs[i]);
         Shape *shape = &result->type.shape;
@@ -132,23 +134,26 @@ static void write_fail(Writer *writer, const WriterRow *row, const Node *node) {
         TfliteTensor *filled = quotient;
         if (shape->rank)
             filled = tflite_emit(writer, BUILTIN_FILL, NULL,
-                                 TENSORS(tflite_sizes(writer, shape->dims, shape->rank), quotient),
+                                 TENSORS(export_sizes(writer, shape->dims, shape->rank), quotient),
                                  tflite_temporary(writer, (Type){ELEMENT_INT32, *shape}));
         tflite_emit_cast(writer, filled, result);
     }
+    return NULL;
 }
 
-static void write_custom(Writer *writer, const WriterRow *row, const Node *node) {
-    TfliteOperator *operation = tflite_emit_many(
-        writer, row->builtin, NULL, tflite_operands(writer, node), tflite_results(writer, node));
+static void *write_custom(Writer *writer, const Node *node) {
+    TfliteOperator *operation =
+        tflite_emit_many(writer, tflite_builtin_for(writer, node), NULL,
+                         tflite_operands(writer, node), tflite_results(writer, node));
     operation->custom_code = node->attributes->text;
     operation->custom_options = node->attributes->payload;
+    return NULL;
 }
 
-const WriterRow tflite_control_exports[] = {
-    {OP_IF, BUILTIN_IF, .write = write_if},
-    {OP_LOOP, BUILTIN_WHILE, .write = write_loop},
-    {OP_FAIL, BUILTIN_FLOOR_DIV, .write = write_fail},
-    {OP_CUSTOM, BUILTIN_CUSTOM, .write = write_custom},
+const ExportRow tflite_control_exports[] = {
+    {OP_IF, BUILTIN(IF), .write = write_if},
+    {OP_LOOP, BUILTIN(WHILE), .write = write_loop},
+    {OP_FAIL, BUILTIN(FLOOR_DIV), .write = write_fail},
+    {OP_CUSTOM, BUILTIN(CUSTOM), .write = write_custom},
     {0},
 };

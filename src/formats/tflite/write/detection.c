@@ -21,20 +21,19 @@ static TfliteTensor *overlap_threshold(Writer *writer, const Value *threshold) {
                        TENSORS(given, tflite_real(writer, type, FLT_EPSILON / 2)), raised);
 }
 
-static void write_suppression(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_suppression(Writer *writer, const Node *node) {
     TfliteTensors operands = tflite_operands(writer, node);
     TfliteTensor *most = tflite_integer(writer, node->attributes->size);
     TfliteTensor *overlap =
         tflite_as_shape(writer, overlap_threshold(writer, node_input(node, 2)), (Shape){0});
     TfliteTensor *score = tflite_as_shape(writer, operands.items[3], (Shape){0});
-    tflite_emit_many(writer, row->builtin, NULL,
+    tflite_emit_many(writer, tflite_builtin_for(writer, node), NULL,
                      TENSORS(operands.items[0], operands.items[1], most, overlap, score),
                      tflite_results(writer, node));
+    return NULL;
 }
 
-// clang-format off
-const WriterRow tflite_detection_exports[] = {
-    {OP_NON_MAX_SUPPRESSION, BUILTIN_NON_MAX_SUPPRESSION_V4, FLOATS, 0, NULL, write_suppression},
+const ExportRow tflite_detection_exports[] = {
+    {OP_NON_MAX_SUPPRESSION, BUILTIN(NON_MAX_SUPPRESSION_V4), FLOATS, write_suppression},
     {0},
 };
-// clang-format on

@@ -62,11 +62,11 @@ static TfliteTensor *temporary_like(Writer *writer, const TfliteTensor *x, Shape
 static TfliteTensor *emit_repeated(Writer *writer, TfliteTensor *x) {
     const Shape one = SIZES(1, 1, 1, 1), four = SIZES(1, 1, 1, CHANNELS_PER_SLICE);
     TfliteTensor *repeated = tflite_emit(writer, BUILTIN_TILE, NULL,
-                                         TENSORS(x, tflite_sizes(writer, four.dims, four.rank)),
+                                         TENSORS(x, export_sizes(writer, four.dims, four.rank)),
                                          temporary_like(writer, x, four));
     return tflite_emit(writer, BUILTIN_SLICE, NULL,
-                       TENSORS(repeated, tflite_sizes(writer, SIZES(0, 0, 0, 0).dims, one.rank),
-                               tflite_sizes(writer, one.dims, one.rank)),
+                       TENSORS(repeated, export_sizes(writer, SIZES(0, 0, 0, 0).dims, one.rank),
+                               export_sizes(writer, one.dims, one.rank)),
                        temporary_like(writer, x, one));
 }
 
@@ -95,7 +95,7 @@ static bool may_be_folded(Builtin builtin) {
 
 // An output that the operators go on with is made by a copy. `stand_ins` maps it to what they use.
 static void find_used_outputs(Writer *writer, Map *stand_ins) {
-    const TfliteSubgraph *subgraph = writer->subgraph;
+    const TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     Map used = {.arena = writer->arena};
     for (size_t i = 0; i < subgraph->operators.count; i++) {
         const TfliteOperator *operation = subgraph->operators.items[i];
@@ -115,7 +115,7 @@ static void find_used_outputs(Writer *writer, Map *stand_ins) {
 }
 
 void tflite_guard_for_gpu(Writer *writer) {
-    TfliteSubgraph *subgraph = writer->subgraph;
+    TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     Location location = writer->context->location;
     Map spoiled = {.arena = writer->arena}, stand_ins = {.arena = writer->arena};
     find_used_outputs(writer, &stand_ins);

@@ -20,18 +20,18 @@ static TfliteTensor *indices_of(Writer *writer, const Node *node, int operand) {
 }
 
 static Verdict check_gather(const Target *target, const Node *node) {
-    (void)target;
     if (node->op == OP_GATHER_ND && node->attributes->batch_dims)
         return REFUSED(GAP_OPERATOR);
     return check_indices(node, 1);
 }
 
-static void write_gather(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_gather(Writer *writer, const Node *node) {
     BuiltinOptions options = {.axis = node->attributes->axis,
                               .batch_dims = node->attributes->batch_dims};
     TfliteTensor *indices = indices_of(writer, node, 1);
-    tflite_emit(writer, row->builtin, &options, TENSORS(tflite_operand(writer, node, 0), indices),
-                tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       TENSORS(tflite_operand(writer, node, 0), indices),
+                       tflite_result(writer, node));
 }
 
 double tflite_neutral_number(Reduction reduction, Element element) {
@@ -57,7 +57,6 @@ bool tflite_is_native_scatter(const Node *node) {
 }
 
 static Verdict check_scatter(const Target *target, const Node *node) {
-    (void)target;
     if (tflite_is_native_scatter(node))
         return check_indices(node, 1);
     if (node_is_quantized(node))
@@ -66,23 +65,23 @@ static Verdict check_scatter(const Target *target, const Node *node) {
     return verdict.gap == GAP_NONE ? REFUSED(GAP_OTHER) : verdict;
 }
 
-static void write_segments(Writer *writer, const Node *node, TfliteTensor *indices) {
+static TfliteTensor *write_segments(Writer *writer, const Node *node, TfliteTensor *indices) {
     static const Builtin builtins[] = {[REDUCTION_PRODUCT] = BUILTIN_UNSORTED_SEGMENT_PROD,
                                        [REDUCTION_MAXIMUM] = BUILTIN_UNSORTED_SEGMENT_MAX,
                                        [REDUCTION_MINIMUM] = BUILTIN_UNSORTED_SEGMENT_MIN};
     TfliteTensor *ids = tflite_as_shape(writer, indices, SHAPE(indices->type.shape.dims[0]));
     TfliteTensor *count =
         tflite_shaped_sizes(writer, value_shape(node_output(node))->dims, (Shape){0});
-    tflite_emit(writer, builtins[node->attributes->reduction], NULL,
-                TENSORS(tflite_operand(writer, node, 2), ids, count), tflite_result(writer, node));
+    return tflite_emit(writer, builtins[node->attributes->reduction], NULL,
+                       TENSORS(tflite_operand(writer, node, 2), ids, count),
+                       tflite_result(writer, node));
 }
 
-static void write_scatter(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_scatter(Writer *writer, const Node *node) {
     const Shape *shape = value_shape(node_output(node));
     TfliteTensor *indices = tflite_as_element(writer, indices_of(writer, node, 1), ELEMENT_INT32);
     if (node->attributes->reduction != REDUCTION_SUM) {
-        write_segments(writer, node, indices);
-        return;
+        return write_segments(writer, node, indices);
     }
     TfliteTensor *updates = tflite_operand(writer, node, 2);
     if (indices->type.shape.rank == 1) { // the kernel wants a list of positions
@@ -90,68 +89,68 @@ static void write_scatter(Writer *writer, const WriterRow *row, const Node *node
         updates = tflite_as_shape(writer, updates,
                                   shape_padded(&updates->type.shape, updates->type.shape.rank + 1));
     }
-    TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
-    tflite_emit(writer, row->builtin, NULL, TENSORS(indices, updates, sizes),
-                tflite_result(writer, node));
+    TfliteTensor *sizes = export_sizes(writer, shape->dims, shape->rank);
+    return tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                       TENSORS(indices, updates, sizes), tflite_result(writer, node));
 }
 
 static Verdict check_one_hot(const Target *target, const Node *node) {
-    (void)target;
     return check_indices(node, 0);
 }
 
-static void write_one_hot(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_one_hot(Writer *writer, const Node *node) {
     TfliteTensor *depth = tflite_shaped_sizes(writer, &node->attributes->count, (Shape){0});
     TfliteTensors operands = tflite_operands(writer, node);
-    tflite_emit(writer, row->builtin, OPTIONS_OF(.axis = node->attributes->axis),
-                TENSORS(operands.items[0], depth, operands.items[2], operands.items[1]),
-                tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node),
+                       OPTIONS_OF(.axis = node->attributes->axis),
+                       TENSORS(operands.items[0], depth, operands.items[2], operands.items[1]),
+                       tflite_result(writer, node));
 }
 
 static Verdict check_reverse_sequence(const Target *target, const Node *node) {
-    (void)target;
     return check_indices(node, 1);
 }
 
-static void write_reverse_sequence(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_reverse_sequence(Writer *writer, const Node *node) {
     bool batch_first = node->attributes->batch_first;
-    tflite_emit(writer, row->builtin, OPTIONS_OF(.seq_dim = batch_first, .batch_dim = !batch_first),
-                tflite_operands(writer, node), tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node),
+                       OPTIONS_OF(.seq_dim = batch_first, .batch_dim = !batch_first),
+                       tflite_operands(writer, node), tflite_result(writer, node));
 }
 
 // RANGE takes an end, from which rounding could give a float range another length. So only
 // 0, 1, 2... is written as it is.
 static Verdict check_range(const Target *target, const Node *node) {
-    (void)target;
     double start = 0, step = 0;
     bool counts = value_is_uniform(node_input(node, 0), &start) && start == 0 &&
                   value_is_uniform(node_input(node, 1), &step) && step == 1;
     return counts ? SUPPORTED : REFUSED(GAP_OTHER);
 }
 
-static void write_range(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_range(Writer *writer, const Node *node) {
     TfliteTensor *result = tflite_result(writer, node), *start = tflite_integer(writer, 0);
     TfliteTensor *end = tflite_shaped_sizes(writer, &node->attributes->count, (Shape){0});
     bool is_cast = result->type.element != ELEMENT_INT32;
     TfliteTensor *counted =
         is_cast ? tflite_temporary(writer, (Type){ELEMENT_INT32, result->type.shape}) : result;
-    tflite_emit(writer, row->builtin, NULL, TENSORS(start, end, tflite_integer(writer, 1)),
-                counted);
+    tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                TENSORS(start, end, tflite_integer(writer, 1)), counted);
     if (is_cast)
         tflite_emit_cast(writer, counted, result);
+    return NULL;
 }
 
-// clang-format off
-const WriterRow tflite_indexing_exports[] = {
-    {OP_GATHER,    BUILTIN_GATHER,    MOVABLE, NARROW, check_gather, write_gather, .shares_scales = true},
-    {OP_GATHER_ND, BUILTIN_GATHER_ND, MOVABLE, NARROW, check_gather, write_gather, .shares_scales = true},
-    {OP_SCATTER_ND, BUILTIN_SCATTER_ND, WIDE | BYTES, 0, check_scatter, write_scatter},
-    {OP_ONE_HOT, BUILTIN_ONE_HOT, WIDE | BYTES | BOOLS, 0, check_one_hot, write_one_hot,
+const ExportRow tflite_indexing_exports[] = {
+    {OP_GATHER, BUILTIN(GATHER), MOVABLE, write_gather, check_gather, .quantized = NARROW,
+     .shares_scales = true},
+    {OP_GATHER_ND, BUILTIN(GATHER_ND), MOVABLE, write_gather, check_gather, .quantized = NARROW,
+     .shares_scales = true},
+    {OP_SCATTER_ND, BUILTIN(SCATTER_ND), WIDE | BYTES, write_scatter, check_scatter},
+    {OP_ONE_HOT, BUILTIN(ONE_HOT), WIDE | BYTES | BOOLS, write_one_hot, check_one_hot,
      .main_operand = 1},
-    {OP_REVERSE_SEQUENCE, BUILTIN_REVERSE_SEQUENCE, WIDE | UINT8S | INT16S, 0, check_reverse_sequence,
-     write_reverse_sequence},
-    {OP_RANGE, BUILTIN_RANGE, MOVABLE, 0, check_range, write_range},
-    {OP_NON_ZERO, BUILTIN_WHERE, WIDE | BYTES | BOOLS, 0, NULL, tflite_write_plainly},
+    {OP_REVERSE_SEQUENCE, BUILTIN(REVERSE_SEQUENCE), WIDE | UINT8S | INT16S, write_reverse_sequence,
+     check_reverse_sequence},
+    {OP_RANGE, BUILTIN(RANGE), MOVABLE, write_range, check_range},
+    {OP_NON_ZERO, BUILTIN(WHERE), WIDE | BYTES | BOOLS},
     {0},
 };
-// clang-format on

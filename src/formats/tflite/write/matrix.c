@@ -23,7 +23,7 @@ static Verdict check_product(const Target *target, const Node *node) {
     // onert ignores keep_num_dims.
     if (node->op == OP_DENSE && tflite_target_is_circle(target) &&
         value_rank(node_output(node)) != 2)
-        return NEEDS_RANK(2);
+        return REFUSED(GAP_RANK, .rank = 2);
     return tflite_has_empty_operand(node) ? REFUSED(GAP_OTHER) : SUPPORTED;
 }
 
@@ -36,7 +36,7 @@ static const Value *before_flattening(const Value *x) {
     return is_flattened ? node_input(reshape, 0) : x;
 }
 
-static void write_dense(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_dense(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0);
     bool is_hybrid = !x->type.quantization && node_input(node, 1)->type.quantization;
     BuiltinOptions options = {.keep_num_dims = (int8_t)(value_rank(x) != 2),
@@ -45,20 +45,21 @@ static void write_dense(Writer *writer, const WriterRow *row, const Node *node) 
     TfliteTensor *flat = tflite_tensor(writer, writer->target->hardware ? x : before_flattening(x));
     TfliteTensor *bias = tflite_given_bias(writer, node, &options);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, row->builtin, &options,
-                TENSORS(flat, tflite_operand(writer, node, 1), bias), result);
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       TENSORS(flat, tflite_operand(writer, node, 1), bias), result);
 }
 
-static void write_matmul(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_matmul(Writer *writer, const Node *node) {
     BuiltinOptions options = {.adj_x = (int8_t)node->attributes->transpose_a,
                               .adj_y = (int8_t)node->attributes->transpose_b};
-    tflite_emit(writer, row->builtin, &options, tflite_operands(writer, node),
-                tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       tflite_operands(writer, node), tflite_result(writer, node));
 }
 
-const WriterRow tflite_matrix_exports[] = {
-    {OP_DENSE, BUILTIN_FULLY_CONNECTED, FLOATS, NARROW, check_product, write_dense,
-     XNNPACK_MOST_RANK},
-    {OP_MATMUL, BUILTIN_BATCH_MATMUL, FLOATS, INT8S | INT16S, check_product, write_matmul, 5},
+const ExportRow tflite_matrix_exports[] = {
+    {OP_DENSE, BUILTIN(FULLY_CONNECTED), FLOATS, write_dense, check_product, .quantized = NARROW,
+     .most_rank = XNNPACK_MOST_RANK},
+    {OP_MATMUL, BUILTIN(BATCH_MATMUL), FLOATS, write_matmul, check_product,
+     .quantized = INT8S | INT16S, .most_rank = 5},
     {0},
 };

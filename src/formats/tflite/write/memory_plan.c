@@ -66,7 +66,7 @@ static void protect_operands(Writer *writer, Map *lives, TfliteOperator *operati
 }
 
 void tflite_protect_aliases(Writer *writer) {
-    TfliteSubgraph *subgraph = writer->subgraph;
+    TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     Location location = writer->context->location;
     Map lives = {.arena = writer->arena};
     TfliteOperator **operations = subgraph->operators.items;

@@ -1,30 +1,32 @@
 // Operators that move elements about, by position or by index.
+#include "export/operands.h"
 #include "formats/tflite/write/writer.h"
 #include "ops/padding.h"
 #include "ops/ranges.h"
 
-static void write_reshape(Writer *writer, const WriterRow *row, const Node *node) {
-    (void)row;
-    tflite_emit_reshape(writer, tflite_operand(writer, node, 0), tflite_result(writer, node));
+static void *write_reshape(Writer *writer, const Node *node) {
+    return tflite_emit_reshape(writer, tflite_operand(writer, node, 0),
+                               tflite_result(writer, node));
 }
 
 // RESHAPE copies bytes, whatever they mean.
 static Verdict check_reshape(const Target *target, const Node *node) {
     if (node_is_quantized(node))
-        return tflite_check_scales(tflite_row(target, node->op), node);
+        return tflite_check_quantized(export_row(target, node->op), node);
     return element_bits(node_output(node)->type.element) == 4
                ? verdict_on_element(node_output(node), MOVABLE)
                : SUPPORTED;
 }
 
-static void write_transpose(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_transpose(Writer *writer, const Node *node) {
     Permutation permutation = node->attributes->permutation;
     int64_t axes[MAX_RANK];
     for (int i = 0; i < permutation.rank; i++)
         axes[i] = permutation.axes[i];
     TfliteTensor *order = tflite_vector(writer, axes, permutation.rank);
-    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), order),
-                tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                       TENSORS(tflite_operand(writer, node, 0), order),
+                       tflite_result(writer, node));
 }
 
 // A position on an axis of `size` as Python would give it: a number wherever one has that meaning,
@@ -67,7 +69,7 @@ static SliceAxis slice_axis(Context *context, const Node *node, int axis) {
     return bounds;
 }
 
-static void write_strided_slice(Writer *writer, const Node *node) {
+static TfliteTensor *write_strided_slice(Writer *writer, const Node *node) {
     int rank = value_rank(node_output(node));
     Dim begin[MAX_RANK], end[MAX_RANK], strides[MAX_RANK];
     BuiltinOptions options = {0};
@@ -81,24 +83,24 @@ static void write_strided_slice(Writer *writer, const Node *node) {
         strides[axis] = is_empty ? dim_of(2) : node->attributes->steps.dims[axis];
     }
     TfliteTensor *x = tflite_operand(writer, node, 0);
-    TfliteTensor *begins = tflite_sizes(writer, begin, rank),
-                 *ends = tflite_sizes(writer, end, rank);
-    TfliteTensor *steps = tflite_sizes(writer, strides, rank);
-    tflite_emit(writer, BUILTIN_STRIDED_SLICE, &options, TENSORS(x, begins, ends, steps),
-                tflite_result(writer, node));
+    TfliteTensor *begins = export_sizes(writer, begin, rank),
+                 *ends = export_sizes(writer, end, rank);
+    TfliteTensor *steps = export_sizes(writer, strides, rank);
+    return tflite_emit(writer, BUILTIN_STRIDED_SLICE, &options, TENSORS(x, begins, ends, steps),
+                       tflite_result(writer, node));
 }
 
-static void write_slice(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_slice(Writer *writer, const Node *node) {
     const Attributes *slice = node->attributes;
     Shape ones = shape_filled(slice->steps.rank, 1);
     if (!node_is_static(node) || !shape_equal(&slice->steps, &ones)) {
-        write_strided_slice(writer, node);
-        return;
+        return write_strided_slice(writer, node);
     }
-    TfliteTensor *starts = tflite_sizes(writer, slice->starts.dims, slice->starts.rank);
-    TfliteTensor *sizes = tflite_sizes(writer, slice->shape.dims, slice->shape.rank);
-    tflite_emit(writer, row->builtin, NULL, TENSORS(tflite_operand(writer, node, 0), starts, sizes),
-                tflite_result(writer, node));
+    TfliteTensor *starts = export_sizes(writer, slice->starts.dims, slice->starts.rank);
+    TfliteTensor *sizes = export_sizes(writer, slice->shape.dims, slice->shape.rank);
+    return tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
+                       TENSORS(tflite_operand(writer, node, 0), starts, sizes),
+                       tflite_result(writer, node));
 }
 
 // Older kernels split int64 only by sizes.
@@ -120,7 +122,7 @@ static Verdict check_split(const Target *target, const Node *node) {
     return prefers_slices && !splits_evenly(node) ? REFUSED(GAP_OPERATOR) : SUPPORTED;
 }
 
-static void write_split(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_split(Writer *writer, const Node *node) {
     DimList parts = node->attributes->dims;
     TfliteTensor *x = tflite_operand(writer, node, 0),
                  *axis = tflite_integer(writer, node->attributes->axis);
@@ -132,48 +134,44 @@ static void write_split(Writer *writer, const WriterRow *row, const Node *node) 
     if (rest >= 0)
         sizes[rest] = dim_of(-1);
     if (splits_evenly(node))
-        tflite_emit_many(writer, row->builtin, &options, TENSORS(axis, x),
+        tflite_emit_many(writer, tflite_builtin_for(writer, node), &options, TENSORS(axis, x),
                          tflite_results(writer, node));
     else
         tflite_emit_many(writer, BUILTIN_SPLIT_V, &options,
-                         TENSORS(x, tflite_sizes(writer, sizes, parts.count), axis),
+                         TENSORS(x, export_sizes(writer, sizes, parts.count), axis),
                          tflite_results(writer, node));
+    return NULL;
 }
 
 // The kernel fuses no activation, whatever the schema says.
-static void write_concat(Writer *writer, const WriterRow *row, const Node *node) {
-    tflite_emit(writer, row->builtin, OPTIONS_OF(.axis = node->attributes->axis),
-                tflite_operands(writer, node), tflite_result(writer, node));
+static void *write_concat(Writer *writer, const Node *node) {
+    return tflite_emit(writer, tflite_builtin_for(writer, node),
+                       OPTIONS_OF(.axis = node->attributes->axis), tflite_operands(writer, node),
+                       tflite_result(writer, node));
 }
 
-static void write_tile(Writer *writer, const WriterRow *row, const Node *node) {
-    (void)row;
-    Shape repeats = *value_shape(node_output(node));
+static void *write_tile(Writer *writer, const Node *node) {
+    Shape repeats = repeats_of(node);
     Shape own = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
-    for (int axis = 0; axis < repeats.rank; axis++) {
-        Dim size = own.dims[axis], *repeat = &repeats.dims[axis];
-        *repeat =
-            dim_equal(*repeat, size) ? dim_of(1) : dim_floor_divide(writer->context, *repeat, size);
-    }
-    TfliteTensor *counts = tflite_sizes(writer, repeats.dims, repeats.rank);
+    TfliteTensor *counts = export_sizes(writer, repeats.dims, repeats.rank);
     TfliteTensor *x = tflite_as_shape(writer, tflite_operand(writer, node, 0), own);
-    tflite_emit(writer, BUILTIN_TILE, NULL, TENSORS(x, counts), tflite_result(writer, node));
+    return tflite_emit(writer, BUILTIN_TILE, NULL, TENSORS(x, counts), tflite_result(writer, node));
 }
 
-static void write_expand(Writer *writer, const WriterRow *row, const Node *node) {
-    if (!tflite_has_builtin(writer->target, row->builtin)) {
-        write_tile(writer, row, node);
-        return;
+static void *write_expand(Writer *writer, const Node *node) {
+    if (!tflite_has_builtin(writer->target, tflite_builtin_for(writer, node))) {
+        return write_tile(writer, node);
     }
     const Shape *shape = value_shape(node_output(node));
     TfliteTensor *x = tflite_operand(writer, node, 0), *result = tflite_result(writer, node);
-    TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
+    TfliteTensor *sizes = export_sizes(writer, shape->dims, shape->rank);
     if (x->data && tensor_count(x->data) == 1 && x->type.element != ELEMENT_UINT8 &&
         !x->type.quantization)
         tflite_emit(writer, BUILTIN_FILL, NULL,
                     TENSORS(sizes, tflite_as_shape(writer, x, (Shape){0})), result);
     else
-        tflite_emit(writer, row->builtin, NULL, TENSORS(x, sizes), result);
+        tflite_emit(writer, tflite_builtin_for(writer, node), NULL, TENSORS(x, sizes), result);
+    return NULL;
 }
 
 // Repeating the edge once is mirroring it. No mirror shows more than there is.
@@ -190,7 +188,6 @@ static bool is_mirror(const Node *node) {
 }
 
 static Verdict check_pad(const Target *target, const Node *node) {
-    (void)target;
     return node->attributes->pad_mode == PAD_CONSTANT || is_mirror(node) ? SUPPORTED
                                                                          : REFUSED(GAP_OPERATOR);
 }
@@ -226,7 +223,7 @@ static bool must_stay_apart(const Writer *writer, const Node *pad) {
     return false;
 }
 
-static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_pad(Writer *writer, const Node *node) {
     const Attributes *pad = node->attributes;
     Dim amounts[MAX_RANK][2];
     for (int axis = 0; axis < pad->before.rank; axis++) {
@@ -246,40 +243,49 @@ static void write_pad(Writer *writer, const WriterRow *row, const Node *node) {
             OPTIONS_OF(.mode = pad->pad_mode == PAD_REFLECT ? MIRROR_REFLECT : MIRROR_SYMMETRIC),
             TENSORS(x, table), result);
     else if (!fill || (value_is_uniform(fill, &real) && real == 0))
-        tflite_emit(writer, row->builtin, NULL, TENSORS(x, table), result);
+        tflite_emit(writer, tflite_builtin_for(writer, node), NULL, TENSORS(x, table), result);
     else
         tflite_emit(writer, BUILTIN_PADV2, NULL, TENSORS(x, table, tflite_tensor(writer, fill)),
                     result);
     if (result != tflite_result(writer, node))
         tflite_emit_copy(writer, result, tflite_result(writer, node));
+    return NULL;
 }
 
 static Verdict check_blocks(const Target *target, const Node *node) {
-    (void)target;
     return node->attributes->depth_major || value_rank(node_output(node)) != 4
                ? REFUSED(GAP_OPERATOR)
                : SUPPORTED;
 }
 
-static void write_blocks(Writer *writer, const WriterRow *row, const Node *node) {
-    tflite_emit(writer, row->builtin, OPTIONS_OF(.block_size = node->attributes->size),
-                tflite_operands(writer, node), tflite_result(writer, node));
+static void *write_blocks(Writer *writer, const Node *node) {
+    return tflite_emit(writer, tflite_builtin_for(writer, node),
+                       OPTIONS_OF(.block_size = node->attributes->size),
+                       tflite_operands(writer, node), tflite_result(writer, node));
 }
 
-#define SHARES .shares_scales = true
-// clang-format off
-const WriterRow tflite_movement_exports[] = {
-    {OP_IDENTITY,  BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
-    {OP_RESHAPE,   BUILTIN_RESHAPE,       0,       NARROW, check_reshape, write_reshape,   SHARES},
-    {OP_TRANSPOSE, BUILTIN_TRANSPOSE,     MOVABLE, NARROW, NULL,      write_transpose, 6, SHARES},
-    {OP_SLICE,     BUILTIN_SLICE,         MOVABLE, NARROW, NULL,      write_slice,     5, SHARES},
-    {OP_SPLIT,     BUILTIN_SPLIT,         NUMBERS, NARROW, check_split, write_split,   6, SHARES},
-    {OP_CONCAT,    BUILTIN_CONCATENATION, MOVABLE, NARROW, NULL,      write_concat,    6, SHARES},
-    {OP_EXPAND,    BUILTIN_BROADCAST_TO,  MOVABLE, NARROW, NULL,      write_expand,    8, SHARES},
-    {OP_PAD,       BUILTIN_PAD,           NUMBERS, NARROW, check_pad, write_pad,       5, SHARES},
-    {OP_TILE, BUILTIN_TILE, WIDE | BYTES | BOOLS, BYTES, NULL, write_tile, SHARES},
-    {OP_DEPTH_TO_SPACE, BUILTIN_DEPTH_TO_SPACE, WIDE | BYTES, BYTES, check_blocks, write_blocks, SHARES},
-    {OP_SPACE_TO_DEPTH, BUILTIN_SPACE_TO_DEPTH, WIDE | BYTES, BYTES, check_blocks, write_blocks, SHARES},
+const ExportRow tflite_movement_exports[] = {
+    {OP_IDENTITY, BUILTIN(RESHAPE), .write = write_reshape, check_reshape, .quantized = NARROW,
+     .shares_scales = true},
+    {OP_RESHAPE, BUILTIN(RESHAPE), .write = write_reshape, check_reshape, .quantized = NARROW,
+     .shares_scales = true},
+    {OP_TRANSPOSE, BUILTIN(TRANSPOSE), MOVABLE, write_transpose, .quantized = NARROW,
+     .most_rank = 6, .shares_scales = true},
+    {OP_SLICE, BUILTIN(SLICE), MOVABLE, write_slice, .quantized = NARROW, .most_rank = 5,
+     .shares_scales = true},
+    {OP_SPLIT, BUILTIN(SPLIT), NUMBERS, write_split, check_split, .quantized = NARROW,
+     .most_rank = 6, .shares_scales = true},
+    {OP_CONCAT, BUILTIN(CONCATENATION), MOVABLE, write_concat, .quantized = NARROW, .most_rank = 6,
+     .shares_scales = true},
+    {OP_EXPAND, BUILTIN(BROADCAST_TO), MOVABLE, write_expand, .quantized = NARROW, .most_rank = 8,
+     .shares_scales = true},
+    {OP_PAD, BUILTIN(PAD), NUMBERS, write_pad, check_pad, .quantized = NARROW, .most_rank = 5,
+     .shares_scales = true},
+    {OP_TILE, BUILTIN(TILE), WIDE | BYTES | BOOLS, write_tile, .quantized = BYTES,
+     .shares_scales = true},
+    {OP_DEPTH_TO_SPACE, BUILTIN(DEPTH_TO_SPACE), WIDE | BYTES, write_blocks, check_blocks,
+     .quantized = BYTES, .shares_scales = true},
+    {OP_SPACE_TO_DEPTH, BUILTIN(SPACE_TO_DEPTH), WIDE | BYTES, write_blocks, check_blocks,
+     .quantized = BYTES, .shares_scales = true},
     {0},
 };
-// clang-format on

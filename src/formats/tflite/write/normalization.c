@@ -4,14 +4,13 @@
 #include <math.h>
 
 static Verdict over_last_axis(const Target *target, const Node *node) {
-    (void)target;
     if (!node->attributes->axes)
         return REFUSED(GAP_OPERATOR);
     return node->attributes->axes == tflite_last_axis(node) ? SUPPORTED : REFUSED(GAP_LAYOUT);
 }
 
 // Scales that differ only by a factor are the same integers under another beta.
-static void write_softmax(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_softmax(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0);
     const Node *scaling = value_made_by(x, OP_REINTERPRET);
     const Quantization *seen = x->type.quantization,
@@ -22,7 +21,8 @@ static void write_softmax(Writer *writer, const WriterRow *row, const Node *node
         x = node_input(scaling, 0);
     }
     TfliteTensor *logits = tflite_tensor(writer, x);
-    tflite_emit(writer, row->builtin, &options, TENSORS(logits), tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options, TENSORS(logits),
+                       tflite_result(writer, node));
 }
 
 // The kernel divides by max(norm, 1e-6).
@@ -33,29 +33,28 @@ static Verdict check_l2_normalize(const Target *target, const Node *node) {
 }
 
 static Verdict check_local_response(const Target *target, const Node *node) {
-    (void)target;
     if (node->attributes->size % 2 == 0)
         return REFUSED(GAP_OPERATOR);
-    return value_rank(node_output(node)) == 4 ? SUPPORTED : NEEDS_RANK(4);
+    return value_rank(node_output(node)) == 4 ? SUPPORTED : REFUSED(GAP_RANK, .rank = 4);
 }
 
-static void write_local_response(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_local_response(Writer *writer, const Node *node) {
     const Attributes *norm = node->attributes;
     BuiltinOptions options = {.radius = norm->size / 2,
                               .bias = (float)norm->epsilon,
                               .alpha = (float)(norm->alpha / norm->size),
                               .beta = (float)norm->beta};
-    tflite_emit(writer, row->builtin, &options, tflite_operands(writer, node),
-                tflite_result(writer, node));
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       tflite_operands(writer, node), tflite_result(writer, node));
 }
 
-// clang-format off
-const WriterRow tflite_normalization_exports[] = {
-    {OP_SOFTMAX,      BUILTIN_SOFTMAX,          FLOATS, NARROW, over_last_axis,     write_softmax, 6},
-    {OP_LOG_SOFTMAX,  BUILTIN_LOG_SOFTMAX,      FLOATS, BYTES,  over_last_axis,     tflite_write_plainly},
-    {OP_L2_NORMALIZE, BUILTIN_L2_NORMALIZATION, FLOATS, BYTES,  check_l2_normalize, tflite_write_plainly},
-    {OP_LOCAL_RESPONSE_NORM, BUILTIN_LOCAL_RESPONSE_NORMALIZATION, FLOATS, 0, check_local_response,
-     write_local_response},
+const ExportRow tflite_normalization_exports[] = {
+    {OP_SOFTMAX, BUILTIN(SOFTMAX), FLOATS, write_softmax, over_last_axis, .quantized = NARROW,
+     .most_rank = 6},
+    {OP_LOG_SOFTMAX, BUILTIN(LOG_SOFTMAX), FLOATS, .check = over_last_axis, .quantized = BYTES},
+    {OP_L2_NORMALIZE, BUILTIN(L2_NORMALIZATION), FLOATS, .check = check_l2_normalize,
+     .quantized = BYTES},
+    {OP_LOCAL_RESPONSE_NORM, BUILTIN(LOCAL_RESPONSE_NORMALIZATION), FLOATS, write_local_response,
+     check_local_response},
     {0},
 };
-// clang-format on

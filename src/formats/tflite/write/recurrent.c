@@ -40,7 +40,6 @@ static bool splits_into_gates(const Value *value, int gates) {
 }
 
 static Verdict check_recurrent(const Target *target, const Node *node) {
-    (void)target;
     const Attributes *layer = node->attributes;
     int gates = node->op == OP_LSTM ? LSTM_GATES : 1;
     FusedRecurrence record;
@@ -109,7 +108,7 @@ static TfliteTensor *new_state(Writer *writer, const Node *node, Element element
     return state;
 }
 
-static void write_recurrent(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_recurrent(Writer *writer, const Node *node) {
     FusedRecurrence record = {0};
     record_of(node, &record);
     TfliteTensor *x = tflite_operand(writer, node, X);
@@ -136,8 +135,8 @@ static void write_recurrent(Writer *writer, const WriterRow *row, const Node *no
         .cell_clip = (float)node->attributes->high,
         .time_major = (int8_t)!node->attributes->batch_first,
         .asymmetric_quantize_inputs = (int8_t)(record.quantizes_asymmetrically != 0)};
-    TfliteOperator *operation = tflite_emit_many(writer, row->builtin, &options, operands,
-                                                 TENSORS(tflite_result(writer, node)));
+    TfliteOperator *operation = tflite_emit_many(writer, tflite_builtin_for(writer, node), &options,
+                                                 operands, TENSORS(tflite_result(writer, node)));
     // The integer kernel reads the quantization of the last of five empty tensors.
     for (int i = 0; i <= GATE_INTERMEDIATES && x->type.quantization; i++) {
         Type type =
@@ -145,10 +144,11 @@ static void write_recurrent(Writer *writer, const WriterRow *row, const Node *no
                         i < GATE_INTERMEDIATES ? 0 : record.hidden_scale, record.hidden_zero_point);
         PUSH(writer->arena, operation->intermediates, tflite_temporary(writer, type));
     }
+    return NULL;
 }
 
-const WriterRow tflite_recurrent_exports[] = {
-    {OP_LSTM, BUILTIN_UNIDIRECTIONAL_SEQUENCE_LSTM, .check = check_recurrent, write_recurrent},
-    {OP_RNN, BUILTIN_UNIDIRECTIONAL_SEQUENCE_RNN, .check = check_recurrent, write_recurrent},
+const ExportRow tflite_recurrent_exports[] = {
+    {OP_LSTM, BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), .write = write_recurrent, check_recurrent},
+    {OP_RNN, BUILTIN(UNIDIRECTIONAL_SEQUENCE_RNN), .write = write_recurrent, check_recurrent},
     {0},
 };

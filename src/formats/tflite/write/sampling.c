@@ -18,14 +18,13 @@ static const ResizeRule *resize_rule_of(const Node *node) {
 }
 
 static Verdict check_resize(const Target *target, const Node *node) {
-    (void)target;
     Axes axes = node->attributes->axes, image = AXIS(1) | AXIS(2);
     int rank = value_rank(node_output(node));
     if (!resize_rule_of(node) || axes_count(axes) > 2 || rank > 4 || rank < 3 ||
         axes_have(axes, 0) || (axes_have(axes, 1) && axes_have(axes, 3)))
         return REFUSED(GAP_OPERATOR);
     if (rank < 4)
-        return NEEDS_RANK(4);
+        return REFUSED(GAP_RANK, .rank = 4);
     if (axes & ~image)
         return REFUSED(GAP_LAYOUT);
     bool is_plain_integer =
@@ -33,18 +32,19 @@ static Verdict check_resize(const Target *target, const Node *node) {
     return is_plain_integer ? REFUSED(GAP_OPERATOR) : SUPPORTED;
 }
 
-static void write_resize(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_resize(Writer *writer, const Node *node) {
     const ResizeRule *rule = resize_rule_of(node);
     bool is_nearest = node->attributes->interpolation == INTERPOLATION_NEAREST;
-    TfliteTensor *sizes = tflite_sizes(writer, value_shape(node_output(node))->dims + 1, 2);
+    TfliteTensor *sizes = export_sizes(writer, value_shape(node_output(node))->dims + 1, 2);
     BuiltinOptions options = {.align_corners = (int8_t)rule->align_corners,
                               .half_pixel_centers = (int8_t)rule->half_pixel_centers};
-    tflite_emit(writer, is_nearest ? BUILTIN_RESIZE_NEAREST_NEIGHBOR : row->builtin, &options,
-                TENSORS(tflite_operand(writer, node, 0), sizes), tflite_result(writer, node));
+    return tflite_emit(
+        writer, is_nearest ? BUILTIN_RESIZE_NEAREST_NEIGHBOR : tflite_builtin_for(writer, node),
+        &options, TENSORS(tflite_operand(writer, node, 0), sizes), tflite_result(writer, node));
 }
 
-const WriterRow tflite_sampling_exports[] = {
-    {OP_RESIZE, BUILTIN_RESIZE_BILINEAR, FLOATS, NARROW, check_resize, write_resize,
+const ExportRow tflite_sampling_exports[] = {
+    {OP_RESIZE, BUILTIN(RESIZE_BILINEAR), FLOATS, write_resize, check_resize, .quantized = NARROW,
      .shares_scales = true},
     {0},
 };

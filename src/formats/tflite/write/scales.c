@@ -12,7 +12,7 @@ static const Quantization *fixed_result_of(const Node *node) {
     return quantization_fixed_for(result->graph->context, node->op, result->type.element);
 }
 
-static bool shares_scales(const WriterRow *row, const Node *node) {
+static bool shares_scales(const ExportRow *row, const Node *node) {
     const Attributes *attributes = node->attributes;
     if (node->op == OP_REDUCE)
         return attributes->reduction == REDUCTION_MAXIMUM ||
@@ -37,7 +37,7 @@ static bool is_real(const Value *value) {
 }
 
 // Whether all real numbers are in one storage that the row takes, at whatever scales.
-static bool has_integer_kernel(const WriterRow *row, const Node *node) {
+static bool has_integer_kernel(const ExportRow *row, const Node *node) {
     Element storage = node_input(node, row->main_operand)->type.element;
     bool fits = ELEMENT_BIT(storage) & row->quantized;
     for (int i = 0; i < node->input_count; i++)
@@ -47,7 +47,7 @@ static bool has_integer_kernel(const WriterRow *row, const Node *node) {
     return fits;
 }
 
-static bool scales_fit(const WriterRow *row, const Node *node) {
+static bool scales_fit(const ExportRow *row, const Node *node) {
     const Quantization *result = node_output(node)->type.quantization;
     const Quantization *fixed = fixed_result_of(node);
     if (fixed)
@@ -67,17 +67,12 @@ static bool is_hybrid_product(const Node *node) {
            quantization_is_symmetric(weights->type.quantization);
 }
 
-Verdict tflite_check_scales(const WriterRow *row, const Node *node) {
-    bool fits = is_hybrid_product(node) || (has_integer_kernel(row, node) && scales_fit(row, node));
-    return fits ? SUPPORTED : REFUSED(GAP_QUANTIZATION);
-}
-
 // An operator that picks among its operands' elements gives the same whether they are requantized
 // first or its result is. Any other computes as its kernel demands, and is requantized after,
 // unless that rounds more coarsely than the result may: a mean has finer steps than what it is
 // taken of.
-Value *tflite_requantize(Builder *builder, Node *node) {
-    const WriterRow *row = tflite_common_row(node->op);
+Value *tflite_requantize(Builder *builder, Node *node, const Verdict *verdict) {
+    const ExportRow *row = export_row(verdict->target, node->op);
     if (!row || !row->quantized || operator_has(node->op, WEIGHTED) || !node_is_quantized(node) ||
         node->output_count != 1 || !has_integer_kernel(row, node) || scales_fit(row, node))
         return NULL;
@@ -172,8 +167,12 @@ static bool bias_fits(const Node *node) {
     return true;
 }
 
-Verdict tflite_check_quantized_weights(const Node *node) {
-    return operands_fit(node) && bias_fits(node) ? SUPPORTED : REFUSED(GAP_QUANTIZATION);
+Verdict tflite_check_quantized(const ExportRow *row, const Node *node) {
+    bool fits =
+        operator_has(node->op, WEIGHTED)
+            ? operands_fit(node) && bias_fits(node)
+            : is_hybrid_product(node) || (has_integer_kernel(row, node) && scales_fit(row, node));
+    return supported_if(fits, GAP_QUANTIZATION);
 }
 
 const Quantization *tflite_wanted_bias(const Node *node) {
@@ -185,7 +184,7 @@ const Quantization *tflite_wanted_bias(const Node *node) {
     return tflite_bias_quantization(node->graph->context, storage, x, weights);
 }
 
-Value *tflite_requantize_bias(Builder *builder, Node *node) {
+Value *tflite_requantize_bias(Builder *builder, Node *node, const Verdict *verdict) {
     Value *bias = node_input(node, 2);
     if (!node_is_quantized(node) || !operands_fit(node) || bias_fits(node) ||
         !value_is_foldable(bias))

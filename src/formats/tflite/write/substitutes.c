@@ -1,40 +1,10 @@
-// Spellings that suit TFLite better than an operator's own decomposition, or that stand in for one.
+// What stands in for the nodes that TFLite refuses, and the fusions that suit its runtimes.
+#include "export/substitutes.h"
 #include "formats/tflite/write/writer.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
 
 #include <math.h>
-
-// atan(x) = atan2(x, 1)
-static Value *rewrite_atan(Builder *builder, Node *node) {
-    return node_is_quantized(node) ? NULL
-                                   : build_with_scalar(builder, OP_ATAN2, node_input(node, 0), 1);
-}
-
-// clip(a x + b, 0, 1) = relu6(6 a x + 6 b) / 6, in which ADD fuses the RELU6 and 6 a is usually 1.
-static Value *rewrite_hard_sigmoid(Builder *builder, Node *node) {
-    if (!node_is_plain_float32(node))
-        return NULL;
-    Value *x = node_input(node, 0);
-    double slope = 6 * node->attributes->alpha;
-    if (fabs(slope - 1) > 1e-6)
-        x = build_with_scalar(builder, OP_MULTIPLY, x, slope);
-    x = build_clip(builder, build_with_scalar(builder, OP_ADD, x, 6 * node->attributes->beta), 0,
-                   6);
-    return build_with_scalar(builder, OP_MULTIPLY, x, 1.0 / 6);
-}
-
-static Value *rewrite_range(Builder *builder, Node *node) {
-    Value *start = node_input(node, 0), *step = node_input(node, 1);
-    double first = 0, distance = 0;
-    bool starts_at_zero = value_is_uniform(start, &first) && first == 0;
-    bool steps_by_one = value_is_uniform(step, &distance) && distance == 1;
-    if (starts_at_zero && steps_by_one)
-        return NULL;
-    Value *counted = build_iota(builder, start->type.element, node->attributes->count);
-    return build_affine(builder, counted, steps_by_one ? NULL : step,
-                        starts_at_zero ? NULL : start);
-}
 
 // A ScatterNd as one over the rows of a matrix.
 typedef struct {
@@ -90,7 +60,7 @@ static Value *build_overwritten(Builder *builder, RowScatter scatter) {
 }
 
 // The decomposition comes first: it makes indices positive, and patches a box that they cover.
-static Value *rewrite_scatter(Builder *builder, Node *node) {
+static Value *substitute_native_scatter(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);
     Reduction reduction = node->attributes->reduction;
     if (node_is_quantized(node) || tflite_is_native_scatter(node))
@@ -111,7 +81,7 @@ static Value *rewrite_scatter(Builder *builder, Node *node) {
 }
 
 // XNNPACK fails on a product of empty matrices. Any other Dense that is refused may do as a matrix.
-static Value *rewrite_product(Builder *builder, Node *node) {
+static Value *substitute_plain_product(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0), *bias = node_input(node, 2);
     const Type *type = &node_output(node)->type;
     if (tflite_has_empty_operand(node)) {
@@ -126,39 +96,26 @@ static Value *rewrite_product(Builder *builder, Node *node) {
 }
 
 // One convolution for each of many groups is slower than one grouped convolution over zeroes.
-static Value *rewrite_conv_transpose(Builder *builder, Node *node) {
+static Value *substitute_one_grouped_conv(Builder *builder, Node *node, const Verdict *verdict) {
     enum { MOST_SEPARATE_GROUPS = 4 };
     if (!node_is_plain_float32(node) || node->attributes->groups <= MOST_SEPARATE_GROUPS)
         return NULL;
     return operator_rule(node->op)->decompose(builder, node);
 }
 
-// For weights whose quantization DEQUANTIZE lacks.
-static Value *store_as_floats(Builder *builder, Node *node) {
-    const Value *stored = node_input(node, 0);
-    if (!stored->constant)
-        return NULL;
-    if (element_bits(stored->type.element) <= 8 && value_rank(stored) > 1)
-        notice(builder->context,
-               "weights that are quantized in blocks, or to uint4, became float32, since only so "
-               "do they give the same numbers; --quantize int4-weights --block-size 32 rounds them "
-               "anew and keeps them small");
-    return build_folded(builder, node_output(node));
-}
-
-const RewriteRule tflite_rewrites[] = {
-    {OP_DEQUANTIZE, store_as_floats},
-    {OP_ATAN, rewrite_atan},
-    {OP_HARD_SIGMOID, rewrite_hard_sigmoid},
-    {OP_RANGE, rewrite_range},
-    {OP_SCATTER_ND, rewrite_scatter},
-    {OP_CONV_TRANSPOSE, rewrite_conv_transpose},
+const SubstituteRow tflite_substitutes[] = {
+    {OP_DEQUANTIZE, substitute_folded},
+    {OP_ATAN, substitute_atan_by_atan2},
+    {OP_HARD_SIGMOID, substitute_hard_sigmoid_by_relu6},
+    {OP_RANGE, substitute_range_by_iota},
+    {OP_SCATTER_ND, substitute_native_scatter},
+    {OP_CONV_TRANSPOSE, substitute_one_grouped_conv},
     {OP_CONV, tflite_requantize_bias},
     {OP_CONV_TRANSPOSE, tflite_requantize_bias},
     {OP_DENSE, tflite_requantize_bias},
-    {OP_DENSE, rewrite_product},
-    {OP_MATMUL, rewrite_product},
-    {OP_COUNT, tflite_requantize},
+    {OP_DENSE, substitute_plain_product},
+    {OP_MATMUL, substitute_plain_product},
+    {ANY_OPERATOR, tflite_requantize},
     {0},
 };
 

@@ -49,10 +49,12 @@ enum { MOST_REQUIREMENTS = 7 };
     {INT8, 2}, {                                                                                   \
         INT16, 3                                                                                   \
     }
-// clang-format off
 static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_ABS] = {NARROW, {INT16 | PLAIN, 4}, {INT32, 5}},
-    [BUILTIN_ADD] = {{INT8, 2}, {INT16 | ANY_SCALE, 3}, {INT64, 4}, {INT16 | PLAIN, 5},
+    [BUILTIN_ADD] = {{INT8, 2},
+                     {INT16 | ANY_SCALE, 3},
+                     {INT64, 4},
+                     {INT16 | PLAIN, 5},
                      {BROADCASTS | RANK_5, 5}}, // on which release 2.7 crashes, as it does in a MUL
     [BUILTIN_ARG_MAX] = {{INT8, 2}, {BOOL, 3}},
     [BUILTIN_ARG_MIN] = {{INT8, 2}, {BOOL, 3}},
@@ -62,11 +64,20 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_BIDIRECTIONAL_SEQUENCE_RNN] = {{HYBRID, 2}, {HYBRID | ASYMMETRIC, 3}},
     [BUILTIN_BROADCAST_TO] = {{0, 2}, {INT8, 3}, {INT16, 3}},
     [BUILTIN_CONCATENATION] = {NARROW, {UINT32, 4}},
-    [BUILTIN_CONV_2D] = {{HYBRID, 2}, {INT8, 3}, {INT16, 4}, {HYBRID | PER_AXIS_WEIGHTS, 5},
-                         {GROUPED, 6}, {INT4_WEIGHTS, 7}, {INT16 | BIAS_TYPE, 8}},
+    [BUILTIN_CONV_2D] = {{HYBRID, 2},
+                         {INT8, 3},
+                         {INT16, 4},
+                         {HYBRID | PER_AXIS_WEIGHTS, 5},
+                         {GROUPED, 6},
+                         {INT4_WEIGHTS, 7},
+                         {INT16 | BIAS_TYPE, 8}},
     [BUILTIN_DEPTH_TO_SPACE] = {{INT8, 2}},
-    [BUILTIN_DEPTHWISE_CONV_2D] = {{DILATED, 2}, {INT8, 3}, {HYBRID, 4}, {INT16, 5},
-                                   {HYBRID | PER_AXIS_WEIGHTS, 6}, {INT4_WEIGHTS, 7}},
+    [BUILTIN_DEPTHWISE_CONV_2D] = {{DILATED, 2},
+                                   {INT8, 3},
+                                   {HYBRID, 4},
+                                   {INT16, 5},
+                                   {HYBRID | PER_AXIS_WEIGHTS, 6},
+                                   {INT4_WEIGHTS, 7}},
     [BUILTIN_DEQUANTIZE] = {NARROW, {FLOAT16, 3}, {PER_AXIS, 5}, {INT4, 6}},
     [BUILTIN_DIV] = {{BROADCASTS | RANK_5, 2}},
     [BUILTIN_EQUAL] = {{INT8, 2}, {INT16, 5}},
@@ -92,7 +103,11 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_MEAN] = {NARROW},
     [BUILTIN_MINIMUM] = {{INT8, 2}, {BROADCASTS | RANK_5, 3}, {INT16, 4}},
     [BUILTIN_MIRROR_PAD] = {NARROW},
-    [BUILTIN_MUL] = {{INT8, 2}, {AMPLIFIES, 3}, {INT16, 4}, {INT64, 5}, {INT16 | PLAIN, 7},
+    [BUILTIN_MUL] = {{INT8, 2},
+                     {AMPLIFIES, 3},
+                     {INT16, 4},
+                     {INT64, 5},
+                     {INT16 | PLAIN, 7},
                      {BROADCASTS | RANK_5, 6}},
     [BUILTIN_NOT_EQUAL] = {{INT8, 2}, {INT16, 4}},
     [BUILTIN_PAD] = {NARROW, {RANK_5, 4}},
@@ -121,8 +136,8 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
     [BUILTIN_TILE] = {{INT8, 3}},
     [BUILTIN_TOPK_V2] = {NARROW},
     [BUILTIN_TRANSPOSE] = {{INT8, 2}, {BOOL, 3}, {RANK_5, 4}, {INT16, 5}, {RANK_6, 6}},
-    [BUILTIN_TRANSPOSE_CONV] = {{INT8, 2}, {INT16, 2}, {FOUR_OPERANDS, 3}, {ACTIVATED, 4},
-                                {INT16 | BIAS_TYPE, 5}},
+    [BUILTIN_TRANSPOSE_CONV] =
+        {{INT8, 2}, {INT16, 2}, {FOUR_OPERANDS, 3}, {ACTIVATED, 4}, {INT16 | BIAS_TYPE, 5}},
     [BUILTIN_UNIDIRECTIONAL_SEQUENCE_LSTM] = {{HYBRID, 2}, {HYBRID | ASYMMETRIC, 3}, {INT16, 5}},
     [BUILTIN_UNIDIRECTIONAL_SEQUENCE_RNN] = {{HYBRID, 2}, {HYBRID | ASYMMETRIC, 3}},
     [BUILTIN_WHERE] = {{FLOAT32, 2}, {INT32, 2}, {INT64, 2}, {INT8, 2}, {UINT8, 2}},
@@ -130,12 +145,17 @@ static const Requirement requirements[][MOST_REQUIREMENTS] = {
 
 // It has more than a row of the table holds.
 static const Requirement dense_requirements[] = {
-    {HYBRID, 3}, {INT8, 4}, {KEEPS_RANK, 5}, {INT16, 7}, {HYBRID | ASYMMETRIC, 9},
-    {INT4_WEIGHTS, 10}, {INT16 | BIAS_TYPE, 11}, {HYBRID | PER_AXIS_WEIGHTS, 12},
+    {HYBRID, 3},
+    {INT8, 4},
+    {KEEPS_RANK, 5},
+    {INT16, 7},
+    {HYBRID | ASYMMETRIC, 9},
+    {INT4_WEIGHTS, 10},
+    {INT16 | BIAS_TYPE, 11},
+    {HYBRID | PER_AXIS_WEIGHTS, 12},
     {PER_AXIS_WEIGHTS, 10}, // releases up to 2.9 load version 4 with such weights, and give zeroes
     {INT16 | INT4_WEIGHTS, 13},
 };
-// clang-format on
 
 static const unsigned element_features[ELEMENT_COUNT] = {
     [ELEMENT_INT8] = INT8,   [ELEMENT_UINT8] = UINT8,     [ELEMENT_INT16] = INT16,

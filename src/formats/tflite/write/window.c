@@ -51,7 +51,7 @@ static bool is_same(const Node *node) {
                                          : window_is_same_upper(node) && !skips_pixels(node);
 }
 
-static Verdict check_padding(const Node *node) {
+static Verdict check_padding(const Target *target, const Node *node) {
     if (!shape_is_known(value_shape(node_input(node, 1))))
         return REFUSED(GAP_FREE_SIZE);
     return is_valid(node) || is_same(node) ? SUPPORTED : REFUSED(GAP_PADDING);
@@ -63,7 +63,7 @@ static bool is_volume(const Node *node) {
 
 static Verdict check_conv(const Target *target, const Node *node) {
     if (value_rank(node_output(node)) < 4)
-        return NEEDS_RANK(4);
+        return REFUSED(GAP_RANK, .rank = 4);
     bool is_quantized = node_is_quantized(node);
     if (is_volume(node) && is_quantized)
         return REFUSED(GAP_QUANTIZATION);
@@ -76,14 +76,14 @@ static Verdict check_conv(const Target *target, const Node *node) {
         if (is_hybrid && !is_depthwise(node))
             return REFUSED(GAP_QUANTIZATION);
     }
-    return check_padding(node);
+    return check_padding(target, node);
 }
 
 static Verdict check_conv_transpose(const Target *target, const Node *node) {
     Window window = window_of(node);
     for (int axis = 0; axis < window.rank; axis++)
         if (window.dilations[axis] > 1 && window.kernel[axis] > 1)
-            return (Verdict){GAP_OPERATOR, "its transposed convolution has no dilation"};
+            return REFUSED(GAP_OPERATOR, "its transposed convolution has no dilation");
     return check_conv(target, node);
 }
 
@@ -140,10 +140,10 @@ static TfliteTensor *depthwise_filter(Writer *writer, const Node *node) {
     return tflite_constant(writer, filter->data, quantization_create(writer->context, &spread));
 }
 
-static void write_conv(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_conv(Writer *writer, const Node *node) {
     BuiltinOptions options = tflite_window_options(node);
     const Value *weights = node_input(node, 1);
-    Builtin builtin = row->builtin;
+    Builtin builtin = tflite_builtin_for(writer, node);
     TfliteTensor *filter = NULL;
     if (is_volume(node)) {
         builtin = BUILTIN_CONV_3D;
@@ -157,25 +157,26 @@ static void write_conv(Writer *writer, const WriterRow *row, const Node *node) {
     }
     TfliteTensor *bias = bias_or_zeroes(writer, node, &options);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, builtin, &options, TENSORS(tflite_operand(writer, node, 0), filter, bias),
-                result);
+    return tflite_emit(writer, builtin, &options,
+                       TENSORS(tflite_operand(writer, node, 0), filter, bias), result);
 }
 
-static void write_conv_transpose(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_conv_transpose(Writer *writer, const Node *node) {
     BuiltinOptions options = tflite_window_options(node);
     const Shape *shape = value_shape(node_output(node));
-    TfliteTensor *sizes = tflite_sizes(writer, shape->dims, shape->rank);
+    TfliteTensor *sizes = export_sizes(writer, shape->dims, shape->rank);
     Permutation layout = is_volume(node) ? PERMUTATION(2, 3, 4, 0, 1) : PERMUTATION(0, 2, 3, 1);
     TfliteTensor *filter = tflite_transposed(writer, node_input(node, 1), layout);
     TfliteTensor *bias = tflite_given_bias(writer, node, &options);
     TfliteTensors operands = TENSORS(sizes, filter, tflite_operand(writer, node, 0), bias);
     operands.count -= !bias;
     // Circle's compiler and the GPU delegate know no activation here.
-    TfliteTensor *result = writer->model->is_circle || writer->target->hardware
+    TfliteTensor *result = tflite_file(writer)->model->is_circle || writer->target->hardware
                                ? tflite_result(writer, node)
                                : tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, is_volume(node) ? BUILTIN_CONV_3D_TRANSPOSE : row->builtin, &options,
-                operands, result);
+    return tflite_emit(
+        writer, is_volume(node) ? BUILTIN_CONV_3D_TRANSPOSE : tflite_builtin_for(writer, node),
+        &options, operands, result);
 }
 
 // The GPU delegate's search for a maximum starts from this, and so finds nothing lower.
@@ -202,23 +203,25 @@ static Verdict check_pool(const Target *target, const Node *node) {
     if (is_dilated || window.rank > 2)
         return REFUSED(GAP_OPERATOR);
     if (window.rank < 2)
-        return NEEDS_RANK(4);
+        return REFUSED(GAP_RANK, .rank = 4);
     return window_is_unpadded(node) || window_is_same_upper(node) ? SUPPORTED
                                                                   : REFUSED(GAP_PADDING);
 }
 
-static void write_pool(Writer *writer, const WriterRow *row, const Node *node) {
+static void *write_pool(Writer *writer, const Node *node) {
     BuiltinOptions options = tflite_window_options(node);
-    Builtin builtin =
-        node->attributes->reduction == REDUCTION_MEAN ? BUILTIN_AVERAGE_POOL_2D : row->builtin;
+    Builtin builtin = node->attributes->reduction == REDUCTION_MEAN
+                          ? BUILTIN_AVERAGE_POOL_2D
+                          : tflite_builtin_for(writer, node);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);
-    tflite_emit(writer, builtin, &options, tflite_operands(writer, node), result);
+    return tflite_emit(writer, builtin, &options, tflite_operands(writer, node), result);
 }
 
-const WriterRow tflite_window_exports[] = {
-    {OP_CONV, BUILTIN_CONV_2D, FLOATS, NARROW, check_conv, write_conv},
-    {OP_CONV_TRANSPOSE, BUILTIN_TRANSPOSE_CONV, FLOATS, NARROW, check_conv_transpose,
-     write_conv_transpose},
-    {OP_POOL, BUILTIN_MAX_POOL_2D, FLOATS, NARROW, check_pool, write_pool, .shares_scales = true},
+const ExportRow tflite_window_exports[] = {
+    {OP_CONV, BUILTIN(CONV_2D), FLOATS, write_conv, check_conv, .quantized = NARROW},
+    {OP_CONV_TRANSPOSE, BUILTIN(TRANSPOSE_CONV), FLOATS, write_conv_transpose, check_conv_transpose,
+     .quantized = NARROW},
+    {OP_POOL, BUILTIN(MAX_POOL_2D), FLOATS, write_pool, check_pool, .quantized = NARROW,
+     .shares_scales = true},
     {0},
 };

@@ -20,13 +20,14 @@ TfliteTensor *tflite_constant(Writer *writer, const Tensor *tensor,
 TfliteTensor *tflite_tensor(Writer *writer, const Value *value) {
     if (!value)
         return NULL;
-    TfliteTensor **tensor = &writer->tensors[value->id];
-    if (!*tensor) {
-        *tensor = tflite_temporary(writer, value->type);
-        (*tensor)->name = value->name;
-        (*tensor)->data = value->constant;
+    TfliteTensor *tensor = export_handle(writer, value);
+    if (!tensor) {
+        tensor = tflite_temporary(writer, value->type);
+        tensor->name = value->name;
+        tensor->data = value->constant;
+        export_define(writer, value, tensor);
     }
-    return *tensor;
+    return tensor;
 }
 
 TfliteTensor *tflite_operand(Writer *writer, const Node *node, int index) {
@@ -60,7 +61,6 @@ TfliteTensor *tflite_fused_result(Writer *writer, const Node *node, BuiltinOptio
     if (activation == FUSED_NONE)
         return tflite_result(writer, node);
     options->fused_activation_function = (int8_t)activation;
-    writer->is_fused[clip->id] = true;
     return tflite_result(writer, clip);
 }
 
@@ -73,7 +73,7 @@ static TfliteTensor *small_constant(Writer *writer, const Type *type, const void
     text_append_bytes(&key, header, sizeof header);
     text_append_bytes(&key, shape->dims, (size_t)shape->rank * sizeof(Dim));
     text_append_bytes(&key, data, size);
-    void **slot = map_slot(&writer->small_constants, text_bytes(&key));
+    void **slot = map_slot(&tflite_file(writer)->small_constants, text_bytes(&key));
     if (!*slot) {
         int64_t sizes[MAX_RANK];
         shape_required(writer->context, shape, sizes, "a constant");
@@ -132,7 +132,7 @@ TfliteTensor *tflite_transposed(Writer *writer, const Value *value, Permutation 
     uint8_t key[sizeof value->id + sizeof permutation];
     memcpy(key, &value->id, sizeof value->id);
     memcpy(key + sizeof value->id, &permutation, sizeof permutation);
-    TfliteTensor *result = map_find(&writer->small_constants, KEY_OF(key));
+    TfliteTensor *result = map_find(&tflite_file(writer)->small_constants, KEY_OF(key));
     if (result)
         return result;
 
@@ -157,7 +157,7 @@ TfliteTensor *tflite_transposed(Writer *writer, const Value *value, Permutation 
                                  TENSORS(result, tflite_vector(writer, axes, permutation.rank)),
                                  tflite_temporary(writer, type));
     }
-    *map_slot(&writer->small_constants, KEY_OF(key)) = result;
+    *map_slot(&tflite_file(writer)->small_constants, KEY_OF(key)) = result;
     return result;
 }
 
@@ -175,9 +175,9 @@ TfliteOperator *tflite_emit_many(Writer *writer, Builtin builtin, const BuiltinO
     operation->outputs = copy_list(writer, outputs);
     if (options)
         operation->options = *options;
-    PUSH(writer->arena, writer->subgraph->operators, operation);
+    PUSH(writer->arena, tflite_file(writer)->subgraph->operators, operation);
     for (size_t i = 0; i < outputs.count; i++)
-        tflite_note_shape(writer, outputs.items[i]);
+        sizes_note_shape(writer, outputs.items[i], &outputs.items[i]->type.shape);
     return operation;
 }
 
@@ -209,13 +209,13 @@ TfliteTensor *tflite_emit_reshape(Writer *writer, TfliteTensor *x, TfliteTensor 
         free_count += !dim_is_known(shape.dims[axis]);
     for (int axis = 0; axis < shape.rank; axis++)
         if (!dim_is_known(shape.dims[axis]) &&
-            (free_count == 1 || !(tflite_has_size(writer, shape.dims[axis]) ||
+            (free_count == 1 || !(size_is_held(writer, shape.dims[axis]) ||
                                   is_polynomial(writer->context, shape.dims[axis]))))
             inferred = axis;
     if (inferred >= 0 && !dim_is(shape_count(writer->context, &shape), 0))
         shape.dims[inferred] = dim_of(-1);
     return tflite_emit(writer, BUILTIN_RESHAPE, NULL,
-                       TENSORS(x, tflite_sizes(writer, shape.dims, shape.rank)), output);
+                       TENSORS(x, export_sizes(writer, shape.dims, shape.rank)), output);
 }
 
 TfliteTensor *tflite_as_element(Writer *writer, TfliteTensor *x, Element element) {
@@ -236,23 +236,33 @@ TfliteTensor *tflite_as_shape(Writer *writer, TfliteTensor *x, Shape shape) {
     return tflite_constant(writer, &reshaped, type.quantization);
 }
 
-void tflite_write_plainly(Writer *writer, const WriterRow *row, const Node *node) {
-    tflite_emit_many(writer, row->builtin, NULL, tflite_operands(writer, node),
+void *tflite_write_plainly(Writer *writer, const Node *node) {
+    tflite_emit_many(writer, tflite_builtin_for(writer, node), NULL, tflite_operands(writer, node),
                      tflite_results(writer, node));
+    return NULL;
+}
+
+static Writer *open_subgraph(Arena *arena, const Target *target, TfliteModel *model,
+                             const char *name, Captures *captures) {
+    TfliteFile *file = NEW(arena, TfliteFile);
+    *file = (TfliteFile){model, NEW(arena, TfliteSubgraph), captures, {arena}, {arena}};
+    size_t index = model->subgraphs.count;
+    file->subgraph->name = index ? string_format(arena, "%s_%zu", name, index) : name;
+    PUSH(arena, model->subgraphs, file->subgraph);
+    Writer *writer = NEW(arena, Writer);
+    *writer = writer_create(arena, target, file);
+    sizes_open_scope(writer, &tflite_size_steps);
+    return writer;
+}
+
+Writer *tflite_open_model(Arena *arena, const Target *target) {
+    TfliteModel *model = NEW(arena, TfliteModel);
+    model->is_circle = tflite_target_is_circle(target);
+    return open_subgraph(arena, target, model, "main", NULL);
 }
 
 Writer *tflite_open_subgraph(const Writer *outer, const char *name, Captures *captures) {
-    Arena *arena = outer->arena;
-    Writer *writer = NEW(arena, Writer);
-    *writer = (Writer){
-        outer->context,      arena, outer->target, outer->model, NEW(arena, TfliteSubgraph),
-        .captures = captures};
-    writer->small_constants = writer->holders = writer->size_vectors = writer->shapes =
-        (Map){.arena = arena};
-    size_t index = writer->model->subgraphs.count;
-    writer->subgraph->name = index ? string_format(arena, "%s_%zu", name, index) : name;
-    PUSH(arena, writer->model->subgraphs, writer->subgraph);
-    return writer;
+    return open_subgraph(outer->arena, outer->target, tflite_file(outer)->model, name, captures);
 }
 
 // The runtime wants each output of a subgraph in a tensor of its own that an operator fills.
@@ -261,28 +271,22 @@ static void add_output(Writer *writer, const Value *value, bool *is_taken) {
     if (!value->producer || is_taken[value->id])
         tensor = tflite_emit_reshape(writer, tensor, tflite_temporary(writer, value->type));
     is_taken[value->id] = true;
-    PUSH(writer->arena, writer->subgraph->outputs, tensor);
+    PUSH(writer->arena, tflite_file(writer)->subgraph->outputs, tensor);
+}
+
+static void write_node(Writer *writer, const Node *node) {
+    TfliteTensor *result = export_node(writer, node);
+    if (result)
+        export_define(writer, node_output(node), result);
 }
 
 void tflite_lower(Writer *writer, const Graph *graph) {
-    Location location = writer->context->location;
-    writer->tensors = NEW_ARRAY(writer->arena, TfliteTensor *, graph->value_count);
-    writer->is_fused = NEW_ARRAY(writer->arena, bool, graph->node_count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         TfliteTensor *input = tflite_tensor(writer, graph->inputs.items[i]);
-        PUSH(writer->arena, writer->subgraph->inputs, input);
-        tflite_note_shape(writer, input);
+        PUSH(writer->arena, tflite_file(writer)->subgraph->inputs, input);
+        sizes_note_shape(writer, input, &input->type.shape);
     }
-    FOR_EACH_NODE (node, graph) {
-        if (writer->is_fused[node->id])
-            continue;
-        node_locate(writer->context, node);
-        const WriterRow *row = tflite_row(writer->target, node->op);
-        REQUIRE(writer->context, row, "%s has no %s", writer->target->name,
-                operators[node->op].name);
-        row->write(writer, row, node);
-    }
-    writer->context->location = location;
+    export_nodes(writer, graph, write_node);
     bool *is_taken = NEW_ARRAY(writer->arena, bool, graph->value_count);
     for (int i = 0; i < graph_output_count(graph); i++)
         add_output(writer, graph_output(graph, i), is_taken);
@@ -295,7 +299,7 @@ static void mark_needed(TfliteTensors tensors) {
 }
 
 void tflite_close_subgraph(Writer *writer) {
-    TfliteSubgraph *subgraph = writer->subgraph;
+    TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     mark_needed(subgraph->inputs);
     mark_needed(subgraph->outputs);
     size_t first_kept = subgraph->operators.count;
@@ -316,7 +320,7 @@ void tflite_close_subgraph(Writer *writer) {
     const Hardware *hardware = writer->target->hardware;
     if (tflite_is_for_gpu(writer->target))
         tflite_guard_for_gpu(writer);
-    if (!writer->model->is_circle && (!hardware || tflite_is_for_gpu(writer->target)))
+    if (!tflite_file(writer)->model->is_circle && (!hardware || tflite_is_for_gpu(writer->target)))
         tflite_protect_aliases(writer); // the others have runtimes of their own
 }
 
@@ -324,8 +328,9 @@ void tflite_close_subgraph(Writer *writer) {
 static void forget_unwritten(const Writer *writer, const Graph *graph) {
     FOR_EACH_NODE (node, graph) {
         for (int i = 0; i < node->output_count; i++) {
-            const TfliteTensor *tensor = writer->tensors[node->outputs[i]->id];
-            if (!tensor || !tensor->is_needed)
+            const TfliteTensor *tensor = export_handle(writer, node->outputs[i]);
+            if (!tensor || !tensor->is_needed ||
+                !string_equal(tensor->name, node->outputs[i]->name))
                 node->outputs[i]->name = NULL;
         }
     }
@@ -358,9 +363,9 @@ static void add_metadata(Writer *writer, const Graph *graph) {
         if (entry.format && !string_equal(entry.format, TFLITE_METADATA_FORMAT))
             continue;
         if (string_equal(entry.name, TFLITE_KEPT_ARCHIVE))
-            writer->model->archive = entry.data;
+            tflite_file(writer)->model->archive = entry.data;
         else if (!string_starts_with(entry.name, TFLITE_KEPT_PREFIX))
-            PUSH(writer->arena, writer->model->metadata, entry);
+            PUSH(writer->arena, tflite_file(writer)->model->metadata, entry);
     }
 }
 
@@ -377,11 +382,10 @@ static void count_operators(Writing *writing, const TfliteModel *model) {
 void tflite_write(Writing *writing, Output *output) {
     const Graph *graph = writing->graph;
     Arena *arena = arena_create(writing->context);
-    TfliteModel model = {.is_circle = tflite_target_is_circle(writing->target)};
-    Writer *writer = tflite_open_subgraph(
-        &(Writer){writing->context, arena, writing->target, &model}, "main", NULL);
+    Writer *writer = tflite_open_model(arena, writing->target);
+    TfliteModel *model = tflite_file(writer)->model;
     tflite_lower(writer, graph);
-    TfliteSubgraph *subgraph = writer->subgraph;
+    TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     for (size_t i = 0; i < subgraph->outputs.count; i++)
         subgraph->outputs.items[i]->name = graph->output_names.items[i];
     tflite_close_subgraph(writer);
@@ -392,9 +396,9 @@ void tflite_write(Writing *writing, Output *output) {
         .inputs = aliases_of(writer, graph, TFLITE_KEPT_INPUT, subgraph->inputs),
         .outputs = aliases_of(writer, graph, TFLITE_KEPT_OUTPUT, subgraph->outputs),
     };
-    PUSH(arena, model.signatures, signature);
+    PUSH(arena, model->signatures, signature);
     add_metadata(writer, graph);
-    count_operators(writing, &model);
-    tflite_serialize(&model, output);
+    count_operators(writing, model);
+    tflite_serialize(model, output);
     arena_destroy(arena);
 }

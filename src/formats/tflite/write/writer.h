@@ -4,26 +4,26 @@
 // A row may emit freely: whatever no output needs in the end is dropped.
 #pragma once
 
-#include "formats/format.h"
+#include "export/sizes.h"
+#include "export/writer.h"
 #include "formats/tflite/model.h"
 #include "formats/tflite/weights.h"
 
 // The outer symbols that the subgraphs of one If or Loop need, which become further inputs.
 typedef VECTOR(Dim) Captures;
 
-// One subgraph being written.
+// A Writer's `file`: each subgraph has a Writer of its own. The handles are TfliteTensors.
 typedef struct {
-    Context *context;
-    Arena *arena;
-    const Target *target;
     TfliteModel *model;
     TfliteSubgraph *subgraph;
-    TfliteTensor **tensors; // by the id of a value
-    bool *is_fused;         // by the id of a node
+    Captures *captures; // NULL in the main subgraph
     Map small_constants;
-    Map holders, size_vectors, shapes; // for sizes.c
-    Captures *captures;                // NULL in the main subgraph
-} Writer;
+    Map shapes; // the results of SHAPE by their operand, and captured sizes by their symbol
+} TfliteFile;
+
+static inline TfliteFile *tflite_file(const Writer *writer) {
+    return writer->file;
+}
 
 // Sets of elements.
 enum {
@@ -43,22 +43,15 @@ enum {
 
 enum { XNNPACK_MOST_RANK = 6 };
 
-typedef struct WriterRow WriterRow;
-struct WriterRow {
-    Operator op;
-    Builtin builtin;
-    // The plain elements and the quantized ones that the kernel takes. With neither, `check` alone
-    // decides.
-    unsigned elements, quantized;
-    // Whether the node's form can be written; NULL for any. Asked before the elements are judged.
-    Verdict (*check)(const Target *target, const Node *node);
-    void (*write)(Writer *writer, const WriterRow *row, const Node *node); // a table ends with NULL
-    int most_rank;      // 0 for any. XNNPACK claims some nodes past its own limit, and then fails
-    int main_operand;   // whose element counts
-    bool shares_scales; // the kernel copies or compares stored integers
-};
+// For a row. XNNPACK claims some nodes past its own highest rank and then fails, so `most_rank` may
+// be lower than the builtin kernel's.
+#define BUILTIN(builtin) .code = BUILTIN_##builtin, .name = #builtin
 
-extern const WriterRow tflite_control_exports[], tflite_detection_exports[],
+static inline Builtin tflite_builtin_for(const Writer *writer, const Node *node) {
+    return (Builtin)export_row(writer->target, node->op)->code;
+}
+
+extern const ExportRow tflite_control_exports[], tflite_detection_exports[],
     tflite_elementwise_exports[], tflite_conversion_exports[], tflite_indexing_exports[],
     tflite_matrix_exports[], tflite_movement_exports[], tflite_normalization_exports[],
     tflite_recurrent_exports[], tflite_reduction_exports[], tflite_sampling_exports[],
@@ -72,25 +65,16 @@ bool tflite_target_is_circle(const Target *target);
 bool tflite_has_builtin(const Target *target, Builtin builtin);
 // Whether the hardware is the GPU delegate, whose own rewrites must be guarded against.
 bool tflite_is_for_gpu(const Target *target);
-// NULL if the target has no such operator.
-const WriterRow *tflite_row(const Target *target, Operator op);
 void tflite_write(Writing *writing, Output *output);
 
-#define REFUSED(gap_) ((Verdict){.gap = (gap_)})
-#define REFUSED_FOR(reason_) ((Verdict){.gap = GAP_OTHER, .reason = (reason_)})
-#define NEEDS_RANK(rank_) ((Verdict){.gap = GAP_RANK, .rank = (rank_)})
-
-// Quantized nodes (scales.c). The verdict on one whose row names the storages it takes,
-// and on one with weights; and the rewrites that keep a refused one in integers.
-Verdict tflite_check_scales(const WriterRow *row, const Node *node);
-Verdict tflite_check_quantized_weights(const Node *node);
-Value *tflite_requantize(Builder *builder, Node *node);
-Value *tflite_requantize_bias(Builder *builder, Node *node);
-// The row that both formats have for an operator, or NULL.
-const WriterRow *tflite_common_row(Operator op);
-extern const RewriteRule tflite_rewrites[];
+// Quantized nodes (scales.c): whether the row's integer kernel takes one, and the substitutes that
+// keep a refused one in integers.
+Verdict tflite_check_quantized(const ExportRow *row, const Node *node);
+Substitute tflite_requantize, tflite_requantize_bias;
+extern const SubstituteRow tflite_substitutes[];
 
 // Subgraphs. Opening one adds it to the model; `tflite_lower` emits a graph's nodes into it.
+Writer *tflite_open_model(Arena *arena, const Target *target);
 Writer *tflite_open_subgraph(const Writer *outer, const char *name, Captures *captures);
 void tflite_lower(Writer *writer, const Graph *graph);
 // Drops the operators that the subgraph's outputs don't need.
@@ -140,16 +124,11 @@ TfliteTensor *tflite_emit_copy(Writer *writer, TfliteTensor *x, TfliteTensor *ou
 TfliteTensor *tflite_as_element(Writer *writer, TfliteTensor *x, Element element);
 TfliteTensor *tflite_as_shape(Writer *writer, TfliteTensor *x, Shape shape);
 // The row's builtin on the node's operands, without options.
-void tflite_write_plainly(Writer *writer, const WriterRow *row, const Node *node);
+void *tflite_write_plainly(Writer *writer, const Node *node);
 
-// Sizes (sizes.c). An int32 vector that holds `dims`, and a tensor of any shape that does.
-TfliteTensor *tflite_sizes(Writer *writer, const Dim *dims, int count);
+// Sizes (sizes.c). They are int32, and this function gives them any shape.
+extern const SizeSteps tflite_size_steps;
 TfliteTensor *tflite_shaped_sizes(Writer *writer, const Dim *dims, Shape shape);
-// Records that the free sizes of `tensor` can be read from it; or that a vector holds `dims`.
-void tflite_note_shape(Writer *writer, TfliteTensor *tensor);
-void tflite_note_contents(Writer *writer, TfliteTensor *vector, DimList dims);
-// Whether some tensor has or holds the size, so that it takes no arithmetic.
-bool tflite_has_size(const Writer *writer, Dim dim);
 // The input of a subgraph that stands for a captured symbol.
 TfliteTensor *tflite_captured_size(Writer *writer, Dim symbol);
 

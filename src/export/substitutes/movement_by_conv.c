@@ -1,61 +1,12 @@
-// What Caffe lacks, in terms of what it has. Much that moves pixels is a convolution whose weights
-// are zeroes and ones.
+// Substitutes that move pixels by a convolution whose weights are mostly zeroes.
 //
-// Zero times infinity is NaN, so a rule that multiplies by zero takes only an operand that is
-// finite whenever the model's inputs are. The rules are exact, but for one further rounding in a
-// Divide.
-#include "formats/caffe/write/writer.h"
+// Zero times infinity is NaN, so they take only an operand that is finite whenever the model's
+// inputs are. On such an operand they are exact.
+#include "export/substitutes.h"
 #include "ops/ranges.h"
 
 #include <math.h>
 #include <string.h>
-
-// Caffe stores all weights as float32.
-static Value *widen_weights(Builder *builder, Node *node) {
-    bool is_float = node->output_count == 1 && node_output(node)->type.element == ELEMENT_FLOAT32;
-    return is_float && value_is_foldable(node_output(node))
-               ? build_folded(builder, node_output(node))
-               : NULL;
-}
-
-static Value *negated(Builder *builder, Value *x) {
-    return BUILD(builder, OP_NEGATE, x);
-}
-
-static Value *subtract_by_adding(Builder *builder, Node *node) {
-    Value *a = node_input(node, 0), *b = node_input(node, 1);
-    return a->constant || b->constant ? BUILD(builder, OP_ADD, a, negated(builder, b)) : NULL;
-}
-
-static Value *divide_by_multiplying(Builder *builder, Node *node) {
-    if (!element_is_float(node_output(node)->type.element))
-        return NULL;
-    return BUILD(builder, OP_MULTIPLY, node_input(node, 0),
-                 build_with_scalar(builder, OP_POWER, node_input(node, 1), -1));
-}
-
-static Value *minimum_by_maximum(Builder *builder, Node *node) {
-    return negated(builder, BUILD(builder, OP_MAXIMUM, negated(builder, node_input(node, 0)),
-                                  negated(builder, node_input(node, 1))));
-}
-
-static Value *least_by_greatest(Builder *builder, Node *node) {
-    Attributes with = *node->attributes;
-    if (with.reduction != REDUCTION_MINIMUM || !element_is_float(node_output(node)->type.element))
-        return NULL;
-    with.reduction = REDUCTION_MAXIMUM;
-    return negated(builder,
-                   build_like(builder, node, &with, negated(builder, node_input(node, 0))));
-}
-
-static Value *prelu_by_relu(Builder *builder, Node *node) {
-    Value *x = node_input(node, 0);
-    if (!value_is_finite(x, true, NULL))
-        return NULL;
-    Value *positive = build_relu(builder, x);
-    return build_affine(builder, BUILD(builder, OP_SUBTRACT, x, positive), node_input(node, 1),
-                        positive);
-}
 
 static bool is_finite_image(const Value *x) {
     return value_rank(x) == 4 && shape_is_known(value_shape(x)) &&
@@ -90,7 +41,7 @@ static Value *pad_channels(Builder *builder, Value *x, int64_t before, int64_t a
     return BUILD(builder, OP_CONV, x, build_constant(builder, &selection));
 }
 
-static Value *pad_by_convolving(Builder *builder, Node *node) {
+Value *substitute_pad_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     const Attributes *given = node->attributes;
     Value *x = node_input(node, 0);
     double fill = 0;
@@ -111,35 +62,7 @@ static Value *pad_by_convolving(Builder *builder, Node *node) {
     return copy_pixels(builder, x, window);
 }
 
-// One slice for each position of the padding.
-static Value *pad_by_slices(Builder *builder, Node *node) {
-    enum { WIDEST = 64 };
-    const Attributes *given = node->attributes;
-    Value *x = node_input(node, 0);
-    if ((given->pad_mode != PAD_EDGE && given->pad_mode != PAD_REFLECT) || !node_is_static(node))
-        return NULL;
-    for (int axis = 0; axis < value_rank(x); axis++) {
-        int64_t widest =
-            MAXIMUM(dim_value(given->before.dims[axis]), dim_value(given->after.dims[axis]));
-        if (widest > WIDEST || (given->pad_mode == PAD_REFLECT && widest >= value_size(x, axis)))
-            return NULL;
-    }
-    int step = given->pad_mode == PAD_REFLECT;
-    for (int axis = 0; axis < value_rank(x); axis++) {
-        int64_t last = value_size(x, axis) - 1;
-        Value *parts[2 * WIDEST + 1];
-        int count = 0;
-        for (int64_t i = dim_value(given->before.dims[axis]); i > 0; i--)
-            parts[count++] = build_slice(builder, x, axis, dim_of(i * step), dim_of(1));
-        parts[count++] = x;
-        for (int64_t i = 1; i <= dim_value(given->after.dims[axis]); i++)
-            parts[count++] = build_slice(builder, x, axis, dim_of(last - i * step), dim_of(1));
-        x = build_concat(builder, parts, count, axis);
-    }
-    return x;
-}
-
-static Value *skip_pixels_by_convolving(Builder *builder, Node *node) {
+Value *substitute_steps_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes cut = *node->attributes, window = {0};
     if (!is_finite_image(node_input(node, 0)) || !node_is_static(node))
         return NULL;
@@ -157,7 +80,7 @@ static Value *skip_pixels_by_convolving(Builder *builder, Node *node) {
 
 // Between blocks of pixels and channels. Where a block's channels are neighbours, each group has
 // one shallow channel.
-static Value *move_blocks_by_convolving(Builder *builder, Node *node) {
+Value *substitute_blocks_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);
     if (!is_finite_image(x))
         return NULL;
@@ -181,7 +104,7 @@ static Value *move_blocks_by_convolving(Builder *builder, Node *node) {
 }
 
 // Zeroes between the taps.
-static Value *dilate_weights(Builder *builder, Node *node) {
+Value *substitute_dilated_weights(Builder *builder, Node *node, const Verdict *verdict) {
     const Value *weights = node_input(node, 1);
     Attributes with = *node->attributes;
     if (!weights->constant || !is_finite_image(weights) ||
@@ -253,7 +176,7 @@ static bool spread_along(const Node *node, int axis, Spread *spread) {
 }
 
 // Enlarging by whole factors is a depthwise Deconvolution, over repeated edges where it blends.
-static Value *enlarge_by_deconvolving(Builder *builder, Node *node) {
+Value *substitute_resize_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);
     Spread spreads[2];
     if (!is_finite_image(x) || !node_is_static(node) ||
@@ -283,45 +206,3 @@ static Value *enlarge_by_deconvolving(Builder *builder, Node *node) {
                       build_pad(builder, x, edges, edges, PAD_EDGE, NULL),
                       build_constant(builder, &weights));
 }
-
-// Constant positions, as any other resizing has them, become a slice for each run of neighbours.
-static Value *gather_by_slices(Builder *builder, Node *node) {
-    enum { MOST_POSITIONS = 4096 };
-    Value *x = node_input(node, 0);
-    const Tensor *positions = node_input(node, 1)->constant;
-    int axis = node->attributes->axis;
-    if (!positions || node->attributes->batch_dims || !node_is_static(node) ||
-        !tensor_count(positions) || tensor_count(positions) > MOST_POSITIONS)
-        return NULL;
-    Values parts = {0};
-    int64_t size = value_size(x, axis), count = tensor_count(positions);
-    for (int64_t i = 0, length; i < count; i += length) {
-        int64_t start = tensor_integer(positions, i);
-        for (length = 1; start >= 0 && i + length < count; length++)
-            if (tensor_integer(positions, i + length) != start + length)
-                break;
-        PUSH(builder->context->arena, parts,
-             build_slice(builder, x, axis, dim_of(start < 0 ? start + size : start),
-                         dim_of(length)));
-    }
-    return build_reshape(builder, build_concat(builder, parts.items, (int)parts.count, axis),
-                         *value_shape(node_output(node)));
-}
-
-const RewriteRule caffe_rewrites[] = {
-    {OP_COUNT, widen_weights},
-    {OP_SUBTRACT, subtract_by_adding},
-    {OP_DIVIDE, divide_by_multiplying},
-    {OP_MINIMUM, minimum_by_maximum},
-    {OP_REDUCE, least_by_greatest},
-    {OP_PRELU, prelu_by_relu},
-    {OP_PAD, pad_by_convolving},
-    {OP_PAD, pad_by_slices},
-    {OP_SLICE, skip_pixels_by_convolving},
-    {OP_DEPTH_TO_SPACE, move_blocks_by_convolving},
-    {OP_SPACE_TO_DEPTH, move_blocks_by_convolving},
-    {OP_CONV_TRANSPOSE, dilate_weights},
-    {OP_RESIZE, enlarge_by_deconvolving},
-    {OP_GATHER, gather_by_slices},
-    {0},
-};

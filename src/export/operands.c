@@ -1,0 +1,32 @@
+#include "export/operands.h"
+
+Value *stored_weights_of(const Value *value) {
+    const Node *widening = value->producer;
+    bool widens = widening && (widening->op == OP_CAST || widening->op == OP_DEQUANTIZE);
+    return widens && node_input(widening, 0)->constant ? node_input(widening, 0) : NULL;
+}
+
+Tensor weights_with_inputs_first(Context *context, const Tensor *weights, int groups) {
+    int64_t outputs = weights->sizes[0] / groups, inputs = weights->sizes[1];
+    int64_t taps = tensor_count_between(weights, 2, weights->rank);
+    Tensor view = tensor_reshaped(context, weights, 4, (int64_t[]){groups, outputs, inputs, taps});
+    view = tensor_transposed(&view, PERMUTATION(0, 2, 1, 3));
+    Tensor like = *weights;
+    like.sizes[0] = inputs * groups;
+    like.sizes[1] = outputs;
+    return tensor_reshaped(context, &view, like.rank, like.sizes);
+}
+
+// An empty axis stays empty however often it is repeated, so it counts as 1 in the division.
+Shape repeats_of(const Node *node) {
+    Context *context = node_output(node)->graph->context;
+    Shape repeats = *value_shape(node_output(node));
+    Shape own = shape_padded(value_shape(node_input(node, 0)), repeats.rank);
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        Dim size = own.dims[axis], *repeat = &repeats.dims[axis];
+        *repeat = dim_equal(*repeat, size)
+                      ? dim_of(1)
+                      : dim_floor_divide(context, *repeat, dim_maximum(context, size, dim_of(1)));
+    }
+    return repeats;
+}

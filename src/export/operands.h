@@ -1,0 +1,12 @@
+// A node's operands and attributes in the forms that several formats want.
+#pragma once
+
+#include "ir/graph.h"
+
+// The constant that a Cast or a Dequantize widens to `value`, or NULL. Float16 and quantized
+// weights stay behind such a node, so that a writer can store them as they are.
+Value *stored_weights_of(const Value *value);
+// A transposed convolution's weights as [inputs, outputs / groups, kernel...].
+Tensor weights_with_inputs_first(Context *context, const Tensor *weights, int groups);
+// How often an Expand or a Tile repeats its operand along each axis of its result.
+Shape repeats_of(const Node *node);
