@@ -1,7 +1,7 @@
 // Advice that is known to work: the conversion is tried again with each flag that might help.
 #pragma once
 
-#include "commands/pipeline.h"
+#include "passes/pipeline.h"
 
 // Repeats the failure that fitting the model at `path` has just met, and adds which flags get past
 // it, if any do.

@@ -2,13 +2,13 @@
 #include "base/threads.h"
 #include "commands/advice.h"
 #include "commands/check.h"
-#include "commands/check_report.h"
 #include "commands/flags.h"
 #include "commands/inputs.h"
 #include "commands/load.h"
 #include "commands/profile.h"
 #include "commands/quantization.h"
 #include "formats/registry.h"
+#include "verify/check.h"
 
 static void check_interface(const Graph *written, const Graph *fitted) {
     Context *context = written->context;

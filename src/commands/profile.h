@@ -1,10 +1,10 @@
 // --profile: what `convert` and `inspect` do for a kind of hardware.
 #pragma once
 
-#include "commands/pipeline.h"
 #include "commands/report.h"
 #include "import/reading.h"
 #include "passes/legalize/obstacles.h"
+#include "passes/pipeline.h"
 
 // Fails as wrong usage if --profile is given, and is none of the writer's.
 void profile_check_usage(Context *context, const Options *options, const Format *writer);

@@ -1,9 +1,9 @@
 // The flags of --quantize, and its part of the report.
 #pragma once
 
-#include "commands/check.h"
-#include "commands/pipeline.h"
+#include "passes/pipeline.h"
 #include "quantize/quantize.h"
+#include "verify/check.h"
 
 typedef struct {
     QuantizeRequest request;

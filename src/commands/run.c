@@ -1,7 +1,7 @@
 // nnferry run
 #include "base/threads.h"
+#include "codegen/compile.h"
 #include "commands/command.h"
-#include "commands/compile.h"
 #include "commands/flags.h"
 #include "commands/inputs.h"
 #include "commands/load.h"

@@ -1,8 +1,8 @@
 // Comparing two models that the user names.
 #pragma once
 
-#include "commands/check.h"
 #include "import/reading.h"
+#include "verify/check.h"
 
 typedef struct {
     Reading *readings[2];

@@ -4,7 +4,7 @@
 // to Caffe, which asks for blobs, as to OpenCV, which asks for layers.
 #include "formats/caffe/write/writer.h"
 
-#include "export/names.h"
+#include "passes/legalize/names.h"
 
 static const char *fresh_name(Writer *writer, const char *stem) {
     CaffeFile *file = caffe_file(writer);

@@ -1,7 +1,7 @@
 // Turning a graph's nodes into steps and edges.
-#include "export/names.h"
 #include "export/operands.h"
 #include "formats/onnx/write/writer.h"
+#include "passes/legalize/names.h"
 
 Edge *onnx_emit(Writer *writer, const char *operation, Edge *const *inputs, size_t count) {
     while (count && !inputs[count - 1])

@@ -1,9 +1,9 @@
-#include "commands/pipeline.h"
+#include "passes/pipeline.h"
 
-#include "export/names.h"
 #include "ir/print.h"
 #include "ops/validate.h"
 #include "passes/layout/layout.h"
+#include "passes/legalize/names.h"
 #include "passes/legalize/quantized.h"
 #include "passes/simplify/simplify.h"
 #include "quantize/quantize.h"

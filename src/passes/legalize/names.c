@@ -1,4 +1,4 @@
-#include "export/names.h"
+#include "passes/legalize/names.h"
 
 #include "base/namer.h"
 #include "build/builder.h"

@@ -1,8 +1,8 @@
-#include "commands/compile.h"
+#include "codegen/compile.h"
 
-#include "commands/pipeline.h"
 #include "formats/c/write/writer.h"
 #include "ops/rule.h"
+#include "passes/pipeline.h"
 
 typedef struct {
     double work;
