@@ -3,6 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 
+bool settings_have(const Setting *list, const char *name) {
+    while (list && list->name && !string_equal(list->name, name))
+        list++;
+    return list && list->name;
+}
+
 const char *option_text(const Options *options, const char *name) {
     for (size_t i = options->count; i-- > 0;)
         if (string_equal(options->items[i].name, name))

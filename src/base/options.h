@@ -20,6 +20,8 @@ typedef struct {
     const struct AddedRow *added_rows; // by a program or a plugin, the latest first
 } Options;
 
+bool settings_have(const Setting *list, const char *name);
+
 // The last value given for a flag, or NULL; and all of them.
 const char *option_text(const Options *options, const char *name);
 Strings option_texts(Context *context, const Options *options, const char *name);

@@ -109,3 +109,6 @@ Value *build_loop(Builder *builder, Value *condition, Value *const *initial, int
                   BodyBuilder build_body, void *user);
 // Builds a copy of `graph` on `arguments`, and returns its outputs as a value or a bundle.
 Value *build_inline(Builder *builder, const Graph *graph, Value *const *arguments);
+// A new graph that does what `graph` does for inputs of the given shapes, with all that follows
+// from their sizes worked out. Fails if the graph doesn't accept those shapes.
+Graph *graph_specialized(const Graph *graph, const Shape *shapes);

@@ -1,4 +1,4 @@
-// Building a copy of one graph inside another.
+// Building a graph again on other inputs: inside another graph, or at other sizes.
 #include "build/builder.h"
 
 typedef struct {
@@ -116,4 +116,43 @@ static Value *inline_graph(Builder *builder, const Graph *graph, Value *const *a
 
 Value *build_inline(Builder *builder, const Graph *graph, Value *const *arguments) {
     return inline_graph(builder, graph, arguments, &(Map){.arena = builder->context->arena});
+}
+
+// Inputs may share a free size, or have sizes that follow from one.
+static void require_accepted(const Value *input, const Shape *shape, Map *sizes) {
+    Context *context = input->graph->context;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        Dim declared = value_dim(input, axis), given = shape->dims[axis];
+        Interval allowed = dim_range(context, declared), range = dim_range(context, given);
+        REQUIRE(context,
+                dim_equal(dim_substitute(context, declared, renamed, sizes), given) &&
+                    range.high >= allowed.low && range.low <= allowed.high,
+                "the input '%s' is %s, and can't have the shape %s", input->name,
+                type_text(context, &input->type), shape_text(context, shape));
+    }
+}
+
+Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
+    Context *context = graph->context;
+    Graph *special = graph_create(context);
+    special->name = graph->name;
+    for (size_t i = 0; i < graph->metadata.count; i++)
+        PUSH(context->arena, special->metadata, graph->metadata.items[i]);
+    Map sizes = {.arena = context->arena};
+    Builder builder = builder_for(special);
+    Inlining interface = {&builder, NEW_ARRAY(context->arena, Value *, graph->value_count), &sizes};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        Type type = {input->type.element, shapes[i], input->type.quantization};
+        record(&interface, input, graph_add_input(special, input->name, &type), true);
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        require_accepted(graph->inputs.items[i], &shapes[i], &sizes);
+
+    Value *results = inline_graph(&builder, graph, special->inputs.items, &sizes);
+    size_t count = (size_t)graph_output_count(graph);
+    graph_set_outputs(special, count == 1 ? &results : results->items, graph->output_names.items,
+                      count);
+    graph_sweep(special);
+    return special;
 }

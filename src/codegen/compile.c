@@ -1,6 +1,6 @@
 #include "codegen/compile.h"
 
-#include "formats/c/write/writer.h"
+#include "codegen/target.h"
 #include "ops/rule.h"
 #include "passes/pipeline.h"
 
@@ -30,19 +30,27 @@ static bool is_worth_compiling(const Graph *graph) {
 
 typedef struct {
     const Graph *graph;
+    const Tensor *inputs;
     const Program *program;
 } Compilation;
 
 static void compile(void *argument) {
     Compilation *compilation = argument;
-    Graph *graph = graph_clone(compilation->graph);
-    pipeline_run(&(Pipeline){graph->context, &(Options){0}, &c_format}, graph);
+    Context *context = compilation->graph->context;
+    size_t count = compilation->graph->inputs.count;
+    Shape *shapes = NEW_ARRAY(context->arena, Shape, count);
+    for (size_t i = 0; i < count; i++)
+        shapes[i] = type_of_tensor(&compilation->inputs[i]).shape;
+    Graph *graph = graph_specialized(compilation->graph, shapes);
+    if (!is_worth_compiling(graph))
+        return;
+    Pipeline pipeline = pipeline_for(context, program_target(context, false), false);
+    pipeline_run(&pipeline, graph, ALL_STAGES);
     compilation->program = program_create(graph, (ProgramOptions){.keeps_workspace = true});
 }
 
-const Program *graph_compile(const Graph *graph) {
-    Compilation compilation = {graph};
-    if (is_worth_compiling(graph))
-        attempt(graph->context, compile, &compilation);
+const Program *graph_compile(const Graph *graph, const Tensor *inputs) {
+    Compilation compilation = {graph, inputs};
+    attempt(graph->context, compile, &compilation);
     return compilation.program;
 }

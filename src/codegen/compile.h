@@ -3,6 +3,6 @@
 
 #include "codegen/program.h"
 
-// A program with the graph's interface, or NULL if there is none, or if the interpreter would be
+// A program for inputs of these sizes, or NULL if there is none, or if the interpreter would be
 // about as quick or more precise. The graph is left as it is.
-const Program *graph_compile(const Graph *graph);
+const Program *graph_compile(const Graph *graph, const Tensor *inputs);

@@ -1,6 +1,8 @@
 // Which nodes a program has kernels for.
-#include "formats/c/write/writer.h"
+#include "codegen/target.h"
 
+#include "codegen/program.h"
+#include "export/integer_kernels.h"
 #include "export/substitutes.h"
 #include "ops/convolution_int8.h"
 
@@ -8,16 +10,6 @@
 enum { MOST_PHASES = 1024 };
 // A mean of bytes is exact in float32 up to this many taps.
 enum { MOST_BYTE_TAPS = 4096 };
-
-typedef struct {
-    // Such weights are made floats on every run, so that is done only for who asked for a small
-    // file.
-    bool keeps_narrow_weights;
-} CSettings;
-
-static Element element_of(const Node *node) {
-    return node_input(node, 0)->type.element;
-}
 
 static bool keeps_quantization(const Node *node) {
     const Quantization *quantization = node_output(node)->type.quantization;
@@ -96,30 +88,36 @@ static bool reduces(const Node *node) {
             !dim_is(shape_count(x->graph->context, value_shape(x)), 0));
 }
 
+static bool is_float32_or_quantized(const Node *node) {
+    return node_input(node, 0)->type.element == ELEMENT_FLOAT32 || node_is_quantized(node);
+}
+
+static bool pads_with_constant(const Node *node) {
+    return node->attributes->pad_mode == PAD_CONSTANT;
+}
+
+static bool has_no_batch(const Node *node) {
+    return node->attributes->batch_dims == 0;
+}
+
+static bool picks_first(const Node *node) {
+    return !node->attributes->reverse;
+}
+
+// For the operators whose kernel takes only some forms.
+static bool (*const kernel_takes[OP_COUNT])(const Node *node) = {
+    [OP_DENSE] = is_float32_or_quantized, [OP_MATMUL] = is_float32_or_quantized,
+    [OP_POOL] = is_float32_or_quantized,  [OP_LSTM] = program_runs_recurrence,
+    [OP_GRU] = program_runs_recurrence,   [OP_LAYER_NORM] = program_runs_norm,
+    [OP_RMS_NORM] = program_runs_norm,    [OP_PAD] = pads_with_constant,
+    [OP_GATHER] = has_no_batch,           [OP_REDUCE] = reduces,
+    [OP_ARG_REDUCE] = picks_first,
+};
+
 static bool has_kernel(const Node *node) {
-    const Attributes *attributes = node->attributes;
-    switch (node->op) {
-    case OP_DENSE:
-    case OP_MATMUL:
-    case OP_POOL:
-        return element_of(node) == ELEMENT_FLOAT32 || node_is_quantized(node);
-    case OP_LSTM:
-    case OP_GRU:
-        return program_runs_recurrence(node);
-    case OP_LAYER_NORM:
-    case OP_RMS_NORM:
-        return program_runs_norm(node);
-    case OP_PAD:
-        return attributes->pad_mode == PAD_CONSTANT;
-    case OP_GATHER:
-        return attributes->batch_dims == 0;
-    case OP_REDUCE:
-        return reduces(node);
-    case OP_ARG_REDUCE:
-        return !attributes->reverse;
-    default:
-        return program_lowers(node->op) || program_maps(node) || program_runs_int16(node);
-    }
+    if (kernel_takes[node->op])
+        return kernel_takes[node->op](node);
+    return program_lowers(node->op) || program_maps(node) || program_runs_int16(node);
 }
 
 static bool is_conversion(const Node *node) {
@@ -127,9 +125,10 @@ static bool is_conversion(const Node *node) {
 }
 
 static Verdict supports(const Target *target, const Node *node) {
+    bool keeps_narrow_weights = *(const bool *)target->settings;
     if (!node_is_static(node))
         return REFUSED(GAP_FREE_SIZE);
-    if (((const CSettings *)target->settings)->keeps_narrow_weights && program_expands(node))
+    if (keeps_narrow_weights && program_expands(node))
         return SUPPORTED;
     if (is_conversion(node))
         return supported_if(!value_is_foldable(node_input(node, 0)) && has_kernel(node),
@@ -153,9 +152,7 @@ static bool has_operator(const Target *target, Operator op) {
     return program_lowers(op) || program_maps_operator(op);
 }
 
-const Target *c_target(Context *context, const Options *options) {
-    CSettings *settings = NEW(context->arena, CSettings);
-    settings->keeps_narrow_weights = option_text(options, "quantize") != NULL;
+const Target *program_target(Context *context, bool keeps_narrow_weights) {
     Target *target = NEW(context->arena, Target);
     *target = (Target){.name = "C",
                        .supports = supports,
@@ -164,7 +161,8 @@ const Target *c_target(Context *context, const Options *options) {
                        .needs_fixed_sizes = true,
                        .substitutes = substitutes,
                        .quantized_form = QUANTIZED_NODES,
+                       .integer_kernels = &litert_integer_kernels,
                        .has_operator = has_operator,
-                       .settings = settings};
+                       .settings = COPY_ARRAY(context->arena, bool, &keeps_narrow_weights, 1)};
     return target;
 }

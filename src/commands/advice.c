@@ -10,41 +10,27 @@
 typedef enum { FIXES_SIZES = 1, LIMITS_DETECTIONS = 2, NARROWS = 4, ALL_REMEDIES = 7 } Remedy;
 
 typedef struct {
-    const Pipeline *failed;
-    const char *path;
+    const Command *failed;
+    Reading *reading;
+    const Graph *graph; // as it was read, since the passes have changed the one that failed
     unsigned possible;  // Remedies
-    const Graph *graph; // as it was read
     SampleStyle style;
     Strings shapes; // values for --shape that fix every free size in that style
     // Of the latest try.
     unsigned tried;
     Text flags;
+    const Narrowing *narrowing;
 } Advisor;
 
-static bool has_setting(const Format *format, const char *name) {
-    for (const Setting *setting = format->read_settings; setting && setting->name; setting++)
-        if (string_equal(setting->name, name))
-            return true;
-    return false;
-}
-
-static void find_possible(void *argument) {
-    Advisor *advisor = argument;
-    Context *context = advisor->failed->context;
-    const Options *options = advisor->failed->options;
-    Reading *reading = load_prepare(context, options, advisor->path, NULL);
-    if (has_setting(reading->format, "max-detections") && !option_text(options, "max-detections"))
-        advisor->possible |= LIMITS_DETECTIONS;
-    advisor->graph = load_graph(reading);
-}
-
-// Fails if the model can't be read at the sizes of the style.
+// Fails if the model can't be read at the sizes of the style. Advice is to be followed as it is
+// printed, so this and try_remedies read the file with the very flags.
 static void choose_shapes(void *argument) {
     Advisor *advisor = argument;
     const Graph *graph = advisor->graph;
     Context *context = graph->context;
     const Shape *shapes = graph_sample_shapes(graph, advisor->style);
-    Reading *reading = load_prepare(context, advisor->failed->options, advisor->path, NULL);
+    Reading *reading =
+        load_prepare(context, advisor->failed->options, advisor->failed->model, NULL);
     advisor->shapes = (Strings){0};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
@@ -78,9 +64,12 @@ static void try_remedies(void *argument) {
         add_flag(advisor, &options, "max-detections", "100");
     if (advisor->tried & NARROWS)
         add_flag(advisor, &options, "narrow", "");
-    Graph *graph = load_graph(load_prepare(context, &options, advisor->path, NULL));
-    Pipeline pipeline = {context, &options, advisor->failed->writer};
-    pipeline_run(&pipeline, graph);
+    Graph *graph = load_graph(load_prepare(context, &options, advisor->failed->model, NULL));
+    Pipeline pipeline = request_parse(context, &options, advisor->failed->request.writer).pipeline;
+    // Past the present obstacle, the model may turn out to need --narrow as well.
+    if (pipeline.target && !pipeline.target->narrowing->is_allowed)
+        advisor->narrowing = pipeline.target->narrowing;
+    pipeline_run(&pipeline, graph, ALL_STAGES);
     profile_certify(pipeline.target, graph);
 }
 
@@ -88,16 +77,15 @@ static void try_remedies(void *argument) {
 static const char *find_advice(Advisor *advisor, const char *cause) {
     Context *context = advisor->failed->context;
     bool offers_sizes = strstr(cause, "--shape");
-    bool may_fix = attempt(context, find_possible, advisor) &&
-                   graph_has_free_inputs(advisor->graph) &&
-                   !option_text(advisor->failed->options, "shape");
+    advisor->graph = load_graph(advisor->reading);
+    bool may_fix =
+        graph_has_free_inputs(advisor->graph) && !option_text(advisor->failed->options, "shape");
     while (may_fix && advisor->style.sizes < SIZE_STYLES &&
            !attempt(context, choose_shapes, advisor))
         advisor->style.sizes++;
     const char *remainder = NULL;
     for (advisor->tried = 1; advisor->tried <= ALL_REMEDIES; advisor->tried++) {
-        if (advisor->tried == NARROWS &&
-            (strstr(cause, "--narrow") || strstr(context->message, "--narrow")))
+        if (advisor->narrowing && advisor->narrowing->is_needed && !advisor->narrowing->is_allowed)
             advisor->possible |= NARROWS;
         if (advisor->tried & ~advisor->possible)
             continue;
@@ -113,13 +101,17 @@ static const char *find_advice(Advisor *advisor, const char *cause) {
                      : "";
 }
 
-void refuse_with_advice(const Pipeline *pipeline, const char *path) {
-    Context *context = pipeline->context;
+void refuse_with_advice(const Command *command, Reading *reading) {
+    Context *context = command->context;
+    const Target *target = command->request.pipeline.target;
+    Advisor advisor = {command, reading, .narrowing = target ? target->narrowing : NULL};
+    if (settings_have(reading->format->read_settings, "max-detections") &&
+        !option_text(command->options, "max-detections"))
+        advisor.possible = LIMITS_DETECTIONS;
     const char *cause = string_copy(context->arena, context->message);
     Status status = context->status;
     Location location = context->location;
-    const char *advice =
-        status == STATUS_BAD_USAGE ? "" : find_advice(&(Advisor){pipeline, path}, cause);
+    const char *advice = status == STATUS_BAD_USAGE ? "" : find_advice(&advisor, cause);
     (void)snprintf(context->message, sizeof context->message, "%s%s", cause, advice);
     context->status = status;
     context->location = location;

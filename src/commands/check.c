@@ -1,12 +1,8 @@
 #include "commands/check.h"
 
-#include <math.h>
+#include "commands/inputs.h"
 
-const char *layer_text(Context *context, const LayerError *layer) {
-    const Node *node =
-        layer->fitted && layer->fitted->provenance ? layer->fitted : layer->source->producer;
-    return node ? node_sources_text(context, node) : "an output";
-}
+#include <math.h>
 
 static void report_layers(Context *context, Report *report, const LayerErrors *layers) {
     report_open(report, "layers", '[');
@@ -23,8 +19,8 @@ static void report_layers(Context *context, Report *report, const LayerErrors *l
     report_close(report, ']');
 }
 
-void report_findings(Report *report, const Graph *source, const Findings *findings,
-                     bool lists_layers) {
+static void report_findings(Report *report, const Graph *source, const Findings *findings,
+                            bool lists_layers) {
     static const char *const words[] = {"passed", "rounding", "unchecked", "mismatch"};
     double worst = findings->trial_count ? 0 : NAN;
     report_open(report, "verification", '{');
@@ -58,6 +54,19 @@ void report_findings(Report *report, const Graph *source, const Findings *findin
     else
         report_line(report, findings->outcome == OUTCOME_MISMATCH ? "mismatch" : "verified", "%s",
                     text_string(&line));
+}
+
+Findings check_and_report(Command *command, Check check) {
+    const Request *request = &command->request;
+    if (!check.inputs && request->data)
+        check.inputs = given_inputs(check.source, request, NULL);
+    check.tolerance = request->tolerance;
+    check.wants_layers |= request->lists_layers;
+    Findings findings = check_run(&check);
+    report_findings(&command->report, check.source, &findings, request->lists_layers);
+    if (findings.outcome == OUTCOME_MISMATCH)
+        command->mismatch = findings.reason;
+    return findings;
 }
 
 void report_check_skipped(Report *report) {

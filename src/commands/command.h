@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/report.h"
-#include "formats/format.h"
+#include "commands/request.h"
 
 // One call of a command.
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
     const char *model;
     const char *second; // the output, or the other model
     const char *other;  // the other model of a command that also has an output, or NULL
+    Request request;    // which the command begins by parsing
     Report report;
     double started;
     // Set by a command that ran to its end and found that the numbers differ.

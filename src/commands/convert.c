@@ -8,7 +8,6 @@
 #include "commands/profile.h"
 #include "commands/quantization.h"
 #include "formats/registry.h"
-#include "verify/check.h"
 
 static void check_interface(const Graph *written, const Graph *fitted) {
     Context *context = written->context;
@@ -65,46 +64,48 @@ static Tensor *run_written(void *user, const Tensor *inputs, const Observer *obs
     return writing->format->run_written(writing, inputs, observer);
 }
 
+// Whether --narrow has made a difference.
+static bool is_narrowed(const Target *target) {
+    return target && target->narrowing->is_allowed && target->narrowing->is_needed;
+}
+
 // The check of a graph that `pipeline` has fitted.
 static Check check_of_fitted(const Graph *source, const Graph *fitted, const Reading *reading,
                              const Pipeline *pipeline) {
-    const Target *target = pipeline->target;
     return (Check){source,
                    fitted,
                    true,
                    pipeline->interface_orders,
                    .unverifiable = reading->unverifiable,
-                   .is_narrowed = target && target->has_narrowed && *target->has_narrowed,
-                   .takes_small_integers = target && target->lacks_64_bits};
+                   .is_narrowed = is_narrowed(pipeline->target),
+                   .takes_small_integers = pipeline->target && pipeline->target->lacks_64_bits};
 }
 
 static void check_written(Command *command, const Graph *source, const Reading *reading,
-                          const Pipeline *pipeline, Writing *writing, const Tensor *inputs) {
-    Check check = check_of_fitted(source, writing->graph, reading, pipeline);
+                          Writing *writing, const Tensor *inputs) {
+    const Format *format = writing->format;
+    Check check = check_of_fitted(source, writing->graph, reading, &command->request.pipeline);
     check.user = &(Written){writing};
     check.inputs = inputs;
-    if (writing->format->run_written)
+    if (format->run_written)
         check.run = run_written;
-    else if (writing->format->is_source_code)
-        check.caveat =
-            "what was checked is the graph that the code was written from, not the code itself";
-    else
+    else if (!format->is_source_code)
         check.read_back = read_back;
-
-    check_and_report(command, &check);
+    if (check_and_report(command, check).trial_count && !check.run && !check.read_back)
+        notice(command->context,
+               "what was checked is the graph that the code was written from, not the code itself");
 }
 
 // A quantized file is checked against the quantized graph. That leaves the rewrites before the
 // rounding, so they are checked on a float conversion of their own.
-static void check_float_conversion(Command *command, const Graph *source, const Reading *reading,
-                                   Pipeline pipeline) {
+static void check_float_conversion(Command *command, const Graph *source, const Reading *reading) {
     Graph *graph = graph_clone(source);
+    Pipeline pipeline = command->request.pipeline;
     pipeline.dump = NULL;
-    pipeline_run(&pipeline, graph);
+    pipeline_run(&pipeline, graph, ALL_STAGES & ~STAGE_PREPARE);
     Command aside = *command;
     aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
-    Check check = check_of_fitted(source, graph, reading, &pipeline);
-    check_and_report(&aside, &check);
+    check_and_report(&aside, check_of_fitted(source, graph, reading, &pipeline));
     if (aside.mismatch)
         *command = aside;
     graph_discard(graph);
@@ -132,84 +133,94 @@ static void report_conversion(Command *command, const Reading *reading, const Wr
                 transposes == 1 ? "" : "s");
 }
 
-static void name_the_cause(Command *command, const Target *target) {
-    bool is_narrowed = target && target->has_narrowed && *target->has_narrowed;
+static void name_the_cause(Command *command) {
     if (command->mismatch)
-        command->mismatch = string_format(
-            command->context->arena, "%s\nNothing was written. %s", command->mismatch,
-            is_narrowed ? "The 32 bits that --narrow accepts may be too few for this data."
-                        : "This is a fault in nnferry; please report it.");
+        command->mismatch =
+            string_format(command->context->arena, "%s\nNothing was written. %s", command->mismatch,
+                          is_narrowed(command->request.pipeline.target)
+                              ? "The 32 bits that --narrow accepts may be too few for this data."
+                              : "This is a fault in nnferry; please report it.");
 }
 
 typedef struct {
-    Pipeline *pipeline;
+    Request *request;
     Graph *graph;
 } Fitting;
 
+// The quantizer has made the earlier stages of a quantized model.
 static void fit(void *argument) {
     const Fitting *fitting = argument;
-    pipeline_run(fitting->pipeline, fitting->graph);
+    Request *request = fitting->request;
+    pipeline_run(&request->pipeline, fitting->graph,
+                 request->quantize ? STAGE_FIT | STAGE_NAME : ALL_STAGES & ~STAGE_PREPARE);
 }
 
-static void fit_or_advise(const Command *command, Pipeline *pipeline, Graph *graph) {
-    if (!attempt(command->context, fit, &(Fitting){pipeline, graph}))
-        refuse_with_advice(pipeline, command->model);
+// Parses the flags, and finds the model's format.
+static Reading *prepare(Command *command, const char *path) {
+    Context *context = command->context;
+    const Options *options = command->options;
+    const char *to = option_text(options, "to");
+    const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
+    command->request = request_parse(context, options, writer);
+    Reading *reading = load_prepare(context, options, command->model, NULL);
+    flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
+    return reading;
 }
 
 void command_convert(Command *command) {
     Context *context = command->context;
-    const Options *options = command->options;
-    const char *path = path_trimmed(context, command->second), *to = option_text(options, "to");
-    const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
-    profile_check_usage(context, options, writer);
-    Reading *reading = load_prepare(context, options, command->model, NULL);
-    flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
-    bool quantizes = quantization_is_requested(context, options);
-    options_check_images(context, options);
+    const char *path = path_trimmed(context, command->second);
+    Reading *reading = prepare(command, path);
+    Request *request = &command->request;
+    Pipeline *pipeline = &request->pipeline;
+    const Target *target = pipeline->target;
+
     Graph *source = load_graph(reading);
-    if (option_text(options, "profile"))
+    context->location.file = reading->path;
+    if (target && target->hardware)
         source = profile_fix_batch(reading, source);
     int read_count = graph_count_nodes(source, OP_COUNT);
-    load_data(context, options); // so that the output can't take its place
+    load_data(context, request->data); // so that the output can't take its place
+    pipeline->dump = request->dump_path ? output_create(context, request->dump_path) : NULL;
+    pipeline_dump(pipeline, source, "reading");
+    pipeline_run(pipeline, source, STAGE_PREPARE);
 
-    bool verifies = !option_text(options, "no-verify");
-    context->location.file = reading->path;
-    const char *dump = option_text(options, "dump-passes");
-    Pipeline pipeline = {context, options, writer, dump ? output_create(context, dump) : NULL};
-    pipeline_start(&pipeline, source);
     Quantizing quantizing = {0};
-    if (quantizes && verifies)
-        check_float_conversion(command, source, reading, pipeline);
+    if (request->quantize && request->verifies)
+        check_float_conversion(command, source, reading);
     if (command->mismatch) {
-        name_the_cause(command, pipeline.target);
+        name_the_cause(command);
         return;
     }
-    if (quantizes)
-        source = quantize_for_pipeline(&pipeline, source, &quantizing);
-    Graph *graph = verifies ? graph_clone(source) : source;
-    fit_or_advise(command, &pipeline, graph);
-    if (dump) // it is wanted most when what follows fails
-        outputs_commit(context);
+    if (request->quantize)
+        source = quantize_as_requested(request, source, &quantizing);
 
-    int certified = profile_certify(pipeline.target, graph);
+    Graph *graph = request->verifies ? graph_clone(source) : source;
+    if (!attempt(context, fit, &(Fitting){request, graph}))
+        refuse_with_advice(command, reading);
+    if (pipeline->dump) // it is wanted most when what follows fails
+        outputs_commit(context);
+    int certified = profile_certify(target, graph);
+
     Writing writing = {context,
-                       options,
+                       command->options,
                        path,
                        graph,
-                       pipeline.target,
-                       .format = writer,
+                       target,
+                       request->writer,
                        .operator_count = graph_count_nodes(graph, OP_COUNT),
                        .transpose_count = graph_count_nodes(graph, OP_TRANSPOSE)};
-    writer->write(&writing);
+    request->writer->write(&writing);
     report_conversion(command, reading, &writing, read_count);
-    profile_report(&command->report, pipeline.target, certified);
-    if (verifies)
-        check_written(command, source, reading, &pipeline, &writing,
-                      quantizes ? quantizing_inputs(&quantizing, source) : NULL);
+    profile_report(&command->report, target, certified);
+
+    if (request->verifies)
+        check_written(command, source, reading, &writing,
+                      request->quantize ? quantizing_inputs(&quantizing, source) : NULL);
     else
         report_check_skipped(&command->report);
-    name_the_cause(command, pipeline.target);
-    if (quantizes)
+    name_the_cause(command);
+    if (request->quantize)
         report_quantization(command, &quantizing, graph);
     double seconds = clock_seconds() - command->started;
     report_number(&command->report, "seconds", seconds);

@@ -99,17 +99,11 @@ void flags_check_command(Context *context, const Options *options, const char *c
             fail_usage(context, "%s doesn't take --%s", command, options->items[i].name);
 }
 
-static bool has_setting(const Setting *list, const char *name) {
-    while (list && list->name && !string_equal(list->name, name))
-        list++;
-    return list && list->name;
-}
-
 void flags_check_formats(Context *context, const Options *options, const Setting *first,
                          const Setting *second) {
     for (size_t i = 0; i < options->count; i++) {
         nnf_flag flag = flag_named(context, options->items[i].name);
-        if (flag.format && !has_setting(first, flag.name) && !has_setting(second, flag.name))
+        if (flag.format && !settings_have(first, flag.name) && !settings_have(second, flag.name))
             fail_usage(context, "--%s is a setting of %s, and doesn't apply here", flag.name,
                        flag.format);
     }

@@ -1,12 +1,9 @@
-// The inputs that the user gives: arrays, or an image.
+// The inputs that the user gives with --data: arrays, or an image.
 #pragma once
 
-#include "formats/format.h"
-#include "verify/images.h"
+#include "commands/request.h"
 
-// From --mean, --std and --bgr.
-PixelScaling option_pixel_scaling(Context *context, const Options *options);
-// Fails if one of those is given without an image to apply it to.
-void options_check_images(Context *context, const Options *options);
-// A tensor for each input from --data, retained once. `arrays` is what load_data gave, or NULL.
-Tensor *given_inputs(const Graph *graph, const Options *options, const NamedTensors *arrays);
+// The arrays in a file; none if `path` is NULL or names an image. A lone .npy has no name.
+NamedTensors load_data(Context *context, const char *path);
+// A tensor for each input, retained once. `arrays` is what load_data gave, or NULL.
+Tensor *given_inputs(const Graph *graph, const Request *request, const NamedTensors *arrays);

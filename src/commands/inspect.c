@@ -1,7 +1,6 @@
 // nnferry inspect
 #include "base/tally.h"
 #include "commands/command.h"
-#include "commands/flags.h"
 #include "commands/load.h"
 #include "commands/profile.h"
 #include "formats/registry.h"
@@ -76,13 +75,7 @@ typedef struct {
 
 static void try_fitting(void *argument) {
     Fitting *fitting = argument;
-    pipeline_run(&fitting->pipeline, fitting->graph);
-}
-
-// Frees the weights that were computed for it.
-static void discard(Graph *graph) {
-    graph_set_outputs(graph, NULL, NULL, 0);
-    graph_sweep(graph);
+    pipeline_run(&fitting->pipeline, fitting->graph, ALL_STAGES);
 }
 
 static const char *as_one_line(char *message) {
@@ -91,8 +84,19 @@ static const char *as_one_line(char *message) {
     return message;
 }
 
+// The pipeline of a conversion with no flags but the command's --narrow and, if not NULL, a
+// profile.
+static Pipeline pipeline_to(const Command *command, const Format *writer, const char *profile) {
+    Context *context = command->context;
+    Options options = {0};
+    if (profile)
+        PUSH(context->arena, options, (Option){"profile", profile});
+    if (option_text(command->options, "narrow"))
+        PUSH(context->arena, options, (Option){"narrow", ""});
+    return request_parse(context, &options, writer).pipeline;
+}
+
 static void report_targets(Command *command, const Graph *graph) {
-    static const Options no_options;
     Context *context = command->context;
     Report *report = &command->report;
     Notice *own = context->notices; // what a target would have to say belongs to `convert`
@@ -101,7 +105,7 @@ static void report_targets(Command *command, const Graph *graph) {
     for (const Format *const *format = formats; *format; format++) {
         if (!(*format)->write)
             continue;
-        Fitting fitting = {{context, &no_options, *format}, graph_clone(graph)};
+        Fitting fitting = {pipeline_to(command, *format, NULL), graph_clone(graph)};
         context->notices = NULL;
         bool takes = attempt(context, try_fitting, &fitting);
         report_open(report, (*format)->name, '{');
@@ -112,7 +116,7 @@ static void report_targets(Command *command, const Graph *graph) {
             PUSH(context->arena, willing, (*format)->name);
         else
             report_line(report, "not to", "%s: %s", (*format)->name, as_one_line(context->message));
-        discard(fitting.graph);
+        graph_discard(fitting.graph);
     }
     context->notices = own;
     report_close(report, '}');
@@ -128,7 +132,7 @@ typedef struct {
 
 static void try_profile(void *argument) {
     Trial *trial = argument;
-    pipeline_run(&trial->pipeline, trial->graph);
+    pipeline_run(&trial->pipeline, trial->graph, ALL_STAGES);
     const Target *target = trial->pipeline.target;
     target->hardware->certify(target, trial->graph, &trial->obstacles);
 }
@@ -154,9 +158,7 @@ static void report_profile(Command *command, const Format *format, const char *n
                            const Graph *graph) {
     Context *context = command->context;
     Report *report = &command->report;
-    Options options = {0};
-    PUSH(context->arena, options, (Option){"profile", name});
-    Trial trial = {{context, &options, format}, graph_clone(graph)};
+    Trial trial = {pipeline_to(command, format, name), graph_clone(graph)};
     if (!attempt(context, try_profile, &trial))
         obstacles_add(context, &trial.obstacles, context->message, NULL, "");
     bool fits = !trial.obstacles.list.count;
@@ -172,27 +174,27 @@ static void report_profile(Command *command, const Format *format, const char *n
                             obstacle_text(context, trial.obstacles.list.items[i], most));
         text_append(&report->summary, "\n");
     }
-    discard(trial.graph);
+    graph_discard(trial.graph);
 }
 
 typedef struct {
-    Reading *reading;
+    const Reading *reading;
     Graph *graph;
-} Rereading;
+} Batching;
 
 static void try_fixing_batch(void *argument) {
-    Rereading *rereading = argument;
-    rereading->graph = profile_fix_batch(rereading->reading, rereading->graph);
+    Batching *batching = argument;
+    batching->graph = profile_fix_batch(batching->reading, batching->graph);
 }
 
 static void report_profiles(Command *command, Reading *reading, Graph *graph) {
     Context *context = command->context;
     const Format *format = format_writer_named(context, "tflite");
-    profile_check_usage(context, command->options, format);
+    option_choice(context, command->options, "profile", format->profiles, 0);
     const char *chosen = option_text(command->options, "profile");
     Notice *own = context->notices;
     context->notices = NULL;
-    Rereading fixed = {reading, graph}; // if that fails, the free batch is the obstacle
+    Batching fixed = {reading, graph}; // if that fails, the free batch is the obstacle
     attempt(context, try_fixing_batch, &fixed);
     report_open(&command->report, "profiles", '{');
     for (const char *const *name = format->profiles; *name; name++)
@@ -203,10 +205,8 @@ static void report_profiles(Command *command, Reading *reading, Graph *graph) {
 }
 
 void command_inspect(Command *command) {
-    Context *context = command->context;
     Report *report = &command->report;
-    Reading *reading = load_prepare(context, command->options, command->model, NULL);
-    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    Reading *reading = load_for_command(command);
     Graph *graph = load_graph(reading);
     text_format(&report->summary, "%s (%s)\n", reading->path, reading->format->title);
     report_string(report, "format", reading->format->name);

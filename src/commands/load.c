@@ -1,9 +1,7 @@
 #include "commands/load.h"
 
+#include "commands/flags.h"
 #include "formats/registry.h"
-#include "verify/arrays.h"
-#include "wire/image.h"
-#include "wire/npy.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -104,6 +102,14 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
     return reading;
 }
 
+Reading *load_for_command(Command *command) {
+    Context *context = command->context;
+    command->request = request_parse(context, command->options, NULL);
+    Reading *reading = load_prepare(context, command->options, command->model, NULL);
+    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    return reading;
+}
+
 Graph *load_graph(Reading *reading) {
     Context *context = reading->context;
     Location location = context->location;
@@ -118,49 +124,4 @@ Graph *load_graph(Reading *reading) {
     reading->format->read(reading);
     context->location = location;
     return reading->builder->graph;
-}
-
-NamedTensors load_data(Context *context, const Options *options) {
-    const char *path = option_text(options, "data");
-    NamedTensors data = {0};
-    if (!path)
-        return data;
-    Location location = context->location;
-    context->location = (Location){0};
-    Bytes content = file_map(context, path);
-    context->location.file = path;
-    if (npy_detect(content))
-        PUSH(context->arena, data, (NamedTensor){NULL, npy_read(context, content)});
-    else if (bytes_start_with(content, "PK"))
-        data = npz_read(context, content);
-    else if (!path_names_image(path))
-        fail(context, "this is neither an .npz nor an .npy file; save the inputs with numpy.savez");
-    context->location = location;
-    return data;
-}
-
-Tensor *load_inputs(const Graph *graph, const NamedTensors *data) {
-    Context *context = graph->context;
-    Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
-        const Tensor *given = array_for_input(graph, data, i, "--data");
-        Type type = type_of_tensor(given);
-        bool fits = given->rank == value_rank(input) &&
-                    (element_is_float(input->type.element) || !element_is_float(given->element));
-        for (int axis = 0; fits && axis < given->rank; axis++)
-            fits = !dim_is_known(value_dim(input, axis)) ||
-                   dim_is(value_dim(input, axis), given->sizes[axis]);
-        REQUIRE(context, fits, "the input '%s' is %s, but --data gives %s", input->name,
-                type_text(context, &input->type), type_text(context, &type));
-        inputs[i] = tensor_converted(context, given, input->type.element);
-        buffer_retain(inputs[i].buffer);
-        bool may_wrap = !element_is_float(input->type.element) &&
-                        !element_holds(input->type.element, given->element);
-        for (int64_t at = 0; may_wrap && at < tensor_count(given); at++)
-            REQUIRE(context, tensor_integer(given, at) == tensor_integer(&inputs[i], at),
-                    "the input '%s' is %s, which can't hold the numbers in --data", input->name,
-                    element_name(input->type.element));
-    }
-    return inputs;
 }

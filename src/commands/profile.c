@@ -1,14 +1,6 @@
 #include "commands/profile.h"
 
-#include "commands/load.h"
-
-void profile_check_usage(Context *context, const Options *options, const Format *writer) {
-    if (!option_text(options, "profile"))
-        return;
-    if (!writer->profiles)
-        fail_usage(context, "--profile is for TFLite, and doesn't apply to %s", writer->title);
-    option_choice(context, options, "profile", writer->profiles, 0);
-}
+#include "verify/sample.h"
 
 static bool is_requested(const Reading *reading, const Graph *graph, const char *name) {
     for (size_t i = 0; i < reading->shapes.count; i++) {
@@ -19,25 +11,23 @@ static bool is_requested(const Reading *reading, const Graph *graph, const char 
     return false;
 }
 
-Graph *profile_fix_batch(Reading *reading, Graph *graph) {
+Graph *profile_fix_batch(const Reading *reading, Graph *graph) {
     Context *context = reading->context;
-    VECTOR(ShapeRequest) requests = {0};
+    if (!graph_has_free_inputs(graph))
+        return graph;
+    Shape *shapes = NEW_ARRAY(context->arena, Shape, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
-        Shape shape = *value_shape(input);
-        if (shape_is_known(&shape))
+        Shape *shape = &shapes[i];
+        *shape = *value_shape(input);
+        if (shape_is_known(shape))
             continue;
-        shape.dims[0] = dim_of(1);
-        if (shape.rank < 2 || !shape_is_known(&shape) || is_requested(reading, graph, input->name))
+        shape->dims[0] = dim_of(1);
+        if (shape->rank < 2 || !shape_is_known(shape) || is_requested(reading, graph, input->name))
             return graph;
-        PUSH(context->arena, requests, (ShapeRequest){input->name, shape});
     }
-    if (!requests.count)
-        return graph;
-    for (size_t i = 0; i < requests.count; i++)
-        PUSH(context->arena, reading->shapes, requests.items[i]);
     notice(context, "a profile needs known sizes, so the free batch is 1; --shape chooses another");
-    return load_graph(reading);
+    return graph_specialized(graph, shapes);
 }
 
 int profile_certify(const Target *target, Graph *graph) {

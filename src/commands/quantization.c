@@ -2,66 +2,21 @@
 
 #include "commands/inputs.h"
 #include "passes/legalize/quantized.h"
+#include "verify/difference.h"
 
 #include <math.h>
 
-enum {
-    MOST_LAYERS_SHOWN = 3,
-    MOST_LAYERS_LISTED = 10,
-    SMALLEST_BLOCK = 32,
-    LARGEST_BLOCK = 1 << 16
-};
+enum { MOST_LAYERS_SHOWN = 3, MOST_LAYERS_LISTED = 10 };
 
-static const char *const modes[] = {"fp16", "int8-weights", "int4-weights", "int8", "int16", NULL};
-static const char *const range_methods[] = {"best", "min-max", "percentile", "least-squares", NULL};
-
-#define ANY_MODE (~0U)
-
-// The flags that mean something only in some modes.
-static const struct {
-    const char *flag;
-    unsigned modes;
-    const char *needs;
-} dependents[] = {
-    {"calibrate", ANY_MODE, "--quantize"},
-    {"keep-float", ANY_MODE, "--quantize"},
-    {"min-snr", ANY_MODE, "--quantize"},
-    {"ranges", 1U << MODE_INT8, "--quantize int8"},
-    {"no-equalize", 1U << MODE_INT8, "--quantize int8"},
-    {"no-bias-correction", ~(1U << MODE_FP16), "--quantize with integers"},
-    {"block-size", 1U << MODE_INT4_WEIGHTS, "--quantize int4-weights"},
-};
-
-bool quantization_is_requested(Context *context, const Options *options) {
-    int mode = option_choice(context, options, "quantize", modes, -1);
-    for (size_t i = 0; i < COUNT_OF(dependents); i++)
-        if (option_text(options, dependents[i].flag) &&
-            (mode < 0 || !(dependents[i].modes >> mode & 1)))
-            fail_usage(context, "--%s needs %s", dependents[i].flag, dependents[i].needs);
-    if (mode < 0)
-        return false;
-    if (mode_is_integer((QuantizeMode)mode) && !option_text(options, "calibrate"))
-        fail_usage(context,
-                   "--quantize %s needs real inputs to find each layer's range: give --calibrate "
-                   "an .npz, an .npy or a folder of images. int8-weights and fp16 need none",
-                   modes[mode]);
-    return true;
-}
-
-static Samples choose_samples(const Pipeline *pipeline, const Graph *source) {
-    Context *context = pipeline->context;
-    const Options *options = pipeline->options;
-    const char *path = option_text(options, "calibrate");
-    if (path) {
-        PixelScaling scaling = option_pixel_scaling(context, options);
-        if (!scaling.is_given && folder_exists(context, path))
-            notice(context, "the images went in as RGB from 0 to 255; if the model expects "
-                            "otherwise, give --mean, --std or --bgr");
-        return samples_open(source, path, &scaling);
-    }
-    if (!option_text(options, "data"))
-        return samples_generated(source);
-    return samples_of_inputs(source, given_inputs(source, options, NULL));
+static Samples choose_samples(const Request *request, const Graph *source) {
+    Context *context = source->context;
+    if (!request->calibration)
+        return request->data ? samples_of_inputs(source, given_inputs(source, request, NULL))
+                             : samples_generated(source);
+    if (!request->scaling.is_given && folder_exists(context, request->calibration))
+        notice(context, "the images went in as RGB from 0 to 255; if the model expects "
+                        "otherwise, give --mean, --std or --bgr");
+    return samples_open(source, request->calibration, &request->scaling);
 }
 
 static void add_constant_bytes(Graph *graph, void *bytes) {
@@ -80,55 +35,31 @@ static double constant_bytes(const Graph *graph) {
     return bytes;
 }
 
-static QuantizeRequest read_request(const Pipeline *pipeline) {
-    Context *context = pipeline->context;
-    const Options *options = pipeline->options;
-    QuantizeRequest request = {
-        .mode = (QuantizeMode)option_choice(context, options, "quantize", modes, 0),
-        .target = pipeline->target,
-        .interface = pipeline->interface ? pipeline->interface : ELEMENT_FLOAT32,
-        .ranges = (RangeMethod)option_choice(context, options, "ranges", range_methods, 0),
-        .block_size =
-            (int)option_integer(context, options, "block-size", 0, SMALLEST_BLOCK, LARGEST_BLOCK),
-        .equalizes = !option_text(options, "no-equalize"),
-        .corrects_biases = !option_text(options, "no-bias-correction"),
-        .kept = option_texts(context, options, "keep-float"),
-        .least_snr = option_real(context, options, "min-snr", NAN)};
-    if (request.block_size % SMALLEST_BLOCK)
-        fail_usage(context, "--block-size must be a multiple of %d", SMALLEST_BLOCK);
-    if (!request.target || request.target->quantized_form == QUANTIZED_NEVER)
-        fail_usage(context, "--quantize doesn't apply to %s, which is written with float weights",
-                   pipeline->writer->title);
-    if (request.interface != ELEMENT_FLOAT32 && request.mode != MODE_INT8)
-        fail_usage(context, "--io-type %s needs --quantize int8", element_name(request.interface));
-    return request;
-}
-
-Graph *quantize_for_pipeline(Pipeline *pipeline, const Graph *source, Quantizing *quantizing) {
-    Context *context = pipeline->context;
-    QuantizeRequest *request = &quantizing->request;
-    *request = read_request(pipeline);
-    quantizing->float_bytes = constant_bytes(source);
+Graph *quantize_as_requested(const Request *request, const Graph *source, Quantizing *quantizing) {
+    Context *context = source->context;
+    Pipeline pipeline = request->pipeline;
+    QuantizeRequest *quantize = &quantizing->request;
+    *quantizing = (Quantizing){*request->quantize, .float_bytes = constant_bytes(source)};
     Graph *graph = graph_clone(source);
-    if (option_text(pipeline->options, "dequantize")) {
+    if (pipeline.dequantizes) {
         graph_dequantize(graph, INTERFACE_FLOAT, false);
         source = graph_clone(graph);
     }
     REQUIRE(context, !graph_has_quantized_activations(graph),
             "the model is quantized already; add --dequantize to quantize it anew");
     Samples *samples = NEW(context->arena, Samples);
-    *samples = choose_samples(pipeline, source);
-    REQUIRE(context, samples->count || isnan(request->least_snr),
+    *samples = choose_samples(request, source);
+    REQUIRE(context, samples->count || isnan(quantize->least_snr),
             "--min-snr needs inputs that the model accepts: give --calibrate");
-    request->samples = samples;
+    quantize->samples = samples;
+    quantize->dump = pipeline.dump;
 
-    pipeline_simplify(pipeline, graph);
-    samples->orders = pipeline->interface_orders;
-    pipeline->interface_orders = NULL;
-    graph = graph_quantize(graph, request, &quantizing->cost);
-    if (request->interface != ELEMENT_FLOAT32)
-        graph_set_interface_storage(graph, request->interface);
-    pipeline_finish_stage(pipeline, graph, "quantizing");
+    pipeline_run(&pipeline, graph, STAGE_INTERFACE | STAGE_SIMPLIFY);
+    samples->orders = pipeline.interface_orders;
+    graph = graph_quantize(graph, quantize, &quantizing->cost);
+    if (quantize->interface != ELEMENT_FLOAT32)
+        graph_set_interface_storage(graph, quantize->interface);
+    pipeline_dump(&pipeline, graph, "quantize");
     return graph;
 }
 
@@ -176,18 +107,18 @@ static void report_method(Command *command, const Quantizing *quantizing, const 
     const QuantizeRequest *request = &quantizing->request;
     bool has_ranges = mode_is_integer(request->mode);
     double bytes = constant_bytes(graph);
-    report_string(report, "mode", modes[request->mode]);
+    report_string(report, "mode", quantize_mode_names[request->mode]);
     report_number(report, "weight_bytes_before", round(quantizing->float_bytes));
     report_number(report, "weight_bytes", round(bytes));
-    report_string(report, "ranges", has_ranges ? range_methods[cost->ranges] : NULL);
+    report_string(report, "ranges", has_ranges ? range_method_names[cost->ranges] : NULL);
     report_flag(report, "equalized", cost->is_equalized);
     report_flag(report, "bias_corrected", cost->has_corrected_biases);
-    report_line(report, "quantized", "%s, weights %s -> %s%s%s%s%s%s", modes[request->mode],
-                report_amount(context, quantizing->float_bytes, "B"),
-                report_amount(context, bytes, "B"), has_ranges ? ", " : "",
-                has_ranges ? range_methods[cost->ranges] : "", has_ranges ? " ranges" : "",
-                cost->is_equalized ? ", equalized" : "",
-                cost->has_corrected_biases ? ", biases corrected" : "");
+    report_line(
+        report, "quantized", "%s, weights %s -> %s%s%s%s%s%s", quantize_mode_names[request->mode],
+        report_amount(context, quantizing->float_bytes, "B"), report_amount(context, bytes, "B"),
+        has_ranges ? ", " : "", has_ranges ? range_method_names[cost->ranges] : "",
+        has_ranges ? " ranges" : "", cost->is_equalized ? ", equalized" : "",
+        cost->has_corrected_biases ? ", biases corrected" : "");
 }
 
 static void report_outputs(Command *command, const Quantizing *quantizing, const Graph *graph) {
@@ -258,11 +189,11 @@ void report_quantization(Command *command, const Quantizing *quantizing, const G
             "in %s the model's numbers are not finite, or less than %d dB above their noise. "
             "Nothing was written; try int8-weights or fp16, or accept the noise with a lower "
             "--min-snr",
-            modes[quantizing->request.mode], LEAST_USEFUL_SNR);
+            quantize_mode_names[quantizing->request.mode], LEAST_USEFUL_SNR);
     else if (cost->falls_short)
         command->mismatch = string_format(
             command->context->arena,
             "no choice of layers reaches --min-snr %g in %s, short of leaving all of them float. "
             "Nothing was written; lower the figure, or try a mode with more bits",
-            quantizing->request.least_snr, modes[quantizing->request.mode]);
+            quantizing->request.least_snr, quantize_mode_names[quantizing->request.mode]);
 }

@@ -2,10 +2,8 @@
 #include "base/threads.h"
 #include "codegen/compile.h"
 #include "commands/command.h"
-#include "commands/flags.h"
 #include "commands/inputs.h"
 #include "commands/load.h"
-#include "verify/sample.h"
 #include "wire/npy.h"
 
 #include <stdlib.h>
@@ -57,25 +55,13 @@ static void read_for_data(Run *run) {
     (status == STATUS_BAD_USAGE ? fail_usage : fail)(context, "%s", message);
 }
 
-// A program needs known sizes, so a model with free ones is read again at those of its inputs.
-static const Program *compile_for(Run run, const Tensor *inputs) {
-    if (!graph_has_free_inputs(run.graph))
-        return graph_compile(run.graph);
-    Context *context = run.reading->context;
-    run.reading->shapes.count = 0;
-    for (size_t i = 0; i < run.graph->inputs.count; i++)
-        PUSH(context->arena, run.reading->shapes,
-             (ShapeRequest){run.graph->inputs.items[i]->name, type_of_tensor(&inputs[i]).shape});
-    return attempt(context, read_model, &run) ? graph_compile(run.graph) : NULL;
-}
-
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 // Leaves the outputs, and the median time of a call.
 static void compute(Run *run, const Tensor *inputs, size_t repeats) {
-    const Program *program = compile_for(*run, inputs);
+    const Program *program = graph_compile(run->graph, inputs);
     double *times = NEW_ARRAY(run->graph->context->arena, double, repeats);
     for (size_t i = 0; i < repeats; i++) {
         for (int output = 0; i > 0 && output < graph_output_count(run->graph); output++)
@@ -133,19 +119,18 @@ static void report_outputs(Report *report, const Run *run) {
 
 void command_run(Command *command) {
     Context *context = command->context;
-    Reading *reading = load_prepare(context, command->options, command->model, NULL);
-    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    Reading *reading = load_for_command(command);
+    const Request *request = &command->request;
     int64_t repeats = option_integer(context, command->options, "repeat", 1, 1, MOST_REPEATS);
-    options_check_images(context, command->options);
-    NamedTensors data = load_data(context, command->options);
+    NamedTensors data = load_data(context, request->data);
     Run run = {reading, &data};
     read_for_data(&run);
-    if (run.graph->inputs.count && !option_text(command->options, "data"))
+    if (run.graph->inputs.count && !request->data)
         fail_usage(context,
                    "run needs --data with the model's inputs, as an .npz, an .npy or an image");
 
     context->location.file = reading->path;
-    const Tensor *inputs = given_inputs(run.graph, command->options, &data);
+    const Tensor *inputs = given_inputs(run.graph, request, &data);
     compute(&run, inputs, (size_t)repeats);
     if (command->second)
         write_outputs(command, &run);

@@ -1,7 +1,6 @@
 // nnferry verify
 #include "commands/verify.h"
 
-#include "commands/flags.h"
 #include "commands/load.h"
 
 // The two may differ as --io-layout makes them.
@@ -41,6 +40,7 @@ static const Permutation *match_interfaces(const Graph *first, const Graph *seco
 }
 
 // Where the second model fixes a size that the first leaves free, the first is read again with it.
+// Specializing would not do: --shape may have given two sizes to what the file calls by one name.
 static bool fix_free_sizes(Reading *reading, const Graph *first, const Graph *second,
                            const Permutation *orders) {
     bool has_fixed = false;
@@ -59,12 +59,11 @@ static bool fix_free_sizes(Reading *reading, const Graph *first, const Graph *se
     return has_fixed;
 }
 
-Pair verify_load_pair(const Command *command, const char *other) {
+Pair verify_load_pair(Command *command, const char *other) {
     static const Options no_options;
     Context *context = command->context;
-    Pair pair = {{load_prepare(context, command->options, command->model, NULL)}};
+    Pair pair = {{load_for_command(command)}};
     pair.readings[1] = load_prepare(context, &no_options, other, NULL);
-    flags_check_formats(context, command->options, pair.readings[0]->format->read_settings, NULL);
     pair.graphs[0] = load_graph(pair.readings[0]);
     if (pair.readings[1]->format->lacks_interface)
         pair.readings[1]->outputs = pair.graphs[0]->output_names;
@@ -72,19 +71,19 @@ Pair verify_load_pair(const Command *command, const char *other) {
     return pair;
 }
 
-void verify_pair(Command *command, Pair *pair, Measurements *measurements) {
+Findings verify_pair(Command *command, Pair *pair, bool wants_layers) {
     Reading *reading = pair->readings[0], *other = pair->readings[1];
     text_format(&command->report.summary, "%s (%s) against %s (%s)\n", other->path,
                 other->format->title, reading->path, reading->format->title);
     const Permutation *orders = match_interfaces(pair->graphs[0], pair->graphs[1]);
     if (fix_free_sizes(reading, pair->graphs[0], pair->graphs[1], orders))
         pair->graphs[0] = load_graph(reading);
-    check_and_report(command,
-                     &(Check){pair->graphs[0], pair->graphs[1], false, orders,
-                              .unverifiable = reading->unverifiable, .measurements = measurements});
+    return check_and_report(command, (Check){pair->graphs[0], pair->graphs[1], false, orders,
+                                             .wants_layers = wants_layers,
+                                             .unverifiable = reading->unverifiable});
 }
 
 void command_verify(Command *command) {
     Pair pair = verify_load_pair(command, command->second);
-    verify_pair(command, &pair, NULL);
+    verify_pair(command, &pair, false);
 }

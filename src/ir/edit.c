@@ -248,3 +248,9 @@ Graph *graph_clone(const Graph *graph) {
     arena_destroy(arena);
     return clone;
 }
+
+void graph_discard(Graph *graph) {
+    for (int i = 0; i < graph_output_count(graph); i++)
+        node_set_input(graph->result, i, NULL);
+    graph_sweep(graph);
+}

@@ -100,6 +100,8 @@ Node *graph_insert_node(Graph *graph, Node *before, Operator op, const Attribute
 Graph *graph_clone(const Graph *graph);
 // Erases the nodes and constants that no output needs, in subgraphs too.
 void graph_sweep(Graph *graph);
+// Lets go of the weights of a graph that won't be used again.
+void graph_discard(Graph *graph);
 // Erases only the unused ones among graph->constants from `first` on.
 void graph_sweep_constants(Graph *graph, size_t first);
 // Calls `visit` on every subgraph, innermost first, and then on `graph`.

@@ -1,35 +1,44 @@
+// A short function for each pass, and then `passes`, which lists them in the order in which they
+// run. The rules and analyses that they apply are in the folders beside this file.
 #include "passes/pipeline.h"
 
 #include "ir/print.h"
+#include "ops/ranges.h"
 #include "ops/validate.h"
 #include "passes/layout/layout.h"
+#include "passes/legalize/legalize.h"
 #include "passes/legalize/names.h"
+#include "passes/legalize/narrowing.h"
 #include "passes/legalize/quantized.h"
+#include "passes/raise/raise.h"
 #include "passes/simplify/simplify.h"
-#include "quantize/quantize.h"
 
-void pipeline_finish_stage(const Pipeline *pipeline, const Graph *graph, const char *stage) {
-    progress(pipeline->context, stage, 1);
-    if (!pipeline->dump)
-        return;
-    Text text = {.arena = arena_create(pipeline->context)};
-    text_format(&text, "# after %s\n", stage);
-    graph_print(&text, graph, NULL);
-    output_write(pipeline->dump, text.data, text.size);
-    arena_destroy(text.arena);
-    graph_validate(graph);
+#define RULES(...) ((const RewriteRule *[]){__VA_ARGS__, NULL})
+
+// A format without a target holds any graph, and so loses nothing that training needs.
+static bool is_for_training(const Pipeline *pipeline) {
+    return !pipeline->target || pipeline->target->is_trainable;
+}
+
+// Folding weights into each other would leave fewer of them to train.
+static const RewriteRule *weight_folding_rules(const Pipeline *pipeline) {
+    return is_for_training(pipeline) ? NULL : affine_rules;
+}
+
+static void store_interface(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->storage)
+        graph_set_interface_storage(graph, pipeline->storage);
 }
 
 // A model's accuracy may depend on its rounding, so that goes only on request or if it must.
-static void dequantize_if_needed(const Pipeline *pipeline, Graph *graph) {
+static void dequantize(Pipeline *pipeline, Graph *graph) {
     const Target *target = pipeline->target;
-    bool is_asked = option_text(pipeline->options, "dequantize");
-    if (!is_asked && (!target || target->quantized_form != QUANTIZED_NEVER))
+    if (!pipeline->dequantizes && (!target || target->quantized_form != QUANTIZED_NEVER))
         return;
-    bool keeps_rounding = !is_asked && target->has_operator(target, OP_FAKE_QUANTIZE);
+    bool keeps_rounding = !pipeline->dequantizes && target->has_operator(target, OP_FAKE_QUANTIZE);
     if (!graph_dequantize(graph, INTERFACE_AS_STORED, keeps_rounding))
         return;
-    notice(pipeline->context, "the model was dequantized: %s",
+    notice(graph->context, "the model was dequantized: %s",
            graph_count_nodes(graph, OP_FAKE_QUANTIZE)
                ? "its weights are floats, and its activations are still rounded, in a way that "
                  "lets gradients through; --dequantize drops that too"
@@ -37,62 +46,167 @@ static void dequantize_if_needed(const Pipeline *pipeline, Graph *graph) {
                  "either");
 }
 
-static Element interface_element(const Pipeline *pipeline) {
-    static const char *const words[] = {"float", "int8", "uint8", NULL};
-    static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_INT8, ELEMENT_UINT8};
-    int choice = option_choice(pipeline->context, pipeline->options, "io-type", words, -1);
-    if (choice >= 0)
-        return elements[choice];
-    const Hardware *hardware = pipeline->target ? pipeline->target->hardware : NULL;
-    const char *mode = option_text(pipeline->options, "quantize");
-    bool needs_bytes = hardware && hardware->needs_integers && mode && string_equal(mode, "int8");
-    return needs_bytes ? ELEMENT_INT8 : ELEMENT_NONE;
-}
-
-void pipeline_start(Pipeline *pipeline, Graph *graph) {
-    const Format *writer = pipeline->writer;
-    pipeline->target = writer->target ? writer->target(pipeline->context, pipeline->options) : NULL;
-    if (pipeline->target && option_text(pipeline->options, "narrow")) {
-        Target *lenient = COPY_ARRAY(pipeline->context->arena, Target, pipeline->target, 1);
-        lenient->has_narrowed = NEW(pipeline->context->arena, bool);
-        pipeline->target = lenient;
-    }
-    pipeline->has_started = true;
-    pipeline_finish_stage(pipeline, graph, "reading");
-    pipeline->interface = interface_element(pipeline);
-    if (pipeline->interface && !option_text(pipeline->options, "quantize"))
-        graph_set_interface_storage(graph, pipeline->interface);
-    dequantize_if_needed(pipeline, graph);
-}
-
-void pipeline_simplify(Pipeline *pipeline, Graph *graph) {
-    enum { KEEP, NHWC, NCHW };
-    static const char *const layouts[] = {"keep", "nhwc", "nchw", NULL};
-    Context *context = pipeline->context;
-    const Options *options = pipeline->options;
-    int layout = option_choice(context, options, "io-layout", layouts, KEEP);
-    if (!pipeline->has_started)
-        pipeline_start(pipeline, graph);
-    const Target *target = pipeline->target;
-    if (option_text(options, "dequantize"))
+static void dequantize_interface(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->dequantizes)
         graph_dequantize(graph, INTERFACE_FLOAT, false);
-    if (layout != KEEP)
-        pipeline->interface_orders = graph_set_interface_layout(graph, layout == NHWC);
-    // A format without a target holds any graph, and so loses nothing that training needs.
-    graph_simplify(graph, !target || target->is_trainable);
-    pipeline_finish_stage(pipeline, graph, "simplifying");
-    pipeline->has_simplified = true;
 }
 
-void pipeline_run(Pipeline *pipeline, Graph *graph) {
-    if (!pipeline->has_simplified)
-        pipeline_simplify(pipeline, graph);
-    const Target *target = pipeline->target;
-    if (target) {
-        if (target->quantized_form == QUANTIZED_NODES)
-            graph_join_quantized(graph);
-        graph_fit(graph, target);
-        pipeline_finish_stage(pipeline, graph, "fitting");
-    }
-    graph_assign_names(graph, !target || target->lets_inputs_through);
+static void order_interface(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->layout != IO_LAYOUT_KEEP)
+        pipeline->interface_orders =
+            graph_set_interface_layout(graph, pipeline->layout == IO_LAYOUT_NHWC);
+}
+
+static void clean(Pipeline *pipeline, Graph *graph) {
+    graph_rewrite(graph, RULES(identity_rules, algebra_rules, movement_rules,
+                               is_for_training(pipeline) ? NULL : inference_rules));
+    graph_share_common(graph);
+}
+
+static void raise_composites(Pipeline *pipeline, Graph *graph) {
+    graph_rewrite(graph, RULES(composite_rules, prelu_rules, attention_rules, recurrence_rules));
+}
+
+static void fold(Pipeline *pipeline, Graph *graph) {
+    graph_rewrite(graph, RULES(algebra_rules, movement_rules, parameter_rules,
+                               weight_folding_rules(pipeline)));
+}
+
+static void hoist_slices(Pipeline *pipeline, Graph *graph) {
+    if (!is_for_training(pipeline))
+        graph_hoist_slices(graph);
+}
+
+static void join_quantized(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->target->quantized_form == QUANTIZED_NODES)
+        graph_join_quantized(graph);
+}
+
+static void prove_ranges(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->target->lacks_64_bits)
+        graph_require_narrowable(graph, pipeline->target);
+    else
+        graph_note_ranges(graph, false);
+}
+
+static void cancel_transposes(Pipeline *pipeline, Graph *graph) {
+    if (!graph_count_nodes(graph, OP_TRANSPOSE))
+        return;
+    graph_move_to_layout(graph, pipeline->target);
+    graph_settle_layout(graph, NULL);
+    pipeline_run(pipeline, graph, STAGE_SIMPLIFY);
+}
+
+static void unshuffle(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->target->shuffles_slowly && graph_count_nodes(graph, OP_CHANNEL_SHUFFLE))
+        graph_rewrite(graph, RULES(unshuffle_rules));
+}
+
+static void legalize(Pipeline *pipeline, Graph *graph) {
+    graph_legalize(graph, pipeline->target);
+}
+
+static void settle_layout(Pipeline *pipeline, Graph *graph) {
+    graph_settle_layout(graph, pipeline->target);
+}
+
+static void fold_legally(Pipeline *pipeline, Graph *graph) {
+    graph_rewrite_legally(graph, pipeline->target,
+                          RULES(unit_transpose_rules, movement_rules, parameter_rules,
+                                weight_folding_rules(pipeline)));
+}
+
+static void clean_legally(Pipeline *pipeline, Graph *graph) {
+    graph_rewrite_legally(graph, pipeline->target, RULES(movement_rules));
+    graph_share_common(graph);
+}
+
+static void fuse(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->target->fusions[0])
+        graph_rewrite(graph, pipeline->target->fusions);
+}
+
+static void assign_names(Pipeline *pipeline, Graph *graph) {
+    graph_assign_names(graph, !pipeline->target || pipeline->target->lets_inputs_through);
+}
+
+typedef struct {
+    Stage stage;
+    const char *name;
+    void (*run)(Pipeline *pipeline, Graph *graph);
+} Pass;
+
+static const Pass passes[] = {
+    {STAGE_PREPARE, "store-interface", store_interface},
+    {STAGE_PREPARE, "dequantize", dequantize},
+
+    {STAGE_INTERFACE, "dequantize-interface", dequantize_interface},
+    {STAGE_INTERFACE, "order-interface", order_interface},
+
+    // Drops what does nothing, so that each pattern has few spellings.
+    {STAGE_SIMPLIFY, "clean", clean},
+    // Before folding, which would take the constants out of the patterns.
+    {STAGE_SIMPLIFY, "raise", raise_composites},
+    {STAGE_SIMPLIFY, "fold", fold},
+    {STAGE_SIMPLIFY, "hoist-slices", hoist_slices},
+
+    {STAGE_FIT, "join-quantized", join_quantized},
+    // The legalizer consults the ranges before it lets a node compute in fewer bits.
+    {STAGE_FIT, "prove-ranges", prove_ranges},
+    // A source's own Transposes may hide patterns, so this simplifies again once they are gone.
+    {STAGE_FIT, "cancel-transposes", cancel_transposes},
+    {STAGE_FIT, "unshuffle", unshuffle},
+    {STAGE_FIT, "legalize", legalize},
+    {STAGE_FIT, "layout", settle_layout},
+    {STAGE_FIT, "fold-legally", fold_legally},
+    // The layout pass makes Transposes of any rank and element, which the target may lack.
+    {STAGE_FIT, "legalize-transposes", legalize},
+    {STAGE_FIT, "clean-legally", clean_legally},
+    {STAGE_FIT, "fuse", fuse},
+
+    {STAGE_NAME, "name", assign_names},
+};
+
+Pipeline pipeline_for(Context *context, const Target *target, bool may_narrow) {
+    if (!target)
+        return (Pipeline){0};
+    Target *own = COPY_ARRAY(context->arena, Target, target, 1);
+    own->narrowing = COPY_ARRAY(context->arena, Narrowing, &(Narrowing){may_narrow}, 1);
+    return (Pipeline){own};
+}
+
+void pipeline_dump(const Pipeline *pipeline, const Graph *graph, const char *name) {
+    if (!pipeline->dump)
+        return;
+    Text text = {.arena = arena_create(graph->context)};
+    text_format(&text, "# after %s\n", name);
+    graph_print(&text, graph, NULL);
+    output_write(pipeline->dump, text.data, text.size);
+    arena_destroy(text.arena);
+    graph_validate(graph);
+}
+
+static void run(const Pass *pass, Pipeline *pipeline, Graph *graph) {
+    if (pass->stage == STAGE_FIT && !pipeline->target)
+        return;
+    pass->run(pipeline, graph);
+    pipeline_dump(pipeline, graph, pass->name);
+    size_t done = (size_t)(pass - passes) + 1, count = COUNT_OF(passes);
+    progress(graph->context, pass->stage < STAGE_FIT ? "simplifying" : "fitting",
+             (double)done / (double)count);
+}
+
+void pipeline_run(Pipeline *pipeline, Graph *graph, unsigned stages) {
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        if (passes[i].stage & stages)
+            run(&passes[i], pipeline, graph);
+}
+
+void pipeline_run_pass(Pipeline *pipeline, Graph *graph, const char *name) {
+    size_t index = 0;
+    while (index < COUNT_OF(passes) && !string_equal(passes[index].name, name))
+        index++;
+    if (index == COUNT_OF(passes))
+        fail_usage(graph->context, "there is no pass called '%s'", name);
+    run(&passes[index], pipeline, graph);
 }

@@ -32,10 +32,8 @@ static const Quantization *operand_quantization(const Plan *plan, const Node *or
                                peak > 0 ? (float)(peak / largest_weight(plan)) : 1, 0);
 }
 
-// A sum of int16 products needs 64 bits, which only a target with quantized nodes can be told.
 static Element bias_storage(const Plan *plan) {
-    bool has_nodes = plan->recipe->request->target->quantized_form == QUANTIZED_NODES;
-    return plan->storage == ELEMENT_INT16 && has_nodes ? ELEMENT_INT64 : ELEMENT_INT32;
+    return plan->storage == ELEMENT_INT16 ? plan->kernels->wide_bias : ELEMENT_INT32;
 }
 
 // The steps of an unrolled loop share their weights, and go on doing so where the scales allow.
@@ -195,17 +193,12 @@ static void list_float_layers(const Plan *plan) {
     }
 }
 
-// On x86, ONNX Runtime fuses pairs of int8 only where a value has a single user.
-static Element activation_storage(const QuantizeRequest *request) {
-    if (request->mode == MODE_INT16)
-        return ELEMENT_INT16;
-    return request->target->quantized_form == QUANTIZED_PAIRS ? ELEMENT_UINT8 : ELEMENT_INT8;
-}
-
 // Only a built node can show whether the target has a kernel for it, so a refusal starts it anew.
 Graph *build_integer_model(const Recipe *recipe) {
     const Graph *source = recipe->graph;
-    Plan plan = {recipe, arena_create(source->context), activation_storage(recipe->request)};
+    const IntegerKernels *kernels = recipe->request->target->integer_kernels;
+    Plan plan = {recipe, arena_create(source->context), kernels,
+                 recipe->request->mode == MODE_INT16 ? ELEMENT_INT16 : kernels->bytes};
     plan.stored_weights = &(Map){.arena = plan.arena};
     bool *is_refused = NEW_ARRAY(plan.arena, bool, source->node_count);
     for (;;) {

@@ -13,7 +13,7 @@ enum {
 typedef struct {
     const Recipe *recipe;
     Map stored; // from a constant to its integers, so that shared weights stay shared
-} Narrowing;
+} WeightRounding;
 
 static bool is_worth_storing(const Value *weights) {
     if (!value_is_float32(weights) || !weights->constant || value_rank(weights) < 2 ||
@@ -35,23 +35,23 @@ static WeightFormat format_for(const QuantizeRequest *request, const Node *node,
                           has_blocks ? request->block_size : 0};
 }
 
-static Value *stored_once(Narrowing *narrowing, Builder *builder, const Node *node,
+static Value *stored_once(WeightRounding *rounding, Builder *builder, const Node *node,
                           const Value *weights) {
-    WeightFormat format = format_for(narrowing->recipe->request, node, weights);
-    Value *stored = map_find(&narrowing->stored, KEY_OF(weights));
+    WeightFormat format = format_for(rounding->recipe->request, node, weights);
+    Value *stored = map_find(&rounding->stored, KEY_OF(weights));
     if (!stored || stored->type.quantization->block_size != format.block_size) {
         stored = build_stored_weights(builder, weights, &format);
-        *map_slot(&narrowing->stored, KEY_OF(weights)) = stored;
+        *map_slot(&rounding->stored, KEY_OF(weights)) = stored;
     }
     return stored;
 }
 
 // A Dense takes its weights as they are stored where the target has a kernel for that, which is
 // quicker and needs less memory.
-static void narrow_layer(Narrowing *narrowing, Builder *builder, Node *node) {
-    const Recipe *recipe = narrowing->recipe;
+static void narrow_layer(WeightRounding *rounding, Builder *builder, Node *node) {
+    const Recipe *recipe = rounding->recipe;
     const Target *target = recipe->request->target;
-    Value *stored = stored_once(narrowing, builder, node, node_input(node, 1));
+    Value *stored = stored_once(rounding, builder, node, node_input(node, 1));
     node_set_input(
         node, 2,
         build_corrected_bias(builder, recipe, original_of(node), stored, node_input(node, 2)));
@@ -70,14 +70,14 @@ static void narrow_layer(Narrowing *narrowing, Builder *builder, Node *node) {
 }
 
 // Any other matrices are stored as rows.
-static void narrow_operand(Narrowing *narrowing, Builder *builder, Node *node, int index) {
+static void narrow_operand(WeightRounding *rounding, Builder *builder, Node *node, int index) {
     Value *weights = node_input(node, index);
     if (!weights || !weights->constant || value_rank(weights) < 2)
         return;
     Value *rows = build_flatten(builder, weights, value_rank(weights) - 1);
     if (!is_worth_storing(rows))
         return;
-    Value *reals = build_dequantize(builder, stored_once(narrowing, builder, node, rows));
+    Value *reals = build_dequantize(builder, stored_once(rounding, builder, node, rows));
     node_set_input(node, index, build_reshape(builder, reals, *value_shape(weights)));
 }
 
@@ -95,11 +95,11 @@ static void narrow_table(Builder *builder, Node *node) {
 }
 
 static void narrow_graph(Graph *graph, void *user) {
-    Narrowing *narrowing = user;
+    WeightRounding *rounding = user;
     for (Node *node = graph->first, *next; node; node = next) {
         next = node->next;
         progress(graph->context, "rounding weights", (double)node->id / graph->node_count);
-        if (node_is_among(node, &narrowing->recipe->spared))
+        if (node_is_among(node, &rounding->recipe->spared))
             continue;
         Builder builder = builder_before(node);
         const Attributes *attributes = node->attributes;
@@ -107,10 +107,10 @@ static void narrow_graph(Graph *graph, void *user) {
         bool is_recurrent = (node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM) &&
                             !attributes->payload.size;
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
-            narrow_layer(narrowing, &builder, node);
+            narrow_layer(rounding, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {
-            narrow_operand(narrowing, &builder, node, is_recurrent ? 2 : 0);
-            narrow_operand(narrowing, &builder, node, 1);
+            narrow_operand(rounding, &builder, node, is_recurrent ? 2 : 0);
+            narrow_operand(rounding, &builder, node, 1);
         } else if (node->op == OP_GATHER && !attributes->axis && !attributes->batch_dims &&
                    is_worth_storing(node_input(node, 0))) {
             narrow_table(&builder, node);
@@ -120,9 +120,9 @@ static void narrow_graph(Graph *graph, void *user) {
 
 Graph *build_narrow_weights_model(const Recipe *recipe) {
     Graph *graph = graph_clone(recipe->graph);
-    Narrowing narrowing = {recipe, {.arena = arena_create(graph->context)}};
-    graph_visit(graph, narrow_graph, &narrowing);
-    arena_destroy(narrowing.stored.arena);
+    WeightRounding rounding = {recipe, {.arena = arena_create(graph->context)}};
+    graph_visit(graph, narrow_graph, &rounding);
+    arena_destroy(rounding.stored.arena);
     graph_sweep(graph);
     return graph;
 }

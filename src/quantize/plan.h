@@ -1,21 +1,15 @@
 // Which nodes of a model compute in integers, and at what scales.
 #pragma once
 
+#include "export/integer_kernels.h"
 #include "quantize/recipe.h"
-
-// Where the scale of a node's results comes from.
-typedef enum {
-    SCALING_NONE,   // it stays float
-    SCALING_OWN,    // from their own range
-    SCALING_SHARED, // it is that of the operands
-    SCALING_FIXED,  // the kernels dictate it
-} Scaling;
 
 typedef struct {
     const Recipe *recipe;
     Arena *arena;
-    Element storage;
-    Scaling *scalings; // by the id of each node
+    const IntegerKernels *kernels; // the target's
+    Element storage;               // of activations
+    Scaling *scalings;             // by the id of each node
     // By the id of each value: how it is stored if it must be; and whether it is cut off where
     // that makes no difference to its users.
     const Quantization **quantizations;

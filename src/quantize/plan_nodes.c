@@ -8,64 +8,17 @@
 // leaves the part too few steps to be of use.
 enum { UNEVEN_JOIN = 4, RUINOUS_JOIN = 16 };
 
-// LiteRT's rules. Runtimes that read pairs of conversions have kernels only for the common ones,
-// and any other would only round more often.
-static const struct {
-    Scaling scaling;
-    bool is_common;
-} rules[OP_COUNT] = {
-    [OP_CONV] = {SCALING_OWN, true},
-    [OP_CONV_TRANSPOSE] = {SCALING_OWN, true},
-    [OP_DENSE] = {SCALING_OWN, true},
-    [OP_MATMUL] = {SCALING_OWN, true},
-    [OP_ADD] = {SCALING_OWN, true},
-    [OP_MULTIPLY] = {SCALING_OWN, true},
-    [OP_LEAKY_RELU] = {SCALING_OWN, true},
-    [OP_REDUCE] = {SCALING_OWN, true},
-    [OP_SUBTRACT] = {SCALING_OWN},
-    [OP_SQUARED_DIFFERENCE] = {SCALING_OWN},
-    [OP_PRELU] = {SCALING_OWN},
-    [OP_ABS] = {SCALING_OWN},
-    [OP_RSQRT] = {SCALING_OWN},
-    [OP_EXP] = {SCALING_OWN},
-    [OP_LOG] = {SCALING_OWN},
-    [OP_ELU] = {SCALING_OWN},
-    [OP_GELU] = {SCALING_OWN},
-    [OP_HARD_SIGMOID] = {SCALING_OWN},
-    [OP_HARD_SWISH] = {SCALING_OWN},
-    [OP_SILU] = {SCALING_OWN},
-    [OP_MISH] = {SCALING_OWN},
-    [OP_SOFTPLUS] = {SCALING_OWN},
-    [OP_SIGMOID] = {SCALING_FIXED, true},
-    [OP_TANH] = {SCALING_FIXED},
-    [OP_SOFTMAX] = {SCALING_FIXED},
-    [OP_LOG_SOFTMAX] = {SCALING_FIXED},
-    [OP_L2_NORMALIZE] = {SCALING_FIXED},
-    [OP_CLIP] = {SCALING_SHARED, true},
-    [OP_POOL] = {SCALING_SHARED, true},
-    [OP_RESIZE] = {SCALING_SHARED, true},
-    [OP_MINIMUM] = {SCALING_SHARED},
-    [OP_MAXIMUM] = {SCALING_SHARED},
-    [OP_SELECT] = {SCALING_SHARED},
-    [OP_ARG_REDUCE] = {SCALING_SHARED},
-    [OP_TOP_K] = {SCALING_SHARED},
-};
-
 static Scaling scaling_by_rule(const Plan *plan, const Node *node) {
     if (operator_has(node->op, MOVES))
         return SCALING_SHARED;
-    Scaling scaling = rules[node->op].scaling;
+    Scaling scaling = plan->kernels->scalings[node->op];
     Reduction reduction = node->attributes->reduction;
     if (node->op == OP_REDUCE && reduction != REDUCTION_MEAN && reduction != REDUCTION_SUM)
         return reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM ? SCALING_SHARED
                                                                                 : SCALING_NONE;
-    if (plan->recipe->request->target->quantized_form == QUANTIZED_PAIRS) {
-        if (!rules[node->op].is_common)
-            return SCALING_NONE;
-        return scaling == SCALING_FIXED ? SCALING_OWN : scaling;
-    }
-    bool lacks_scale = scaling == SCALING_FIXED &&
-                       !quantization_fixed_for(node->graph->context, node->op, plan->storage);
+    bool lacks_scale =
+        scaling == SCALING_FIXED &&
+        !quantization_fixed_for(node->graph->context, plan->kernels, node->op, plan->storage);
     return lacks_scale ? SCALING_NONE : scaling;
 }
 

@@ -258,7 +258,7 @@ void plan_choose_scales(Plan *plan) {
     FOR_EACH_NODE (node, graph) {
         if (plan->scalings[node->id] == SCALING_FIXED)
             groups[node_output(node)->id].quantization =
-                quantization_fixed_for(graph->context, node->op, plan->storage);
+                quantization_fixed_for(graph->context, plan->kernels, node->op, plan->storage);
         if (shares_scale(plan, node))
             join_operands(plan, groups, node);
         for (int i = 0; i < node->output_count; i++)

@@ -3,7 +3,8 @@
 // Fitting comes first so that what is calibrated are the very nodes that the target will run.
 #include "ops/window.h"
 #include "passes/legalize/general.h"
-#include "passes/simplify/simplify.h"
+#include "passes/legalize/quantized.h"
+#include "passes/pipeline.h"
 #include "quantize/cost.h"
 #include "quantize/half.h"
 #include "quantize/hazards.h"
@@ -31,12 +32,12 @@ static Value *widen_node(Builder *builder, Node *node, const void *target) {
 }
 
 // Whatever was stored or computed in fewer bits becomes plain float32.
-static void widen(Graph *graph, const Target *target) {
+static void widen(Pipeline *pipeline, Graph *graph) {
     int first_new = graph->value_count;
     graph_dequantize(graph, INTERFACE_AS_STORED, false);
-    graph_rewrite_with(graph, widen_node, target);
+    graph_rewrite_with(graph, widen_node, pipeline->target);
     if (graph->value_count > first_new)
-        graph_simplify(graph, false);
+        pipeline_run(pipeline, graph, STAGE_SIMPLIFY);
 }
 
 // A pool must keep its operand's scale, but a mean has one of its own, and far smaller numbers.
@@ -173,7 +174,8 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
     const Samples *samples = request->samples;
     bool is_half = request->mode == MODE_FP16, is_integer = mode_is_integer(request->mode);
     bool has_data = samples->count && !samples->is_generated;
-    widen(graph, request->target);
+    Pipeline pipeline = {request->target, .dump = request->dump};
+    widen(&pipeline, graph);
     Recipe recipe = {request, graph, .spared = layers_to_keep(graph, &request->kept),
                      .ranges = request->ranges == RANGES_BEST ? RANGES_MIN_MAX : request->ranges};
     if (is_half && !target_computes_in_half(context, request->target))
@@ -181,7 +183,7 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
     static const RewriteRule integer_rules[] = {{OP_POOL, pool_to_mean}, {0}};
     if (is_integer)
         graph_rewrite(graph, (const RewriteRule *[]){integer_rules, NULL});
-    graph_fit(graph, request->target);
+    pipeline_run(&pipeline, graph, STAGE_FIT);
     Yardstick yardstick = yardstick_create(graph, samples);
     if (is_half || is_integer)
         graph_repair_masks(graph, request);

@@ -18,6 +18,7 @@ typedef enum { RANGES_BEST, RANGES_MIN_MAX, RANGES_PERCENTILE, RANGES_LEAST_SQUA
 typedef struct {
     QuantizeMode mode;
     const Target *target;
+    Output *dump; // --dump-passes, or NULL
     const Samples *samples;
     // Of the real inputs and outputs: float32, int8 or uint8. With an integer one, nothing that the
     // target can compute in integers stays float for the sake of accuracy.
@@ -60,13 +61,5 @@ static inline bool mode_is_integer(QuantizeMode mode) {
     return mode == MODE_INT8 || mode == MODE_INT16;
 }
 
-// Takes a simplified graph, which it uses up, and gives one that is ready for graph_fit.
+// Takes a simplified graph, which it uses up, and gives one that is ready for STAGE_FIT.
 Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, QuantizationCost *cost);
-
-// Lets go of the weights of a graph that won't be used again.
-void graph_discard(Graph *graph);
-
-// Whether any activation is quantized.
-bool graph_has_quantized_activations(const Graph *graph);
-// Stores a quantized model's real inputs and outputs as float32, int8 or uint8.
-void graph_set_interface_storage(Graph *graph, Element element);

@@ -37,9 +37,3 @@ Graph *recipe_build(const Recipe *recipe) {
         return build_integer_model(recipe);
     return mode == MODE_FP16 ? build_half_model(recipe) : build_narrow_weights_model(recipe);
 }
-
-void graph_discard(Graph *graph) {
-    for (int i = 0; i < graph_output_count(graph); i++)
-        node_set_input(graph->result, i, NULL);
-    graph_sweep(graph);
-}

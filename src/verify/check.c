@@ -6,21 +6,16 @@
 // (verify/compare.h).
 #include "verify/check.h"
 
-#include "commands/check.h"
-#include "commands/inputs.h"
 #include "verify/trials.h"
 
 #include <math.h>
 
 #define USUAL_TOLERANCE 1e-4
-#define COARSE_TOLERANCE 1e-2    // for float16
-#define QUANTIZED_TOLERANCE 5e-2 // for colouring single layers that were quantized
+#define COARSE_TOLERANCE 1e-2 // for float16
 
 typedef struct {
     Context *context;
     const Check *check;
-    double integer_tolerance;
-    bool wants_layers;
     Findings findings;
     bool is_lenient; // --tolerance accepts more than is usual, so small numbers may be lost
 
@@ -50,8 +45,8 @@ static Numbers transposed_numbers(const Value *value, const Tensor *tensor, Perm
 }
 
 static double tolerance_for(const Checker *checker, const Value *value) {
-    return element_is_float(type_real_element(&value->type)) ? checker->findings.tolerance
-                                                             : checker->integer_tolerance;
+    bool is_real = element_is_float(type_real_element(&value->type));
+    return is_real || checker->check->tolerance ? checker->findings.tolerance : 0;
 }
 
 static Difference output_difference(const Checker *checker, int index, Numbers got) {
@@ -164,6 +159,12 @@ static void conclude_mismatch(Checker *checker, const char *reason) {
         conclude(checker, OUTCOME_MISMATCH, reason);
 }
 
+const char *layer_text(Context *context, const LayerError *layer) {
+    const Node *node =
+        layer->fitted && layer->fitted->provenance ? layer->fitted : layer->source->producer;
+    return node ? node_sources_text(context, node) : "an output";
+}
+
 static void blame_layer(Checker *checker, const LayerError *rejected, int output) {
     Context *context = checker->context;
     Findings *findings = &checker->findings;
@@ -198,7 +199,7 @@ static void judge(Checker *checker, const Graph *other) {
         attempt(checker->context, widen_spreads, checker);
     }
     int unexplained = unexplained_output(checker);
-    bool lists_layers = checker->wants_layers && checker->findings.trial_count == 1;
+    bool lists_layers = check->wants_layers && checker->findings.trial_count == 1;
     bool judges_layers = has_excess || checker->trial->needs_layers;
     if (!judges_layers && unexplained < 0 && !lists_layers)
         return;
@@ -285,24 +286,19 @@ static double usual_tolerance(const Check *check) {
     return has_half ? COARSE_TOLERANCE : USUAL_TOLERANCE;
 }
 
-static Checker checker_for(const Command *command, const Check *check) {
-    Context *context = command->context;
+static Checker checker_for(const Check *check) {
     const Graph *source = check->source;
+    Context *context = source->context;
     int count = graph_output_count(source);
-    Checker checker = {
-        context,
-        check,
-        option_real(context, command->options, "tolerance", 0),
-        option_text(command->options, "layers") || check->measurements,
-        {.tolerance = option_real(context, command->options, "tolerance", usual_tolerance(check)),
-         .errors = NEW_ARRAY(context->arena, double, count)},
-        .inputs = NEW_ARRAY(context->arena, Tensor, source->inputs.count),
-        .orders = NEW_ARRAY(context->arena, Permutation, count),
-        .differences = NEW_ARRAY(context->arena, Difference, count),
-        .spreads = NEW_ARRAY(context->arena, Difference, count)};
+    Checker checker = {context,
+                       check,
+                       {.tolerance = check->tolerance ? *check->tolerance : usual_tolerance(check),
+                        .errors = NEW_ARRAY(context->arena, double, count)},
+                       .inputs = NEW_ARRAY(context->arena, Tensor, source->inputs.count),
+                       .orders = NEW_ARRAY(context->arena, Permutation, count),
+                       .differences = NEW_ARRAY(context->arena, Difference, count),
+                       .spreads = NEW_ARRAY(context->arena, Difference, count)};
     checker.is_lenient = checker.findings.tolerance > usual_tolerance(check);
-    if (checker.findings.tolerance < 0)
-        fail_usage(context, "--tolerance can't be negative");
     for (int i = 0; i < count; i++)
         checker.orders[i] =
             order_of(check, source->inputs.count + (size_t)i, graph_output(source, i));
@@ -310,7 +306,7 @@ static Checker checker_for(const Command *command, const Check *check) {
 }
 
 // Returns why the outcome proves little, or NULL.
-static const char *run_trials(Checker *checker, const Options *options) {
+static const char *run_trials(Checker *checker) {
     const Check *check = checker->check;
     if (check->unverifiable)
         return check->unverifiable;
@@ -319,34 +315,16 @@ static const char *run_trials(Checker *checker, const Options *options) {
     Trials trials = {check->source, check->is_narrowed || check->takes_small_integers, take_trial,
                      checker,
                      !check->has_origins && graph_is_quantized_from(check->fitted, check->source)};
-    if (check->inputs)
-        return trials_on_data(&trials, check->inputs);
-    return option_text(options, "data")
-               ? trials_on_data(&trials, given_inputs(check->source, options, NULL))
-               : trials_generate(&trials);
+    return check->inputs ? trials_on_data(&trials, check->inputs) : trials_generate(&trials);
 }
 
-void check_and_report(Command *command, const Check *check) {
-    Context *context = command->context;
-    const Options *options = command->options;
-    Checker checker = checker_for(command, check);
-    const Findings *findings = &checker.findings;
-    Location location = context->location;
-    context->location = (Location){0};
-    const char *weakness = run_trials(&checker, options);
+Findings check_run(const Check *check) {
+    Checker checker = checker_for(check);
+    Location location = checker.context->location;
+    checker.context->location = (Location){0};
+    const char *weakness = run_trials(&checker);
     if (weakness)
         conclude(&checker, OUTCOME_UNCHECKED, weakness);
-    context->location = location;
-
-    if (check->caveat && findings->trial_count)
-        notice(context, "%s", check->caveat);
-    report_findings(&command->report, check->source, findings, option_text(options, "layers"));
-    if (check->measurements) {
-        bool is_coarse = graph_is_quantized_from(check->fitted, check->source);
-        *check->measurements = (Measurements){
-            findings->layers, option_real(context, options, "tolerance",
-                                          is_coarse ? QUANTIZED_TOLERANCE : findings->tolerance)};
-    }
-    if (findings->outcome == OUTCOME_MISMATCH)
-        command->mismatch = findings->reason;
+    checker.context->location = location;
+    return checker.findings;
 }

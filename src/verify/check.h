@@ -1,13 +1,20 @@
 // Checking a model against its source.
 #pragma once
 
-#include "commands/command.h"
 #include "verify/compare.h"
 
+// In rising order of how bad it is.
+typedef enum { OUTCOME_PASSED, OUTCOME_ROUNDING, OUTCOME_UNCHECKED, OUTCOME_MISMATCH } Outcome;
+
 typedef struct {
-    LayerErrors layers;
+    Outcome outcome;
+    const char *reason; // NULL if it has passed
+    const char *layer;  // the first that differs, or NULL
     double tolerance;
-} Measurements;
+    double *errors; // the worst of each output
+    LayerErrors layers;
+    int trial_count;
+} Findings;
 
 typedef struct Check Check;
 struct Check {
@@ -21,14 +28,14 @@ struct Check {
     // What computes the outputs, if not the interpreter.
     Runner run;
     void *user;
-    const Tensor *inputs;       // of the source, in the place of --data; or NULL
-    const char *unverifiable;   // why nothing can be checked, or NULL
-    const char *caveat;         // what the check leaves out, or NULL
-    Measurements *measurements; // where to leave every layer's error, or NULL
-    bool is_narrowed;           // --narrow has let it compute in 32 bits what may need 64
-    bool takes_small_integers;  // its inputs hold no integers beyond 32 bits
+    const Tensor *inputs;      // of the source, or NULL to generate some
+    const double *tolerance;   // the user's own, or NULL
+    bool wants_layers;         // every layer's error, even if the outputs agree
+    const char *unverifiable;  // why nothing can be checked, or NULL
+    bool is_narrowed;          // --narrow has let it compute in 32 bits what may need 64
+    bool takes_small_integers; // its inputs hold no integers beyond 32 bits
 };
 
-// Runs both on --data or on generated input and reports the outcome. If the numbers differ, it sets
-// command->mismatch.
-void check_and_report(Command *command, const Check *check);
+Findings check_run(const Check *check);
+// The source's layers that a value stands for, as in `'conv1' (Conv), 'bn1' (BatchNormalization)`.
+const char *layer_text(Context *context, const LayerError *layer);

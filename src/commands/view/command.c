@@ -1,21 +1,23 @@
 // nnferry view
 #include "base/file.h"
-#include "commands/flags.h"
 #include "commands/load.h"
 #include "commands/verify.h"
 #include "commands/view/drawing.h"
+
+// Single layers that were quantized are coloured by this, unless the user gives a tolerance.
+#define QUANTIZED_TOLERANCE 5e-2
 
 typedef enum { AS_HTML, AS_SVG, AS_DOT } Kind;
 
 typedef struct {
     Command *command;
     Pair pair;
-    Measurements measurements;
+    Findings findings;
 } Comparison;
 
 static void compare(void *argument) {
     Comparison *comparison = argument;
-    verify_pair(comparison->command, &comparison->pair, &comparison->measurements);
+    comparison->findings = verify_pair(comparison->command, &comparison->pair, true);
 }
 
 static const char *title_of(const Reading *reading) {
@@ -32,9 +34,12 @@ static Sheet draw_both(Command *command) {
     if (command->mismatch)
         notice(context, "%s", command->mismatch);
     command->mismatch = NULL;
-    LayerErrors errors = comparison.measurements.layers;
-    Sheet sheet = {context, .count = 2,
-                   .tolerance = errors.count ? comparison.measurements.tolerance : 0};
+    LayerErrors errors = comparison.findings.layers;
+    bool is_coarse = !command->request.tolerance &&
+                     graph_is_quantized_from(comparison.pair.graphs[1], comparison.pair.graphs[0]);
+    Sheet sheet = {context, .count = 2};
+    if (errors.count)
+        sheet.tolerance = is_coarse ? QUANTIZED_TOLERANCE : comparison.findings.tolerance;
     for (int i = 0; i < sheet.count; i++)
         sheet.drawings[i] = drawing_create(title_of(comparison.pair.readings[i]),
                                            comparison.pair.graphs[i], errors);
@@ -43,8 +48,7 @@ static Sheet draw_both(Command *command) {
 
 static Sheet draw_one(Command *command) {
     Context *context = command->context;
-    Reading *reading = load_prepare(context, command->options, command->model, NULL);
-    flags_check_formats(context, command->options, reading->format->read_settings, NULL);
+    Reading *reading = load_for_command(command);
     Drawing drawing = drawing_create(title_of(reading), load_graph(reading), (LayerErrors){0});
     text_format(&command->report.summary, "%s (%s)\n", reading->path, reading->format->title);
     return (Sheet){context, {drawing}, 1};

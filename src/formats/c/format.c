@@ -2,6 +2,7 @@
 #include "formats/c/write/writer.h"
 
 #include "base/namer.h"
+#include "codegen/target.h"
 #include "formats/format.h"
 
 #include <ctype.h>
@@ -135,6 +136,10 @@ static void write_c(Writing *writing) {
 
 static Tensor *run_written(Writing *writing, const Tensor *inputs, const Observer *observer) {
     return program_run(writing->written, inputs, observer);
+}
+
+static const Target *c_target(Context *context, const Options *options) {
+    return program_target(context, option_text(options, "quantize"));
 }
 
 const Format c_format = {.name = "c",

@@ -14,3 +14,6 @@ const Permutation *graph_set_interface_layout(Graph *graph, bool channels_last);
 // the axes that it merges must stay adjacent and in order. Swapping the shapes asks the reverse.
 bool reshape_carries(Context *context, const Shape *from, const Shape *to, Permutation given,
                      Permutation *carried);
+
+// Takes a ChannelShuffle into the weights of the convolutions that follow it.
+extern const RewriteRule unshuffle_rules[];

@@ -5,8 +5,8 @@
 // When all of a shuffle's users have done so, the shuffle is gone. Only the order of a sum's terms
 // changes.
 #include "ops/window.h"
+#include "passes/layout/layout.h"
 #include "passes/legalize/target.h"
-#include "passes/simplify/simplify.h"
 
 #include <stdlib.h>
 

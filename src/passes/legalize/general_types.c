@@ -42,10 +42,8 @@ static bool may_change_element(const Node *node, const Verdict *verdict) {
                       element_is_float(lacking) == element_is_float(element);
     if (is_settled || narrowing_is_harmless(node, lacking, element))
         return true;
-    if (!verdict->target->has_narrowed || !narrowing_is_possible(node, lacking, element))
-        return false;
-    narrowing_note(node->graph->context, verdict->target, lacking, element);
-    return true;
+    return narrowing_is_possible(node, lacking, element) &&
+           narrowing_is_granted(node->graph->context, verdict->target, lacking, element);
 }
 
 Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) {

@@ -1,12 +1,10 @@
-// The legalizer, and the order of the passes that fit a graph to a target.
+#include "passes/legalize/legalize.h"
+
 #include "base/tally.h"
-#include "ops/ranges.h"
 #include "ops/rule.h"
-#include "passes/layout/layout.h"
 #include "passes/layout/permute.h"
 #include "passes/legalize/general.h"
 #include "passes/legalize/narrowing.h"
-#include "passes/simplify/simplify.h"
 
 static const char *const usual_reasons[] = {
     [GAP_OPERATOR] = "no such operator",
@@ -163,7 +161,7 @@ void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacl
     graph_visit(graph, collect_refusals, &(Refusals){target, obstacles});
 }
 
-static void legalize(Graph *graph, const Target *target) {
+void graph_legalize(Graph *graph, const Target *target) {
     if (target->needs_fixed_sizes)
         graph_visit(graph, require_fixed_sizes, (void *)target);
     graph_rewrite_with(graph, legalize_node, target);
@@ -177,30 +175,10 @@ static void legalize(Graph *graph, const Target *target) {
             target->name, tally_text(graph->context, &refusals.tally));
 }
 
-void graph_fit(Graph *graph, const Target *target) {
-    if (target->lacks_64_bits)
-        graph_require_narrowable(graph, target);
-    else
-        graph_note_ranges(graph, false);
-    // A source that has Transposes of its own may hide patterns behind them.
-    if (graph_count_nodes(graph, OP_TRANSPOSE)) {
-        graph_rewrite_with(graph, move_to_target_layout, target);
-        graph_settle_layout(graph, NULL);
-        graph_simplify(graph, target->is_trainable);
-    }
-    if (target->shuffles_slowly && graph_count_nodes(graph, OP_CHANNEL_SHUFFLE))
-        graph_rewrite(graph, (const RewriteRule *[]){unshuffle_rules, NULL});
-    legalize(graph, target);
-    graph_settle_layout(graph, target);
-    graph_rewrite_guarded(graph,
-                          (const RewriteRule *[]){unit_transpose_rules, movement_rules,
-                                                  parameter_rules,
-                                                  target->is_trainable ? NULL : affine_rules, NULL},
-                          is_supported, target);
-    legalize(graph, target); // for the Transposes, which the layout pass makes of any type
-    graph_rewrite_guarded(graph, (const RewriteRule *[]){movement_rules, NULL}, is_supported,
-                          target);
-    graph_share_common(graph);
-    if (target->fusions[0])
-        graph_rewrite(graph, target->fusions);
+void graph_move_to_layout(Graph *graph, const Target *target) {
+    graph_rewrite_with(graph, move_to_target_layout, target);
+}
+
+void graph_rewrite_legally(Graph *graph, const Target *target, const RewriteRule *const *lists) {
+    graph_rewrite_guarded(graph, lists, is_supported, target);
 }

@@ -224,10 +224,13 @@ bool narrowing_is_possible(const Node *node, Element lacking, Element element) {
     return true;
 }
 
-void narrowing_note(Context *context, const Target *target, Element lacking, Element element) {
-    *target->has_narrowed = true;
-    notice(context, "as --narrow allows, some %s is computed in %s", element_name(lacking),
-           element_name(element));
+bool narrowing_is_granted(Context *context, const Target *target, Element lacking,
+                          Element element) {
+    target->narrowing->is_needed = true;
+    if (target->narrowing->is_allowed)
+        notice(context, "as --narrow allows, some %s is computed in %s", element_name(lacking),
+               element_name(element));
+    return target->narrowing->is_allowed;
 }
 
 typedef struct {
@@ -260,10 +263,9 @@ static void survey_graph(Graph *graph, void *user) {
             if (!is_at_risk(node, lacking, element))
                 continue;
             bool is_possible = narrowing_is_possible(node, lacking, element);
-            if (is_possible && survey->target->has_narrowed) {
-                narrowing_note(graph->context, survey->target, lacking, element);
+            if (is_possible &&
+                narrowing_is_granted(graph->context, survey->target, lacking, element))
                 continue;
-            }
             survey->needs_more |= !is_possible;
             tally_add(graph->context, &survey->tally,
                       string_format(graph->context->arena, "%s of %s", operators[node->op].name,

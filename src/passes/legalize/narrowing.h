@@ -11,8 +11,8 @@
 bool narrowing_is_harmless(const Node *node, Element lacking, Element element);
 // Whether --narrow would let it, which takes constants that `element` holds.
 bool narrowing_is_possible(const Node *node, Element lacking, Element element);
-// Tells the user that --narrow has been used, and records it for the check.
-void narrowing_note(Context *context, const Target *target, Element lacking, Element element);
+// For a node that needs --narrow: records that, and returns whether it was given.
+bool narrowing_is_granted(Context *context, const Target *target, Element lacking, Element element);
 // For a target that holds no tensor of more than 32 bits. Fails, listing the nodes, unless
 // narrowing all of them is harmless or was accepted.
 void graph_require_narrowable(Graph *graph, const Target *target);

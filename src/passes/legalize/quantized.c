@@ -8,35 +8,6 @@
 
 enum { MOST_STEPS_UP = 16, UNSIGNED_OFFSET = 128 };
 
-static const struct {
-    Operator op;
-    Element storage;
-    float scale;
-    int zero_point;
-} fixed_results[] = {
-    {OP_SIGMOID, ELEMENT_INT8, 1.0F / 256, -128},
-    {OP_SIGMOID, ELEMENT_UINT8, 1.0F / 256, 0},
-    {OP_SIGMOID, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_TANH, ELEMENT_INT8, 1.0F / 128, 0},
-    {OP_TANH, ELEMENT_UINT8, 1.0F / 128, 128},
-    {OP_TANH, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_SOFTMAX, ELEMENT_INT8, 1.0F / 256, -128},
-    {OP_SOFTMAX, ELEMENT_UINT8, 1.0F / 256, 0},
-    {OP_SOFTMAX, ELEMENT_INT16, 1.0F / 32768, 0},
-    {OP_LOG_SOFTMAX, ELEMENT_INT8, 16.0F / 256, 127},
-    {OP_LOG_SOFTMAX, ELEMENT_UINT8, 16.0F / 256, 255},
-    {OP_L2_NORMALIZE, ELEMENT_INT8, 1.0F / 128, 0},
-    {OP_L2_NORMALIZE, ELEMENT_UINT8, 1.0F / 128, 128},
-};
-
-const Quantization *quantization_fixed_for(Context *context, Operator op, Element storage) {
-    for (size_t i = 0; i < COUNT_OF(fixed_results); i++)
-        if (fixed_results[i].op == op && fixed_results[i].storage == storage)
-            return quantization_single(context, storage, fixed_results[i].scale,
-                                       fixed_results[i].zero_point);
-    return NULL;
-}
-
 static bool is_single(const Quantization *quantization) {
     return quantization && quantization->axis < 0;
 }

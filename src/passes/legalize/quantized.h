@@ -19,9 +19,10 @@ typedef enum {
 // activation. Returns whether anything was quantized.
 bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_rounding);
 
-// The quantization that LiteRT's integer kernel for `op` gives its result whatever the file says,
-// or NULL.
-const Quantization *quantization_fixed_for(Context *context, Operator op, Element storage);
+// Whether any activation is quantized.
+bool graph_has_quantized_activations(const Graph *graph);
+// Stores a quantized model's real inputs and outputs as float32, int8 or uint8.
+void graph_set_interface_storage(Graph *graph, Element element);
 // Whether quantizing gives the same integers with the Clip before it as without.
 bool quantization_implies_clip(const Quantization *quantization, const Node *clip);
 

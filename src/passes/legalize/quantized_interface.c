@@ -1,5 +1,5 @@
 // --io-type: how a quantized model's real inputs and outputs are stored.
-#include "quantize/quantize.h"
+#include "passes/legalize/quantized.h"
 
 enum { LONGEST_WAY = 4 };
 

@@ -60,6 +60,12 @@ typedef struct {
 // dequantized.
 typedef enum { QUANTIZED_NODES, QUANTIZED_PAIRS, QUANTIZED_NEVER } QuantizedForm;
 
+// What one conversion knows about --narrow.
+typedef struct {
+    bool is_allowed; // the flag was given
+    bool is_needed;  // some node can be written only with it
+} Narrowing;
+
 // The kind of hardware that --profile narrows a target to.
 typedef struct {
     const char *name, *title;
@@ -79,7 +85,7 @@ struct Target {
     bool is_trainable;     // batch norms and dropout stay, and weights are not folded together
     bool computes_float64; // at least its basic arithmetic, so that decomposing can keep the bits
     bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
-    bool *has_narrowed;    // NULL without --narrow; set when that has made a difference
+    Narrowing *narrowing;  // set by pipeline_for
     bool needs_fixed_sizes;
     // Tried in order on a refused node, before the general substitutes. May be NULL.
     const SubstituteRow *substitutes;
@@ -88,6 +94,7 @@ struct Target {
     const RewriteRule *fusions[3];
     bool lets_inputs_through; // an input can also be an output under its own name
     QuantizedForm quantized_form;
+    const struct IntegerKernels *integer_kernels; // NULL for QUANTIZED_NEVER
     int largest_weight; // in magnitude, that its kernels multiply by bytes exactly; 0 for any int8
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
@@ -96,12 +103,6 @@ struct Target {
     const Hardware *hardware;      // NULL without a profile
 };
 
-// Rewrites a simplified graph until the target supports every node, in the layout that needs the
-// fewest transposes. Fails with a list of all that can't be expressed, unless the target has
-// `hardware`, whose certificate then does that.
-void graph_fit(Graph *graph, const Target *target);
-// Adds every node that the target refuses.
-void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacles);
 // As in "Gelu (no such operator)".
 const char *verdict_text(Context *context, const char *operation, const Verdict *verdict);
 

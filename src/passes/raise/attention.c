@@ -8,7 +8,7 @@
 #include "ops/ranges.h"
 #include "ops/rule.h"
 #include "passes/legalize/target.h"
-#include "passes/simplify/simplify.h"
+#include "passes/raise/raise.h"
 
 #include <math.h>
 

@@ -5,7 +5,7 @@
 // A composite is its spelling's formula, with constants within 1e-5 of the spelled ones. It assumes
 // only that the spelling itself neither overflows nor cancels; where that does, it is more exact.
 #include "passes/legalize/target.h"
-#include "passes/simplify/simplify.h"
+#include "passes/raise/raise.h"
 
 #include <math.h>
 
@@ -277,7 +277,7 @@ static Value *raise_shuffle(Builder *builder, Node *node) {
                       ATTRIBUTES(.size = (int)dim_value(dims[2]), .depth_major = true), x);
 }
 
-const RewriteRule raise_rules[] = {
+const RewriteRule composite_rules[] = {
     {OP_MULTIPLY, raise_activation},  {OP_MULTIPLY, raise_norm},   {OP_DIVIDE, raise_norm},
     {OP_ADD, raise_distributed_norm}, {OP_RESHAPE, raise_shuffle}, {0},
 };

@@ -3,7 +3,7 @@
 // match works out the two slopes. It assumes a finite x, since a spelling may subtract x from
 // itself.
 #include "passes/legalize/target.h"
-#include "passes/simplify/simplify.h"
+#include "passes/raise/raise.h"
 
 #include <math.h>
 

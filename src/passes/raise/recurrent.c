@@ -1,7 +1,7 @@
 // The loop must count from zero through the whole of a sequence. Each result that is used must be
 // the count, a cell's last state, or a list of its outputs. Cells may be stacked, and may all stop
 // early at the same lengths.
-#include "passes/raise/recurrent.h"
+#include "passes/raise/raise.h"
 
 #include "passes/raise/recurrent_cell.h"
 
@@ -392,4 +392,4 @@ static Value *raise_loop(Builder *builder, Node *loop) {
     return results;
 }
 
-const RewriteRule recurrent_raising_rules[] = {{OP_LOOP, raise_loop}, {0}};
+const RewriteRule recurrence_rules[] = {{OP_LOOP, raise_loop}, {0}};

@@ -170,3 +170,12 @@ const RewriteRule algebra_rules[] = {
     {OP_MATMUL, product_with_weights}, {ANY_OPERATOR, skip_expand},
     {ANY_OPERATOR, fold_empty},        {0},
 };
+
+static Value *pass_through(Builder *builder, Node *node) {
+    Value *x = node_input(node, 0);
+    return type_equal(&x->type, &node_output(node)->type) ? x : NULL;
+}
+
+const RewriteRule identity_rules[] = {{OP_IDENTITY, pass_through}, {0}};
+const RewriteRule inference_rules[] = {
+    {OP_DROPOUT, pass_through}, {OP_STOP_GRADIENT, pass_through}, {0}};

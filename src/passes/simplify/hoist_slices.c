@@ -133,6 +133,6 @@ static void narrow(Graph *graph, void *user) {
     }
 }
 
-void graph_narrow(Graph *graph) {
+void graph_hoist_slices(Graph *graph) {
     graph_visit(graph, narrow, NULL);
 }

@@ -1,31 +1,31 @@
-// The passes that know no target.
+// Rewrites that make a graph smaller or faster whatever the target. pipeline.c applies them.
 #pragma once
 
 #include "passes/rewrite.h"
 
-// Folds, raises patterns and shares common subexpressions. For training, batch norms and dropout
-// stay, and weights are not folded together.
-void graph_simplify(Graph *graph, bool is_trainable);
+// Drops Identity nodes.
+extern const RewriteRule identity_rules[];
+// Drops Dropout and StopGradient, which matter only to training.
+extern const RewriteRule inference_rules[];
+// Identities of arithmetic, such as x * 1 = x.
+extern const RewriteRule algebra_rules[];
+// Merges and cancels Reshapes, Transposes, Slices and Pads, or lets a layer absorb them.
+extern const RewriteRule movement_rules[];
+// Folds constant scales and shifts, batch norms among them, into the weights of a neighbour.
+extern const RewriteRule affine_rules[];
+// The part of affine_rules that leaves every trainable number: it gives a layer a bias or a scale
+// that it lacks, and merges scalars.
+extern const RewriteRule parameter_rules[];
+// Makes a Reshape of a Transpose that moves only axes of size 1. Apply it after the layout pass,
+// which learns from such Transposes which axis is which.
+extern const RewriteRule unit_transpose_rules[];
+
 // Moves a Slice that keeps few positions ahead of the layers that work on each position alone.
-void graph_narrow(Graph *graph);
+void graph_hoist_slices(Graph *graph);
 // Computes equal nodes, and keeps equal scalars, only once.
 void graph_share_common(Graph *graph);
 
-extern const RewriteRule algebra_rules[]; // identities of arithmetic
-extern const RewriteRule
-    movement_rules[];                   // identities of moving data, and operators that absorb it
-extern const RewriteRule raise_rules[]; // composites from their spellings
-extern const RewriteRule prelu_rules[]; // the same for PReLU
-extern const RewriteRule attention_rules[]; // and for attention
-extern const RewriteRule affine_rules[];    // constant scales and shifts into their neighbours
-// Those of the latter that only give a layer the bias or scale that it lacks, or merge scalars.
-extern const RewriteRule parameter_rules[];
-// Channel shuffles into the weights of the convolutions that follow them.
-extern const RewriteRule unshuffle_rules[];
-// A Transpose that moves only axes of size 1 is a Reshape. The layout pass learns from it which
-// axis is which, so this comes after.
-extern const RewriteRule unit_transpose_rules[];
-
-// For a Reshape that only Dense layers with constant weights use: the first axis of those that it
-// merges into their input. Their order can change for free. Otherwise -1.
+// If only Dense layers with constant weights use this Reshape, the axes that it merges into their
+// input can be reordered for free, by reordering the weights. Returns the first of those axes, or
+// -1.
 int flattened_for_dense(const Node *reshape);

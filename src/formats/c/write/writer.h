@@ -4,7 +4,6 @@
 #include "codegen/program.h"
 #include "export/writer.h"
 
-const Target *c_target(Context *context, const Options *options);
 extern const struct Format c_format;
 
 // The kernels' source, cut into its top-level definitions.

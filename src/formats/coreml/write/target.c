@@ -1,6 +1,7 @@
 // Core ML as a target: the writer's rows, asked whether they take a node.
 #include "formats/coreml/write/writer.h"
 
+#include "export/integer_kernels.h"
 #include "export/substitutes.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
@@ -52,7 +53,8 @@ const Target *coreml_target(Context *context, const Options *options) {
                                   .substitutes = substitutes,
                                   .lets_inputs_through = true,
                                   .lacks_64_bits = true,
-                                  .quantized_form = QUANTIZED_PAIRS};
+                                  .quantized_form = QUANTIZED_PAIRS,
+                                  .integer_kernels = &fusing_integer_kernels};
     return export_target(context, &target,
                          &(Dialect){tables, coreml_write_plainly, .most_rank = COREML_MAX_RANK,
                                     .check_first = check_quantization});

@@ -1,4 +1,5 @@
 // What ONNX can express at an opset, and ONNX Runtime can run.
+#include "export/integer_kernels.h"
 #include "formats/onnx/write/file.h"
 #include "formats/onnx/write/writer.h"
 
@@ -39,6 +40,7 @@ const Target *onnx_target(Context *context, const Options *options) {
                                   .substitutes = onnx_substitutes,
                                   .fusions = {onnx_fusions},
                                   .quantized_form = QUANTIZED_PAIRS,
+                                  .integer_kernels = &fusing_integer_kernels,
                                   .largest_weight = ONNX_LARGEST_SIGNED_WEIGHT};
     return export_target(context, &target,
                          &(Dialect){tables, onnx_emit_plainly, opset, "it needs a higher --opset",

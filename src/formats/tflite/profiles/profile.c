@@ -1,6 +1,7 @@
 // Judging nodes and whole models by a profile's rules.
 #include "formats/tflite/profiles/profile.h"
 
+#include "passes/legalize/legalize.h"
 #include "passes/legalize/obstacles.h"
 
 const char *const tflite_profile_names[] = {"gpu", "micro", "ethos-u", NULL};

@@ -1,4 +1,5 @@
 // What the integer kernels demand of scales and zero points, and how a node is brought to it.
+#include "export/integer_kernels.h"
 #include "formats/tflite/write/writer.h"
 #include "passes/legalize/quantized.h"
 
@@ -9,7 +10,8 @@
 
 static const Quantization *fixed_result_of(const Node *node) {
     const Value *result = node_output(node);
-    return quantization_fixed_for(result->graph->context, node->op, result->type.element);
+    return quantization_fixed_for(result->graph->context, &litert_integer_kernels, node->op,
+                                  result->type.element);
 }
 
 static bool shares_scales(const ExportRow *row, const Node *node) {

@@ -1,4 +1,5 @@
 // TFLite and Circle as targets.
+#include "export/integer_kernels.h"
 #include "formats/tflite/write/writer.h"
 
 // Circle has TFLite's operators, and some of its own before them.

@@ -1,0 +1,145 @@
+#include "commands/request.h"
+
+#include "commands/load.h"
+#include "wire/image.h"
+
+#include <math.h>
+
+enum { SMALLEST_BLOCK = 32, LARGEST_BLOCK = 1 << 16 };
+
+const char *const quantize_mode_names[] = {"fp16", "int8-weights", "int4-weights",
+                                           "int8", "int16",        NULL};
+const char *const range_method_names[] = {"best", "min-max", "percentile", "least-squares", NULL};
+
+#define ANY_MODE (~0U)
+
+// The flags that mean something only in some modes.
+static const struct {
+    const char *flag;
+    unsigned modes;
+    const char *needs;
+} dependents[] = {
+    {"calibrate", ANY_MODE, "--quantize"},
+    {"keep-float", ANY_MODE, "--quantize"},
+    {"min-snr", ANY_MODE, "--quantize"},
+    {"ranges", 1U << MODE_INT8, "--quantize int8"},
+    {"no-equalize", 1U << MODE_INT8, "--quantize int8"},
+    {"no-bias-correction", ~(1U << MODE_FP16), "--quantize with integers"},
+    {"block-size", 1U << MODE_INT4_WEIGHTS, "--quantize int4-weights"},
+};
+
+static void option_channel_numbers(Context *context, const Options *options, const char *name,
+                                   double *numbers) {
+    const char *text = option_text(options, name);
+    if (!text)
+        return;
+    Strings words = split_list(context, text);
+    bool is_valid = words.count == 1 || words.count == 3 || words.count == MOST_IMAGE_CHANNELS;
+    for (size_t i = 0; is_valid && i < (words.count > 1 ? words.count : MOST_IMAGE_CHANNELS); i++)
+        is_valid =
+            string_to_real(words.items[i % words.count], &numbers[i]) && isfinite(numbers[i]);
+    if (!is_valid)
+        fail_usage(context, "--%s takes one number, or one for each channel, not '%s'", name, text);
+}
+
+static PixelScaling parse_scaling(Context *context, const Options *options, bool has_images) {
+    PixelScaling scaling = {{0}, {1, 1, 1, 1}, option_text(options, "bgr") != NULL};
+    option_channel_numbers(context, options, "mean", scaling.mean);
+    option_channel_numbers(context, options, "std", scaling.deviation);
+    for (int i = 0; i < MOST_IMAGE_CHANNELS; i++)
+        if (!(scaling.deviation[i] > 0))
+            fail_usage(context, "--std must be positive");
+    if (scaling.deviation[0] < 1)
+        notice(context, "--mean and --std apply to pixels from 0 to 255; if yours are meant for "
+                        "pixels from 0 to 1, multiply both by 255");
+    scaling.is_given =
+        option_text(options, "mean") || option_text(options, "std") || scaling.is_bgr;
+    if (scaling.is_given && !has_images)
+        fail_usage(context, "--mean, --std and --bgr are for images; arrays are taken as they are");
+    return scaling;
+}
+
+static const double *parse_tolerance(Context *context, const Options *options) {
+    double tolerance = option_real(context, options, "tolerance", NAN);
+    if (tolerance < 0)
+        fail_usage(context, "--tolerance can't be negative");
+    return isnan(tolerance) ? NULL : COPY_ARRAY(context->arena, double, &tolerance, 1);
+}
+
+static Pipeline parse_pipeline(Context *context, const Options *options, const Format *writer) {
+    static const char *const layouts[] = {"keep", "nhwc", "nchw", NULL};
+    static const char *const storages[] = {"float", "int8", "uint8", NULL};
+    static const Element elements[] = {ELEMENT_FLOAT32, ELEMENT_INT8, ELEMENT_UINT8};
+    if (option_text(options, "profile") && !writer->profiles)
+        fail_usage(context, "--profile is for TFLite, and doesn't apply to %s", writer->title);
+    option_choice(context, options, "profile", writer->profiles, 0);
+    Pipeline pipeline =
+        pipeline_for(context, writer->target ? writer->target(context, options) : NULL,
+                     option_text(options, "narrow"));
+    int storage = option_choice(context, options, "io-type", storages, -1);
+    pipeline.storage = storage < 0 ? ELEMENT_NONE : elements[storage];
+    pipeline.dequantizes = option_text(options, "dequantize");
+    pipeline.layout = (InterfaceLayout)option_choice(context, options, "io-layout", layouts, 0);
+    return pipeline;
+}
+
+// Takes --io-type away from the pipeline, since it is the quantizer that then stores the interface.
+static QuantizeRequest *parse_quantize(Context *context, const Options *options, Request *request) {
+    int mode = option_choice(context, options, "quantize", quantize_mode_names, -1);
+    for (size_t i = 0; i < COUNT_OF(dependents); i++)
+        if (option_text(options, dependents[i].flag) &&
+            (mode < 0 || !(dependents[i].modes >> mode & 1)))
+            fail_usage(context, "--%s needs %s", dependents[i].flag, dependents[i].needs);
+    if (mode < 0)
+        return NULL;
+    if (mode_is_integer((QuantizeMode)mode) && !request->calibration)
+        fail_usage(context,
+                   "--quantize %s needs real inputs to find each layer's range: give --calibrate "
+                   "an .npz, an .npy or a folder of images. int8-weights and fp16 need none",
+                   quantize_mode_names[mode]);
+    const Target *target = request->pipeline.target;
+    if (!target || target->quantized_form == QUANTIZED_NEVER)
+        fail_usage(context, "--quantize doesn't apply to %s, which is written with float weights",
+                   request->writer->title);
+    Element interface = request->pipeline.storage;
+    request->pipeline.storage = ELEMENT_NONE;
+    if (!interface)
+        interface = mode == MODE_INT8 && target->hardware && target->hardware->needs_integers
+                        ? ELEMENT_INT8
+                        : ELEMENT_FLOAT32;
+    if (interface != ELEMENT_FLOAT32 && mode != MODE_INT8)
+        fail_usage(context, "--io-type %s needs --quantize int8", element_name(interface));
+
+    QuantizeRequest quantize = {
+        .mode = (QuantizeMode)mode,
+        .target = target,
+        .interface = interface,
+        .ranges = (RangeMethod)option_choice(context, options, "ranges", range_method_names, 0),
+        .block_size =
+            (int)option_integer(context, options, "block-size", 0, SMALLEST_BLOCK, LARGEST_BLOCK),
+        .equalizes = !option_text(options, "no-equalize"),
+        .corrects_biases = !option_text(options, "no-bias-correction"),
+        .kept = option_texts(context, options, "keep-float"),
+        .least_snr = option_real(context, options, "min-snr", NAN)};
+    if (quantize.block_size % SMALLEST_BLOCK)
+        fail_usage(context, "--block-size must be a multiple of %d", SMALLEST_BLOCK);
+    return COPY_ARRAY(context->arena, QuantizeRequest, &quantize, 1);
+}
+
+Request request_parse(Context *context, const Options *options, const Format *writer) {
+    Request request = {.data = option_text(options, "data"),
+                       .calibration = option_text(options, "calibrate"),
+                       .verifies = !option_text(options, "no-verify"),
+                       .tolerance = parse_tolerance(context, options),
+                       .lists_layers = option_text(options, "layers"),
+                       .writer = writer,
+                       .dump_path = option_text(options, "dump-passes")};
+    if (writer) {
+        request.pipeline = parse_pipeline(context, options, writer);
+        request.quantize = parse_quantize(context, options, &request);
+    }
+    bool has_images = (request.data && path_names_image(request.data)) ||
+                      (request.calibration && folder_exists(context, request.calibration));
+    request.scaling = parse_scaling(context, options, has_images);
+    return request;
+}
