@@ -69,7 +69,7 @@ static Dim one_side(Context *context, Dim length) {
 
 Value *build_fourier(Builder *builder, Value *x, bool is_inverse, bool is_one_sided) {
     Value *y =
-        BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.reverse = is_inverse), as_complex(builder, x));
+        BUILD_WITH(builder, OP_DFT, ATTRIBUTES(.inverse = is_inverse), as_complex(builder, x));
     return is_one_sided
                ? build_signal_of_length(builder, y, one_side(builder->context, value_dim(y, -2)))
                : y;

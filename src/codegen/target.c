@@ -101,7 +101,7 @@ static bool has_no_batch(const Node *node) {
 }
 
 static bool picks_first(const Node *node) {
-    return !node->attributes->reverse;
+    return !node->attributes->picks_last;
 }
 
 // For the operators whose kernel takes only some forms.

@@ -85,8 +85,8 @@ static Detections suppress_class(Builder *builder, const Suppression *all, int i
         Value *low = pair_of(builder, boxes, 0);
         rivals = box_of(builder, low, BUILD(builder, OP_MAXIMUM, low, pair_of(builder, boxes, 1)));
     }
-    Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = room), rivals,
-                               scores, all->overlap, all->lowest);
+    Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = room),
+                               rivals, scores, all->overlap, all->lowest);
     Detections found = {.count = value_item(choice, 1)};
     found.boxes = BUILD(builder, OP_GATHER, boxes, value_item(choice, 0));
     scores = BUILD(builder, OP_GATHER, scores, value_item(choice, 0));

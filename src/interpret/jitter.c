@@ -165,7 +165,7 @@ Tensor jitter_result(Jitter *jitter, const Value *result, const Tensor *tensor) 
         return moved_by_steps(context, jitter, tensor, 1, (double)element_lowest(tensor->element),
                               (double)element_highest(tensor->element));
     if (node->op == OP_FAKE_QUANTIZE)
-        return moved_by_steps(context, jitter, tensor, node->attributes->scale,
+        return moved_by_steps(context, jitter, tensor, node->attributes->rounding_step,
                               node->attributes->low, node->attributes->high);
     // Where these saturate at 1, another kernel may give the number just below.
     bool saturates = node->op == OP_SOFTMAX || node->op == OP_SIGMOID || node->op == OP_TANH;

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-_Static_assert(ATTRIBUTE_COUNT <= 64, "an AttributeSet has a bit for each attribute");
-
 static const char *const padding_names[] = {"explicit", "same_upper", "same_lower", NULL};
 static const char *const pad_mode_names[] = {"constant", "reflect", "symmetric",
                                              "edge",     "wrap",    NULL};
@@ -20,20 +18,33 @@ static const char *const direction_names[] = {"forward", "backward", "both", NUL
 static const char *const activation_names[] = {"tanh",         "sigmoid",  "relu",
                                                "hard_sigmoid", "identity", NULL};
 
-const AttributeField attribute_fields[ATTRIBUTE_COUNT] = {
-#define X(name, kind, Storage, choices)                                                            \
-    {#name, ATTRIBUTE_KIND_##kind, offsetof(Attributes, name), sizeof(Storage), choices},
-    ATTRIBUTE_LIST(X)
-#undef X
+static const char *const *const choices[ATTRIBUTE_COUNT] = {
+    [ATTRIBUTE_padding] = padding_names,
+    [ATTRIBUTE_pad_mode] = pad_mode_names,
+    [ATTRIBUTE_reduction] = reduction_names,
+    [ATTRIBUTE_interpolation] = interpolation_names,
+    [ATTRIBUTE_coordinates] = coordinates_names,
+    [ATTRIBUTE_rounding] = rounding_names,
+    [ATTRIBUTE_direction] = direction_names,
+    [ATTRIBUTE_activation] = activation_names,
+    [ATTRIBUTE_gate_activation] = activation_names,
 };
 
-// Takes the first field out of a set; NULL when it is empty.
-static const AttributeField *take_field(AttributeSet *set) {
-    if (!*set)
-        return NULL;
-    const AttributeField *field = &attribute_fields[__builtin_ctzll(*set)];
-    *set &= *set - 1;
-    return field;
+const AttributeField attribute_fields[ATTRIBUTE_COUNT] = {
+    {"", ""},
+#define ATTRIBUTE(name, kind, Storage, spelling)                                                   \
+    {#name, spelling, ATTRIBUTE_KIND_##kind, offsetof(Attributes, name), sizeof(Storage)},
+#include "ir/attributes.def"
+#undef ATTRIBUTE
+};
+
+const char *const *attribute_choices(const AttributeField *field) {
+    return choices[field - attribute_fields];
+}
+
+// Takes the first field off a list; NULL at its end.
+static const AttributeField *take_field(const Attribute **list) {
+    return **list ? &attribute_fields[*(*list)++] : NULL;
 }
 
 static void *place_of(const Attributes *attributes, const AttributeField *field) {
@@ -74,12 +85,8 @@ static Bytes contents_of(const Attributes *attributes, const AttributeField *fie
     }
 }
 
-AttributeSet attributes_given(const Attributes *attributes) {
-    AttributeSet given = 0;
-    for (int i = 0; i < ATTRIBUTE_COUNT; i++)
-        if (contents_of(attributes, &attribute_fields[i]).size)
-            given |= (AttributeSet)1 << i;
-    return given;
+bool attribute_is_default(const Attributes *attributes, Attribute attribute) {
+    return !contents_of(attributes, &attribute_fields[attribute]).size;
 }
 
 static void copy_field(Arena *arena, Attributes *to, const Attributes *from,
@@ -113,9 +120,9 @@ typedef struct {
 } Interned;
 
 const Attributes *attributes_intern(Context *context, const Attributes *attributes,
-                                    AttributeSet set) {
+                                    const Attribute *list) {
     static const Attributes defaults;
-    if (!set)
+    if (!*list)
         return &defaults;
     Interned *interned = context->interned_attributes;
     if (!interned) {
@@ -123,28 +130,27 @@ const Attributes *attributes_intern(Context *context, const Attributes *attribut
         interned->by_contents.arena = interned->key.arena = context->arena;
     }
     interned->key.size = 0;
-    text_append_bytes(&interned->key, &set, sizeof set);
     const AttributeField *field;
-    for (AttributeSet rest = set; (field = take_field(&rest));) {
+    for (const Attribute *rest = list; (field = take_field(&rest));) {
         Bytes contents = contents_of(attributes, field);
-        uint32_t size = (uint32_t)contents.size;
-        text_append_bytes(&interned->key, &size, sizeof size);
+        uint32_t heading[] = {(uint32_t)(field - attribute_fields), (uint32_t)contents.size};
+        text_append_bytes(&interned->key, heading, sizeof heading);
         text_append_bytes(&interned->key, contents.data, contents.size);
     }
     void **slot = map_slot(&interned->by_contents, text_bytes(&interned->key));
     if (!*slot) {
         Attributes *copy = NEW(context->arena, Attributes);
-        while ((field = take_field(&set)))
+        while ((field = take_field(&list)))
             copy_field(context->arena, copy, attributes, field);
         *slot = copy;
     }
     return *slot;
 }
 
-Attributes attributes_permuted(const Attributes *attributes, AttributeSet set,
+Attributes attributes_permuted(const Attributes *attributes, const Attribute *list,
                                Permutation permutation) {
     Attributes moved = *attributes;
-    for (const AttributeField *field; (field = take_field(&set));) {
+    for (const AttributeField *field; (field = take_field(&list));) {
         void *place = place_of(&moved, field);
         const float *reals = place_of(attributes, field);
         if (field->kind == ATTRIBUTE_KIND_AXIS)
@@ -160,10 +166,10 @@ Attributes attributes_permuted(const Attributes *attributes, AttributeSet set,
     return moved;
 }
 
-Attributes attributes_substituted(Arena *arena, const Attributes *attributes, AttributeSet set,
+Attributes attributes_substituted(Arena *arena, const Attributes *attributes, const Attribute *list,
                                   Dim (*lookup)(void *user, Dim symbol), void *user) {
     Attributes changed = *attributes;
-    for (const AttributeField *field; (field = take_field(&set));) {
+    for (const AttributeField *field; (field = take_field(&list));) {
         void *place = place_of(&changed, field);
         DimList dims = dims_in(place, field);
         if (field->kind == ATTRIBUTE_KIND_DIM_LIST)
@@ -175,8 +181,8 @@ Attributes attributes_substituted(Arena *arena, const Attributes *attributes, At
     return changed;
 }
 
-bool attributes_are_known(const Attributes *attributes, AttributeSet set) {
-    for (const AttributeField *field; (field = take_field(&set));) {
+bool attributes_are_known(const Attributes *attributes, const Attribute *list) {
+    for (const AttributeField *field; (field = take_field(&list));) {
         DimList dims = dims_in(place_of(attributes, field), field);
         for (int i = 0; i < dims.count; i++)
             if (!dim_is_known(dims.items[i]))

@@ -1,8 +1,7 @@
-// The settings of a node: one vocabulary for all operators, declared once.
+// The settings of a node. All operators share one structure, whose fields attributes.def lists.
 //
-// Zero is every attribute's default. The operator list says which ones an operator has and what
-// they mean there. An attribute's kind is all that is needed to print, parse, compare or permute
-// it.
+// Zero is every attribute's default, and operators.def says which ones an operator has. An
+// attribute's kind is all that is needed to print, parse, compare or permute it.
 #pragma once
 
 #include "ir/type.h"
@@ -50,7 +49,7 @@ typedef enum {
 } Coordinates;
 typedef enum { ROUNDING_FLOOR, ROUNDING_CEIL, ROUNDING_HALF_DOWN, ROUNDING_HALF_UP } Rounding;
 typedef enum { DIRECTION_FORWARD, DIRECTION_BACKWARD, DIRECTION_BOTH } Direction;
-// Inside a recurrent operator. HARD_SIGMOID is clip(alpha * x + 0.5, 0, 1) with the node's alpha.
+// Inside a recurrent operator. HARD_SIGMOID is clip(slope * x + 0.5, 0, 1).
 typedef enum {
     ACTIVATION_TANH,
     ACTIVATION_SIGMOID,
@@ -59,69 +58,10 @@ typedef enum {
     ACTIVATION_IDENTITY,
 } Activation;
 
-// Name, kind, C type, and the spellings of a choice. Kinds that begin with AXIS move with the axes.
-#define ATTRIBUTE_LIST(X)                                                                          \
-    X(axis, AXIS, int, NULL)                                                                       \
-    X(axes, AXIS_SET, Axes, NULL)                                                                  \
-    X(shape, AXIS_DIMS, Shape, NULL)                                                               \
-    X(starts, AXIS_DIMS, Shape, NULL)                                                              \
-    X(steps, AXIS_DIMS, Shape, NULL)                                                               \
-    X(before, AXIS_DIMS, Shape, NULL)                                                              \
-    X(after, AXIS_DIMS, Shape, NULL)                                                               \
-    X(scales, AXIS_REALS, AxisReals, NULL)                                                         \
-    X(permutation, PERMUTATION, Permutation, NULL)                                                 \
-    X(count, DIM, Dim, NULL)                                                                       \
-    X(dims, DIM_LIST, DimList, NULL)                                                               \
-    X(element, ELEMENT, Element, NULL)                                                             \
-    X(kernel, WINDOW, WindowSizes, NULL)                                                           \
-    X(strides, WINDOW, WindowSizes, NULL)                                                          \
-    X(dilations, WINDOW, WindowSizes, NULL)                                                        \
-    X(pads_before, WINDOW, WindowSizes, NULL)                                                      \
-    X(pads_after, WINDOW, WindowSizes, NULL)                                                       \
-    X(groups, INTEGER, int, NULL)                                                                  \
-    X(size, INTEGER, int, NULL)                                                                    \
-    X(batch_dims, INTEGER, int, NULL)                                                              \
-    X(low, REAL, double, NULL)                                                                     \
-    X(high, REAL, double, NULL)                                                                    \
-    X(alpha, REAL, double, NULL)                                                                   \
-    X(beta, REAL, double, NULL)                                                                    \
-    X(scale, REAL, double, NULL)                                                                   \
-    X(epsilon, REAL, double, NULL)                                                                 \
-    X(limit, REAL, double, NULL)                                                                   \
-    X(rate, REAL, double, NULL)                                                                    \
-    X(padding, CHOICE, Padding, padding_names)                                                     \
-    X(pad_mode, CHOICE, PadMode, pad_mode_names)                                                   \
-    X(reduction, CHOICE, Reduction, reduction_names)                                               \
-    X(interpolation, CHOICE, Interpolation, interpolation_names)                                   \
-    X(coordinates, CHOICE, Coordinates, coordinates_names)                                         \
-    X(rounding, CHOICE, Rounding, rounding_names)                                                  \
-    X(direction, CHOICE, Direction, direction_names)                                               \
-    X(activation, CHOICE, Activation, activation_names)                                            \
-    X(gate_activation, CHOICE, Activation, activation_names)                                       \
-    X(channels_last, FLAG, bool, NULL)                                                             \
-    X(ceil_mode, FLAG, bool, NULL)                                                                 \
-    X(counts_padding, FLAG, bool, NULL)                                                            \
-    X(undeclared, FLAG, bool, NULL)                                                                \
-    X(keep_dims, FLAG, bool, NULL)                                                                 \
-    X(transpose_a, FLAG, bool, NULL)                                                               \
-    X(transpose_b, FLAG, bool, NULL)                                                               \
-    X(approximate, FLAG, bool, NULL)                                                               \
-    X(wraps, FLAG, bool, NULL)                                                                     \
-    X(exclusive, FLAG, bool, NULL)                                                                 \
-    X(reverse, FLAG, bool, NULL)                                                                   \
-    X(depth_major, FLAG, bool, NULL)                                                               \
-    X(antialias, FLAG, bool, NULL)                                                                 \
-    X(batch_first, FLAG, bool, NULL)                                                               \
-    X(reset_after, FLAG, bool, NULL)                                                               \
-    X(causal, FLAG, bool, NULL)                                                                    \
-    X(incidental, FLAG, bool, NULL)                                                                \
-    X(text, STRING, String, NULL)                                                                  \
-    X(payload, BYTES, Bytes, NULL)
-
 typedef struct {
-#define X(name, kind, Storage, choices) Storage name;
-    ATTRIBUTE_LIST(X)
-#undef X
+#define ATTRIBUTE(name, kind, Storage, spelling) Storage name;
+#include "ir/attributes.def"
+#undef ATTRIBUTE
 } Attributes;
 
 #define ATTRIBUTES(...) (&(const Attributes){__VA_ARGS__})
@@ -145,35 +85,34 @@ typedef enum {
 } AttributeKind;
 
 typedef struct {
-    const char *name;
+    const char *name, *spelling;
     AttributeKind kind;
     size_t offset, size;
-    const char *const *choices; // ends with NULL
 } AttributeField;
 
-enum {
-#define X(name, ...) ATTRIBUTE_##name,
-    ATTRIBUTE_LIST(X)
-#undef X
-        ATTRIBUTE_COUNT
-};
-
-// A set of attributes, as in `HAS(axis) | HAS(epsilon)`.
-typedef uint64_t AttributeSet;
-#define HAS(name) ((AttributeSet)1 << ATTRIBUTE_##name)
+typedef enum {
+    NO_ATTRIBUTE,
+#define ATTRIBUTE(name, ...) ATTRIBUTE_##name,
+#include "ir/attributes.def"
+#undef ATTRIBUTE
+    ATTRIBUTE_COUNT
+} Attribute;
 
 extern const AttributeField attribute_fields[ATTRIBUTE_COUNT];
+// For an attribute that is a choice: the spellings of its values, ended by NULL.
+const char *const *attribute_choices(const AttributeField *field);
+bool attribute_is_default(const Attributes *attributes, Attribute attribute);
 
-// The attributes that don't have their default.
-AttributeSet attributes_given(const Attributes *attributes);
-// A lasting copy of those in `set`. Equal attributes give the same pointer.
+// These work on the attributes in `list`, which ends with NO_ATTRIBUTE, and ignore all others.
+
+// A lasting copy. Equal attributes give the same pointer.
 const Attributes *attributes_intern(Context *context, const Attributes *attributes,
-                                    AttributeSet set);
-// What those in `set` become when the tensor that they describe is transposed.
-Attributes attributes_permuted(const Attributes *attributes, AttributeSet set,
+                                    const Attribute *list);
+// What they become when the tensor that they describe is transposed.
+Attributes attributes_permuted(const Attributes *attributes, const Attribute *list,
                                Permutation permutation);
-// Applies dim_substitute to every Dim. A changed list is allocated in `arena`.
-Attributes attributes_substituted(Arena *arena, const Attributes *attributes, AttributeSet set,
+// Applies dim_substitute to every Dim. A changed list of Dims is allocated in `arena`.
+Attributes attributes_substituted(Arena *arena, const Attributes *attributes, const Attribute *list,
                                   Dim (*lookup)(void *user, Dim symbol), void *user);
 // Whether every Dim is known.
-bool attributes_are_known(const Attributes *attributes, AttributeSet set);
+bool attributes_are_known(const Attributes *attributes, const Attribute *list);

@@ -55,7 +55,7 @@ void graph_set_outputs(Graph *graph, Value *const *values, const char *const *na
     for (int i = 0; graph->result && i < graph->result->input_count; i++)
         node_set_input(graph->result, i, NULL);
     graph->result = create_node(graph, OP_RESULT, values, checked_int(context, (int64_t)count));
-    graph->result->attributes = attributes_intern(context, NULL, 0);
+    graph->result->attributes = attributes_intern(context, NULL, operators[OP_RESULT].attributes);
     Strings output_names = {0};
     for (size_t i = 0; i < count; i++)
         PUSH(context->arena, output_names, names ? names[i] : NULL);

@@ -1,8 +1,9 @@
 #include "ir/operator.h"
 
 const OperatorInfo operators[OP_COUNT] = {
-#define OPERATOR(constant, name, fewest, most, rule, traits, attributes)                           \
-    {name, fewest, most, traits, attributes},
+#define HAS(name) ATTRIBUTE_##name
+#define OPERATOR(constant, name, fewest, most, rule, traits, ...)                                  \
+    {name, fewest, most, traits, {__VA_ARGS__}},
 #include "ir/operators.def"
 #undef OPERATOR
 };
@@ -12,4 +13,11 @@ Operator operator_named(const char *name) {
     while (op < OP_COUNT && !string_equal(operators[op].name, name))
         op++;
     return (Operator)op;
+}
+
+bool operator_takes(Operator op, Attribute attribute) {
+    const Attribute *list = operators[op].attributes;
+    while (*list && *list != attribute)
+        list++;
+    return *list;
 }

@@ -23,13 +23,13 @@ typedef enum {
     OPAQUE = 1 << 8,          // never folded or merged, and its results have declared types
 } Trait;
 
-enum { MANY = 1 << 20 };
+enum { MANY = 1 << 20, MOST_OPERATOR_ATTRIBUTES = 15 };
 
 typedef struct {
     const char *name;
     int fewest_inputs, most_inputs;
     unsigned traits;
-    AttributeSet attributes;
+    Attribute attributes[MOST_OPERATOR_ATTRIBUTES + 1]; // ended by NO_ATTRIBUTE
 } OperatorInfo;
 
 extern const OperatorInfo operators[OP_COUNT];
@@ -38,5 +38,6 @@ static inline bool operator_has(Operator op, unsigned traits) {
     return (operators[op].traits & traits) == traits;
 }
 
+bool operator_takes(Operator op, Attribute attribute);
 // OP_COUNT for an unknown name.
 Operator operator_named(const char *name);

@@ -229,7 +229,7 @@ static void print_attribute(Printer *printer, const Node *node, const AttributeF
     Text *text = printer->text;
     const void *place = (const char *)node->attributes + field->offset;
     int integers[MAX_RANK];
-    text_format(text, "%s=", field->name);
+    text_format(text, "%s=", field->spelling);
     switch (field->kind) {
     case ATTRIBUTE_KIND_AXIS:
     case ATTRIBUTE_KIND_INTEGER:
@@ -261,7 +261,7 @@ static void print_attribute(Printer *printer, const Node *node, const AttributeF
         text_append_double(text, *(const double *)place);
         break;
     case ATTRIBUTE_KIND_CHOICE:
-        text_append(text, field->choices[*(const int *)place]);
+        text_append(text, attribute_choices(field)[*(const int *)place]);
         break;
     case ATTRIBUTE_KIND_FLAG:
         text_append(text, "true");
@@ -275,9 +275,15 @@ static void print_attribute(Printer *printer, const Node *node, const AttributeF
     }
 }
 
-static AttributeSet shown_attributes(const Node *node) {
-    AttributeSet always = HAS(axis) | (node->op == OP_CLIP ? HAS(low) | HAS(high) : 0);
-    return (attributes_given(node->attributes) | always) & operators[node->op].attributes;
+// The first attribute after `last` that the text form gives, or NO_ATTRIBUTE.
+static Attribute next_shown(const Node *node, Attribute last) {
+    for (Attribute next = last + 1; next < ATTRIBUTE_COUNT; next++) {
+        bool is_always_shown = next == ATTRIBUTE_axis || node->op == OP_CLIP;
+        if (operator_takes(node->op, next) &&
+            (is_always_shown || !attribute_is_default(node->attributes, next)))
+            return next;
+    }
+    return NO_ATTRIBUTE;
 }
 
 static void print_call(Printer *printer, const Block *block, const Node *node) {
@@ -290,9 +296,9 @@ static void print_call(Printer *printer, const Block *block, const Node *node) {
         append_comma(text, i);
         text_append(text, node_input(node, i) ? block->labels[node_input(node, i)->id] : "_");
     }
-    for (AttributeSet shown = shown_attributes(node); shown; shown &= shown - 1) {
+    for (Attribute shown = NO_ATTRIBUTE; (shown = next_shown(node, shown));) {
         append_comma(text, count++);
-        print_attribute(printer, node, &attribute_fields[__builtin_ctzll(shown)]);
+        print_attribute(printer, node, &attribute_fields[shown]);
     }
     text_append(text, ")");
 }
@@ -409,10 +415,10 @@ static Printer printer_create(Arena *arena, Text *text, NamedTensors *stored) {
 Strings node_attribute_texts(const Node *node) {
     Arena *arena = node->graph->context->arena;
     Strings texts = {0};
-    for (AttributeSet shown = shown_attributes(node); shown; shown &= shown - 1) {
+    for (Attribute shown = NO_ATTRIBUTE; (shown = next_shown(node, shown));) {
         Text text = {.arena = arena};
         Printer printer = printer_create(arena, &text, NULL);
-        print_attribute(&printer, node, &attribute_fields[__builtin_ctzll(shown)]);
+        print_attribute(&printer, node, &attribute_fields[shown]);
         PUSH(arena, texts, text_string(&text));
     }
     return texts;

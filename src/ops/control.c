@@ -64,12 +64,12 @@ static void infer_loop(Inference *inference) {
 
 static void evaluate_fail(Evaluation *evaluation) {
     fail(evaluation->context, "this input takes a branch that can't run: %s",
-         evaluation->attributes->text);
+         evaluation->attributes->message);
 }
 
 static void evaluate_custom(Evaluation *evaluation) {
     fail(evaluation->context, "nnferry can't run the custom operator '%s'",
-         evaluation->attributes->text);
+         evaluation->attributes->custom_name);
 }
 
 // The interpreter runs subgraphs itself.
@@ -174,7 +174,7 @@ static Builder *failing_branch(Builder *outer, const Graph *other, const char *m
                 types[i].shape.dims[axis] = dim_of(1);
     }
     build_node(branch, &(NodeSpec){.op = OP_FAIL,
-                                   .attributes = ATTRIBUTES(.text = message),
+                                   .attributes = ATTRIBUTES(.message = message),
                                    .types = types,
                                    .type_count = count});
     builder_close_subgraph(branch, branch->graph->last->outputs, count);

@@ -94,9 +94,9 @@ Value *build_on_steps(Builder *builder, Value *x, const Type *type, bool rounds)
     x = BUILD(builder, OP_MINIMUM, x,
               build_scalar_with(builder, OP_SUBTRACT, highest, zero_points));
     if (rounds)
-        x = BUILD_WITH(builder, OP_FAKE_QUANTIZE,
-                       ATTRIBUTES(.scale = 1, .low = lowest - highest, .high = highest - lowest),
-                       x);
+        x = BUILD_WITH(
+            builder, OP_FAKE_QUANTIZE,
+            ATTRIBUTES(.rounding_step = 1, .low = lowest - highest, .high = highest - lowest), x);
     return BUILD(builder, OP_MULTIPLY, x, scales);
 }
 
@@ -141,15 +141,17 @@ const OperatorRule dequantize_rule = {.infer = infer_dequantize,
 
 static void infer_fake_quantize(Inference *inference) {
     infer_require_float(inference, 0, "the operand");
-    REQUIRE(inference->context, inference->attributes.scale > 0, "the scale must be positive");
+    REQUIRE(inference->context, inference->attributes.rounding_step > 0,
+            "the scale must be positive");
     infer_output(inference, inference->inputs[0]->element, inference->inputs[0]->shape);
 }
 
 static Value *decompose_fake_quantize(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
-    Value *steps = build_with_scalar(builder, OP_DIVIDE, node_input(node, 0), attributes->scale);
-    Value *rounded =
-        build_with_scalar(builder, OP_MULTIPLY, BUILD(builder, OP_ROUND, steps), attributes->scale);
+    Value *steps =
+        build_with_scalar(builder, OP_DIVIDE, node_input(node, 0), attributes->rounding_step);
+    Value *rounded = build_with_scalar(builder, OP_MULTIPLY, BUILD(builder, OP_ROUND, steps),
+                                       attributes->rounding_step);
     return build_clip(builder, rounded, attributes->low, attributes->high);
 }
 

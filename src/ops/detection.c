@@ -19,9 +19,9 @@ static void infer_non_max_suppression(Inference *inference) {
     infer_same(inference, boxes->dims[1], dim_of(4), "the numbers in a box and 4");
     infer_same(inference, boxes->dims[0], inference->inputs[SCORES]->shape.dims[0],
                "the numbers of boxes and of scores");
-    REQUIRE(inference->context, inference->attributes.size >= 0, "can't choose %d boxes",
-            inference->attributes.size);
-    infer_output(inference, ELEMENT_INT32, SHAPE(dim_of(inference->attributes.size)));
+    REQUIRE(inference->context, inference->attributes.most_boxes >= 0, "can't choose %d boxes",
+            inference->attributes.most_boxes);
+    infer_output(inference, ELEMENT_INT32, SHAPE(dim_of(inference->attributes.most_boxes)));
     infer_output(inference, ELEMENT_INT32, (Shape){0});
 }
 
@@ -51,7 +51,7 @@ static void evaluate_non_max_suppression(Evaluation *evaluation) {
             candidates[count++] = (Detection){scores[i], i};
     qsort(candidates, count, sizeof *candidates, compare_detections);
 
-    int size = evaluation->attributes->size;
+    int size = evaluation->attributes->most_boxes;
     int32_t *chosen = evaluation_output(evaluation, 0, ELEMENT_INT32);
     int32_t length = 0;
     for (size_t i = 0; i < count && length < size; i++) {

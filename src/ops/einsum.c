@@ -130,7 +130,7 @@ static Equation parse_equation(Arena *arena, const char *text, const Type *const
 }
 
 static void infer_einsum(Inference *inference) {
-    Equation equation = parse_equation(inference->arena, inference->attributes.text,
+    Equation equation = parse_equation(inference->arena, inference->attributes.equation,
                                        inference->inputs, inference->input_count);
     for (int i = 0; i < inference->input_count; i++) {
         const Term *term = &equation.inputs[i];
@@ -280,7 +280,7 @@ static Equation equation_of(Arena *arena, const Node *node) {
     const Type **types = NEW_ARRAY(arena, const Type *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         types[i] = &node_input(node, i)->type;
-    return parse_equation(arena, node->attributes->text, types, node->input_count);
+    return parse_equation(arena, node->attributes->equation, types, node->input_count);
 }
 
 static Value *decompose_einsum(Builder *builder, const Node *node) {

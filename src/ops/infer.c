@@ -60,13 +60,14 @@ Dim infer_same(Inference *inference, Dim a, Dim b, const char *what) {
 }
 
 static void check_axes(const Inference *inference) {
-    AttributeSet set = operators[inference->op].attributes;
-    if (!(set & (HAS(axis) | HAS(axes))))
+    bool has_axis = operator_takes(inference->op, ATTRIBUTE_axis),
+         has_axes = operator_takes(inference->op, ATTRIBUTE_axes);
+    if (!(has_axis || has_axes))
         return;
     int rank = inference->inputs[0]->shape.rank, axis = inference->attributes.axis;
-    REQUIRE(inference->context, !(set & HAS(axis)) || (axis >= 0 && axis < rank),
+    REQUIRE(inference->context, !has_axis || (axis >= 0 && axis < rank),
             "axis %d does not exist in a tensor of rank %d", axis, rank);
-    REQUIRE(inference->context, !(set & HAS(axes)) || inference->attributes.axes < AXIS(rank),
+    REQUIRE(inference->context, !has_axes || inference->attributes.axes < AXIS(rank),
             "an axis does not exist in a tensor of rank %d", rank);
 }
 

@@ -460,7 +460,7 @@ const OperatorRule l2_normalize_rule = {.infer = infer_like_input,
 enum { LARGEST_RESPONSE_WINDOW = 1 << 12 };
 
 static void infer_local_response_norm(Inference *inference) {
-    int size = inference->attributes.size;
+    int size = inference->attributes.neighbours;
     infer_require_rank(inference, 0, 2, MAX_RANK, "the input");
     REQUIRE(inference->context, size > 0 && size <= LARGEST_RESPONSE_WINDOW,
             "a window of %d channels is not between 1 and %d", size, LARGEST_RESPONSE_WINDOW);
@@ -472,10 +472,11 @@ static void local_response_row(const Row *row, const void *settings) {
     for (int64_t i = 0; i < row->length; i++)
         row->spare[i] = row->numbers[i] * row->numbers[i];
     for (int64_t i = 0; i < row->length; i++) {
-        int64_t first = MAXIMUM(i - (attributes->size - 1) / 2, 0);
-        int64_t end = MINIMUM(i + attributes->size / 2 + 1, row->length);
-        double mean = sum_of(row->spare + first, end - first) / attributes->size;
-        row->numbers[i] /= pow(attributes->epsilon + attributes->alpha * mean, attributes->beta);
+        int64_t first = MAXIMUM(i - (attributes->neighbours - 1) / 2, 0);
+        int64_t end = MINIMUM(i + attributes->neighbours / 2 + 1, row->length);
+        double mean = sum_of(row->spare + first, end - first) / attributes->neighbours;
+        row->numbers[i] /=
+            pow(attributes->epsilon + attributes->strength * mean, attributes->exponent);
     }
 }
 
@@ -490,16 +491,17 @@ static Value *decompose_local_response_norm(Builder *builder, const Node *node) 
     Value *x = build_widened(builder, node_input(node, 0));
     int axis = channel_axis_of(attributes, value_rank(x));
     Dim channels = value_dim(x, axis);
-    Value *squares =
-        build_pad_axis(builder, build_squares(builder, x), axis, dim_of((attributes->size - 1) / 2),
-                       dim_of(attributes->size / 2), NULL);
+    Value *squares = build_pad_axis(builder, build_squares(builder, x), axis,
+                                    dim_of((attributes->neighbours - 1) / 2),
+                                    dim_of(attributes->neighbours / 2), NULL);
     Value *sum = build_slice(builder, squares, axis, dim_of(0), channels);
-    for (int i = 1; i < attributes->size; i++)
+    for (int i = 1; i < attributes->neighbours; i++)
         sum = BUILD(builder, OP_ADD, sum, build_slice(builder, squares, axis, dim_of(i), channels));
-    sum = build_with_scalar(builder, OP_MULTIPLY, sum, attributes->alpha / attributes->size);
+    sum =
+        build_with_scalar(builder, OP_MULTIPLY, sum, attributes->strength / attributes->neighbours);
     sum = build_with_scalar(builder, OP_ADD, sum, attributes->epsilon);
     x = BUILD(builder, OP_MULTIPLY, x,
-              build_with_scalar(builder, OP_POWER, sum, -attributes->beta));
+              build_with_scalar(builder, OP_POWER, sum, -attributes->exponent));
     return build_cast(builder, x, node_output(node)->type.element);
 }
 

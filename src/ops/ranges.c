@@ -364,7 +364,7 @@ bool node_indexes_with(const Node *node, int index, Dim *size) {
         node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS || node->op == OP_SCATTER_ELEMENTS;
     bool has_tuples = node->op == OP_GATHER_ND || node->op == OP_SCATTER_ND;
     bool is_length = (node->op == OP_REVERSE_SEQUENCE && index == 1) ||
-                     (operators[node->op].attributes & HAS(direction) && index == 5);
+                     (operator_takes(node->op, ATTRIBUTE_direction) && index == 5);
     if (!is_length && !((has_axis || has_tuples) && index == 1))
         return false;
     const Value *x = node_input(node, 0);
@@ -524,7 +524,7 @@ static bool stays_finite(const Node *node) {
     case OP_CAST:
         return element_bits(node->attributes->element) > 16;
     default:
-        if (operators[node->op].attributes & HAS(epsilon))
+        if (operator_takes(node->op, ATTRIBUTE_epsilon))
             return node->attributes->epsilon > 0;
         return !is_singular[node->op] && !operator_has(node->op, OPAQUE);
     }

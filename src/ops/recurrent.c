@@ -56,7 +56,7 @@ static void infer_recurrent(Inference *inference) {
     infer_require_float(inference, X, "the input");
     infer_require_rank(inference, X, 3, 3, "the input");
     infer_require_rank(inference, RECURRENT, 3, 3, "the recurrent weights");
-    REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.high >= 0,
+    REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.cell_limit >= 0,
             "a clipping threshold can't be negative");
     Dim directions = dim_of(direction_count(&inference->attributes));
     Dim batch = x->shape.dims[1 - time_axis(&inference->attributes)];
@@ -100,7 +100,7 @@ static double activated(const Attributes *attributes, Activation activation, dou
     case ACTIVATION_RELU:
         return x < 0 ? 0 : x;
     case ACTIVATION_HARD_SIGMOID:
-        return fmin(fmax(attributes->alpha * x + 0.5, 0), 1);
+        return fmin(fmax(attributes->slope * x + 0.5, 0), 1);
     default:
         return x;
     }
@@ -156,7 +156,7 @@ static void step_lstm(const Cell *cell, double *h, double *c) {
             peeps[k] = cell->peepholes[k * cell->units + i];
         c[i] = limited(gate(cell, sums[1] + peeps[1] * c[i]) * c[i] +
                            gate(cell, sums[0] + peeps[0] * c[i]) * candidate(cell, sums[2]),
-                       cell->attributes->high);
+                       cell->attributes->cell_limit);
         h[i] = gate(cell, sums[3] + peeps[2] * c[i]) *
                activated(cell->attributes, cell->attributes->activation, c[i]);
     }
@@ -265,7 +265,7 @@ static Value *build_activated(Builder *builder, const Pass *pass, Activation act
         return build_relu(builder, x);
     case ACTIVATION_HARD_SIGMOID:
         return BUILD_WITH(builder, OP_HARD_SIGMOID,
-                          ATTRIBUTES(.alpha = pass->attributes->alpha, .beta = 0.5), x);
+                          ATTRIBUTES(.slope = pass->attributes->slope, .intercept = 0.5), x);
     default:
         return x;
     }
@@ -340,7 +340,8 @@ static void build_cell(Builder *builder, const Pass *pass, Value *from_x, Value 
     Value *forget = build_lstm_gate(builder, pass, value_item(sums, 1), 1, c);
     Value *added =
         BUILD(builder, OP_MULTIPLY, input, build_candidate(builder, pass, value_item(sums, 2)));
-    c = build_limited(builder, build_affine(builder, c, forget, added), pass->attributes->high);
+    c = build_limited(builder, build_affine(builder, c, forget, added),
+                      pass->attributes->cell_limit);
     Value *output = build_lstm_gate(builder, pass, value_item(sums, 3), 2, c);
     states[0] = BUILD(builder, OP_MULTIPLY, output,
                       build_activated(builder, pass, pass->attributes->activation, c));

@@ -303,7 +303,7 @@ static void evaluate_arg_reduce(Evaluation *evaluation) {
             for (int64_t i = 1; i < lanes.length; i++) {
                 uint64_t key = lane[i * lanes.inner];
                 uint64_t record = lane[best * lanes.inner];
-                if (key > record || (key == record && attributes->reverse))
+                if (key > record || (key == record && attributes->picks_last))
                     best = i;
             }
             *positions++ = best;
@@ -316,9 +316,9 @@ static Value *decompose_arg_reduce(Builder *builder, const Node *node) {
     Value *x = node_input(node, 0);
     if (x->type.element == ELEMENT_BOOL)
         return build_like(builder, node, NULL, build_cast(builder, x, ELEMENT_INT32));
-    if (!attributes.reverse)
+    if (!attributes.picks_last)
         return NULL;
-    attributes.reverse = false;
+    attributes.picks_last = false;
     Value *from_end =
         build_like(builder, node, &attributes, build_reverse(builder, x, AXIS(attributes.axis)));
     Dim last = dim_subtract(builder->context, value_dim(x, attributes.axis), dim_of(1));
@@ -383,7 +383,7 @@ static void evaluate_top_k(Evaluation *evaluation) {
     Element element = evaluation_element(evaluation, 0);
     size_t size = element_size(element);
     const char *x = evaluation_input(evaluation, 0, element);
-    const uint64_t *keys = ranking_keys(evaluation, attributes->reverse);
+    const uint64_t *keys = ranking_keys(evaluation, attributes->smallest);
     Candidate *best = evaluation_scratch(evaluation, 2 * (size_t)count, sizeof *best);
     char *values = evaluation_output(evaluation, 0, element);
     int64_t *positions = evaluation_output(evaluation, 1, ELEMENT_INT64);
@@ -404,9 +404,9 @@ static void evaluate_top_k(Evaluation *evaluation) {
 // Negating a float and complementing an integer both reverse the order and undo themselves.
 static Value *decompose_top_k(Builder *builder, const Node *node) {
     Attributes attributes = *node->attributes;
-    if (!attributes.reverse)
+    if (!attributes.smallest)
         return NULL;
-    attributes.reverse = false;
+    attributes.smallest = false;
     Value *x = node_input(node, 0);
     Operator flip = element_is_float(x->type.element) ? OP_NEGATE : OP_NOT;
     Value *best = build_like(builder, node, &attributes, BUILD(builder, flip, x));

@@ -45,9 +45,9 @@ static void normalize_resize(Context *context, Attributes *attributes, const Sha
     bool is_nearest = attributes->interpolation == INTERPOLATION_NEAREST;
     bool is_cubic = attributes->interpolation == INTERPOLATION_CUBIC;
     attributes->antialias &= shrinks && !is_nearest;
-    attributes->exclusive &= is_cubic || attributes->antialias;
+    attributes->excludes_outside &= is_cubic || attributes->antialias;
     attributes->rounding = is_nearest ? attributes->rounding : ROUNDING_FLOOR;
-    attributes->alpha = is_cubic ? attributes->alpha : 0;
+    attributes->cubic_coefficient = is_cubic ? attributes->cubic_coefficient : 0;
     if (attributes->coordinates == COORDINATES_PYTORCH_HALF_PIXEL && !has_single_output)
         attributes->coordinates = COORDINATES_HALF_PIXEL;
     if (attributes->coordinates == COORDINATES_ALIGN_CORNERS && !attributes->antialias)
@@ -258,10 +258,11 @@ static Filter filter_of(Evaluation *evaluation, const Stretch *stretch) {
             double tap = floor(centre) + (double)(k + 1 - reach);
             double inside = clamped(tap, stretch->from);
             filter.positions[i * filter.width + k] = (int64_t)inside;
-            weights[k] = attributes->exclusive && inside != tap
-                             ? 0
-                             : interpolation_weight(attributes->interpolation, attributes->alpha,
-                                                    (tap - centre) * squeeze);
+            weights[k] =
+                attributes->excludes_outside && inside != tap
+                    ? 0
+                    : interpolation_weight(attributes->interpolation, attributes->cubic_coefficient,
+                                           (tap - centre) * squeeze);
             sum += weights[k];
         }
         for (int64_t k = 0; k < filter.width; k++)
@@ -441,14 +442,14 @@ static Value *build_filter(Builder *builder, const GraphStretch *stretch) {
         distances =
             BUILD(builder, OP_MULTIPLY, distances, build_clip(builder, stretch->scale, 0, 1));
     Value *weights = build_interpolation_weights(builder, attributes->interpolation,
-                                                 attributes->alpha, distances);
+                                                 attributes->cubic_coefficient, distances);
     Value *inside = build_clamped_positions(builder, taps, stretch->from);
-    if (attributes->exclusive) {
+    if (attributes->excludes_outside) {
         Value *is_inside = BUILD(builder, OP_EQUAL, inside, taps);
         weights =
             BUILD(builder, OP_MULTIPLY, weights, build_cast(builder, is_inside, ELEMENT_FLOAT32));
     }
-    if (attributes->exclusive || attributes->antialias)
+    if (attributes->excludes_outside || attributes->antialias)
         weights = BUILD(builder, OP_DIVIDE, weights,
                         build_reduce(builder, weights, REDUCTION_SUM, AXIS(0), true));
     return BUNDLE(context, build_cast(builder, inside, ELEMENT_INT32), weights);

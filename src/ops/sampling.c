@@ -228,7 +228,7 @@ static void infer_regions(Inference *inference) {
     Context *context = inference->context;
     const Shape *image = &inference->inputs[0]->shape;
     const Shape *boxes = &inference->inputs[1]->shape;
-    int *bins = inference->attributes.kernel;
+    int *bins = inference->attributes.bins;
     infer_require_float(inference, 0, "the input");
     infer_require_float(inference, 1, "the boxes");
     infer_require_integer(inference, 2, "the batch indices");
@@ -250,8 +250,8 @@ static void infer_regions(Inference *inference) {
 static void infer_roi_align(Inference *inference) {
     Context *context = inference->context;
     const Attributes *attributes = &inference->attributes;
-    REQUIRE(context, attributes->size >= 0 && attributes->size <= MOST_BIN_SAMPLES,
-            "a bin can't have %d samples a side", attributes->size);
+    REQUIRE(context, attributes->bin_samples >= 0 && attributes->bin_samples <= MOST_BIN_SAMPLES,
+            "a bin can't have %d samples a side", attributes->bin_samples);
     REQUIRE(context,
             attributes->reduction == REDUCTION_MEAN || attributes->reduction == REDUCTION_MAXIMUM,
             "a bin's samples must be reduced to their mean or maximum");
@@ -269,8 +269,9 @@ static int64_t aligned_bin_taps(const Evaluation *evaluation, int side, float st
     int64_t size = evaluation->inputs[0]->sizes[2 + side];
     float shift = attributes->coordinates == COORDINATES_HALF_PIXEL ? 0.5F : 0;
     float extent = (end - shift) - (start - shift);
-    float bin_size = (shift == 0 ? fmaxf(extent, 1) : extent) / (float)attributes->kernel[side];
-    int64_t samples = attributes->size ? attributes->size : whole_position(ceilf(bin_size));
+    float bin_size = (shift == 0 ? fmaxf(extent, 1) : extent) / (float)attributes->bins[side];
+    int64_t samples =
+        attributes->bin_samples ? attributes->bin_samples : whole_position(ceilf(bin_size));
     REQUIRE(evaluation->context, samples <= MOST_BIN_SAMPLES, "a box is too large: %g pixels",
             (double)extent);
     for (int64_t i = 0; i < samples; i++) {
@@ -290,8 +291,7 @@ static int64_t pooled_bin_taps(const Evaluation *evaluation, int side, float sta
                                int bin, Tap *taps) {
     int64_t size = evaluation->inputs[0]->sizes[2 + side];
     float origin = roundf(start);
-    float bin_size =
-        fmaxf(roundf(end) - origin + 1, 1) / (float)evaluation->attributes->kernel[side];
+    float bin_size = fmaxf(roundf(end) - origin + 1, 1) / (float)evaluation->attributes->bins[side];
     int64_t first = whole_position(origin + floorf((float)bin * bin_size));
     int64_t last = whole_position(origin + ceilf((float)(bin + 1) * bin_size));
     int64_t count = 0;
@@ -331,7 +331,7 @@ static void evaluate_regions(Evaluation *evaluation) {
     for (int64_t region = 0; region < lanes.outer; region++, box += 4) {
         int64_t image = index_checked(evaluation, images[region], sizes[0]);
         for (int64_t bin = 0; bin < lanes.inner; bin++) {
-            int place[2] = {(int)(bin / attributes->kernel[1]), (int)(bin % attributes->kernel[1])};
+            int place[2] = {(int)(bin / attributes->bins[1]), (int)(bin % attributes->bins[1])};
             int64_t counts[2];
             for (int side = 0; side < 2; side++)
                 counts[side] = (is_pool ? pooled_bin_taps : aligned_bin_taps)(
@@ -348,8 +348,8 @@ static void evaluate_regions(Evaluation *evaluation) {
 // aligned_bin_taps for all boxes and bins: [boxes, rows or 1, 1 or columns, taps].
 static GraphTaps build_bin_taps(Builder *builder, const Attributes *attributes, Value *boxes,
                                 int side, Dim size) {
-    int64_t bins = attributes->kernel[side];
-    int64_t samples = attributes->size;
+    int64_t bins = attributes->bins[side];
+    int64_t samples = attributes->bin_samples;
     Value *start = build_slice(builder, boxes, 1, dim_of(1 - side), dim_of(1));
     Value *extent = BUILD(builder, OP_SUBTRACT,
                           build_slice(builder, boxes, 1, dim_of(3 - side), dim_of(1)), start);
@@ -380,7 +380,7 @@ static GraphTaps build_bin_taps(Builder *builder, const Attributes *attributes, 
 // With an adaptive number of samples, no tensor of fixed size lists the taps.
 static Value *decompose_roi_align(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
-    if (attributes->size == 0)
+    if (attributes->bin_samples == 0)
         return NULL;
     Value *boxes = build_cast(builder, node_input(node, 1), ELEMENT_FLOAT32);
     boxes = build_with_scalar(builder, OP_MULTIPLY, boxes, attributes->scale);
@@ -438,7 +438,7 @@ static Value *decompose_roi_pool(Builder *builder, const Node *node) {
     Value *x = build_cast(builder, node_input(node, 0), ELEMENT_FLOAT32);
     x = BUILD(builder, OP_GATHER, x, node_input(node, 2));
     for (int side = 0; side < 2; side++)
-        x = build_bin_maxima(builder, x, boxes, side, node->attributes->kernel[side]);
+        x = build_bin_maxima(builder, x, boxes, side, node->attributes->bins[side]);
     x = BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_GREATER, x, -FLT_MAX), x,
               build_scalar_like(builder, x, 0));
     return build_cast(builder, x, node_output(node)->type.element);

@@ -21,7 +21,7 @@ static void infer_blocks(Inference *inference) {
     Context *context = inference->context;
     infer_require_rank(inference, 0, 4, 4, "the input");
     Shape shape = inference->inputs[0]->shape;
-    int64_t size = inference->attributes.size;
+    int64_t size = inference->attributes.block_size;
     REQUIRE(context, size > 0, "the blocks have a size of %d", (int)size);
     int channels = channel_axis_of(&inference->attributes, 4);
     for (int i = 1; i < 4; i++) {
@@ -47,7 +47,7 @@ static Value *decompose_blocks(Builder *builder, const Node *node) {
     bool widens = node->op == OP_DEPTH_TO_SPACE, is_last = node->attributes->channels_last;
     const Value *deep = widens ? node_input(node, 0) : node_output(node);
     const Value *wide = widens ? node_output(node) : node_input(node, 0);
-    Dim size = dim_of(node->attributes->size);
+    Dim size = dim_of(node->attributes->block_size);
     Shape sizes =
         SHAPE(value_dim(deep, 0), value_dim(wide, is_last ? 3 : 1),
               value_dim(deep, is_last ? 1 : 2), value_dim(deep, is_last ? 2 : 3), size, size);

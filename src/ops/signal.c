@@ -75,7 +75,7 @@ static void dft_row(const Row *row, const void *settings) {
 static void evaluate_dft(Evaluation *evaluation) {
     Tensor x = evaluation_view(evaluation, 0, evaluation_element(evaluation, 0));
     Transform transform =
-        transform_of(evaluation->arena, x.sizes[x.rank - 2], evaluation->attributes->reverse);
+        transform_of(evaluation->arena, x.sizes[x.rank - 2], evaluation->attributes->inverse);
     rows_map(evaluation, &x, axes_range(x.rank - 2, x.rank), dft_row, &transform);
 }
 
@@ -87,7 +87,7 @@ static Value *decompose_dft(Builder *builder, const Node *node) {
     if (!dim_is_known(size) || dim_value(size) > LONGEST_AS_MATRIX)
         return NULL;
     int64_t length = dim_value(size);
-    Transform transform = transform_of(context->arena, length, node->attributes->reverse);
+    Transform transform = transform_of(context->arena, length, node->attributes->inverse);
     Tensor matrix =
         tensor_allocate(context, x->type.element, 2, (int64_t[]){2 * length, 2 * length});
     size_t row_size = 2 * (size_t)length * element_size(matrix.element);

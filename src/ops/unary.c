@@ -39,9 +39,9 @@
     X(ERF, erf(x))                                                                                 \
     X(SIGMOID, 1 / (1 + exp(-x)))                                                                  \
     X(CLIP, CLAMP(x, REAL(with.low), REAL(with.high)))                                             \
-    X(LEAKY_RELU, x < 0 ? REAL(with.alpha) * x : x)                                                \
-    X(ELU, REAL(with.scale) * (x < 0 ? REAL(with.alpha) * expm1(x) : x))                           \
-    X(HARD_SIGMOID, CLAMP(REAL(with.alpha) * x + REAL(with.beta), 0, 1))                           \
+    X(LEAKY_RELU, x < 0 ? REAL(with.slope) * x : x)                                                \
+    X(ELU, REAL(with.scale) * (x < 0 ? REAL(with.slope) * expm1(x) : x))                           \
+    X(HARD_SIGMOID, CLAMP(REAL(with.slope) * x + REAL(with.intercept), 0, 1))                      \
     X(HARD_SWISH, CLAMP(x + 3, 0, 6) * x / 6)                                                      \
     X(SILU, x / (1 + exp(-x)))                                                                     \
     X(MISH, tanh(SOFTPLUS(x)) * x)                                                                 \
@@ -158,7 +158,7 @@ static Value *simplify_unary(Builder *builder, const NodeSpec *spec, const Type 
         !results->quantization && value_is_finite(x, false, NULL))
         return build_clip(builder, x, is_low_far ? -INFINITY : with->low,
                           is_high_far ? INFINITY : with->high);
-    return spec->op == OP_LEAKY_RELU && with->alpha == 0 ? build_relu(builder, x) : NULL;
+    return spec->op == OP_LEAKY_RELU && with->slope == 0 ? build_relu(builder, x) : NULL;
 }
 
 // The decompositions are written over these, as near to their formulas as C allows. Each holds for
@@ -316,16 +316,17 @@ static Value *decompose_activation(Builder *builder, const Node *node, Value *x)
         x = with->low == -INFINITY ? x : WITH(MAXIMUM, x, with->low);
         return with->high == INFINITY ? x : WITH(MINIMUM, x, with->high);
     case OP_LEAKY_RELU:
-        return WITH(PRELU, x, with->alpha);
+        return WITH(PRELU, x, with->slope);
     case OP_ELU: // exp(x) - 1 = tanh(x / 2) * (exp(x) + 1), which doesn't cancel near zero
         a = build_clip(builder, x, -INFINITY, 0);
         b = APPLY(TANH, WITH(MULTIPLY, a, 0.5));
-        a = WITH(MULTIPLY, APPLY(MULTIPLY, b, WITH(ADD, APPLY(EXP, a), 1)), with->alpha);
+        a = WITH(MULTIPLY, APPLY(MULTIPLY, b, WITH(ADD, APPLY(EXP, a), 1)), with->slope);
         return WITH(MULTIPLY, APPLY(ADD, a, build_relu(builder, x)), with->scale);
     case OP_HARD_SIGMOID:
-        return build_clip(builder, WITH(ADD, WITH(MULTIPLY, x, with->alpha), with->beta), 0, 1);
+        return build_clip(builder, WITH(ADD, WITH(MULTIPLY, x, with->slope), with->intercept), 0,
+                          1);
     case OP_HARD_SWISH:
-        a = BUILD_WITH(builder, OP_HARD_SIGMOID, ATTRIBUTES(.alpha = 1.0 / 6, .beta = 0.5), x);
+        a = BUILD_WITH(builder, OP_HARD_SIGMOID, ATTRIBUTES(.slope = 1.0 / 6, .intercept = 0.5), x);
         return APPLY(MULTIPLY, x, a);
     case OP_SIGMOID:
         return FROM(DIVIDE, 1, WITH(ADD, APPLY(EXP, APPLY(NEGATE, x)), 1));

@@ -134,7 +134,7 @@ static Value *build_rounded_rows(Builder *builder, Value *x) {
 // doesn't.
 static void spell_out_hybrid_layers(Graph *graph, void *unused) {
     FOR_EACH_NODE (node, graph) {
-        if (node->op != OP_DENSE || !node->attributes->approximate)
+        if (node->op != OP_DENSE || !node->attributes->asymmetric_input)
             continue;
         Builder builder = builder_before(node);
         node_set_input(node, 0, build_rounded_rows(&builder, node_input(node, 0)));

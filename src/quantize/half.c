@@ -63,7 +63,7 @@ static bool attributes_fit(const Node *node) {
     const Attributes *attributes = node->attributes;
     if (node->op == OP_CLIP)
         return attribute_fits(attributes->low) && attribute_fits(attributes->high);
-    return !(operators[node->op].attributes & HAS(epsilon)) || attributes->epsilon == 0 ||
+    return !operator_takes(node->op, ATTRIBUTE_epsilon) || attributes->epsilon == 0 ||
            attributes->epsilon >= SMALLEST_EPSILON;
 }
 

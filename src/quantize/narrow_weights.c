@@ -57,8 +57,8 @@ static void narrow_layer(WeightRounding *rounding, Builder *builder, Node *node)
         build_corrected_bias(builder, recipe, original_of(node), stored, node_input(node, 2)));
     node_set_input(node, 1, stored);
     if (node->op == OP_DENSE && target->supports(target, node).gap == GAP_NONE) {
-        node_replace(
-            node, build_like(builder, node, ATTRIBUTES(.approximate = true), node_input(node, 0)));
+        node_replace(node, build_like(builder, node, ATTRIBUTES(.asymmetric_input = true),
+                                      node_input(node, 0)));
         return;
     }
     Value *reals = build_dequantize(builder, stored);
@@ -105,7 +105,7 @@ static void narrow_graph(Graph *graph, void *user) {
         const Attributes *attributes = node->attributes;
         // A source's own fused layer would lose its state if it had to be taken apart.
         bool is_recurrent = (node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM) &&
-                            !attributes->payload.size;
+                            !attributes->source_record.size;
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
             narrow_layer(rounding, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {

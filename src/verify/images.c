@@ -74,7 +74,7 @@ Tensor image_as_input(const Value *input, Bytes file, const PixelScaling *scalin
     image = BUILD_WITH(&builder, OP_RESIZE,
                        ATTRIBUTES(.shape = stretched, .axes = AXIS(0) | AXIS(1),
                                   .interpolation = INTERPOLATION_LINEAR,
-                                  .coordinates = COORDINATES_HALF_PIXEL, .exclusive = true,
+                                  .coordinates = COORDINATES_HALF_PIXEL, .excludes_outside = true,
                                   .antialias = true),
                        image);
     image = build_scaled(&builder, image, scaling);

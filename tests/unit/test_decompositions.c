@@ -294,7 +294,7 @@ static void check_resizes(Arena *arena) {
                                           "interpolation=cubic, alpha=-0.75",
                                           "interpolation=cubic, alpha=-0.5, exclusive=true",
                                           "interpolation=cubic, alpha=-0.5, antialias=true"};
-    const char *const *coordinates = attribute_fields[ATTRIBUTE_coordinates].choices;
+    const char *const *coordinates = attribute_choices(&attribute_fields[ATTRIBUTE_coordinates]);
     for (; *coordinates; coordinates++) {
         for (size_t i = 0; i < COUNT_OF(filters); i++) {
             const char *graph = string_format(
@@ -309,7 +309,8 @@ static void check_resizes(Arena *arena) {
 
 static void check_grid_samples(Arena *arena) {
     static const char *const outsides[] = {"constant", "edge", "reflect"};
-    const char *const *interpolation = attribute_fields[ATTRIBUTE_interpolation].choices;
+    const char *const *interpolation =
+        attribute_choices(&attribute_fields[ATTRIBUTE_interpolation]);
     for (; *interpolation; interpolation++) {
         for (size_t i = 0; i < 2 * COUNT_OF(outsides); i++) {
             const char *graph = string_format(

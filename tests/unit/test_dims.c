@@ -112,7 +112,7 @@ TEST(a_slice_of_a_free_axis_is_that_of_every_length) {
             Attributes known = slice_of_all(&SHAPE(dim_of(length)));
             slice_narrow(context, &known, 0, start, end, step);
             Attributes special = attributes_substituted(
-                context->arena, &general, HAS(shape) | HAS(starts), value_of_length, &length);
+                context->arena, &general, operators[OP_SLICE].attributes, value_of_length, &length);
             assert_int_equal(dim_value(special.shape.dims[0]), dim_value(known.shape.dims[0]));
             assert_true(dim_is(known.shape.dims[0], 0) ||
                         shape_equal(&special.starts, &known.starts));

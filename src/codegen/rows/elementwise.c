@@ -166,8 +166,8 @@ static NnMap map_of(const Node *node, int64_t count) {
     const Attributes *with = node->attributes;
     if (node->op == OP_CLIP)
         return (NnMap){count, (float)with->low, (float)with->high};
-    return (NnMap){count, (float)with->alpha,
-                   (float)(node->op == OP_ELU ? with->scale : with->beta)};
+    return (NnMap){count, (float)with->slope,
+                   (float)(node->op == OP_ELU ? with->scale : with->intercept)};
 }
 
 // The interpreter's result for each of the 256 bytes.

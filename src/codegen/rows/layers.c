@@ -356,16 +356,16 @@ static void emit_direction(Lowering *lowering, int64_t direction, View x, View y
     NnPack packing = {columns / units, units * strides[0], units,
                       strides[0],      {1, 1, units},      {0, 0, strides[1]}};
     Operand packed = packed_weights(lowering, &packing, weights, bias);
-    NnRecurrent recurrent = {.steps = steps,
-                             .batch = y.tensor.sizes[1],
-                             .units = units,
-                             .gates_step = gates.tensor.strides[0],
-                             .gates_row = gates.tensor.strides[1],
-                             .y_step = y.tensor.strides[0],
-                             .y_row = y.tensor.strides[1],
-                             .reset_after = attributes->reset_after,
-                             .cell_limit =
-                                 attributes->high != 0 ? (float)attributes->high : INFINITY};
+    NnRecurrent recurrent = {
+        .steps = steps,
+        .batch = y.tensor.sizes[1],
+        .units = units,
+        .gates_step = gates.tensor.strides[0],
+        .gates_row = gates.tensor.strides[1],
+        .y_step = y.tensor.strides[0],
+        .y_row = y.tensor.strides[1],
+        .reset_after = attributes->reset_after,
+        .cell_limit = attributes->cell_limit != 0 ? (float)attributes->cell_limit : INFINITY};
     EMIT(lowering, lowering->node->op == OP_LSTM ? KERNEL_LSTM : KERNEL_GRU, &recurrent,
          (double)tensor_count(&gates.tensor) * (double)units, operand_of(gates), packed,
          operand_of(state), operand_of(y));

@@ -116,7 +116,7 @@ void lower_ranking(Lowering *lowering, const Node *node) {
     Rows rows = rows_along(lowering, AXIS(attributes->axis));
     NnRanking ranking = {
         rows.lanes.outer, rows.lanes.length, is_top_k ? dim_value(attributes->count) : 1,
-        is_top_k ? attributes->reverse : attributes->reduction == REDUCTION_MINIMUM};
+        is_top_k ? attributes->smallest : attributes->reduction == REDUCTION_MINIMUM};
     Tensor best = rows.x.tensor;
     best.sizes[best.rank - 1] = ranking.count;
     View positions = view_create(lowering, ELEMENT_INT64, best.rank, best.sizes);
@@ -135,7 +135,7 @@ void lower_suppression(Lowering *lowering, const Node *node) {
     View operands[4];
     for (int i = 0; i < 4; i++)
         operands[i] = (i == 1 ? view_cloned : view_dense)(lowering, view_of_input(lowering, i));
-    NnSuppress suppress = {operands[1].tensor.sizes[0], node->attributes->size};
+    NnSuppress suppress = {operands[1].tensor.sizes[0], node->attributes->most_boxes};
     View chosen = view_create(lowering, ELEMENT_INT32, 1, (int64_t[]){suppress.most + 1});
     EMIT(lowering, KERNEL_SUPPRESS, &suppress, 0, operand_of(operands[0]), operand_of(operands[1]),
          operand_of(operands[2]), operand_of(operands[3]), operand_of(chosen));

@@ -278,11 +278,11 @@ Value *substitute_hard_sigmoid_by_relu6(Builder *builder, Node *node, const Verd
     if (!node_is_plain_float32(node))
         return NULL;
     Value *x = node_input(node, 0);
-    double slope = 6 * node->attributes->alpha;
+    double slope = 6 * node->attributes->slope;
     if (fabs(slope - 1) > 1e-6)
         x = build_with_scalar(builder, OP_MULTIPLY, x, slope);
-    x = build_clip(builder, build_with_scalar(builder, OP_ADD, x, 6 * node->attributes->beta), 0,
-                   6);
+    x = build_clip(builder, build_with_scalar(builder, OP_ADD, x, 6 * node->attributes->intercept),
+                   0, 6);
     return build_with_scalar(builder, OP_MULTIPLY, x, 1.0 / 6);
 }
 

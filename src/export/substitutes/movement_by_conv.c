@@ -85,7 +85,7 @@ Value *substitute_blocks_by_conv(Builder *builder, Node *node, const Verdict *ve
     if (!is_finite_image(x))
         return NULL;
     bool deepens = node->op == OP_SPACE_TO_DEPTH, is_grouped = node->attributes->depth_major;
-    int size = node->attributes->size;
+    int size = node->attributes->block_size;
     int64_t taps = (int64_t)size * size, shallow = value_size(deepens ? x : node_output(node), 1);
     int64_t groups = is_grouped ? shallow : 1, outputs = value_size(node_output(node), 1);
     int64_t inputs = value_size(x, 1) / groups;

@@ -43,7 +43,7 @@ Value *substitute_arg_reduce_by_reduce(Builder *builder, Node *node, const Verdi
     const Attributes *with = node->attributes;
     Value *x = node_input(node, 0);
     Dim size = value_dim(x, with->axis);
-    if (type_real_element(&x->type) != ELEMENT_FLOAT32 || with->reverse ||
+    if (type_real_element(&x->type) != ELEMENT_FLOAT32 || with->picks_last ||
         dim_value(size) > LARGEST_EXACT_POSITION)
         return NULL;
     x = build_dequantize(builder, x);

@@ -21,7 +21,7 @@ static Value *import_suppression(Import *import) {
     int64_t room = dim_range(context, most).high;
     if (room > INT32_MAX)
         room = value_size(scores, 0);
-    Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = (int)room),
+    Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = (int)room),
                                import_input(import, 0), scores, overlap, lowest);
     Value *indices = value_item(choice, 0), *count = value_item(choice, 1);
     if (!dim_is_known(most))

@@ -10,13 +10,13 @@ static Value *import_relu(Import *import) {
 
 static Value *import_leaky_relu(Import *import) {
     return BUILD_WITH(import->builder, OP_LEAKY_RELU,
-                      ATTRIBUTES(.alpha = import_real(import, "alpha", 0.2F)),
+                      ATTRIBUTES(.slope = import_real(import, "alpha", 0.2F)),
                       import_input(import, 0));
 }
 
 static Value *import_elu(Import *import) {
-    static const Attributes plain = {.alpha = 1},
-                            scaled = {.alpha = 1.6732632423543772, .scale = 1.0507009873554805};
+    static const Attributes plain = {.slope = 1},
+                            scaled = {.slope = 1.6732632423543772, .scale = 1.0507009873554805};
     return BUILD_WITH(import->builder, OP_ELU, import->variant ? &scaled : &plain,
                       import_input(import, 0));
 }

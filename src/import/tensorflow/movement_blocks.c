@@ -159,7 +159,7 @@ static Value *import_batch_to_space(Import *import) {
 }
 
 static Value *import_depth_and_space(Import *import) {
-    Attributes attributes = {.size = import_int(import, "block_size", 0),
+    Attributes attributes = {.block_size = import_int(import, "block_size", 0),
                              .channels_last = tensorflow_is_channels_last(import)};
     return BUILD_WITH(import->builder, (Operator)import->variant, &attributes,
                       import_input(import, 0));

@@ -20,7 +20,7 @@ static Value *import_einsum(Import *import) {
     return build_node(import->builder, &(NodeSpec){.op = OP_EINSUM,
                                                    .inputs = import->inputs,
                                                    .input_count = import->input_count,
-                                                   .attributes = ATTRIBUTES(.text = equation)});
+                                                   .attributes = ATTRIBUTES(.equation = equation)});
 }
 
 static Value *import_reduce(Import *import) {

@@ -31,7 +31,7 @@ Axes frame_of_results(const Node *node) {
     Axes all = axes_range(0, frame_rank(node));
     if (value_rank(node_output(node)) == frame_rank(node))
         return all;
-    bool has_set = operators[node->op].attributes & HAS(axes);
+    bool has_set = operator_takes(node->op, ATTRIBUTE_axes);
     return all & ~(has_set ? node->attributes->axes : AXIS(node->attributes->axis));
 }
 

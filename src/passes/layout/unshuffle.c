@@ -40,7 +40,8 @@ static bool moves_channels(const Node *node, int axis) {
             return false;
     if (node->op != OP_SLICE)
         return (node->op == OP_CHANNEL_SHUFFLE || node->op == OP_CONCAT || node->op == OP_SPLIT) &&
-               node->attributes->axis == axis && attributes_are_known(node->attributes, HAS(dims));
+               node->attributes->axis == axis &&
+               attributes_are_known(node->attributes, operators[OP_SPLIT].attributes);
     const Attributes *slice = node->attributes;
     bool moves = dim_is_known(slice->starts.dims[axis]) && dim_is_known(slice->shape.dims[axis]);
     for (int i = 0; i < slice->shape.rank; i++)

@@ -10,9 +10,10 @@ typedef struct {
 
 static bool touches(const Node *node, int axis) {
     const Attributes *with = node->attributes;
-    AttributeSet set = operators[node->op].attributes;
-    if (set & (HAS(axis) | HAS(axes)))
-        return set & HAS(axis) ? with->axis == axis : axes_have(with->axes, axis);
+    bool has_axis = operator_takes(node->op, ATTRIBUTE_axis),
+         has_axes = operator_takes(node->op, ATTRIBUTE_axes);
+    if (has_axis || has_axes)
+        return has_axis ? with->axis == axis : axes_have(with->axes, axis);
     if (node->op == OP_SLICE && !dim_is(with->steps.dims[axis], 1))
         return true;
     if (node->op == OP_DENSE)
@@ -26,7 +27,7 @@ static bool touches(const Node *node, int axis) {
 static unsigned role_of(const Node *node, int axis) {
     enum { ALONE = 1U << 31 };
     bool is_touched = touches(node, axis);
-    bool is_set = operators[node->op].attributes & HAS(axes) && node->op != OP_RESIZE;
+    bool is_set = operator_takes(node->op, ATTRIBUTE_axes) && node->op != OP_RESIZE;
     unsigned role = is_touched && !is_set ? ALONE | (unsigned)axis << 8 : is_touched;
     const Value *whole = frame_of_results(node) == axes_range(0, frame_rank(node)) && !is_touched
                              ? node_output(node)
@@ -277,11 +278,12 @@ Value *substitute_layout(Builder *builder, Node *node, const Verdict *verdict) {
                    : NULL;
     if (node->op == OP_RESIZE)
         return build_resize_as_spatial(builder, node, verdict->target->channels_last);
-    AttributeSet set = operators[node->op].attributes;
-    if (!node_can_permute(node) || !(set & (HAS(axis) | HAS(axes))))
+    bool has_axis = operator_takes(node->op, ATTRIBUTE_axis),
+         has_axes = operator_takes(node->op, ATTRIBUTE_axes);
+    if (!node_can_permute(node) || !(has_axis || has_axes))
         return NULL;
     int rank = frame_rank(node);
-    Axes axes = set & HAS(axis) ? AXIS(node->attributes->axis) : node->attributes->axes;
+    Axes axes = has_axis ? AXIS(node->attributes->axis) : node->attributes->axes;
     int first = rank - axes_count(axes);
     if (axes != axes_range(first, rank))
         return build_permuted(builder, node, permutation_gathering(rank, axes, first));

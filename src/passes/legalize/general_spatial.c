@@ -6,7 +6,7 @@
 #include <math.h>
 
 static bool has_window(const Node *node) {
-    return operators[node->op].attributes & HAS(strides);
+    return operator_takes(node->op, ATTRIBUTE_strides);
 }
 
 // A window over one more axis, of size 1, before the others.

@@ -139,7 +139,7 @@ static void collect_refusals(Graph *graph, void *user) {
         if (verdict.gap == GAP_NONE)
             continue;
         const char *name =
-            node->op == OP_CUSTOM ? node->attributes->text : operators[node->op].name;
+            node->op == OP_CUSTOM ? node->attributes->custom_name : operators[node->op].name;
         if (verdict.gap == GAP_ELEMENT && !verdict.reason &&
             narrowing_is_possible(node, verdict.lacking, verdict.element))
             verdict.reason = string_format(

@@ -50,7 +50,7 @@ static bool is_rounded(const Value *value, const Quantization *quantization, int
     if (node->op == OP_DEQUANTIZE)
         return quantization_equal(node_input(node, 0)->type.quantization, quantization);
     if (node->op == OP_FAKE_QUANTIZE)
-        return node->attributes->scale == quantization->scales[0] &&
+        return node->attributes->rounding_step == quantization->scales[0] &&
                node->attributes->low == restore_bound(quantization_range(quantization).low, 0) &&
                node->attributes->high == restore_bound(quantization_range(quantization).high, 0);
     bool picks = node->op == OP_CLIP ? quantization_implies_clip(quantization, node)
@@ -74,7 +74,7 @@ static Value *keep_rounding(Builder *builder, Node *dequantize) {
         return x;
     RealRange range = quantization_range(quantization);
     return BUILD_WITH(builder, OP_FAKE_QUANTIZE,
-                      ATTRIBUTES(.scale = quantization->scales[0],
+                      ATTRIBUTES(.rounding_step = quantization->scales[0],
                                  .low = restore_bound(range.low, 0),
                                  .high = restore_bound(range.high, 0)),
                       x);

@@ -114,7 +114,7 @@ static bool match_gate(const Node *node, const Value *x, Gate *gate) {
         return has_terms(cubic, sign, (Cubic){{0, root, 0, root * 0.044715}}, x);
     case OP_HARD_SIGMOID:
         *gate = (Gate){OP_HARD_SWISH, false, 0, 1};
-        return has_terms(cubic, with->alpha, (Cubic){{0, 1.0 / 6}}, x) && with->beta == 0.5;
+        return has_terms(cubic, with->slope, (Cubic){{0, 1.0 / 6}}, x) && with->intercept == 0.5;
     case OP_CLIP:
         *gate = (Gate){OP_HARD_SWISH, false, -with->low / span, 1 / span};
         return isfinite(span) && span > 0 &&
@@ -274,7 +274,7 @@ static Value *raise_shuffle(Builder *builder, Node *node) {
     if (!shape_equal(&deep, value_shape(x)) || !shape_equal(&wide, result))
         return NULL;
     return BUILD_WITH(builder, OP_DEPTH_TO_SPACE,
-                      ATTRIBUTES(.size = (int)dim_value(dims[2]), .depth_major = true), x);
+                      ATTRIBUTES(.block_size = (int)dim_value(dims[2]), .depth_major = true), x);
 }
 
 const RewriteRule composite_rules[] = {

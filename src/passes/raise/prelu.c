@@ -117,7 +117,7 @@ static Value *raise_prelu(Builder *builder, Node *node) {
             slopes.above.scaled != 0)
             continue;
         if (!spelling.alpha)
-            return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slopes.below.plain), x);
+            return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.slope = slopes.below.plain), x);
         Value *alpha = build_with_scalar(builder, OP_MULTIPLY, spelling.alpha, slopes.below.scaled);
         return BUILD(builder, OP_PRELU, x,
                      build_with_scalar(builder, OP_ADD, alpha, slopes.below.plain));

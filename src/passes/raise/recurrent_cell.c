@@ -50,7 +50,8 @@ static Columns traced(const Match *match, Columns columns) {
             width_of(match, columns.value) < 0 || width_of(match, node_input(node, 0)) < 0)
             return columns;
         const Attributes *cut = node->attributes;
-        if (node->op == OP_SPLIT && (cut->axis != 1 || !attributes_are_known(cut, HAS(dims))))
+        if (node->op == OP_SPLIT &&
+            (cut->axis != 1 || !attributes_are_known(cut, operators[OP_SPLIT].attributes)))
             return columns;
         if (node->op == OP_SLICE) {
             if (!dim_is(cut->steps.dims[0], 1) || !dim_is(cut->steps.dims[1], 1) ||
@@ -154,8 +155,8 @@ static Value *behind_scalars(Value *value, double *scale, double *shift) {
 static Value *hard_sigmoid_argument(Value *value, double *alpha) {
     const Node *whole = value_made_by(value, OP_HARD_SIGMOID);
     if (whole) {
-        *alpha = whole->attributes->alpha;
-        return whole->attributes->beta == 0.5 ? node_input(whole, 0) : NULL;
+        *alpha = whole->attributes->slope;
+        return whole->attributes->intercept == 0.5 ? node_input(whole, 0) : NULL;
     }
     double outer, outer_shift, inner, inner_shift;
     const Node *clip = value_made_by(behind_scalars(value, &outer, &outer_shift), OP_CLIP);
@@ -197,9 +198,9 @@ static bool match_activated(const Match *match, Value *value, Activated *result)
 // All gates but the candidate share an activation, and all hard sigmoids a slope.
 static bool take_activation(Cell *cell, const Activated *gate, bool is_candidate) {
     Attributes *attributes = &cell->attributes;
-    if (gate->alpha != 0 && attributes->alpha != 0 && gate->alpha != attributes->alpha)
+    if (gate->alpha != 0 && attributes->slope != 0 && gate->alpha != attributes->slope)
         return false;
-    attributes->alpha = gate->alpha != 0 ? gate->alpha : attributes->alpha;
+    attributes->slope = gate->alpha != 0 ? gate->alpha : attributes->slope;
     if (is_candidate)
         attributes->activation = gate->activation;
     else if (!cell->gate_count)
@@ -326,10 +327,10 @@ static Value *output_gate(const Cell *cell) {
     const Node *product = made_by(cell->next_h, OP_MULTIPLY);
     for (int i = 0; product && i < 2; i++) {
         Value *squashed = value_behind_identities(node_input(product, i));
-        double alpha = cell->attributes.alpha;
+        double alpha = cell->attributes.slope;
         Activation activation = peel_activation(&squashed, &alpha);
         if (value_behind_identities(squashed) == cell->next_c &&
-            activation == cell->attributes.activation && alpha == cell->attributes.alpha)
+            activation == cell->attributes.activation && alpha == cell->attributes.slope)
             return node_input(product, !i);
     }
     return NULL;

@@ -45,7 +45,7 @@ static Value *leaky_maximum(Builder *builder, Node *node) {
         Value *x = match_scalar(product, &slope);
         if (x && x == node_input(node, 1 - i) && node_is_plain_float(product) && slope >= 0 &&
             slope < 1)
-            return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slope), x);
+            return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.slope = slope), x);
     }
     return NULL;
 }

@@ -244,8 +244,8 @@ static Value *import_roi_pooling(Import *import) {
     Value *regions = import_input(import, 1);
     regions =
         build_reshape_inferring(builder, regions, (DimList){2, (Dim[]){dim_of(-1), dim_of(5)}});
-    Attributes pool = {.kernel = {caffe_positive(import, given->pooled_h, "pooled_h"),
-                                  caffe_positive(import, given->pooled_w, "pooled_w")},
+    Attributes pool = {.bins = {caffe_positive(import, given->pooled_h, "pooled_h"),
+                                caffe_positive(import, given->pooled_w, "pooled_w")},
                        .scale = given->spatial_scale};
     return BUILD_WITH(
         builder, OP_ROI_POOL, &pool, import_image_input(import, 0),

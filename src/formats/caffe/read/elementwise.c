@@ -17,7 +17,7 @@ static Value *import_relu(Import *import) {
     double high = import->variant ? (double)import->variant : INFINITY;
     if (given->negative_slope == 0)
         return build_clip(builder, caffe_bottom(import), 0, high);
-    Value *y = BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = given->negative_slope),
+    Value *y = BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.slope = given->negative_slope),
                           caffe_bottom(import));
     return import->variant ? build_clip(builder, y, -INFINITY, high) : y;
 }
@@ -34,7 +34,7 @@ static Value *import_prelu(Import *import) {
 
 static Value *import_elu(Import *import) {
     return BUILD_WITH(import->builder, OP_ELU,
-                      ATTRIBUTES(.alpha = caffe_layer(import)->elu_param->alpha),
+                      ATTRIBUTES(.slope = caffe_layer(import)->elu_param->alpha),
                       caffe_bottom(import));
 }
 

@@ -44,8 +44,8 @@ static Value *import_lrn(Import *import) {
     REQUIRE(import->context, size % 2, "its local_size must be odd");
     if (given->norm_region == CAFFE_REGION_ACROSS_CHANNELS)
         return BUILD_WITH(builder, OP_LOCAL_RESPONSE_NORM,
-                          ATTRIBUTES(.size = size, .alpha = given->alpha, .beta = given->beta,
-                                     .epsilon = given->k),
+                          ATTRIBUTES(.neighbours = size, .strength = given->alpha,
+                                     .exponent = given->beta, .epsilon = given->k),
                           x);
     // Within a channel Caffe adds 1, whatever k is.
     Value *mean = BUILD_WITH(builder, OP_POOL,

@@ -66,13 +66,13 @@ static void *write_clip(Writer *writer, const Node *node) {
 static void *write_leaky_relu(Writer *writer, const Node *node) {
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "ReLU",
                      .relu_param = SETTINGS(writer, CaffeRelu,
-                                            .negative_slope = (float)node->attributes->alpha));
+                                            .negative_slope = (float)node->attributes->slope));
 }
 
 static void *write_elu(Writer *writer, const Node *node) {
     Top *y = ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "ELU",
                        .elu_param = SETTINGS(writer, CaffeElu, .has.alpha = true,
-                                             .alpha = (float)node->attributes->alpha));
+                                             .alpha = (float)node->attributes->slope));
     return caffe_power(writer, y, node->attributes->scale, 0, 1);
 }
 

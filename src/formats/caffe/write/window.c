@@ -223,16 +223,17 @@ static void *write_reduce(Writer *writer, const Node *node) {
 static Verdict check_lrn(const Target *target, const Node *node) {
     if (value_rank(node_output(node)) != 4)
         return REFUSED(GAP_RANK, .rank = 4);
-    return node->attributes->size % 2 ? SUPPORTED : REFUSED(GAP_OTHER, "only with an odd size");
+    return node->attributes->neighbours % 2 ? SUPPORTED
+                                            : REFUSED(GAP_OTHER, "only with an odd size");
 }
 
 static void *write_lrn(Writer *writer, const Node *node) {
     const Attributes *given = node->attributes;
     CaffeLrn *settings =
         SETTINGS(writer, CaffeLrn, .k = (float)given->epsilon, .has.k = given->epsilon != 1);
-    PROTO_SET(settings, local_size, given->size);
-    PROTO_SET(settings, alpha, (float)given->alpha);
-    PROTO_SET(settings, beta, (float)given->beta);
+    PROTO_SET(settings, local_size, given->neighbours);
+    PROTO_SET(settings, alpha, (float)given->strength);
+    PROTO_SET(settings, beta, (float)given->exponent);
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0), .type = "LRN", .lrn_param = settings);
 }
 

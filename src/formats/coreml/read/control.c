@@ -82,11 +82,12 @@ static Value *read_suppression(Import *import) {
     // A score that equals the threshold stays.
     float least = (float)import_real(import, "score_threshold", -(double)INFINITY);
     int size = import_int(import, "max_boxes", 0);
-    Value *choice = BUILD_WITH(
-        builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = size), corners_of(builder, given[0]),
-        build_reduce(builder, given[1], REDUCTION_MAXIMUM, AXIS(1), false),
-        coreml_argument(import, "iou_threshold"),
-        build_scalar(builder, ELEMENT_FLOAT32, nextafterf(least, -INFINITY)));
+    Value *choice =
+        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = size),
+                   corners_of(builder, given[0]),
+                   build_reduce(builder, given[1], REDUCTION_MAXIMUM, AXIS(1), false),
+                   coreml_argument(import, "iou_threshold"),
+                   build_scalar(builder, ELEMENT_FLOAT32, nextafterf(least, -INFINITY)));
     Value *indices = value_item(choice, 0), *results[4] = {[3] = value_item(choice, 1)};
     Value *is_box =
         BUILD(builder, OP_LESS, build_iota(builder, ELEMENT_INT32, dim_of(size)), results[3]);

@@ -48,12 +48,12 @@ static Value *read_clip(Import *import) {
 }
 
 static Value *read_with_alpha(Import *import) {
-    Attributes attributes = {.alpha = import_real(import, "alpha",
+    Attributes attributes = {.slope = import_real(import, "alpha",
                                                   import->variant == OP_HARD_SIGMOID ? 0.2
                                                   : import->variant == OP_ELU        ? 1
                                                                                      : 0.01)};
     if (import->variant == OP_HARD_SIGMOID)
-        attributes.beta = import_real(import, "beta", 0.5);
+        attributes.intercept = import_real(import, "beta", 0.5);
     return BUILD_WITH(import->builder, (Operator)import->variant, &attributes,
                       coreml_argument(import, "x"));
 }
@@ -90,7 +90,7 @@ static Value *read_thresholded_relu(Import *import) {
 // min(x < 0 ? alpha * x : x, beta)
 static Value *read_clamped_relu(Import *import) {
     Value *y = BUILD_WITH(import->builder, OP_LEAKY_RELU,
-                          ATTRIBUTES(.alpha = import_real(import, "alpha", 0)),
+                          ATTRIBUTES(.slope = import_real(import, "alpha", 0)),
                           coreml_argument(import, "x"));
     return build_clip(import->builder, y, -(double)INFINITY, import_real(import, "beta", 0));
 }

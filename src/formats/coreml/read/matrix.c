@@ -34,7 +34,7 @@ static Value *read_einsum(Import *import) {
     Values operands = coreml_argument_list(import, "values");
     return build_node(import->builder,
                       &(NodeSpec){OP_EINSUM, operands.items, (int)operands.count,
-                                  ATTRIBUTES(.text = import_string(import, "equation", ""))});
+                                  ATTRIBUTES(.equation = import_string(import, "equation", ""))});
 }
 
 const ImportRow coreml_matrix_imports[] = {

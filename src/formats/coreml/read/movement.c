@@ -163,7 +163,7 @@ static Value *read_pad(Import *import) {
 
 static Value *read_blocks(Import *import) {
     return BUILD_WITH(import->builder, (Operator)import->variant,
-                      ATTRIBUTES(.size = import_int(import, "block_size", 0)),
+                      ATTRIBUTES(.block_size = import_int(import, "block_size", 0)),
                       coreml_argument(import, "x"));
 }
 
@@ -171,7 +171,7 @@ static Value *read_pixel_shuffle(Import *import) {
     const char *factor =
         import->variant == OP_DEPTH_TO_SPACE ? "upscale_factor" : "downscale_factor";
     return BUILD_WITH(import->builder, (Operator)import->variant,
-                      ATTRIBUTES(.size = import_int(import, factor, 0), .depth_major = true),
+                      ATTRIBUTES(.block_size = import_int(import, factor, 0), .depth_major = true),
                       coreml_argument(import, "x"));
 }
 

@@ -58,11 +58,11 @@ static Value *read_l2_norm(Import *import) {
 }
 
 static Value *read_local_response_norm(Import *import) {
-    Attributes norm = {.size = import_int(import, "size", 0),
-                       .alpha = import_real(import, "alpha", 1e-4),
-                       .beta = import_real(import, "beta", 0.75),
+    Attributes norm = {.neighbours = import_int(import, "size", 0),
+                       .strength = import_real(import, "alpha", 1e-4),
+                       .exponent = import_real(import, "beta", 0.75),
                        .epsilon = import_real(import, "k", 1)};
-    REQUIRE(import->context, norm.size % 2, "an even size is not supported");
+    REQUIRE(import->context, norm.neighbours % 2, "an even size is not supported");
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, coreml_argument(import, "x"));
 }
 

@@ -53,7 +53,7 @@ static Value *read_recurrent(Import *import) {
         layer.gate_activation = read_activation(import, "recurrent_activation", ACTIVATION_SIGMOID);
     if (layer.activation == ACTIVATION_HARD_SIGMOID ||
         layer.gate_activation == ACTIVATION_HARD_SIGMOID)
-        layer.alpha = 0.2;
+        layer.slope = 0.2;
     REQUIRE(import->context,
             !is_lstm ||
                 read_activation(import, "cell_activation", ACTIVATION_TANH) == layer.activation,

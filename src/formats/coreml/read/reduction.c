@@ -6,7 +6,7 @@ static Value *read_sort(Import *import) {
     int axis = import_axis(import, x, -1);
     Attributes top = {.axis = axis,
                       .count = value_dim(x, axis),
-                      .reverse = import_flag(import, "ascending", false),
+                      .smallest = import_flag(import, "ascending", false),
                       .element = ELEMENT_INT32};
     return value_item(BUILD_WITH(import->builder, OP_TOP_K, &top, x), 1);
 }
@@ -34,7 +34,7 @@ static Value *read_top(Import *import) {
     return BUILD_WITH(import->builder, OP_TOP_K,
                       ATTRIBUTES(.axis = import_axis(import, x, -1),
                                  .count = coreml_argument_dims(import, "k", 1).items[0],
-                                 .reverse = import_flag(import, "ascending", false),
+                                 .smallest = import_flag(import, "ascending", false),
                                  .element = ELEMENT_INT32),
                       x);
 }

@@ -9,7 +9,7 @@ enum { BOXES, SCORES, MOST_OVERLAP, LEAST_SCORE };
 static Verdict check_suppression(const Target *target, const Node *node) {
     if (!node_input(node, MOST_OVERLAP)->constant)
         return REFUSED(GAP_OTHER, "not with a computed overlap threshold");
-    return supported_if(node->attributes->size > 0, GAP_OTHER);
+    return supported_if(node->attributes->most_boxes > 0, GAP_OTHER);
 }
 
 // From two corners to [1, boxes, 4], as centre and size.
@@ -29,7 +29,7 @@ static Operand *centred(Writer *writer, Operand *boxes) {
 // lie along the last axis, and there is neither a score threshold nor a count.
 static Operand *emit_suppression(Writer *writer, const Node *node) {
     bool is_new = coreml_file(writer)->is_for_ios17;
-    int size = node->attributes->size;
+    int size = node->attributes->most_boxes;
     Operand *boxes = centred(writer, coreml_input(writer, node, BOXES));
     Permutation order = is_new ? PERMUTATION(0, 2, 1) : PERMUTATION(0, 1, 2);
     Shape column = SHAPE(dim_of(1), boxes->type.shape.dims[1], dim_of(1));

@@ -15,8 +15,8 @@ static void *write_exact(Writer *writer, const Node *node) {
 static void *write_with_alpha(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     return EMIT_FOR(
-        writer, export_name(writer, node), node, {"alpha", coreml_real(writer, attributes->alpha)},
-        {"beta", node->op == OP_HARD_SIGMOID ? coreml_real(writer, attributes->beta) : NULL});
+        writer, export_name(writer, node), node, {"alpha", coreml_real(writer, attributes->slope)},
+        {"beta", node->op == OP_HARD_SIGMOID ? coreml_real(writer, attributes->intercept) : NULL});
 }
 
 static Verdict check_elu(const Target *target, const Node *node) {

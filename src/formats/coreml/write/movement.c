@@ -138,7 +138,7 @@ static Verdict check_blocks(const Target *target, const Node *node) {
 }
 
 static void *write_blocks(Writer *writer, const Node *node) {
-    Operand *size = coreml_integer(writer, node->attributes->size);
+    Operand *size = coreml_integer(writer, node->attributes->block_size);
     return node->attributes->depth_major
                ? EMIT_FOR(writer, "pixel_shuffle", node, {"upscale_factor", size})
                : EMIT_FOR(writer, export_name(writer, node), node, {"block_size", size});

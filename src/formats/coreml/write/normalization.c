@@ -66,15 +66,16 @@ static Verdict check_instance_norm(const Target *target, const Node *node) {
 }
 
 static Verdict check_response_norm(const Target *target, const Node *node) {
-    return supported_if(node->attributes->size % 2 && node_spatial_rank(node) <= 2, GAP_OPERATOR);
+    return supported_if(node->attributes->neighbours % 2 && node_spatial_rank(node) <= 2,
+                        GAP_OPERATOR);
 }
 
 static void *write_response_norm(Writer *writer, const Node *node) {
     const Attributes *norm = node->attributes;
     return EMIT_FOR(
-        writer, export_name(writer, node), node, {"size", coreml_integer(writer, norm->size)},
-        {"alpha", coreml_real(writer, norm->alpha)}, {"beta", coreml_real(writer, norm->beta)},
-        {"k", coreml_real(writer, norm->epsilon)});
+        writer, export_name(writer, node), node, {"size", coreml_integer(writer, norm->neighbours)},
+        {"alpha", coreml_real(writer, norm->strength)},
+        {"beta", coreml_real(writer, norm->exponent)}, {"k", coreml_real(writer, norm->epsilon)});
 }
 
 const ExportRow coreml_normalization_exports[] = {

@@ -9,7 +9,7 @@ static Verdict check_recurrent(const Target *target, const Node *node) {
     bool fits = (layer->activation == ACTIVATION_TANH ||
                  (node->op == OP_RNN && layer->activation == ACTIVATION_RELU)) &&
                 (node->op == OP_RNN || layer->gate_activation == ACTIVATION_SIGMOID) &&
-                !layer->reset_after && layer->limit == 0 && layer->high == 0 &&
+                !layer->reset_after && layer->limit == 0 && layer->cell_limit == 0 &&
                 !node_input(node, LENGTHS) && !node_input(node, PEEPHOLES);
     for (int i = WEIGHTS; i <= RECURRENT_BIAS; i++)
         fits &= !node_input(node, i) || node_input(node, i)->constant;

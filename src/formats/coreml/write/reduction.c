@@ -26,7 +26,7 @@ static void *write_reduce(Writer *writer, const Node *node) {
 }
 
 static Verdict check_arg_reduce(const Target *target, const Node *node) {
-    return supported_if(!node->attributes->reverse, GAP_OPERATOR);
+    return supported_if(!node->attributes->picks_last, GAP_OPERATOR);
 }
 
 static void *write_arg_reduce(Writer *writer, const Node *node) {
@@ -52,7 +52,7 @@ static void *write_top(Writer *writer, const Node *node) {
         ARGUMENTS({"x", coreml_input(writer, node, 0)},
                   {"k", coreml_scalar(writer, ELEMENT_INT64, (double)dim_value(attributes->count))},
                   {"axis", coreml_integer(writer, attributes->axis)},
-                  {"ascending", coreml_flag(writer, attributes->reverse)}, {"sort", yes},
+                  {"ascending", coreml_flag(writer, attributes->smallest)}, {"sort", yes},
                   {"return_indices", yes}, {"output_indices_dtype", index_type(writer)}));
 }
 

@@ -57,8 +57,9 @@ static Value *suppressed(Builder *builder, const Head *head, Value *boxes, Value
     Value **chosen = NEW_ARRAY(context->arena, Value *, head->classes);
     Value **counts = NEW_ARRAY(context->arena, Value *, head->classes);
     for (int i = 0; i < head->classes; i++) {
-        Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = rows), boxes,
-                                   build_index(builder, scores, 1, dim_of(i)), overlap, threshold);
+        Value *choice =
+            BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = rows), boxes,
+                       build_index(builder, scores, 1, dim_of(i)), overlap, threshold);
         chosen[i] = value_item(choice, 0);
         counts[i] = value_item(choice, 1);
     }

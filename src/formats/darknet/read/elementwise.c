@@ -18,12 +18,12 @@ static Value *import_activation(Import *import) {
         {"relu", OP_CLIP, {.high = INFINITY}},
         {"relu6", OP_CLIP, {.high = 6}},
         {"hardtan", OP_CLIP, {.low = -1, .high = 1}},
-        {"leaky", OP_LEAKY_RELU, {.alpha = 0.1}},
-        {"revleaky", OP_LEAKY_RELU, {.alpha = 0.1}},
-        {"relie", OP_LEAKY_RELU, {.alpha = 0.01}},
-        {"ramp", OP_LEAKY_RELU, {.alpha = 0.1 / 1.1}, 0.1},
-        {"elu", OP_ELU, {.alpha = 1}},
-        {"selu", OP_ELU, {.alpha = 1.6732, .scale = 1.0507}},
+        {"leaky", OP_LEAKY_RELU, {.slope = 0.1}},
+        {"revleaky", OP_LEAKY_RELU, {.slope = 0.1}},
+        {"relie", OP_LEAKY_RELU, {.slope = 0.01}},
+        {"ramp", OP_LEAKY_RELU, {.slope = 0.1 / 1.1}, 0.1},
+        {"elu", OP_ELU, {.slope = 1}},
+        {"selu", OP_ELU, {.slope = 1.6732, .scale = 1.0507}},
         {"gelu", OP_GELU, {.approximate = true}},
     };
     const char *names[COUNT_OF(activations) + 1] = {0};

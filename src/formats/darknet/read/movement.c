@@ -36,7 +36,7 @@ static Shape reorganized(Context *context, const Shape *shape, int stride, bool 
 static Value *import_space_to_depth(Import *import) {
     darknet_refuse(import, "reverse");
     return BUILD_WITH(import->builder, OP_SPACE_TO_DEPTH,
-                      ATTRIBUTES(.size = import_positive(import, "stride", 1)),
+                      ATTRIBUTES(.block_size = import_positive(import, "stride", 1)),
                       darknet_image(import, 0));
 }
 
@@ -44,11 +44,11 @@ static Value *import_space_to_depth(Import *import) {
 static Value *import_reorg(Import *import) {
     Builder *builder = import->builder;
     Value *x = darknet_image(import, 0);
-    Attributes block = {.size = import_positive(import, "stride", 1)};
+    Attributes block = {.block_size = import_positive(import, "stride", 1)};
     if (import_integer(import, "reverse", 0))
         return BUILD_WITH(builder, OP_DEPTH_TO_SPACE, &block, x);
-    Shape larger = reorganized(import->context, value_shape(x), block.size, true);
-    Shape smaller = reorganized(import->context, value_shape(x), block.size, false);
+    Shape larger = reorganized(import->context, value_shape(x), block.block_size, true);
+    Shape smaller = reorganized(import->context, value_shape(x), block.block_size, false);
     x = BUILD_WITH(builder, OP_SPACE_TO_DEPTH, &block, build_reshape(builder, x, larger));
     return build_reshape(builder, x, smaller);
 }

@@ -23,7 +23,7 @@ static Value *kept_if(Builder *builder, Value *x, Value *measure, double limit, 
 }
 
 static Value *leaky(Builder *builder, Value *x, double slope) {
-    return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slope), x);
+    return BUILD_WITH(builder, OP_LEAKY_RELU, ATTRIBUTES(.slope = slope), x);
 }
 
 static Value *apply_linear(Import *import, Value *x) {
@@ -51,13 +51,13 @@ static Value *apply_leaky_relu(Import *import, Value *x) {
 }
 
 static Value *apply_elu(Import *import, Value *x) {
-    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.alpha = parameter(import, "alpha", 1)),
+    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.slope = parameter(import, "alpha", 1)),
                       x);
 }
 
 static Value *apply_celu(Import *import, Value *x) {
     double alpha = parameter(import, "alpha", 1);
-    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.alpha = 1, .scale = alpha),
+    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.slope = 1, .scale = alpha),
                       build_with_scalar(import->builder, OP_DIVIDE, x, alpha));
 }
 
@@ -67,7 +67,7 @@ static Value *apply_gelu(Import *import, Value *x) {
 }
 
 static Value *apply_hard_sigmoid(Import *import, Value *x) {
-    Attributes line = {.alpha = keras_hard_sigmoid_slope(import), .beta = 0.5};
+    Attributes line = {.slope = keras_hard_sigmoid_slope(import), .intercept = 0.5};
     return BUILD_WITH(import->builder, OP_HARD_SIGMOID, &line, x);
 }
 
@@ -126,7 +126,8 @@ static Value *apply_squareplus(Import *import, Value *x) {
 // x above 1, and (max(x, -1) + 1)^2 / 4 below.
 static Value *apply_sparse_plus(Import *import, Value *x) {
     Builder *builder = import->builder;
-    Value *half = BUILD_WITH(builder, OP_HARD_SIGMOID, ATTRIBUTES(.alpha = 0.5, .beta = 0.5), x);
+    Value *half =
+        BUILD_WITH(builder, OP_HARD_SIGMOID, ATTRIBUTES(.slope = 0.5, .intercept = 0.5), x);
     return kept_if(builder, x, x, 1, BUILD(builder, OP_MULTIPLY, half, half));
 }
 
@@ -135,7 +136,7 @@ static const struct {
     const char *name;
     Value *(*apply)(Import *, Value *);
     Operator op;
-    double alpha, beta, scale, low, high;
+    double slope, intercept, scale, low, high;
 } activations[] = {
     {"linear", apply_linear},
     {"relu", apply_relu},
@@ -167,16 +168,16 @@ static const struct {
     {"hard_swish", .op = OP_HARD_SWISH},
     {"relu6", .op = OP_CLIP, .high = 6},
     {"hard_tanh", .op = OP_CLIP, .low = -1, .high = 1},
-    {"selu", .op = OP_ELU, .alpha = SELU_ALPHA, .scale = SELU_SCALE},
-    {"sparse_sigmoid", .op = OP_HARD_SIGMOID, .alpha = 0.5, .beta = 0.5},
+    {"selu", .op = OP_ELU, .slope = SELU_ALPHA, .scale = SELU_SCALE},
+    {"sparse_sigmoid", .op = OP_HARD_SIGMOID, .slope = 0.5, .intercept = 0.5},
 };
 
 static Value *apply(Import *import, const char *name, Value *x) {
     for (size_t i = 0; i < COUNT_OF(activations); i++) {
         if (!string_equal(activations[i].name, name))
             continue;
-        Attributes attributes = {.alpha = activations[i].alpha,
-                                 .beta = activations[i].beta,
+        Attributes attributes = {.slope = activations[i].slope,
+                                 .intercept = activations[i].intercept,
                                  .scale = activations[i].scale,
                                  .low = activations[i].low,
                                  .high = activations[i].high};

@@ -60,7 +60,7 @@ static Value *import_einsum_dense(Import *import) {
         REQUIRE(context, size, "the equation '%s' doesn't fit the shapes", equation);
         shape_append(context, &shape, *size);
     }
-    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.text = equation), x,
+    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.equation = equation), x,
                           keras_weight(import, "kernel", shape));
 
     // The bias has the output's axes from the first of `bias_axes` on.
@@ -154,7 +154,7 @@ static Value *import_matmul(Import *import) {
 }
 
 static Value *import_einsum(Import *import) {
-    Attributes einsum = {.text = import_string(import, "subscripts", "")};
+    Attributes einsum = {.equation = import_string(import, "subscripts", "")};
     int count = (int)keras_call_of(import->node)->positional.items.count;
     Value **operands = NEW_ARRAY(import->context->arena, Value *, count);
     for (int i = 0; i < count; i++)

@@ -242,7 +242,7 @@ static States run(const Cell *cell, Value *x, States first, Value *lengths, bool
     }
     if (attributes.activation == ACTIVATION_HARD_SIGMOID ||
         attributes.gate_activation == ACTIVATION_HARD_SIGMOID)
-        attributes.alpha = keras_hard_sigmoid_slope(import);
+        attributes.slope = keras_hard_sigmoid_slope(import);
     Value *operands[] = {
         x,       cell->weights, cell->recurrent_weights, cell->bias, cell->recurrent_bias, lengths,
         first.h, first.c};

@@ -17,8 +17,8 @@ static Attributes resampling(const Value *x, int first, int rank, Interpolation 
         resize.coordinates = COORDINATES_PIXEL_CENTRE;
     else
         resize.antialias = antialias;
-    resize.alpha = interpolation == INTERPOLATION_CUBIC ? -0.5 : 0;
-    resize.exclusive = interpolation == INTERPOLATION_CUBIC || resize.antialias;
+    resize.cubic_coefficient = interpolation == INTERPOLATION_CUBIC ? -0.5 : 0;
+    resize.excludes_outside = interpolation == INTERPOLATION_CUBIC || resize.antialias;
     return resize;
 }
 
@@ -162,7 +162,7 @@ static Value *import_crop(Import *import) {
 }
 
 static Value *import_blocks(Import *import) {
-    Attributes blocks = {.size = (int)keras_size(import, "block_size"),
+    Attributes blocks = {.block_size = (int)keras_size(import, "block_size"),
                          .channels_last = keras_channels_last(import)};
     return BUILD_WITH(import->builder, (Operator)import->variant, &blocks, keras_input(import));
 }

@@ -76,8 +76,8 @@ static Value *chosen_boxes(Builder *builder, Value *boxes, Value *is_real, Value
     Value *merits = build_scalar_with(builder, OP_SUBTRACT, count,
                                       build_iota(builder, boxes->type.element, dim_of(count)));
     merits = unless(builder, build_squeeze(builder, is_real, AXIS(1)), merits);
-    return BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = count), boxes, merits,
-                      build_scalar_like(builder, boxes, overlap),
+    return BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = count), boxes,
+                      merits, build_scalar_like(builder, boxes, overlap),
                       build_scalar_like(builder, boxes, 0));
 }
 

@@ -42,8 +42,8 @@ static Value *import_clip(Import *import) {
 }
 
 static Value *import_hard_sigmoid(Import *import) {
-    Attributes line = {.alpha = import_real(import, "alpha", 0.2),
-                       .beta = import_real(import, "beta", 0.5)};
+    Attributes line = {.slope = import_real(import, "alpha", 0.2),
+                       .intercept = import_real(import, "beta", 0.5)};
     return BUILD_WITH(import->builder, OP_HARD_SIGMOID, &line, import_input(import, 0));
 }
 
@@ -122,10 +122,10 @@ static Value *import_leaky_relu(Import *import) {
     const struct {
         Operator op;
         Attributes attributes;
-    } meanings[] = {[LEAKY] = {OP_LEAKY_RELU, {.alpha = slope}},
-                    [RANDOMIZED] = {OP_LEAKY_RELU, {.alpha = bounds / 2}},
-                    [ELU] = {OP_ELU, {.alpha = slope}},
-                    [SELU] = {OP_ELU, {.alpha = 1.6732632423543772, .scale = 1.0507009873554805}},
+    } meanings[] = {[LEAKY] = {OP_LEAKY_RELU, {.slope = slope}},
+                    [RANDOMIZED] = {OP_LEAKY_RELU, {.slope = bounds / 2}},
+                    [ELU] = {OP_ELU, {.slope = slope}},
+                    [SELU] = {OP_ELU, {.slope = 1.6732632423543772, .scale = 1.0507009873554805}},
                     [GELU] = {OP_GELU}};
     int kind = import_choice(import, "act_type", kinds, LEAKY);
     Value *x = import_input(import, 0);

@@ -54,9 +54,9 @@ static Value *import_l2_normalization(Import *import) {
 }
 
 static Value *import_response_norm(Import *import) {
-    Attributes norm = {.size = import_positive(import, "nsize", 0),
-                       .alpha = import_real(import, "alpha", 1e-4),
-                       .beta = import_real(import, "beta", 0.75),
+    Attributes norm = {.neighbours = import_positive(import, "nsize", 0),
+                       .strength = import_real(import, "alpha", 1e-4),
+                       .exponent = import_real(import, "beta", 0.75),
                        .epsilon = import_real(import, "knorm", 2)};
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));
 }

@@ -244,7 +244,7 @@ static void take_value(NnfParser *parser, const AttributeField *field, int rank,
         *(double *)place = nnf_take_real(parser);
         break;
     case ATTRIBUTE_KIND_CHOICE:
-        *(int *)place = nnf_take_choice(parser, field->choices);
+        *(int *)place = nnf_take_choice(parser, attribute_choices(field));
         break;
     case ATTRIBUTE_KIND_FLAG:
         *(bool *)place = nnf_take_choice(parser, truths);
@@ -260,14 +260,11 @@ static void take_value(NnfParser *parser, const AttributeField *field, int rank,
 
 void nnf_take_attribute(NnfParser *parser, Operator op, int rank, Attributes *attributes,
                         uint64_t *seen) {
-    const char *names[ATTRIBUTE_COUNT + 1] = {NULL};
-    const AttributeField *fields[ATTRIBUTE_COUNT] = {NULL};
-    int count = 0;
-    for (AttributeSet rest = operators[op].attributes; rest; rest &= rest - 1, count++) {
-        fields[count] = &attribute_fields[__builtin_ctzll(rest)];
-        names[count] = fields[count]->name;
-    }
-    const AttributeField *field = fields[nnf_take_key(parser, names, seen)];
+    const Attribute *list = operators[op].attributes;
+    const char *names[MOST_OPERATOR_ATTRIBUTES + 1] = {NULL};
+    for (int i = 0; list[i]; i++)
+        names[i] = attribute_fields[list[i]].spelling;
+    const AttributeField *field = &attribute_fields[list[nnf_take_key(parser, names, seen)]];
     parser->admits_new_symbols = operator_has(op, DEFINES_SYMBOLS);
     // OneHot's axis is one of its result.
     take_value(parser, field, op == OP_ONE_HOT ? rank + 1 : rank,

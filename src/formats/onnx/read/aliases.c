@@ -31,8 +31,8 @@ static Value *activated(Import *import, Value *x, Reals parameters) {
         bool has_alpha = op == OP_LEAKY_RELU || op == OP_ELU || op == OP_HARD_SIGMOID;
         return BUILD_WITH(
             import->builder, op,
-            ATTRIBUTES(.alpha = has_alpha ? parameter(import, parameters, 0) : 0,
-                       .beta = op == OP_HARD_SIGMOID ? parameter(import, parameters, 1) : 0),
+            ATTRIBUTES(.slope = has_alpha ? parameter(import, parameters, 0) : 0,
+                       .intercept = op == OP_HARD_SIGMOID ? parameter(import, parameters, 1) : 0),
             x);
     }
     fail(import->context, "the activation '%s' is not supported", name);

@@ -13,9 +13,9 @@ static Value *import_roi_align(Import *import) {
     bool is_centred = import_choice(import, "coordinate_transformation_mode", coordinates,
                                     onnx_opset(import) >= 16) == 1;
     Attributes bins = {
-        .kernel = {import_int(import, "output_height", 1), import_int(import, "output_width", 1)},
+        .bins = {import_int(import, "output_height", 1), import_int(import, "output_width", 1)},
         .scale = import_real(import, "spatial_scale", 1),
-        .size = import_int(import, "sampling_ratio", 0),
+        .bin_samples = import_int(import, "sampling_ratio", 0),
         .reduction = import_choice(import, "mode", modes, 0) ? REDUCTION_MAXIMUM : REDUCTION_MEAN,
         .coordinates = is_centred ? COORDINATES_HALF_PIXEL : COORDINATES_ASYMMETRIC};
     return BUILD_WITH(import->builder, OP_ROI_ALIGN, &bins, import_input(import, 0),
@@ -30,7 +30,7 @@ static Value *import_roi_pool(Import *import) {
     Integers sizes = import_integers(import, "pooled_shape");
     REQUIRE(context, sizes.count == 2, "attribute 'pooled_shape' needs 2 numbers");
     Attributes bins = {
-        .kernel = {checked_int(context, sizes.items[0]), checked_int(context, sizes.items[1])},
+        .bins = {checked_int(context, sizes.items[0]), checked_int(context, sizes.items[1])},
         .scale = import_real(import, "spatial_scale", 1)};
     return BUILD_WITH(
         builder, OP_ROI_POOL, &bins, import_input(import, 0),
@@ -88,7 +88,7 @@ static Value *import_non_max_suppression(Import *import) {
         Value *image_scores = build_index(builder, scores, 0, dim_of(image));
         for (int64_t label = 0; label < classes; label++) {
             Value *chosen = BUILD_WITH(
-                builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = (int)size), image_boxes,
+                builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = (int)size), image_boxes,
                 build_index(builder, image_scores, 0, dim_of(label)), overlap, lowest);
             PUSH(context->arena, choices, value_item(chosen, 0));
             PUSH(context->arena, lengths, value_item(chosen, 1));

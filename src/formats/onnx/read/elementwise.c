@@ -140,7 +140,7 @@ static Value *import_clip(Import *import) {
 
 static Value *import_leaky_relu(Import *import) {
     return BUILD_WITH(import->builder, OP_LEAKY_RELU,
-                      ATTRIBUTES(.alpha = import_real(import, "alpha", 0.01F)),
+                      ATTRIBUTES(.slope = import_real(import, "alpha", 0.01F)),
                       import_input(import, 0));
 }
 
@@ -154,12 +154,12 @@ static Value *import_prelu(Import *import) {
 }
 
 static Value *import_elu(Import *import) {
-    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.alpha = import_real(import, "alpha", 1)),
+    return BUILD_WITH(import->builder, OP_ELU, ATTRIBUTES(.slope = import_real(import, "alpha", 1)),
                       import_input(import, 0));
 }
 
 static Value *import_selu(Import *import) {
-    Attributes selu = {.alpha = import_real(import, "alpha", 1.67326319217681884765625),
+    Attributes selu = {.slope = import_real(import, "alpha", 1.67326319217681884765625),
                        .scale = import_real(import, "gamma", 1.05070102214813232421875)};
     REQUIRE(import->context, selu.scale != 0, "a gamma of 0 is not supported");
     return BUILD_WITH(import->builder, OP_ELU, &selu, import_input(import, 0));
@@ -170,13 +170,13 @@ static Value *import_celu(Import *import) {
     double alpha = import_real(import, "alpha", 1);
     REQUIRE(import->context, alpha > 0, "alpha must be positive");
     return BUILD_WITH(
-        import->builder, OP_ELU, ATTRIBUTES(.alpha = 1, .scale = alpha),
+        import->builder, OP_ELU, ATTRIBUTES(.slope = 1, .scale = alpha),
         build_with_scalar(import->builder, OP_DIVIDE, import_input(import, 0), alpha));
 }
 
 static Value *import_hard_sigmoid(Import *import) {
-    Attributes line = {.alpha = import_real(import, "alpha", 0.2F),
-                       .beta = import_real(import, "beta", 0.5)};
+    Attributes line = {.slope = import_real(import, "alpha", 0.2F),
+                       .intercept = import_real(import, "beta", 0.5)};
     return BUILD_WITH(import->builder, OP_HARD_SIGMOID, &line, import_input(import, 0));
 }
 

@@ -116,7 +116,7 @@ static Value *import_top_k(Import *import) {
     Value *x = import_input(import, 0);
     import_ignore(import, "sorted");
     Attributes top = {.axis = import_axis(import, x, -1),
-                      .reverse = !import_flag(import, "largest", true),
+                      .smallest = !import_flag(import, "largest", true),
                       .element = ELEMENT_INT64};
     Interval counts = {0, dim_range(import->context, value_dim(x, top.axis)).high};
     top.count = onnx_opset(import) < 10 ? dim_of(import_positive(import, "k", 0))

@@ -91,7 +91,7 @@ static Value *import_grouped_matmul(Import *import) {
 
 static Value *import_einsum(Import *import) {
     Values operands = onnx_tensors(import);
-    Attributes equation = {.text = import_string(import, "equation", "")};
+    Attributes equation = {.equation = import_string(import, "equation", "")};
     return build_node(import->builder, &(NodeSpec){.op = OP_EINSUM,
                                                    .inputs = operands.items,
                                                    .input_count = (int)operands.count,

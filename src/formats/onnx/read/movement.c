@@ -305,7 +305,7 @@ static Value *import_center_crop_pad(Import *import) {
 
 static Value *import_blocks(Import *import) {
     static const char *const modes[] = {"DCR", "CRD", NULL};
-    Attributes blocks = {.size = import_positive(import, "blocksize", 0),
+    Attributes blocks = {.block_size = import_positive(import, "blocksize", 0),
                          .depth_major = import_choice(import, "mode", modes, 0) == 1};
     return BUILD_WITH(import->builder, (Operator)import->variant, &blocks, import_input(import, 0));
 }

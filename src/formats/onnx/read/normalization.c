@@ -150,9 +150,9 @@ static Value *import_mean_variance_norm(Import *import) {
 }
 
 static Value *import_local_response_norm(Import *import) {
-    Attributes norm = {.size = import_positive(import, "size", 0),
-                       .alpha = import_real(import, "alpha", 1e-4F),
-                       .beta = import_real(import, "beta", 0.75),
+    Attributes norm = {.neighbours = import_positive(import, "size", 0),
+                       .strength = import_real(import, "alpha", 1e-4F),
+                       .exponent = import_real(import, "beta", 0.75),
                        .epsilon = import_real(import, "bias", 1)};
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));
 }

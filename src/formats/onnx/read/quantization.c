@@ -201,7 +201,7 @@ static Value *import_linear_sigmoid(Import *import) {
 
 static Value *import_linear_leaky_relu(Import *import) {
     Value *y = BUILD_WITH(import->builder, OP_LEAKY_RELU,
-                          ATTRIBUTES(.alpha = import_real(import, "alpha", 0.01F)),
+                          ATTRIBUTES(.slope = import_real(import, "alpha", 0.01F)),
                           real_operand(import, 0, 1));
     return quantized_result(import, y, 3, 0);
 }

@@ -31,13 +31,13 @@ static Activation read_activation(ActivationReader *reader, const char *name) {
     double alpha = next_parameter(&reader->alphas, is_hard ? 0.2F : 1);
     double beta = next_parameter(&reader->betas, is_hard ? 0.5 : 0);
     bool is_known = is_hard
-                        ? beta == 0.5 && (reader->cell->alpha == 0 || reader->cell->alpha == alpha)
+                        ? beta == 0.5 && (reader->cell->slope == 0 || reader->cell->slope == alpha)
                         : alpha == 1 && beta == 0;
     REQUIRE(reader->context, is_known,
             "the activation '%s' is not supported with alpha %g and beta %g", name, alpha, beta);
     if (!is_hard)
         return ACTIVATION_IDENTITY;
-    reader->cell->alpha = alpha;
+    reader->cell->slope = alpha;
     return ACTIVATION_HARD_SIGMOID;
 }
 

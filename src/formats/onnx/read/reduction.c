@@ -34,7 +34,7 @@ static Value *import_arg_reduce(Import *import) {
     Attributes search = {.axis = import_axis(import, x, 0),
                          .reduction = (Reduction)import->variant,
                          .keep_dims = import_flag(import, "keepdims", true),
-                         .reverse = import_flag(import, "select_last_index", false),
+                         .picks_last = import_flag(import, "select_last_index", false),
                          .element = ELEMENT_INT64};
     return BUILD_WITH(import->builder, OP_ARG_REDUCE, &search, x);
 }

@@ -137,9 +137,9 @@ static Attributes read_resampling(Import *import) {
     }
     resize.antialias = import_flag(import, "antialias", false);
     if (resize.interpolation == INTERPOLATION_CUBIC)
-        resize.alpha = import_real(import, "cubic_coeff_a", -0.75);
+        resize.cubic_coefficient = import_real(import, "cubic_coeff_a", -0.75);
     if (resize.interpolation == INTERPOLATION_CUBIC || resize.antialias)
-        resize.exclusive = import_flag(import, "exclude_outside", false);
+        resize.excludes_outside = import_flag(import, "exclude_outside", false);
     return resize;
 }
 

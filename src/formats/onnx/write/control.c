@@ -55,12 +55,12 @@ static void *write_loop(Writer *writer, const Node *node) {
 // that no runtime folds it while loading, and it is named with the message, which a runtime shows.
 static void *write_fail(Writer *writer, const Node *node) {
     Edge *condition = onnx_file(writer)->scope->condition;
-    REQUIRE(writer->context, condition, "%s", node->attributes->text);
+    REQUIRE(writer->context, condition, "%s", node->attributes->message);
     Edge *index =
         EMIT(writer, "Add", onnx_emit_cast(writer, condition, ELEMENT_BOOL, ELEMENT_INT64),
              onnx_scalar(writer, ELEMENT_INT64, 1));
     Edge *nothing = EMIT(writer, "Gather", INTEGER_LIST(writer, 0), index);
-    nothing->step->wish = node->attributes->text;
+    nothing->step->wish = node->attributes->message;
     for (int i = 0; i < node->output_count; i++) {
         Type *type = COPY_ARRAY(writer->arena, Type, &node->outputs[i]->type, 1);
         for (int axis = 0; axis < type->shape.rank; axis++)
@@ -127,10 +127,10 @@ static Verdict check_custom(const Target *target, const Node *node) {
 
 static void *write_custom(Writer *writer, const Node *node) {
     Edge *first = onnx_emit_plainly(writer, node);
-    first->step->proto.op_type = node->attributes->text;
+    first->step->proto.op_type = node->attributes->custom_name;
     first->step->proto.domain = CUSTOM_DOMAIN;
-    if (node->attributes->payload.size) {
-        Flex options = flex_decode(writer->arena, node->attributes->payload);
+    if (node->attributes->custom_options.size) {
+        Flex options = flex_decode(writer->arena, node->attributes->custom_options);
         REQUIRE(writer->context, options.kind == FLEX_MAP,
                 "the options of the custom operator have no names, which ONNX needs");
         for (size_t i = 0; i < options.members.count; i++)

@@ -8,7 +8,7 @@ static void *write_non_max_suppression(Writer *writer, const Node *node) {
     Edge *operands[4];
     for (int i = 0; i < 4; i++)
         operands[i] = onnx_operand_as(writer, node, i, ELEMENT_FLOAT32);
-    Edge *most = INTEGER_LIST(writer, node->attributes->size);
+    Edge *most = INTEGER_LIST(writer, node->attributes->most_boxes);
     Edge *rows = EMIT(writer, "NonMaxSuppression",
                       onnx_emit_with_axes(writer, "Unsqueeze", operands[0], AXIS(0)),
                       onnx_emit_with_axes(writer, "Unsqueeze", operands[1], AXIS(0) | AXIS(1)),
@@ -28,9 +28,9 @@ static void *write_roi_align(Writer *writer, const Node *node) {
     Edge *y = EMIT(writer, "RoiAlign", onnx_operand(writer, node, 0), onnx_operand(writer, node, 1),
                    onnx_operand_as(writer, node, 2, ELEMENT_INT64));
     onnx_set_text(writer, y, "mode", attributes->reduction == REDUCTION_MAXIMUM ? "max" : "avg");
-    onnx_set_integer(writer, y, "output_height", attributes->kernel[0]);
-    onnx_set_integer(writer, y, "output_width", attributes->kernel[1]);
-    onnx_set_integer(writer, y, "sampling_ratio", attributes->size);
+    onnx_set_integer(writer, y, "output_height", attributes->bins[0]);
+    onnx_set_integer(writer, y, "output_width", attributes->bins[1]);
+    onnx_set_integer(writer, y, "sampling_ratio", attributes->bin_samples);
     if (onnx_opset(writer->target) >= 16 && attributes->coordinates != COORDINATES_HALF_PIXEL)
         onnx_set_text(writer, y, "coordinate_transformation_mode", "output_half_pixel");
     return onnx_set_real(writer, y, "spatial_scale", attributes->scale);
@@ -51,7 +51,7 @@ static void *write_roi_pool(Writer *writer, const Node *node) {
     Value *images = build_cast(builder, node_input(node, 2), boxes->type.element);
     Value *regions = CONCAT(builder, 1, build_unsqueeze(builder, images, AXIS(1)), boxes);
     Edge *y = EMIT(writer, "MaxRoiPool", onnx_operand(writer, node, 0), onnx_edge(writer, regions));
-    onnx_set_integers(writer, y, "pooled_shape", node->attributes->kernel, 2);
+    onnx_set_integers(writer, y, "pooled_shape", node->attributes->bins, 2);
     return onnx_set_real(writer, y, "spatial_scale", node->attributes->scale);
 }
 

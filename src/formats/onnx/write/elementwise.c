@@ -21,18 +21,19 @@ static void *write_clip(Writer *writer, const Node *node) {
 }
 
 static void *write_leaky_relu(Writer *writer, const Node *node) {
-    return onnx_set_real(writer, onnx_emit_plainly(writer, node), "alpha", node->attributes->alpha);
+    return onnx_set_real(writer, onnx_emit_plainly(writer, node), "alpha", node->attributes->slope);
 }
 
 static void *write_elu(Writer *writer, const Node *node) {
     double scale = node->attributes->scale;
     Edge *y = EMIT(writer, scale == 1 ? "Elu" : "Selu", onnx_operand(writer, node, 0));
-    onnx_set_real(writer, y, "alpha", node->attributes->alpha);
+    onnx_set_real(writer, y, "alpha", node->attributes->slope);
     return scale == 1 ? y : onnx_set_real(writer, y, "gamma", scale);
 }
 
 static void *write_hard_sigmoid(Writer *writer, const Node *node) {
-    return onnx_set_real(writer, write_leaky_relu(writer, node), "beta", node->attributes->beta);
+    return onnx_set_real(writer, write_leaky_relu(writer, node), "beta",
+                         node->attributes->intercept);
 }
 
 static void *write_gelu(Writer *writer, const Node *node) {

@@ -18,7 +18,7 @@ static void *write_indexed(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Edge *y = EMIT(writer, export_name(writer, node), onnx_operand(writer, node, 0),
                    write_indices(writer, node), onnx_operand(writer, node, 2));
-    if (operators[node->op].attributes & HAS(axis))
+    if (operator_takes(node->op, ATTRIBUTE_axis))
         onnx_with_axis(writer, node, y);
     if (attributes->batch_dims)
         onnx_set_integer(writer, y, "batch_dims", attributes->batch_dims);

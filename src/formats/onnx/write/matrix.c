@@ -44,7 +44,7 @@ static void *write_matmul(Writer *writer, const Node *node) {
 
 static void *write_einsum(Writer *writer, const Node *node) {
     return onnx_set_text(writer, onnx_emit_plainly(writer, node), "equation",
-                         node->attributes->text);
+                         node->attributes->equation);
 }
 
 const ExportRow onnx_matrix_exports[] = {

@@ -183,7 +183,7 @@ static Verdict check_pad(const Target *target, const Node *node) {
 
 static void *write_blocks(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
-    onnx_set_integer(writer, y, "blocksize", node->attributes->size);
+    onnx_set_integer(writer, y, "blocksize", node->attributes->block_size);
     return node->attributes->depth_major ? onnx_set_text(writer, y, "mode", "CRD") : y;
 }
 

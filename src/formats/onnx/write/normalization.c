@@ -104,16 +104,16 @@ static Verdict check_group_norm(const Target *target, const Node *node) {
 
 static void *write_local_response_norm(Writer *writer, const Node *node) {
     Edge *y = onnx_emit_plainly(writer, node);
-    onnx_set_integer(writer, y, "size", node->attributes->size);
-    onnx_set_real(writer, y, "alpha", node->attributes->alpha);
-    onnx_set_real(writer, y, "beta", node->attributes->beta);
+    onnx_set_integer(writer, y, "size", node->attributes->neighbours);
+    onnx_set_real(writer, y, "alpha", node->attributes->strength);
+    onnx_set_real(writer, y, "beta", node->attributes->exponent);
     return onnx_set_real(writer, y, "bias", node->attributes->epsilon);
 }
 
 static Verdict check_local_response_norm(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
-    return supported_if(value_rank(node_input(node, 0)) == 4 && attributes->size % 2 &&
-                            attributes->alpha > 0 && attributes->beta > 0,
+    return supported_if(value_rank(node_input(node, 0)) == 4 && attributes->neighbours % 2 &&
+                            attributes->strength > 0 && attributes->exponent > 0,
                         GAP_OPERATOR);
 }
 

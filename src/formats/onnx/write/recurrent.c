@@ -52,7 +52,7 @@ static void set_activations(Writer *writer, const Node *node, Edge *y) {
         PUSH(writer->arena, list, (ProtoBytes){bytes_of_string(names[activation])});
         bool is_hard = activation == ACTIVATION_HARD_SIGMOID;
         if (is_hard || activation == ACTIVATION_IDENTITY) {
-            PUSH(writer->arena, alphas, is_hard ? (float)attributes->alpha : 1);
+            PUSH(writer->arena, alphas, is_hard ? (float)attributes->slope : 1);
             PUSH(writer->arena, betas, is_hard ? 0.5F : 0);
         }
     }
@@ -98,7 +98,7 @@ static void *write_recurrent(Writer *writer, const Node *node) {
 
 static Verdict check_recurrent(const Target *target, const Node *node) {
     // ONNX Runtime lacks the batch-first layout, and ONNX has no limit for the cell's state.
-    return supported_if(!node->attributes->batch_first && node->attributes->high == 0,
+    return supported_if(!node->attributes->batch_first && node->attributes->cell_limit == 0,
                         GAP_OPERATOR);
 }
 

@@ -59,7 +59,7 @@ static void *write_arg_reduce(Writer *writer, const Node *node) {
                    onnx_operand(writer, node, 0));
     onnx_set_integer(writer, y, "axis", attributes->axis);
     onnx_set_integer(writer, y, "keepdims", attributes->keep_dims);
-    if (attributes->reverse)
+    if (attributes->picks_last)
         onnx_set_integer(writer, y, "select_last_index", 1);
     return onnx_emit_cast(writer, y, ELEMENT_INT64, attributes->element);
 }
@@ -69,7 +69,7 @@ static void *write_top_k(Writer *writer, const Node *node) {
     Edge *values = EMIT(writer, "TopK", onnx_operand(writer, node, 0),
                         export_sizes(writer, &attributes->count, 1));
     onnx_set_integer(writer, values, "axis", attributes->axis);
-    onnx_set_integer(writer, values, "largest", !attributes->reverse);
+    onnx_set_integer(writer, values, "largest", !attributes->smallest);
     Edge *positions = onnx_add_result(writer, values);
     onnx_define(writer, node->outputs[1],
                 onnx_emit_cast(writer, positions, ELEMENT_INT64, attributes->element));

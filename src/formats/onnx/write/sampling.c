@@ -51,8 +51,8 @@ static Edge *with_resampling(Writer *writer, const Attributes *attributes, Edge 
                              roundings[is_centred ? ROUNDING_HALF_UP : attributes->rounding]);
     bool is_cubic = attributes->interpolation == INTERPOLATION_CUBIC;
     if (is_cubic)
-        onnx_set_real(writer, y, "cubic_coeff_a", attributes->alpha);
-    if (attributes->exclusive && (is_cubic || attributes->antialias))
+        onnx_set_real(writer, y, "cubic_coeff_a", attributes->cubic_coefficient);
+    if (attributes->excludes_outside && (is_cubic || attributes->antialias))
         onnx_set_integer(writer, y, "exclude_outside", 1);
     return attributes->antialias ? onnx_set_integer(writer, y, "antialias", 1) : y;
 }

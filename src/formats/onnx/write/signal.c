@@ -13,7 +13,7 @@ static void *write_dft(Writer *writer, const Node *node) {
     Edge *y = onnx_opset(writer->target) >= 20
                   ? EMIT(writer, "DFT", x, NULL, onnx_scalar(writer, ELEMENT_INT64, axis))
                   : onnx_set_integer(writer, EMIT(writer, "DFT", x), "axis", axis);
-    onnx_set_integer(writer, y, "inverse", node->attributes->reverse);
+    onnx_set_integer(writer, y, "inverse", node->attributes->inverse);
     return rank == 2 ? onnx_emit_with_axes(writer, "Squeeze", y, AXIS(0)) : y;
 }
 

@@ -114,7 +114,7 @@ Verdict python_fail(Script *script, const Node *node) {
     if (script->framework == KERAS)
         return fail_with_nan(script, node);
     const char *assertion =
-        PICK(script, "torch._check(False, lambda: {text})", "", "tf.Assert(False, [{text}])");
+        PICK(script, "torch._check(False, lambda: {message})", "", "tf.Assert(False, [{message}])");
     python_statement(script, python_expand(script, node, assertion));
     for (int i = 0; i < node->output_count; i++) {
         const Value *result = node->outputs[i];

@@ -133,7 +133,7 @@ static void write_for_keras(Script *script, const Node *node, const char *units)
 Verdict python_recurrent(Script *script, const Node *node) {
     const Attributes *attributes = node->attributes;
     if (!python_has_constants(node, RECURRENT_BIAS) || node_input(node, LENGTHS) ||
-        node_input(node, PEEPHOLES) || attributes->limit != 0 || attributes->high != 0 ||
+        node_input(node, PEEPHOLES) || attributes->limit != 0 || attributes->cell_limit != 0 ||
         attributes->direction == DIRECTION_BACKWARD || attributes->activation != ACTIVATION_TANH ||
         (node->op != OP_RNN && attributes->gate_activation != ACTIVATION_SIGMOID) ||
         (node->op == OP_GRU && script->framework == PYTORCH && !attributes->reset_after))

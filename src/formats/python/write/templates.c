@@ -37,19 +37,20 @@ static bool fits_attention(const Node *node) {
 CONDITION(is_relu, a->low == 0 && a->high == INFINITY)
 CONDITION(is_relu6, a->low == 0 && a->high == 6)
 CONDITION(is_unscaled, a->scale == 1)
-CONDITION(is_standard_elu, a->scale == 1 && a->alpha == 1)
-CONDITION(is_gentle, a->alpha >= 0 && a->alpha <= 1)
-CONDITION(is_sixth, (float)a->alpha == 1.0F / 6 && a->beta == 0.5)
+CONDITION(is_standard_elu, a->scale == 1 && a->slope == 1)
+CONDITION(is_gentle, a->slope >= 0 && a->slope <= 1)
+CONDITION(is_sixth, (float)a->slope == 1.0F / 6 && a->intercept == 0.5)
 CONDITION(is_approximate, a->approximate)
 CONDITION(has_axes, a->axes != 0)
 CONDITION(has_one_axis, axes_count(a->axes) == 1)
 CONDITION(has_last_axis, RANK(0) && a->axes == AXIS(RANK(0) - 1))
+CONDITION(picks_first, !a->picks_last)
 CONDITION(is_forward, !a->reverse && !a->exclusive)
-CONDITION(is_top_of_last, !a->reverse && a->axis == RANK(0) - 1)
+CONDITION(is_top_of_last, !a->smallest && a->axis == RANK(0) - 1)
 CONDITION(has_parts, node->output_count > 1)
 CONDITION(has_known_parts, node->output_count > 1 && node_is_static(node))
 CONDITION(is_depth_major, a->depth_major)
-CONDITION(is_depth_minor, !a->depth_major && a->size > 1)
+CONDITION(is_depth_minor, !a->depth_major && a->block_size > 1)
 CONDITION(is_unbatched, !a->batch_dims)
 CONDITION(is_lookup, !a->batch_dims && a->axis == 0)
 CONDITION(is_straight, !a->transpose_a && !a->transpose_b)
@@ -112,12 +113,12 @@ static const Row rows[] = {
     {OP_CLIP, REAL, ACTIVATION("relu", "tf.nn.relu($0)"), is_relu},
     {OP_CLIP, REAL, ACTIVATION("relu6", "tf.nn.relu6($0)"), is_relu6},
     {OP_CLIP, REAL, NAMED("clamp", "clip", "clip_by_value", "($0, {low}, {high})")},
-    {OP_LEAKY_RELU, REAL, {"F.leaky_relu($0, {alpha})", "ops.leaky_relu($0, {alpha})",
-                           "tf.nn.leaky_relu($0, {alpha})"}, is_gentle},
+    {OP_LEAKY_RELU, REAL, {"F.leaky_relu($0, {slope})", "ops.leaky_relu($0, {slope})",
+                           "tf.nn.leaky_relu($0, {slope})"}, is_gentle},
     {OP_ELU, REAL, ACTIVATION("elu", "tf.nn.elu($0)"), is_standard_elu},
-    {OP_ELU, REAL, {"F.elu($0, {alpha})", "ops.elu($0, {alpha})"}, is_unscaled},
+    {OP_ELU, REAL, {"F.elu($0, {slope})", "ops.elu($0, {slope})"}, is_unscaled},
     {OP_HARD_SIGMOID, REAL, {"F.hardsigmoid($0)", "ops.hard_sigmoid($0)"}, is_sixth},
-    {OP_HARD_SIGMOID, REAL, NAMED("clamp", "clip", "clip_by_value", "({alpha} * $0 + {beta}, 0.0, 1.0)")},
+    {OP_HARD_SIGMOID, REAL, NAMED("clamp", "clip", "clip_by_value", "({slope} * $0 + {intercept}, 0.0, 1.0)")},
     {OP_HARD_SWISH, REAL, {"F.hardswish($0)", "ops.hard_swish($0)", "$0 * tf.nn.relu6($0 + 3.0) / 6.0"}},
     {OP_SILU, REAL, ACTIVATION("silu", "tf.nn.silu($0)")},
     {OP_MISH, REAL, {"F.mish($0)", "keras.activations.mish($0)", "$0 * tf.tanh(tf.nn.softplus($0))"}},
@@ -159,7 +160,7 @@ static const Row rows[] = {
     {OP_GREATER_EQUAL, NUMBER, INFIX(">=")},
     {OP_SELECT, ANY, CALL("where", "($*)")},
     {OP_CAST, ANY, {"$0.to({type})", "ops.cast($0, {type})", "tf.cast($0, {type})"}},
-    {OP_FAKE_QUANTIZE, REAL, HELPER("fake_quantize($0, {scale}, {low}, {high})")},
+    {OP_FAKE_QUANTIZE, REAL, HELPER("fake_quantize($0, {rounding_step}, {low}, {high})")},
     {OP_REINTERPRET, ANY, {"$0", "$0", "$0"}},
     {OP_IDENTITY, ANY, {"$0", "ops.convert_to_tensor($0)", "tf.identity($0)"}},
     {OP_STOP_GRADIENT, ANY, {"$0.detach()", "ops.stop_gradient($0)", "tf.stop_gradient($0)"}},
@@ -172,10 +173,10 @@ static const Row rows[] = {
     {OP_CONCAT, ANY, {"torch.cat([$*], dim={axis})", "ops.concatenate([$*], axis={axis})",
                       "tf.concat([$*], axis={axis})"}},
     {OP_EXPAND, ANY, CALL("broadcast_to", "($0, {sizes})")},
-    {OP_DEPTH_TO_SPACE, ANY, {"F.pixel_shuffle($0, {size})"}, is_depth_major},
-    {OP_SPACE_TO_DEPTH, ANY, {"F.pixel_unshuffle($0, {size})"}, is_depth_major},
-    {OP_DEPTH_TO_SPACE, REAL, {NULL, NULL, "tf.nn.depth_to_space($0, {size})"}, is_depth_minor},
-    {OP_SPACE_TO_DEPTH, REAL, {NULL, NULL, "tf.nn.space_to_depth($0, {size})"}, is_depth_minor},
+    {OP_DEPTH_TO_SPACE, ANY, {"F.pixel_shuffle($0, {block_size})"}, is_depth_major},
+    {OP_SPACE_TO_DEPTH, ANY, {"F.pixel_unshuffle($0, {block_size})"}, is_depth_major},
+    {OP_DEPTH_TO_SPACE, REAL, {NULL, NULL, "tf.nn.depth_to_space($0, {block_size})"}, is_depth_minor},
+    {OP_SPACE_TO_DEPTH, REAL, {NULL, NULL, "tf.nn.space_to_depth($0, {block_size})"}, is_depth_minor},
     {OP_RANGE, NUMBER, {"$0 + $1 * torch.arange({count}, dtype={type}, device=$0.device)",
                         "$0 + $1 * ops.cast(ops.arange({count}), {type})",
                         "$0 + $1 * tf.cast(tf.range({count}), {type})"}},
@@ -207,9 +208,9 @@ static const Row rows[] = {
     {OP_REDUCE, TRUTH, REDUCE("any", "any", "any"), has_axes, REDUCTION_MAXIMUM},
     {OP_REDUCE, TRUTH, REDUCE("all", "all", "all"), has_axes, REDUCTION_MINIMUM},
     {OP_REDUCE, REAL, REDUCE("logsumexp", "logsumexp", "logsumexp"), has_axes, REDUCTION_LOG_SUM_EXP},
-    {OP_ARG_REDUCE, NUMBER, ARG_REDUCE("argmax"), is_forward, REDUCTION_MAXIMUM},
-    {OP_ARG_REDUCE, NUMBER, ARG_REDUCE("argmin"), is_forward, REDUCTION_MINIMUM},
-    {OP_TOP_K, NUMBER, {"stable_top_k($0, {count}, {axis}, not {reverse}, {element})"}},
+    {OP_ARG_REDUCE, NUMBER, ARG_REDUCE("argmax"), picks_first, REDUCTION_MAXIMUM},
+    {OP_ARG_REDUCE, NUMBER, ARG_REDUCE("argmin"), picks_first, REDUCTION_MINIMUM},
+    {OP_TOP_K, NUMBER, {"stable_top_k($0, {count}, {axis}, not {smallest}, {element})"}},
     {OP_TOP_K, NUMBER, {NULL, "stable_top_k($0, {count}, {element})",
                         "tf.math.top_k($0, {count}, index_type={element})"}, is_top_of_last},
     {OP_CUMULATIVE_SUM, NUMBER, {"torch.cumsum($0, dim={axis}, dtype={type})", "ops.cumsum($0, axis={axis})",
@@ -234,7 +235,7 @@ static const Row rows[] = {
      is_plain_attention},
     {OP_ATTENTION, REAL, {"F.scaled_dot_product_attention($0, $1, $2, $3, is_causal={causal}, scale={scale}, "
                           "enable_gqa=True)"}, is_attention},
-    {OP_NON_MAX_SUPPRESSION, REAL, HELPER("non_max_suppression($*, {size})")},
+    {OP_NON_MAX_SUPPRESSION, REAL, HELPER("non_max_suppression($*, {most_boxes})")},
 };
 // clang-format on
 

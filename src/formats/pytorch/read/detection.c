@@ -10,11 +10,11 @@ static Value *import_regions(Import *import) {
     Builder *builder = import->builder;
     Value *regions = pytorch_value(import, "rois");
     Attributes bins = {
-        .kernel = {import_int(import, "pooled_height", 1), import_int(import, "pooled_width", 1)},
+        .bins = {import_int(import, "pooled_height", 1), import_int(import, "pooled_width", 1)},
         .scale = pytorch_real(import, "spatial_scale", 1)};
     if (import->variant == OP_ROI_ALIGN) {
-        bins.size = import_int(import, "sampling_ratio", 0);
-        bins.size = MAXIMUM(bins.size, 0);
+        bins.bin_samples = import_int(import, "sampling_ratio", 0);
+        bins.bin_samples = MAXIMUM(bins.bin_samples, 0);
         bins.reduction = REDUCTION_MEAN;
         bins.coordinates =
             import_flag(import, "aligned", false) ? COORDINATES_HALF_PIXEL : COORDINATES_ASYMMETRIC;
@@ -33,7 +33,7 @@ static Value *import_suppression(Import *import) {
     REQUIRE(context, most <= INT32_MAX,
             "nothing bounds its number of boxes; fix that with --shape, or take the topk first");
     Value *chosen =
-        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = (int)most), boxes,
+        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = (int)most), boxes,
                    pytorch_value(import, "scores"),
                    build_scalar_like(builder, boxes, pytorch_real(import, "iou_threshold", 0)),
                    build_scalar_like(builder, boxes, -INFINITY));

@@ -15,13 +15,13 @@ static Value *import_hard_tanh(Import *import) {
 }
 
 static Value *import_hard_sigmoid(Import *import) {
-    return BUILD_WITH(import->builder, OP_HARD_SIGMOID, ATTRIBUTES(.alpha = 1.0 / 6, .beta = 0.5),
-                      pytorch_self(import));
+    return BUILD_WITH(import->builder, OP_HARD_SIGMOID,
+                      ATTRIBUTES(.slope = 1.0 / 6, .intercept = 0.5), pytorch_self(import));
 }
 
 static Value *import_leaky_relu(Import *import) {
     return BUILD_WITH(import->builder, OP_LEAKY_RELU,
-                      ATTRIBUTES(.alpha = pytorch_real(import, "negative_slope", 0.01)),
+                      ATTRIBUTES(.slope = pytorch_real(import, "negative_slope", 0.01)),
                       pytorch_self(import));
 }
 
@@ -30,7 +30,7 @@ static Value *import_random_relu(Import *import) {
     import_ignore(import, "noise");
     double slope =
         (pytorch_real(import, "lower", 0.125) + pytorch_real(import, "upper", 1.0 / 3)) / 2;
-    return BUILD_WITH(import->builder, OP_LEAKY_RELU, ATTRIBUTES(.alpha = slope),
+    return BUILD_WITH(import->builder, OP_LEAKY_RELU, ATTRIBUTES(.slope = slope),
                       pytorch_self(import));
 }
 
@@ -58,7 +58,7 @@ static Value *import_elu(Import *import) {
     if (input_scale != 1)
         x = build_with_scalar(builder, OP_MULTIPLY, x, input_scale);
     return BUILD_WITH(builder, OP_ELU,
-                      ATTRIBUTES(.alpha = alpha * input_scale, .scale = scale / input_scale), x);
+                      ATTRIBUTES(.slope = alpha * input_scale, .scale = scale / input_scale), x);
 }
 
 static Value *import_gelu(Import *import) {

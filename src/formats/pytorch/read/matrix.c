@@ -58,11 +58,11 @@ static Value *import_einsum(Import *import) {
     return build_node(import->builder, &(NodeSpec){.op = OP_EINSUM,
                                                    .inputs = operands.items,
                                                    .input_count = (int)operands.count,
-                                                   .attributes = ATTRIBUTES(.text = equation)});
+                                                   .attributes = ATTRIBUTES(.equation = equation)});
 }
 
 static Value *import_bilinear(Import *import) {
-    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.text = "...i,oij,...j->...o"),
+    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.equation = "...i,oij,...j->...o"),
                           pytorch_value(import, "input1"), pytorch_value(import, "weight"),
                           pytorch_value(import, "input2"));
     return build_affine(import->builder, y, NULL, pytorch_optional(import, "bias"));

@@ -169,7 +169,7 @@ static Value *import_pixel_shuffle(Import *import) {
                             value_dim(x, -2), value_dim(x, -1)));
     int size = import_int(import, "upscale_factor", import_int(import, "downscale_factor", 0));
     Value *y = BUILD_WITH(builder, (Operator)import->variant,
-                          ATTRIBUTES(.size = size, .depth_major = true), x);
+                          ATTRIBUTES(.block_size = size, .depth_major = true), x);
     for (int i = 1; i <= 3; i++)
         shape.dims[rank - i] = value_dim(y, -i);
     return build_reshape(builder, y, shape);

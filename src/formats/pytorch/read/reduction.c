@@ -206,7 +206,7 @@ static Value *best(Builder *builder, Value *x, int axis, Dim count, bool is_desc
     if (x->type.element == ELEMENT_BOOL)
         x = build_cast(builder, x, ELEMENT_INT32);
     return BUILD_WITH(builder, OP_TOP_K,
-                      ATTRIBUTES(.axis = axis, .count = count, .reverse = !is_descending,
+                      ATTRIBUTES(.axis = axis, .count = count, .smallest = !is_descending,
                                  .element = ELEMENT_INT64),
                       x);
 }

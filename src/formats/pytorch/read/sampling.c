@@ -54,8 +54,8 @@ static Value *import_interpolation(Import *import) {
     bool is_cubic = import->variant == CUBIC || import->variant == SMOOTHED_CUBIC;
     resize.interpolation = is_cubic ? INTERPOLATION_CUBIC : INTERPOLATION_LINEAR;
     resize.coordinates = aligns ? COORDINATES_ALIGN_CORNERS : COORDINATES_HALF_PIXEL;
-    resize.antialias = resize.exclusive = import->variant >= SMOOTHED_LINEAR;
-    resize.alpha = resize.antialias ? -0.5 : -0.75;
+    resize.antialias = resize.excludes_outside = import->variant >= SMOOTHED_LINEAR;
+    resize.cubic_coefficient = resize.antialias ? -0.5 : -0.75;
     REQUIRE(import->context, !resize.antialias || !aligns,
             "nnferry can't antialias with aligned corners");
     // An axis that keeps its size is copied, whatever its scale.

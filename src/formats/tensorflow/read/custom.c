@@ -122,7 +122,8 @@ static Value *import_custom(Import *import) {
     for (int i = 0; i < import->input_count; i++)
         import_input(import, i);
     import->reading->unverifiable = "it has custom operators, whose meaning only the target knows";
-    Attributes attributes = {.text = vertex->node->op, .payload = options_of(context, vertex)};
+    Attributes attributes = {.custom_name = vertex->node->op,
+                             .custom_options = options_of(context, vertex)};
     return build_node(import->builder, &(NodeSpec){.op = OP_CUSTOM,
                                                    .inputs = import->inputs,
                                                    .input_count = import->input_count,

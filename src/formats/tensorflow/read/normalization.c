@@ -62,9 +62,9 @@ static Value *import_global_batch_norm(Import *import) {
 // TensorFlow's alpha is not divided by the size.
 static Value *import_local_response_norm(Import *import) {
     int size = checked_int(import->context, 2 * (int64_t)import_int(import, "depth_radius", 5) + 1);
-    Attributes norm = {.size = size,
-                       .alpha = import_real(import, "alpha", 1) * size,
-                       .beta = import_real(import, "beta", 0.5),
+    Attributes norm = {.neighbours = size,
+                       .strength = import_real(import, "alpha", 1) * size,
+                       .exponent = import_real(import, "beta", 0.5),
                        .epsilon = import_real(import, "bias", 1),
                        .channels_last = true};
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));

@@ -192,8 +192,8 @@ static Value *import_bicubic(Import *import) {
     if (!is_on_cubic_steps(import, &resize, 1) || !is_on_cubic_steps(import, &resize, 2))
         return resampled_images(import, &resize, weigh_bicubic);
     resize.interpolation = INTERPOLATION_CUBIC;
-    resize.alpha = cubic_alpha(resize.coordinates);
-    resize.exclusive = resize.coordinates == COORDINATES_HALF_PIXEL;
+    resize.cubic_coefficient = cubic_alpha(resize.coordinates);
+    resize.excludes_outside = resize.coordinates == COORDINATES_HALF_PIXEL;
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, float_images(import));
 }
 

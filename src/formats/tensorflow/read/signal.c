@@ -39,7 +39,7 @@ static Value *import_magnitude(Import *import) {
 
 static Value *import_transform(Import *import) {
     return complex_value(import->context,
-                         BUILD_WITH(import->builder, OP_DFT, ATTRIBUTES(.reverse = import->variant),
+                         BUILD_WITH(import->builder, OP_DFT, ATTRIBUTES(.inverse = import->variant),
                                     complex_input(import)));
 }
 

@@ -19,8 +19,9 @@ static Value *import_opaque(Import *import) {
     }
     import->reading->unverifiable = string_format(
         context->arena, "nnferry can't run the custom operator %s", operation->custom_code);
-    Attributes attributes = {
-        .text = operation->custom_code, .payload = operation->custom_options, .undeclared = true};
+    Attributes attributes = {.custom_name = operation->custom_code,
+                             .custom_options = operation->custom_options,
+                             .undeclared = true};
     return build_node(import->builder, &(NodeSpec){.op = OP_CUSTOM,
                                                    .attributes = &attributes,
                                                    ALL_OPERANDS(import),
@@ -182,8 +183,8 @@ static Detections detect_together(const Detector *detector, int each) {
     Builder *builder = detector->builder;
     Suppression all = suppression_of(detector);
     Value *choice =
-        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.size = detector->most), all.boxes,
-                   build_reduce(builder, all.scores, REDUCTION_MAXIMUM, AXIS(1), false),
+        BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = detector->most),
+                   all.boxes, build_reduce(builder, all.scores, REDUCTION_MAXIMUM, AXIS(1), false),
                    all.overlap, all.lowest);
     Value *anchors = value_item(choice, 0);
     Value *best = BUILD_WITH(builder, OP_TOP_K,

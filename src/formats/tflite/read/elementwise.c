@@ -31,7 +31,7 @@ static Value *import_clip(Import *import) {
 
 static Value *import_activation(Import *import) {
     const BuiltinOptions *options = tflite_options(import);
-    Attributes attributes = {.alpha = import->variant == OP_ELU ? 1 : options->alpha,
+    Attributes attributes = {.slope = import->variant == OP_ELU ? 1 : options->alpha,
                              .approximate = options->approximate};
     return TFLITE_BUILD(import, (Operator)import->variant, &attributes, ALL_OPERANDS(import));
 }

@@ -11,8 +11,9 @@ static Value *import_dense(Import *import) {
         x = build_reshape_inferring(import->builder, x, (DimList){2, (Dim[]){dim_of(-1), width}});
     const Quantization *hybrid = x->type.quantization ? NULL : weights->type.quantization;
     return tflite_build_layer(
-        import, OP_DENSE, ATTRIBUTES(.approximate = hybrid && options->asymmetric_quantize_inputs),
-        x, weights, 2);
+        import, OP_DENSE,
+        ATTRIBUTES(.asymmetric_input = hybrid && options->asymmetric_quantize_inputs), x, weights,
+        2);
 }
 
 static Value *import_matmul(Import *import) {

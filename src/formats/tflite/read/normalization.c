@@ -31,9 +31,9 @@ static Value *import_over_last_axis(Import *import) {
 static Value *import_local_response(Import *import) {
     const BuiltinOptions *options = tflite_options(import);
     int size = checked_int(import->context, 2 * (int64_t)options->radius + 1);
-    Attributes attributes = {.size = size,
-                             .alpha = (double)options->alpha * size,
-                             .beta = options->beta,
+    Attributes attributes = {.neighbours = size,
+                             .strength = (double)options->alpha * size,
+                             .exponent = options->beta,
                              .epsilon = options->bias,
                              .channels_last = true};
     return TFLITE_BUILD(import, OP_LOCAL_RESPONSE_NORM, &attributes, ALL_OPERANDS(import));

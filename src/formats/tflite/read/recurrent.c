@@ -215,8 +215,8 @@ static Value *build_lstm(const Layer *layer, Value *x) {
     Attributes attributes = {.batch_first = layer->batch_first,
                              .activation = cell_activation(import),
                              .gate_activation = ACTIVATION_SIGMOID,
-                             .high = MAXIMUM(options->cell_clip, 0),
-                             .payload = fused_record(layer, true)};
+                             .cell_limit = MAXIMUM(options->cell_clip, 0),
+                             .source_record = fused_record(layer, true)};
     Value *h = first_state(layer, 0), *c = first_state(layer, 1);
     return value_item(
         TFLITE_BUILD(import, OP_LSTM, &attributes,
@@ -235,7 +235,7 @@ static Value *build_rnn(const Layer *layer, Value *x) {
     Import *import = layer->import;
     Attributes attributes = {.batch_first = layer->batch_first,
                              .activation = cell_activation(import),
-                             .payload = fused_record(layer, false)};
+                             .source_record = fused_record(layer, false)};
     Value *operands[] = {x, NULL, NULL, NULL, NULL, NULL, first_state(layer, 0)};
     for (int i = RNN_WEIGHTS; i <= RNN_BIAS; i++)
         operands[1 + i] = one_direction(layer, i);
@@ -306,7 +306,7 @@ static Value *import_gru(Import *import) {
                                          (DimList){3, (Dim[]){dim_of(1), dim_of(1), dim_of(-1)}});
     Attributes attributes = {.gate_activation = ACTIVATION_SIGMOID,
                              .reset_after = true,
-                             .payload = bytes_of_string(CIRCLE_IDENTIFIER)};
+                             .source_record = bytes_of_string(CIRCLE_IDENTIFIER)};
     return value_item(TFLITE_BUILD(import, OP_GRU, &attributes, .inputs = operands,
                                    .input_count = (int)COUNT_OF(operands)),
                       1);

@@ -190,9 +190,10 @@ static Value *import_resize(Import *import) {
 }
 
 static Value *import_blocks(Import *import) {
-    return BUILD_WITH(import->builder, (Operator)import->variant,
-                      ATTRIBUTES(.size = tflite_options(import)->block_size, .channels_last = true),
-                      import_input(import, 0));
+    return BUILD_WITH(
+        import->builder, (Operator)import->variant,
+        ATTRIBUTES(.block_size = tflite_options(import)->block_size, .channels_last = true),
+        import_input(import, 0));
 }
 
 const ImportRow tflite_window_imports[] = {

@@ -54,7 +54,7 @@ enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H };
 // it is written only for a layer that came from it.
 static Verdict check_gru(const Target *target, const Node *node) {
     const Attributes *layer = node->attributes;
-    bool fits = bytes_are(layer->payload, CIRCLE_IDENTIFIER) &&
+    bool fits = bytes_are(layer->source_record, CIRCLE_IDENTIFIER) &&
                 layer->direction == DIRECTION_FORWARD && !layer->batch_first &&
                 layer->reset_after && layer->limit == 0 && layer->activation == ACTIVATION_TANH &&
                 layer->gate_activation == ACTIVATION_SIGMOID &&

@@ -121,7 +121,7 @@ static void *write_loop(Writer *writer, const Node *node) {
 // carries the message as its name, and the results depend on the quotient.
 static void *write_fail(Writer *writer, const Node *node) {
     TfliteTensor *zero = tflite_constant(writer, tflite_integer(writer, 0)->data, NULL);
-    zero->name = node->attributes->text;
+    zero->name = node->attributes->message;
     TfliteTensor *quotient =
         tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
                     TENSORS(tflite_integer(writer, 1), zero), tflite_temporary(writer, zero->type));
@@ -145,8 +145,8 @@ static void *write_custom(Writer *writer, const Node *node) {
     TfliteOperator *operation =
         tflite_emit_many(writer, tflite_builtin_for(writer, node), NULL,
                          tflite_operands(writer, node), tflite_results(writer, node));
-    operation->custom_code = node->attributes->text;
-    operation->custom_options = node->attributes->payload;
+    operation->custom_code = node->attributes->custom_name;
+    operation->custom_options = node->attributes->custom_options;
     return NULL;
 }
 

@@ -23,7 +23,7 @@ static TfliteTensor *overlap_threshold(Writer *writer, const Value *threshold) {
 
 static void *write_suppression(Writer *writer, const Node *node) {
     TfliteTensors operands = tflite_operands(writer, node);
-    TfliteTensor *most = tflite_integer(writer, node->attributes->size);
+    TfliteTensor *most = tflite_integer(writer, node->attributes->most_boxes);
     TfliteTensor *overlap =
         tflite_as_shape(writer, overlap_threshold(writer, node_input(node, 2)), (Shape){0});
     TfliteTensor *score = tflite_as_shape(writer, operands.items[3], (Shape){0});

@@ -53,7 +53,7 @@ static Verdict check_shift(const Target *target, const Node *node) {
 }
 
 static Verdict check_elu(const Target *target, const Node *node) {
-    return node->attributes->alpha == 1 && node->attributes->scale == 1 ? SUPPORTED
+    return node->attributes->slope == 1 && node->attributes->scale == 1 ? SUPPORTED
                                                                         : REFUSED(GAP_OPERATOR);
 }
 
@@ -65,7 +65,7 @@ static void *write_activated(Writer *writer, const Node *node) {
 }
 
 static void *write_with_attributes(Writer *writer, const Node *node) {
-    BuiltinOptions options = {.alpha = (float)node->attributes->alpha,
+    BuiltinOptions options = {.alpha = (float)node->attributes->slope,
                               .approximate = (int8_t)node->attributes->approximate};
     return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
                        tflite_operands(writer, node), tflite_result(writer, node));

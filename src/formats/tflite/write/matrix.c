@@ -41,7 +41,7 @@ static void *write_dense(Writer *writer, const Node *node) {
     bool is_hybrid = !x->type.quantization && node_input(node, 1)->type.quantization;
     BuiltinOptions options = {.keep_num_dims = (int8_t)(value_rank(x) != 2),
                               .asymmetric_quantize_inputs =
-                                  (int8_t)(is_hybrid && node->attributes->approximate)};
+                                  (int8_t)(is_hybrid && node->attributes->asymmetric_input)};
     TfliteTensor *flat = tflite_tensor(writer, writer->target->hardware ? x : before_flattening(x));
     TfliteTensor *bias = tflite_given_bias(writer, node, &options);
     TfliteTensor *result = tflite_fused_result(writer, node, &options);

@@ -260,7 +260,7 @@ static Verdict check_blocks(const Target *target, const Node *node) {
 
 static void *write_blocks(Writer *writer, const Node *node) {
     return tflite_emit(writer, tflite_builtin_for(writer, node),
-                       OPTIONS_OF(.block_size = node->attributes->size),
+                       OPTIONS_OF(.block_size = node->attributes->block_size),
                        tflite_operands(writer, node), tflite_result(writer, node));
 }
 

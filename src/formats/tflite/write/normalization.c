@@ -33,17 +33,17 @@ static Verdict check_l2_normalize(const Target *target, const Node *node) {
 }
 
 static Verdict check_local_response(const Target *target, const Node *node) {
-    if (node->attributes->size % 2 == 0)
+    if (node->attributes->neighbours % 2 == 0)
         return REFUSED(GAP_OPERATOR);
     return value_rank(node_output(node)) == 4 ? SUPPORTED : REFUSED(GAP_RANK, .rank = 4);
 }
 
 static void *write_local_response(Writer *writer, const Node *node) {
     const Attributes *norm = node->attributes;
-    BuiltinOptions options = {.radius = norm->size / 2,
+    BuiltinOptions options = {.radius = norm->neighbours / 2,
                               .bias = (float)norm->epsilon,
-                              .alpha = (float)(norm->alpha / norm->size),
-                              .beta = (float)norm->beta};
+                              .alpha = (float)(norm->strength / norm->neighbours),
+                              .beta = (float)norm->exponent};
     return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
                        tflite_operands(writer, node), tflite_result(writer, node));
 }

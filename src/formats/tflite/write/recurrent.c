@@ -8,7 +8,7 @@ enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FI
 enum { LSTM_GATES = 4, PEEPHOLE_GATES = 3, GATE_INTERMEDIATES = 4 };
 
 static bool record_of(const Node *node, FusedRecurrence *record) {
-    Bytes payload = node->attributes->payload;
+    Bytes payload = node->attributes->source_record;
     if (payload.size != sizeof *record || !bytes_start_with(payload, TFLITE_IDENTIFIER))
         return false;
     memcpy(record, payload.data, sizeof *record);
@@ -132,7 +132,7 @@ static void *write_recurrent(Writer *writer, const Node *node) {
 
     BuiltinOptions options = {
         .fused_activation_function = (int8_t)fused_activation(node->attributes->activation),
-        .cell_clip = (float)node->attributes->high,
+        .cell_clip = (float)node->attributes->cell_limit,
         .time_major = (int8_t)!node->attributes->batch_first,
         .asymmetric_quantize_inputs = (int8_t)(record.quantizes_asymmetrically != 0)};
     TfliteOperator *operation = tflite_emit_many(writer, tflite_builtin_for(writer, node), &options,

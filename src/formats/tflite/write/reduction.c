@@ -43,8 +43,8 @@ static void *write_reduce(Writer *writer, const Node *node) {
 }
 
 static Verdict check_arg_reduce(const Target *target, const Node *node) {
-    return node->attributes->reverse ? REFUSED(GAP_OPERATOR)
-                                     : verdict_on_element(node_output(node), INDICES);
+    return node->attributes->picks_last ? REFUSED(GAP_OPERATOR)
+                                        : verdict_on_element(node_output(node), INDICES);
 }
 
 static void *write_arg_reduce(Writer *writer, const Node *node) {
@@ -63,7 +63,7 @@ static void *write_arg_reduce(Writer *writer, const Node *node) {
 }
 
 static Verdict check_top_k(const Target *target, const Node *node) {
-    if (node->attributes->reverse)
+    if (node->attributes->smallest)
         return REFUSED(GAP_OPERATOR);
     return AXIS(node->attributes->axis) == tflite_last_axis(node) ? SUPPORTED : REFUSED(GAP_LAYOUT);
 }

@@ -30,7 +30,9 @@ static const Target *make_target(Context *context, const char *name,
                      .channels_last = true,
                      .shuffles_slowly = true,
                      .substitutes = tflite_substitutes,
-                     .fusions = {tflite_fusions}};
+                     .fusions = {tflite_fusions},
+                     .quantized_form = QUANTIZED_NODES,
+                     .integer_kernels = &litert_integer_kernels};
     return export_target(
         context, &target,
         &(Dialect){tables, tflite_write_plainly, .check_quantized = tflite_check_quantized});

@@ -53,7 +53,8 @@ static Value *read_activation(Import *import) {
         if (!kinds[i].scalars->header.is_absent)
             return BUILD_WITH(
                 builder, kinds[i].op,
-                ATTRIBUTES(.alpha = kinds[i].scalars->alpha, .beta = kinds[i].scalars->beta), x);
+                ATTRIBUTES(.slope = kinds[i].scalars->alpha, .intercept = kinds[i].scalars->beta),
+                x);
     fail(import->context, "the activation has no function");
 }
 

@@ -205,7 +205,7 @@ static Value *read_reorganize(Import *import) {
     enum { TO_DEPTH, TO_SPACE, PIXEL_SHUFFLE };
     const NetReorganize *layer = layer_of(import)->reorganize;
     REQUIRE(import->context, (uint64_t)layer->mode <= PIXEL_SHUFFLE, "the mode is unknown");
-    Attributes blocks = {.size = checked_int(import->context, layer->size),
+    Attributes blocks = {.block_size = checked_int(import->context, layer->size),
                          .depth_major = layer->mode == PIXEL_SHUFFLE};
     return coreml_net_unbatched(
         import,

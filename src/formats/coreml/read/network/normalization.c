@@ -67,9 +67,9 @@ static Value *read_l2_norm(Import *import) {
 static Value *read_response_norm(Import *import) {
     const NetResponseNorm *layer = layer_of(import)->local_response_norm;
     REQUIRE(import->context, layer->size % 2, "an even size is not supported");
-    Attributes norm = {.size = checked_int(import->context, layer->size),
-                       .alpha = layer->alpha,
-                       .beta = layer->beta,
+    Attributes norm = {.neighbours = checked_int(import->context, layer->size),
+                       .strength = layer->alpha,
+                       .exponent = layer->beta,
                        .epsilon = layer->k == 0 ? 1 : layer->k};
     return coreml_net_unbatched(import, BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm,
                                                    coreml_net_batched(import)));

@@ -21,7 +21,7 @@ static Activation read_activation(Import *import, const NetActivation *kind, Att
         return kind->has.tanh ? ACTIVATION_TANH : ACTIVATION_SIGMOID;
     if (kind->has.hard_sigmoid &&
         (hard->alpha == 0 || (hard->alpha == 0.2F && hard->beta == 0.5F))) {
-        layer->alpha = 0.2;
+        layer->slope = 0.2;
         return ACTIVATION_HARD_SIGMOID;
     }
     REQUIRE(import->context,
@@ -102,8 +102,8 @@ static Value *build_layer(Import *import, Layer *layer) {
     int states = layer->op == OP_LSTM ? 2 : 1,
         directions = layer->attributes.direction == DIRECTION_BOTH ? 2 : 1;
     read_operands(import, layer, states, directions);
-    if (cell_stays_within(layer, layer->attributes.high))
-        layer->attributes.high = 0;
+    if (cell_stays_within(layer, layer->attributes.cell_limit))
+        layer->attributes.cell_limit = 0;
     Value *made = build_node(
         builder, &(NodeSpec){layer->op, layer->operands, states == 2 ? 9 : 7, &layer->attributes});
     Value *last = build_flatten(builder, build_move_axis(builder, value_item(made, 1), 1, 0), 1);
@@ -147,7 +147,7 @@ static Value *read_lstm(Import *import) {
             "coupled gates and an added forget bias are not supported");
     Layer layer = {OP_LSTM,
                    {.direction = import->variant == 2 ? DIRECTION_BOTH : DIRECTION_FORWARD,
-                    .high = settings->cell_limit == 0 ? LARGEST_INNER : settings->cell_limit},
+                    .cell_limit = settings->cell_limit == 0 ? LARGEST_INNER : settings->cell_limit},
                    lstm->inputs,
                    lstm->units,
                    settings->gives_all,

@@ -25,7 +25,7 @@ static Value *read_sort(Import *import) {
     int axis = axis_checked(import->context, layer->axis, value_rank(x));
     Attributes top = {.axis = axis,
                       .count = value_dim(x, axis),
-                      .reverse = !layer->descends,
+                      .smallest = !layer->descends,
                       .element = ELEMENT_INT32};
     return build_cast(import->builder,
                       value_item(BUILD_WITH(import->builder, OP_TOP_K, &top, x), 1),
