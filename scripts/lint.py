@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from check_includes import violations
+from check_structure import violations
 
 C_ENDINGS = {".c", ".h"}
 FRAGMENT_ENDINGS = {".def", ".inc"}
@@ -44,7 +44,7 @@ def tidy(files: list[Path]) -> bool:
         return all(list(pool.map(lambda source: passes(command, [source]), sources)))
 
 
-def includes_point_one_way(files: list[Path]) -> bool:
+def structure_holds(files: list[Path]) -> bool:
     faults = [fault for file in files for fault in violations(file)]
     for fault in faults:
         print(fault)
@@ -70,7 +70,7 @@ def main() -> int:
         }
     else:
         results = {
-            "includes": includes_point_one_way(c_files + fragments),
+            "structure": structure_holds(c_files + fragments),
             "clang-format": passes(["clang-format", "--dry-run", "--Werror"], c_files),
             "ruff": passes(python_tool("ruff", "check"), python_files),
             "ruff format": passes(python_tool("ruff", "format", "--check"), python_files),

@@ -218,3 +218,31 @@ uint64_t tensor_hash(const Tensor *tensor) {
         hash = hash_bytes((Bytes){address_of(tensor, i), element_size(tensor->element)}, hash);
     return hash;
 }
+
+Tensor tensor_to_nibbles(Context *context, const Tensor *tensor) {
+    int64_t count = tensor_count(tensor), size = (count + 1) / 2;
+    Tensor dense = tensor_converted(context, tensor, tensor->element);
+    Tensor packed = tensor_allocate(context, ELEMENT_UINT8, 1, &size);
+    const uint8_t *numbers = dense.data;
+    uint8_t *bytes = tensor_memory(&packed);
+    for (int64_t i = 0; i < count; i += 2)
+        bytes[i / 2] = (uint8_t)((numbers[i] & 0xF) | (i + 1 < count ? numbers[i + 1] << 4 : 0));
+    if (dense.buffer != tensor->buffer)
+        buffer_discard(dense.buffer);
+    return packed;
+}
+
+Tensor tensor_from_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
+                           Bytes packed) {
+    size_t count = (size_t)element_count_checked(context, rank, sizes);
+    REQUIRE(context, packed.size == (count + 1) / 2, "%zu 4-bit numbers can't take %zu bytes",
+            count, packed.size);
+    Tensor tensor = tensor_allocate(context, element, rank, sizes);
+    uint8_t *numbers = tensor_memory(&tensor);
+    int sign = element == ELEMENT_INT4 ? 8 : 0;
+    for (size_t i = 0; i < count; i++) {
+        int nibble = packed.data[i / 2] >> (i % 2 * 4) & 0xF;
+        numbers[i] = (uint8_t)((nibble ^ sign) - sign);
+    }
+    return tensor;
+}

@@ -57,6 +57,13 @@ Tensor tensor_converted(Context *context, const Tensor *tensor, Element element)
 // The same as a bare row-major array, with any copy made in `arena`.
 const void *tensor_array(Arena *arena, const Tensor *tensor, Element element);
 
+// In memory a 4-bit number takes a byte. Files hold two in each, the first in the low half.
+// This gives such bytes as a uint8 vector, in a new buffer.
+Tensor tensor_to_nibbles(Context *context, const Tensor *tensor);
+// Fails unless `packed` has exactly as many bytes as the sizes need.
+Tensor tensor_from_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
+                           Bytes packed);
+
 // One element, by row-major index. Too slow for loops over weights.
 double tensor_real(const Tensor *tensor, int64_t index);
 int64_t tensor_integer(const Tensor *tensor, int64_t index);

@@ -4,6 +4,45 @@
 
 #include <math.h>
 
+Value *build_roll(Builder *builder, Value *x, int axis, Dim shift) {
+    Context *context = builder->context;
+    Dim size = value_dim(x, axis);
+    shift = dim_floor_modulo(context, shift, dim_maximum(context, size, dim_of(1)));
+    Dim rest = dim_subtract(context, size, shift);
+    return CONCAT(builder, axis, build_slice(builder, x, axis, rest, shift),
+                  build_slice(builder, x, axis, dim_of(0), rest));
+}
+
+Value *build_repeat(Builder *builder, Value *x, int axis, Dim times) {
+    Shape shape = *value_shape(x);
+    x = build_expand(builder, build_unsqueeze(builder, x, AXIS(axis + 1)),
+                     shape_inserted(builder->context, &shape, axis + 1, times));
+    shape.dims[axis] = dim_multiply(builder->context, shape.dims[axis], times);
+    return build_reshape(builder, x, shape);
+}
+
+Value *build_tile(Builder *builder, Value *x, Shape times) {
+    Shape shape = shape_padded(value_shape(x), MAXIMUM(value_rank(x), times.rank));
+    times = shape_padded(&times, shape.rank);
+    x = build_reshape(builder, x, shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = dim_multiply(builder->context, shape.dims[axis], times.dims[axis]);
+    return BUILD_WITH(builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+}
+
+Value *build_strided_positions(Builder *builder, const Shape *sizes, const Shape *strides,
+                               Dim first) {
+    Value *positions = build_size(builder, ELEMENT_INT32, first);
+    for (int i = 0; i < sizes->rank; i++) {
+        Value *steps = BUILD_WITH(builder, OP_RANGE, ATTRIBUTES(.count = sizes->dims[i]),
+                                  build_scalar(builder, ELEMENT_INT32, 0),
+                                  build_size(builder, ELEMENT_INT32, strides->dims[i]));
+        positions =
+            BUILD(builder, OP_ADD, positions, build_along_axis(builder, steps, i, sizes->rank));
+    }
+    return positions;
+}
+
 Value *build_swapped_channels(Builder *builder, Value *weights, int groups) {
     if (groups == 1)
         return build_move_axis(builder, weights, 0, 1);

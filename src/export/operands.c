@@ -1,5 +1,9 @@
 #include "export/operands.h"
 
+#include "build/recurrence.h"
+
+#include <string.h>
+
 Value *stored_weights_of(const Value *value) {
     const Node *widening = value->producer;
     bool widens = widening && (widening->op == OP_CAST || widening->op == OP_DEQUANTIZE);
@@ -29,4 +33,31 @@ Shape repeats_of(const Node *node) {
                       : dim_floor_divide(context, *repeat, dim_maximum(context, size, dim_of(1)));
     }
     return repeats;
+}
+
+Tensor recurrence_constant(const Node *node, int first, int last, int direction,
+                           const char *order) {
+    Context *context = node->graph->context;
+    bool is_bias = first >= RNN_BIAS;
+    const Value *like = node_input(node, is_bias ? RNN_WEIGHTS : first);
+    int64_t sizes[] = {value_size(like, 1), value_size(like, 2)};
+    Tensor sum = tensor_allocate(context, ELEMENT_FLOAT32, is_bias ? 1 : 2, sizes);
+    float *sums = tensor_memory(&sum);
+    int64_t count = tensor_count(&sum), each = count / recurrence_gate_count(node->op);
+    memset(sums, 0, tensor_bytes(&sum));
+    for (int index = first; index <= last; index++) {
+        if (!node_input(node, index))
+            continue;
+        Tensor part = tensor_sliced(node_input(node, index)->constant, 0, direction, 1, 1);
+        Tensor dense = tensor_converted(context, &part, ELEMENT_FLOAT32);
+        for (int64_t start = 0; start < count; start += each) {
+            const float *gate = (const float *)dense.data +
+                                gate_source(recurrence_gates(node->op), order, start, count);
+            for (int64_t i = 0; i < each; i++)
+                sums[start + i] += gate[i];
+        }
+        if (dense.buffer != part.buffer)
+            buffer_discard(dense.buffer);
+    }
+    return sum;
 }

@@ -10,3 +10,7 @@ Value *stored_weights_of(const Value *value);
 Tensor weights_with_inputs_first(Context *context, const Tensor *weights, int groups);
 // How often an Expand or a Tile repeats its operand along each axis of its result.
 Shape repeats_of(const Node *node);
+
+// One direction of a recurrent node's constant operands, from `first` to `last`, added up as a new
+// float32 tensor whose gates are in `order` (build/recurrence.h). An absent bias counts as zeroes.
+Tensor recurrence_constant(const Node *node, int first, int last, int direction, const char *order);

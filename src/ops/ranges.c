@@ -2,6 +2,7 @@
 #include "ops/ranges.h"
 
 #include "build/builder.h"
+#include "build/recurrence.h"
 
 #include <float.h>
 #include <math.h>
@@ -364,7 +365,7 @@ bool node_indexes_with(const Node *node, int index, Dim *size) {
         node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS || node->op == OP_SCATTER_ELEMENTS;
     bool has_tuples = node->op == OP_GATHER_ND || node->op == OP_SCATTER_ND;
     bool is_length = (node->op == OP_REVERSE_SEQUENCE && index == 1) ||
-                     (operator_takes(node->op, ATTRIBUTE_direction) && index == 5);
+                     (operator_takes(node->op, ATTRIBUTE_direction) && index == RNN_LENGTHS);
     if (!is_length && !((has_axis || has_tuples) && index == 1))
         return false;
     const Value *x = node_input(node, 0);

@@ -2,6 +2,7 @@
 //
 // A backward pass simply takes the steps from the last to the first: a step past a sequence's
 // length changes no state, so each sequence starts at its own end.
+#include "build/recurrence.h"
 #include "build/shorthand.h"
 #include "ops/indices.h"
 #include "ops/lanes.h"
@@ -10,20 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { X, WEIGHTS, RECURRENT, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 enum { MOST_UNROLLED_STEPS = 256 };
-
-static int gate_count(Operator op) {
-    return op == OP_LSTM ? 4 : op == OP_GRU ? 3 : 1;
-}
-
-static int state_count(Operator op) {
-    return op == OP_LSTM ? 2 : 1;
-}
-
-static int direction_count(const Attributes *attributes) {
-    return attributes->direction == DIRECTION_BOTH ? 2 : 1;
-}
 
 static bool runs_backward(const Attributes *attributes, int direction) {
     return attributes->direction == DIRECTION_BACKWARD || direction == 1;
@@ -37,8 +25,8 @@ static void infer_operand(Inference *inference, int index, Shape shape, const ch
     const Type *type = index < inference->input_count ? inference->inputs[index] : NULL;
     if (!type)
         return;
-    Element element = inference->inputs[X]->element;
-    if (index == LENGTHS)
+    Element element = inference->inputs[RNN_X]->element;
+    if (index == RNN_LENGTHS)
         infer_require_integer(inference, index, what);
     else
         REQUIRE(inference->context, type->element == element,
@@ -52,30 +40,31 @@ static void infer_operand(Inference *inference, int index, Shape shape, const ch
 
 static void infer_recurrent(Inference *inference) {
     Context *context = inference->context;
-    const Type *x = inference->inputs[X];
-    infer_require_float(inference, X, "the input");
-    infer_require_rank(inference, X, 3, 3, "the input");
-    infer_require_rank(inference, RECURRENT, 3, 3, "the recurrent weights");
+    const Type *x = inference->inputs[RNN_X];
+    infer_require_float(inference, RNN_X, "the input");
+    infer_require_rank(inference, RNN_X, 3, 3, "the input");
+    infer_require_rank(inference, RNN_RECURRENT_WEIGHTS, 3, 3, "the recurrent weights");
     REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.cell_limit >= 0,
             "a clipping threshold can't be negative");
-    Dim directions = dim_of(direction_count(&inference->attributes));
+    Dim directions = dim_of(recurrence_direction_count(&inference->attributes));
     Dim batch = x->shape.dims[1 - time_axis(&inference->attributes)];
-    Dim units = inference->inputs[RECURRENT]->shape.dims[2];
-    Dim rows = dim_multiply(context, units, dim_of(gate_count(inference->op)));
+    Dim units = inference->inputs[RNN_RECURRENT_WEIGHTS]->shape.dims[2];
+    Dim rows = dim_multiply(context, units, dim_of(recurrence_gate_count(inference->op)));
     Shape state = SHAPE(directions, batch, units);
-    infer_operand(inference, WEIGHTS, SHAPE(directions, rows, x->shape.dims[2]), "the weights");
-    infer_operand(inference, RECURRENT, SHAPE(directions, rows, units), "the recurrent weights");
-    infer_operand(inference, BIAS, SHAPE(directions, rows), "the bias");
-    infer_operand(inference, RECURRENT_BIAS, SHAPE(directions, rows), "the recurrent bias");
-    infer_operand(inference, LENGTHS, SHAPE(batch), "the lengths");
-    infer_operand(inference, FIRST_H, state, "the first hidden state");
-    infer_operand(inference, FIRST_C, state, "the first cell state");
-    infer_operand(inference, PEEPHOLES, SHAPE(directions, dim_multiply(context, units, dim_of(3))),
-                  "the peepholes");
+    infer_operand(inference, RNN_WEIGHTS, SHAPE(directions, rows, x->shape.dims[2]), "the weights");
+    infer_operand(inference, RNN_RECURRENT_WEIGHTS, SHAPE(directions, rows, units),
+                  "the recurrent weights");
+    infer_operand(inference, RNN_BIAS, SHAPE(directions, rows), "the bias");
+    infer_operand(inference, RNN_RECURRENT_BIAS, SHAPE(directions, rows), "the recurrent bias");
+    infer_operand(inference, RNN_LENGTHS, SHAPE(batch), "the lengths");
+    infer_operand(inference, RNN_FIRST_H, state, "the first hidden state");
+    infer_operand(inference, RNN_FIRST_C, state, "the first cell state");
+    infer_operand(inference, RNN_PEEPHOLES,
+                  SHAPE(directions, dim_multiply(context, units, dim_of(3))), "the peepholes");
     infer_output(
         inference, x->element,
         SHAPE(x->shape.dims[0], x->shape.dims[1], dim_multiply(context, directions, units)));
-    for (int i = 0; i < state_count(inference->op); i++)
+    for (int i = 0; i < recurrence_state_count(inference->op); i++)
         infer_output(inference, x->element, state);
 }
 
@@ -163,7 +152,7 @@ static void step_lstm(const Cell *cell, double *h, double *c) {
 }
 
 static void step_cell(const Cell *cell, const double *x, double *h, double *c) {
-    int64_t rows = gate_count(cell->op) * cell->units;
+    int64_t rows = recurrence_gate_count(cell->op) * cell->units;
     multiply_rows(cell->weights, cell->bias, cell->inputs, 0, rows, x, cell->from_x);
     multiply_rows(cell->recurrent, cell->recurrent_bias, cell->units, 0, rows, h, cell->from_h);
     if (cell->op == OP_LSTM)
@@ -182,18 +171,18 @@ static const double *direction_operand(Evaluation *evaluation, int index, int di
 }
 
 static Cell cell_of(Evaluation *evaluation, int direction) {
-    const int64_t *sizes = evaluation->inputs[RECURRENT]->sizes;
+    const int64_t *sizes = evaluation->inputs[RNN_RECURRENT_WEIGHTS]->sizes;
     double *workspace = evaluation_scratch(evaluation, 3 * (size_t)sizes[1], sizeof(double));
     return (Cell){
         .op = evaluation->op,
         .attributes = evaluation->attributes,
-        .inputs = evaluation->inputs[X]->sizes[2],
+        .inputs = evaluation->inputs[RNN_X]->sizes[2],
         .units = sizes[2],
-        .weights = direction_operand(evaluation, WEIGHTS, direction),
-        .recurrent = direction_operand(evaluation, RECURRENT, direction),
-        .bias = direction_operand(evaluation, BIAS, direction),
-        .recurrent_bias = direction_operand(evaluation, RECURRENT_BIAS, direction),
-        .peepholes = direction_operand(evaluation, PEEPHOLES, direction),
+        .weights = direction_operand(evaluation, RNN_WEIGHTS, direction),
+        .recurrent = direction_operand(evaluation, RNN_RECURRENT_WEIGHTS, direction),
+        .bias = direction_operand(evaluation, RNN_BIAS, direction),
+        .recurrent_bias = direction_operand(evaluation, RNN_RECURRENT_BIAS, direction),
+        .peepholes = direction_operand(evaluation, RNN_PEEPHOLES, direction),
         .from_x = workspace,
         .from_h = workspace + sizes[1],
         .spare = workspace + 2 * sizes[1],
@@ -211,15 +200,15 @@ static double *prepared_output(Evaluation *evaluation, int index, const double *
 
 static void evaluate_recurrent(Evaluation *evaluation) {
     const Attributes *attributes = evaluation->attributes;
-    int64_t steps = evaluation->inputs[X]->sizes[time_axis(attributes)];
-    int64_t batch = evaluation->inputs[X]->sizes[1 - time_axis(attributes)];
-    int directions = direction_count(attributes);
-    const double *x = evaluation_input(evaluation, X, ELEMENT_FLOAT64);
-    const int64_t *lengths = evaluation_input(evaluation, LENGTHS, ELEMENT_INT64);
+    int64_t steps = evaluation->inputs[RNN_X]->sizes[time_axis(attributes)];
+    int64_t batch = evaluation->inputs[RNN_X]->sizes[1 - time_axis(attributes)];
+    int directions = recurrence_direction_count(attributes);
+    const double *x = evaluation_input(evaluation, RNN_X, ELEMENT_FLOAT64);
+    const int64_t *lengths = evaluation_input(evaluation, RNN_LENGTHS, ELEMENT_INT64);
     double *y = prepared_output(evaluation, 0, NULL);
-    double *h = prepared_output(evaluation, 1, direction_operand(evaluation, FIRST_H, 0));
+    double *h = prepared_output(evaluation, 1, direction_operand(evaluation, RNN_FIRST_H, 0));
     double *c = evaluation->op == OP_LSTM
-                    ? prepared_output(evaluation, 2, direction_operand(evaluation, FIRST_C, 0))
+                    ? prepared_output(evaluation, 2, direction_operand(evaluation, RNN_FIRST_C, 0))
                     : h;
     for (int direction = 0; direction < directions; direction++) {
         Cell cell = cell_of(evaluation, direction);
@@ -248,115 +237,36 @@ typedef struct {
     int time_axis;
     Dim steps, units;
     Value *from_x; // the input's product for all steps
-    Value *recurrent, *recurrent_bias, *peepholes, *lengths;
+    // A Gru that resets before the product has a bundle: those of its gates, and of its candidate.
+    Value *recurrent;
+    Value *recurrent_bias, *peepholes, *lengths;
 } Pass;
 
-static Value *build_limited(Builder *builder, Value *x, double limit) {
-    return limit > 0 ? build_clip(builder, x, -limit, limit) : x;
-}
-
-static Value *build_activated(Builder *builder, const Pass *pass, Activation activation, Value *x) {
-    switch (activation) {
-    case ACTIVATION_TANH:
-        return BUILD(builder, OP_TANH, x);
-    case ACTIVATION_SIGMOID:
-        return BUILD(builder, OP_SIGMOID, x);
-    case ACTIVATION_RELU:
-        return build_relu(builder, x);
-    case ACTIVATION_HARD_SIGMOID:
-        return BUILD_WITH(builder, OP_HARD_SIGMOID,
-                          ATTRIBUTES(.slope = pass->attributes->slope, .intercept = 0.5), x);
-    default:
-        return x;
-    }
-}
-
-static Value *build_gate(Builder *builder, const Pass *pass, Value *x) {
-    return build_activated(builder, pass, pass->attributes->gate_activation,
-                           build_limited(builder, x, pass->attributes->limit));
-}
-
-static Value *build_candidate(Builder *builder, const Pass *pass, Value *x) {
-    return build_activated(builder, pass, pass->attributes->activation,
-                           build_limited(builder, x, pass->attributes->limit));
-}
-
-// `count` gates from `first` on, along `axis`.
-static Value *build_gates(Builder *builder, const Pass *pass, Value *all, int axis, int first,
-                          int count) {
-    Context *context = builder->context;
-    return build_slice(builder, all, axis, dim_multiply(context, pass->units, dim_of(first)),
-                       dim_multiply(context, pass->units, dim_of(count)));
-}
-
-// A Gru's two gates together, and its candidate.
-static Value *build_gru_parts(Builder *builder, const Pass *pass, Value *all, int axis) {
-    Dim sizes[] = {dim_add(builder->context, pass->units, pass->units), pass->units};
-    return BUILD_WITH(builder, OP_SPLIT, ATTRIBUTES(.axis = axis, .dims = {2, sizes}), all);
-}
-
-// n + z * (h - n)
-static Value *build_gru_step(Builder *builder, const Pass *pass, Value *from_x, Value *h) {
-    bool reset_after = pass->attributes->reset_after;
-    from_x = build_gru_parts(builder, pass, from_x, 2);
-    Value *from_h = NULL;
-    if (reset_after)
-        from_h = build_gru_parts(
-            builder, pass, BUILD(builder, OP_DENSE, h, pass->recurrent, pass->recurrent_bias), 2);
-    else
-        from_h = BUILD(builder, OP_DENSE, h, value_item(pass->recurrent, 0));
-    Value *sums = BUILD(builder, OP_ADD, value_item(from_x, 0), value_item(from_h, 0));
-    Value *gates = build_split_evenly(builder, build_gate(builder, pass, sums), 2, 2);
-    Value *reset =
-        BUILD(builder, OP_MULTIPLY, value_item(gates, 1), reset_after ? value_item(from_h, 1) : h);
-    if (!reset_after)
-        reset = BUILD(builder, OP_DENSE, reset, value_item(pass->recurrent, 1));
-    Value *n = build_candidate(builder, pass, BUILD(builder, OP_ADD, value_item(from_x, 1), reset));
-    return build_affine(builder, BUILD(builder, OP_SUBTRACT, h, n), value_item(gates, 0), n);
-}
-
-static Value *build_lstm_gate(Builder *builder, const Pass *pass, Value *sum, int peephole,
-                              Value *c) {
-    if (pass->peepholes)
-        sum = build_affine(builder, c, build_gates(builder, pass, pass->peepholes, 0, peephole, 1),
-                           sum);
-    return build_gate(builder, pass, sum);
-}
-
-static void build_cell(Builder *builder, const Pass *pass, Value *from_x, Value **states) {
-    if (pass->op == OP_GRU) {
-        states[0] = build_gru_step(builder, pass, from_x, states[0]);
-        return;
-    }
-    Value *sums =
-        BUILD(builder, OP_ADD, from_x, BUILD(builder, OP_DENSE, states[0], pass->recurrent));
-    if (pass->op == OP_RNN) {
-        states[0] = build_candidate(builder, pass, sums);
-        return;
-    }
-    sums = build_split_evenly(builder, sums, 2, 4);
-    Value *c = states[1];
-    Value *input = build_lstm_gate(builder, pass, value_item(sums, 0), 0, c);
-    Value *forget = build_lstm_gate(builder, pass, value_item(sums, 1), 1, c);
-    Value *added =
-        BUILD(builder, OP_MULTIPLY, input, build_candidate(builder, pass, value_item(sums, 2)));
-    c = build_limited(builder, build_affine(builder, c, forget, added),
-                      pass->attributes->cell_limit);
-    Value *output = build_lstm_gate(builder, pass, value_item(sums, 3), 2, c);
-    states[0] = BUILD(builder, OP_MULTIPLY, output,
-                      build_activated(builder, pass, pass->attributes->activation, c));
-    states[1] = c;
+static Value *build_recurrent_product(const RecurrentCell *cell, Value *h, int first, int end) {
+    const Pass *pass = cell->user;
+    return BUILD(cell->builder, OP_DENSE, h, value_item(pass->recurrent, first > 0),
+                 pass->recurrent_bias);
 }
 
 // Advances the states of the sequences that reach `time`, which is needed only with lengths.
 static void build_step(Builder *builder, const Pass *pass, Value *from_x, Value *time,
                        Value **states) {
     Value *before[] = {states[0], states[1]};
-    build_cell(builder, pass, from_x, states);
+    RecurrentCell cell = {
+        builder,     pass->op, pass->attributes, .axis = 2, .recur = build_recurrent_product,
+        .user = pass};
+    if (pass->peepholes) {
+        cell.peepholes[GATE_INPUT] = value_item(pass->peepholes, 0);
+        cell.peepholes[GATE_FORGET] = value_item(pass->peepholes, 1);
+        cell.peepholes[GATE_OUTPUT] = value_item(pass->peepholes, 2);
+    }
+    CellStep step = build_cell_step(&cell, from_x, states[0], states[1]);
+    states[0] = step.h;
+    states[1] = step.c;
     if (!pass->lengths)
         return;
     Value *is_live = BUILD(builder, OP_LESS, time, pass->lengths);
-    for (int i = 0; i < state_count(pass->op); i++)
+    for (int i = 0; i < recurrence_state_count(pass->op); i++)
         states[i] = BUILD(builder, OP_SELECT, is_live, states[i], before[i]);
 }
 
@@ -391,7 +301,8 @@ static Value *build_round(Builder *body, Value *const *carried, void *user) {
                                  : CONCAT(body, axis, carried[CARRIED_Y], states[0]);
     y = build_slice(body, y, axis, dim_of(pass->is_backward ? 0 : 1), pass->steps);
     Value *results[] = {BUILD(body, OP_LESS, next, steps), next, y, states[0], states[1]};
-    return value_bundle(body->context, results, 1 + CARRIED_STATES + state_count(pass->op));
+    return value_bundle(body->context, results,
+                        1 + CARRIED_STATES + recurrence_state_count(pass->op));
 }
 
 static Value *build_looped(Builder *builder, Pass *pass, Value **states) {
@@ -401,9 +312,9 @@ static Value *build_looped(Builder *builder, Pass *pass, Value **states) {
     Value *initial[] = {zero, build_filled(builder, states[0]->type.element, &shape, 0), states[0],
                         states[1]};
     Value *starts = BUILD(builder, OP_LESS, zero, build_size(builder, ELEMENT_INT32, pass->steps));
-    Value *last = build_loop(builder, starts, initial, CARRIED_STATES + state_count(pass->op),
-                             build_round, pass);
-    for (int i = 0; i < state_count(pass->op); i++)
+    Value *last = build_loop(builder, starts, initial,
+                             CARRIED_STATES + recurrence_state_count(pass->op), build_round, pass);
+    for (int i = 0; i < recurrence_state_count(pass->op); i++)
         states[i] = value_item(last, CARRIED_STATES + i);
     return value_item(last, CARRIED_Y);
 }
@@ -416,29 +327,32 @@ static Value *build_direction_operand(Builder *builder, const Node *node, int in
 
 static Pass build_pass(Builder *builder, const Node *node, int direction) {
     const Attributes *attributes = node->attributes;
-    Value *x = node_input(node, X);
+    Value *x = node_input(node, RNN_X);
     Pass pass = {.op = node->op,
                  .attributes = attributes,
                  .is_backward = runs_backward(attributes, direction),
                  .time_axis = time_axis(attributes),
                  .steps = value_dim(x, time_axis(attributes)),
-                 .units = value_dim(node_input(node, RECURRENT), 2)};
-    pass.recurrent = build_direction_operand(builder, node, RECURRENT, direction);
-    pass.peepholes = build_direction_operand(builder, node, PEEPHOLES, direction);
-    Value *bias = build_direction_operand(builder, node, BIAS, direction);
-    Value *second = build_direction_operand(builder, node, RECURRENT_BIAS, direction);
+                 .units = value_dim(node_input(node, RNN_RECURRENT_WEIGHTS), 2)};
+    pass.recurrent = build_direction_operand(builder, node, RNN_RECURRENT_WEIGHTS, direction);
+    Value *peepholes = build_direction_operand(builder, node, RNN_PEEPHOLES, direction);
+    pass.peepholes = peepholes ? build_split_evenly(builder, peepholes, 0, 3) : NULL;
+    Value *bias = build_direction_operand(builder, node, RNN_BIAS, direction);
+    Value *second = build_direction_operand(builder, node, RNN_RECURRENT_BIAS, direction);
     if (node->op == OP_GRU && attributes->reset_after)
         pass.recurrent_bias = second;
     else if (second)
         bias = bias ? BUILD(builder, OP_ADD, bias, second) : second;
+    Dim parts[] = {dim_add(builder->context, pass.units, pass.units), pass.units};
     if (node->op == OP_GRU && !attributes->reset_after)
-        pass.recurrent = build_gru_parts(builder, &pass, pass.recurrent, 0);
+        pass.recurrent =
+            BUILD_WITH(builder, OP_SPLIT, ATTRIBUTES(.dims = {2, parts}), pass.recurrent);
     pass.from_x = BUILD(builder, OP_DENSE, x,
-                        build_direction_operand(builder, node, WEIGHTS, direction), bias);
-    if (node_input(node, LENGTHS))
-        pass.lengths =
-            build_along_axis(builder, build_cast(builder, node_input(node, LENGTHS), ELEMENT_INT32),
-                             1 - pass.time_axis, 3);
+                        build_direction_operand(builder, node, RNN_WEIGHTS, direction), bias);
+    if (node_input(node, RNN_LENGTHS))
+        pass.lengths = build_along_axis(
+            builder, build_cast(builder, node_input(node, RNN_LENGTHS), ELEMENT_INT32),
+            1 - pass.time_axis, 3);
     return pass;
 }
 
@@ -449,8 +363,8 @@ static void build_direction(Builder *builder, const Node *node, int direction, V
     Shape shape = SHAPE(batch, batch, pass.units);
     shape.dims[pass.time_axis] = dim_of(1);
     Value *states[2] = {NULL};
-    for (int i = 0; i < state_count(node->op); i++) {
-        Value *first = build_direction_operand(builder, node, FIRST_H + i, direction);
+    for (int i = 0; i < recurrence_state_count(node->op); i++) {
+        Value *first = build_direction_operand(builder, node, RNN_FIRST_H + i, direction);
         states[i] = first ? build_reshape(builder, first, shape)
                           : build_filled(builder, pass.from_x->type.element, &shape, 0);
     }
@@ -465,7 +379,7 @@ static void build_direction(Builder *builder, const Node *node, int direction, V
         y = BUILD(builder, OP_SELECT, is_live, y, build_scalar_like(builder, y, 0));
     }
     results[0] = y;
-    for (int i = 0; i < state_count(node->op); i++)
+    for (int i = 0; i < recurrence_state_count(node->op); i++)
         results[1 + i] = build_reshape(builder, states[i], SHAPE(dim_of(1), batch, pass.units));
 }
 
@@ -475,15 +389,15 @@ static Value *decompose_recurrent(Builder *builder, const Node *node) {
     if (node->attributes->direction == DIRECTION_BOTH) {
         Value *backward[3] = {NULL};
         build_direction(builder, node, 1, backward);
-        for (int i = 0; i <= state_count(node->op); i++)
+        for (int i = 0; i <= recurrence_state_count(node->op); i++)
             results[i] = CONCAT(builder, i == 0 ? 2 : 0, results[i], backward[i]);
     }
     return value_bundle(builder->context, results, node->output_count);
 }
 
 static double recurrent_cost(const Node *node) {
-    const Value *x = node_input(node, X);
-    const Value *recurrent = node_input(node, RECURRENT);
+    const Value *x = node_input(node, RNN_X);
+    const Value *recurrent = node_input(node, RNN_RECURRENT_WEIGHTS);
     return (double)value_size(x, 0) * (double)value_size(x, 1) *
            (double)(value_size(recurrent, 0) * value_size(recurrent, 1)) *
            (double)(value_size(x, 2) + value_size(recurrent, 2));

@@ -1,12 +1,13 @@
 #include "wire/flat.h"
 
+#include "wire/cursor.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 static uint32_t load(Context *context, Bytes file, uint64_t position, size_t size) {
-    uint32_t value = 0;
-    memcpy(&value, bytes_slice(context, file, position, size, "a FlatBuffers field").data, size);
-    return value;
+    Bytes field = bytes_slice(context, file, position, size, "a FlatBuffers field");
+    return (uint32_t)little_endian_at(field.data, size);
 }
 
 // Where the offset that is stored at `position` leads.

@@ -1,6 +1,7 @@
 #include "wire/flex.h"
 
 #include "base/element.h"
+#include "wire/cursor.h"
 
 #include <float.h>
 #include <math.h>
@@ -59,10 +60,8 @@ static Bytes slice(const Reader *reader, uint64_t position, uint64_t size) {
 }
 
 static uint64_t load(const Reader *reader, Cell cell) {
-    uint64_t bits = 0;
     require_sound(reader, cell.width == 1 || cell.width == 2 || cell.width == 4 || cell.width == 8);
-    memcpy(&bits, slice(reader, cell.position, cell.width).data, cell.width);
-    return bits;
+    return little_endian_at(slice(reader, cell.position, cell.width).data, cell.width);
 }
 
 static uint64_t follow(const Reader *reader, Cell cell) {

@@ -3,6 +3,7 @@
 #include "wire/hdf5.h"
 
 #include "base/isolation.h"
+#include "wire/cursor.h"
 #include "wire/hdf5_walk.h"
 #include "wire/zip.h"
 
@@ -11,19 +12,6 @@
 enum { LEAST_SECONDS = 2, BYTES_A_SECOND = 1 << 20, MOST_SECONDS = 3600 };
 
 static const char damaged[] = "the HDF5 data is damaged, and libhdf5 can't get through it";
-
-static Bytes take(Context *context, Bytes *rest, uint64_t size) {
-    REQUIRE(context, size <= rest->size, damaged);
-    Bytes front = {rest->data, (size_t)size};
-    *rest = (Bytes){rest->data + size, rest->size - front.size};
-    return front;
-}
-
-static uint64_t take_number(Context *context, Bytes *rest) {
-    uint64_t number;
-    memcpy(&number, take(context, rest, sizeof number).data, sizeof number);
-    return number;
-}
 
 static Hdf5Object *object_create(Arena *arena, const char *path) {
     Hdf5Object *object = NEW(arena, Hdf5Object);
@@ -55,30 +43,31 @@ static Hdf5Object *add_member(Arena *arena, Hdf5Object *group, const char *name,
 
 static const Strings *strings_of(Context *context, Bytes contents) {
     Strings *strings = NEW(context->arena, Strings);
-    while (contents.size) {
-        size_t length = strnlen((const char *)contents.data, contents.size);
-        PUSH(context->arena, *strings, (const char *)take(context, &contents, length + 1).data);
+    for (Cursor cursor = {context, contents, damaged}; cursor.rest.size;) {
+        size_t length = strnlen((const char *)cursor.rest.data, cursor.rest.size);
+        PUSH(context->arena, *strings, (const char *)cursor_take(&cursor, length + 1).data);
     }
     return strings;
 }
 
 static Tensor tensor_of(Context *context, Bytes image, Bytes contents, const char *path) {
     Hdf5Dataset dataset;
-    memcpy(&dataset, take(context, &contents, sizeof dataset).data, sizeof dataset);
-    REQUIRE(context, dataset.element > ELEMENT_NONE && dataset.element < ELEMENT_COUNT, damaged);
-    if (dataset.offset)
-        contents = bytes_slice(context, image, dataset.offset, dataset.size, path);
+    Cursor cursor = {context, contents, damaged};
+    memcpy(&dataset, cursor_take(&cursor, sizeof dataset).data, sizeof dataset);
+    cursor_require(&cursor, dataset.element > ELEMENT_NONE && dataset.element < ELEMENT_COUNT);
+    contents = dataset.offset ? bytes_slice(context, image, dataset.offset, dataset.size, path)
+                              : cursor.rest;
     return tensor_borrow(context, (Element)dataset.element, dataset.rank, dataset.sizes, contents);
 }
 
 // Takes the records of one object, up to the one that closes it.
-static void take_object(Context *context, Bytes image, Bytes *records, Hdf5Object *object,
+static void take_object(Context *context, Bytes image, Cursor *records, Hdf5Object *object,
                         size_t depth) {
     for (;;) {
-        uint64_t kind = take_number(context, records);
-        const char *name = string_from_bytes(context->arena,
-                                             take(context, records, take_number(context, records)));
-        Bytes contents = take(context, records, take_number(context, records));
+        uint64_t kind = cursor_take_number(records, sizeof(uint64_t));
+        const char *name = string_from_bytes(
+            context->arena, cursor_take(records, cursor_take_number(records, sizeof(uint64_t))));
+        Bytes contents = cursor_take(records, cursor_take_number(records, sizeof(uint64_t)));
         if (kind == RECORD_OPEN) {
             size_t inner_depth = depth;
             Hdf5Object *member = add_member(context->arena, object, name, &inner_depth);
@@ -109,7 +98,7 @@ const Hdf5Object *hdf5_read(Context *context, Bytes image, const char *const *un
         .seconds = (unsigned)MINIMUM(LEAST_SECONDS + image.size / BYTES_A_SECOND, MOST_SECONDS),
         .memory = ZIP_FREE_BYTES + ZIP_MAX_RATIO * (uint64_t)image.size,
         .crash_message = damaged};
-    Bytes records = run_isolated(context, &isolation);
+    Cursor records = {context, run_isolated(context, &isolation), damaged};
     Hdf5Object *root = object_create(context->arena, "");
     take_object(context, image, &records, root, 0);
     return root;

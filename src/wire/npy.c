@@ -1,5 +1,6 @@
 #include "wire/npy.h"
 
+#include "wire/cursor.h"
 #include "wire/scanner.h"
 #include "wire/zip.h"
 
@@ -95,9 +96,9 @@ Tensor npy_read(Context *context, Bytes file) {
     REQUIRE(context, npy_detect(file), "this is not an .npy array; save it with numpy.save");
     uint8_t version = *bytes_slice(context, file, VERSION_OFFSET, 2, "an .npy header").data;
     REQUIRE(context, version >= 1 && version <= 3, "version %d of .npy is unknown", version);
-    uint64_t length = 0;
     size_t width = version == 1 ? 2 : 4;
-    memcpy(&length, bytes_slice(context, file, LENGTH_OFFSET, width, "an .npy header").data, width);
+    uint64_t length = little_endian_at(
+        bytes_slice(context, file, LENGTH_OFFSET, width, "an .npy header").data, width);
     Header header = parse_header(context->arena, bytes_slice(context, file, LENGTH_OFFSET + width,
                                                              length, "an .npy header"));
 

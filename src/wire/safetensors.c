@@ -1,6 +1,7 @@
 #include "wire/safetensors.h"
 
 #include "base/map.h"
+#include "wire/cursor.h"
 #include "wire/json.h"
 
 #include <inttypes.h>
@@ -42,8 +43,7 @@ bool safetensors_detect(Bytes file) {
 
 Safetensors safetensors_read(Context *context, Bytes file) {
     REQUIRE(context, safetensors_detect(file), "this is not a safetensors file");
-    uint64_t length;
-    memcpy(&length, file.data, sizeof length);
+    uint64_t length = little_endian_at(file.data, LENGTH_SIZE);
     Bytes text = bytes_slice(context, file, LENGTH_SIZE, length, "the safetensors header");
     Bytes data = {text.data + text.size, file.size - LENGTH_SIZE - text.size};
     Json header = json_parse(context, text), metadata = json_find(header, METADATA_KEY);

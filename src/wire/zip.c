@@ -3,6 +3,7 @@
 #include "wire/zip.h"
 
 #include "base/threads.h"
+#include "wire/cursor.h"
 
 #include <limits.h>
 #include <string.h>
@@ -14,26 +15,18 @@ enum { LOCAL_SIZE = 30, CENTRAL_SIZE = 46, END_SIZE = 22, END64_SIZE = 56, LOCAT
 
 typedef struct {
     Bytes archive; // from where its offsets count
-    Bytes records;
+    Cursor records;
 } Directory;
 
-static void require_sound(Context *context, bool is_sound) {
-    REQUIRE(context, is_sound,
-            "the zip archive is truncated or corrupt; copy or download it again");
-}
+static const char corrupt[] = "the zip archive is truncated or corrupt; copy or download it again";
 
-static Bytes take(Context *context, Bytes *rest, uint64_t size) {
-    require_sound(context, size <= rest->size);
-    Bytes front = {rest->data, (size_t)size};
-    *rest = (Bytes){rest->data + size, rest->size - front.size};
-    return front;
+static void require_sound(Context *context, bool is_sound) {
+    REQUIRE(context, is_sound, corrupt);
 }
 
 // A field in the fixed part of a record.
 static uint64_t field(Bytes record, size_t offset, size_t size) {
-    uint64_t value = 0;
-    memcpy(&value, record.data + offset, size);
-    return value;
+    return little_endian_at(record.data + offset, size);
 }
 
 static Bytes from(Bytes bytes, size_t offset) {
@@ -65,47 +58,49 @@ static Directory find_directory(Context *context, Bytes file) {
     size_t start = end - (size_t)size;
     // With other bytes on both sides, it is an entry of an archive whose own end is cut off.
     require_sound(context, is_last || start == offset);
-    return (Directory){from(file, start - (size_t)offset), {file.data + start, (size_t)size}};
+    return (Directory){from(file, start - (size_t)offset),
+                       {context, {file.data + start, (size_t)size}, corrupt}};
 }
 
-static Bytes find_zip64_field(Context *context, Bytes extras) {
-    while (extras.size) {
-        Bytes header = take(context, &extras, 4);
-        Bytes contents = take(context, &extras, field(header, 2, 2));
-        if (field(header, 0, 2) == ZIP64_FIELD)
+static Bytes find_zip64_field(Cursor extras) {
+    while (extras.rest.size) {
+        uint64_t kind = cursor_take_number(&extras, 2);
+        Bytes contents = cursor_take(&extras, cursor_take_number(&extras, 2));
+        if (kind == ZIP64_FIELD)
             return contents;
     }
-    return extras;
+    return extras.rest;
 }
 
 // A record's size, packed size and offset. Those that are all ones follow in its zip64 field.
 static void read_extents(Context *context, Bytes record, Bytes extras, uint64_t extents[3]) {
     static const size_t offsets[] = {24, 20, 42};
-    Bytes longer = {0};
+    Cursor longer = {context, .complaint = corrupt};
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         extents[i] = field(record, offsets[i], 4);
         if (extents[i] != UINT32_MAX)
             continue;
-        if (!longer.data)
-            longer = find_zip64_field(context, extras);
-        extents[i] = field(take(context, &longer, 8), 0, 8);
+        if (!longer.rest.data)
+            longer.rest = find_zip64_field((Cursor){context, extras, corrupt});
+        extents[i] = cursor_take_number(&longer, 8);
     }
 }
 
-static Bytes find_data(Context *context, Bytes archive, uint64_t offset, uint64_t size) {
-    take(context, &archive, offset);
-    Bytes header = take(context, &archive, LOCAL_SIZE);
+static Bytes find_data(Context *context, Bytes bytes, uint64_t offset, uint64_t size) {
+    Cursor archive = {context, bytes, corrupt};
+    cursor_take(&archive, offset);
+    Bytes header = cursor_take(&archive, LOCAL_SIZE);
     require_sound(context, bytes_start_with(header, "PK\3\4"));
-    take(context, &archive, field(header, 26, 2) + field(header, 28, 2)); // its name and extras
-    return take(context, &archive, size);
+    cursor_take(&archive, field(header, 26, 2) + field(header, 28, 2)); // its name and extras
+    return cursor_take(&archive, size);
 }
 
 static ZipEntry take_entry(Context *context, Directory *directory) {
-    Bytes record = take(context, &directory->records, CENTRAL_SIZE);
+    Bytes record = cursor_take(&directory->records, CENTRAL_SIZE);
     require_sound(context, bytes_start_with(record, "PK\1\2"));
-    Bytes name = take(context, &directory->records, field(record, 28, 2));
-    Bytes extras = take(context, &directory->records, field(record, 30, 2));
-    take(context, &directory->records, field(record, 32, 2)); // a comment
+    Bytes name = cursor_take(&directory->records, field(record, 28, 2));
+    Bytes extras = cursor_take(&directory->records, field(record, 30, 2));
+    cursor_take(&directory->records, field(record, 32, 2)); // a comment
     uint64_t flags = field(record, 8, 2), method = field(record, 10, 2), extents[3];
     read_extents(context, record, extras, extents);
 
@@ -128,7 +123,7 @@ const Zip *zip_open(Context *context, Bytes file) {
     Zip *zip = NEW(context->arena, Zip);
     *zip = (Zip){context, .by_name = {.arena = context->arena}};
     uint64_t budget = ZIP_FREE_BYTES + ZIP_MAX_RATIO * (uint64_t)file.size;
-    for (Directory directory = find_directory(context, file); directory.records.size;) {
+    for (Directory directory = find_directory(context, file); directory.records.rest.size;) {
         ZipEntry entry = take_entry(context, &directory);
         REQUIRE(context, entry.size <= budget,
                 "the zip archive would unpack to over %d times its size; if it is sound, pack it "

@@ -100,6 +100,7 @@ CASES = {
             "Pooling_v1 data kernel=(2,2) stride=(2,2) pool_type=max pooling_convention=full",
             "_contrib_AdaptiveAvgPooling2D data output_size=1",
             "_contrib_AdaptiveAvgPooling2D data output_size=(7,2)",
+            "_contrib_AdaptiveAvgPooling2D data output_size=(3,4)",
         ],
     ),
     "resizing": (

@@ -1,4 +1,5 @@
 // Layers with windows or weights.
+#include "build/recurrence.h"
 #include "codegen/lowering.h"
 #include "ops/convolution_int8.h"
 #include "ops/ranges.h"
@@ -312,12 +313,10 @@ void lower_pool(Lowering *lowering, const Node *node) {
     view_bind(lowering, result, y);
 }
 
-enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
-
 bool program_runs_recurrence(const Node *node) {
     const Attributes *with = node->attributes;
     return with->activation == ACTIVATION_TANH && with->gate_activation == ACTIVATION_SIGMOID &&
-           with->limit == 0 && !node_input(node, LENGTHS) && !node_input(node, PEEPHOLES);
+           with->limit == 0 && !node_input(node, RNN_LENGTHS) && !node_input(node, RNN_PEEPHOLES);
 }
 
 // One direction's part of an operand that may be absent.
@@ -329,12 +328,12 @@ static View directed(const Lowering *lowering, int index, int64_t direction) {
 // `y` is the direction's part of the result, and `state` is [h and maybe c, batch, units].
 static void emit_direction(Lowering *lowering, int64_t direction, View x, View y, View state) {
     const Attributes *attributes = lowering->node->attributes;
-    View weights = view_sliced(view_of_input(lowering, WEIGHTS), 0, direction, 1, 1);
+    View weights = view_sliced(view_of_input(lowering, RNN_WEIGHTS), 0, direction, 1, 1);
     int64_t units = y.tensor.sizes[2], columns = weights.tensor.sizes[1];
     View gates = view_create(lowering, ELEMENT_FLOAT32, 3,
                              (int64_t[]){y.tensor.sizes[0], y.tensor.sizes[1], columns});
     emit_products(lowering, x, view_transposed(weights, PERMUTATION(0, 2, 1)),
-                  directed(lowering, BIAS, direction), gates, (Bounds){-INFINITY, INFINITY});
+                  directed(lowering, RNN_BIAS, direction), gates, (Bounds){-INFINITY, INFINITY});
     if (attributes->batch_first) {
         gates = view_transposed(gates, PERMUTATION(1, 0, 2));
         y = view_transposed(y, PERMUTATION(1, 0, 2));
@@ -345,13 +344,13 @@ static void emit_direction(Lowering *lowering, int64_t direction, View x, View y
         y = view_sliced(y, 0, steps - 1, steps, -1);
     }
     for (int i = 0; i < state.tensor.sizes[0]; i++) {
-        View first = directed(lowering, FIRST_H + i, direction);
+        View first = directed(lowering, RNN_FIRST_H + i, direction);
         emit_copy(lowering,
                   first.tensor.element ? first : view_of_scalar(lowering, ELEMENT_FLOAT32, 0),
                   view_indexed(state, 0, i));
     }
-    View bias = directed(lowering, RECURRENT_BIAS, direction);
-    weights = packable(lowering, directed(lowering, RECURRENT_WEIGHTS, direction), bias);
+    View bias = directed(lowering, RNN_RECURRENT_BIAS, direction);
+    weights = packable(lowering, directed(lowering, RNN_RECURRENT_WEIGHTS, direction), bias);
     const int64_t *strides = weights.tensor.strides;
     NnPack packing = {columns / units, units * strides[0], units,
                       strides[0],      {1, 1, units},      {0, 0, strides[1]}};
@@ -372,7 +371,7 @@ static void emit_direction(Lowering *lowering, int64_t direction, View x, View y
 }
 
 void lower_recurrence(Lowering *lowering, const Node *node) {
-    View x = as_matrix(lowering, view_of_input(lowering, X));
+    View x = as_matrix(lowering, view_of_input(lowering, RNN_X));
     x = view_broadcast(x, 3, (int64_t[]){1, x.tensor.sizes[0], x.tensor.sizes[1]});
     View y = view_like(lowering, node->outputs[0]);
     const Value *h = node->outputs[1];

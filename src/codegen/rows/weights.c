@@ -30,15 +30,6 @@ bool program_expands(const Node *node) {
            is_in_runs(tensor, stored->type.quantization);
 }
 
-static Operand operand_of_nibbles(Lowering *lowering, const Tensor *tensor) {
-    size_t count = (size_t)tensor_count(tensor), size = (count + 1) / 2;
-    const uint8_t *numbers = tensor_array(lowering->arena, tensor, tensor->element);
-    uint8_t *packed = NEW_ARRAY(lowering->arena, uint8_t, size);
-    for (size_t i = 0; i < count; i++)
-        packed[i / 2] |= (uint8_t)((numbers[i] & 0xF) << (i % 2 * 4));
-    return operand_of_weights(lowering, ELEMENT_INT8, packed, size);
-}
-
 void lower_expansion(Lowering *lowering, const Node *node) {
     const Value *stored = node_input(node, 0);
     const Tensor *tensor = stored->constant;
@@ -46,7 +37,8 @@ void lower_expansion(Lowering *lowering, const Node *node) {
     int64_t runs = quantization ? (int64_t)quantization->count : tensor->sizes[0];
     NnExpand expansion = {runs, tensor_count(tensor) / runs, element_bits(tensor->element)};
     Operand numbers = tensor->element == ELEMENT_INT4
-                          ? operand_of_nibbles(lowering, tensor)
+                          ? operand_of_buffer(lowering, ELEMENT_INT8,
+                                              tensor_to_nibbles(lowering->context, tensor).buffer)
                           : operand_of(view_dense(lowering, view_of(lowering, stored)));
     Operand scales = {0};
     if (quantization)

@@ -1,6 +1,7 @@
 // The messages of an ML Program, whose language is called MIL.
 #pragma once
 
+#include "ir/operator.h"
 #include "wire/proto.h"
 
 enum {
@@ -171,3 +172,8 @@ typedef struct {
     uint32_t sentinel, data_type;
     uint64_t size, offset;
 } BlobRecord;
+
+// The order of a recurrent operation's gates, in the letters of build/recurrence.h.
+static inline const char *coreml_gate_order(Operator op) {
+    return op == OP_LSTM ? "ifog" : op == OP_GRU ? "rnz" : "n";
+}

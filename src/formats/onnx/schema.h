@@ -217,3 +217,7 @@ PROTO_MESSAGE(OnnxModel, ONNX_MODEL_FIELDS)
 Element onnx_element(int64_t data_type);
 // Every element has one.
 OnnxDataType onnx_data_type(Element element);
+
+// The orders of an LSTM's gates and peepholes, in the letters of build/recurrence.h.
+#define ONNX_LSTM_GATES "iofg"
+#define ONNX_PEEPHOLES "iof"

@@ -3,6 +3,7 @@
 // Its directory counts from the start of the whole file, so moving it means changing those offsets.
 // The entries themselves are never opened.
 #include "formats/tflite/model.h"
+#include "wire/cursor.h"
 
 #include <string.h>
 
@@ -19,12 +20,6 @@ enum {
     ENTRY_OFFSET = 42,
 };
 
-static size_t number_at(const uint8_t *place, size_t size) {
-    uint32_t number = 0;
-    memcpy(&number, place, size);
-    return number;
-}
-
 // Where the records lie that hold offsets.
 typedef struct {
     size_t end;
@@ -35,7 +30,7 @@ static bool find_end(Bytes file, size_t *end) {
     for (size_t comment = 0; comment <= UINT16_MAX && comment + END_SIZE <= file.size; comment++) {
         *end = file.size - END_SIZE - comment;
         if (file.data[*end] == 'P' && !memcmp(file.data + *end, "PK\5\6", 4) &&
-            number_at(file.data + *end + END_COMMENT_SIZE, 2) == comment)
+            little_endian_at(file.data + *end + END_COMMENT_SIZE, 2) == comment)
             return true;
     }
     return false;
@@ -46,8 +41,8 @@ static bool find_directory(Arena *arena, Bytes file, Directory *directory) {
     if (!find_end(file, &directory->end))
         return false;
     const uint8_t *end = file.data + directory->end;
-    size_t size = number_at(end + END_DIRECTORY_SIZE, 4),
-           count = number_at(end + END_ENTRY_COUNT, 2);
+    size_t size = little_endian_at(end + END_DIRECTORY_SIZE, 4),
+           count = little_endian_at(end + END_ENTRY_COUNT, 2);
     if (size > directory->end)
         return false;
     for (size_t position = directory->end - size; directory->entries.count < count;) {
@@ -56,15 +51,15 @@ static bool find_directory(Arena *arena, Bytes file, Directory *directory) {
             return false;
         const uint8_t *entry = file.data + position;
         PUSH(arena, directory->entries, position);
-        position += ENTRY_SIZE + number_at(entry + ENTRY_NAME_SIZE, 2) +
-                    number_at(entry + ENTRY_EXTRA_SIZE, 2) +
-                    number_at(entry + ENTRY_COMMENT_SIZE, 2);
+        position += ENTRY_SIZE + little_endian_at(entry + ENTRY_NAME_SIZE, 2) +
+                    little_endian_at(entry + ENTRY_EXTRA_SIZE, 2) +
+                    little_endian_at(entry + ENTRY_COMMENT_SIZE, 2);
     }
     return count > 0;
 }
 
 static void move_offset(Context *context, uint8_t *place, int64_t distance) {
-    int64_t offset = (int64_t)number_at(place, 4) + distance;
+    int64_t offset = (int64_t)little_endian_at(place, 4) + distance;
     REQUIRE(context, offset >= 0 && offset < UINT32_MAX,
             "the zip that is appended to the model is corrupt, or would lie past 4 GB");
     memcpy(place, &(uint32_t){(uint32_t)offset}, 4);
@@ -86,10 +81,11 @@ Bytes tflite_archive_find(Context *context, Bytes file) {
     Directory directory = {0};
     if (!find_directory(context->arena, file, &directory))
         return (Bytes){0};
-    size_t recorded = number_at(file.data + directory.end + END_DIRECTORY_OFFSET, 4),
+    size_t recorded = little_endian_at(file.data + directory.end + END_DIRECTORY_OFFSET, 4),
            first = recorded;
     for (size_t i = 0; i < directory.entries.count; i++)
-        first = MINIMUM(first, number_at(file.data + directory.entries.items[i] + ENTRY_OFFSET, 4));
+        first = MINIMUM(first,
+                        little_endian_at(file.data + directory.entries.items[i] + ENTRY_OFFSET, 4));
     // A zip that was merely concatenated counts from its own start, so go by distances.
     size_t start = directory.entries.items[0] - (recorded - first);
     if (start > directory.entries.items[0])

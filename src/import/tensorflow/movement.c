@@ -1,4 +1,5 @@
 // Operators that rearrange elements in a way that doesn't depend on data.
+#include "build/idioms.h"
 #include "import/tensorflow/operators.h"
 
 #include <inttypes.h>
@@ -42,10 +43,7 @@ static Value *import_broadcast(Import *import) {
 static Value *import_tile(Import *import) {
     Value *x = import_input(import, 0);
     DimList multiples = tensorflow_dims(import, 1, value_rank(x), ANY_SIZE);
-    Shape shape = *value_shape(x);
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], multiples.items[axis]);
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+    return build_tile(import->builder, x, shape_of_list(import->context, multiples));
 }
 
 // The axis is the first input of Concat and the last of ConcatV2.
@@ -154,14 +152,9 @@ static Value *import_roll(Import *import) {
     Integers axes = import_constant_integers(import, 2, "the axes");
     DimList shifts =
         tensorflow_dims(import, 1, checked_int(context, (int64_t)axes.count), ANY_INTEGER);
-    for (size_t i = 0; i < axes.count; i++) {
-        int axis = axis_checked(context, axes.items[i], value_rank(x));
-        Dim size = value_dim(x, axis);
-        Dim moved = dim_is(size, 0) ? size : dim_floor_modulo(context, shifts.items[i], size);
-        Dim kept = dim_subtract(context, size, moved);
-        x = CONCAT(builder, axis, build_slice(builder, x, axis, kept, moved),
-                   build_slice(builder, x, axis, dim_of(0), kept));
-    }
+    for (size_t i = 0; i < axes.count; i++)
+        x = build_roll(builder, x, axis_checked(context, axes.items[i], value_rank(x)),
+                       shifts.items[i]);
     return x;
 }
 

@@ -3,6 +3,7 @@
 // early at the same lengths.
 #include "passes/raise/raise.h"
 
+#include "build/recurrence.h"
 #include "passes/raise/recurrent_cell.h"
 
 enum { MOST_CARRIED = 64, DEEPEST_CONDITION = 8 };
@@ -302,20 +303,22 @@ static Value *lengths_of(const Raising *raising, const Cell *cell) {
 }
 
 static void build_layer(const Raising *raising, Layer *layer) {
-    enum { WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, PART_COUNT };
     Builder *builder = raising->builder;
     Cell *cell = &layer->cell;
-    Value *parts[PART_COUNT][MOST_GATES], *joined[PART_COUNT], *x = layer->sequence;
+    Value *parts[RNN_OPERAND_COUNT][MOST_GATES], *operands[RNN_OPERAND_COUNT] = {0};
+    Value *x = layer->sequence;
+    Dim units = value_dim(cell->h, 1);
     for (int i = 0; i < cell->gate_count; i++) {
         const Gate *gate = &cell->gates[i];
-        parts[WEIGHTS][i] = weights_of(raising, &gate->input, value_dim(cell->h, 1));
-        parts[RECURRENT_WEIGHTS][i] = weights_of(raising, &gate->recurrent, value_dim(cell->h, 1));
-        parts[BIAS][i] = bias_of(raising, &gate->sum, cell->h);
-        parts[RECURRENT_BIAS][i] = bias_of(raising, &gate->recurrent_sum, cell->h);
+        parts[RNN_WEIGHTS][i] = weights_of(raising, &gate->input, units);
+        parts[RNN_RECURRENT_WEIGHTS][i] = weights_of(raising, &gate->recurrent, units);
+        parts[RNN_BIAS][i] = bias_of(raising, &gate->sum, cell->h);
+        parts[RNN_RECURRENT_BIAS][i] = bias_of(raising, &gate->recurrent_sum, cell->h);
     }
-    for (int part = 0; part < PART_COUNT; part++)
-        joined[part] =
-            for_one_direction(builder, build_concat(builder, parts[part], cell->gate_count, 0));
+    int last = cell->attributes.reset_after ? RNN_RECURRENT_BIAS : RNN_BIAS;
+    for (int i = RNN_WEIGHTS; i <= last; i++)
+        operands[i] =
+            for_one_direction(builder, build_concat(builder, parts[i], cell->gate_count, 0));
 
     const Node *swap = value_made_by(x, OP_TRANSPOSE);
     if (layer->below >= 0) {
@@ -326,19 +329,11 @@ static void build_layer(const Raising *raising, Layer *layer) {
         x = node_input(swap, 0);
         cell->attributes.batch_first = !cell->attributes.batch_first;
     }
-    Value *operands[] = {x,
-                         joined[WEIGHTS],
-                         joined[RECURRENT_WEIGHTS],
-                         joined[BIAS],
-                         cell->attributes.reset_after ? joined[RECURRENT_BIAS] : NULL,
-                         lengths_of(raising, cell),
-                         first_state(raising, layer->h),
-                         first_state(raising, layer->c)};
-    layer->results =
-        build_node(builder, &(NodeSpec){.op = cell->op,
-                                        .inputs = operands,
-                                        .input_count = (int)COUNT_OF(operands) - (layer->c < 0),
-                                        .attributes = &cell->attributes});
+    operands[RNN_X] = x;
+    operands[RNN_LENGTHS] = lengths_of(raising, cell);
+    operands[RNN_FIRST_H] = first_state(raising, layer->h);
+    operands[RNN_FIRST_C] = first_state(raising, layer->c);
+    layer->results = build_recurrence(builder, cell->op, &cell->attributes, operands);
 }
 
 static Value *build_result(const Raising *raising, int index) {

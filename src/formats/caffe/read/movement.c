@@ -1,4 +1,5 @@
 // Layers that only move numbers.
+#include "build/idioms.h"
 #include "formats/caffe/read/reader.h"
 
 #include <limits.h>
@@ -103,10 +104,9 @@ static Value *import_tile(Import *import) {
     const CaffeTile *given = caffe_layer(import)->tile_param;
     Value *x = caffe_bottom(import);
     int axis = caffe_axis(import, x, given->axis);
-    Shape shape = *value_shape(x);
-    shape.dims[axis] = dim_multiply(import->context, shape.dims[axis],
-                                    dim_of(caffe_positive(import, given->tiles, "tiles")));
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+    Shape times = shape_filled(value_rank(x), 1);
+    times.dims[axis] = dim_of(caffe_positive(import, given->tiles, "tiles"));
+    return build_tile(import->builder, x, times);
 }
 
 // The axes that the order leaves out follow in their own order.

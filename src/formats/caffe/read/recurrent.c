@@ -2,9 +2,13 @@
 //
 // Their second bottom says for each step whether a sequence goes on. Where that is known to hold
 // throughout, the layer is one recurrent operator; where it is data, the steps are spelled out.
+#include "build/recurrence.h"
 #include "formats/caffe/read/reader.h"
 
-enum { LSTM_GATES = 4, MOST_STEPS = 4096 };
+enum { MOST_STEPS = 4096 };
+
+static const Attributes activations = {.activation = ACTIVATION_TANH,
+                                       .gate_activation = ACTIVATION_SIGMOID};
 
 typedef struct {
     Builder *builder;
@@ -16,15 +20,11 @@ typedef struct {
     Value *h, *c; // [1, batch, units], or NULL for zeroes
 } Recurrence;
 
-// From Caffe's gates i, f, o, g to i, f, g, o.
+// The next blob, with its gates in the graph's order.
 static Value *gate_blob(Import *import, const Recurrence *layer, WeightRole role, Shape shape) {
     Dim rows = dim_of(layer->units * (layer->is_lstm ? LSTM_GATES : 1));
     Value *blob = caffe_blob(import, role, shape_inserted(import->context, &shape, 0, rows), NULL);
-    if (!layer->is_lstm)
-        return blob;
-    Value *gates = build_split_evenly(import->builder, blob, 0, LSTM_GATES);
-    return CONCAT(import->builder, 0, value_item(gates, 0), value_item(gates, 1),
-                  value_item(gates, 3), value_item(gates, 2));
+    return layer->is_lstm ? build_gates_reordered(import->builder, blob, 0, "ifog", "ifgo") : blob;
 }
 
 // Whether no sequence starts anew, except at the first step from a state that is zero anyway.
@@ -42,38 +42,31 @@ static bool always_continues(const Recurrence *layer) {
 
 static Value *run_whole(const Recurrence *layer) {
     Builder *builder = layer->builder;
-    Value *inputs[] = {layer->x,
-                       build_unsqueeze(builder, layer->weights, AXIS(0)),
-                       build_unsqueeze(builder, layer->recurrent_weights, AXIS(0)),
-                       build_unsqueeze(builder, layer->bias, AXIS(0)),
-                       NULL,
-                       NULL,
-                       layer->h,
-                       layer->c};
-    Attributes attributes = {.gate_activation = layer->is_lstm ? ACTIVATION_SIGMOID : 0};
-    return build_node(builder, &(NodeSpec){layer->is_lstm ? OP_LSTM : OP_RNN, inputs,
-                                           (int)COUNT_OF(inputs) - !layer->is_lstm, &attributes});
+    Value *operands[RNN_OPERAND_COUNT] = {
+        [RNN_X] = layer->x,
+        [RNN_WEIGHTS] = build_unsqueeze(builder, layer->weights, AXIS(0)),
+        [RNN_RECURRENT_WEIGHTS] = build_unsqueeze(builder, layer->recurrent_weights, AXIS(0)),
+        [RNN_BIAS] = build_unsqueeze(builder, layer->bias, AXIS(0)),
+        [RNN_FIRST_H] = layer->h,
+        [RNN_FIRST_C] = layer->c};
+    return build_recurrence(builder, layer->is_lstm ? OP_LSTM : OP_RNN, &activations, operands);
 }
 
-static void step(Recurrence *layer, Value *gates, Value *goes_on) {
+static Value *recur(const RecurrentCell *cell, Value *h, int first, int end) {
+    return BUILD(cell->builder, OP_DENSE, h, ((const Recurrence *)cell->user)->recurrent_weights);
+}
+
+// A sequence that starts anew forgets its states.
+static void step(Recurrence *layer, Value *from_x, Value *goes_on) {
     Builder *builder = layer->builder;
-    if (layer->h)
-        gates = BUILD(builder, OP_ADD, gates,
-                      BUILD(builder, OP_DENSE, BUILD(builder, OP_MULTIPLY, layer->h, goes_on),
-                            layer->recurrent_weights));
-    if (!layer->is_lstm) {
-        layer->h = BUILD(builder, OP_TANH, gates);
-        return;
-    }
-    gates = build_split_evenly(builder, gates, 2, LSTM_GATES);
-    Value *c = BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGMOID, value_item(gates, 0)),
-                     BUILD(builder, OP_TANH, value_item(gates, 2)));
-    if (layer->c)
-        c = build_affine(builder, BUILD(builder, OP_MULTIPLY, layer->c, goes_on),
-                         BUILD(builder, OP_SIGMOID, value_item(gates, 1)), c);
-    layer->c = c;
-    layer->h = BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGMOID, value_item(gates, 3)),
-                     BUILD(builder, OP_TANH, c));
+    RecurrentCell cell = {builder,        layer->is_lstm ? OP_LSTM : OP_RNN,
+                          &activations,   .axis = 2,
+                          .recur = recur, .user = layer};
+    Value *h = layer->h ? BUILD(builder, OP_MULTIPLY, layer->h, goes_on) : NULL;
+    Value *c = layer->c ? BUILD(builder, OP_MULTIPLY, layer->c, goes_on) : NULL;
+    CellStep next = build_cell_step(&cell, from_x, h, c);
+    layer->h = next.h;
+    layer->c = next.c;
 }
 
 static Value *run_steps(Recurrence *layer) {

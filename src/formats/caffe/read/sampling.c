@@ -1,4 +1,5 @@
 // The layers of forks that enlarge an image.
+#include "build/pooling.h"
 #include "formats/caffe/read/reader.h"
 
 #include <float.h>
@@ -39,19 +40,8 @@ static Value *import_interp(Import *import) {
                       x);
 }
 
-// SegNet's form puts each value back where a pooling's mask says that it came from.
-static Value *unpooled(Import *import, Value *x, Value *mask, Shape shape) {
-    Builder *builder = import->builder;
-    Shape planes = SHAPE(shape_product(import->context, &shape, 0, 2),
-                         shape_product(import->context, &shape, 2, 4));
-    Value *places = build_cast(builder, build_flatten(builder, mask, 2), ELEMENT_INT32);
-    Value *y = BUILD_WITH(builder, OP_SCATTER_ELEMENTS, ATTRIBUTES(.axis = 1),
-                          build_filled(builder, ELEMENT_FLOAT32, &planes, 0), places,
-                          build_flatten(builder, x, 2));
-    return build_reshape(builder, y, shape);
-}
-
-// With one bottom it is the layer of the YOLO ports, which repeats each pixel.
+// With one bottom it is the layer of the YOLO ports, which repeats each pixel. SegNet's
+// has a second, the mask of a pooling, and puts each value back where that says it came from.
 static Value *import_upsample(Import *import) {
     enum { LARGEST_SCALE = 1 << 16 };
     Context *context = import->context;
@@ -77,8 +67,11 @@ static Value *import_upsample(Import *import) {
         shape.dims[i + 2] =
             sizes[i] ? dim_of(sizes[i]) : dim_subtract(context, size, dim_of(is_odd[i]));
     }
-    if (has_mask)
-        return unpooled(import, x, import_image_input(import, 1), shape);
+    if (has_mask) {
+        Value *positions =
+            build_cast(import->builder, import_image_input(import, 1), ELEMENT_INT32);
+        return build_unpooled(import->builder, x, positions, shape, 2);
+    }
     return BUILD_WITH(import->builder, OP_RESIZE,
                       ATTRIBUTES(.shape = shape, .axes = AXIS(2) | AXIS(3)), x);
 }

@@ -1,4 +1,5 @@
 // Reads a program's operations that move and repeat elements.
+#include "build/idioms.h"
 #include "formats/coreml/read/reader.h"
 
 static Value *read_shape(Import *import) {
@@ -123,14 +124,7 @@ static Value *read_split(Import *import) {
 static Value *read_tile(Import *import) {
     Value *x = coreml_argument(import, "x");
     DimList repeats = coreml_argument_dims(import, "reps", value_rank(x));
-    Shape shape = *value_shape(x);
-    bool broadcasts = true;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        broadcasts &= dim_is(shape.dims[axis], 1) || dim_is(repeats.items[axis], 1);
-        shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], repeats.items[axis]);
-    }
-    return BUILD_WITH(import->builder, broadcasts ? OP_EXPAND : OP_TILE, ATTRIBUTES(.shape = shape),
-                      x);
+    return build_tile(import->builder, x, shape_of_list(import->context, repeats));
 }
 
 // The variant is 1 if another tensor gives the shape.

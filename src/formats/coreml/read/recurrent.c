@@ -1,26 +1,20 @@
 // Reads a program's recurrent layers.
+#include "build/recurrence.h"
 #include "formats/coreml/read/reader.h"
 
-// [directions, ...] with the gates in our order; or NULL if it is absent. Core ML's order is
-// i, f, o, g for an LSTM, and r, n, z for a GRU.
+// [directions, ...] with the gates in our order; or NULL if it is absent.
 static Value *read_weights(Import *import, const char *name, int directions) {
-    static const struct {
-        int count, order[4];
-    } layouts[OP_COUNT] = {
-        [OP_RNN] = {1}, [OP_GRU] = {3, {2, 0, 1}}, [OP_LSTM] = {4, {0, 1, 3, 2}}};
     Builder *builder = import->builder;
-    int count = layouts[import->variant].count;
-    Value *parts[2] = {NULL}, *ordered[4];
+    Operator op = (Operator)import->variant;
+    Value *parts[2] = {NULL};
     for (int i = 0; i < directions; i++) {
         const char *key = i ? string_format(import->context->arena, "%s_back", name) : name;
         Value *all = i ? coreml_argument(import, key) : coreml_optional(import, key);
         if (!all)
             return NULL;
         Value *plain = build_folded(builder, all);
-        Value *gates = build_split_evenly(builder, plain ? plain : all, 0, count);
-        for (int gate = 0; gate < count; gate++)
-            ordered[gate] = value_item(gates, layouts[import->variant].order[gate]);
-        parts[i] = build_concat(builder, ordered, count, 0);
+        parts[i] = build_gates_reordered(builder, plain ? plain : all, 0, coreml_gate_order(op),
+                                         recurrence_gates(op));
     }
     return build_stack(builder, parts, directions, 0);
 }
@@ -61,16 +55,14 @@ static Value *read_recurrent(Import *import) {
     Value *x = coreml_argument(import, "x");
     REQUIRE(import->context, value_rank(x) == 3, "the input has %d axes instead of 3",
             value_rank(x));
-    Value *operands[] = {way == REVERSE ? build_reverse(builder, x, AXIS(0)) : x,
-                         read_weights(import, "weight_ih", directions),
-                         read_weights(import, "weight_hh", directions),
-                         read_weights(import, "bias", directions),
-                         NULL,
-                         NULL,
-                         read_state(import, "initial_h", directions),
-                         is_lstm ? read_state(import, "initial_c", directions) : NULL};
-    Value *made = build_node(
-        builder, &(NodeSpec){(Operator)import->variant, operands, is_lstm ? 8 : 7, &layer});
+    Value *operands[RNN_OPERAND_COUNT] = {
+        [RNN_X] = way == REVERSE ? build_reverse(builder, x, AXIS(0)) : x,
+        [RNN_WEIGHTS] = read_weights(import, "weight_ih", directions),
+        [RNN_RECURRENT_WEIGHTS] = read_weights(import, "weight_hh", directions),
+        [RNN_BIAS] = read_weights(import, "bias", directions),
+        [RNN_FIRST_H] = read_state(import, "initial_h", directions),
+        [RNN_FIRST_C] = is_lstm ? read_state(import, "initial_c", directions) : NULL};
+    Value *made = build_recurrence(builder, (Operator)import->variant, &layer, operands);
     Value *results[3] = {value_item(made, 0)};
     for (int i = 1; i < (is_lstm ? 3 : 2); i++)
         results[i] = build_flatten(builder, build_move_axis(builder, value_item(made, i), 1, 0), 1);

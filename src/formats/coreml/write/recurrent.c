@@ -1,7 +1,7 @@
 // Writes recurrent layers. Those that Core ML's own can't express are built from simpler nodes.
+#include "build/recurrence.h"
+#include "export/operands.h"
 #include "formats/coreml/write/writer.h"
-
-enum { X, WEIGHTS, RECURRENT, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 
 // Core ML's GRU resets the state before the recurrent product, and so is not PyTorch's.
 static Verdict check_recurrent(const Target *target, const Node *node) {
@@ -10,38 +10,19 @@ static Verdict check_recurrent(const Target *target, const Node *node) {
                  (node->op == OP_RNN && layer->activation == ACTIVATION_RELU)) &&
                 (node->op == OP_RNN || layer->gate_activation == ACTIVATION_SIGMOID) &&
                 !layer->reset_after && layer->limit == 0 && layer->cell_limit == 0 &&
-                !node_input(node, LENGTHS) && !node_input(node, PEEPHOLES);
-    for (int i = WEIGHTS; i <= RECURRENT_BIAS; i++)
+                !node_input(node, RNN_LENGTHS) && !node_input(node, RNN_PEEPHOLES);
+    for (int i = RNN_WEIGHTS; i <= RNN_RECURRENT_BIAS; i++)
         fits &= !node_input(node, i) || node_input(node, i)->constant;
     return supported_if(fits, GAP_OPERATOR);
 }
 
-// One direction of the sum of the operands `first` to `last`, with the gates in Core ML's order:
-// i, f, o, g for an LSTM, and r, n, z for a GRU.
+// One direction of the sum of the operands `first` to `last`; NULL if there is no such direction.
 static Operand *gate_constant(Writer *writer, const Node *node, int first, int last,
                               int direction) {
-    static const struct {
-        size_t count, order[4];
-    } layouts[OP_COUNT] = {
-        [OP_RNN] = {1}, [OP_GRU] = {3, {1, 2, 0}}, [OP_LSTM] = {4, {0, 1, 3, 2}}};
-    const size_t *order = layouts[node->op].order;
-    const Value *weights = node_input(node, first == BIAS ? WEIGHTS : first);
-    if (direction >= value_size(weights, 0))
+    if (direction >= recurrence_direction_count(node->attributes))
         return NULL;
-    int64_t sizes[] = {value_size(weights, 1), first == BIAS ? 1 : value_size(weights, 2)};
-    size_t count = (size_t)(sizes[0] * sizes[1]), gate = count / layouts[node->op].count;
-    float *sum = NEW_ARRAY(writer->arena, float, count);
-    for (int index = first; index <= last; index++) {
-        if (!node_input(node, index))
-            continue;
-        Tensor part = tensor_sliced(node_input(node, index)->constant, 0, direction, 1, 1);
-        const float *reals = tensor_array(writer->arena, &part, ELEMENT_FLOAT32);
-        for (size_t i = 0; i < count; i++)
-            sum[i] += reals[order[i / gate] * gate + i % gate];
-    }
-    Tensor tensor = tensor_borrow(writer->context, ELEMENT_FLOAT32, first == BIAS ? 1 : 2, sizes,
-                                  (Bytes){(const uint8_t *)sum, count * sizeof *sum});
-    return coreml_tensor(writer, &tensor);
+    Tensor sum = recurrence_constant(node, first, last, direction, coreml_gate_order(node->op));
+    return coreml_tensor(writer, &sum);
 }
 
 static Operand *swapped(Writer *writer, Operand *x) {
@@ -74,7 +55,7 @@ static Operand *emit_layer(Writer *writer, const Node *node, Operand *x, Directi
     bool is_lstm = node->op == OP_LSTM, is_both = ways.count == 2;
     bool is_backward = ways.first == 1 || node->attributes->direction == DIRECTION_BACKWARD;
     Dim time = x->type.shape.dims[0], batch = x->type.shape.dims[1];
-    int64_t units = value_size(node_input(node, RECURRENT), 2);
+    int64_t units = value_size(node_input(node, RNN_RECURRENT_WEIGHTS), 2);
     Type state = {ELEMENT_FLOAT32, SHAPE(batch, dim_of(ways.count * units))};
     Type types[] = {{ELEMENT_FLOAT32, SHAPE(time, batch, state.shape.dims[1])}, state, state};
     Operand *activation =
@@ -84,14 +65,16 @@ static Operand *emit_layer(Writer *writer, const Node *node, Operand *x, Directi
         writer, export_name(writer, node), types, count,
         ARGUMENTS(
             {"x", is_backward ? reversed(writer, x) : x},
-            {"initial_h", first_state(writer, node, FIRST_H, ways, state)},
-            {"initial_c", is_lstm ? first_state(writer, node, FIRST_C, ways, state) : NULL},
-            {"weight_ih", gate_constant(writer, node, WEIGHTS, WEIGHTS, ways.first)},
-            {"weight_hh", gate_constant(writer, node, RECURRENT, RECURRENT, ways.first)},
-            {"bias", gate_constant(writer, node, BIAS, RECURRENT_BIAS, ways.first)},
-            {"weight_ih_back", gate_constant(writer, node, WEIGHTS, WEIGHTS, back)},
-            {"weight_hh_back", gate_constant(writer, node, RECURRENT, RECURRENT, back)},
-            {"bias_back", gate_constant(writer, node, BIAS, RECURRENT_BIAS, back)},
+            {"initial_h", first_state(writer, node, RNN_FIRST_H, ways, state)},
+            {"initial_c", is_lstm ? first_state(writer, node, RNN_FIRST_C, ways, state) : NULL},
+            {"weight_ih", gate_constant(writer, node, RNN_WEIGHTS, RNN_WEIGHTS, ways.first)},
+            {"weight_hh",
+             gate_constant(writer, node, RNN_RECURRENT_WEIGHTS, RNN_RECURRENT_WEIGHTS, ways.first)},
+            {"bias", gate_constant(writer, node, RNN_BIAS, RNN_RECURRENT_BIAS, ways.first)},
+            {"weight_ih_back", gate_constant(writer, node, RNN_WEIGHTS, RNN_WEIGHTS, back)},
+            {"weight_hh_back",
+             gate_constant(writer, node, RNN_RECURRENT_WEIGHTS, RNN_RECURRENT_WEIGHTS, back)},
+            {"bias_back", gate_constant(writer, node, RNN_BIAS, RNN_RECURRENT_BIAS, back)},
             {"direction", coreml_string(writer, is_both ? "bidirectional" : "forward")},
             {"output_sequence", coreml_flag(writer, true)},
             {"recurrent_activation", node->op == OP_RNN ? NULL : coreml_string(writer, "sigmoid")},
@@ -109,9 +92,9 @@ static Operand *emit_layer(Writer *writer, const Node *node, Operand *x, Directi
 // Only an LSTM can go both ways in one operation.
 static void *write_recurrent(Writer *writer, const Node *node) {
     bool is_batch_first = node->attributes->batch_first;
-    int count = node->attributes->direction == DIRECTION_BOTH ? 2 : 1;
+    int count = recurrence_direction_count(node->attributes);
     int together = node->op == OP_LSTM ? count : 1;
-    Operand *x = coreml_input(writer, node, X);
+    Operand *x = coreml_input(writer, node, RNN_X);
     x = is_batch_first ? swapped(writer, x) : x;
     Operand *results = emit_layer(writer, node, x, (Directions){0, together});
     Operand *back = together < count ? emit_layer(writer, node, x, (Directions){1, 1}) : NULL;

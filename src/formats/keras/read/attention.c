@@ -1,4 +1,5 @@
 // The attention layers.
+#include "build/idioms.h"
 #include "formats/keras/read/call.h"
 
 #include <math.h>
@@ -174,12 +175,12 @@ static Value *attend(Import *import, Value *query, Value *key, Value *value, Val
     int64_t sharing = value_size(query, head_axis) / value_size(key, head_axis);
     Value *scores = BUILD_WITH(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true),
                                build_with_scalar(builder, OP_MULTIPLY, query, attention.scale),
-                               keras_repeat(builder, key, head_axis, sharing));
+                               build_repeat(builder, key, head_axis, dim_of(sharing)));
     Value *weights = masked_softmax(import, scores, mask, KERAS_SOFTMAX_CLEARS_MASKED);
-    return BUNDLE(
-        import->context,
-        BUILD(builder, OP_MATMUL, weights, keras_repeat(builder, value, head_axis, sharing)),
-        weights);
+    return BUNDLE(import->context,
+                  BUILD(builder, OP_MATMUL, weights,
+                        build_repeat(builder, value, head_axis, dim_of(sharing))),
+                  weights);
 }
 
 // The shapes [heads, size] of the projected query, key and value.

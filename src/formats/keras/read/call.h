@@ -96,8 +96,6 @@ Value *keras_mask_scores(Builder *builder, Value *scores, Value *mask);
 // elementwise.c: brings two operands to the element that NumPy would compute in.
 void keras_promote(Builder *builder, Value **a, Value **b);
 Value *keras_variance(Builder *builder, Value *x, Axes axes, bool keep_dims);
-// movement.c: each element `times` in a row, along `axis`.
-Value *keras_repeat(Builder *builder, Value *x, int axis, int64_t times);
 
 extern const ImportRow keras_attention_imports[], keras_control_imports[],
     keras_elementwise_imports[], keras_elementwise_activations_imports[],

@@ -1,4 +1,5 @@
 // The operators of keras.ops and the functions of TensorFlow that move elements about.
+#include "build/idioms.h"
 #include "formats/keras/read/call.h"
 
 static DimList dims_at(Import *import, int position, const char *names) {
@@ -263,10 +264,7 @@ static Value *import_roll(Import *import) {
             "it needs a shift for each axis");
     for (int i = 0; i < axes.count; i++) {
         int axis = axis_checked(context, known(import, axes.items[i]), value_rank(x));
-        Dim tail = dim_floor_modulo(context, shifts.items[i % shifts.count], value_dim(x, axis));
-        Dim head = dim_subtract(context, value_dim(x, axis), tail);
-        x = CONCAT(builder, axis, build_slice(builder, x, axis, head, tail),
-                   build_slice(builder, x, axis, dim_of(0), head));
+        x = build_roll(builder, x, axis, shifts.items[i % shifts.count]);
     }
     return x;
 }
@@ -291,24 +289,9 @@ static Value *import_pad(Import *import) {
 }
 
 static Value *import_tile(Import *import) {
-    Context *context = import->context;
     Value *x = keras_input(import);
-    Shape times = shape_of_list(context, dims_at(import, 1, "repeats multiples"));
-    Shape shape = shape_padded(value_shape(x), MAXIMUM(value_rank(x), times.rank));
-    x = build_reshape(import->builder, x, shape);
-    times = shape_padded(&times, shape.rank);
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = dim_multiply(context, shape.dims[axis], times.dims[axis]);
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
-}
-
-Value *keras_repeat(Builder *builder, Value *x, int axis, int64_t times) {
-    Shape shape = *value_shape(x);
-    Shape apart =
-        shape_inserted(builder->context, &shape, axis + 1, dim_checked(builder->context, times));
-    shape.dims[axis] = dim_multiply(builder->context, shape.dims[axis], dim_of(times));
-    return build_reshape(
-        builder, build_expand(builder, build_unsqueeze(builder, x, AXIS(axis + 1)), apart), shape);
+    return build_tile(import->builder, x,
+                      shape_of_list(import->context, dims_at(import, 1, "repeats multiples")));
 }
 
 Value *keras_flattened_unless_axis(Import *import, int position) {
@@ -321,8 +304,8 @@ Value *keras_flattened_unless_axis(Import *import, int position) {
 
 static Value *import_repeat(Import *import) {
     Value *x = keras_flattened_unless_axis(import, 2);
-    return keras_repeat(import->builder, x, keras_axis(import, 2, "axis", value_rank(x), 0),
-                        keras_integer(import, 1, "repeats", 1));
+    return build_repeat(import->builder, x, keras_axis(import, 2, "axis", value_rank(x), 0),
+                        dim_checked(import->context, keras_integer(import, 1, "repeats", 1)));
 }
 
 static Value *import_broadcast(Import *import) {

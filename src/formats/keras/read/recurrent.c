@@ -2,6 +2,7 @@
 //
 // A mask may leave out any steps, not only the last ones. So the steps that count are moved to the
 // front, the layer runs as usual, and each step then fetches the output that belongs to it.
+#include "build/recurrence.h"
 #include "formats/keras/read/call.h"
 #include "ops/window.h"
 
@@ -99,7 +100,7 @@ static void read_convolution_weights(Cell *cell, const Value *x) {
 static Cell read_cell(Import *import, const Value *x) {
     const char *name = import->row->name;
     Cell cell = {import, import->builder, (Operator)import->variant};
-    cell.gates = cell.op == OP_LSTM ? 4 : cell.op == OP_GRU ? 3 : 1;
+    cell.gates = recurrence_gate_count(cell.op);
     cell.spatial_rank = string_starts_with(name, "Conv") ? name[strlen("ConvLSTM")] - '0' : 0;
     cell.units = keras_size(import, cell.spatial_rank ? "filters" : "units");
     cell.reset_after = cell.op == OP_GRU && import_flag(import, "reset_after", false);
@@ -116,12 +117,10 @@ static Cell read_cell(Import *import, const Value *x) {
 
 // Step by step: for convolutions, and for activations that the operators don't have.
 
-static Value *activate(const Cell *cell, Value *x) {
-    return keras_activate(cell->import, "activation", "tanh", x);
-}
-
-static Value *gate(const Cell *cell, Value *x) {
-    return keras_activate(cell->import, "recurrent_activation", "sigmoid", x);
+static Value *activate(const RecurrentCell *step, Value *x, bool is_gate) {
+    Import *import = ((const Cell *)step->user)->import;
+    return is_gate ? keras_activate(import, "recurrent_activation", "sigmoid", x)
+                   : keras_activate(import, "activation", "tanh", x);
 }
 
 static int gate_axis(const Cell *cell) {
@@ -135,43 +134,13 @@ static Value *gates_of(const Cell *cell, Value *x, int axis, int first, int end)
              : NULL;
 }
 
-static Value *recur(const Cell *cell, Value *h, int first, int end) {
+static Value *recur(const RecurrentCell *step, Value *h, int first, int end) {
+    const Cell *cell = step->user;
     Value *weights = gates_of(cell, cell->recurrent_weights, 0, first, end);
     Attributes same = {.padding = PADDING_SAME_UPPER, .channels_last = cell->window.channels_last};
     return cell->spatial_rank ? BUILD_WITH(cell->builder, OP_CONV, &same, h, weights)
                               : BUILD(cell->builder, OP_DENSE, h, weights,
                                       gates_of(cell, cell->recurrent_bias, 0, first, end));
-}
-
-// What enters one gate, from the projected input and the last output.
-static Value *gate_input(const Cell *cell, Value *projected, Value *h, int index) {
-    return BUILD(cell->builder, OP_ADD,
-                 gates_of(cell, projected, gate_axis(cell), index, index + 1),
-                 recur(cell, h, index, index + 1));
-}
-
-static States step(const Cell *cell, Value *projected, States old) {
-    Builder *builder = cell->builder;
-    if (cell->op == OP_RNN)
-        return (States){.h = activate(cell, gate_input(cell, projected, old.h, 0))};
-    if (cell->op == OP_LSTM) {
-        Value *sums = BUILD(builder, OP_ADD, projected, recur(cell, old.h, 0, 4));
-        Value *parts = build_split_evenly(builder, sums, gate_axis(cell), 4);
-        Value *input = gate(cell, value_item(parts, 0));
-        Value *kept = BUILD(builder, OP_MULTIPLY, gate(cell, value_item(parts, 1)), old.c);
-        Value *c = build_affine(builder, activate(cell, value_item(parts, 2)), input, kept);
-        Value *output = gate(cell, value_item(parts, 3));
-        return (States){.h = BUILD(builder, OP_MULTIPLY, output, activate(cell, c)), .c = c};
-    }
-    Value *update = gate(cell, gate_input(cell, projected, old.h, 0));
-    Value *reset = gate(cell, gate_input(cell, projected, old.h, 1));
-    Value *fresh = cell->reset_after
-                       ? build_affine(builder, recur(cell, old.h, 2, 3), reset,
-                                      gates_of(cell, projected, 1, 2, 3))
-                       : gate_input(cell, projected, BUILD(builder, OP_MULTIPLY, reset, old.h), 2);
-    fresh = activate(cell, fresh);
-    return (States){
-        .h = build_affine(builder, BUILD(builder, OP_SUBTRACT, old.h, fresh), update, fresh)};
 }
 
 // A flag for each sample, shaped to broadcast over `like`.
@@ -186,6 +155,10 @@ static States run_unrolled(const Cell *cell, Value *x, States states, Value *len
     REQUIRE(builder->context, count > 0 && count <= MOST_UNROLLED_STEPS,
             "this layer is unrolled, which takes 1 to %d steps", MOST_UNROLLED_STEPS);
     Value **outputs = NEW_ARRAY(builder->context->arena, Value *, count);
+    RecurrentCell spelled = {
+        builder,         cell->op,       ATTRIBUTES(.reset_after = cell->reset_after),
+        gate_axis(cell), .recur = recur, .activate = activate,
+        .user = cell};
     for (int64_t time = 0; time < count; time++) {
         Value *projected =
             BUILD_WITH(builder, cell->spatial_rank ? OP_CONV : OP_DENSE, &cell->window,
@@ -195,13 +168,13 @@ static States run_unrolled(const Cell *cell, Value *x, States states, Value *len
             shape.dims[gate_axis(cell)] = dim_of(cell->units);
             states.h = states.c = build_filled(builder, x->type.element, &shape, 0);
         }
-        States next = step(cell, projected, states);
+        CellStep next = build_cell_step(&spelled, projected, states.h, states.c);
         if (lengths && next.c) {
             Value *counts = build_with_scalar(builder, OP_GREATER, lengths, (double)time);
             next.c =
                 BUILD(builder, OP_SELECT, per_sample(builder, counts, next.c), next.c, states.c);
         }
-        states = next;
+        states = (States){.h = next.h, .c = next.c};
         outputs[time] = states.h;
     }
     states.sequence = build_stack(builder, outputs, (int)count, 1);
@@ -243,14 +216,16 @@ static States run(const Cell *cell, Value *x, States first, Value *lengths, bool
     if (attributes.activation == ACTIVATION_HARD_SIGMOID ||
         attributes.gate_activation == ACTIVATION_HARD_SIGMOID)
         attributes.slope = keras_hard_sigmoid_slope(import);
-    Value *operands[] = {
-        x,       cell->weights, cell->recurrent_weights, cell->bias, cell->recurrent_bias, lengths,
-        first.h, first.c};
-    for (size_t i = 1; i < COUNT_OF(operands); i++)
-        operands[i] = operands[i] == lengths ? lengths : one_direction(builder, operands[i]);
-    Value *results = build_node(
-        builder, &(NodeSpec){cell->op, operands, (int)COUNT_OF(operands) - (cell->op != OP_LSTM),
-                             &attributes});
+    Value *operands[RNN_OPERAND_COUNT] = {
+        [RNN_X] = x,
+        [RNN_WEIGHTS] = one_direction(builder, cell->weights),
+        [RNN_RECURRENT_WEIGHTS] = one_direction(builder, cell->recurrent_weights),
+        [RNN_BIAS] = one_direction(builder, cell->bias),
+        [RNN_RECURRENT_BIAS] = one_direction(builder, cell->recurrent_bias),
+        [RNN_LENGTHS] = lengths,
+        [RNN_FIRST_H] = one_direction(builder, first.h),
+        [RNN_FIRST_C] = one_direction(builder, first.c)};
+    Value *results = build_recurrence(builder, cell->op, &attributes, operands);
     Value *c = value_item(results, 2);
     return (States){value_item(results, 0), build_squeeze(builder, value_item(results, 1), AXIS(0)),
                     c ? build_squeeze(builder, c, AXIS(0)) : NULL};

@@ -1,4 +1,5 @@
 // Convolutions and pools. A row's variant is its number of spatial axes.
+#include "build/pooling.h"
 #include "formats/keras/read/call.h"
 
 #include <string.h>
@@ -290,36 +291,15 @@ static Value *import_global_pool(Import *import) {
                  build_reduce(builder, mask, REDUCTION_SUM, axes, keep_dims));
 }
 
-// Bin i of n covers floor(i * size / n) up to ceil((i + 1) * size / n).
-static Value *pool_in_bins(Import *import, Value *x, int axis, int count) {
-    Builder *builder = import->builder;
-    int64_t size = value_size(x, axis);
-    REQUIRE(import->context, count <= size, "the output is larger than the input");
-    Value **bins = NEW_ARRAY(import->context->arena, Value *, count);
-    for (int i = 0; i < count; i++) {
-        int64_t start = checked_multiply(import->context, i, size) / count;
-        int64_t end = (checked_multiply(import->context, i + 1, size) - 1) / count + 1;
-        bins[i] =
-            build_reduce(builder, build_slice(builder, x, axis, dim_of(start), dim_of(end - start)),
-                         pool_reduction(import), AXIS(axis), true);
-    }
-    return build_concat(builder, bins, count, axis);
-}
-
 static Value *import_adaptive_pool(Import *import) {
     Value *x = spatial_input(import);
-    Attributes pool = {.reduction = pool_reduction(import),
-                       .channels_last = keras_channels_last(import)};
-    WindowSizes counts;
-    keras_window(import, "output_size", import->variant, 0, counts);
-    for (int i = 0; i < import->variant; i++) {
-        int axis = i + (pool.channels_last ? 1 : 2);
-        if (value_size(x, axis) % counts[i])
-            x = pool_in_bins(import, x, axis, counts[i]);
-        pool.kernel[i] = checked_int(import->context, value_size(x, axis) / counts[i]);
-        pool.strides[i] = pool.kernel[i];
-    }
-    return BUILD_WITH(import->builder, OP_POOL, &pool, x);
+    WindowSizes given;
+    keras_window(import, "output_size", import->variant, 0, given);
+    Shape counts = {0};
+    for (int i = 0; i < import->variant; i++)
+        shape_append(import->context, &counts, dim_of(given[i]));
+    return build_adaptive_pool(import->builder, x, &counts, pool_reduction(import),
+                               keras_channels_last(import));
 }
 
 const ImportRow keras_window_imports[] = {

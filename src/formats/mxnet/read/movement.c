@@ -1,4 +1,5 @@
 // The operators that only move numbers.
+#include "build/idioms.h"
 #include "formats/mxnet/read/reader.h"
 
 // What an entry of Reshape's `shape` does with the input's next sizes, unless it is a size itself.
@@ -209,14 +210,7 @@ static Value *import_pad(Import *import) {
 }
 
 static Value *import_tile(Import *import) {
-    Value *x = import_input(import, 0);
-    Shape times = shape_attribute(import, "reps");
-    int rank = MAXIMUM(times.rank, value_rank(x));
-    x = build_reshape(import->builder, x, shape_padded(value_shape(x), rank));
-    Shape shape = shape_padded(&times, rank);
-    for (int axis = 0; axis < rank; axis++)
-        shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], value_dim(x, axis));
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+    return build_tile(import->builder, import_input(import, 0), shape_attribute(import, "reps"));
 }
 
 static Value *import_repeat(Import *import) {
@@ -225,12 +219,7 @@ static Value *import_repeat(Import *import) {
     if (!import_attribute(import, "axis"))
         x = build_reshape(builder, x, SHAPE(shape_count(import->context, value_shape(x))));
     int axis = mxnet_axis(import, "axis", 0);
-    Dim times = dim_of(import_positive(import, "repeats", 0));
-    Shape shape = *value_shape(x),
-          spread = shape_inserted(import->context, &shape, axis + 1, times);
-    shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], times);
-    x = build_expand(builder, build_unsqueeze(builder, x, AXIS(axis + 1)), spread);
-    return build_reshape(builder, x, shape);
+    return build_repeat(builder, x, axis, dim_of(import_positive(import, "repeats", 0)));
 }
 
 // A 0 keeps the size.

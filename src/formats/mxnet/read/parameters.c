@@ -1,5 +1,6 @@
 // The .params file: a list of arrays, and then a list of their names.
 #include "formats/mxnet/read/reader.h"
+#include "wire/cursor.h"
 
 #include <string.h>
 
@@ -10,8 +11,7 @@ enum { LIST_MAGIC = 0x112 };
 #define ARRAY_VERSION_3 UINT32_C(0xf993faca) // rank 0 is a scalar, and no longer an absent array
 
 typedef struct {
-    Context *context;
-    Bytes rest;
+    Cursor cursor;
     Map *tensors;
 } Parser;
 
@@ -24,54 +24,41 @@ Element mxnet_element(Context *context, int64_t flag) {
     return elements[flag];
 }
 
-static Bytes take_bytes(Parser *parser, uint64_t size) {
-    REQUIRE(parser->context, size <= parser->rest.size,
-            "it is cut short, and the names of its arrays come last");
-    Bytes bytes = {parser->rest.data, size};
-    parser->rest = (Bytes){bytes.data + size, parser->rest.size - size};
-    return bytes;
-}
-
-static uint64_t take_number(Parser *parser, size_t size) {
-    uint64_t number = 0;
-    memcpy(&number, take_bytes(parser, size).data, size);
-    return number;
-}
-
 // NULL for an absent one.
-static const Tensor *take_array(Parser *parser) {
-    Context *context = parser->context;
-    uint64_t version = take_number(parser, 4);
+static const Tensor *take_array(Cursor *cursor) {
+    Context *context = cursor->context;
+    uint64_t version = cursor_take_number(cursor, 4);
     bool has_version = version >= ARRAY_VERSION_1 && version <= ARRAY_VERSION_3;
     if (has_version && version >= ARRAY_VERSION_2)
-        REQUIRE(context, take_number(parser, 4) == 0, "it has a sparse array");
-    int32_t declared = (int32_t)(has_version ? take_number(parser, 4) : version);
+        REQUIRE(context, cursor_take_number(cursor, 4) == 0, "it has a sparse array");
+    int32_t declared = (int32_t)(has_version ? cursor_take_number(cursor, 4) : version);
     if (declared == (version == ARRAY_VERSION_3 ? -1 : 0))
         return NULL;
     int rank = rank_checked(context, declared);
     int64_t sizes[MAX_RANK];
     for (int i = 0; i < rank; i++)
-        sizes[i] = (int64_t)take_number(parser, has_version ? 8 : 4);
-    take_bytes(parser, 8); // the device that it was on
-    Element element = mxnet_element(context, (int64_t)take_number(parser, 4));
+        sizes[i] = (int64_t)cursor_take_number(cursor, has_version ? 8 : 4);
+    cursor_take(cursor, 8); // the device that it was on
+    Element element = mxnet_element(context, (int64_t)cursor_take_number(cursor, 4));
     uint64_t size = (uint64_t)element_count_checked(context, rank, sizes) * element_size(element);
-    Tensor tensor = tensor_borrow(context, element, rank, sizes, take_bytes(parser, size));
+    Tensor tensor = tensor_borrow(context, element, rank, sizes, cursor_take(cursor, size));
     return COPY_ARRAY(context->arena, Tensor, &tensor, 1);
 }
 
 static void parse(void *argument) {
     Parser *parser = argument;
-    Context *context = parser->context;
+    Cursor *cursor = &parser->cursor;
+    Context *context = cursor->context;
     context->location = (Location){0};
-    REQUIRE(context, take_number(parser, 8) == LIST_MAGIC, "it is no file of MXNet arrays");
-    take_bytes(parser, 8);
-    uint64_t count = take_number(parser, 8);
+    REQUIRE(context, cursor_take_number(cursor, 8) == LIST_MAGIC, "it is no file of MXNet arrays");
+    cursor_take(cursor, 8);
+    uint64_t count = cursor_take_number(cursor, 8);
     VECTOR(const Tensor *) arrays = {0};
     while (arrays.count < count)
-        PUSH(context->arena, arrays, take_array(parser));
-    REQUIRE(context, take_number(parser, 8) == count, "its arrays have no names");
+        PUSH(context->arena, arrays, take_array(cursor));
+    REQUIRE(context, cursor_take_number(cursor, 8) == count, "its arrays have no names");
     for (size_t i = 0; i < arrays.count; i++) {
-        Bytes name = take_bytes(parser, take_number(parser, 8));
+        Bytes name = cursor_take(cursor, cursor_take_number(cursor, 8));
         if (bytes_start_with(name, "arg:") || bytes_start_with(name, "aux:"))
             name = (Bytes){name.data + 4, name.size - 4};
         *map_slot(parser->tensors, name) = (void *)arrays.items[i];
@@ -108,7 +95,9 @@ MxnetParameters mxnet_parameters_open(Reading *reading) {
         return parameters;
     parameters.name = path_name(path);
     Location location = context->location;
-    if (!attempt(context, parse, &(Parser){context, file_map(context, path), &parameters.tensors}))
+    Cursor cursor = {context, file_map(context, path),
+                     "it is cut short, and the names of its arrays come last"};
+    if (!attempt(context, parse, &(Parser){cursor, &parameters.tensors}))
         parameters.damage = string_copy(context->arena, context->message);
     context->location = location;
     return parameters;

@@ -1,4 +1,5 @@
 // Convolutions, pools and resizing, with channels first, and dense layers.
+#include "build/pooling.h"
 #include "formats/mxnet/read/reader.h"
 
 static int spatial_rank_of(Import *import) {
@@ -148,18 +149,13 @@ static Value *import_pooling(Import *import) {
 static Value *import_adaptive_pooling(Import *import) {
     Value *x = import_image_input(import, 0);
     Integers given = import_integers(import, "output_size");
-    Attributes window = {.reduction = REDUCTION_MEAN};
-    int64_t wanted[] = {given.count ? given.items[0] : 1,
-                        given.count ? given.items[given.count - 1] : 1};
-    if (wanted[0] == 1 && wanted[1] == 1)
-        return build_reduce(import->builder, x, REDUCTION_MEAN, AXIS(2) | AXIS(3), true);
-    for (int i = 0; i < 2; i++) {
-        int size = checked_int(import->context, value_size(x, 2 + i));
-        REQUIRE(import->context, wanted[i] > 0 && size % wanted[i] == 0,
-                "nnferry reads it only if its output_size divides the size of its input");
-        window.kernel[i] = window.strides[i] = (int)(size / wanted[i]);
+    Shape counts = SIZES(1, 1);
+    for (size_t i = 0; given.count && i < 2; i++) {
+        int64_t count = given.items[i ? given.count - 1 : 0];
+        REQUIRE(import->context, count > 0, "its output_size must be positive");
+        counts.dims[i] = dim_checked(import->context, count);
     }
-    return BUILD_WITH(import->builder, OP_POOL, &window, x);
+    return build_adaptive_pool(import->builder, x, &counts, REDUCTION_MEAN, false);
 }
 
 static Value *resized(Builder *builder, Value *x, Attributes resize, Dim height, Dim width) {

@@ -1,10 +1,8 @@
 // Recurrent layers and multi-head attention, over sequences of the shape 1:time:features.
+#include "build/recurrence.h"
 #include "formats/nntrainer/read/reader.h"
 
 #include <math.h>
-
-enum { MATRIX, RECURRENT_MATRIX, BIAS, RECURRENT_BIAS, TENSOR_KINDS };
-enum { FIRST_STATE = 6, MOST_OPERANDS = 8 };
 
 // [batch, time, features]
 static Value *sequence(Import *import, int index) {
@@ -24,22 +22,22 @@ static Activation activation_of(Import *import, const char *key, int fallback) {
 // Fills the operands after x. The reverse pass has a whole set of its own after the forward one.
 static void take_recurrent_weights(Import *import, Value **operands, int directions) {
     WeightStream *weights = nntrainer_weights(import);
-    int64_t gates = import->variant == OP_LSTM ? 4 : import->variant == OP_GRU ? 3 : 1;
+    int64_t gates = recurrence_gate_count((Operator)import->variant);
     int units = import_positive(import, "unit", 0);
     bool has_one_bias = import_flag(import, "integrate_bias", false);
     Dim rows = dim_of(gates * units);
-    Value *tensors[TENSOR_KINDS][2] = {0};
+    Value *tensors[RNN_OPERAND_COUNT][2] = {0};
     for (int i = 0; i < directions; i++) {
-        tensors[MATRIX][i] =
+        tensors[RNN_WEIGHTS][i] =
             weight_stream_take_transposed(weights, import, rows, value_dim(operands[0], 2));
-        tensors[RECURRENT_MATRIX][i] =
+        tensors[RNN_RECURRENT_WEIGHTS][i] =
             weight_stream_take_transposed(weights, import, rows, dim_of(units));
-        tensors[BIAS][i] = nntrainer_bias(import, rows);
-        tensors[RECURRENT_BIAS][i] = has_one_bias ? NULL : nntrainer_bias(import, rows);
+        tensors[RNN_BIAS][i] = nntrainer_bias(import, rows);
+        tensors[RNN_RECURRENT_BIAS][i] = has_one_bias ? NULL : nntrainer_bias(import, rows);
     }
-    for (int kind = 0; kind < TENSOR_KINDS; kind++)
+    for (int kind = RNN_WEIGHTS; kind <= RNN_RECURRENT_BIAS; kind++)
         if (tensors[kind][0])
-            operands[1 + kind] = build_stack(import->builder, tensors[kind], directions, 0);
+            operands[kind] = build_stack(import->builder, tensors[kind], directions, 0);
 }
 
 // The operator's results, for operands that hold x and any first states.
@@ -54,16 +52,14 @@ static Value *recurrence(Import *import, Value **operands, bool is_bidirectional
     if (op == OP_GRU)
         attributes.reset_after = import_flag(import, "reset_after", true);
     take_recurrent_weights(import, operands, is_bidirectional ? 2 : 1);
-    return build_node(
-        import->builder,
-        &(NodeSpec){op, operands, FIRST_STATE + (op == OP_LSTM ? 2 : 1), &attributes});
+    return build_recurrence(import->builder, op, &attributes, operands);
 }
 
 // Without `return_sequences`, even the reverse pass gives its result at the last position.
 static Value *import_recurrent(Import *import) {
     Builder *builder = import->builder;
     REQUIRE(import->context, import->input_count == 1, "it takes one input");
-    Value *operands[MOST_OPERANDS] = {sequence(import, 0)};
+    Value *operands[RNN_OPERAND_COUNT] = {sequence(import, 0)};
     bool is_bidirectional =
         import->variant == OP_LSTM && import_flag(import, "bidirectional", false);
     Value *y = value_item(recurrence(import, operands, is_bidirectional), 0);
@@ -77,10 +73,10 @@ static Value *import_recurrent(Import *import) {
 static Value *import_cell(Import *import) {
     Builder *builder = import->builder;
     int state_count = import->variant == OP_LSTM ? 2 : 1;
-    Value *operands[MOST_OPERANDS] = {sequence(import, 0)}, *states[2];
+    Value *operands[RNN_OPERAND_COUNT] = {sequence(import, 0)}, *states[2];
     REQUIRE(import->context, dim_is(value_dim(operands[0], 1), 1), "its input must be one step");
     for (int i = 0; i < state_count; i++)
-        operands[FIRST_STATE + i] = build_move_axis(builder, sequence(import, 1 + i), 1, 0);
+        operands[RNN_FIRST_H + i] = build_move_axis(builder, sequence(import, 1 + i), 1, 0);
     Value *results = recurrence(import, operands, false);
     for (int i = 0; i < state_count; i++)
         states[i] = build_reshape(builder, value_item(results, 1 + i),

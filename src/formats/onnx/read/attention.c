@@ -1,5 +1,6 @@
 // Attention and RotaryEmbedding.
 #include "formats/onnx/read/attention.h"
+#include "build/idioms.h"
 #include "ops/attention.h"
 
 #include <math.h>
@@ -74,10 +75,8 @@ static Value *repeated_heads(Builder *builder, Value *x, Dim heads) {
     Shape shape = *value_shape(x);
     REQUIRE(builder->context, !dim_is(shape.dims[1], 0), "the keys have no heads");
     Dim copies = dim_floor_divide(builder->context, heads, shape.dims[1]);
-    x = build_expand(builder, build_unsqueeze(builder, x, AXIS(2)),
-                     shape_inserted(builder->context, &shape, 2, copies));
     shape.dims[1] = heads;
-    return build_reshape(builder, x, shape);
+    return build_reshape(builder, build_repeat(builder, x, 1, copies), shape);
 }
 
 static Value *softmax_with_sinks(Builder *builder, Value *scores, Value *sinks) {

@@ -1,4 +1,5 @@
 // Constants, sizes, and operators that only move elements.
+#include "build/idioms.h"
 #include "formats/onnx/read/reader.h"
 
 // The tensor in an attribute, or NULL.
@@ -255,9 +256,7 @@ static Value *import_tile(Import *import) {
     Shape shape = shape_operand(import, 1);
     onnx_refuse_input(import, 2, "axis");
     REQUIRE(import->context, shape.rank == value_rank(x), "it needs one repeat for each axis");
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.dims[axis] = dim_multiply(import->context, shape.dims[axis], value_dim(x, axis));
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+    return build_tile(import->builder, x, shape);
 }
 
 static Value *import_pad(Import *import) {

@@ -10,7 +10,7 @@ static Value *unpacked_rows(Import *import, int index, int64_t rows, int64_t cou
             "input %d doesn't hold whole rows of bytes", index);
     int64_t sizes[] = {rows, bytes / rows * (8 / bits)};
     Bytes data = {tensor_array(context->arena, packed, ELEMENT_UINT8), (size_t)bytes};
-    Tensor numbers = bits == 4 ? onnx_unpack_nibbles(context, ELEMENT_UINT4, 2, sizes, data)
+    Tensor numbers = bits == 4 ? tensor_from_nibbles(context, ELEMENT_UINT4, 2, sizes, data)
                                : tensor_borrow(context, ELEMENT_UINT8, 2, sizes, data);
     return build_slice(import->builder, build_constant(import->builder, &numbers), 1, dim_of(0),
                        dim_of(count));

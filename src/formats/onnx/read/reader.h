@@ -81,9 +81,6 @@ Element onnx_element_checked(Context *context, int64_t data_type);
 // Borrows the data wherever the file holds it as it lies in memory.
 Tensor onnx_tensor(OnnxFile *file, const OnnxTensor *proto);
 Tensor onnx_sparse_tensor(OnnxFile *file, const OnnxSparseTensor *proto);
-// One 4-bit number a byte, from two a byte with the first in the low half.
-Tensor onnx_unpack_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
-                           Bytes packed);
 
 // operands.c
 

@@ -1,8 +1,10 @@
 // RNN, GRU and LSTM.
+#include "build/recurrence.h"
 #include "formats/onnx/read/quantization.h"
 
 #include <strings.h>
 
+// ONNX's inputs, which differ from the graph's operands in having both biases in one.
 enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIASES, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 
 // A node's activation functions, which take their parameters in turn from two lists.
@@ -63,17 +65,6 @@ static void read_activations(Import *import, Attributes *cell) {
     }
 }
 
-// Puts the equal parts of axis 1 in another order.
-static Value *reordered(Builder *builder, Value *x, Permutation order) {
-    if (!x || permutation_is_identity(order))
-        return x;
-    Value *parts = build_split_evenly(builder, x, 1, order.rank);
-    Value *chosen[MAX_RANK];
-    for (int i = 0; i < order.rank; i++)
-        chosen[i] = value_item(parts, order.axes[i]);
-    return build_concat(builder, chosen, order.rank, 1);
-}
-
 static Value *optional_ranked(Import *import, int index, int rank) {
     return import_optional(import, index) ? onnx_ranked(import, index, rank, rank) : NULL;
 }
@@ -110,30 +101,28 @@ static Attributes read_cell(Import *import, int units_axis) {
     return cell;
 }
 
-// ONNX orders an LSTM's gates i, o, f, g and its peepholes i, o, f.
 static Value *import_recurrent(Import *import) {
     Builder *builder = import->builder;
-    bool is_lstm = import->variant == OP_LSTM;
+    Operator op = (Operator)import->variant;
     Attributes cell = read_cell(import, 2);
-    Permutation gates = is_lstm ? PERMUTATION(0, 2, 3, 1) : PERMUTATION(0);
     Value *biases = optional_ranked(import, BIASES, 2);
     Value *halves = biases ? build_split_evenly(builder, biases, 1, 2) : NULL;
-    Value *operands[] = {
-        import_input(import, X),
-        reordered(builder, onnx_ranked(import, WEIGHTS, 3, 3), gates),
-        reordered(builder, import_input(import, RECURRENT_WEIGHTS), gates),
-        halves ? reordered(builder, value_item(halves, 0), gates) : NULL,
-        halves ? reordered(builder, value_item(halves, 1), gates) : NULL,
-        import_optional(import, LENGTHS),
-        swapped_state(builder, optional_ranked(import, FIRST_H, 3), &cell),
-        swapped_state(builder, optional_ranked(import, FIRST_C, 3), &cell),
-        reordered(builder, optional_ranked(import, PEEPHOLES, 2), PERMUTATION(0, 2, 1)),
+    Value *operands[RNN_OPERAND_COUNT] = {
+        [RNN_X] = import_input(import, X),
+        [RNN_WEIGHTS] = onnx_ranked(import, WEIGHTS, 3, 3),
+        [RNN_RECURRENT_WEIGHTS] = import_input(import, RECURRENT_WEIGHTS),
+        [RNN_BIAS] = halves ? value_item(halves, 0) : NULL,
+        [RNN_RECURRENT_BIAS] = halves ? value_item(halves, 1) : NULL,
+        [RNN_LENGTHS] = import_optional(import, LENGTHS),
     };
-    Operator op = (Operator)import->variant;
-    Value *results = build_node(builder, &(NodeSpec){.op = op,
-                                                     .inputs = operands,
-                                                     .input_count = operators[op].most_inputs,
-                                                     .attributes = &cell});
+    for (int i = RNN_WEIGHTS; op == OP_LSTM && i <= RNN_RECURRENT_BIAS; i++)
+        operands[i] = build_gates_reordered(builder, operands[i], 1, ONNX_LSTM_GATES, "ifgo");
+    for (int i = 0; i < 2; i++)
+        operands[RNN_FIRST_H + i] =
+            swapped_state(builder, optional_ranked(import, FIRST_H + i, 3), &cell);
+    operands[RNN_PEEPHOLES] = build_gates_reordered(builder, optional_ranked(import, PEEPHOLES, 2),
+                                                    1, ONNX_PEEPHOLES, "ifo");
+    Value *results = build_recurrence(builder, op, &cell, operands);
     Value *h = value_item(results, 1);
     return BUNDLE(import->context, with_direction_axis(builder, value_item(results, 0), h, &cell),
                   swapped_state(builder, h, &cell),
@@ -142,19 +131,23 @@ static Value *import_recurrent(Import *import) {
 
 // ONNX Runtime's quantized LSTM rounds its state before every product, which an Lstm can't express.
 
+static Value *recur_rounded(const RecurrentCell *cell, Value *h, int first, int end) {
+    return BUILD(cell->builder, OP_DENSE, onnx_rounded_dynamically(cell->builder, h),
+                 (Value *)cell->user);
+}
+
 // From h, c and the input's share of the gates to the next h and c, and h again.
 static Values step_rounding(Builder *builder, Values arguments, void *recurrent_weights) {
-    enum { INPUT, OUTPUT, FORGET, CELL, GATES };
-    Value *h = onnx_rounded_dynamically(builder, arguments.items[0]);
-    Value *sums =
-        BUILD(builder, OP_ADD, arguments.items[2], BUILD(builder, OP_DENSE, h, recurrent_weights));
-    Value *parts = build_split_evenly(builder, sums, 1, GATES), *gates[GATES];
-    for (int i = 0; i < GATES; i++)
-        gates[i] = BUILD(builder, i == CELL ? OP_TANH : OP_SIGMOID, value_item(parts, i));
-    Value *c = build_affine(builder, arguments.items[1], gates[FORGET],
-                            BUILD(builder, OP_MULTIPLY, gates[INPUT], gates[CELL]));
-    h = BUILD(builder, OP_MULTIPLY, gates[OUTPUT], BUILD(builder, OP_TANH, c));
-    Value *results[] = {h, c, h};
+    RecurrentCell cell = {builder,
+                          OP_LSTM,
+                          ATTRIBUTES(.gate_activation = ACTIVATION_SIGMOID),
+                          .axis = 1,
+                          .gate_order = ONNX_LSTM_GATES,
+                          .recur = recur_rounded,
+                          .user = recurrent_weights};
+    CellStep step =
+        build_cell_step(&cell, arguments.items[2], arguments.items[0], arguments.items[1]);
+    Value *results[] = {step.h, step.c, step.h};
     return (Values){COPY_ARRAY(builder->context->arena, Value *, results, 3), 3, 3};
 }
 

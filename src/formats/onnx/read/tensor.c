@@ -90,28 +90,13 @@ static Bytes stored_bytes(OnnxFile *file, const OnnxTensor *proto, Element eleme
     }
 }
 
-Tensor onnx_unpack_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
-                           Bytes packed) {
-    size_t count = (size_t)element_count_checked(context, rank, sizes);
-    REQUIRE(context, packed.size == (count + 1) / 2, "%zu 4-bit numbers can't take %zu bytes",
-            count, packed.size);
-    Tensor tensor = tensor_allocate(context, element, rank, sizes);
-    uint8_t *numbers = tensor_memory(&tensor);
-    int sign = element == ELEMENT_INT4 ? 8 : 0;
-    for (size_t i = 0; i < count; i++) {
-        int nibble = packed.data[i / 2] >> (i % 2 * 4) & 15;
-        numbers[i] = (uint8_t)((nibble ^ sign) - sign);
-    }
-    return tensor;
-}
-
 Tensor onnx_tensor(OnnxFile *file, const OnnxTensor *proto) {
     Context *context = file->context;
     Element element = onnx_element_checked(context, proto->data_type);
     int rank = rank_checked(context, (int64_t)proto->dims.count);
     int64_t count = element_count_checked(context, rank, proto->dims.items);
     if (element_bits(element) == 4)
-        return onnx_unpack_nibbles(context, element, rank, proto->dims.items,
+        return tensor_from_nibbles(context, element, rank, proto->dims.items,
                                    stored_bytes(file, proto, element, (count + 1) / 2));
     Bytes bytes = stored_bytes(file, proto, element, count * (int64_t)element_size(element));
     return tensor_borrow(context, element, rank, proto->dims.items, bytes);

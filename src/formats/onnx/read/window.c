@@ -1,5 +1,6 @@
 // Convolutions and pools.
 #include "build/idioms.h"
+#include "build/pooling.h"
 #include "formats/onnx/read/reader.h"
 
 enum { AUTO_NOT_SET, AUTO_SAME_UPPER, AUTO_SAME_LOWER, AUTO_VALID, AUTO_EMPTY };
@@ -326,12 +327,7 @@ static Value *import_max_unpool(Import *import) {
     }
     if (import_optional(import, 2))
         shape = shape_of_list(context, onnx_dims(import, 2, ANY_SIZE));
-    Shape flat = SHAPE(shape_count(context, value_shape(x)));
-    Value *zeroes = build_filled(builder, x->type.element, &SHAPE(shape_count(context, &shape)), 0);
-    Value *y = BUILD(builder, OP_SCATTER_ELEMENTS, zeroes,
-                     build_reshape(builder, import_input(import, 1), flat),
-                     build_reshape(builder, x, flat));
-    return build_reshape(builder, y, shape);
+    return build_unpooled(builder, x, import_input(import, 1), shape, 0);
 }
 
 static double read_norm_order(Import *import) {

@@ -84,20 +84,6 @@ static OnnxGraph *graph_of(Writer *writer, OnnxModel *model, const Scope *scope)
     return graph;
 }
 
-// Two numbers to a byte, the first in the low bits.
-static const Tensor *packed_nibbles(const Writer *writer, const Tensor *tensor) {
-    int64_t count = tensor_count(tensor), size = (count + 1) / 2;
-    Tensor dense = tensor_converted(writer->context, tensor, tensor->element);
-    Tensor *packed = NEW(writer->arena, Tensor);
-    *packed = tensor_allocate(writer->context, ELEMENT_UINT8, 1, &size);
-    const uint8_t *numbers = dense.data;
-    uint8_t *bytes = tensor_memory(packed);
-    for (int64_t i = 0; i < count; i += 2)
-        bytes[i / 2] = (uint8_t)((numbers[i] & 0xF) | (i + 1 < count ? numbers[i + 1] << 4 : 0));
-    buffer_discard(dense.buffer);
-    return packed;
-}
-
 static void add_initializers(const Writer *writer, OnnxGraph *graph) {
     for (size_t i = 0; i < onnx_file(writer)->initializers.count; i++) {
         const Edge *edge = onnx_file(writer)->initializers.items[i];
@@ -107,8 +93,10 @@ static void add_initializers(const Writer *writer, OnnxGraph *graph) {
         OnnxTensor proto = {.name = edge->name, .data_type = onnx_data_type(tensor->element)};
         proto.dims.items = COPY_ARRAY(writer->arena, int64_t, tensor->sizes, tensor->rank);
         proto.dims.count = (size_t)tensor->rank;
-        if (element_bits(tensor->element) == 4)
-            tensor = packed_nibbles(writer, tensor);
+        if (element_bits(tensor->element) == 4) {
+            Tensor packed = tensor_to_nibbles(writer->context, tensor);
+            tensor = COPY_ARRAY(writer->arena, Tensor, &packed, 1);
+        }
         PROTO_SET(&proto, raw_data, (ProtoBytes){.tensor = tensor});
         PUSH(writer->arena, graph->initializer, proto);
     }

@@ -1,20 +1,17 @@
 // RNN, GRU and LSTM.
+#include "build/recurrence.h"
 #include "formats/onnx/write/writer.h"
 
-enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
-
-// An LSTM's gates, from i, f, g, o to ONNX's i, o, f, g; and its peepholes to i, o, f.
+// An operand with its gates in ONNX's order.
 static Value *in_gate_order(Writer *writer, const Node *node, int index) {
-    static const int gates[] = {0, 3, 1, 2}, peepholes[] = {0, 2, 1};
     Value *weights = node_input(node, index);
     if (node->op != OP_LSTM || !weights)
         return weights;
-    const int *order = index == PEEPHOLES ? peepholes : gates;
-    int64_t units = value_size(node_input(node, RECURRENT_WEIGHTS), 2);
-    Shape shape = SIZES(value_size(weights, 1));
-    int64_t *rows = NEW_ARRAY(writer->arena, int64_t, value_size(weights, 1));
-    for (int64_t i = 0; i < value_size(weights, 1); i++)
-        rows[i] = order[i / units] * units + i % units;
+    int64_t count = value_size(weights, 1), *rows = NEW_ARRAY(writer->arena, int64_t, count);
+    Shape shape = SIZES(count);
+    for (int64_t i = 0; i < count; i++)
+        rows[i] = index == RNN_PEEPHOLES ? gate_source("ifo", ONNX_PEEPHOLES, i, count)
+                                         : gate_source("ifgo", ONNX_LSTM_GATES, i, count);
     return onnx_move_weights(
         writer, weights, OP_GATHER, ATTRIBUTES(.axis = 1),
         build_integers(onnx_file(writer)->builder, ELEMENT_INT64, &shape, rows));
@@ -22,8 +19,8 @@ static Value *in_gate_order(Writer *writer, const Node *node, int index) {
 
 static Edge *write_biases(Writer *writer, const Node *node) {
     Builder *builder = onnx_file(writer)->builder;
-    Value *halves[] = {in_gate_order(writer, node, BIAS),
-                       in_gate_order(writer, node, RECURRENT_BIAS)};
+    Value *halves[] = {in_gate_order(writer, node, RNN_BIAS),
+                       in_gate_order(writer, node, RNN_RECURRENT_BIAS)};
     const Value *given = halves[0] ? halves[0] : halves[1];
     if (!given)
         return NULL;
@@ -46,7 +43,7 @@ static void set_activations(Writer *writer, const Node *node, Edge *y) {
     int each_way = node->op == OP_LSTM ? 3 : 1 + has_gates;
     ProtoBytesList list = {0};
     ProtoFloats alphas = {0}, betas = {0}; // only for the activations that take them
-    for (int i = 0; i < each_way * (attributes->direction == DIRECTION_BOTH ? 2 : 1); i++) {
+    for (int i = 0; i < each_way * recurrence_direction_count(attributes); i++) {
         Activation activation =
             has_gates && i % each_way == 0 ? attributes->gate_activation : attributes->activation;
         PUSH(writer->arena, list, (ProtoBytes){bytes_of_string(names[activation])});
@@ -67,13 +64,13 @@ static void *write_recurrent(Writer *writer, const Node *node) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional"};
     const Attributes *attributes = node->attributes;
     Edge *y =
-        EMIT(writer, export_name(writer, node), onnx_operand(writer, node, X),
-             onnx_edge(writer, in_gate_order(writer, node, WEIGHTS)),
-             onnx_edge(writer, in_gate_order(writer, node, RECURRENT_WEIGHTS)),
-             write_biases(writer, node), onnx_operand_as(writer, node, LENGTHS, ELEMENT_INT32),
-             onnx_operand(writer, node, FIRST_H), onnx_operand(writer, node, FIRST_C),
-             onnx_edge(writer, in_gate_order(writer, node, PEEPHOLES)));
-    int64_t units = value_size(node_input(node, RECURRENT_WEIGHTS), 2);
+        EMIT(writer, export_name(writer, node), onnx_operand(writer, node, RNN_X),
+             onnx_edge(writer, in_gate_order(writer, node, RNN_WEIGHTS)),
+             onnx_edge(writer, in_gate_order(writer, node, RNN_RECURRENT_WEIGHTS)),
+             write_biases(writer, node), onnx_operand_as(writer, node, RNN_LENGTHS, ELEMENT_INT32),
+             onnx_operand(writer, node, RNN_FIRST_H), onnx_operand(writer, node, RNN_FIRST_C),
+             onnx_edge(writer, in_gate_order(writer, node, RNN_PEEPHOLES)));
+    int64_t units = value_size(node_input(node, RNN_RECURRENT_WEIGHTS), 2);
     onnx_set_integer(writer, y, "hidden_size", units);
     onnx_set_text(writer, y, "direction", directions[attributes->direction]);
     if (attributes->limit != 0)

@@ -1,6 +1,7 @@
 // Products of matrices, and attention.
 #include "formats/pytorch/read/operators.h"
 
+#include "build/idioms.h"
 #include "ops/attention.h"
 
 #include <math.h>
@@ -119,8 +120,8 @@ static Value *import_cross(Import *import) {
     int axis = pytorch_axis(import, "dim", a, -1);
     Value *products[2];
     for (int i = 0; i < 2; i++)
-        products[i] = BUILD(builder, OP_MULTIPLY, pytorch_rolled(builder, a, axis, dim_of(2 - i)),
-                            pytorch_rolled(builder, b, axis, dim_of(1 + i)));
+        products[i] = BUILD(builder, OP_MULTIPLY, build_roll(builder, a, axis, dim_of(2 - i)),
+                            build_roll(builder, b, axis, dim_of(1 + i)));
     return BUILD(builder, OP_SUBTRACT, products[0], products[1]);
 }
 

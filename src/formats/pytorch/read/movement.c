@@ -1,4 +1,5 @@
 // Operators that join, repeat, pad or reorder tensors.
+#include "build/idioms.h"
 #include "formats/pytorch/read/operators.h"
 
 enum { CONCATENATE, STACK, HORIZONTAL, VERTICAL };
@@ -30,13 +31,7 @@ static Value *import_join(Import *import) {
 static Value *import_repeat(Import *import) {
     Value *x = pytorch_self(import);
     Shape times = pytorch_shape(import, pytorch_argument(import, "dims") ? "dims" : "repeats");
-    int rank = MAXIMUM(times.rank, value_rank(x));
-    times = shape_padded(&times, rank);
-    Shape shape = shape_padded(value_shape(x), rank);
-    x = build_reshape(import->builder, x, shape);
-    for (int i = 0; i < rank; i++)
-        shape.dims[i] = dim_multiply(import->context, shape.dims[i], times.dims[i]);
-    return BUILD_WITH(import->builder, OP_TILE, ATTRIBUTES(.shape = shape), x);
+    return build_tile(import->builder, x, times);
 }
 
 // Position i, counts[i] times. Place j of that is the number of runs that end at j or before.
@@ -67,12 +62,7 @@ static Value *import_repeat_interleave(Import *import) {
         return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x,
                           repeated_positions(import, counts));
     import_ignore(import, "output_size");
-    Dim times = *build_contents(builder, counts, ANY_SIZE).items;
-    Shape shape = *value_shape(x);
-    x = build_expand(builder, build_unsqueeze(builder, x, AXIS(axis + 1)),
-                     shape_inserted(context, &shape, axis + 1, times));
-    shape.dims[axis] = dim_multiply(context, shape.dims[axis], times);
-    return build_reshape(builder, x, shape);
+    return build_repeat(builder, x, axis, *build_contents(builder, counts, ANY_SIZE).items);
 }
 
 // The amounts come in pairs, from the last axis backwards.
@@ -125,15 +115,6 @@ static Value *import_quarter_turns(Import *import) {
     return x;
 }
 
-Value *pytorch_rolled(Builder *builder, Value *x, int axis, Dim shift) {
-    Context *context = builder->context;
-    Dim size = value_dim(x, axis);
-    shift = dim_floor_modulo(context, shift, dim_maximum(context, size, dim_of(1)));
-    Dim rest = dim_subtract(context, size, shift);
-    return CONCAT(builder, axis, build_slice(builder, x, axis, rest, shift),
-                  build_slice(builder, x, axis, dim_of(0), rest));
-}
-
 static Value *import_roll(Import *import) {
     Builder *builder = import->builder;
     Value *x = pytorch_self(import);
@@ -144,7 +125,7 @@ static Value *import_roll(Import *import) {
     Value *y = axes.count ? x : pytorch_flattened(builder, x);
     for (int i = 0; i < shifts.count; i++) {
         int axis = axis_checked(import->context, axes.count ? axes.items[i] : 0, value_rank(y));
-        y = pytorch_rolled(builder, y, axis, shifts.items[i]);
+        y = build_roll(builder, y, axis, shifts.items[i]);
     }
     return build_reshape(builder, y, *value_shape(x));
 }

@@ -1,4 +1,5 @@
 // Operators that show a tensor in another shape or order, or a part of it, and the ways back.
+#include "build/idioms.h"
 #include "formats/pytorch/read/operators.h"
 
 // The result gets its declared element afterwards, so this also serves every cast.
@@ -333,25 +334,12 @@ static Value *import_diagonal_scatter(Import *import) {
     return pytorch_put_diagonal(import, pytorch_as_result(import, "src"), 0);
 }
 
-Value *pytorch_strided_positions(Builder *builder, const Shape *sizes, const Shape *strides,
-                                 Dim first) {
-    Value *positions = build_size(builder, ELEMENT_INT32, first);
-    for (int i = 0; i < sizes->rank; i++) {
-        Value *steps = BUILD_WITH(builder, OP_RANGE, ATTRIBUTES(.count = sizes->dims[i]),
-                                  build_scalar(builder, ELEMENT_INT32, 0),
-                                  build_size(builder, ELEMENT_INT32, strides->dims[i]));
-        positions =
-            BUILD(builder, OP_ADD, positions, build_along_axis(builder, steps, i, sizes->rank));
-    }
-    return positions;
-}
-
 Value *pytorch_frames(Builder *builder, Value *x, int axis, Dim size, Dim step) {
     Context *context = builder->context;
     Dim room = dim_subtract(context, value_dim(x, axis), size);
     Dim count = dim_add(context, dim_floor_divide(context, room, step), dim_of(1));
     Value *positions =
-        pytorch_strided_positions(builder, &SHAPE(count, size), &SHAPE(step, dim_of(1)), dim_of(0));
+        build_strided_positions(builder, &SHAPE(count, size), &SHAPE(step, dim_of(1)), dim_of(0));
     Value *frames = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x, positions);
     return build_move_axis(builder, frames, axis + 1, -1);
 }
@@ -405,7 +393,7 @@ static Value *import_as_strided(Import *import) {
     if (is_run)
         return build_reshape(builder, build_slice(builder, memory, 0, first, count), sizes);
     return BUILD(builder, OP_GATHER, memory,
-                 pytorch_strided_positions(builder, &sizes, &strides, first));
+                 build_strided_positions(builder, &sizes, &strides, first));
 }
 
 // Growing would show memory that nothing wrote, and fails as a slice past the end.

@@ -58,15 +58,11 @@ Value *pytorch_import_binary(Import *import);
 
 Value *pytorch_flattened(Builder *builder, Value *x);
 Value *pytorch_truncated(Builder *builder, Value *x);
-Value *pytorch_rolled(Builder *builder, Value *x, int axis, Dim shift);
 // A bundle with a vector for each axis: the positions that are not zero.
 Value *pytorch_nonzero_columns(Builder *builder, Value *x);
 // x with the slices of `update` put, or combined, at the `positions` of an axis.
 Value *pytorch_scatter_along(Builder *builder, Value *x, int axis, Value *positions, Value *update,
                              Reduction reduction);
-// int32 of shape `sizes`: `first` plus the sum of each index times its stride.
-Value *pytorch_strided_positions(Builder *builder, const Shape *sizes, const Shape *strides,
-                                 Dim first);
 // Windows of `size` elements, `step` apart: `axis` counts them, and a new last axis runs along
 // each.
 Value *pytorch_frames(Builder *builder, Value *x, int axis, Dim size, Dim step);

@@ -1,18 +1,10 @@
 // Recurrent layers and their cells.
+#include "build/recurrence.h"
 #include "formats/pytorch/read/operators.h"
 
 enum { TANH_RNN, RELU_RNN, GRU, LSTM };
-// A direction's parameters, in PyTorch's order and in that of our operands.
-enum { WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, PARAMETER_KINDS };
-
-// PyTorch's GRU has its gates as r, z, n.
-static Value *in_our_order(Import *import, Value *parameter) {
-    if (import->variant != GRU)
-        return parameter;
-    Value *gates = build_split_evenly(import->builder, parameter, 0, 3);
-    return CONCAT(import->builder, 0, value_item(gates, 1), value_item(gates, 0),
-                  value_item(gates, 2));
-}
+// How many parameters a direction has. Their order is that of the graph's operands.
+enum { WITHOUT_BIASES = 2, WITH_BIASES = 4 };
 
 // A state of zeroes is the default, which more targets can take.
 static Value *first_state(Value *state) {
@@ -24,31 +16,24 @@ static Value *first_state(Value *state) {
 static Value *build_layer(Import *import, Attributes layer, Value *x, Value *const *parameters,
                           int kinds, Value *const states[2]) {
     static const Operator kinds_of_layer[] = {OP_RNN, OP_RNN, OP_GRU, OP_LSTM};
-    int directions = layer.direction == DIRECTION_BOTH ? 2 : 1;
-    Value *stacked[PARAMETER_KINDS] = {NULL};
+    Operator op = kinds_of_layer[import->variant];
+    const char *own = recurrence_gates(op), *given = op == OP_GRU ? "rzn" : own;
+    int directions = recurrence_direction_count(&layer);
+    Value *operands[RNN_OPERAND_COUNT] = {[RNN_X] = x,
+                                          [RNN_FIRST_H] = first_state(states[0]),
+                                          [RNN_FIRST_C] = first_state(states[1])};
     for (int kind = 0; kind < kinds; kind++) {
         Value *each[2];
         int count = 0;
         for (; count < directions && parameters[count * kinds + kind]; count++)
-            each[count] = in_our_order(import, parameters[count * kinds + kind]);
-        stacked[kind] = count ? build_stack(import->builder, each, count, 0) : NULL;
+            each[count] = build_gates_reordered(import->builder, parameters[count * kinds + kind],
+                                                0, given, own);
+        operands[RNN_WEIGHTS + kind] = count ? build_stack(import->builder, each, count, 0) : NULL;
     }
     layer.activation = import->variant == RELU_RNN ? ACTIVATION_RELU : ACTIVATION_TANH;
     layer.gate_activation = import->variant >= GRU ? ACTIVATION_SIGMOID : ACTIVATION_TANH;
     layer.reset_after = import->variant == GRU;
-    Value *operands[] = {x,
-                         stacked[WEIGHTS],
-                         stacked[RECURRENT_WEIGHTS],
-                         stacked[BIAS],
-                         stacked[RECURRENT_BIAS],
-                         NULL,
-                         first_state(states[0]),
-                         first_state(states[1])};
-    return build_node(import->builder, &(NodeSpec){.op = kinds_of_layer[import->variant],
-                                                   .attributes = &layer,
-                                                   .inputs = operands,
-                                                   .input_count = (int)COUNT_OF(operands) -
-                                                                  (import->variant != LSTM)});
+    return build_recurrence(import->builder, op, &layer, operands);
 }
 
 static Values states_of(Import *import) {
@@ -69,7 +54,7 @@ static Value *import_layers(Import *import) {
         pytorch_require_inference(import, "train");
     int layers = import_int(import, "num_layers", 1),
         directions = 1 + import_flag(import, "bidirectional", false);
-    int kinds = import_flag(import, "has_biases", true) ? PARAMETER_KINDS : BIAS;
+    int kinds = import_flag(import, "has_biases", true) ? WITH_BIASES : WITHOUT_BIASES;
     Values parameters = pytorch_values(import, "params"), states = states_of(import),
            last[2] = {{0}};
     REQUIRE(context,
@@ -105,7 +90,7 @@ static Value *import_cell(Import *import) {
         states[i] = build_unsqueeze(builder, given.items[i], AXIS(0));
     Value *made = build_layer(import, (Attributes){0},
                               build_unsqueeze(builder, pytorch_self(import), AXIS(0)), parameters,
-                              PARAMETER_KINDS, states);
+                              WITH_BIASES, states);
     for (size_t i = 0; i < given.count; i++)
         states[i] = build_squeeze(builder, value_item(made, (int)i + 1), AXIS(0));
     return value_bundle(import->context, states, (int)given.count);

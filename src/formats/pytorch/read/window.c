@@ -2,6 +2,7 @@
 #include "formats/pytorch/read/operators.h"
 
 #include "build/idioms.h"
+#include "build/pooling.h"
 
 #include <math.h>
 
@@ -105,50 +106,6 @@ static Value *import_average_pool(Import *import) {
                                                 BUILD_WITH(builder, OP_SLICE, &kept, y), divisor));
 }
 
-// Adaptive pooling as a plain window, if each size is a multiple of the wanted one.
-static bool as_window(const Value *x, const Shape *wanted, Attributes *window) {
-    for (int i = 0; i < wanted->rank; i++) {
-        Dim size = value_dim(x, i + 2), count = wanted->dims[i];
-        bool is_same = dim_equal(size, count);
-        if (!is_same && (!dim_is_known(size) || !dim_is_known(count) || dim_value(count) < 1 ||
-                         dim_value(size) % dim_value(count) || dim_value(size) > INT32_MAX))
-            return false;
-        window->kernel[i] = window->strides[i] =
-            is_same ? 1 : (int)(dim_value(size) / dim_value(count));
-    }
-    return true;
-}
-
-// bool [count, size]: bin i runs from floor(i * size / count) up to ceil((i + 1) * size / count).
-// So it has place j if j * count - i * size lies between -count and size.
-static Value *bin_members(Builder *builder, Dim size, Dim count) {
-    Context *context = builder->context;
-    Value *offsets = pytorch_strided_positions(
-        builder, &SHAPE(count, size), &SHAPE(dim_subtract(context, dim_of(0), size), count), count);
-    Value *limit = build_size(builder, ELEMENT_INT32, dim_add(context, size, count));
-    return BUILD(builder, OP_AND, build_with_scalar(builder, OP_GREATER, offsets, 0),
-                 BUILD(builder, OP_LESS, offsets, limit));
-}
-
-static Value *pool_bins(Builder *builder, Value *x, int axis, Dim count, Reduction reduction) {
-    if (dim_is(count, 1))
-        return build_reduce(builder, x, reduction, AXIS(axis), true);
-    Value *members = bin_members(builder, value_dim(x, axis), count);
-    int rank = value_rank(x);
-    x = build_move_axis(builder, x, axis, -1);
-    if (reduction == REDUCTION_MEAN) {
-        Value *weights = build_cast(builder, members, x->type.element);
-        weights = BUILD(builder, OP_DIVIDE, weights,
-                        build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), true));
-        x = BUILD(builder, OP_DENSE, x, weights);
-    } else {
-        x = BUILD(builder, OP_SELECT, members, build_unsqueeze(builder, x, AXIS(rank - 1)),
-                  build_scalar_like(builder, x, -INFINITY));
-        x = build_reduce(builder, x, reduction, AXIS(rank), false);
-    }
-    return build_move_axis(builder, x, -1, axis);
-}
-
 static Value *adaptive_pool(Import *import, Reduction reduction) {
     Builder *builder = import->builder;
     Value *x = pytorch_batched(import, import->variant);
@@ -156,19 +113,10 @@ static Value *adaptive_pool(Import *import, Reduction reduction) {
     REQUIRE(import->context, wanted.rank == import->variant, "it has %d output sizes for %d axes",
             wanted.rank, import->variant);
     Attributes window = {0};
-    bool is_window = as_window(x, &wanted, &window);
-    if (is_window && reduction == REDUCTION_MAXIMUM)
+    // Only a Pool can also give the positions of its maxima.
+    if (reduction == REDUCTION_MAXIMUM && adaptive_pool_is_window(x, &wanted, &window))
         return max_pool(import, x, window);
-    window.reduction = reduction;
-    if (dim_is(shape_count(import->context, &wanted), 1))
-        return like_input(import,
-                          build_reduce(builder, x, reduction, axes_range(2, value_rank(x)), true));
-    if (is_window)
-        return like_input(import, BUILD_WITH(builder, OP_POOL, &window, x));
-    for (int i = wanted.rank; i-- > 0;)
-        if (!dim_equal(value_dim(x, i + 2), wanted.dims[i]))
-            x = pool_bins(builder, x, i + 2, wanted.dims[i], reduction);
-    return like_input(import, x);
+    return like_input(import, build_adaptive_pool(builder, x, &wanted, reduction, false));
 }
 
 static Value *import_adaptive_average(Import *import) {
@@ -188,12 +136,7 @@ static Value *import_max_unpool(Import *import) {
     REQUIRE(import->context, first > 0, "it has more output sizes than spatial axes");
     for (int i = 0; i < plane.rank; i++)
         shape.dims[first + i] = plane.dims[i];
-    Value *zeroes =
-        build_flatten(builder, build_filled(builder, x->type.element, &shape, 0), first);
-    Value *y = BUILD_WITH(builder, OP_SCATTER_ELEMENTS, ATTRIBUTES(.axis = 1), zeroes,
-                          build_flatten(builder, pytorch_value(import, "indices"), first),
-                          build_flatten(builder, x, first));
-    return build_reshape(builder, y, shape);
+    return build_unpooled(builder, x, pytorch_value(import, "indices"), shape, first);
 }
 
 // Patches of images as columns: what Unfold makes, and Fold adds up again.
@@ -221,9 +164,8 @@ static Patches patches_of(Import *import, const Shape *image) {
         strides.dims[i + 2] = dim_multiply(context, pitch, dim_of(window.strides[i]));
         pitch = *size;
     }
-    patches.positions =
-        build_flatten(import->builder,
-                      pytorch_strided_positions(import->builder, &sizes, &strides, dim_of(0)), 2);
+    patches.positions = build_flatten(
+        import->builder, build_strided_positions(import->builder, &sizes, &strides, dim_of(0)), 2);
     return patches;
 }
 

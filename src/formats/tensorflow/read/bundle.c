@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "wire/crc32c.h"
+#include "wire/cursor.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,51 +22,43 @@ struct Bundle {
     uint64_t next_block; // where the blocks that were read end
 };
 
-static uint64_t take_number(Context *context, Bytes *rest) {
-    uint64_t number;
-    REQUIRE(context, proto_take_varint(rest, &number), "the checkpoint's index is damaged");
-    return number;
-}
-
-static Bytes take_bytes(Context *context, Bytes *rest, uint64_t size) {
-    Bytes taken = bytes_slice(context, *rest, 0, size, "an entry of the checkpoint's index");
-    *rest = (Bytes){rest->data + size, rest->size - size};
-    return taken;
+static Cursor cursor_on(const Bundle *bundle, Bytes bytes) {
+    return (Cursor){bundle->context, bytes, "the checkpoint's index is damaged"};
 }
 
 // The entries of the block whose offset and size `handle` holds.
-static Bytes block_at(Bundle *bundle, Bytes handle, uint64_t *end) {
+static Bytes block_at(Bundle *bundle, Cursor handle, uint64_t *end) {
+    enum { NUMBER_SIZE = 4 };
     Context *context = bundle->context;
-    uint64_t offset = take_number(context, &handle), size = take_number(context, &handle);
+    uint64_t offset = cursor_take_varint(&handle), size = cursor_take_varint(&handle);
     Bytes block = bytes_slice(context, bundle->index, offset, size, "a block of the index");
     Bytes trailer = bytes_slice(context, bundle->index, offset + size, BLOCK_TRAILER_SIZE,
                                 "a block of the index");
-    uint32_t stored, restart_count;
-    memcpy(&stored, trailer.data + 1, sizeof stored);
-    REQUIRE(context, stored == tensorflow_masked_crc((Bytes){block.data, block.size + 1}),
+    REQUIRE(context,
+            little_endian_at(trailer.data + 1, NUMBER_SIZE) ==
+                tensorflow_masked_crc((Bytes){block.data, block.size + 1}),
             "the checkpoint's index is damaged: a block has the wrong checksum");
     REQUIRE(context, trailer.data[0] == 0, "the checkpoint's index is compressed");
-    REQUIRE(context, size >= sizeof restart_count && offset >= *end,
-            "the checkpoint's index is damaged");
+    cursor_require(&handle, size >= NUMBER_SIZE && offset >= *end);
     *end = offset + size;
-    memcpy(&restart_count, block.data + size - sizeof restart_count, sizeof restart_count);
-    uint64_t restarts = ((uint64_t)restart_count + 1) * sizeof restart_count;
-    REQUIRE(context, restarts <= size, "the checkpoint's index is damaged");
+    // The block ends with a list of places where keys are stored whole, and that list's length.
+    uint64_t restarts =
+        (little_endian_at(block.data + size - NUMBER_SIZE, NUMBER_SIZE) + 1) * NUMBER_SIZE;
+    cursor_require(&handle, restarts <= size);
     return (Bytes){block.data, size - restarts};
 }
 
 // Each key is stored as the length that it shares with the one before, and the rest.
-static void visit_block(Bundle *bundle, Bytes rest, void (*visit)(Bundle *, Bytes, Bytes)) {
-    Context *context = bundle->context;
+static void visit_block(Bundle *bundle, Bytes block, void (*visit)(Bundle *, Bytes, Bytes)) {
+    Cursor cursor = cursor_on(bundle, block);
     uint8_t key[LONGEST_KEY];
-    for (size_t key_size = 0; rest.size;) {
-        uint64_t shared = take_number(context, &rest), own = take_number(context, &rest);
-        uint64_t value_size = take_number(context, &rest);
-        REQUIRE(context, shared <= key_size && own <= sizeof key - shared,
-                "the checkpoint's index is damaged");
-        memcpy(key + shared, take_bytes(context, &rest, own).data, own);
+    for (size_t key_size = 0; cursor.rest.size;) {
+        uint64_t shared = cursor_take_varint(&cursor), own = cursor_take_varint(&cursor);
+        uint64_t value_size = cursor_take_varint(&cursor);
+        cursor_require(&cursor, shared <= key_size && own <= sizeof key - shared);
+        memcpy(key + shared, cursor_take(&cursor, own).data, own);
         key_size = shared + own;
-        visit(bundle, (Bytes){key, key_size}, take_bytes(context, &rest, value_size));
+        visit(bundle, (Bytes){key, key_size}, cursor_take(&cursor, value_size));
     }
 }
 
@@ -74,7 +67,8 @@ static void add_entry(Bundle *bundle, Bytes key, Bytes value) {
 }
 
 static void add_block(Bundle *bundle, Bytes last_key, Bytes handle) {
-    visit_block(bundle, block_at(bundle, handle, &bundle->next_block), add_entry);
+    visit_block(bundle, block_at(bundle, cursor_on(bundle, handle), &bundle->next_block),
+                add_entry);
 }
 
 Bundle *tensorflow_bundle_open(Context *context, const char *prefix) {
@@ -94,9 +88,10 @@ Bundle *tensorflow_bundle_open(Context *context, const char *prefix) {
     if (index.size >= FOOTER_SIZE)
         memcpy(&magic, index.data + index.size - sizeof magic, sizeof magic);
     REQUIRE(context, magic == TABLE_MAGIC, "this is no checkpoint index, or it is cut short");
-    Bytes footer = {index.data + index.size - FOOTER_SIZE, FOOTER_SIZE};
-    take_number(context, &footer); // The first handle is that of a block which checkpoints
-    take_number(context, &footer); // leave empty.
+    Cursor footer = cursor_on(bundle, (Bytes){index.data + index.size - FOOTER_SIZE, FOOTER_SIZE});
+    // The first handle is that of a block which checkpoints leave empty.
+    cursor_take_varint(&footer);
+    cursor_take_varint(&footer);
     visit_block(bundle, block_at(bundle, footer, &start), add_block);
 
     const Bytes *first = map_get(&bundle->entries, "");

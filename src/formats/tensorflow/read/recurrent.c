@@ -1,5 +1,6 @@
 // The fused recurrent cells of TensorFlow 1. They are spelled out, so that a loop over them is
 // recognised like any other.
+#include "build/recurrence.h"
 #include "formats/tensorflow/read/operators.h"
 
 enum { LSTM_RESULTS = 7, LSTM_C = 1, LSTM_H = 6 };
@@ -28,27 +29,24 @@ static Value *import_gru_cell(Import *import) {
 // The results are i, c, f, o, the candidate, tanh(c) and h.
 static Value *lstm_step(Import *import, Builder *builder, Value *x, Value *c, Value *h) {
     int first = import->input_count - 5;
-    Value *sums = build_split_evenly(
-        builder,
-        affine_of_both(builder, x, h, import_input(import, first), import_input(import, first + 4)),
-        1, 4);
-    Value *i = value_item(sums, 0), *g = BUILD(builder, OP_TANH, value_item(sums, 1));
-    Value *f = build_with_scalar(builder, OP_ADD, value_item(sums, 2),
-                                 import_real(import, "forget_bias", 1));
-    Value *o = value_item(sums, 3);
-    bool peeps = import_flag(import, "use_peephole", false);
-    i = BUILD(builder, OP_SIGMOID,
-              peeps ? build_affine(builder, c, import_input(import, first + 1), i) : i);
-    f = BUILD(builder, OP_SIGMOID,
-              peeps ? build_affine(builder, c, import_input(import, first + 2), f) : f);
-    c = build_affine(builder, c, f, BUILD(builder, OP_MULTIPLY, i, g));
-    double limit = import_real(import, "cell_clip", 3);
-    c = limit > 0 ? build_clip(builder, c, -limit, limit) : c;
-    o = BUILD(builder, OP_SIGMOID,
-              peeps ? build_affine(builder, c, import_input(import, first + 3), o) : o);
-    Value *squashed = BUILD(builder, OP_TANH, c);
-    return BUNDLE(import->context, i, c, f, o, g, squashed,
-                  BUILD(builder, OP_MULTIPLY, o, squashed));
+    Value *all =
+        affine_of_both(builder, x, h, import_input(import, first), import_input(import, first + 4));
+    Value *parts = build_split_evenly(builder, all, 1, LSTM_GATES), *sums[LSTM_GATES];
+    for (int gate = 0; gate < LSTM_GATES; gate++)
+        sums[gate] = value_item(parts, (int)gate_source("igfo", "ifgo", gate, LSTM_GATES));
+    sums[GATE_FORGET] = build_with_scalar(builder, OP_ADD, sums[GATE_FORGET],
+                                          import_real(import, "forget_bias", 1));
+    RecurrentCell cell = {builder, OP_LSTM,
+                          ATTRIBUTES(.gate_activation = ACTIVATION_SIGMOID,
+                                     .cell_limit = import_real(import, "cell_clip", 3))};
+    if (import_flag(import, "use_peephole", false)) {
+        cell.peepholes[GATE_INPUT] = import_input(import, first + 1);
+        cell.peepholes[GATE_FORGET] = import_input(import, first + 2);
+        cell.peepholes[GATE_OUTPUT] = import_input(import, first + 3);
+    }
+    CellStep step = build_lstm_step(&cell, sums, c);
+    return BUNDLE(import->context, step.gates[GATE_INPUT], step.c, step.gates[GATE_FORGET],
+                  step.gates[GATE_OUTPUT], step.gates[GATE_CANDIDATE], step.activated_c, step.h);
 }
 
 static Value *import_lstm_cell(Import *import) {

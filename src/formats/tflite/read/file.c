@@ -78,20 +78,6 @@ static const Quantization *parse_scales(Parser *parser, FlatTable table, const T
                         .count = count, .scales = scales, .zero_points = zero_points});
 }
 
-static Tensor unpacked_nibbles(Parser *parser, const Type *type, const int64_t *sizes,
-                               Bytes bytes) {
-    size_t count = (size_t)element_count_checked(parser->context, type->shape.rank, sizes);
-    REQUIRE(parser->context, bytes.size == (count + 1) / 2,
-            "%zu numbers of 4 bits can't take %zu bytes", count, bytes.size);
-    spend(parser, count / 16);
-    int8_t *numbers = NEW_ARRAY(parser->arena, int8_t, count);
-    int sign = type->element == ELEMENT_INT4 ? 8 : 0;
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = (int8_t)(((bytes.data[i / 2] >> (i % 2 * 4) & 0xF) ^ sign) - sign);
-    return tensor_borrow(parser->context, type->element, type->shape.rank, sizes,
-                         (Bytes){(const uint8_t *)numbers, count});
-}
-
 static void parse_data(Parser *parser, FlatTable table, TfliteTensor *tensor) {
     Context *context = parser->context;
     REQUIRE(context, !flat_integer(table, TENSOR_EXTERNAL_BUFFER, ELEMENT_UINT8, 0),
@@ -104,10 +90,12 @@ static void parse_data(Parser *parser, FlatTable table, TfliteTensor *tensor) {
     int64_t sizes[MAX_RANK];
     shape_required(context, &type->shape, sizes, "a constant");
     Tensor *data = NEW(parser->arena, Tensor);
+    if (!is_sparse && element_bits(type->element) == 4)
+        spend(parser, bytes.size / 8);
     if (is_sparse)
         *data = tflite_densify(context, type, bytes, flat_table(table, TENSOR_SPARSITY));
     else if (element_bits(type->element) == 4)
-        *data = unpacked_nibbles(parser, type, sizes, bytes);
+        *data = tensor_from_nibbles(context, type->element, type->shape.rank, sizes, bytes);
     else
         *data = tensor_borrow(context, type->element, type->shape.rank, sizes, bytes);
     buffer_retain(data->buffer); // a subgraph may be built more than once

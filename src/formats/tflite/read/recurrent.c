@@ -1,10 +1,10 @@
 // The fused recurrent builtins. Their variable tensors start from zero.
+#include "build/recurrence.h"
 #include "formats/tflite/read/reader.h"
 
 #include <string.h>
 
-enum { GATES = 4, HIDDEN_INTERMEDIATE = 4, MOST_UNROLLED_STEPS = 1 << 12 };
-enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE };
+enum { HIDDEN_INTERMEDIATE = 4, MOST_UNROLLED_STEPS = 1 << 12 };
 // An LSTM's operands, from its first weights on; and all operands of the one-directional ones.
 enum {
     LSTM_WEIGHTS = 0,
@@ -16,7 +16,7 @@ enum {
     LSTM_PARAMETER_COUNT = 17
 };
 enum { LSTM_STATES = 18, LSTM_NORMS = 20 };
-enum { RNN_WEIGHTS, RNN_RECURRENT, RNN_BIAS, RNN_STATE, RNN_OPERAND_COUNT };
+enum { PLAIN_WEIGHTS, PLAIN_RECURRENT, PLAIN_BIAS, PLAIN_STATE, PLAIN_OPERAND_COUNT };
 
 // One direction of a layer: where its operands begin, and whether x has the batch first.
 typedef struct {
@@ -53,7 +53,7 @@ static bool are_alike(const StoredWeights *a, const StoredWeights *b) {
 // are all weights of one kind.
 static Value *stacked(const Layer *layer, int first, int count) {
     Context *context = layer->import->context;
-    StoredWeights parts[GATES];
+    StoredWeights parts[LSTM_GATES];
     for (int i = 0; i < count; i++) {
         Value *value = parameter(layer, first + i);
         if (!value || value_rank(value) < 1 || value_rank(value) > 2 ||
@@ -131,35 +131,26 @@ static Value *required_parameter(const Layer *layer, int index) {
     return real_parameter(layer, index);
 }
 
-static Value *activated(Import *import, Value *x) {
-    Activation activation = cell_activation(import);
-    if (activation == ACTIVATION_IDENTITY)
-        return x;
-    return activation == ACTIVATION_TANH ? BUILD(import->builder, OP_TANH, x)
-                                         : build_relu(import->builder, x);
-}
-
-static Value *clipped(Builder *builder, Value *x, float limit) {
-    return limit > 0 ? build_clip(builder, x, -limit, limit) : x;
-}
-
-// The bias follows the layer norm.
-static Value *build_gate(const Layer *layer, int gate, Value *x, Value *h, Value *c) {
-    Import *import = layer->import;
-    Builder *builder = import->builder;
-    Value *sum = BUILD(builder, OP_DENSE, x, required_parameter(layer, LSTM_WEIGHTS + gate));
-    sum = BUILD(builder, OP_ADD, sum,
-                BUILD(builder, OP_DENSE, h, required_parameter(layer, LSTM_RECURRENT + gate)));
-    Value *peephole =
-        gate == CELL_GATE ? NULL : real_parameter(layer, LSTM_PEEPHOLES + MINIMUM(gate, 2));
-    if (peephole)
-        sum = build_affine(builder, c, peephole, sum);
-    Value *norm = layer->norms < 0 ? NULL : import_optional(import, layer->norms + gate);
+// A gate's bias follows its layer norm.
+static Value *finish_sum(const RecurrentCell *cell, LstmGate gate, Value *sum) {
+    const Layer *layer = cell->user;
+    Builder *builder = cell->builder;
+    Value *norm =
+        layer->norms < 0 ? NULL : import_optional(layer->import, layer->norms + (int)gate);
     if (norm)
         sum = BUILD_WITH(builder, OP_LAYER_NORM, ATTRIBUTES(.axes = AXIS(1), .epsilon = 1e-8), sum,
                          build_dequantize(builder, norm));
-    sum = BUILD(builder, OP_ADD, sum, required_parameter(layer, LSTM_BIASES + gate));
-    return gate == CELL_GATE ? activated(import, sum) : BUILD(builder, OP_SIGMOID, sum);
+    return BUILD(builder, OP_ADD, sum, required_parameter(layer, LSTM_BIASES + (int)gate));
+}
+
+// NULL for an input gate without weights, which is coupled to the forget gate.
+static Value *gate_sum(const Layer *layer, int gate, Value *x, Value *h) {
+    Builder *builder = layer->import->builder;
+    if (gate == GATE_INPUT && !parameter(layer, LSTM_WEIGHTS + gate))
+        return NULL;
+    Value *from_x = BUILD(builder, OP_DENSE, x, required_parameter(layer, LSTM_WEIGHTS + gate));
+    return BUILD(builder, OP_ADD, from_x,
+                 BUILD(builder, OP_DENSE, h, required_parameter(layer, LSTM_RECURRENT + gate)));
 }
 
 // Projections, layer norms and coupled gates are more than the graph's Lstm has.
@@ -177,23 +168,26 @@ static Value *unrolled_lstm(const Layer *layer, Value *x) {
     Value *c = build_dequantize(builder, import_input(import, layer->states + 1));
     Value **outputs = NEW_ARRAY(import->context->arena, Value *, steps);
     x = build_dequantize(builder, x);
+    Attributes attributes = {.activation = cell_activation(import),
+                             .gate_activation = ACTIVATION_SIGMOID,
+                             .cell_limit = tflite_options(import)->cell_clip};
+    RecurrentCell cell = {builder, OP_LSTM, &attributes, .finish_sum = finish_sum, .user = layer};
+    cell.peepholes[GATE_INPUT] = real_parameter(layer, LSTM_PEEPHOLES);
+    cell.peepholes[GATE_FORGET] = real_parameter(layer, LSTM_PEEPHOLES + 1);
+    cell.peepholes[GATE_OUTPUT] = real_parameter(layer, LSTM_PEEPHOLES + 2);
     for (int64_t step = 0; step < steps; step++) {
-        Value *now = build_index(builder, x, time_axis, dim_of(step));
-        Value *forget = build_gate(layer, FORGET_GATE, now, h, c);
-        Value *input = parameter(layer, LSTM_WEIGHTS + INPUT_GATE)
-                           ? build_gate(layer, INPUT_GATE, now, h, c)
-                           : build_scalar_with(builder, OP_SUBTRACT, 1, forget);
-        Value *added = BUILD(builder, OP_MULTIPLY, input, build_gate(layer, CELL_GATE, now, h, c));
-        c = clipped(builder, build_affine(builder, c, forget, added),
-                    tflite_options(import)->cell_clip);
-        Value *output = build_gate(layer, OUTPUT_GATE, now, h, c);
-        h = BUILD(builder, OP_MULTIPLY, output, activated(import, c));
+        Value *now = build_index(builder, x, time_axis, dim_of(step)), *sums[LSTM_GATES];
+        for (int gate = 0; gate < LSTM_GATES; gate++)
+            sums[gate] = gate_sum(layer, gate, now, h);
+        CellStep next = build_lstm_step(&cell, sums, c);
+        h = next.h;
+        c = next.c;
         Value *projection = real_parameter(layer, LSTM_PROJECTION);
         if (projection)
-            h = clipped(builder,
-                        BUILD(builder, OP_DENSE, h, projection,
-                              real_parameter(layer, LSTM_PROJECTION_BIAS)),
-                        tflite_options(import)->proj_clip);
+            h = build_limited(builder,
+                              BUILD(builder, OP_DENSE, h, projection,
+                                    real_parameter(layer, LSTM_PROJECTION_BIAS)),
+                              tflite_options(import)->proj_clip);
         outputs[step] = h;
     }
     return build_stack(builder, outputs, (int)steps, time_axis);
@@ -204,11 +198,11 @@ static Value *build_lstm(const Layer *layer, Value *x) {
     const BuiltinOptions *options = tflite_options(import);
     REQUIRE(import->context, !options->kernel_type && !options->diagonal_recurrent_tensors,
             "nnferry can't read the basic kernel or diagonal recurrent weights");
-    Value *weights = stacked(layer, LSTM_WEIGHTS, GATES),
-          *recurrent = stacked(layer, LSTM_RECURRENT, GATES);
-    Value *bias = stacked(layer, LSTM_BIASES, GATES),
-          *peepholes = stacked(layer, LSTM_PEEPHOLES, GATES - 1);
-    bool has_norms = layer->norms >= 0 && import_optional(import, layer->norms + FORGET_GATE);
+    Value *weights = stacked(layer, LSTM_WEIGHTS, LSTM_GATES),
+          *recurrent = stacked(layer, LSTM_RECURRENT, LSTM_GATES);
+    Value *bias = stacked(layer, LSTM_BIASES, LSTM_GATES),
+          *peepholes = stacked(layer, LSTM_PEEPHOLES, LSTM_GATES - 1);
+    bool has_norms = layer->norms >= 0 && import_optional(import, layer->norms + GATE_FORGET);
     if (!weights || !recurrent || !bias || has_norms || parameter(layer, LSTM_PROJECTION) ||
         (!peepholes && parameter(layer, LSTM_PEEPHOLES + 1)))
         return unrolled_lstm(layer, x);
@@ -236,9 +230,9 @@ static Value *build_rnn(const Layer *layer, Value *x) {
     Attributes attributes = {.batch_first = layer->batch_first,
                              .activation = cell_activation(import),
                              .source_record = fused_record(layer, false)};
-    Value *operands[] = {x, NULL, NULL, NULL, NULL, NULL, first_state(layer, 0)};
-    for (int i = RNN_WEIGHTS; i <= RNN_BIAS; i++)
-        operands[1 + i] = one_direction(layer, i);
+    Value *operands[] = {[RNN_X] = x, [RNN_FIRST_H] = first_state(layer, 0)};
+    for (int i = PLAIN_WEIGHTS; i <= PLAIN_BIAS; i++)
+        operands[RNN_WEIGHTS + i] = one_direction(layer, i);
     return value_item(TFLITE_BUILD(import, OP_RNN, &attributes, .inputs = operands,
                                    .input_count = (int)COUNT_OF(operands)),
                       0);
@@ -253,8 +247,8 @@ static Value *build_direction(const Layer *layer, Value *x) {
 static Value *import_forward(Import *import) {
     Value *x = import_input(import, 0);
     bool is_step = value_rank(x) == 2;
-    Layer layer = {import, 1, import->variant == OP_LSTM ? LSTM_STATES : 1 + RNN_STATE, LSTM_NORMS,
-                   !is_step && !tflite_options(import)->time_major};
+    Layer layer = {import, 1, import->variant == OP_LSTM ? LSTM_STATES : 1 + PLAIN_STATE,
+                   LSTM_NORMS, !is_step && !tflite_options(import)->time_major};
     Axes time = is_step ? AXIS(0) : 0;
     return build_squeeze(import->builder,
                          build_direction(&layer, build_unsqueeze(import->builder, x, time)), time);
@@ -266,9 +260,9 @@ static Value *import_bidirectional(Import *import) {
     Builder *builder = import->builder;
     const BuiltinOptions *options = tflite_options(import);
     bool is_lstm = import->variant == OP_LSTM;
-    int count = is_lstm ? LSTM_PARAMETER_COUNT : RNN_OPERAND_COUNT, states = 1 + 2 * count;
-    Layer forward = {import, 1, is_lstm ? states : 1 + RNN_STATE, -1, !options->time_major};
-    Layer backward = {import, 1 + count, is_lstm ? states + 2 : 1 + count + RNN_STATE, -1,
+    int count = is_lstm ? LSTM_PARAMETER_COUNT : PLAIN_OPERAND_COUNT, states = 1 + 2 * count;
+    Layer forward = {import, 1, is_lstm ? states : 1 + PLAIN_STATE, -1, !options->time_major};
+    Layer backward = {import, 1 + count, is_lstm ? states + 2 : 1 + count + PLAIN_STATE, -1,
                       !options->time_major};
     int auxiliary = is_lstm ? states + 4 : states;
     for (int i = auxiliary + 1; i < import->input_count; i++)

@@ -1,4 +1,5 @@
 // Circle's own operators.
+#include "build/recurrence.h"
 #include "formats/tflite/write/writer.h"
 
 static Verdict check_instance_norm(const Target *target, const Node *node) {
@@ -48,8 +49,6 @@ static void *write_rms_norm(Writer *writer, const Node *node) {
                        tflite_result(writer, node));
 }
 
-enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H };
-
 // Circle's GRU takes one sequence and gives only the last state. Only ONE's interpreters run it, so
 // it is written only for a layer that came from it.
 static Verdict check_gru(const Target *target, const Node *node) {
@@ -58,8 +57,8 @@ static Verdict check_gru(const Target *target, const Node *node) {
                 layer->direction == DIRECTION_FORWARD && !layer->batch_first &&
                 layer->reset_after && layer->limit == 0 && layer->activation == ACTIVATION_TANH &&
                 layer->gate_activation == ACTIVATION_SIGMOID &&
-                dim_is(value_dim(node_input(node, X), 1), 1) && !node_input(node, LENGTHS) &&
-                !node_output(node)->uses;
+                dim_is(value_dim(node_input(node, RNN_X), 1), 1) &&
+                !node_input(node, RNN_LENGTHS) && !node_output(node)->uses;
     return fits ? SUPPORTED : REFUSED(GAP_OPERATOR);
 }
 
@@ -70,13 +69,14 @@ static TfliteTensor *only_direction(Writer *writer, const Node *node, int index)
 }
 
 static void *write_gru(Writer *writer, const Node *node) {
-    static const int order[] = {RECURRENT_WEIGHTS, RECURRENT_BIAS, WEIGHTS, BIAS, FIRST_H};
-    TfliteTensor *operands[1 + COUNT_OF(order)] = {tflite_operand(writer, node, X)};
+    static const int order[] = {RNN_RECURRENT_WEIGHTS, RNN_RECURRENT_BIAS, RNN_WEIGHTS, RNN_BIAS,
+                                RNN_FIRST_H};
+    TfliteTensor *operands[1 + COUNT_OF(order)] = {tflite_operand(writer, node, RNN_X)};
     for (size_t i = 0; i < COUNT_OF(order); i++)
         operands[1 + i] = only_direction(writer, node, order[i]);
     TfliteTensor **state = &operands[COUNT_OF(order)];
     if (!*state)
-        *state = tflite_as_shape(writer, channel_vector(writer, node, FIRST_H, 0),
+        *state = tflite_as_shape(writer, channel_vector(writer, node, RNN_FIRST_H, 0),
                                  SHAPE(dim_of(1), value_dim(node_output(node), -1)));
     return tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
                        (TfliteTensors){operands, COUNT_OF(operands)},

@@ -50,21 +50,13 @@ static const Tensor *tensor_of_bytes(Serializer *serializer, Bytes bytes) {
     return tensor;
 }
 
-// Two numbers a byte, the first in the low half.
-static const Tensor *packed_nibbles(Serializer *serializer, const Tensor *tensor) {
-    size_t count = (size_t)tensor_count(tensor);
-    const uint8_t *numbers = tensor_array(serializer->arena, tensor, tensor->element);
-    uint8_t *packed = NEW_ARRAY(serializer->arena, uint8_t, (count + 1) / 2);
-    for (size_t i = 0; i < count; i++)
-        packed[i / 2] |= (uint8_t)((numbers[i] & 0xF) << (i % 2 * 4));
-    return tensor_of_bytes(serializer, (Bytes){packed, (count + 1) / 2});
-}
-
 static size_t buffer_index(Serializer *serializer, const Tensor *tensor) {
     if (!tensor || tensor_count(tensor) == 0)
         return 0;
-    if (element_bits(tensor->element) == 4)
-        tensor = packed_nibbles(serializer, tensor);
+    if (element_bits(tensor->element) == 4) {
+        Tensor packed = tensor_to_nibbles(arena_context(serializer->arena), tensor);
+        tensor = COPY_ARRAY(serializer->arena, Tensor, &packed, 1);
+    }
     uint64_t hash = tensor_hash(tensor);
     void **chain = map_slot(&serializer->contents, KEY_OF(hash));
     for (const Contents *contents = *chain; contents; contents = contents->next)

@@ -1,11 +1,11 @@
 // Recurrent layers that came from a fused builtin go back to one. Its state outlives a call, as the
 // source's did, which is why no other layer is written so.
+#include "build/recurrence.h"
 #include "formats/tflite/write/writer.h"
 
 #include <string.h>
 
-enum { X, WEIGHTS, RECURRENT_WEIGHTS, BIAS, RECURRENT_BIAS, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
-enum { LSTM_GATES = 4, PEEPHOLE_GATES = 3, GATE_INTERMEDIATES = 4 };
+enum { PEEPHOLE_GATES = 3, GATE_INTERMEDIATES = 4 };
 
 static bool record_of(const Node *node, FusedRecurrence *record) {
     Bytes payload = node->attributes->source_record;
@@ -46,22 +46,22 @@ static Verdict check_recurrent(const Target *target, const Node *node) {
     bool fits = record_of(node, &record) && layer->direction == DIRECTION_FORWARD &&
                 layer->limit == 0 && fused_activation(layer->activation) >= 0 &&
                 (node->op == OP_RNN || layer->gate_activation == ACTIVATION_SIGMOID) &&
-                node_input(node, BIAS) &&
-                splits_into_gates(node_input(node, PEEPHOLES), PEEPHOLE_GATES);
-    for (int i = WEIGHTS; i <= BIAS; i++)
+                node_input(node, RNN_BIAS) &&
+                splits_into_gates(node_input(node, RNN_PEEPHOLES), PEEPHOLE_GATES);
+    for (int i = RNN_WEIGHTS; i <= RNN_BIAS; i++)
         fits = fits && splits_into_gates(node_input(node, i), gates);
-    for (int i = RECURRENT_BIAS; i <= FIRST_C; i++)
+    for (int i = RNN_RECURRENT_BIAS; i <= RNN_FIRST_C; i++)
         fits &= !node_input(node, i);
     for (int i = 1; i < node->output_count; i++)
         fits &= !node->outputs[i]->uses;
     if (!fits)
         return REFUSED(GAP_OPERATOR);
-    const Type *x = &node_input(node, X)->type;
+    const Type *x = &node_input(node, RNN_X)->type;
     if (!x->quantization)
         return x->element == ELEMENT_FLOAT32 && !node_output(node)->type.quantization
                    ? SUPPORTED
                    : REFUSED(GAP_OPERATOR);
-    return record.cell_scale > 0 && node_input(node, WEIGHTS)->type.quantization &&
+    return record.cell_scale > 0 && node_input(node, RNN_WEIGHTS)->type.quantization &&
                    node_output(node)->type.element == x->element
                ? SUPPORTED
                : REFUSED(GAP_QUANTIZATION);
@@ -111,17 +111,17 @@ static TfliteTensor *new_state(Writer *writer, const Node *node, Element element
 static void *write_recurrent(Writer *writer, const Node *node) {
     FusedRecurrence record = {0};
     record_of(node, &record);
-    TfliteTensor *x = tflite_operand(writer, node, X);
+    TfliteTensor *x = tflite_operand(writer, node, RNN_X);
     if (!x->type.quantization)
         record.output_scale = record.cell_scale = 0;
     bool is_lstm = node->op == OP_LSTM;
     int gates = is_lstm ? LSTM_GATES : 1;
     TfliteTensors operands = {0};
     PUSH(writer->arena, operands, x);
-    add_gates(writer, &operands, node_input(node, WEIGHTS), gates);
-    add_gates(writer, &operands, node_input(node, RECURRENT_WEIGHTS), gates);
-    add_gates(writer, &operands, node_input(node, PEEPHOLES), is_lstm ? PEEPHOLE_GATES : 0);
-    add_gates(writer, &operands, node_input(node, BIAS), gates);
+    add_gates(writer, &operands, node_input(node, RNN_WEIGHTS), gates);
+    add_gates(writer, &operands, node_input(node, RNN_RECURRENT_WEIGHTS), gates);
+    add_gates(writer, &operands, node_input(node, RNN_PEEPHOLES), is_lstm ? PEEPHOLE_GATES : 0);
+    add_gates(writer, &operands, node_input(node, RNN_BIAS), gates);
     add_gates(writer, &operands, NULL, is_lstm ? 2 : 0); // a projection's weights and bias
     PUSH(writer->arena, operands,
          new_state(writer, node, x->type.element, record.output_scale, record.output_zero_point));

@@ -1,4 +1,5 @@
 // Reads an older network's recurrent layers.
+#include "build/recurrence.h"
 #include "formats/coreml/read/network/operands.h"
 
 // Core ML clips what enters an activation at this, which matters only to those without bounds.
@@ -10,10 +11,8 @@ typedef struct {
     Attributes attributes;
     int64_t inputs, units;
     bool gives_all, reverses;
-    Value *operands[9];
+    Value *operands[RNN_OPERAND_COUNT];
 } Layer;
-
-enum { X, WEIGHTS, RECURRENT, BIAS, FIRST_H = 6, FIRST_C, PEEPHOLES };
 
 static Activation read_activation(Import *import, const NetActivation *kind, Attributes *layer) {
     const NetScalars *hard = kind->hard_sigmoid, *linear = kind->linear;
@@ -46,11 +45,11 @@ static void read_activations(Import *import, const NetActivation *kinds, size_t 
 static void add_direction(Import *import, Layer *layer, int operand, const NetWeights *const *gates,
                           int count) {
     Builder *builder = import->builder;
-    int64_t sizes[] = {layer->units, operand == WEIGHTS ? layer->inputs : layer->units};
+    int64_t sizes[] = {layer->units, operand == RNN_WEIGHTS ? layer->inputs : layer->units};
     Value *parts[4], **all = &layer->operands[operand];
     for (int i = 0; i < count; i++)
         parts[i] = build_folded(
-            builder, coreml_net_weights(import, gates[i], operand < BIAS ? 2 : 1, sizes));
+            builder, coreml_net_weights(import, gates[i], operand < RNN_BIAS ? 2 : 1, sizes));
     Value *direction = build_unsqueeze(builder, build_concat(builder, parts, count, 0), AXIS(0));
     *all = *all ? CONCAT(builder, 0, *all, direction) : direction;
 }
@@ -75,37 +74,36 @@ static Value *as_result(Import *import, Value *y) {
 static void read_operands(Import *import, Layer *layer, int states, int directions) {
     Builder *builder = import->builder;
     Value *x = as_sequence(import, import_input(import, 0));
-    layer->operands[X] = layer->reverses ? build_reverse(builder, x, AXIS(0)) : x;
+    layer->operands[RNN_X] = layer->reverses ? build_reverse(builder, x, AXIS(0)) : x;
     for (int state = 0; state < states && import->input_count > 1; state++) {
         Value *parts[2];
         for (int i = 0; i < directions; i++)
             parts[i] = build_reshape(
                 builder, import_input(import, 1 + i * states + state),
                 SHAPE(dim_of(1), value_dim(x, 1), dim_checked(import->context, layer->units)));
-        layer->operands[FIRST_H + state] = build_concat(builder, parts, directions, 0);
+        layer->operands[RNN_FIRST_H + state] = build_concat(builder, parts, directions, 0);
     }
 }
 
 // With bounded activations a cell that starts at zero grows by at most 1 in each step.
 static bool cell_stays_within(const Layer *layer, double limit) {
     const Attributes *lstm = &layer->attributes;
-    Dim time = value_dim(layer->operands[X], 0);
+    Dim time = value_dim(layer->operands[RNN_X], 0);
     double first = 0;
     bool is_uniform =
-        !layer->operands[FIRST_C] || value_is_uniform(layer->operands[FIRST_C], &first);
+        !layer->operands[RNN_FIRST_C] || value_is_uniform(layer->operands[RNN_FIRST_C], &first);
     return lstm->limit == 0 && is_uniform && first == 0 && dim_is_known(time) &&
            (double)dim_value(time) <= limit;
 }
 
 static Value *build_layer(Import *import, Layer *layer) {
     Builder *builder = import->builder;
-    int states = layer->op == OP_LSTM ? 2 : 1,
-        directions = layer->attributes.direction == DIRECTION_BOTH ? 2 : 1;
+    int states = recurrence_state_count(layer->op);
+    int directions = recurrence_direction_count(&layer->attributes);
     read_operands(import, layer, states, directions);
     if (cell_stays_within(layer, layer->attributes.cell_limit))
         layer->attributes.cell_limit = 0;
-    Value *made = build_node(
-        builder, &(NodeSpec){layer->op, layer->operands, states == 2 ? 9 : 7, &layer->attributes});
+    Value *made = build_recurrence(builder, layer->op, &layer->attributes, layer->operands);
     Value *last = build_flatten(builder, build_move_axis(builder, value_item(made, 1), 1, 0), 1);
     Value *results[5] = {as_result(
         import, layer->gives_all ? value_item(made, 0) : build_unsqueeze(builder, last, AXIS(0)))};
@@ -119,10 +117,10 @@ static Value *read_simple(Import *import) {
     const NetSimpleRecurrent *rnn = layer_of(import)->simple_recurrent;
     Layer layer = {OP_RNN, {0}, rnn->inputs, rnn->units, rnn->gives_all, rnn->reverses};
     layer.attributes.activation = read_activation(import, rnn->activation, &layer.attributes);
-    ADD_DIRECTION(import, &layer, WEIGHTS, rnn->weights);
-    ADD_DIRECTION(import, &layer, RECURRENT, rnn->recurrent);
+    ADD_DIRECTION(import, &layer, RNN_WEIGHTS, rnn->weights);
+    ADD_DIRECTION(import, &layer, RNN_RECURRENT_WEIGHTS, rnn->recurrent);
     if (rnn->has_bias)
-        ADD_DIRECTION(import, &layer, BIAS, rnn->bias);
+        ADD_DIRECTION(import, &layer, RNN_BIAS, rnn->bias);
     return build_layer(import, &layer);
 }
 
@@ -130,10 +128,11 @@ static Value *read_gru(Import *import) {
     const NetGru *gru = layer_of(import)->gru;
     Layer layer = {OP_GRU, {0}, gru->inputs, gru->units, gru->gives_all, gru->reverses};
     read_activations(import, gru->activations.items, gru->activations.count, &layer.attributes);
-    ADD_DIRECTION(import, &layer, WEIGHTS, gru->weights_z, gru->weights_r, gru->weights_n);
-    ADD_DIRECTION(import, &layer, RECURRENT, gru->recurrent_z, gru->recurrent_r, gru->recurrent_n);
+    ADD_DIRECTION(import, &layer, RNN_WEIGHTS, gru->weights_z, gru->weights_r, gru->weights_n);
+    ADD_DIRECTION(import, &layer, RNN_RECURRENT_WEIGHTS, gru->recurrent_z, gru->recurrent_r,
+                  gru->recurrent_n);
     if (gru->has_bias)
-        ADD_DIRECTION(import, &layer, BIAS, gru->bias_z, gru->bias_r, gru->bias_n);
+        ADD_DIRECTION(import, &layer, RNN_BIAS, gru->bias_z, gru->bias_r, gru->bias_n);
     return build_layer(import, &layer);
 }
 
@@ -155,14 +154,15 @@ static Value *read_lstm(Import *import) {
     read_activations(import, lstm->activations.items, lstm->activations.count, &layer.attributes);
     for (int i = 0; i < import->variant; i++) {
         const NetLstmWeights *all = &lstm->directions.items[i];
-        ADD_DIRECTION(import, &layer, WEIGHTS, all->weights_i, all->weights_f, all->weights_g,
+        ADD_DIRECTION(import, &layer, RNN_WEIGHTS, all->weights_i, all->weights_f, all->weights_g,
                       all->weights_o);
-        ADD_DIRECTION(import, &layer, RECURRENT, all->recurrent_i, all->recurrent_f,
+        ADD_DIRECTION(import, &layer, RNN_RECURRENT_WEIGHTS, all->recurrent_i, all->recurrent_f,
                       all->recurrent_g, all->recurrent_o);
         if (settings->has_bias)
-            ADD_DIRECTION(import, &layer, BIAS, all->bias_i, all->bias_f, all->bias_g, all->bias_o);
+            ADD_DIRECTION(import, &layer, RNN_BIAS, all->bias_i, all->bias_f, all->bias_g,
+                          all->bias_o);
         if (settings->has_peepholes)
-            ADD_DIRECTION(import, &layer, PEEPHOLES, all->peephole_i, all->peephole_f,
+            ADD_DIRECTION(import, &layer, RNN_PEEPHOLES, all->peephole_i, all->peephole_f,
                           all->peephole_o);
     }
     return build_layer(import, &layer);

@@ -1,0 +1,73 @@
+#include "build/pooling.h"
+
+#include "build/idioms.h"
+#include "build/shorthand.h"
+
+#include <math.h>
+
+bool adaptive_pool_is_window(const Value *x, const Shape *counts, Attributes *window) {
+    for (int i = 0; i < counts->rank; i++) {
+        Dim size = value_dim(x, i + (window->channels_last ? 1 : 2)), count = counts->dims[i];
+        bool is_same = dim_equal(size, count);
+        if (!is_same && (!dim_is_known(size) || !dim_is_known(count) || dim_value(count) < 1 ||
+                         dim_value(size) % dim_value(count) || dim_value(size) > INT32_MAX))
+            return false;
+        window->kernel[i] = window->strides[i] =
+            is_same ? 1 : (int)(dim_value(size) / dim_value(count));
+    }
+    return true;
+}
+
+// bool [count, size]: bin i runs from floor(i * size / count) up to ceil((i + 1) * size / count).
+// So it has place j if j * count - i * size lies between -count and size.
+static Value *bin_members(Builder *builder, Dim size, Dim count) {
+    Context *context = builder->context;
+    Value *offsets = build_strided_positions(
+        builder, &SHAPE(count, size), &SHAPE(dim_subtract(context, dim_of(0), size), count), count);
+    Value *limit = build_size(builder, ELEMENT_INT32, dim_add(context, size, count));
+    return BUILD(builder, OP_AND, build_with_scalar(builder, OP_GREATER, offsets, 0),
+                 BUILD(builder, OP_LESS, offsets, limit));
+}
+
+static Value *pool_bins(Builder *builder, Value *x, int axis, Dim count, Reduction reduction) {
+    if (dim_is(count, 1))
+        return build_reduce(builder, x, reduction, AXIS(axis), true);
+    Value *members = bin_members(builder, value_dim(x, axis), count);
+    int rank = value_rank(x);
+    x = build_move_axis(builder, x, axis, -1);
+    if (reduction == REDUCTION_MEAN) {
+        Value *weights = build_cast(builder, members, x->type.element);
+        weights = BUILD(builder, OP_DIVIDE, weights,
+                        build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), true));
+        x = BUILD(builder, OP_DENSE, x, weights);
+    } else {
+        x = BUILD(builder, OP_SELECT, members, build_unsqueeze(builder, x, AXIS(rank - 1)),
+                  build_scalar_like(builder, x, -INFINITY));
+        x = build_reduce(builder, x, reduction, AXIS(rank), false);
+    }
+    return build_move_axis(builder, x, -1, axis);
+}
+
+Value *build_adaptive_pool(Builder *builder, Value *x, const Shape *counts, Reduction reduction,
+                           bool channels_last) {
+    Attributes window = {.reduction = reduction, .channels_last = channels_last};
+    int first = channels_last ? 1 : 2;
+    if (dim_is(shape_count(builder->context, counts), 1))
+        return build_reduce(builder, x, reduction, axes_range(first, first + counts->rank), true);
+    if (adaptive_pool_is_window(x, counts, &window))
+        return BUILD_WITH(builder, OP_POOL, &window, x);
+    for (int i = counts->rank; i-- > 0;)
+        if (!dim_equal(value_dim(x, first + i), counts->dims[i]))
+            x = pool_bins(builder, x, first + i, counts->dims[i], reduction);
+    return x;
+}
+
+Value *build_unpooled(Builder *builder, Value *x, Value *positions, Shape shape, int first) {
+    Shape planes = SHAPE(shape_product(builder->context, &shape, 0, first),
+                         shape_product(builder->context, &shape, first, shape.rank));
+    Value *y =
+        BUILD_WITH(builder, OP_SCATTER_ELEMENTS, ATTRIBUTES(.axis = 1),
+                   build_filled(builder, x->type.element, &planes, 0),
+                   build_flatten(builder, positions, first), build_flatten(builder, x, first));
+    return build_reshape(builder, y, shape);
+}
