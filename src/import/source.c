@@ -148,6 +148,8 @@ static void find_rows(Walk *walk) {
         step->row = *slot || !graph->fallback ? *slot : graph->fallback(graph->reader, step->node);
         if (!step->row)
             reading_note_unsupported(walk->reading, operation, name_of(step->node));
+        else if (graph->look_inside && !source_added_row(walk->reading, operation))
+            graph->look_inside(graph->reader, step->node);
         lacks_any |= !step->row;
     }
     if (lacks_any)

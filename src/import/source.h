@@ -69,6 +69,9 @@ typedef struct {
     Element (*element_of)(void *reader, const char *name);
     // The row for an operator that no table has, or NULL.
     const ImportRow *(*fallback)(void *reader, const SourceNode *node);
+    // Sees each needed node before any is built, so that what is unsupported in its subgraphs can
+    // join the one list of such operators.
+    void (*look_inside)(void *reader, const SourceNode *node);
     // Runs in place of row->import, for what all operators of a format need before or after.
     Value *(*around)(Import *import);
     // An added row sees only a node's inputs and attributes. So `expose` runs just before it, and

@@ -18,13 +18,9 @@ static bool lies_within(Context *context, const Tensor *tensor, double low, doub
 }
 
 static bool orders_its_operands(const Node *node) {
-    static const bool orders[OP_COUNT] = {
-        [OP_SIGN] = true,       [OP_CLIP] = true,          [OP_MINIMUM] = true,
-        [OP_MAXIMUM] = true,    [OP_TOP_K] = true,         [OP_HARD_SIGMOID] = true,
-        [OP_QUANTIZE] = true,   [OP_FAKE_QUANTIZE] = true, [OP_ARG_MAX_POOL] = true,
-        [OP_LEAKY_RELU] = true, [OP_PRELU] = true,         [OP_NON_MAX_SUPPRESSION] = true};
     Reduction reduction = node->attributes->reduction;
-    return orders[node->op] || reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM;
+    return operator_has(node->op, ORDERS) || reduction == REDUCTION_MAXIMUM ||
+           reduction == REDUCTION_MINIMUM;
 }
 
 bool node_is_unspecified_on(const Node *node, const Tensor *const *operands) {

@@ -21,6 +21,12 @@ typedef enum {
     WEIGHTED = 1 << 6,        // (x, weights, bias?), linear in x
     DEFINES_SYMBOLS = 1 << 7, // running it gives values to symbols
     OPAQUE = 1 << 8,          // never folded or merged, and its results have declared types
+    // The rest tell the analyses how an operator treats numbers.
+    SINGULAR = 1 << 9, // modest finite operands can give an infinity or a NaN
+    JUMPS = 1 << 10,   // it isn't continuous, so an operand's last bit can decide the result
+    BOUNDED = 1 << 11, // its results lie in a range that no operand can widen
+    PICKS = 1 << 12,   // its results are among its operands' numbers, or are positions or signs
+    ORDERS = 1 << 13,  // it compares numbers, and so runtimes differ on what a NaN gives
 } Trait;
 
 enum { MANY = 1 << 20, MOST_OPERATOR_ATTRIBUTES = 15 };

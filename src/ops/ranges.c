@@ -506,10 +506,6 @@ static bool is_positive(const Value *value) {
 
 // Whether finite operands give a finite result, short of overflowing.
 static bool stays_finite(const Node *node) {
-    static const bool is_singular[OP_COUNT] = {
-        [OP_EXP] = true,   [OP_EXPM1] = true, [OP_LOG1P] = true, [OP_TAN] = true,
-        [OP_ASIN] = true,  [OP_ACOS] = true,  [OP_SINH] = true,  [OP_COSH] = true,
-        [OP_ACOSH] = true, [OP_ATANH] = true, [OP_POWER] = true};
     const Value *x = node_input(node, 0), *y = node_input(node, 1);
     switch (node->op) {
     case OP_DIVIDE:
@@ -527,7 +523,7 @@ static bool stays_finite(const Node *node) {
     default:
         if (operator_takes(node->op, ATTRIBUTE_epsilon))
             return node->attributes->epsilon > 0;
-        return !is_singular[node->op] && !operator_has(node->op, OPAQUE);
+        return !operator_has(node->op, SINGULAR) && !operator_has(node->op, OPAQUE);
     }
 }
 
@@ -560,9 +556,6 @@ bool value_is_finite(const Value *value, bool trusts_inputs, const Value *shared
 }
 
 static bool search_step(const Value *value, int *visits) {
-    static const bool jumps[OP_COUNT] = {
-        [OP_FLOOR] = true,     [OP_CEIL] = true,         [OP_ROUND] = true,       [OP_SIGN] = true,
-        [OP_REMAINDER] = true, [OP_FLOOR_DIVIDE] = true, [OP_FLOOR_MODULO] = true};
     static const bool passes_on[OP_COUNT] = {
         [OP_ADD] = true,     [OP_SUBTRACT] = true, [OP_MULTIPLY] = true, [OP_DIVIDE] = true,
         [OP_NEGATE] = true,  [OP_ABS] = true,      [OP_CLIP] = true,     [OP_MINIMUM] = true,
@@ -572,7 +565,7 @@ static bool search_step(const Value *value, int *visits) {
         const Node *user = use->node;
         if (++*visits > FARTHEST)
             return false;
-        if (jumps[user->op] || operator_has(user->op, COMPARES) ||
+        if (operator_has(user->op, JUMPS) || operator_has(user->op, COMPARES) ||
             (user->op == OP_CAST && !element_is_float(user->attributes->element)))
             return true;
         if ((passes_on[user->op] || operator_has(user->op, COPIES)) &&

@@ -5,15 +5,11 @@
 #include <math.h>
 
 bool node_is_bounded(const Node *node) {
-    static const bool is_bounded[OP_COUNT] = {
-        [OP_SIGN] = true,     [OP_SIN] = true,        [OP_COS] = true,
-        [OP_ATAN] = true,     [OP_ATAN2] = true,      [OP_TANH] = true,
-        [OP_ERF] = true,      [OP_SIGMOID] = true,    [OP_HARD_SIGMOID] = true,
-        [OP_SOFTSIGN] = true, [OP_SOFTMAX] = true,    [OP_LAYER_NORM] = true,
-        [OP_RMS_NORM] = true, [OP_GROUP_NORM] = true, [OP_L2_NORMALIZE] = true,
-        [OP_ONE_HOT] = true,  [OP_RNN] = true,        [OP_GRU] = true,
-        [OP_LSTM] = true};
-    return is_bounded[node->op] || node_output(node)->type.element == ELEMENT_BOOL;
+    return operator_has(node->op, BOUNDED) || node_output(node)->type.element == ELEMENT_BOOL;
+}
+
+bool node_is_arithmetic(const Node *node) {
+    return operators[node->op].traits & (ELEMENTWISE | COPIES);
 }
 
 bool node_rounds(const Node *node) {
@@ -126,8 +122,7 @@ const double *graph_growths(Arena *arena, const Graph *graph) {
         bool is_rounded =
             node_rounds(node) ||
             (node->op == OP_CAST && element_is_float(node_input(node, 0)->type.element));
-        for (int i = 0;
-             operators[node->op].traits & (ELEMENTWISE | COPIES) && i < node->input_count; i++)
+        for (int i = 0; node_is_arithmetic(node) && i < node->input_count; i++)
             is_rounded |= node_input(node, i) && analysis.is_rounded[node_input(node, i)->id];
         double growth = result_growth(&analysis, node);
         for (int i = 0; i < node->output_count; i++) {

@@ -11,5 +11,8 @@ const double *graph_growths(Arena *arena, const Graph *graph);
 // Whether the results lie in a range that no operand can widen.
 bool node_is_bounded(const Node *node);
 
+// Whether each result comes from one number of each operand, with no sums over an axis.
+bool node_is_arithmetic(const Node *node);
+
 // Whether the result is a real operand made whole.
 bool node_rounds(const Node *node);

@@ -9,10 +9,6 @@ static bool is_real(const Value *value) {
     return value_is_float32(value) && !value->constant;
 }
 
-static bool is_arithmetic(const Node *node) {
-    return operators[node->op].traits & (ELEMENTWISE | COPIES);
-}
-
 // Counts: whole numbers that have become real, and what is computed from them.
 
 // Pixels and samples of sound come in as short integers, and masks as any.
@@ -42,7 +38,7 @@ static bool passes_counts(const Node *node, const bool *is_count) {
         has_activation |= is_real(operand) && !is_count[operand->id];
     }
     bool scales = node->op == OP_MULTIPLY || node->op == OP_DIVIDE;
-    return has_count && is_arithmetic(node) && !(scales && has_activation);
+    return has_count && node_is_arithmetic(node) && !(scales && has_activation);
 }
 
 static void mark_counts(Arena *arena, const Graph *graph, const Statistics *statistics,
@@ -97,7 +93,7 @@ static void mark_coordinates(Arena *arena, const Graph *graph, bool *marks) {
     int *reaches = NEW_ARRAY(arena, int, graph->node_count);
     for (const Node *node = graph->last; node; node = node->previous) {
         bool picks = node->op == OP_REDUCE && node->attributes->reduction == REDUCTION_MAXIMUM;
-        int inherited = is_arithmetic(node) || picks ? reaches[node->id] : 0;
+        int inherited = node_is_arithmetic(node) || picks ? reaches[node->id] : 0;
         bool is_source = needs_digits(node);
         marks[node->id] |= inherited || is_source;
         for (int i = 0; i < node->input_count; i++) {

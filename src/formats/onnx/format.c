@@ -20,7 +20,7 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     return has_graph && content.size == 0 ? SURELY_THIS_FORMAT : MAYBE_THIS_FORMAT;
 }
 
-const ImportRow *const onnx_operators[] = {
+static const ImportRow *const imports[] = {
     onnx_aliases_imports,         onnx_attention_imports,
     onnx_attention_fused_imports, onnx_attention_linear_imports,
     onnx_control_imports,         onnx_control_sequences_imports,
@@ -38,7 +38,7 @@ const Format onnx_format = {
     .endings = ".onnx",
     .detect = detect,
     .read = onnx_read,
-    .operators = onnx_operators,
+    .operators = imports,
     .write_settings = onnx_write_settings,
     .target = onnx_target,
     .write = onnx_write,

@@ -10,13 +10,9 @@ enum { MOST_VISITS = 256 };
 
 // Whether the node's results are among its operands' numbers, or are positions or truths.
 static bool only_picks(const Node *node) {
-    static const bool picks[OP_COUNT] = {
-        [OP_MINIMUM] = true, [OP_MAXIMUM] = true,     [OP_SELECT] = true,  [OP_CLIP] = true,
-        [OP_TOP_K] = true,   [OP_ARG_REDUCE] = true,  [OP_ONE_HOT] = true, [OP_NON_ZERO] = true,
-        [OP_SIGN] = true,    [OP_ARG_MAX_POOL] = true};
     const Attributes *with = node->attributes;
     bool scatters = node->op == OP_SCATTER_ND || node->op == OP_SCATTER_ELEMENTS;
-    return picks[node->op] || operator_has(node->op, COPIES) || operator_has(node->op, COMPARES) ||
+    return operators[node->op].traits & (PICKS | COPIES | COMPARES) ||
            with->reduction == REDUCTION_MAXIMUM || with->reduction == REDUCTION_MINIMUM ||
            (scatters && with->reduction == REDUCTION_NONE) ||
            (node->op == OP_RESIZE && with->interpolation == INTERPOLATION_NEAREST);

@@ -222,7 +222,8 @@ static void expose_tensors(Import *import) {
     }
 }
 
-static const ImportRow *row_with_body(void *user, const SourceNode *node);
+static const ImportRow *row_for_call(void *user, const SourceNode *node);
+static void look_inside(void *user, const SourceNode *node);
 
 static SourceGraph describe_nodes(OnnxReader *reader, const Scope *scope, const OnnxNode *protos,
                                   size_t count) {
@@ -242,14 +243,13 @@ static SourceGraph describe_nodes(OnnxReader *reader, const Scope *scope, const 
         for (size_t j = 0; j < proto->output.count; j++)
             require_new_name(reader, scope, proto->output.items[j]);
     }
-    // The operators with subgraphs are left to row_with_body, which looks inside them.
     return (SourceGraph){.nodes = nodes,
                          .node_count = count,
-                         .tables = onnx_operators + 1,
                          .reader = reader,
                          .find = find_initializer,
                          .element_of = declared_element,
-                         .fallback = row_with_body,
+                         .fallback = row_for_call,
+                         .look_inside = look_inside,
                          .expose = expose_tensors};
 }
 
@@ -399,15 +399,14 @@ static void note_unsupported_in(OnnxFile *file, const OnnxNode *nodes, size_t co
     }
 }
 
-// The row for a node with subgraphs, or for a call. What is unsupported inside joins the one list
-// of such operators before anything is built.
-static const ImportRow *row_with_body(void *user, const SourceNode *node) {
+static void look_inside(void *user, const SourceNode *node) {
+    const OnnxReader *reader = user;
+    if (reader->depth == 0)
+        note_unsupported_below(reader->file, node->data, 0);
+}
+
+static const ImportRow *row_for_call(void *user, const SourceNode *node) {
     static const ImportRow call = {"function", import_call};
     const OnnxReader *reader = user;
-    const ImportRow *row = import_row_named(onnx_operators, node->operation);
-    if (!row && map_get(&reader->file->functions, node->operation))
-        row = &call;
-    if (row && reader->depth == 0)
-        note_unsupported_below(reader->file, node->data, 0);
-    return row;
+    return map_get(&reader->file->functions, node->operation) ? &call : NULL;
 }

@@ -39,8 +39,6 @@ extern const ImportRow onnx_aliases_imports[], onnx_attention_imports[],
     onnx_normalization_imports[], onnx_quantization_imports[], onnx_quantization_blocks_imports[],
     onnx_recurrent_imports[], onnx_reduction_imports[], onnx_sampling_imports[],
     onnx_signal_imports[], onnx_window_imports[];
-// All of them, beginning with the operators that hold subgraphs.
-extern const ImportRow *const onnx_operators[];
 
 // graph.c
 
