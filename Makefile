@@ -18,7 +18,7 @@ PREFIX ?= /usr/local
 
 packages = @scripts/install-packages $(1)
 python = "$$(python3 scripts/environment.py $(1))"
-pytest = $(call python,$(1)) -m pytest -n $(WORKERS) $(or $(TESTS),$(2))
+pytest = $(call python,$(1)) -m pytest -n $(WORKERS) $(2) $(TESTS)
 # Arguments: folder, CMake's options, targets.
 define build
 	@cmake -S . -B $(1) -G Ninja --log-level=WARNING $(CMAKE_OPTIONS) $(2) >/dev/null
@@ -39,7 +39,7 @@ install: all
 	@[ -n "$(DESTDIR)" ] || [ "$$(id -u)" -ne 0 ] || ldconfig || true
 
 test: all test-unit
-	$(call pytest,test,tests)
+	$(call pytest,test,)
 
 test-unit:
 	$(call packages,build test)
@@ -48,11 +48,11 @@ test-unit:
 
 test-frameworks: all
 	$(call packages,test frameworks)
-	$(call pytest,frameworks,tests/frameworks)
+	$(call pytest,frameworks,-m frameworks)
 
 zoo: all
 	$(call packages,test frameworks)
-	$(call pytest,frameworks,tests/zoo)
+	$(call pytest,frameworks,-m zoo)
 
 lint:
 	$(call packages,build test lint)

@@ -1,6 +1,6 @@
 # The C tests and the fuzz targets. None is part of the default target.
 #
-#     tests/unit/test_NAME.c   target test_NAME; `unit_tests` builds all, and ctest runs them
+#     tests/*/test_NAME.c      target test_NAME; `unit_tests` builds all, and ctest runs them
 #     tests/fuzz/NAME.c        target fuzz_NAME; `fuzzers` builds all
 #     tests/tools/NAME.c       target tool_NAME, which a Python test builds and runs
 #
@@ -29,7 +29,7 @@ if(PKG_CONFIG_FOUND)
   pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
 endif()
 if(CMOCKA_FOUND)
-  add_test_programs(unit_tests "" tests/unit/test_*.c PkgConfig::CMOCKA)
+  add_test_programs(unit_tests "" tests/*/test_*.c PkgConfig::CMOCKA)
   foreach(name IN LISTS programs)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endforeach()

@@ -28,7 +28,7 @@ def test_the_readmes_session(tmp_path):
 
 
 def test_the_readmes_other_commands_are_run_elsewhere():
-    """CI calls the first two, and tests/package the others."""
+    """CI calls the first two, and tests/api the others."""
     commands = re.findall(r"^    (\w.*?) +#", README, re.MULTILINE)
     assert commands == ["make demo", "make test", "pip install .", "make install"]
     script = (ROOT / ".ci" / "run").read_text()

@@ -1,6 +1,6 @@
 """A pytest plugin that keeps every small model which a test gives to nnferry, as a fuzz input.
 
-pytest -p support.fuzz_seeds tests/caffe      fills build/fuzz/inputs/caffe
+pytest -p support.fuzz_seeds tests/formats/caffe      fills build/fuzz/inputs/caffe
 """
 
 import hashlib

@@ -6,7 +6,7 @@ from pathlib import Path
 from support.program import ROOT
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-pedantic", "-Werror"]
-PROBE = ROOT / "tests" / "package" / "probe.c"
+PROBE = ROOT / "tests" / "api" / "probe.c"
 
 
 def output_of(*command: object, **options: object) -> str:
