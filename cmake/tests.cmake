@@ -36,6 +36,7 @@ if(CMOCKA_FOUND)
 endif()
 
 add_test_programs(tools tool_ tests/tools/*.c)
+target_sources(tool_write_listing PRIVATE examples/writer/listing.c)
 # It loads plugins, which call the public functions.
 target_sources(tool_convert_at_once PRIVATE $<TARGET_OBJECTS:nnferry_library>)
 set_target_properties(tool_convert_at_once PROPERTIES ENABLE_EXPORTS ON)

@@ -5,15 +5,11 @@ import shlex
 
 import pytest
 
+from support.guides import without_figures
 from support.program import ROOT, nnferry
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 README = (ROOT / "README.md").read_text()
-
-
-def without_figures(text):
-    """Sizes, errors and times vary."""
-    return re.sub(r"\d[\d.e+-]* ?(ms|s|kB)?", "N", text)
 
 
 def test_the_readmes_session(tmp_path):

@@ -1,16 +1,19 @@
-"""The public functions.
-
-A keyword is a flag with underscores for dashes. True gives a switch, a list repeats a flag, a
-dictionary gives NAME=VALUE pairs, and None or False leaves the flag out. --from is `from_`, and the
-cuts are `inputs` and `outputs`. `progress` takes a function of a stage's name and a fraction.
-"""
+"""The public functions. Their keywords are listed in _keywords.py."""
 
 import dataclasses
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnferry._flags import Arrays, Data, FilePath, call, is_path, run_model
+from nnferry._keywords import (
+    ConvertKeywords,
+    InspectKeywords,
+    RunKeywords,
+    VerifyKeywords,
+    ViewKeywords,
+    showing,
+)
 from nnferry._live import save_live_model
 from nnferry._results import (
     Conversion,
@@ -25,14 +28,18 @@ from nnferry._results import (
 )
 from nnferry._runtimes import check_in_runtimes
 
+if TYPE_CHECKING:  # Python 3.10 lacks it
+    from typing_extensions import Unpack
 
+
+@showing(ConvertKeywords)
 def convert(
     model: object,
     example_inputs: object = None,
     output: FilePath | None = None,
     *,
     dynamic_shapes: object = None,
-    **flags: Any,
+    **flags: "Unpack[ConvertKeywords]",
 ) -> Conversion:
     """Convert a file, a PyTorch module or a Keras model, and check the result against it.
 
@@ -53,28 +60,32 @@ def convert(
             )
         elif dynamic_shapes is not None:
             raise UsageError("dynamic_shapes is for a PyTorch module; for a file, give shape")
+        given: dict[str, Any] = dict(flags)
         if flags.get("data") is None and not flags.get("no_verify"):
-            flags["data"] = example_inputs
-        return conversion_of(call("convert", model, output, **flags))
+            given["data"] = example_inputs
+        return conversion_of(call("convert", model, output, **given))
 
 
-def inspect(model: FilePath, **flags: Any) -> Inspection:
+@showing(InspectKeywords)
+def inspect(model: FilePath, **flags: "Unpack[InspectKeywords]") -> Inspection:
     """A model's interface, operators and size, and the formats that it converts to."""
     return inspection_of(call("inspect", model, **flags))
 
 
-def run(model: FilePath, data: Data | None = None, **flags: Any) -> Arrays:
+@showing(RunKeywords)
+def run(model: FilePath, data: Data | None = None, **flags: "Unpack[RunKeywords]") -> Arrays:
     """A model's outputs, by name and in order."""
     return run_model(model, data, **flags)
 
 
+@showing(VerifyKeywords)
 def verify(
     model: FilePath,
     other: FilePath,
     data: Data | None = None,
     *,
     runtimes: bool = False,
-    **flags: Any,
+    **flags: "Unpack[VerifyKeywords]",
 ) -> Verification:
     """Run two models on the same input, and raise MismatchError if their numbers differ.
 
@@ -94,8 +105,13 @@ def verify(
     return found
 
 
+@showing(ViewKeywords)
 def view(
-    model: FilePath, output: FilePath, *, other: FilePath | None = None, **flags: Any
+    model: FilePath,
+    output: FilePath,
+    *,
+    other: FilePath | None = None,
+    **flags: "Unpack[ViewKeywords]",
 ) -> Result:
     """Draw a model into an .html, .svg or .dot file; beside `other`, with each layer's error."""
     return call("view", model, other, output, **flags)

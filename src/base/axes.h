@@ -31,7 +31,8 @@ static inline int axes_first(Axes axes) {
     return __builtin_ctz(axes);
 }
 
-// These three take numbers from a file, where a negative axis counts from the end.
+// The *_checked functions take numbers from a file, and fail unless those are in range. A negative
+// axis counts from the end.
 int rank_checked(Context *context, int64_t rank);
 int axis_checked(Context *context, int64_t axis, int rank);
 Axes axes_checked(Context *context, const int64_t *axes, size_t count, int rank);

@@ -68,8 +68,9 @@ Tensor tensor_from_nibbles(Context *context, Element element, int rank, const in
 double tensor_real(const Tensor *tensor, int64_t index);
 int64_t tensor_integer(const Tensor *tensor, int64_t index);
 
-// Row-major bytes, into memory or into a file. The second needs only a small buffer.
+// Copies the elements into memory, in row-major order.
 void tensor_copy_to(const Tensor *tensor, void *target);
+// Streams them into a file in that order, through a small buffer.
 void tensor_write(const Tensor *tensor, Output *output);
 // Copies between two views of the same element and sizes; `target` views writable memory.
 void tensor_assign(const Tensor *target, const Tensor *source);

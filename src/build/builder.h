@@ -74,7 +74,8 @@ bool value_is_foldable(const Value *value);
 // Whether `value` is a constant, possibly expanded, with the same real number everywhere.
 bool value_is_uniform(const Value *value, double *real);
 
-// Sizes as tensors and tensors as sizes.
+// Sizes as tensors and tensors as sizes. The builder knows the contents of an integer tensor that
+// follows from sizes, as long as it has no more elements than this.
 enum { MOST_TRACKED_SIZES = 64 };
 // A tensor of `shape` that holds `dims`; a scalar one; and the vector of a value's sizes.
 Value *build_sizes(Builder *builder, Element element, const Shape *shape, const Dim *dims);
@@ -107,8 +108,7 @@ typedef Value *(*BodyBuilder)(Builder *body, Value *const *carried, void *user);
 // size free, so `build_body` must not depend on being called once.
 Value *build_loop(Builder *builder, Value *condition, Value *const *initial, int count,
                   BodyBuilder build_body, void *user);
-// Builds a copy of `graph` on `arguments`, and returns its outputs as a value or a bundle.
-Value *build_inline(Builder *builder, const Graph *graph, Value *const *arguments);
+
 // A new graph that does what `graph` does for inputs of the given shapes, with all that follows
 // from their sizes worked out. Fails if the graph doesn't accept those shapes.
 Graph *graph_specialized(const Graph *graph, const Shape *shapes);

@@ -1,4 +1,7 @@
-// Turning nodes into a program's steps.
+// Lowering: turning each node into the steps of a program, which are calls of kernels.
+//
+// The functions in rows/ each lower one family of operators. They see tensors as views, which are
+// strides over a block of memory, so that moving data costs nothing until a kernel needs it moved.
 #pragma once
 
 #include "base/map.h"
@@ -73,9 +76,9 @@ Step *emit_call(Lowering *lowering, Kernel kernel, const void *parameters, doubl
               (Operand[MOST_KERNEL_OPERANDS]){__VA_ARGS__})
 void emit_copy(Lowering *lowering, View from, View to);
 
-// Takes over `node`, a later one, and returns its result.
+// Fuses a later node into the one that is being lowered, and returns that later node's result.
 const Value *lowering_fuse(Lowering *lowering, const Node *node);
-// Takes over the Clip that follows `*result`, if there is one, and moves on to its result.
+// Fuses the Clip that follows `*result`, if there is one, and sets `*result` to the Clip's.
 typedef struct {
     float low, high;
 } Bounds;
@@ -92,8 +95,9 @@ void lower_recurrence(Lowering *lowering, const Node *node);
 // rows/winograd.c: a float32 convolution, if Winograd's way is the quicker one.
 bool emit_winograd(Lowering *lowering, const NnConv *layer, View x, View weights, View bias,
                    View residual, View y);
-// rows/int16.c. The second is for one phase of the layer that is being lowered.
+// rows/int16.c
 void lower_int16_map(Lowering *lowering, const Node *node);
+// One phase (ops/convolution.h) of the layer that is being lowered.
 void emit_int16_phase(Lowering *lowering, const Convolution *part, NnGeometry shape, Bounds bounds,
                       Operand x, Operand y);
 // rows/weights.c
@@ -113,8 +117,8 @@ void lower_channel_shuffle(Lowering *lowering, const Node *node);
 void lower_pad(Lowering *lowering, const Node *node);
 void lower_gather(Lowering *lowering, const Node *node);
 void lower_scatter(Lowering *lowering, const Node *node);
-// rows/reduction.c. The first gives NN_SUM and its like.
-NnSize combination_of(Reduction reduction);
+// rows/reduction.c
+NnSize combination_of(Reduction reduction); // the kernels' name for it, such as NN_SUM
 void lower_reduce(Lowering *lowering, const Node *node);
 void lower_softmax(Lowering *lowering, const Node *node);
 void lower_norm(Lowering *lowering, const Node *node);

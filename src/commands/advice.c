@@ -7,13 +7,18 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef enum { FIXES_SIZES = 1, LIMITS_DETECTIONS = 2, NARROWS = 4, ALL_REMEDIES = 7 } Remedy;
+typedef enum {
+    FIXES_SIZES = 1,
+    LIMITS_DETECTIONS = 2,
+    NARROWS = 4,
+    ALL_HELPING_FLAGS = 7
+} HelpingFlag;
 
 typedef struct {
     const Command *failed;
     Reading *reading;
     const Graph *graph; // as it was read, since the passes have changed the one that failed
-    unsigned possible;  // Remedies
+    unsigned possible;  // HelpingFlags
     SampleStyle style;
     Strings shapes; // values for --shape that fix every free size in that style
     // Of the latest try.
@@ -23,7 +28,7 @@ typedef struct {
 } Advisor;
 
 // Fails if the model can't be read at the sizes of the style. Advice is to be followed as it is
-// printed, so this and try_remedies read the file with the very flags.
+// printed, so this and try_flags read the file with the very flags.
 static void choose_shapes(void *argument) {
     Advisor *advisor = argument;
     const Graph *graph = advisor->graph;
@@ -52,7 +57,7 @@ static void add_flag(Advisor *advisor, Options *options, const char *name, const
     text_format(&advisor->flags, " --%s%s%s", name, *value ? " " : "", value);
 }
 
-static void try_remedies(void *argument) {
+static void try_flags(void *argument) {
     Advisor *advisor = argument;
     Context *context = advisor->failed->context;
     Options options = *advisor->failed->options;
@@ -84,12 +89,12 @@ static const char *find_advice(Advisor *advisor, const char *cause) {
            !attempt(context, choose_shapes, advisor))
         advisor->style.sizes++;
     const char *remainder = NULL;
-    for (advisor->tried = 1; advisor->tried <= ALL_REMEDIES; advisor->tried++) {
+    for (advisor->tried = 1; advisor->tried <= ALL_HELPING_FLAGS; advisor->tried++) {
         if (advisor->narrowing && advisor->narrowing->is_needed && !advisor->narrowing->is_allowed)
             advisor->possible |= NARROWS;
         if (advisor->tried & ~advisor->possible)
             continue;
-        if (attempt(context, try_remedies, advisor))
+        if (attempt(context, try_flags, advisor))
             return string_format(
                 context->arena, "\nIt converts with%s%s", text_string(&advisor->flags),
                 advisor->tried == NARROWS ? "" : " (other numbers may do as well)");

@@ -49,7 +49,7 @@ static const nnf_flag common_flags[] = {
     {"repeat", "N", "run N times, and report the median time", "run"},
     {"no-verify", NULL, "don't check the result", "convert"},
     {"layers", NULL, "show the error of every layer that both models have", "verify"},
-    {"dump-passes", "FILE", "write the graph as text after each stage", "convert"},
+    {"dump-passes", "FILE", "write the graph as text after each pass", "convert"},
 };
 
 // Describes the setting with number `*index` in a list, or counts the list off.

@@ -1,4 +1,4 @@
-// What the driver knows about a file format.
+// A file format, as the commands see it: how to recognise it, read it and write it.
 #pragma once
 
 #include "base/file.h"
@@ -26,7 +26,7 @@ struct Format {
     // NULL for a format that holds any graph as it is.
     const Target *(*target)(Context *context, const Options *options);
     const char *const *profiles; // the values of --profile, ended by NULL; or NULL
-    // Stages its files with base/output.h; the driver commits them.
+    // Stages its files with base/output.h; they are committed once the check has passed.
     void (*write)(Writing *writing);
     // How the result is checked: by `run_written` if there is one, else by reading the file back,
     // unless it `is_source_code`, for which the graph that the writer was given is run.

@@ -55,7 +55,8 @@ void reading_finish(Reading *reading, Value *const *outputs, const char *const *
                     size_t count);
 
 // The second file of a pair: --weights, or the file beside the model that has one of the `endings`
-// (as in ".caffemodel .bin") and the model's stem or no rival. NULL if there is none.
+// (as in ".caffemodel .bin") and either has the model's stem or is the only such file. NULL if
+// there is none.
 const char *reading_weights_path(Reading *reading, const char *endings);
 
 // Records an operator that the reader lacks; and fails with all of them, if there are any.

@@ -123,7 +123,8 @@ Value *import_sum_of_inputs(Import *import);
 Value *import_squared_input(Import *import);
 Value *import_filled_like_input(Import *import);
 
-// Operands. The first fails if the input is absent or no tensor; the second gives NULL if absent.
+// Operands. If one is absent, import_input fails and import_optional gives NULL. Both fail on one
+// that is no tensor.
 Value *import_input(Import *import, int index);
 Value *import_optional(Import *import, int index);
 // An input that must have four axes.

@@ -26,8 +26,9 @@ WeightStream weight_stream_open(Reading *reading, const char *ending, const char
 void weight_stream_chain(WeightStream *stream, SourceNode *node);
 // What the import of any node must return for `results`, so that the chain goes on.
 Value *weight_stream_results(Import *import, Value *results);
-// For SourceGraph's `expose` and `weight`. The first hides the chain from an added row.
+// For SourceGraph's `expose`: hides the chain from an importer that a plugin has added.
 void weight_stream_expose(Import *import);
+// For SourceGraph's `weight`: the next tensor, for such an importer.
 Value *weight_stream_take_added(WeightStream *stream, Import *import, const Shape *shape);
 
 // The next tensor, as float32. A kernel has its outputs along axis 0.

@@ -1,4 +1,5 @@
-// Running a graph.
+// The interpreter: runs a graph node by node, by each operator's own rule. It is the reference that
+// conversions are checked against.
 #pragma once
 
 #include "interpret/jitter.h"
@@ -10,7 +11,8 @@ typedef struct {
     void *user;
 } Observer;
 
-// For a run on made-up inputs, on which a loop may well be endless or a size absurd.
+// Limits and observations for a run on made-up inputs, on which a loop may well be endless or a
+// size absurd.
 typedef struct {
     // The numbers that loops may compute. The run fails once they are spent, and also once a tensor
     // of free size is huge.

@@ -110,19 +110,19 @@ static void append_element(Text *text, const Tensor *tensor, int64_t index) {
 }
 
 // Keys are ASCII, since they are JSON strings in the other file.
-static const char *fresh_key(Printer *printer, const char *wish) {
-    bool is_usable = wish && *wish && !string_equal(wish, "__metadata__");
-    for (const char *at = wish; is_usable && *at; at++)
+static const char *fresh_key(Printer *printer, const char *wanted_name) {
+    bool is_usable = wanted_name && *wanted_name && !string_equal(wanted_name, "__metadata__");
+    for (const char *at = wanted_name; is_usable && *at; at++)
         is_usable = *at >= ' ' && *at <= '~';
-    return namer_take_from(&printer->keys, is_usable ? wish : "constant",
+    return namer_take_from(&printer->keys, is_usable ? wanted_name : "constant",
                            printer->keys.taken.count);
 }
 
-static void print_contents(Printer *printer, const Tensor *tensor, const char *wish) {
+static void print_contents(Printer *printer, const Tensor *tensor, const char *wanted_name) {
     Text *text = printer->text;
     int64_t count = tensor_count(tensor);
     if (count > MOST_IN_PLACE) {
-        const char *key = fresh_key(printer, wish);
+        const char *key = fresh_key(printer, wanted_name);
         if (printer->stored)
             PUSH(printer->context->arena, *printer->stored, (NamedTensor){key, *tensor});
         text_append(text, "stored(");

@@ -1,3 +1,4 @@
+// Scales and zero points, and converting between stored integers and real numbers.
 #include "ir/type.h"
 
 #include <inttypes.h>

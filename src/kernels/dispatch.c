@@ -1,3 +1,4 @@
+// Choosing the kernels that this processor can run, and sharing a call among threads.
 #include "base/threads.h"
 #include "kernels/kernels.h"
 

@@ -1,12 +1,18 @@
-// Vectors of NN_LANES 32-bit integers, and of as many pairs of 16-bit ones.
+// Vector arithmetic for the kernels of quantized layers, once for each instruction set.
 //
-// Kernels see every quantized byte as signed: `flip` is 128 for uint8, whose top bit it inverts,
-// and 0 for int8. Zero points and bounds are given as seen in that way.
+// These kernels multiply bytes and add the products up in 32 bits. Processors do that fastest on
+// bytes widened to 16 bits and taken two at a time. So there are two types: NnInts holds NN_LANES
+// 32-bit integers, and NnPairs holds a pair of 16-bit integers for each of those lanes.
+//
+// One kernel serves both int8 and uint8. It XORs each byte with `flip`, which is 0 for int8 and 128
+// for uint8, and so sees a uint8 as the int8 that is 128 less. Zero points and bounds are passed to
+// it with that 128 already subtracted.
 #pragma once
 
 #include "kernels/vector.h"
 
-// sum * multiplier / 2 ^ 31 * 2 ^ shift, rounded twice, as LiteRT's reference kernels do.
+// Takes a sum of products to the result's scale: sum * multiplier / 2 ^ 31 * 2 ^ shift. It rounds
+// after the product and again after the shift, as LiteRT's reference kernels do.
 NN_INLINE int32_t nn_rescale_one(int32_t sum, int32_t multiplier, int32_t shift) {
     int64_t product = (int64_t)(int32_t)((uint32_t)sum << (shift > 0 ? shift : 0)) * multiplier;
     product = (product + (1 << 30)) >> 31;
@@ -15,10 +21,17 @@ NN_INLINE int32_t nn_rescale_one(int32_t sum, int32_t multiplier, int32_t shift)
     return (int32_t)product;
 }
 
-// nn_dot adds the two products of each pair. nn_pairs_of_bytes widens adjacent bytes, and
-// nn_pairs_of_rows takes 256 times a byte from each of two rows, which nn_unscale undoes, adding
-// `bias`. nn_narrow adds `zero`, clamps,
-// and stores bytes. nn_widen_16 stores 16 bytes, less `zero`, as 16-bit numbers.
+// Each instruction set below has these functions:
+//
+//     nn_pairs_splat(p)              the pair at p, in every lane
+//     nn_pairs_of_bytes(p)           lane i gets the bytes p[2 i] and p[2 i + 1]
+//     nn_pairs_of_rows(p, q, flip)   lane i gets 256 p[i] and 256 q[i]; a byte is quickest moved
+//                                    into the high half of a 16-bit number, where it keeps its sign
+//     nn_dot(a, b, sum)              sum + a.first * b.first + a.second * b.second, in each lane
+//     nn_unscale(sum, bias)          sum / 256 + bias, which undoes that factor of 256
+//     nn_rescale(sum, ...)           nn_rescale_one in each lane
+//     nn_narrow(p, a, zero, ...)     adds the zero point, clamps, and stores a byte for each lane
+//     nn_widen_16(p, to, flip, zero) stores 16 bytes, less the zero point, as 16-bit numbers
 // clang-format off
 #ifdef NN_AVX2
 typedef __m256i NnInts;

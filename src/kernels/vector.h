@@ -106,7 +106,8 @@ NN_INLINE NnVector nn_power_of_two(NnVector a) {
 // How often NN_LANES can be halved.
 #define NN_HALVINGS (NN_LANES == 8 ? 3 : NN_LANES / 2)
 
-// These two touch no more than `count` floats, which is positive. Missing lanes load as zero.
+// nn_load_some and nn_store_some touch no more than `count` floats, which is positive. Missing
+// lanes load as zero.
 NN_INLINE NnVector nn_load_some(const float *p, NnSize count) {
     if (count >= NN_LANES)
         return nn_load(p);

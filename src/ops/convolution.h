@@ -52,8 +52,9 @@ typedef struct {
 // One for each output channel. `bias` and its type may be NULL.
 Rescaling *layer_rescalings(Arena *arena, const Type *x, const Type *weights, const Type *y,
                             const Tensor *bias, const Type *bias_type);
-// LiteRT's reference kernels round a signed Dense once. For the rest, they round the product with
-// the multiplier, and then again when they shift.
+// Whether a layer's sums are rounded once on their way to the result's scale. LiteRT's reference
+// kernels do so for a signed Dense. In other layers they round after multiplying and after
+// shifting.
 bool layer_rounds_once(Operator op, const Type *x);
 
 // The `evaluate` of all three operators.

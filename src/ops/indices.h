@@ -6,8 +6,9 @@
 // The position that `index` stands for on an axis of `size`. Fails if there is none.
 int64_t index_checked(const Evaluation *evaluation, int64_t index, int64_t size);
 
-// Both check operand 1 against operand 0. The second returns the shape that is addressed.
+// Checks the indices, operand 1, of a GatherElements or ScatterElements against operand 0.
 void infer_element_indices(Inference *inference);
+// The same for GatherNd and ScatterNd. Returns the shape of what the indices address.
 Shape infer_nd_indices(Inference *inference);
 
 // Operand 0 as row-major blocks of `length` elements, and the block that each index addresses.

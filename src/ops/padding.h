@@ -1,3 +1,4 @@
+// What writers need to know about a Pad.
 #pragma once
 
 #include "ir/graph.h"

@@ -154,16 +154,6 @@ Value *match_scalar(const Node *node, double *real) {
     return NULL;
 }
 
-Value *match_scalar_near(const Node *node, double wanted) {
-    double real;
-    Value *other = match_scalar(node, &real);
-    if (!other)
-        return NULL;
-    // Models spell constants such as sqrt(2) with six or seven digits, or round them to float16.
-    double slack = element_size(other->type.element) == 2 ? 0x1p-10 : 32 * FLT_EPSILON;
-    return fabs(real - wanted) <= slack * fabs(wanted) ? other : NULL;
-}
-
 Value *match_other(const Node *node, const Value *known) {
     for (int i = 0; node && i < 2; i++)
         if (node_input(node, i) == known)

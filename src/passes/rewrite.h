@@ -32,8 +32,6 @@ Node *match_private(const Value *value, Operator op);
 // If one operand of a binary node is uniformly `real`, and doesn't enlarge the other, the other
 // one. It may be the first only if the operator commutes. Accepts NULL.
 Value *match_scalar(const Node *node, double *real);
-// The same, for a number that is `wanted` to within float32's rounding.
-Value *match_scalar_near(const Node *node, double wanted);
 // The operand of a binary node that isn't `known`, or NULL if neither is. Accepts NULL.
 Value *match_other(const Node *node, const Value *known);
 // For a writer that fuses activations: the Clip that is the only user of the node's result and

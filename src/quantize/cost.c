@@ -98,23 +98,23 @@ static bool have_common_factor(size_t a, size_t b) {
 }
 
 // Steps of the golden ratio spread any first few over all samples, which may be sorted by class.
-static size_t sample_at(const Yardstick *yardstick, size_t position) {
-    size_t all = yardstick->samples->count, stride = (size_t)(0.618 * (double)all) + 1;
+static size_t sample_at(const Baseline *baseline, size_t position) {
+    size_t all = baseline->samples->count, stride = (size_t)(0.618 * (double)all) + 1;
     while (have_common_factor(all, stride))
         stride++;
     return position * stride % all;
 }
 
-Yardstick yardstick_create(const Graph *graph, const Samples *samples) {
+Baseline baseline_create(const Graph *graph, const Samples *samples) {
     double affordable = fmin(fmax(WORK_OF_TRIAL / work_of(graph), FEWEST_TRIED), MOST_TRIED);
-    Yardstick yardstick = {samples, MINIMUM(samples->count, 2 * (size_t)affordable),
-                           (size_t)affordable};
-    yardstick.outputs = NEW_ARRAY(graph->context->arena, Tensor *, yardstick.count);
-    for (size_t i = 0; i < yardstick.count; i++) {
-        progress(graph->context, "running the float model", (double)i / (double)yardstick.count);
-        yardstick.outputs[i] = samples_run(samples, sample_at(&yardstick, i), graph, NULL);
+    Baseline baseline = {samples, MINIMUM(samples->count, 2 * (size_t)affordable),
+                         (size_t)affordable};
+    baseline.outputs = NEW_ARRAY(graph->context->arena, Tensor *, baseline.count);
+    for (size_t i = 0; i < baseline.count; i++) {
+        progress(graph->context, "running the float model", (double)i / (double)baseline.count);
+        baseline.outputs[i] = samples_run(samples, sample_at(&baseline, i), graph, NULL);
     }
-    return yardstick;
+    return baseline;
 }
 
 // Each row's range becomes 255 steps.
@@ -141,19 +141,19 @@ static void spell_out_hybrid_layers(Graph *graph, void *unused) {
     }
 }
 
-OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, size_t count) {
+OutputCost *baseline_measure(const Baseline *baseline, const Graph *model, size_t count) {
     Context *context = model->context;
     Graph *graph = graph_clone(model);
     graph_visit(graph, spell_out_hybrid_layers, NULL);
     size_t output_count = (size_t)graph_output_count(graph);
     Energy *energies = NEW_ARRAY(context->arena, Energy, output_count);
-    count = MINIMUM(count, yardstick->count);
+    count = MINIMUM(count, baseline->count);
     for (size_t i = 0; i < count; i++) {
         progress(context, "measuring", (double)i / (double)count);
-        Tensor *outputs = samples_run(yardstick->samples, sample_at(yardstick, i), graph, NULL);
+        Tensor *outputs = samples_run(baseline->samples, sample_at(baseline, i), graph, NULL);
         for (size_t k = 0; k < output_count; k++)
-            energies[k].sum_of_ratios += bounded(add_energy(
-                context, &energies[k], &yardstick->outputs[i][k], (Numbers){outputs[k]}));
+            energies[k].sum_of_ratios += bounded(
+                add_energy(context, &energies[k], &baseline->outputs[i][k], (Numbers){outputs[k]}));
         tensors_release(outputs, output_count);
     }
     graph_discard(graph);
@@ -167,9 +167,9 @@ OutputCost *yardstick_measure(const Yardstick *yardstick, const Graph *model, si
     return costs;
 }
 
-OutputCost *yardstick_try(const Yardstick *yardstick, const Recipe *recipe, size_t count) {
+OutputCost *baseline_try(const Baseline *baseline, const Recipe *recipe, size_t count) {
     Graph *graph = recipe_build(recipe);
-    OutputCost *costs = yardstick_measure(yardstick, graph, count);
+    OutputCost *costs = baseline_measure(baseline, graph, count);
     graph_discard(graph);
     return costs;
 }
@@ -234,27 +234,27 @@ static void measure_and_restore(void *user, const Value *value, Tensor *tensor) 
 }
 
 // Returns the energy of each value of `model`, by id.
-static const Energy *measure_values(Arena *arena, const Yardstick *yardstick, const Recipe *recipe,
+static const Energy *measure_values(Arena *arena, const Baseline *baseline, const Recipe *recipe,
                                     const Graph *model, const bool *marks, size_t count) {
     size_t values = (size_t)recipe->graph->value_count, outputs = (size_t)graph_output_count(model);
     LayerMeter meter = {model->context, NEW_ARRAY(arena, Tensor, values),
                         NEW_ARRAY(arena, Energy, model->value_count), marks};
-    for (size_t i = 0; i < MINIMUM(yardstick->count, count); i++) {
-        size_t index = sample_at(yardstick, i);
+    for (size_t i = 0; i < MINIMUM(baseline->count, count); i++) {
+        size_t index = sample_at(baseline, i);
         Observer keeper = {keep_float_value, &meter}, restorer = {measure_and_restore, &meter};
-        tensors_release(samples_run(yardstick->samples, index, recipe->graph, &keeper), outputs);
-        tensors_release(samples_run(yardstick->samples, index, model, &restorer), outputs);
+        tensors_release(samples_run(baseline->samples, index, recipe->graph, &keeper), outputs);
+        tensors_release(samples_run(baseline->samples, index, model, &restorer), outputs);
         tensors_release(meter.wanted, values);
         memset(meter.wanted, 0, values * sizeof(Tensor));
     }
     return meter.energies;
 }
 
-double worst_snr_of_values(const Yardstick *yardstick, const Recipe *recipe, const Graph *model,
+double worst_snr_of_values(const Baseline *baseline, const Recipe *recipe, const Graph *model,
                            const bool *marks, size_t count) {
     Arena *arena = arena_create(model->context);
     const Energy *energies =
-        measure_values(arena, yardstick, recipe, model, marks, MINIMUM(count, FEWEST_TRIED));
+        measure_values(arena, baseline, recipe, model, marks, MINIMUM(count, FEWEST_TRIED));
     double worst = INFINITY;
     for (int id = 0; id < model->value_count; id++)
         worst = fmin(worst, snr_of(&energies[id]));
@@ -278,12 +278,12 @@ static int compare_layer_costs(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-void measure_layers(const Yardstick *yardstick, const Recipe *recipe, const Graph *quantized,
+void measure_layers(const Baseline *baseline, const Recipe *recipe, const Graph *quantized,
                     QuantizationCost *cost) {
     Context *context = quantized->context;
     Arena *arena = arena_create(context);
     const Energy *energies =
-        measure_values(arena, yardstick, recipe, quantized, NULL, MOST_LAYER_SAMPLES);
+        measure_values(arena, baseline, recipe, quantized, NULL, MOST_LAYER_SAMPLES);
     Map worst = {.arena = arena};
     VECTOR(LayerCost *) layers = {0};
     FOR_EACH_NODE (node, quantized) {

@@ -3,5 +3,5 @@
 
 #include "passes/legalize/target.h"
 
-// If so, the nodes compute in float16. If not, only the weights are stored in it.
+// Whether the target has arithmetic in float16. If it doesn't, only the weights are stored so.
 bool target_computes_in_half(Context *context, const Target *target);

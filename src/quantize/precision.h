@@ -10,6 +10,7 @@
 // Marks, by id, the nodes that compute with such numbers. Returns the first, or NULL.
 const Node *mark_precise_nodes(const Graph *graph, const Statistics *statistics, bool *marks);
 
-// Marks the nodes from a square or a guard to the root, logarithm or division that it feeds, where
-// the smallest numbers count most. Returns the first such node, or NULL.
+// A "guard" keeps a number from zero, as x + 1e-6 does. This marks the nodes on the way from a
+// guard or a square to a root, a logarithm or a division, where the smallest numbers count most.
+// Returns the first such node, or NULL.
 const Node *mark_fragile_nodes(const Graph *graph, bool *marks);

@@ -94,70 +94,70 @@ static Map layers_to_keep(Graph *graph, const Strings *names) {
 }
 
 typedef struct {
-    const Yardstick *yardstick;
+    const Baseline *baseline;
     Recipe best;
     double snr;
-} Contest;
+} Search;
 
-// Returns whether `rival` has taken the place of the best.
-static bool challenge(Contest *contest, Recipe rival, double margin) {
-    const Yardstick *yardstick = contest->yardstick;
-    double snr = overall_snr(rival.graph, yardstick_try(yardstick, &rival, yardstick->trial_count));
-    bool wins = !(snr < contest->snr + margin);
+// Returns whether `candidate` has taken the place of the best.
+static bool try_candidate(Search *search, Recipe candidate, double margin) {
+    const Baseline *baseline = search->baseline;
+    double snr =
+        overall_snr(candidate.graph, baseline_try(baseline, &candidate, baseline->trial_count));
+    bool wins = !(snr < search->snr + margin);
     if (wins) {
-        contest->best = rival;
-        contest->snr = snr;
+        search->best = candidate;
+        search->snr = snr;
     }
     return wins;
 }
 
-static bool try_equalizing(Contest *contest) {
-    Recipe rival = contest->best;
-    Graph *graph = graph_clone(rival.graph);
-    if (!graph_equalize(graph, rival.statistics, &rival.spared))
+static bool try_equalizing(Search *search) {
+    Recipe candidate = search->best;
+    Graph *graph = graph_clone(candidate.graph);
+    if (!graph_equalize(graph, candidate.statistics, &candidate.spared))
         return false;
     graph_visit(graph, forget_origins, NULL);
-    rival.graph = graph;
-    rival.statistics = graph_calibrate(graph, rival.request->samples);
-    return challenge(contest, rival, WORTH_EQUALIZING);
+    candidate.graph = graph;
+    candidate.statistics = graph_calibrate(graph, candidate.request->samples);
+    return try_candidate(search, candidate, WORTH_EQUALIZING);
 }
 
 // No refinement helps every model, so each is kept only if the outputs gain by it.
-static Recipe refine(const Yardstick *yardstick, Recipe plain, QuantizationCost *cost) {
+static Recipe refine(const Baseline *baseline, Recipe plain, QuantizationCost *cost) {
     const QuantizeRequest *request = plain.request;
-    Contest contest = {yardstick, .snr = -INFINITY};
-    challenge(&contest, plain, 0);
+    Search search = {baseline, .snr = -INFINITY};
+    try_candidate(&search, plain, 0);
     if (request->mode == MODE_INT8 && request->equalizes)
-        cost->is_equalized = try_equalizing(&contest);
+        cost->is_equalized = try_equalizing(&search);
     if (request->corrects_biases) {
-        Recipe rival = contest.best;
-        rival.corrects_biases = true;
-        challenge(&contest, rival, 0);
+        Recipe candidate = search.best;
+        candidate.corrects_biases = true;
+        try_candidate(&search, candidate, 0);
     }
     for (RangeMethod method = RANGES_PERCENTILE; method <= RANGES_LEAST_SQUARES; method++) {
-        Recipe rival = contest.best;
-        rival.ranges = method;
+        Recipe candidate = search.best;
+        candidate.ranges = method;
         if (request->mode == MODE_INT8 && request->ranges == RANGES_BEST)
-            challenge(&contest, rival, WORTH_CUTTING);
+            try_candidate(&search, candidate, WORTH_CUTTING);
     }
-    return contest.best;
+    return search.best;
 }
 
-static Graph *build_and_measure(const Yardstick *yardstick, Recipe recipe, QuantizationCost *cost) {
+static Graph *build_and_measure(const Baseline *baseline, Recipe recipe, QuantizationCost *cost) {
     cost->float_layers = (Strings){0};
     recipe.float_layers = &cost->float_layers;
     Graph *quantized = recipe_build(&recipe);
-    cost->outputs = yardstick_measure(yardstick, quantized, SIZE_MAX);
+    cost->outputs = baseline_measure(baseline, quantized, SIZE_MAX);
     return quantized;
 }
 
 // Layers are spared if the request names a figure, or if the model would be ruined. Those who ask
 // for integers at the interface often have nothing to run a float layer on.
-static Graph *build_useful_model(const Yardstick *yardstick, Recipe *recipe,
-                                 QuantizationCost *cost) {
+static Graph *build_useful_model(const Baseline *baseline, Recipe *recipe, QuantizationCost *cost) {
     if (isnan(recipe->request->least_snr)) {
-        Graph *quantized = build_and_measure(yardstick, *recipe, cost);
-        if (snr_before_selection(yardstick, recipe, quantized, cost->outputs, SIZE_MAX) >=
+        Graph *quantized = build_and_measure(baseline, *recipe, cost);
+        if (snr_before_selection(baseline, recipe, quantized, cost->outputs, SIZE_MAX) >=
             LEAST_USEFUL_SNR)
             return quantized;
         cost->falls_short = recipe->request->interface != ELEMENT_FLOAT32;
@@ -165,8 +165,8 @@ static Graph *build_useful_model(const Yardstick *yardstick, Recipe *recipe,
             return quantized;
         graph_discard(quantized);
     }
-    spare_layers(yardstick, recipe, cost);
-    return build_and_measure(yardstick, *recipe, cost);
+    spare_layers(baseline, recipe, cost);
+    return build_and_measure(baseline, *recipe, cost);
 }
 
 Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, QuantizationCost *cost) {
@@ -184,7 +184,7 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
     if (is_integer)
         graph_rewrite(graph, (const RewriteRule *[]){integer_rules, NULL});
     pipeline_run(&pipeline, graph, STAGE_FIT);
-    Yardstick yardstick = yardstick_create(graph, samples);
+    Baseline baseline = baseline_create(graph, samples);
     if (is_half || is_integer)
         graph_repair_masks(graph, request);
     graph_visit(graph, forget_origins, NULL);
@@ -192,12 +192,12 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
     if (is_half || has_data)
         recipe.statistics = graph_calibrate(graph, samples);
     if (!is_half && has_data)
-        recipe = refine(&yardstick, recipe, cost);
-    Graph *quantized = build_useful_model(&yardstick, &recipe, cost);
+        recipe = refine(&baseline, recipe, cost);
+    Graph *quantized = build_useful_model(&baseline, &recipe, cost);
     cost->ranges = recipe.ranges;
     cost->has_corrected_biases = recipe.corrects_biases;
-    cost->sample_count = yardstick.count;
-    measure_layers(&yardstick, &recipe, quantized, cost);
+    cost->sample_count = baseline.count;
+    measure_layers(&baseline, &recipe, quantized, cost);
     graph_visit(quantized, forget_origins, NULL);
     if (recipe.graph != graph)
         graph_discard((Graph *)recipe.graph);

@@ -1,4 +1,5 @@
-// One way to quantize a model. Many are built and measured before one is kept.
+// A recipe is one way to quantize a model: how ranges are chosen, whether biases are corrected, and
+// which layers stay float. The quantizer builds and measures a model for many, and keeps the best.
 #pragma once
 
 #include "base/map.h"
@@ -11,7 +12,8 @@ typedef struct {
     RangeMethod ranges;
     bool corrects_biases;
     Map spared; // the names of the layers that stay float
-    // For the one that is kept: hazards become notices, and this lists what stays float.
+    // NULL while recipes are being tried. For the final one it collects the layers that stay float,
+    // and the reasons for that are then told to the user.
     Strings *float_layers;
 } Recipe;
 

@@ -26,14 +26,14 @@ static bool find_selections(const Graph *graph, bool *is_selected, bool *is_watc
     return has_watched;
 }
 
-double snr_before_selection(const Yardstick *yardstick, const Recipe *recipe, const Graph *model,
+double snr_before_selection(const Baseline *baseline, const Recipe *recipe, const Graph *model,
                             const OutputCost *costs, size_t count) {
     const Graph *graph = recipe->graph;
     Arena *arena = arena_create(graph->context);
     bool *is_selected = NEW_ARRAY(arena, bool, graph->value_count);
     bool *is_watched = NEW_ARRAY(arena, bool, graph->value_count);
     double worst = find_selections(graph, is_selected, is_watched)
-                       ? worst_snr_of_values(yardstick, recipe, model, is_watched, count)
+                       ? worst_snr_of_values(baseline, recipe, model, is_watched, count)
                        : INFINITY;
     for (int i = 0; i < graph_output_count(graph); i++) {
         const Value *output = graph_output(graph, i);

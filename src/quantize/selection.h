@@ -9,5 +9,5 @@
 // The worst ratio among the real outputs that follow from no selection, and the real operands of
 // the first selections and comparisons. It is -INFINITY if any output has ceased to be finite.
 // `model` was built from `recipe`, and `costs` are its outputs' over `count` samples.
-double snr_before_selection(const Yardstick *yardstick, const Recipe *recipe, const Graph *model,
+double snr_before_selection(const Baseline *baseline, const Recipe *recipe, const Graph *model,
                             const OutputCost *costs, size_t count);

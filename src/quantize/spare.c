@@ -18,7 +18,7 @@ typedef struct {
 } Candidate;
 
 typedef struct {
-    const Yardstick *yardstick;
+    const Baseline *baseline;
     Recipe *recipe;
     Arena *arena;
     VECTOR(Candidate) candidates;
@@ -57,9 +57,9 @@ static double snr_as_marked(const Search *search, size_t sample_count) {
         if (search->candidates.items[i].is_spared)
             map_put(&recipe.spared, search->candidates.items[i].name, search);
     Graph *model = recipe_build(&recipe);
-    const OutputCost *costs = yardstick_measure(search->yardstick, model, sample_count);
+    const OutputCost *costs = baseline_measure(search->baseline, model, sample_count);
     double snr = isnan(recipe.request->least_snr)
-                     ? snr_before_selection(search->yardstick, &recipe, model, costs, sample_count)
+                     ? snr_before_selection(search->baseline, &recipe, model, costs, sample_count)
                      : worst_snr(recipe.graph, costs);
     graph_discard(model);
     arena_destroy(recipe.spared.arena);
@@ -122,9 +122,9 @@ static bool find_fewest(const Search *search) {
     return true;
 }
 
-void spare_layers(const Yardstick *yardstick, Recipe *recipe, QuantizationCost *cost) {
+void spare_layers(const Baseline *baseline, Recipe *recipe, QuantizationCost *cost) {
     Context *context = recipe->graph->context;
-    Search search = {yardstick, recipe, arena_create(context)};
+    Search search = {baseline, recipe, arena_create(context)};
     list_candidates(&search);
     if (!is_enough(&search))
         cost->falls_short = !find_fewest(&search);

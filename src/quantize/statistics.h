@@ -8,16 +8,17 @@
 // advance, one pass fills it, and a mask of -1e9 costs the other numbers no resolution.
 enum { BINS_PER_SIGN = 48 * 32, BIN_COUNT = 2 * BINS_PER_SIGN };
 
-// In rising order of the numbers; and the middle of a bin, which is 0 for the two around zero.
+// A larger number has a later bin.
 int bin_of(float real);
+// 0 for the two bins around zero.
 double bin_centre(int bin);
 
 typedef struct {
     RealRange range; // of the finite numbers; `low` is above `high` if there were none
     bool has_infinity;
     double *bins; // NULL for a value that isn't float32 or was never computed
-    double
-        least_top; // of the highest numbers of its rows, if a Softmax takes those; else -INFINITY
+    // For the operand of a Softmax, the lowest maximum that any row had; otherwise -INFINITY.
+    double least_top;
     // Only for the operand and the result of a layer with weights, along its channels.
     int axis;
     int64_t channels;

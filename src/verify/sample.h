@@ -6,13 +6,14 @@
 enum { SIZE_STYLES = 6 };
 
 typedef enum {
-    // These are like real data, in ranges of which a model is likely to accept one.
+    // The styles before VALUE_STYLES are like real data. A model is likely to accept one of them.
     VALUES_SIGNED,
     VALUES_UNIT,
     VALUES_PIXELS,
     VALUES_SMALL,
     VALUE_STYLES,
-    // These provoke. The last rows are zero and masks end early, as where a batch is padded.
+    // The styles from here on are meant to bring out faults.
+    // The last rows are zero and masks end early, as where a batch is padded.
     VALUES_PADDED = VALUE_STYLES,
     // Floats of many magnitudes, and integers of either sign.
     VALUES_WIDE,

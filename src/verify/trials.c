@@ -1,3 +1,5 @@
+// Making up the inputs for a check. Each input that the source accepts is a "trial".
+//
 // First come ordinary inputs, in one range after another until every output has shown that it
 // varies. Then come inputs that provoke: other sizes, down to 1 and 0, padding, and wide ranges.
 // An input that the source doesn't accept is passed over.

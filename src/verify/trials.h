@@ -10,7 +10,7 @@ typedef struct {
     bool is_generated;
     bool has_empty_tensors;
     bool needs_layers; // the outputs prove little, so every layer must agree as well
-    bool is_heavy;     // so once it has shown the model to be sensitive, no other is worth its time
+    bool is_heavy;     // it takes long, so no other follows unless this one passes outright
 } Trial;
 
 typedef struct {
@@ -19,10 +19,10 @@ typedef struct {
     // Gets each trial, whose tensors last only for the call. Returning false ends the trials.
     bool (*take)(void *user, const Trial *trial);
     void *user;
-    bool is_calibrated; // the result was made for a range of inputs, which provoking ones would
-                        // leave
+    // The result was quantized for a range of inputs, so extreme ones would only saturate it.
+    bool is_calibrated;
 } Trials;
 
-// Both return why agreeing on the trials would prove little, or NULL.
+// Both return NULL, or else why agreeing on the trials would prove little.
 const char *trials_generate(const Trials *trials);
 const char *trials_on_data(const Trials *trials, const Tensor *inputs);

@@ -1,3 +1,5 @@
+// Laying out a FlatBuffer while its weights stay where they are.
+//
 // Offsets only point forward. So positions count from a point in the middle of the file: objects in
 // memory grow from it towards the front, with negative positions, and blobs grow towards the back.
 // No offset needs the final size, and nothing has to be moved.

@@ -8,8 +8,9 @@
 
 enum { HDF5_MOST_DEPTH = 100 };
 
-// A record is its kind, a name and its contents; the latter two each follow their size. Kinds and
-// sizes are uint64_t. All but the first two kinds describe the object that is open.
+// A record is its kind, a name and its contents; the name and the contents each follow their size.
+// Kinds and sizes are uint64_t. All but RECORD_OPEN and RECORD_CLOSE describe the object that is
+// open.
 typedef enum {
     RECORD_OPEN,      // a member of the object that is open
     RECORD_CLOSE,     // back to its group

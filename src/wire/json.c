@@ -119,10 +119,6 @@ int64_t json_integer_or(Json json, int64_t otherwise) {
     return json.value ? json_integer(json) : otherwise;
 }
 
-double json_real_or(Json json, double otherwise) {
-    return json.value ? json_real(json) : otherwise;
-}
-
 const char *json_string_or(Json json, const char *otherwise) {
     return json.value ? json_string(json) : otherwise;
 }

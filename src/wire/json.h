@@ -30,7 +30,7 @@ Json json_parse(Context *context, Bytes text);
 JsonKind json_kind(Json json);
 bool json_is_null(Json json);
 
-// The first is null if `object` is null or lacks the key; the second fails then.
+// If `object` is null or lacks the key, json_find gives null and json_get fails.
 Json json_find(Json object, const char *key);
 Json json_get(Json object, const char *key);
 // In the order of the text. Null has none.
@@ -49,7 +49,6 @@ const char *json_string(Json json);
 // The same, with a value for null.
 bool json_boolean_or(Json json, bool otherwise);
 int64_t json_integer_or(Json json, int64_t otherwise);
-double json_real_or(Json json, double otherwise);
 const char *json_string_or(Json json, const char *otherwise);
 
 // An array of integers, of which there are json_count.

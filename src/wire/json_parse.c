@@ -1,3 +1,4 @@
+// From JSON text to the tree of json_value.h.
 #include "wire/json_value.h"
 #include "wire/scanner.h"
 

@@ -45,8 +45,8 @@ enum { PROTO_MAX_DEPTH = 100, PROTO_MAX_FIELDS = 256 };
 typedef float UnalignedFloat __attribute__((aligned(1)));
 typedef double UnalignedDouble __attribute__((aligned(1)));
 
-// These three borrow from a binary file. A writer may give a `tensor` in place of the other
-// members: a view of any strides, which is streamed out in row-major order.
+// ProtoBytes, ProtoFloats and ProtoDoubles borrow from a binary file. A writer may give a `tensor`
+// in place of the other members: a view of any strides, which is streamed out in row-major order.
 typedef struct {
     Bytes bytes;
     const Tensor *tensor;

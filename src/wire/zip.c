@@ -1,4 +1,6 @@
-// The directory is read here, and zlib unpacks. minizip would do the first too, but Debian 12's
+// Reading zip archives.
+//
+// The directory is read here, and zlib unpacks. minizip reads directories too, but Debian 12's
 // can't read an entry with zip64 sizes, which any model beyond 2 GB may have.
 #include "wire/zip.h"
 

@@ -26,7 +26,7 @@ typedef struct {
 bool zip_detect(Bytes file);
 // Other data may come before the archive. The result lives as long as the context.
 const Zip *zip_open(Context *context, Bytes file);
-// The first returns NULL where the second fails.
+// If no entry has the name, zip_find returns NULL and zip_get fails.
 const ZipEntry *zip_find(const Zip *zip, const char *name);
 Bytes zip_get(const Zip *zip, const char *name);
 // A stored entry is borrowed, and a deflated one unpacked. Either is checked at each call.

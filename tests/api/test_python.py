@@ -1,10 +1,13 @@
 """The Python package over files. Results are judged in ONNX Runtime and LiteRT."""
 
 import importlib.util
+import inspect
 import os
 import pickle
 import re
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -186,3 +189,22 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     (tmp_path / "digits.onnx").symlink_to(DIGITS)
     exec(code, {})
     assert (tmp_path / "digits.tflite").exists()
+
+
+@pytest.mark.parametrize("name", ["convert", "run", "verify", "inspect", "view"])
+def test_the_keywords_are_exactly_the_flags(name):
+    flags = set(re.findall(r"^  --([\w-]+)", command(name, "--help").stdout, re.M))
+    parameters = inspect.signature(getattr(nnferry, name)).parameters
+    spelled = {"from_": "from", "inputs": "input", "outputs": "output", "plugins": "plugin"}
+    own = {"model", "example_inputs", "output", "dynamic_shapes", "other", "runtimes", "progress"}
+    keywords = {spelled.get(key, key).replace("_", "-") for key in parameters.keys() - own}
+    assert keywords == flags - {"json", "quiet"}
+
+
+def test_mypy_checks_the_keywords(tmp_path):
+    calls = ["quantize='int8', shape={'x': (1, 'n')}", "quantize='int7'", "quantise='int8'"]
+    lines = ["import nnferry", *(f"nnferry.convert('a', 'b', {call})" for call in calls)]
+    (tmp_path / "use.py").write_text("\n".join(lines))
+    mypy = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path, tmp_path / "use.py"]
+    printed = subprocess.run(mypy, capture_output=True, text=True, cwd=ROOT).stdout
+    assert re.findall(r"use\.py:(\d): error", printed) == ["3", "4"], printed

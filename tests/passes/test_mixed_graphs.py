@@ -11,4 +11,4 @@ from support.sweep import sweep
 )
 def test_none_is_wrong_and_most_are_checked(target, count):
     outcomes = sweep(target, range(count))
-    assert outcomes["passed"] > count / 2, outcomes
+    assert outcomes["unchecked"] <= max(0.1 * count, 3), outcomes

@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from support.expected import assert_listed
 from support.generated_c import PLATFORMS, WARNINGS, call, interface, macros
 from support.measure import TOLERANCE, error
 from support.program import ROOT, nnferry
@@ -145,10 +146,10 @@ class Tally:
     def counts(self) -> dict[str, int]:
         return {outcome: len(names) for outcome, names in vars(self).items()}
 
-    def assert_none_wrong(self, least_share_passed: float) -> None:
+    def assert_as_expected(self, list_name: str) -> None:
+        """None is wrong, and those that are refused are the ones in that list of tests/expected."""
         assert not self.wrong, "\n".join(f"{name}: {why}" for name, why in self.wrong.items())
-        share = len(self.passed) / (len(self.passed) + len(self.refused))
-        assert share >= least_share_passed, f"{share:.1%} pass; refused: {list(self.refused)}"
+        assert_listed(list_name, [*self.passed, *self.refused], self.refused)
 
 
 def produce(case: NodeCase, result: Path) -> tuple[int, str]:

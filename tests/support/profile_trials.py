@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from support import corpus
+from support.expected import assert_listed
 from support.hardware import RUNNERS, Rejected
 from support.measure import TOLERANCE, error
 from support.onnx_node_cases import HALF_TOLERANCE, NodeCase, Tally
@@ -102,7 +103,7 @@ def of_random_graphs(seeds: Iterable[int], folder: Path) -> Iterator[Trial]:
     for seed in seeds:
         graph = RandomGraph(seed, ("equal", "unequal")[seed % 2])
         source, inputs = graph.save(folder / "source.onnx"), graph.feeds[0]
-        yield Trial(f"seed {seed}", source, inputs, list(run_onnx(source, inputs).values()))
+        yield Trial(str(seed), source, inputs, list(run_onnx(source, inputs).values()))
 
 
 def quantized(trials: Iterable[Trial], folder: Path) -> Iterator[Trial]:
@@ -170,11 +171,14 @@ def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
 
 
 def sweep(trials: Iterable[Trial], profile: str, folder: Path) -> Tally:
-    tally = Tally()
+    tally, amplified = Tally(), []
     for trial in trials:
         outcome, reason = judge(trial, profile, folder)
         if outcome == "wrong" and trial.name in AMPLIFYING:
+            amplified.append(trial.name)
             outcome, reason = judge(replace(trial, steps=AMPLIFYING[trial.name]), profile, folder)
         getattr(tally, outcome)[trial.name] = reason
     print(profile, tally.counts())
+    if tried := AMPLIFYING.keys() & tally.passed.keys():
+        assert_listed(f"amplifying-{profile}", tried, tried & set(amplified))
     return tally

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from support import runtimes
 from support.environments import python_of
+from support.expected import assert_listed
 from support.generated_c import run_c
 from support.measure import assert_close
 from support.mixed_graphs import MixedGraph
@@ -119,17 +120,18 @@ def judge_apart(*arguments):
 
 
 def sweep(target, seeds: range) -> Counter:
-    """Insist that no result is wrong, and count the outcomes."""
+    """Insist that none is wrong and that the listed ones are refused, and count the outcomes."""
     command = [sys.executable, "-m", "support.sweep", target, str(seeds.start), str(seeds.stop)]
     printed = subprocess.run(command, cwd=ROOT / "tests", check=True, stdout=subprocess.PIPE).stdout
     lines = [json.loads(line) for line in printed.splitlines()]
     assert [line["seed"] for line in lines] == list(seeds)
     assert not [line for line in lines if line["outcome"] == "wrong"]
+    refused = [line["seed"] for line in lines if line["outcome"] == "refused"]
+    assert_listed(f"mixed-{target}", seeds, refused)
     return Counter(line["outcome"] for line in lines)
 
 
 def main(target, first, end, kept=None):
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     importlib.import_module(TARGETS[target][3])
     for release in runtimes.OLD_LITERT if target == "old_litert" else ():
         python_of(release)  # once, and not in each child

@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from support.corpus import SHARED, corpus, description
-from support.program import PROGRAM
-
 FRAMEWORKS = ("pytorch", "keras", "tensorflow")
 
 
@@ -19,23 +16,17 @@ def import_file(path: Path):
     return module
 
 
-def _scoreboard():
-    corpus()
-    board = sys.modules.get("scoreboard") or import_file(SHARED / "tools" / "scoreboard.py")
-    # Every written file is called m.py, so a plain import would give the first one again.
-    board.load_written_module = lambda path: import_file(path).load()
-    return board
-
-
-def judge(framework: str, case: str, folder: Path, fix_shapes: bool = True) -> str:
-    """The scoreboard's verdict on a corpus case, without its process for each."""
-    board = _scoreboard()
-    trial = board.Trial(corpus(case), description(case), str(PROGRAM), folder, fix_shapes)
-    return board.judge(trial, framework)
-
-
 def run_written(framework: str, path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-    return _scoreboard().TARGETS[framework][1](None, path, list(inputs.values()))
+    """Run the written model as its user would deploy it, which for Keras is as a traced graph."""
+    if framework != "keras":
+        return call_written(framework, path, inputs)
+    arrays = list(inputs.values())
+    results = import_file(path).load().predict_on_batch(arrays if len(arrays) > 1 else arrays[0])
+    return [np.asarray(each) for each in as_list(results)]
+
+
+def as_list(results) -> list:
+    return list(results) if isinstance(results, tuple | list) else [results]
 
 
 def call_written(framework: str, path: Path, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -51,4 +42,4 @@ def call_written(framework: str, path: Path, inputs: dict[str, np.ndarray]) -> l
         tensors = [tf.constant(array) for array in inputs.values()]
         is_listed = framework == "keras" and len(tensors) > 1
         results = model(tensors) if is_listed else model(*tensors)
-    return [np.asarray(each) for each in (results if isinstance(results, tuple) else [results])]
+    return [np.asarray(each) for each in as_list(results)]

@@ -1,3 +1,4 @@
+// Caffe: recognising its two files, and its flags.
 #include "formats/format.h"
 #include "formats/caffe/read/reader.h"
 #include "formats/caffe/write/writer.h"

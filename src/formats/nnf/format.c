@@ -1,3 +1,4 @@
+// The text form as a format. ir/print.c does the printing.
 #include "formats/format.h"
 #include "formats/nnf/nnf.h"
 #include "formats/nnf/read/parser.h"

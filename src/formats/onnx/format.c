@@ -1,3 +1,4 @@
+// ONNX: recognising its files, and the tables of its reader.
 #include "formats/format.h"
 #include "formats/onnx/read/reader.h"
 #include "formats/onnx/write/file.h"

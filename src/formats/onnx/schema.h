@@ -6,8 +6,6 @@
 // The versions of the standard operator set that are understood.
 enum { ONNX_OLDEST_OPSET = 7, ONNX_NEWEST_OPSET = 29 };
 
-#define ONNX_MICROSOFT_DOMAIN "com.microsoft"
-
 #define ONNX_DATA_TYPES(X)                                                                         \
     X(ONNX_TYPE_UNDEFINED, 0)                                                                      \
     X(ONNX_TYPE_FLOAT, 1)                                                                          \

@@ -1,3 +1,4 @@
+// Finding the importer of one of TensorFlow's operators by its name.
 #include "import/tensorflow/operators.h"
 
 enum { USUAL_BUDGET = 1 << 24 };

@@ -1,14 +1,18 @@
 // The layout solver.
 //
-// Look through the existing Transposes, and the graph is a set of tensors, each with some "ends":
-// its producer and its users. Every end holds the tensor in some order of axes, and the tensor
-// costs one Transpose for each order beyond the first. A node that can compute in any order is a
-// "choice", and its label decides the orders at its ends.
+// Look through the existing Transposes, and the graph is a set of tensors, called "junctions" here.
+// Each has some "ends": its producer and its users. Every end holds the tensor in some order of
+// axes, and the junction costs one Transpose for each order beyond the first. A node that can
+// compute in any order is a "choice", and its "label" decides the orders at its ends.
 //
 // Labels improve in rounds. From each disagreement, the labels that would agree spread as far as
 // they can; then a minimum cut decides which choices adopt their proposal. At the end every
 // labelled node is wrapped in Transposes, which cancel wherever ends agree. So any labelling is
 // correct, and all that the solver decides is the cost.
+//
+// The count of Transposes matters first, and their bytes second. Every node with an axis rule is a
+// choice. An order crosses a Reshape if the merged axes stay adjacent, a flattened Dense takes it
+// into its weights, and MatMul absorbs a swap of its last two axes.
 #include "passes/layout/layout.h"
 
 #include "passes/layout/min_cut.h"
@@ -38,13 +42,13 @@ typedef struct {
     const Value *value;
     End *ends, *last_end; // the producer comes first, so its order is the first to be proposed
     int claimed;          // the last round in which a proposal passed through it
-} Hub;
+} Junction;
 
 struct End {
-    Hub *hub;
+    Junction *junction;
     Choice *choice; // NULL if its order is fixed
-    End *next_of_hub, *next_of_choice;
-    Permutation base; // from the hub's value to the tensor that the node sees now
+    End *next_of_junction, *next_of_choice;
+    Permutation base; // from the junction's value to the tensor that the node sees now
     Axes present;     // in the node's frame
     bool is_result;
     bool is_exact; // it would need a Reshape if axes of size 1 were elsewhere
@@ -67,8 +71,8 @@ typedef struct {
     Context *context;
     const Target *target;
     Arena *arena, *scratch; // for the whole pass and for one round
-    Hub **hub_of;           // by the value's id
-    VECTOR(Hub *) hubs;
+    Junction **junction_of; // by the value's id
+    VECTOR(Junction *) junctions;
     VECTOR(Choice *) choices;
     VECTOR(Choice *) frontier;
     int round;
@@ -95,16 +99,16 @@ static void add_end(Solver *solver, const Value *value, End end) {
     end.base = permutation_identity(value_rank(value));
     for (; is_plain_transpose(value->producer); value = node_input(value->producer, 0))
         end.base = permutation_then(value->producer->attributes->permutation, end.base);
-    if (!solver->hub_of[value->id]) {
-        Hub *hub = solver->hub_of[value->id] = NEW(solver->arena, Hub);
-        hub->value = value;
-        PUSH(solver->arena, solver->hubs, hub);
+    if (!solver->junction_of[value->id]) {
+        Junction *junction = solver->junction_of[value->id] = NEW(solver->arena, Junction);
+        junction->value = value;
+        PUSH(solver->arena, solver->junctions, junction);
     }
-    end.hub = solver->hub_of[value->id];
+    end.junction = solver->junction_of[value->id];
     end.next_of_choice = end.choice ? end.choice->ends : NULL;
     End *added = COPY_ARRAY(solver->arena, End, &end, 1);
-    *(end.hub->ends ? &end.hub->last_end->next_of_hub : &end.hub->ends) = added;
-    end.hub->last_end = added;
+    *(end.junction->ends ? &end.junction->last_end->next_of_junction : &end.junction->ends) = added;
+    end.junction->last_end = added;
     if (end.choice)
         end.choice->ends = added;
 }
@@ -153,7 +157,7 @@ static void add_node(Solver *solver, Node *node) {
                       .is_exact = !is_reshape});
 }
 
-// The order of the hub's axes at an end.
+// The order of the junction's axes at an end.
 static Permutation order_at(const End *end, bool adopts) {
     if (!end->choice)
         return end->base;
@@ -172,12 +176,12 @@ static uint64_t order_key(Permutation order, Axes ignored) {
     return key;
 }
 
-static Axes unit_axes(const Hub *hub) {
-    return shape_unit_axes(value_shape(hub->value));
+static Axes unit_axes(const Junction *junction) {
+    return shape_unit_axes(value_shape(junction->value));
 }
 
 static bool agrees(const End *end, Permutation order, bool is_exact) {
-    Axes ignored = is_exact && end->is_exact ? 0 : unit_axes(end->hub);
+    Axes ignored = is_exact && end->is_exact ? 0 : unit_axes(end->junction);
     return order_key(order_at(end, false), ignored) == order_key(order, ignored);
 }
 
@@ -190,7 +194,7 @@ static bool absorbs(const Node *node, Permutation permutation) {
     return true;
 }
 
-// The label with which the end's choice would hold its hub in `order`, if it can.
+// The label with which the end's choice would hold its junction in `order`, if it can.
 static bool label_for(Solver *solver, const End *end, Permutation order, Label *label) {
     const Node *node = end->choice->node;
     Permutation own = permutation_then(permutation_inverse(end->base), order);
@@ -237,15 +241,16 @@ static bool was_tried(const Choice *choice, const Label *label) {
     return false;
 }
 
-// Asks the hub's other ends for `order`. Those that have it already are held to it for this round.
-static void propose_at(Solver *solver, Hub *hub, Permutation order, bool is_exact) {
-    hub->claimed = solver->round;
-    for (const End *end = hub->ends; end; end = end->next_of_hub) {
+// Asks the junction's other ends for `order`. Those that have it already are held to it for this
+// round.
+static void propose_at(Solver *solver, Junction *junction, Permutation order, bool is_exact) {
+    junction->claimed = solver->round;
+    for (const End *end = junction->ends; end; end = end->next_of_junction) {
         Choice *choice = end->choice;
         if (!choice || choice->claimed == solver->round)
             continue;
         if (agrees(end, order, is_exact)) {
-            if (is_exact || axes_count(unit_axes(hub)) + 1 < order.rank)
+            if (is_exact || axes_count(unit_axes(junction)) + 1 < order.rank)
                 choice->claimed = solver->round;
         } else if (label_for(solver, end, order, &choice->proposal)) {
             choice->claimed = solver->round;
@@ -256,10 +261,10 @@ static void propose_at(Solver *solver, Hub *hub, Permutation order, bool is_exac
     }
 }
 
-// Whether `from`'s order is news to another end of its hub, and one that it could take.
+// Whether `from`'s order is news to another end of its junction, and one that it could take.
 static bool is_seed(Solver *solver, const End *from) {
     Permutation order = order_at(from, false);
-    for (const End *end = from->hub->ends; end; end = end->next_of_hub) {
+    for (const End *end = from->junction->ends; end; end = end->next_of_junction) {
         Label label;
         if (end->choice && end->choice->claimed != solver->round &&
             !agrees(end, order, from->is_exact) && label_for(solver, end, order, &label) &&
@@ -269,11 +274,12 @@ static bool is_seed(Solver *solver, const End *from) {
     return false;
 }
 
-static const End *find_seed(Solver *solver, const Hub *hub, bool is_fixed) {
+static const End *find_seed(Solver *solver, const Junction *junction, bool is_fixed) {
     enum { MOST_ORDERS = 8 };
     uint64_t seen[MOST_ORDERS];
     int seen_count = 0;
-    for (const End *end = hub->ends; end && seen_count < MOST_ORDERS; end = end->next_of_hub) {
+    for (const End *end = junction->ends; end && seen_count < MOST_ORDERS;
+         end = end->next_of_junction) {
         if (!end->choice != is_fixed || (end->choice && end->choice->vertex))
             continue;
         int i = 0;
@@ -290,26 +296,26 @@ static const End *find_seed(Solver *solver, const Hub *hub, bool is_fixed) {
 // that has one a vertex.
 static void propose(Solver *solver, Network *network) {
     for (int is_fixed = 1; is_fixed >= 0; is_fixed--) {
-        for (size_t i = 0; i < solver->hubs.count; i++) {
-            Hub *hub = solver->hubs.items[i];
+        for (size_t i = 0; i < solver->junctions.count; i++) {
+            Junction *junction = solver->junctions.items[i];
             const End *seed =
-                hub->claimed == solver->round ? NULL : find_seed(solver, hub, is_fixed);
+                junction->claimed == solver->round ? NULL : find_seed(solver, junction, is_fixed);
             if (!seed)
                 continue;
             size_t next = solver->frontier.count;
-            propose_at(solver, hub, order_at(seed, false), seed->is_exact);
+            propose_at(solver, junction, order_at(seed, false), seed->is_exact);
             for (; next < solver->frontier.count; next++) {
                 Choice *choice = solver->frontier.items[next];
                 choice->vertex = network_add_vertex(network);
                 for (const End *end = choice->ends; end; end = end->next_of_choice)
-                    if (end->hub->claimed != solver->round)
-                        propose_at(solver, end->hub, order_at(end, true), end->is_exact);
+                    if (end->junction->claimed != solver->round)
+                        propose_at(solver, end->junction, order_at(end, true), end->is_exact);
             }
         }
     }
 }
 
-// One order of one hub. It is paid for if any end has it.
+// One order of one junction. It is paid for if any end has it.
 typedef struct {
     uint64_t key;
     bool is_certain;
@@ -327,12 +333,12 @@ static Charge *charge_for(Arena *arena, Charges *charges, uint64_t key) {
 
 // The source's side of the cut keeps its label, and the sink's adopts. An order that one end has by
 // keeping and another by adopting is charged twice, which can only make the cut cautious.
-static void add_charges(Solver *solver, Network *network, const Hub *hub, bool is_exact,
+static void add_charges(Solver *solver, Network *network, const Junction *junction, bool is_exact,
                         int64_t cost) {
-    Axes ignored = is_exact ? 0 : unit_axes(hub);
+    Axes ignored = is_exact ? 0 : unit_axes(junction);
     Charges charges = {0};
     for (int is_open = 0; is_open < 2; is_open++) {
-        for (const End *end = hub->ends; end; end = end->next_of_hub) {
+        for (const End *end = junction->ends; end; end = end->next_of_junction) {
             int vertex = end->choice ? end->choice->vertex : 0;
             uint64_t kept = order_key(order_at(end, false), ignored);
             uint64_t adopted = vertex ? order_key(order_at(end, true), ignored) : kept;
@@ -378,13 +384,14 @@ static Outcome improve(Solver *solver) {
     propose(solver, &network);
     if (!solver->frontier.count)
         return NOTHING_PROPOSED;
-    for (size_t i = 0; i < solver->hubs.count; i++) {
-        const Hub *hub = solver->hubs.items[i];
-        if (hub->claimed != solver->round)
+    for (size_t i = 0; i < solver->junctions.count; i++) {
+        const Junction *junction = solver->junctions.items[i];
+        if (junction->claimed != solver->round)
             continue;
-        add_charges(solver, &network, hub, false, TRANSPOSE_COST + estimate_bytes(hub->value));
-        if (unit_axes(hub))
-            add_charges(solver, &network, hub, true, RESHAPE_COST);
+        add_charges(solver, &network, junction, false,
+                    TRANSPOSE_COST + estimate_bytes(junction->value));
+        if (unit_axes(junction))
+            add_charges(solver, &network, junction, true, RESHAPE_COST);
     }
     const bool *adopts = network_cut(&network);
     Outcome outcome = NOTHING_ADOPTED;
@@ -436,7 +443,7 @@ static void settle(Graph *graph, void *target) {
     Context *context = graph->context;
     Location location = context->location;
     Solver solver = {context, target, arena_create(context), arena_create(context)};
-    solver.hub_of = NEW_ARRAY(solver.arena, Hub *, graph->value_count);
+    solver.junction_of = NEW_ARRAY(solver.arena, Junction *, graph->value_count);
     for (size_t i = 0; i < graph->inputs.count; i++)
         add_end(&solver, graph->inputs.items[i], (End){.is_exact = true});
     FOR_EACH_NODE (node, graph)

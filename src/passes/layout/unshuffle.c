@@ -1,4 +1,4 @@
-// Channel shuffles that cost nothing at run time.
+// Removing channel shuffles, each of which is a slow Transpose in LiteRT.
 //
 // A convolution takes its channels in any order if its weights do too. So one that reads from a web
 // of shuffles, slices and concatenations can take its channels straight from where they were made.

@@ -1,4 +1,4 @@
-// Remedies that reshape or transpose around a node.
+// The general substitutes that reshape or transpose around a node.
 #include "passes/layout/permute.h"
 #include "passes/legalize/general.h"
 

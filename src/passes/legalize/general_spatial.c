@@ -1,4 +1,4 @@
-// Remedies for convolutions, pools and resizing.
+// The general substitutes for convolutions, pools and resizing.
 #include "ops/window.h"
 #include "passes/layout/permute.h"
 #include "passes/legalize/general.h"

@@ -1,4 +1,4 @@
-// Remedies that change a node's operands but not its axes.
+// The general substitutes that change a node's operands but not its axes.
 #include "ops/ranges.h"
 #include "passes/legalize/general.h"
 #include "passes/legalize/narrowing.h"

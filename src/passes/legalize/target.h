@@ -1,4 +1,8 @@
-// What a writer can express, as data for the one legalizer.
+// A target: what a format can express, as data for the passes.
+//
+// The legalizer asks the target for a verdict on each node. A refusal names a gap, which is the
+// kind of thing that is wrong, and the legalizer looks for a substitute: other nodes with the same
+// results. Writers don't fill this in by hand, but give rows to export/writer.h.
 #pragma once
 
 #include "passes/legalize/obstacles.h"

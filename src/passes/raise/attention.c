@@ -4,6 +4,11 @@
 // Attention adds its mask, so a mask that selects is taken only if the scores that it discards are
 // provably no NaN, and it is assumed that they are far above its fill of -1e9 or less. Nothing is
 // assumed about the mask, which may hide a whole row.
+//
+// Only float32 is raised, with or without repeated key heads. An exporter's guard against a row
+// that sees nothing moves from the weights to the mask, which is smaller and which all layers
+// share. A mask that is added under a Reshape, as in Swin's shifted windows, leaves the steps as
+// they are.
 #include "ops/attention.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"

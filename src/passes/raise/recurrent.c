@@ -1,3 +1,5 @@
+// Recognising a Loop that is an RNN, a GRU or an LSTM. recurrent_cell.h matches one step of it.
+//
 // The loop must count from zero through the whole of a sequence. Each result that is used must be
 // the count, a cell's last state, or a list of its outputs. Cells may be stacked, and may all stop
 // early at the same lengths.

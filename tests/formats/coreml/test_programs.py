@@ -68,7 +68,7 @@ def test_program_from_pytorch_and_back(tmp_path, theirs, x, name):
 
 def test_every_written_operation_is_read_from_one_of_their_packages(theirs):
     folder = ROOT / "src/formats/coreml"
-    source = "".join(file.read_text() for file in [*folder.glob("write*"), *folder.glob("emit*")])
+    source = "".join(file.read_text() for file in folder.glob("write/*.c"))
     written = set(re.findall(r'"(\w+)"', source)) & set(SSAOpRegistry.core_ops)
     assert {"conv", "while_loop", "constexpr_cast", "reduce_argmin"} <= written
     read = {"classify"}  # by test_image_classifier
@@ -224,15 +224,16 @@ def test_real_model_needs_no_newer_system_than_it_must(tmp_path, case, version, 
     assert operations <= operation_names(package)
 
 
-@pytest.mark.skipif(sys.platform != "darwin", reason="Core ML predicts only on macOS")
-@pytest.mark.parametrize("name", THEIRS)
-def test_in_apples_runtime(tmp_path, theirs, x, name):
-    path, wanted = theirs(name)
-    ours = convert(path, tmp_path / "ours.mlpackage")
-    model = ct.models.MLModel(str(ours), compute_units=ct.ComputeUnit.CPU_ONLY)
-    got = model.predict({"x": x.numpy()})
-    for feature, y in zip(model.get_spec().description.output, wanted, strict=True):
-        assert_close(got[feature.name].astype(y.dtype), y, name=feature.name)
+if sys.platform == "darwin":  # Core ML predicts nowhere else
+
+    @pytest.mark.parametrize("name", THEIRS)
+    def test_in_apples_runtime(tmp_path, theirs, x, name):
+        path, wanted = theirs(name)
+        ours = convert(path, tmp_path / "ours.mlpackage")
+        model = ct.models.MLModel(str(ours), compute_units=ct.ComputeUnit.CPU_ONLY)
+        got = model.predict({"x": x.numpy()})
+        for feature, y in zip(model.get_spec().description.output, wanted, strict=True):
+            assert_close(got[feature.name].astype(y.dtype), y, name=feature.name)
 
 
 def test_default_sizes_agree_and_a_free_size_may_be_long(tmp_path):

@@ -28,11 +28,17 @@ every_model = pytest.mark.parametrize(
 TESTED_APART = {"CuDNNGRU", "CuDNNLSTM"}
 
 
-@every_model
-@pytest.mark.parametrize("ending", [".keras", ".h5"])
+@pytest.mark.parametrize(
+    ("describe", "package", "ending"),
+    [
+        pytest.param(describe, package, ending, id=f"{describe.__name__}-{package}{ending}")
+        for describe, package in MODELS
+        for ending in (".keras", ".h5")
+        # Keras 3 can't save these layers as .h5.
+        if (describe, package, ending) != (layers.training_aids, "keras", ".h5")
+    ],
+)
 def test_run(describe, package, ending):
-    if (describe, package, ending) == (layers.training_aids, "keras", ".h5"):
-        pytest.skip("Keras 3 can't save these layers as .h5")
     model = built(describe, package)
     results = model.check_run(model.saved(ending))
     if package == "tf_keras":

@@ -37,7 +37,7 @@ def test_opset_that_onnx_runtime_lacks(name, tmp_path):
 
 
 def test_cases_reach_every_row(tmp_path):
-    tables = "".join(path.read_text() for path in ROOT.glob("src/formats/onnx/write_*.c"))
+    tables = "".join(path.read_text() for path in ROOT.glob("src/formats/onnx/write/*.c"))
     rows = set(re.findall(r'\{OP_\w+, "(\w+)"', tables))
     assert len(rows) > 90
     for case in CASES.values():

@@ -8,13 +8,14 @@ from support.operators_page import assert_published
 pytestmark = pytest.mark.zoo
 
 
-@pytest.mark.parametrize(("target", "share"), [("onnx", 0.9), ("tflite", 0.88), ("c", 0.7)])
-def test_none_is_wrong(tmp_path, target, share):
+@pytest.mark.parametrize("target", ["onnx", "tflite", "c"])
+def test_none_is_wrong(tmp_path, target):
     tally = sweep(node_cases(), target, tmp_path)
-    tally.assert_none_wrong(share)
+    tally.assert_as_expected(f"nodes-{target}")
     assert_published(target, tally.counts())
 
 
 @pytest.mark.parametrize("target", ["onnx", "tflite"])
 def test_none_is_wrong_at_free_sizes(tmp_path, target):
-    sweep([case.freed() for case in node_cases()], target, tmp_path).assert_none_wrong(0.7)
+    tally = sweep([case.freed() for case in node_cases()], target, tmp_path)
+    tally.assert_as_expected(f"nodes-{target}-free")

@@ -10,13 +10,13 @@ from onnx import helper
 
 from support import attention_cases
 from support import kernel_graphs as graphs
-from support.corpus import model_of, reference
+from support.corpus import model_of, reference, scoreboard
 from support.environments import python_of
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert, nnferry
 from support.runtimes import run_onnx
-from support.written_python import FRAMEWORKS, call_written, import_file, judge, run_written
+from support.written_python import FRAMEWORKS, call_written, import_file, run_written
 
 pytestmark = pytest.mark.frameworks
 
@@ -62,10 +62,10 @@ def test_operators(framework, family, tmp_path):
 
 
 @every_framework
-@pytest.mark.parametrize("case", SAMPLE)
-def test_corpus_sample(framework, case, tmp_path):
-    judge(framework, case, tmp_path)
-    assert_passes_ruff(tmp_path / "m.py")
+def test_corpus_sample(framework, tmp_path):
+    scoreboard(framework, *SAMPLE)
+    for case in SAMPLE:
+        assert_passes_ruff(convert(model_of(case), tmp_path / "m.py", "--to", framework))
 
 
 def test_rounding_is_kept_and_lets_gradients_through(tmp_path):

@@ -13,6 +13,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from support.environments import CACHE
+from support.expected import assert_listed
 from support.program import nnferry
 from support.pytorch_programs import as_module, differences, export, reference, signature_of
 
@@ -92,8 +93,10 @@ def exported(operator, dtype):
 )
 def test_right_or_refused(tmp_path, operator, dtype):
     made = exported(operator, dtype)
+    title = f"{operator.full_name}-{dtype}"
+    assert_listed("samples-not-exported", [title], [] if made else [title])
     if not made:
-        pytest.skip("PyTorch can't export it")
+        return
     source, inputs, wanted = made
     wrong, refusals = [], []
 
@@ -125,5 +128,5 @@ def test_right_or_refused(tmp_path, operator, dtype):
 
     attempt(list(wanted))
     assert not wrong
-    if refusals:
-        pytest.skip(f"refused: {refusals[0]}")
+    print(*refusals, sep="\n")
+    assert_listed("samples-pytorch", [title], [title] if refusals else [])

@@ -68,8 +68,8 @@ def test_the_cases_reach_every_builtin_that_is_read_or_written(tmp_path):
     for name in CASES:
         read |= {builtin for builtin, _ in versioned_operators(saved(name, tmp_path)[1])}
     only_in_circle = {name for name, (code, _) in BUILTINS.items() if code < 0}
-    assert rows_in("read_*.c", r'(?:\{"|X\()(\w+)') - read == only_in_circle & rows_in(
-        "read_*.c", r'"(\w+)"'
-    )
+    rows = rows_in("read/*.c", r'(?:\{"|X\()(\w+)')
+    assert len(rows) > 100
+    assert rows - read == only_in_circle & rows_in("read/*.c", r'"(\w+)"')
     # Custom operators have tests of their own.
-    assert rows_in("write*.c", r"BUILTIN_(\w+)") - written - only_in_circle == {"CUSTOM"}
+    assert rows_in("write/*.c", r"BUILTIN[_(](\w+)") - written - only_in_circle == {"CUSTOM"}

@@ -24,7 +24,7 @@ from support.profile_trials import (
     sweep,
 )
 from support.program import convert, nnferry, refusal, report
-from support.runtimes import run_onnx
+from support.runtimes import run_on_gpu, run_onnx
 from support.tflite_models import as_list, parsed, versioned_operators
 
 
@@ -167,6 +167,19 @@ def test_trained_models(profile, cases, tmp_path):
     assert_all_pass(of_corpus(cases.split()), profile, tmp_path)
 
 
+def test_the_gpu_keeps_float16_weights_beside_a_long_bias(tmp_path):
+    def wide_layer(g):
+        return g.Conv(g.input(1, 32, 5, 6), g.constant(weights), g.constant(weights[:, 0, 0, 0]))
+
+    weights = np.random.default_rng(0).standard_normal((96, 32, 3, 3)).astype(np.float32)
+    trial = trial_of(wide_layer, tmp_path)
+    trial.flags = ["--quantize", "fp16"]
+    assert_all_pass([trial], "gpu", tmp_path)
+    result = tmp_path / "result.tflite"
+    assert result.stat().st_size < 0.55 * weights.nbytes
+    assert_close(run_on_gpu(result, trial.inputs), trial.wanted, 1e-2)
+
+
 def test_an_integer_lstm_is_unchanged_on_a_microcontroller(tmp_path):
     case = "tflite/mnist-lstm-int8"
     source, (inputs, _) = (
@@ -191,12 +204,16 @@ def test_a_float_model_is_quantized_onto_the_npu(tmp_path):
     ],
 )
 def test_builtins(profile, names, tmp_path):
-    sweep(of_builtins(names.split(), tmp_path), profile, tmp_path).assert_none_wrong(0.9)
+    sweep(of_builtins(names.split(), tmp_path), profile, tmp_path).assert_as_expected(
+        f"builtins-{profile}"
+    )
 
 
 @pytest.mark.parametrize("profile", ["gpu", "micro"])
 def test_random_graphs(profile, tmp_path):
-    sweep(of_random_graphs(range(20), tmp_path), profile, tmp_path).assert_none_wrong(0.3)
+    sweep(of_random_graphs(range(20), tmp_path), profile, tmp_path).assert_as_expected(
+        f"random-{profile}"
+    )
 
 
 def test_a_reduction_of_five_axes_with_some_of_size_one(tmp_path):

@@ -1,9 +1,9 @@
 """Files as TensorFlow's own converter writes them, in each of its kinds of quantization."""
 
-import os
-
 import numpy as np
 import pytest
+import tensorflow as tf
+import tf_keras as keras
 
 from support.measure import error
 from support.program import convert, run_nnferry
@@ -11,9 +11,6 @@ from support.runtimes import load_tflite, run_onnx, run_tflite, tflite_operators
 
 pytestmark = pytest.mark.zoo
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-tf = pytest.importorskip("tensorflow")
-keras = pytest.importorskip("tf_keras")
 layers = keras.layers
 
 

@@ -20,33 +20,35 @@ GROUPS = "onnx tflite traps tensorflow tensorflow-text keras caffe caffe-text da
 GROUPS += " nntrainer"
 
 
-@pytest.mark.parametrize(("profile", "share"), [("gpu", 0.85), ("micro", 0.9)])
-def test_corpus(profile, share, tmp_path):
-    sweep(of_corpus(cases(*GROUPS.split())), profile, tmp_path).assert_none_wrong(share)
+@pytest.mark.parametrize("profile", ["gpu", "micro"])
+def test_corpus(profile, tmp_path):
+    tally = sweep(of_corpus(cases(*GROUPS.split())), profile, tmp_path)
+    tally.assert_as_expected(f"corpus-{profile}")
 
 
 def test_quantized_models_of_the_corpus_on_the_npu(tmp_path):
     names = [name for name in cases("tflite") if name.endswith("int8")]
-    sweep(of_corpus(names), "ethos-u", tmp_path).assert_none_wrong(1)
+    sweep(of_corpus(names), "ethos-u", tmp_path).assert_as_expected("corpus-ethos-u")
 
 
-@pytest.mark.parametrize(("profile", "share"), [("gpu", 0.5), ("micro", 0.8), ("ethos-u", 0.2)])
-def test_builtins(profile, share, tmp_path):
-    sweep(of_builtins(CASES, tmp_path), profile, tmp_path).assert_none_wrong(share)
+@pytest.mark.parametrize("profile", ["gpu", "micro", "ethos-u"])
+def test_builtins(profile, tmp_path):
+    sweep(of_builtins(CASES, tmp_path), profile, tmp_path).assert_as_expected(f"builtins-{profile}")
 
 
 @pytest.mark.parametrize("profile", ["gpu", "micro"])
 def test_onnx_operators(profile, tmp_path):
     frozen = [case.frozen() for case in node_cases() if "expanded" not in case.name]
-    sweep(of_node_cases(frozen, tmp_path), profile, tmp_path).assert_none_wrong(0.5)
+    sweep(of_node_cases(frozen, tmp_path), profile, tmp_path).assert_as_expected(f"nodes-{profile}")
 
 
 @pytest.mark.parametrize("profile", ["gpu", "micro"])
 def test_random_graphs(profile, tmp_path):
-    sweep(of_random_graphs(range(300), tmp_path), profile, tmp_path).assert_none_wrong(0.3)
+    tally = sweep(of_random_graphs(range(300), tmp_path), profile, tmp_path)
+    tally.assert_as_expected(f"random-{profile}")
 
 
 @pytest.mark.parametrize("profile", ["gpu", "micro", "ethos-u"])
 def test_random_graphs_in_int8(profile, tmp_path):
     trials = quantized(of_random_graphs(range(100), tmp_path), tmp_path)
-    sweep(trials, profile, tmp_path).assert_none_wrong(0.2)
+    sweep(trials, profile, tmp_path).assert_as_expected(f"random-int8-{profile}")

@@ -6,7 +6,7 @@ static const ExportRow *const tables[] = {caffe_elementwise_exports, caffe_matri
                                           caffe_movement_exports, caffe_window_exports, NULL};
 
 static const SubstituteRow substitutes[] = {
-    {OP_COUNT, substitute_folded},
+    {ANY_OPERATOR, substitute_folded},
     {OP_SUBTRACT, substitute_subtract_by_adding},
     {OP_DIVIDE, substitute_divide_by_power},
     {OP_MINIMUM, substitute_minimum_by_maximum},

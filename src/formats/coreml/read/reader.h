@@ -76,8 +76,8 @@ typedef struct {
     const MilValue *constant;
 } CoremlArgument;
 
-// The first fails if the argument is absent; the second gives NULL. A quantized one is given as its
-// stored integers, which is all that it is to a program.
+// If an argument is absent, coreml_argument fails and coreml_optional gives NULL. A quantized one
+// is given as its stored integers, which is all that it is to a program.
 Value *coreml_argument(Import *import, const char *name);
 Value *coreml_optional(Import *import, const char *name);
 Values coreml_argument_list(Import *import, const char *name);

@@ -60,7 +60,7 @@ static void *write_fail(Writer *writer, const Node *node) {
         EMIT(writer, "Add", onnx_emit_cast(writer, condition, ELEMENT_BOOL, ELEMENT_INT64),
              onnx_scalar(writer, ELEMENT_INT64, 1));
     Edge *nothing = EMIT(writer, "Gather", INTEGER_LIST(writer, 0), index);
-    nothing->step->wish = node->attributes->message;
+    nothing->step->wanted_name = node->attributes->message;
     for (int i = 0; i < node->output_count; i++) {
         Type *type = COPY_ARRAY(writer->arena, Type, &node->outputs[i]->type, 1);
         for (int axis = 0; axis < type->shape.rank; axis++)

@@ -32,12 +32,13 @@ static void sweep(Arena *arena, Scope *scope, Steps *kept) {
     }
 }
 
-// Grants the edge's wish if it can. Only a `fallback` makes sure that it has a name afterwards.
+// Gives the edge the name that it wants, if that is free. Only a `fallback` makes sure that it has
+// a name afterwards.
 static void name_edge(Namer *names, Edge *edge, const char *fallback) {
-    bool has_wish = edge->name && *edge->name;
-    if (edge->is_named || (!fallback && (!has_wish || !namer_is_free(names, edge->name))))
+    bool wants_name = edge->name && *edge->name;
+    if (edge->is_named || (!fallback && (!wants_name || !namer_is_free(names, edge->name))))
         return;
-    edge->name = namer_take(names, has_wish ? edge->name : fallback);
+    edge->name = namer_take(names, wants_name ? edge->name : fallback);
     edge->is_named = true;
 }
 
@@ -80,15 +81,15 @@ typedef enum { CLAIM_SAME_KIND, CLAIM_COMPUTES, CLAIM_ANY, CLAIM_NONE } Claim;
 static void name_step(Namer *names, Step *step, Claim claim) {
     const char *operation = step->proto.op_type;
     const char *source = step->node && step->node->provenance ? node_name(step->node) : "";
-    const char *wish = step->wish ? step->wish : source;
-    if (claim == CLAIM_SAME_KIND && !step->wish)
-        wish = step->node ? name_of_same_kind(step->node->provenance, operation, 0) : NULL;
+    const char *wanted_name = step->wanted_name ? step->wanted_name : source;
+    if (claim == CLAIM_SAME_KIND && !step->wanted_name)
+        wanted_name = step->node ? name_of_same_kind(step->node->provenance, operation, 0) : NULL;
     if (claim == CLAIM_NONE)
         step->proto.name = namer_take(
             names, *source ? string_format(names->arena, "%s/%s", source, operation) : operation);
-    else if (wish && *wish && namer_is_free(names, wish) &&
+    else if (wanted_name && *wanted_name && namer_is_free(names, wanted_name) &&
              (claim != CLAIM_COMPUTES || !only_assists(step)))
-        step->proto.name = namer_take(names, wish);
+        step->proto.name = namer_take(names, wanted_name);
 }
 
 void onnx_settle_names(Writer *writer, Scope *main, Writing *writing) {

@@ -16,7 +16,7 @@ typedef struct Edge {
     Step *step;
     const Tensor *constant;
     const Type *type; // NULL if it is not declared
-    const char *name; // a wish, until the file is assembled
+    const char *name; // only the preferred one, until the file is assembled
     bool is_interface, is_used, is_named;
     struct Edge *next_alike; // among the constants with one hash
 } Edge;
@@ -28,7 +28,7 @@ struct Step {
     Edges outputs;
     Scope *scope, *subgraphs[MAX_SUBGRAPHS];
     const Node *node;
-    const char *wish; // for a name other than the node's
+    const char *wanted_name; // NULL for that of its node
     // Of a Transpose or of a change of shape, so that the next one can start from the same operand.
     Permutation permutation;
     const Shape *reshaped_from;

@@ -16,7 +16,8 @@ extern const ImportRow pytorch_control_imports[], pytorch_detection_imports[],
 
 // NULL if it is absent.
 const Argument *pytorch_argument(Import *import, const char *name);
-// A tensor, or a number as a scalar. The first fails if it is absent, and the second gives NULL.
+// A tensor, or a number as a scalar. If it is absent, pytorch_value fails and pytorch_optional
+// gives NULL.
 Value *pytorch_value(Import *import, const char *name);
 Value *pytorch_optional(Import *import, const char *name);
 // The first argument, which ATen calls "self" or "input".

@@ -4,8 +4,9 @@
 #include "formats/tensorflow/schema.h"
 #include "ir/type.h"
 
-// ELEMENT_NONE for strings and the like. The second fails for those.
+// ELEMENT_NONE for strings and the other types that a graph can't hold.
 Element tensorflow_element_or_none(int64_t type);
+// Fails for those, naming the type.
 Element tensorflow_element(Context *context, int64_t type);
 const char *tensorflow_type_name(int64_t type);
 

@@ -30,9 +30,10 @@ Value *tensorflow_import_bilinear(Import *import);
 // The contents of a variable, from the checkpoint.
 Value *tensorflow_import_variable(Import *import);
 
-// Conditionals and loops pass a list as the tensor of its items. The first gives that tensor, or
-// NULL for a list whose items have no shape yet; the second is its inverse. Tensors pass unchanged.
+// Conditionals and loops pass a list as the tensor of its items. This gives that tensor, or NULL
+// for a list whose items have no shape yet. A value that is no list passes unchanged.
 Value *tensorflow_list_unwrapped(Value *value);
+// The inverse: `items` as a list, if `like` is one.
 Value *tensorflow_list_wrapped(Context *context, const Value *like, Value *items);
 // A list with zeroes for items, shaped like those of `written`, unless it has items already.
 Value *tensorflow_list_shaped(Builder *builder, Value *list, Value *written);

@@ -71,7 +71,7 @@ bool tensorflow_is(const Vertex *vertex, const char *operations);
 const AttrValue *tensorflow_vertex_attribute(const Vertex *vertex, const char *name);
 // A node's data inputs come first, and its control edges after them.
 size_t tensorflow_input_count(const Vertex *vertex);
-// What an input or control edge leads to. The first gives none for a name that no node has.
+// What an input or control edge leads to. If no node has that name, tensorflow_edge gives none.
 Port tensorflow_edge(Vertex *vertex, size_t index);
 Port tensorflow_input(Vertex *vertex, size_t index);
 // What `port` is an Identity of, through any number of them.

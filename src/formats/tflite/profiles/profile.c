@@ -154,26 +154,34 @@ static bool is_widened(const Value *value) {
 }
 
 // Hardware takes what a DEQUANTIZE makes of a constant for a computed tensor, if at all.
+static bool is_unwanted(const Profile *profile, const Node *node, int index) {
+    const Value *operand = node_input(node, index);
+    bool is_half_weights =
+        index == 1 && operator_has(node->op, WEIGHTED) && value_made_by(operand, OP_CAST);
+    return is_widened(operand) && !(profile->takes_half_weights && is_half_weights);
+}
+
 static bool has_unwanted_widening(const Profile *profile, const Node *node) {
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
-        if (is_widened(operand) &&
-            !(profile->takes_half_weights && i == 1 && operator_has(node->op, WEIGHTED) &&
-              value_made_by(operand, OP_CAST)))
+    for (int i = 0; i < node->input_count; i++)
+        if (is_unwanted(profile, node, i))
             return true;
-    }
     return false;
 }
 
+// Widens only those operands, so that a layer's bias doesn't take its float16 weights with it.
 static Value *widen_weights(Builder *builder, Node *node, const Verdict *verdict) {
-    const Value *weights = operator_has(node->op, WEIGHTED) ? node_input(node, 1) : NULL;
-    if (is_widened(weights))
+    const Profile *profile = judge_of(verdict->target)->profile;
+    if (operator_has(node->op, WEIGHTED) && is_unwanted(profile, node, 1))
         notice(builder->context,
                "the profile doesn't take some weights as they were stored, so those are float32%s",
-               value_made_by(weights, OP_CAST)
+               value_made_by(node_input(node, 1), OP_CAST)
                    ? ""
                    : "; --dequantize --quantize int8 gives a smaller model");
-    return substitute_widened_weights(builder, node, verdict);
+    NodeSpec spec = node_spec(node);
+    for (int i = 0; i < node->input_count; i++)
+        if (is_unwanted(profile, node, i))
+            ((Value **)spec.inputs)[i] = build_folded(builder, spec.inputs[i]);
+    return build_node(builder, &spec);
 }
 
 // A runtime takes a tensor of no bytes for one whose size is still to be found.

@@ -31,7 +31,7 @@ static Activation read_activation(Import *import, const NetActivation *kind, Att
     return kind->has.relu ? ACTIVATION_RELU : ACTIVATION_IDENTITY;
 }
 
-// The first is that of the gates, and the others must agree.
+// kinds[0] is the gates' activation. The candidate's and the output's follow, and must agree.
 static void read_activations(Import *import, const NetActivation *kinds, size_t count,
                              Attributes *layer) {
     REQUIRE(import->context, count >= 2, "it has %zu activations", count);

@@ -1,41 +1,39 @@
-// Building a graph again on other inputs: inside another graph, or at other sizes.
+// Building a graph again for inputs of other sizes. The builder then works out all that follows.
 #include "build/builder.h"
 
 typedef struct {
     Builder *builder;
     Value **copies; // by the id of the original
     Map *sizes;     // from a symbol of the original to the Dim that it has become
-} Inlining;
+} Copying;
 
 static Dim renamed(void *sizes, Dim symbol) {
     const Dim *dim = map_find(sizes, KEY_OF(symbol));
     return dim ? *dim : symbol;
 }
 
-static void record(const Inlining *inlining, const Value *original, Value *copy,
-                   bool defines_sizes) {
-    Context *context = inlining->builder->context;
+static void record(const Copying *copying, const Value *original, Value *copy, bool defines_sizes) {
+    Context *context = copying->builder->context;
     REQUIRE(context, copy && copy->graph && value_rank(copy) == value_rank(original),
             "an argument doesn't fit a subgraph's input, which is %s",
             type_text(context, &original->type));
-    inlining->copies[original->id] = copy;
+    copying->copies[original->id] = copy;
     for (int i = 0; defines_sizes && i < value_rank(original); i++) {
         Dim dim = value_dim(original, i);
         if (dim_view(context, dim).kind == DIM_SYMBOL)
-            *map_slot(inlining->sizes, KEY_OF(dim)) = (void *)&value_shape(copy)->dims[i];
+            *map_slot(copying->sizes, KEY_OF(dim)) = (void *)&value_shape(copy)->dims[i];
     }
 }
 
-static Value **copied_operands(const Inlining *inlining, const Node *node) {
-    Value **operands = node_inputs(inlining->builder->context->arena, node);
+static Value **copied_operands(const Copying *copying, const Node *node) {
+    Value **operands = node_inputs(copying->builder->context->arena, node);
     for (int i = 0; i < node->input_count; i++)
-        if (operands[i] && inlining->copies[operands[i]->id])
-            operands[i] = inlining->copies[operands[i]->id];
+        if (operands[i] && copying->copies[operands[i]->id])
+            operands[i] = copying->copies[operands[i]->id];
     return operands;
 }
 
-static Value *inline_graph(Builder *builder, const Graph *graph, Value *const *arguments,
-                           Map *sizes);
+static Value *copy_graph(Builder *builder, const Graph *graph, Value *const *arguments, Map *sizes);
 
 typedef struct {
     const Node *node;
@@ -43,39 +41,39 @@ typedef struct {
     Map *sizes;
 } Owner;
 
-static Value *inline_branch(Builder *branch, bool is_then, void *user) {
+static Value *copy_branch(Builder *branch, bool is_then, void *user) {
     const Owner *owner = user;
-    return inline_graph(branch, owner->node->graphs[!is_then], owner->arguments, owner->sizes);
+    return copy_graph(branch, owner->node->graphs[!is_then], owner->arguments, owner->sizes);
 }
 
-static Value *inline_body(Builder *body, Value *const *carried, void *user) {
+static Value *copy_body(Builder *body, Value *const *carried, void *user) {
     const Owner *owner = user;
     Value **arguments =
         COPY_ARRAY(body->context->arena, Value *, owner->arguments, owner->node->input_count - 1);
     for (int i = 0; i < owner->node->output_count; i++)
         arguments[i] = carried[i];
-    return inline_graph(body, owner->node->graphs[0], arguments, owner->sizes);
+    return copy_graph(body, owner->node->graphs[0], arguments, owner->sizes);
 }
 
-static Value *inline_node(const Inlining *inlining, const Node *node) {
-    Builder *builder = inlining->builder;
+static Value *copy_node(const Copying *copying, const Node *node) {
+    Builder *builder = copying->builder;
     Context *context = builder->context;
-    Value **operands = copied_operands(inlining, node);
-    Owner owner = {node, operands + 1, inlining->sizes};
+    Value **operands = copied_operands(copying, node);
+    Owner owner = {node, operands + 1, copying->sizes};
     if (node->op == OP_IF)
-        return build_if(builder, operands[0], inline_branch, &owner);
+        return build_if(builder, operands[0], copy_branch, &owner);
     if (node->op == OP_LOOP)
-        return build_loop(builder, operands[0], operands + 1, node->output_count, inline_body,
+        return build_loop(builder, operands[0], operands + 1, node->output_count, copy_body,
                           &owner);
     if (node->op == OP_READ_SIZES) {
         DimList symbols = node->attributes->dims;
         DimList read = build_contents(builder, operands[0], dim_range(context, symbols.items[0]));
         for (int i = 0; i < symbols.count && i < read.count; i++)
-            *map_slot(inlining->sizes, KEY_OF(symbols.items[i])) = (void *)&read.items[i];
+            *map_slot(copying->sizes, KEY_OF(symbols.items[i])) = (void *)&read.items[i];
         return operands[0];
     }
     Attributes attributes = attributes_substituted(
-        context->arena, node->attributes, operators[node->op].attributes, renamed, inlining->sizes);
+        context->arena, node->attributes, operators[node->op].attributes, renamed, copying->sizes);
     if (operator_has(node->op, DEFINES_SYMBOLS))
         attributes.count = dim_of(0);
     NodeSpec spec = node_spec(node);
@@ -84,38 +82,33 @@ static Value *inline_node(const Inlining *inlining, const Node *node) {
     for (int i = 0; i < spec.type_count; i++) {
         Shape *shape = (Shape *)&spec.types[i].shape;
         for (int axis = 0; axis < shape->rank; axis++)
-            shape->dims[axis] =
-                dim_substitute(context, shape->dims[axis], renamed, inlining->sizes);
+            shape->dims[axis] = dim_substitute(context, shape->dims[axis], renamed, copying->sizes);
     }
     return build_node(builder, &spec);
 }
 
-static Value *inline_graph(Builder *builder, const Graph *graph, Value *const *arguments,
-                           Map *sizes) {
+static Value *copy_graph(Builder *builder, const Graph *graph, Value *const *arguments,
+                         Map *sizes) {
     Context *context = builder->context;
-    Inlining inlining = {builder, NEW_ARRAY(context->arena, Value *, graph->value_count), sizes};
+    Copying copying = {builder, NEW_ARRAY(context->arena, Value *, graph->value_count), sizes};
     for (size_t i = 0; i < graph->inputs.count; i++)
-        record(&inlining, graph->inputs.items[i], arguments[i], true);
+        record(&copying, graph->inputs.items[i], arguments[i], true);
     const Provenance *provenance = builder->provenance;
     FOR_EACH_NODE (node, graph) {
         builder->provenance = node->provenance ? node->provenance : provenance;
-        Value *results = inline_node(&inlining, node);
+        Value *results = copy_node(&copying, node);
         for (int i = 0; i < node->output_count; i++) {
             Value *copy = value_item(results, i);
-            record(&inlining, node->outputs[i], copy, operator_has(node->op, DEFINES_SYMBOLS));
+            record(&copying, node->outputs[i], copy, operator_has(node->op, DEFINES_SYMBOLS));
             if (!copy->name)
                 copy->name = node->outputs[i]->name;
         }
     }
     builder->provenance = provenance;
-    Value **outputs = copied_operands(&inlining, graph->result);
+    Value **outputs = copied_operands(&copying, graph->result);
     for (int i = 0; i < graph_output_count(graph); i++)
         outputs[i] = builder_capture(builder, outputs[i]);
     return value_bundle(context, outputs, graph_output_count(graph));
-}
-
-Value *build_inline(Builder *builder, const Graph *graph, Value *const *arguments) {
-    return inline_graph(builder, graph, arguments, &(Map){.arena = builder->context->arena});
 }
 
 // Inputs may share a free size, or have sizes that follow from one.
@@ -140,7 +133,7 @@ Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
         PUSH(context->arena, special->metadata, graph->metadata.items[i]);
     Map sizes = {.arena = context->arena};
     Builder builder = builder_for(special);
-    Inlining interface = {&builder, NEW_ARRAY(context->arena, Value *, graph->value_count), &sizes};
+    Copying interface = {&builder, NEW_ARRAY(context->arena, Value *, graph->value_count), &sizes};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         Type type = {input->type.element, shapes[i], input->type.quantization};
@@ -149,7 +142,7 @@ Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
     for (size_t i = 0; i < graph->inputs.count; i++)
         require_accepted(graph->inputs.items[i], &shapes[i], &sizes);
 
-    Value *results = inline_graph(&builder, graph, special->inputs.items, &sizes);
+    Value *results = copy_graph(&builder, graph, special->inputs.items, &sizes);
     size_t count = (size_t)graph_output_count(graph);
     graph_set_outputs(special, count == 1 ? &results : results->items, graph->output_names.items,
                       count);

@@ -1,0 +1,115 @@
+"""The keywords of the public functions, with their types.
+
+Each is a flag with underscores for dashes. `nnferry COMMAND --help` says what it means. None and
+False leave a flag out.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar
+
+from numpy.typing import ArrayLike
+
+from nnferry._flags import Data, FilePath
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Names = str | Sequence[str]
+Sizes = Sequence[int | str]  # a string names a free size
+PerChannel = float | Sequence[float] | str
+
+
+class ReadingKeywords(TypedDict, total=False):
+    """For every command that reads a model."""
+
+    from_: str | None
+    weights: FilePath | None
+    shape: Mapping[str, Sizes] | Sizes | None
+    inputs: Names | None
+    outputs: Names | None
+    set: Mapping[str, ArrayLike] | Names | None
+    plugins: FilePath | Sequence[FilePath] | None
+    threads: int | None
+    progress: Callable[[str, float], object] | None
+
+    # The settings of single formats.
+    signature: str | None
+    info: FilePath | None
+    custom_ops: FilePath | None
+    tags: str | None
+    keras_backend: Literal["tensorflow", "theano"] | None
+    random_weights: bool
+    max_detections: int | None
+    bn_epsilon: float | None
+
+
+class ImageKeywords(ReadingKeywords, total=False):
+    mean: PerChannel | None
+    std: PerChannel | None
+    bgr: bool
+
+
+class RunKeywords(ImageKeywords, total=False):
+    repeat: int | None
+
+
+class VerifyKeywords(ImageKeywords, total=False):
+    tolerance: float | None
+    layers: bool
+
+
+class ViewKeywords(ReadingKeywords, total=False):
+    data: Data | None
+    tolerance: float | None
+
+
+class InspectKeywords(ReadingKeywords, total=False):
+    profile: Literal["gpu", "micro", "ethos-u"] | None
+    narrow: bool
+
+
+class ConvertKeywords(InspectKeywords, ImageKeywords, total=False):
+    to: str | None
+    io_layout: Literal["keep", "nhwc", "nchw"] | None
+    dequantize: bool
+    data: Data | None
+    tolerance: float | None
+    no_verify: bool
+    dump_passes: FilePath | None
+
+    quantize: Literal["fp16", "int8-weights", "int4-weights", "int8", "int16"] | None
+    calibrate: Data | None
+    io_type: Literal["float", "int8", "uint8"] | None
+    keep_float: Names | None
+    min_snr: float | None
+    ranges: Literal["best", "min-max", "percentile", "least-squares"] | None
+    block_size: int | None
+    no_equalize: bool
+    no_bias_correction: bool
+
+    # The settings of single formats.
+    opset: int | None
+    external_data: bool
+    image: str | None
+    image_scale: float | None
+    image_bias: PerChannel | None
+    image_bgr: bool
+    labels: FilePath | None
+    weights_file: bool
+    with_main: bool
+    no_winograd: bool
+
+
+def showing(keywords: type) -> Callable[[Function], Function]:
+    """Puts the keywords into a function's signature, for help() and for completion in a shell."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *parameters, _ = signature.parameters.values()
+        for name, kind in keywords.__annotations__.items():
+            default = False if kind is bool else None
+            only = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, only, default=default, annotation=kind))
+        vars(function)["__signature__"] = signature.replace(parameters=parameters)
+        return function
+
+    return decorate
