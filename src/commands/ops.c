@@ -1,8 +1,6 @@
 // nnferry ops
 #include "commands/command.h"
 #include "formats/registry.h"
-#include "import/source.h"
-#include "ops/rule.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,4 @@
 // What happens around every evaluation: conversions, scratch memory and the way by decomposition.
-#include "build/shorthand.h"
 #include "ops/rule.h"
 
 typedef struct Scratch {

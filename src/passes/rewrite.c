@@ -1,7 +1,6 @@
 #include "passes/rewrite.h"
 
 #include <float.h>
-#include <math.h>
 
 // Rules that still rewrite their own results after this many steps are going round in a circle.
 enum { MOST_GENERATIONS = 200 };

@@ -2,7 +2,6 @@
 
 #include "base/map.h"
 #include "base/random.h"
-#include "build/builder.h"
 #include "ops/ranges.h"
 
 #include <math.h>

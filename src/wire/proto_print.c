@@ -2,7 +2,6 @@
 #include "wire/proto_fields.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static void print_string(Text *text, ProtoBytes contents) {
     Bytes bytes = contents.bytes;

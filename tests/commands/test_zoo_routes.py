@@ -7,6 +7,7 @@ import pytest
 
 from support.corpus import description, run_scoreboard
 from support.environments import python_of
+from support.expected import assert_listed
 from support.program import PROGRAM, ROOT
 
 pytestmark = pytest.mark.zoo
@@ -14,14 +15,13 @@ pytestmark = pytest.mark.zoo
 TARGETS = ["run", "tflite", "circle", "onnx", "coreml", "caffe", "c"]
 TARGETS += ["pytorch", "keras", "tensorflow", "nnf"]
 SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrainer"]
-# Where the scoreboard fails a right result. docs/formats.md gives the reason.
-MISJUDGED = {"tflite": {"tflite/mlperf-resnet8-int8": "is off by 7.8e-03"}}
+GROUPS = [*SOURCES, "traps", "tensorflow-text", "caffe-text"]
 
 
 def verdicts(target):
     """For each case "passed", "refused" or "failed", and the scoreboard's words."""
     python = python_of("opencv4") if target == "caffe" else sys.executable
-    done = run_scoreboard(target, "", python=python)
+    done = run_scoreboard(target, *GROUPS, python=python)
     assert " cases pass" in done.stdout, done.stderr[-2000:]
     for line in done.stdout.splitlines():
         if line.startswith(("ok ", "FAIL ")):
@@ -32,17 +32,11 @@ def verdicts(target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_route(target):
-    counts, wrong = Counter(), {}
-    for case, outcome, words in verdicts(target):
-        counts[outcome] += 1
-        if outcome == "passed":
-            counts[description(case)["format"]] += 1
-            continue
-        print(outcome, case, words)
-        if outcome == "failed":
-            wrong[case] = words
-    misjudged = MISJUDGED.get(target, {})
-    assert list(wrong) == list(misjudged), wrong
-    assert all(misjudged[case] in words for case, words in wrong.items()), wrong
+    found = list(verdicts(target))
+    assert not [verdict for verdict in found if verdict[1] == "failed"]
+    refused = [case for case, outcome, _ in found if outcome == "refused"]
+    assert_listed(f"routes-{target}", [case for case, *_ in found], refused)
+    counts = Counter(outcome for _, outcome, _ in found)
+    counts.update(description(case)["format"] for case, *_ in found if case not in refused)
     cells = [f"`{target}`", *(str(counts[key]) for key in [*SOURCES, "passed", "refused"])]
     assert f"| {' | '.join(cells)} |" in (ROOT / "docs" / "formats.md").read_text().splitlines()

@@ -100,6 +100,16 @@ def test_caffe_does_not_multiply_an_infinity_by_zero(tmp_path):
     np.testing.assert_allclose(got.ravel(), [0, 1, 2, 3], rtol=1e-6)
 
 
+def test_caffe_pads_an_infinity_without_a_layer_that_opencv_lacks(tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(value=floats(0, 1, 2, 3).reshape(1, 1, 2, 2))
+    padded = graph.Pad(graph.Log(x), graph.constant(np.array([0, 0, 0, 1, 0, 0, 0, 0])))
+    result = convert(graph.save(tmp_path / "s.onnx", graph.Exp(padded)), tmp_path / "m.prototxt")
+    assert "Parameter" not in result.read_text()
+    (got,) = run_file(result, graph.feeds).values()
+    np.testing.assert_allclose(got.ravel(), [1, 0, 1, 1, 2, 3], rtol=1e-6)
+
+
 def test_a_clip_for_caffe_bounds_an_infinity(tmp_path):
     graph = OnnxGraph()
     x = graph.input(value=floats(0, 1, 1e-9, 1e9).reshape(1, 4))

@@ -1,13 +1,10 @@
 // Substitutes that compute the same numbers with other arithmetic.
 #include "export/substitutes.h"
 #include "ops/ranges.h"
-#include "ops/rule.h"
-#include "ops/window.h"
 #include "passes/legalize/quantized.h"
 #include "passes/legalize/target.h"
 
 #include <math.h>
-#include <string.h>
 
 #define APPLY(op, ...) BUILD(builder, OP_##op, __VA_ARGS__)
 #define WITH(op, x, real) build_with_scalar(builder, OP_##op, x, real)

@@ -1,12 +1,7 @@
 // Substitutes that give a layer another form.
 #include "export/substitutes.h"
-#include "ops/ranges.h"
 #include "ops/window.h"
-#include "passes/legalize/quantized.h"
 #include "passes/legalize/target.h"
-
-#include <math.h>
-#include <string.h>
 
 Value *substitute_dense_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     Value *x = node_input(node, 0);

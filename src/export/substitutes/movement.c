@@ -1,11 +1,6 @@
 // Substitutes that move data in other steps.
 #include "export/substitutes.h"
-#include "ops/ranges.h"
-#include "ops/window.h"
 #include "passes/legalize/target.h"
-
-#include <math.h>
-#include <string.h>
 
 // More slices than this would cost more than a target gains by them.
 enum { MOST_SLICES = 4096 };

@@ -1,16 +1,20 @@
-// Substitutes that move pixels by a convolution whose weights are mostly zeroes.
+// Substitutes that move pixels by a convolution whose weights are ones and zeroes.
 //
-// Zero times infinity is NaN, so they take only an operand that is finite whenever the model's
-// inputs are. On such an operand they are exact.
+// Zero times infinity is NaN. So those that need zeroes among their weights take only an operand
+// that is finite whenever the model's inputs are. On such an operand they are exact.
 #include "export/substitutes.h"
 #include "ops/ranges.h"
 
 #include <math.h>
 #include <string.h>
 
-static bool is_finite_image(const Value *x) {
+static bool is_image(const Value *x) {
     return value_rank(x) == 4 && shape_is_known(value_shape(x)) &&
-           x->type.element == ELEMENT_FLOAT32 && value_is_finite(x, true, NULL);
+           x->type.element == ELEMENT_FLOAT32;
+}
+
+static bool is_finite_image(const Value *x) {
+    return is_image(x) && value_is_finite(x, true, NULL);
 }
 
 // Zeroes, for the caller to put a few numbers in.
@@ -22,7 +26,7 @@ static float *blank_weights(Builder *builder, Tensor *tensor, int64_t outputs, i
     return memset(tensor_memory(tensor), 0, tensor_bytes(tensor));
 }
 
-// A depthwise convolution that copies the pixels that its window meets.
+// A depthwise convolution that copies the pixels that its window meets. Its weights are all ones.
 static Value *copy_pixels(Builder *builder, Value *x, Attributes window) {
     Tensor ones;
     window.groups = (int)value_size(x, 1);
@@ -45,11 +49,14 @@ Value *substitute_pad_by_conv(Builder *builder, Node *node, const Verdict *verdi
     const Attributes *given = node->attributes;
     Value *x = node_input(node, 0);
     double fill = 0;
-    if (!is_finite_image(x) || given->pad_mode != PAD_CONSTANT || !node_is_static(node) ||
+    if (!is_image(x) || given->pad_mode != PAD_CONSTANT || !node_is_static(node) ||
         !dim_equal(value_dim(x, 0), value_dim(node_output(node), 0)) ||
         (node_input(node, 1) && (!value_is_uniform(node_input(node, 1), &fill) || fill != 0)))
         return NULL;
-    if (!dim_equal(value_dim(x, 1), value_dim(node_output(node), 1)))
+    bool pads_channels = !dim_equal(value_dim(x, 1), value_dim(node_output(node), 1));
+    if (pads_channels && !is_finite_image(x))
+        return NULL;
+    if (pads_channels)
         x = pad_channels(builder, x, dim_value(given->before.dims[1]),
                          dim_value(given->after.dims[1]));
     if (shape_equal(value_shape(x), value_shape(node_output(node))))
@@ -64,7 +71,7 @@ Value *substitute_pad_by_conv(Builder *builder, Node *node, const Verdict *verdi
 
 Value *substitute_steps_by_conv(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes cut = *node->attributes, window = {0};
-    if (!is_finite_image(node_input(node, 0)) || !node_is_static(node))
+    if (!is_image(node_input(node, 0)) || !node_is_static(node))
         return NULL;
     for (int axis = 0; axis < 4; axis++) {
         int64_t step = dim_value(cut.steps.dims[axis]), size = dim_value(cut.shape.dims[axis]);

@@ -1,12 +1,6 @@
 // Substitutes for reductions and rankings.
 #include "export/substitutes.h"
-#include "ops/ranges.h"
-#include "ops/rule.h"
-#include "ops/window.h"
 #include "passes/legalize/target.h"
-
-#include <math.h>
-#include <string.h>
 
 static Value *build_halved(Builder *builder, Operator op, Value *x, int axis) {
     int64_t size = value_size(x, axis), half = size / 2;

@@ -1,6 +1,5 @@
 // Substitutes that store weights more widely than the source does.
 #include "export/substitutes.h"
-#include "ops/window.h"
 #include "passes/legalize/target.h"
 
 // The file grows fourfold or more if quantized weights turn into floats, so the user is told why.

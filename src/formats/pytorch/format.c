@@ -1,5 +1,4 @@
 // PyTorch's exported programs: the format, and what every node needs before and after its row.
-#include "formats/format.h"
 #include "formats/pytorch/read/operators.h"
 
 const ImportRow *const pytorch_tables[] = {pytorch_control_imports,

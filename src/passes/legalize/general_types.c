@@ -60,7 +60,9 @@ Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) 
     Value **operands = (Value **)spec.inputs;
     bool has_changed = node->attributes->element == lacking;
     for (int i = node->op == OP_SELECT; i < node->input_count; i++) {
-        if (!operands[i] || operands[i]->type.element != lacking || operands[i]->type.quantization)
+        bool stays_index = element_is_float(element) && node_indexes_with(node, i, &(Dim){0});
+        if (!operands[i] || operands[i]->type.element != lacking ||
+            operands[i]->type.quantization || stays_index)
             continue;
         if (saturates && operands[i]->constant)
             operands[i] = build_clip(builder, operands[i], (double)element_lowest(element),

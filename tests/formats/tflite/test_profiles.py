@@ -198,7 +198,7 @@ def test_a_float_model_is_quantized_onto_the_npu(tmp_path):
 @pytest.mark.parametrize(
     ("profile", "names"),
     [
-        ("gpu", "unary binary-float32 selection-float32"),
+        ("gpu", "unary binary-float32 selection-float32 segments-MAX"),
         ("micro", "unary dense-int4 quantized_arithmetic-int8"),
         ("ethos-u", "pools-int8"),
     ],

@@ -4,8 +4,6 @@
 #include "codegen/program.h"
 #include "export/writer.h"
 
-extern const struct Format c_format;
-
 // The kernels' source, cut into its top-level definitions.
 typedef struct KernelSource KernelSource;
 

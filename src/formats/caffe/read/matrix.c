@@ -1,9 +1,7 @@
 // Inner products, and the other layers that are mostly their weights.
-#include "build/idioms.h"
 #include "formats/caffe/read/reader.h"
 
 #include <limits.h>
-#include <string.h>
 
 static Value *import_inner_product(Import *import) {
     Builder *builder = import->builder;

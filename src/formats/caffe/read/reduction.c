@@ -2,7 +2,6 @@
 #include "formats/caffe/read/reader.h"
 
 #include <float.h>
-#include <math.h>
 
 static Value *import_reduction(Import *import) {
     Builder *builder = import->builder;

@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 
 // Caffe drops a last window that begins behind the input only if there is padding. Without any it

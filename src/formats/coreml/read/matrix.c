@@ -1,5 +1,4 @@
 // Reads a program's products of matrices.
-#include "build/idioms.h"
 #include "formats/coreml/read/reader.h"
 
 #include <math.h>

@@ -1,8 +1,5 @@
 // Reads a program's softmax and norms.
-#include "build/idioms.h"
 #include "formats/coreml/read/reader.h"
-
-#include <math.h>
 
 static Value *read_softmax(Import *import) {
     Value *x = coreml_argument(import, "x");

@@ -1,8 +1,5 @@
 // Reads a program's resizing.
-#include "build/idioms.h"
 #include "formats/coreml/read/reader.h"
-
-#include <math.h>
 
 // The factor only decides the size. Positions follow from the ratio of the sizes.
 static Value *read_upsample(Import *import) {

@@ -3,7 +3,6 @@
 
 #include "export/integer_kernels.h"
 #include "export/substitutes.h"
-#include "ops/ranges.h"
 #include "ops/rule.h"
 
 // Quantized values are computed on as floats, between Dequantize and Quantize. Lowering the rank of

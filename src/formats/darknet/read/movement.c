@@ -1,8 +1,6 @@
 // Layers that only move numbers.
 #include "formats/darknet/read/reader.h"
 
-#include <math.h>
-
 static Value *import_route(Import *import) {
     int groups = import_positive(import, "groups", 1), group = import_int(import, "group_id", 0);
     REQUIRE(import->context, group >= 0 && group < groups, "it has no group %d among its %d", group,

@@ -1,8 +1,6 @@
 // Convolutions, pools, and the other layers with weights.
 #include "formats/darknet/read/reader.h"
 
-#include <math.h>
-
 Value *darknet_image(Import *import, int index) {
     Value *x = import_input(import, index);
     if (value_rank(x) == 2)

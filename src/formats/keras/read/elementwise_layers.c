@@ -1,9 +1,6 @@
 // Masking, scaling, and the layers that act only in training.
 #include "formats/keras/read/call.h"
 
-#include <math.h>
-#include <string.h>
-
 // The number of boundaries that are not above x.
 static Value *import_discretization(Import *import) {
     static const char *const modes[] = {"int", NULL};

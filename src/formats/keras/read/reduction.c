@@ -1,8 +1,6 @@
 // The operators of keras.ops and the functions of TensorFlow that reduce or rank.
 #include "formats/keras/read/call.h"
 
-#include <math.h>
-
 static Axes reduced_axes(Import *import, const Value *x) {
     int rank = value_rank(x);
     return keras_axes(import, 1, "axis reduction_indices", rank, axes_range(0, rank));

@@ -2,7 +2,6 @@
 #include "formats/nntrainer/read/reader.h"
 
 #include <float.h>
-#include <math.h>
 
 static Value *import_flatten(Import *import) {
     int first = import_positive(import, "start_dimension", 1);

@@ -2,7 +2,6 @@
 #include "formats/nntrainer/read/reader.h"
 
 #include <float.h>
-#include <math.h>
 
 static Value *import_pooling(Import *import) {
     static const char *const kinds[] = {"max", "average", "global_max", "global_average", NULL};

@@ -1,5 +1,4 @@
 // The operators of object detectors.
-#include "build/idioms.h"
 #include "formats/onnx/read/reader.h"
 
 #include <math.h>

@@ -1,8 +1,6 @@
 // Operators that take or give positions.
 #include "formats/onnx/write/writer.h"
 
-#include "ops/padding.h"
-
 static Edge *write_indices(Writer *writer, const Node *node) {
     bool takes_int32 = node->op != OP_GATHER_ND && node->op != OP_SCATTER_ND;
     if (takes_int32 && node_input(node, 1)->type.element == ELEMENT_INT32)

@@ -2,7 +2,6 @@
 #include "formats/onnx/write/writer.h"
 
 #include "export/substitutes.h"
-#include "passes/legalize/quantized.h"
 
 static Value *scale_apart_from_norm(Builder *builder, Node *node, const Verdict *verdict) {
     if (node_is_quantized(node) || onnx_affine_fits_norm(node))

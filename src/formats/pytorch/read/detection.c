@@ -1,8 +1,6 @@
 // torchvision's operators on boxes.
 #include "formats/pytorch/read/operators.h"
 
-#include "build/idioms.h"
-
 #include <math.h>
 
 // Each region begins with the index of its image.

@@ -1,8 +1,6 @@
 // The inputs and outputs of an exported program.
 #include "formats/pytorch/read/interface.h"
 
-#include <string.h>
-
 static Json module_of(const Reader *reader) {
     return json_get(reader->archive.model, "graph_module");
 }

@@ -4,8 +4,6 @@
 #include "build/idioms.h"
 #include "build/pooling.h"
 
-#include <math.h>
-
 Value *pytorch_batched(Import *import, int spatial_rank) {
     Value *x = pytorch_self(import);
     REQUIRE(import->context, value_rank(x) == spatial_rank + 1 || value_rank(x) == spatial_rank + 2,

@@ -1,8 +1,6 @@
 // What importers need to know of TensorFlow's nodes.
 #include "formats/tensorflow/read/operators.h"
 
-#include <string.h>
-
 // Attributes that only repeat what the operands show, or that steer the runtime.
 #define IDLE_ATTRIBUTES                                                                            \
     "_* N use_cudnn_on_gpu validate_indices container shared_name debug_name allowed_devices "     \

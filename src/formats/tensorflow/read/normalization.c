@@ -1,8 +1,5 @@
 // Batch norms and response norms.
 #include "formats/tensorflow/read/operators.h"
-#include "ops/window.h"
-
-#include <inttypes.h>
 
 // Normalises by the batch's own statistics, and returns them too, the variance being unbiased.
 static Value *batch_norm_in_training(Import *import, Value *x, int axis, double epsilon) {

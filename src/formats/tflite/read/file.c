@@ -2,7 +2,6 @@
 #include "formats/tflite/model.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { HIGHEST_SCHEMA_VERSION = 3 };
 

@@ -4,8 +4,6 @@
 #include "import/message_attributes.h"
 #include "import/tensorflow/operators.h"
 
-#include <string.h>
-
 enum { TENSOR_TYPE_COMPLEX64 = 8, MOST_IMPORTS_FOR_EACH_BYTE = 16 };
 
 // One subgraph, prepared when it is first needed.

@@ -3,8 +3,6 @@
 #include "formats/tflite/model.h"
 #include "wire/flat_builder.h"
 
-#include <string.h>
-
 enum {
     SCHEMA_VERSION = 3,
     DATA_ALIGNMENT = 16,       // what the schema demands

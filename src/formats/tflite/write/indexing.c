@@ -2,7 +2,6 @@
 #include "formats/tflite/write/writer.h"
 
 #include <float.h>
-#include <math.h>
 
 static Verdict check_indices(const Node *node, int operand) {
     if (node->attributes->wraps)

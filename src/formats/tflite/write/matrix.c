@@ -1,7 +1,5 @@
 // Products of matrices.
 #include "formats/tflite/write/writer.h"
-#include "ops/ranges.h"
-#include "ops/resize.h"
 #include "ops/window.h"
 
 #include <float.h>

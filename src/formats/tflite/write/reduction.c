@@ -1,8 +1,6 @@
 // Reductions and rankings.
 #include "formats/tflite/write/writer.h"
 
-#include <math.h>
-
 Axes tflite_last_axis(const Node *node) {
     return AXIS(value_rank(node_input(node, 0)) - 1);
 }

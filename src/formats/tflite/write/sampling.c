@@ -1,6 +1,5 @@
 // Resizing.
 #include "formats/tflite/write/writer.h"
-#include "ops/ranges.h"
 
 #include "ops/resize.h"
 #include "ops/window.h"

@@ -1,7 +1,6 @@
 // What the integer kernels demand of scales and zero points, and how a node is brought to it.
 #include "export/integer_kernels.h"
 #include "formats/tflite/write/writer.h"
-#include "passes/legalize/quantized.h"
 
 #include <math.h>
 

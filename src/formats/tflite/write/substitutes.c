@@ -4,8 +4,6 @@
 #include "ops/ranges.h"
 #include "ops/rule.h"
 
-#include <math.h>
-
 // A ScatterNd as one over the rows of a matrix.
 typedef struct {
     Value *rows, *ids, *updates; // [rows, width], int32 [count, 1] and [count, width]

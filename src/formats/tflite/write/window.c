@@ -2,7 +2,6 @@
 #include "ops/window.h"
 #include "formats/tflite/write/writer.h"
 #include "ops/ranges.h"
-#include "ops/resize.h"
 
 #include <float.h>
 

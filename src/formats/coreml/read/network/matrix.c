@@ -1,5 +1,4 @@
 // Reads an older network's products of matrices, and its embeddings.
-#include "build/idioms.h"
 #include "formats/coreml/read/network/operands.h"
 
 // From rank 4 on, the last three axes are the inputs together.

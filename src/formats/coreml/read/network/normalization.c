@@ -1,5 +1,4 @@
 // Reads an older network's softmax and norms.
-#include "build/idioms.h"
 #include "formats/coreml/read/network/operands.h"
 
 static Value *read_batch_norm(Import *import) {

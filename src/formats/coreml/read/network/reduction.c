@@ -1,8 +1,6 @@
 // Reads an older network's reductions and sorting.
 #include "formats/coreml/read/network/operands.h"
 
-#include <math.h>
-
 static Value *position_of(Import *import, Reduction reduction, int axis, bool keeps_axis) {
     Value *x = import_input(import, 0);
     Attributes attributes = {.axis = axis,

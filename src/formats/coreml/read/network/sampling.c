@@ -1,5 +1,4 @@
 // Reads an older network's resizing.
-#include "build/idioms.h"
 #include "formats/coreml/read/network/operands.h"
 
 static Value *read_upsample(Import *import) {
