@@ -56,7 +56,7 @@ def test_the_rewritten_model_computes_the_same(name, tmp_path):
 
 
 def rows_in(pattern, expression):
-    text = "".join(path.read_text() for path in SOURCES.glob(pattern))
+    text = "".join(path.read_text() for path in SOURCES.glob(pattern) if path.stem != "versions")
     return set(re.findall(expression, text)) & set(BUILTINS)
 
 
