@@ -31,7 +31,7 @@ static Value *largest(Builder *builder, Value *x, int axis, int count) {
         positions =
             BUILD_WITH(builder, OP_ARG_REDUCE,
                        ATTRIBUTES(.axis = axis, .reduction = REDUCTION_MAXIMUM, .keep_dims = true,
-                                  .smallest = true, .element = ELEMENT_INT32),
+                                  .picks_last = true, .element = ELEMENT_INT32),
                        x);
     } else {
         Dim last = dim_subtract(builder->context, value_dim(x, axis), dim_of(1));
