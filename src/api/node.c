@@ -153,8 +153,7 @@ static const SourceAttribute *find_attribute(const Request *request) {
     const SourceAttribute *found = NULL;
     for (size_t i = names.count; i-- > 0;) {
         const char *name = names.items[i];
-        for (size_t j = 0; j < source->attributes.count; j++) {
-            SourceAttribute *attribute = &source->attributes.items[j];
+        FOR_EACH_ITEM (SourceAttribute, attribute, source->attributes) {
             if (!string_starts_with(attribute->name, name))
                 continue;
             char next = attribute->name[strlen(name)];

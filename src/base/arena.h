@@ -37,4 +37,15 @@ void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
         (vector).count++;                                                                          \
     } while (0)
 
+// Appends each of `count` items.
+#define PUSH_ALL(arena, vector, source, count)                                                     \
+    for (size_t pushed = 0; pushed < (size_t)(count); pushed++)                                    \
+    PUSH(arena, vector, (source)[pushed])
+
+// Points `item`, a `Type *`, at each item of a VECTOR in turn, those that the loop appends too.
+#define FOR_EACH_ITEM(Type, item, vector)                                                          \
+    for (size_t item##_place = 0, item##_goes = 1; item##_goes; item##_goes = 0)                   \
+        for (Type * item;                                                                          \
+             item##_place < (vector).count && ((item) = &(vector).items[item##_place++]);)
+
 void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t size);

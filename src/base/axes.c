@@ -3,6 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+int axes_list(Axes axes, int list[MAX_RANK]) {
+    int count = 0;
+    for (; axes; axes &= axes - 1)
+        list[count++] = axes_first(axes);
+    return count;
+}
+
 int rank_checked(Context *context, int64_t rank) {
     REQUIRE(context, rank >= 0 && rank <= MAX_RANK,
             "a tensor has %" PRId64 " axes, but the limit is %d", rank, MAX_RANK);

@@ -31,6 +31,9 @@ static inline int axes_first(Axes axes) {
     return __builtin_ctz(axes);
 }
 
+// Writes the axes into `list`, in rising order, and returns how many they are.
+int axes_list(Axes axes, int list[MAX_RANK]);
+
 // The *_checked functions take numbers from a file, and fail unless those are in range. A negative
 // axis counts from the end.
 int rank_checked(Context *context, int64_t rank);

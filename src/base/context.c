@@ -69,11 +69,15 @@ bool attempt(Context *context, void (*work)(void *), void *argument) {
 }
 
 // Writes "file: node 'name' (Operator): cause". The cause may quote the previous message.
-static void record_failure(Context *context, Status status, Location at, const char *format,
-                           va_list arguments) {
+_Noreturn void fail_as(Context *context, Failure failure, const char *format, ...) {
     char cause[MESSAGE_CAPACITY - 1024];
     char node[512] = "";
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    bool is_about_model = failure != FAILURE_USAGE && failure != FAILURE_FATAL;
+    Location at = is_about_model ? context->location : (Location){0};
     if (at.node && at.operation)
         snprintf(node, sizeof node, "node '%.300s' (%.100s): ", at.node, at.operation);
     else if (at.node)
@@ -82,50 +86,9 @@ static void record_failure(Context *context, Status status, Location at, const c
         snprintf(node, sizeof node, "%.100s: ", at.operation);
     snprintf(context->message, sizeof context->message, "%.400s%s%s%s", at.file ? at.file : "",
              at.file ? ": " : "", node, cause);
-    context->status = status;
-    context->has_met_limit = false;
-}
-
-_Noreturn void fail(Context *context, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
-    va_end(arguments);
-    fail_again(context);
-}
-
-_Noreturn void fail_usage(Context *context, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_failure(context, STATUS_BAD_USAGE, (Location){0}, format, arguments);
-    va_end(arguments);
-    fail_again(context);
-}
-
-_Noreturn void fail_firmly(Context *context, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
-    va_end(arguments);
-    context->is_fatal = true;
-    fail_again(context);
-}
-
-_Noreturn void fail_at_limit(Context *context, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_failure(context, STATUS_BAD_MODEL, context->location, format, arguments);
-    va_end(arguments);
-    context->has_met_limit = true;
-    fail_again(context);
-}
-
-_Noreturn void fail_fatally(Context *context, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_failure(context, STATUS_BAD_MODEL, (Location){0}, format, arguments);
-    va_end(arguments);
-    context->is_fatal = true;
+    context->status = failure == FAILURE_USAGE ? STATUS_BAD_USAGE : STATUS_BAD_MODEL;
+    context->has_met_limit = failure == FAILURE_AT_LIMIT;
+    context->is_fatal |= failure == FAILURE_FIRM || failure == FAILURE_FATAL;
     fail_again(context);
 }
 

@@ -68,16 +68,25 @@ bool context_guard(Context *context, void (*work)(void *), void *argument);
 // Like context_guard, for callers that have another way to go on: fatal failures pass through.
 bool attempt(Context *context, void (*work)(void *), void *argument);
 
+typedef enum {
+    FAILURE_PLAIN,
+    FAILURE_FIRM,
+    FAILURE_AT_LIMIT,
+    FAILURE_USAGE,
+    FAILURE_FATAL
+} Failure;
+_Noreturn void fail_as(Context *context, Failure failure, const char *format, ...) PRINTF_LIKE(3);
+
 // The model can't be read or converted. Say the cause and, where there is one, what to try.
-_Noreturn void fail(Context *context, const char *format, ...) PRINTF_LIKE(2);
+#define fail(context, ...) fail_as(context, FAILURE_PLAIN, __VA_ARGS__)
 // The same where going on in another way would hide the cause, so `attempt` lets it through.
-_Noreturn void fail_firmly(Context *context, const char *format, ...) PRINTF_LIKE(2);
+#define fail_firmly(context, ...) fail_as(context, FAILURE_FIRM, __VA_ARGS__)
 // The same where the model may well be sound, and it is nnferry that can go no further.
-_Noreturn void fail_at_limit(Context *context, const char *format, ...) PRINTF_LIKE(2);
+#define fail_at_limit(context, ...) fail_as(context, FAILURE_AT_LIMIT, __VA_ARGS__)
 // The request makes no sense, whatever the model.
-_Noreturn void fail_usage(Context *context, const char *format, ...) PRINTF_LIKE(2);
+#define fail_usage(context, ...) fail_as(context, FAILURE_USAGE, __VA_ARGS__)
 // Memory, the disk or the user ended the work.
-_Noreturn void fail_fatally(Context *context, const char *format, ...) PRINTF_LIKE(2);
+#define fail_fatally(context, ...) fail_as(context, FAILURE_FATAL, __VA_ARGS__)
 // Passes on the failure that the last `attempt` caught.
 _Noreturn void fail_again(Context *context);
 

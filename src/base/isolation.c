@@ -149,6 +149,6 @@ Bytes run_isolated(Context *context, const Isolation *isolation) {
     resource_release(&child->resource);
     REQUIRE(context, is_whole, "%s", isolation->crash_message);
     if (answer.kind != ANSWER_RESULT)
-        (answer.kind == ANSWER_FAILURE ? fail : fail_firmly)(context, "%s", data);
+        fail_as(context, answer.kind == ANSWER_FAILURE ? FAILURE_PLAIN : FAILURE_FIRM, "%s", data);
     return (Bytes){(const uint8_t *)data, (size_t)answer.size};
 }

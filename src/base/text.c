@@ -41,6 +41,13 @@ Strings string_split(Arena *arena, const char *string, char separator) {
     return pieces;
 }
 
+bool strings_have(Strings strings, const char *string) {
+    for (size_t i = 0; i < strings.count; i++)
+        if (string_equal(strings.items[i], string))
+            return true;
+    return false;
+}
+
 const char *string_join(Arena *arena, const char *const *list, size_t count) {
     enum { MOST_SHOWN = 20 };
     Text text = {.arena = arena};

@@ -15,6 +15,7 @@ bool string_starts_with(const char *string, const char *prefix);
 bool string_ends_with(const char *string, const char *suffix);
 // The pieces between separators; none for an empty string.
 Strings string_split(Arena *arena, const char *string, char separator);
+bool strings_have(Strings strings, const char *string);
 void strings_sort(Strings strings);
 // "a, b, c", from `count` strings or those before a NULL. A long list is cut short.
 const char *string_join(Arena *arena, const char *const *list, size_t count);

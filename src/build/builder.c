@@ -109,7 +109,7 @@ NodeSpec node_spec(const Node *node) {
 
 Value *build_like(Builder *builder, const Node *node, const Attributes *attributes, Value *x) {
     NodeSpec spec = node_spec(node);
-    ((Value **)spec.inputs)[0] = x;
+    spec.inputs[0] = x;
     if (attributes)
         spec.attributes = attributes;
     return build_node(builder, &spec);

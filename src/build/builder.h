@@ -27,7 +27,7 @@ Builder builder_before(Node *node);
 
 typedef struct {
     Operator op;
-    Value *const *inputs; // NULL entries are absent operands
+    Value **inputs; // NULL entries are absent operands
     int input_count;
     const Attributes *attributes;     // may be NULL
     const Quantization *quantization; // of the results that are real numbers

@@ -66,8 +66,7 @@ static bool is_worth_folding(const Inference *inference) {
     double given = 0, made = 0;
     for (int i = 0; i < spec->input_count; i++)
         given += spec->inputs[i] ? (double)tensor_bytes(spec->inputs[i]->constant) : 0;
-    for (size_t i = 0; i < inference->outputs.count; i++) {
-        const Type *type = &inference->outputs.items[i];
+    FOR_EACH_ITEM (const Type, type, inference->outputs) {
         Dim count = shape_count(inference->context, &type->shape);
         made += dim_is_known(count) ? (double)dim_value(count) * (double)element_size(type->element)
                                     : 0;

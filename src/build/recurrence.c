@@ -22,7 +22,8 @@ int recurrence_direction_count(const Attributes *attributes) {
 
 Value *build_recurrence(Builder *builder, Operator op, const Attributes *attributes,
                         Value *const operands[RNN_OPERAND_COUNT]) {
-    return build_node(builder, &(NodeSpec){op, operands, operators[op].most_inputs, attributes});
+    return build_node(builder,
+                      &(NodeSpec){op, (Value **)operands, operators[op].most_inputs, attributes});
 }
 
 int64_t gate_source(const char *from, const char *to, int64_t position, int64_t count) {

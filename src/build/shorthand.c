@@ -24,6 +24,13 @@ Value *build_relu(Builder *builder, Value *x) {
     return build_clip(builder, x, 0, INFINITY);
 }
 
+Value *build_truncated(Builder *builder, Value *x) {
+    if (!element_is_float(x->type.element))
+        return x;
+    return BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, x),
+                 BUILD(builder, OP_FLOOR, BUILD(builder, OP_ABS, x)));
+}
+
 Value *build_cast(Builder *builder, Value *x, Element element) {
     return BUILD_WITH(builder, OP_CAST, ATTRIBUTES(.element = element),
                       build_dequantize(builder, x));
@@ -144,7 +151,7 @@ Value *build_expand(Builder *builder, Value *x, Shape shape) {
 
 Value *build_concat(Builder *builder, Value *const *parts, int count, int axis) {
     return build_node(builder, &(NodeSpec){.op = OP_CONCAT,
-                                           .inputs = parts,
+                                           .inputs = (Value **)parts,
                                            .input_count = count,
                                            .attributes = ATTRIBUTES(.axis = axis)});
 }

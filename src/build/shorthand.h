@@ -11,6 +11,8 @@ Value *build_scalar_with(Builder *builder, Operator op, double real, Value *x);
 Value *build_affine(Builder *builder, Value *x, Value *scale, Value *bias);
 Value *build_clip(Builder *builder, Value *x, double low, double high);
 Value *build_relu(Builder *builder, Value *x);
+// Rounded toward zero.
+Value *build_truncated(Builder *builder, Value *x);
 // A quantized `x` is dequantized first.
 Value *build_cast(Builder *builder, Value *x, Element element);
 Value *build_quantize(Builder *builder, Value *x, const Quantization *quantization);

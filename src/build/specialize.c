@@ -129,8 +129,7 @@ Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
     Context *context = graph->context;
     Graph *special = graph_create(context);
     special->name = graph->name;
-    for (size_t i = 0; i < graph->metadata.count; i++)
-        PUSH(context->arena, special->metadata, graph->metadata.items[i]);
+    PUSH_ALL(context->arena, special->metadata, graph->metadata.items, graph->metadata.count);
     Map sizes = {.arena = context->arena};
     Builder builder = builder_for(special);
     Copying interface = {&builder, NEW_ARRAY(context->arena, Value *, graph->value_count), &sizes};

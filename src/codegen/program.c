@@ -54,8 +54,8 @@ static View *operand_views(Lowering *lowering, const Node *node) {
 
 static void lower_if(Lowering *lowering, const Node *node) {
     const View *operands = operand_views(lowering, node);
-    for (int i = 0; i < node->output_count; i++)
-        view_bind(lowering, node->outputs[i], view_like(lowering, node->outputs[i]));
+    FOR_EACH_RESULT (result, node)
+        view_bind(lowering, result, view_like(lowering, result));
     size_t opener = emit_control(lowering, STEP_IF, view_placed(lowering, operands[0]), 0);
     for (int branch = 0; branch < 2; branch++) {
         const View *results = lower_graph(lowering, node->graphs[branch], operands + 1);
@@ -86,8 +86,8 @@ static void lower_loop(Lowering *lowering, const Node *node) {
 }
 
 static void lower_empty(Lowering *lowering, const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        view_bind(lowering, node->outputs[i], view_like(lowering, node->outputs[i]));
+    FOR_EACH_RESULT (result, node)
+        view_bind(lowering, result, view_like(lowering, result));
 }
 
 static void lower_fail(Lowering *lowering, const Node *node) {
@@ -138,8 +138,8 @@ bool program_lowers(Operator op) {
 
 static Lower lowering_for(Context *context, const Node *node) {
     bool is_empty = node->op != OP_FAIL;
-    for (int i = 0; i < node->output_count; i++)
-        is_empty &= dim_is(shape_count(context, value_shape(node->outputs[i])), 0);
+    FOR_EACH_RESULT (result, node)
+        is_empty &= dim_is(shape_count(context, value_shape(result)), 0);
     if (is_empty)
         return lower_empty;
     if (program_expands(node))

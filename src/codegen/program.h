@@ -83,4 +83,3 @@ bool program_runs_integer_layer(const Node *node);
 bool program_runs_int16(const Node *node); // a layer, a Clip, or a conversion from or to float32
 bool program_expands(const Node *node);    // a Cast or Dequantize of weights
 bool program_runs_recurrence(const Node *node);
-bool program_runs_norm(const Node *node);

@@ -5,6 +5,7 @@
 #include "export/integer_kernels.h"
 #include "export/substitutes.h"
 #include "ops/convolution_int8.h"
+#include "ops/normalization.h"
 
 // A transposed convolution is a call for each phase.
 enum { MOST_PHASES = 1024 };
@@ -66,8 +67,8 @@ static Verdict element_verdict(const Node *node) {
         (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
         return SUPPORTED;
     bool needs_floats = operator_has(node->op, SPATIAL | WEIGHTED);
-    for (int i = 0; i < node->input_count; i++) {
-        Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_FLOAT32;
+    FOR_EACH_OPERAND (operand, node) {
+        Element element = operand->type.element;
         if (element == ELEMENT_FLOAT64 && takes_float64(node))
             continue;
         if (element != ELEMENT_FLOAT32 && (needs_floats || element_is_float(element)))
@@ -108,8 +109,8 @@ static bool picks_first(const Node *node) {
 static bool (*const kernel_takes[OP_COUNT])(const Node *node) = {
     [OP_DENSE] = is_float32_or_quantized, [OP_MATMUL] = is_float32_or_quantized,
     [OP_POOL] = is_float32_or_quantized,  [OP_LSTM] = program_runs_recurrence,
-    [OP_GRU] = program_runs_recurrence,   [OP_LAYER_NORM] = program_runs_norm,
-    [OP_RMS_NORM] = program_runs_norm,    [OP_PAD] = pads_with_constant,
+    [OP_GRU] = program_runs_recurrence,   [OP_LAYER_NORM] = norm_scales_own_axes,
+    [OP_RMS_NORM] = norm_scales_own_axes, [OP_PAD] = pads_with_constant,
     [OP_GATHER] = has_no_batch,           [OP_REDUCE] = reduces,
     [OP_ARG_REDUCE] = picks_first,
 };

@@ -85,8 +85,8 @@ static void report_tensor(Report *report, const char *label, const char *name, c
 
 void report_interface(Report *report, const Graph *graph) {
     report_open(report, "inputs", '[');
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        report_tensor(report, "input", graph->inputs.items[i]->name, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        report_tensor(report, "input", input->name, input);
     report_close(report, ']');
     report_open(report, "outputs", '[');
     for (int i = 0; i < graph_output_count(graph); i++)

@@ -52,7 +52,7 @@ static void read_for_data(Run *run) {
         for (int fixes_small_inputs = 0; fixes_small_inputs < 2; fixes_small_inputs++)
             if (specialise(run, fixes_small_inputs) && attempt(context, read_model, run))
                 return;
-    (status == STATUS_BAD_USAGE ? fail_usage : fail)(context, "%s", message);
+    fail_as(context, status == STATUS_BAD_USAGE ? FAILURE_USAGE : FAILURE_PLAIN, "%s", message);
 }
 
 static int compare_times(const void *a, const void *b) {

@@ -59,6 +59,12 @@ typedef struct {
     bool shares_scales;
 } ExportRow;
 
+// Defines `name` as a list of the tables that follow, which other files define, ended by NULL.
+typedef const ExportRow ExportTable[];
+#define EXPORT_TABLES(name, ...)                                                                   \
+    extern ExportTable __VA_ARGS__;                                                                \
+    const ExportRow *const name[] = {__VA_ARGS__, NULL}
+
 // The operators of one version of a format.
 typedef struct Dialect {
     const ExportRow *const *tables; // ended by NULL; a later row replaces an earlier one

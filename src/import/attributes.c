@@ -34,11 +34,22 @@ Value *import_identity(Import *import) {
     return import->inputs[0];
 }
 
-Value *import_sum_of_inputs(Import *import) {
-    Value *sum = import_input(import, 0);
+Value *import_combined(Import *import, Operator op) {
+    Value *result = import_input(import, 0);
     for (int i = 1; i < import->input_count; i++)
-        sum = BUILD(import->builder, OP_ADD, sum, import_input(import, i));
-    return sum;
+        result = BUILD(import->builder, op, result, import_input(import, i));
+    return result;
+}
+
+Value *import_variadic(Import *import) {
+    return import_combined(import, (Operator)import->variant);
+}
+
+Value *import_copies(Import *import) {
+    Value **copies = NEW_ARRAY(import->context->arena, Value *, import->output_count);
+    for (int i = 0; i < import->output_count; i++)
+        copies[i] = import_input(import, 0);
+    return value_bundle(import->context, copies, import->output_count);
 }
 
 Value *import_squared_input(Import *import) {
@@ -192,6 +203,17 @@ Integers import_integers(Import *import, const char *name) {
     for (size_t i = 0; i < count; i++)
         integers[i] = import_integer_at(import, attribute, i);
     return (Integers){count, integers};
+}
+
+void import_window_sizes(Import *import, const char *name, int count, int lowest, int *sizes) {
+    Integers list = import_integers(import, name);
+    REQUIRE(import->context, list.count == 0 || list.count == (size_t)count,
+            "attribute '%s' has %zu numbers, but it needs %d", name, list.count, count);
+    for (int i = 0; i < count; i++) {
+        sizes[i] = list.count ? checked_int(import->context, list.items[i]) : lowest;
+        REQUIRE(import->context, sizes[i] >= lowest, "attribute '%s' can't hold %d", name,
+                sizes[i]);
+    }
 }
 
 Reals import_reals(Import *import, const char *name) {

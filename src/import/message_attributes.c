@@ -37,9 +37,8 @@ static const char *path_of(const Collector *collector, const char *outer, const 
         return NULL;
     REQUIRE(collector->import->context, strlen(outer) < LONGEST_PATH,
             "the names of its settings are too long");
-    for (size_t i = 0; !*outer && i < collector->skipped.count; i++)
-        if (string_equal(collector->skipped.items[i], name))
-            return NULL;
+    if (!*outer && strings_have(collector->skipped, name))
+        return NULL;
     return string_format(collector->arena, "%s%s%s", outer, *outer ? "." : "", name);
 }
 
@@ -197,11 +196,9 @@ static void take_flex(Collector *collector, const Flex *flex, const char *path) 
         add_item(collector, path, string_from_bytes(collector->arena, flex->bytes));
     else if (flex->kind == FLEX_BLOB)
         add_item(collector, path, "")->tensor = vector_of(collector, ELEMENT_UINT8, flex->bytes);
-    for (size_t i = 0; i < flex->members.count; i++) {
-        const Flex *member = &flex->members.items[i];
+    FOR_EACH_ITEM (const Flex, member, flex->members)
         take_flex(collector, member,
                   flex->kind == FLEX_MAP ? path_of(collector, path, member->key) : path);
-    }
 }
 
 void attributes_from_flex(Import *import, Bytes bytes, const char *otherwise) {

@@ -30,10 +30,7 @@ void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, 
 }
 
 bool reading_is_cut(const Reading *reading, const char *name) {
-    for (size_t i = 0; i < reading->inputs.count; i++)
-        if (string_equal(reading->inputs.items[i], name))
-            return true;
-    return false;
+    return strings_have(reading->inputs, name);
 }
 
 // The constant that --set makes of an input, or NULL.
@@ -109,8 +106,8 @@ Value *reading_name(Reading *reading, const char *name, Value *value) {
 
 static const char *input_names(const Graph *graph) {
     Strings names = {0};
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        PUSH(graph->context->arena, names, graph->inputs.items[i]->name);
+    FOR_EACH_INPUT (input, graph)
+        PUSH(graph->context->arena, names, input->name);
     return string_join(graph->context->arena, names.items, names.count);
 }
 
@@ -132,8 +129,7 @@ static void order_inputs(Reading *reading) {
             PUSH(context->arena, ordered, input);
     }
     bool keeps_unused = !reading->inputs.count && !reading->outputs.count;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph) {
         bool may_give_sizes = !reading->inputs.count && !shape_is_known(value_shape(input));
         bool is_needed = input->uses || may_give_sizes;
         if ((is_needed || keeps_unused) && !reading_is_cut(reading, input->name))
@@ -145,8 +141,7 @@ static void order_inputs(Reading *reading) {
 static void check_flags_applied(Reading *reading) {
     Context *context = reading->context;
     const Graph *graph = reading->builder->graph;
-    for (size_t i = 0; i < reading->shapes.count; i++) {
-        const ShapeRequest *request = &reading->shapes.items[i];
+    FOR_EACH_ITEM (const ShapeRequest, request, reading->shapes) {
         if (!request->name && graph->inputs.count != 1)
             fail_usage(context, "--shape needs a name, as in NAME=1,3,224,224; the inputs are: %s",
                        input_names(graph));

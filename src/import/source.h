@@ -49,6 +49,12 @@ struct ImportRow {
     int variant; // lets rows share a function: often the Operator to build
 };
 
+// Defines `name` as a list of the tables that follow, which other files define, ended by NULL.
+typedef const ImportRow ImportTable[];
+#define IMPORT_TABLES(name, ...)                                                                   \
+    extern ImportTable __VA_ARGS__;                                                                \
+    const ImportRow *const name[] = {__VA_ARGS__, NULL}
+
 // A row that comes through the public API. It goes before the format's own.
 typedef struct AddedRow {
     ImportRow row;
@@ -118,8 +124,12 @@ const ImportRow *source_row(const Reading *reading, const char *operation);
 // for a node that passes its first input on.
 Value *import_directly(Import *import);
 Value *import_identity(Import *import);
-// Rows that several formats have. The last fills with the variant.
-Value *import_sum_of_inputs(Import *import);
+// All the node's inputs, combined by a binary operator; and the row for one given as the variant.
+Value *import_combined(Import *import, Operator op);
+Value *import_variadic(Import *import);
+// Rows that several formats have. The first gives its input as each of its outputs, and the last
+// fills with the variant.
+Value *import_copies(Import *import);
 Value *import_squared_input(Import *import);
 Value *import_filled_like_input(Import *import);
 
@@ -155,6 +165,8 @@ const char *import_string(Import *import, const char *name, const char *fallback
 // The position of the string among `choices`, which end with NULL. Fails for any other.
 int import_choice(Import *import, const char *name, const char *const *choices, int fallback);
 Integers import_integers(Import *import, const char *name);
+// Fills `sizes` from an attribute of `count` numbers, none below `lowest`, which is the default.
+void import_window_sizes(Import *import, const char *name, int count, int lowest, int *sizes);
 typedef struct {
     size_t count;
     const double *items;

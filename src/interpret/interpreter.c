@@ -116,11 +116,9 @@ static void release_all(const Tensor *tensors, int count) {
 }
 
 static void release_operands(Frame *frame, const Node *node) {
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *value = node_input(node, i);
-        if (value && !value->constant && --frame->uses_left[value->id] == 0)
+    FOR_EACH_OPERAND (value, node)
+        if (!value->constant && --frame->uses_left[value->id] == 0)
             buffer_release(frame->tensors[value->id].buffer);
-    }
 }
 
 static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inputs,

@@ -9,13 +9,6 @@ static void release_if_unused(Value *value) {
     value->graph = NULL;
 }
 
-static bool is_unused(const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i]->uses)
-            return false;
-    return true;
-}
-
 static void unlink_node(Node *node) {
     *(node->previous ? &node->previous->next : &node->graph->first) = node->next;
     *(node->next ? &node->next->previous : &node->graph->last) = node->previous;
@@ -46,7 +39,7 @@ static void erase(Node *node, Node *heir) {
             node_set_input(node, i, NULL);
             release_if_unused(input);
             Node *producer = input->producer;
-            if (producer && producer->graph && producer != heir && is_unused(producer) &&
+            if (producer && producer->graph && producer != heir && !node_is_used(producer) &&
                 !operator_has(producer->op, DEFINES_SYMBOLS)) {
                 if (heir)
                     inherit_provenance(heir, producer);
@@ -147,9 +140,9 @@ static bool defines_any(const Node *node, const Map *symbols) {
     for (int i = 0; i < dims->count; i++)
         if (map_find(symbols, KEY_OF(dims->items[i])))
             return true;
-    for (int i = 0; i < node->output_count; i++)
-        for (int axis = 0; axis < value_rank(node->outputs[i]); axis++)
-            if (map_find(symbols, KEY_OF(value_shape(node->outputs[i])->dims[axis])))
+    FOR_EACH_RESULT (result, node)
+        for (int axis = 0; axis < value_rank(result); axis++)
+            if (map_find(symbols, KEY_OF(value_shape(result)->dims[axis])))
                 return true;
     return false;
 }
@@ -170,8 +163,8 @@ static void note_symbols(Map *symbols, const Node *node) {
         return;
     attributes_substituted(symbols->arena, node->attributes, operators[node->op].attributes,
                            note_symbol, symbols);
-    for (int i = 0; i < node->output_count; i++)
-        note_shape(symbols, value_shape(node->outputs[i]));
+    FOR_EACH_RESULT (result, node)
+        note_shape(symbols, value_shape(result));
 }
 
 // Adds the symbols that the remaining nodes mention to `symbols`, if any node could define them.
@@ -179,7 +172,7 @@ static void sweep(Graph *graph, Map *symbols, bool tracks_symbols) {
     for (int op = 0; op < OP_COUNT; op++)
         tracks_symbols |= graph->operator_counts[op] && operator_has((Operator)op, DEFINES_SYMBOLS);
     for (Node *kept = NULL, *node; (node = kept ? kept->previous : graph->last);) {
-        if (is_unused(node) && !defines_any(node, symbols)) {
+        if (!node_is_used(node) && !defines_any(node, symbols)) {
             erase(node, NULL);
             continue;
         }
@@ -224,12 +217,9 @@ Graph *graph_clone(const Graph *graph) {
     Value **copies = NEW_ARRAY(arena, Value *, graph->value_count);
     Graph *clone = graph_create(context);
     clone->name = graph->name;
-    for (size_t i = 0; i < graph->metadata.count; i++)
-        PUSH(context->arena, clone->metadata, graph->metadata.items[i]);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    PUSH_ALL(context->arena, clone->metadata, graph->metadata.items, graph->metadata.count);
+    FOR_EACH_INPUT (input, graph)
         record_copy(copies, input, graph_add_input(clone, input->name, &input->type));
-    }
     FOR_EACH_NODE (node, graph) {
         Type *types = NEW_ARRAY(arena, Type, node->output_count);
         for (int i = 0; i < node->output_count; i++)

@@ -108,6 +108,17 @@ int graph_count_nodes(const Graph *graph, Operator op) {
     return count.count;
 }
 
+bool graph_has_node(const Graph *graph, bool (*test)(const Node *)) {
+    FOR_EACH_NODE (node, graph) {
+        if (test(node))
+            return true;
+        for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
+            if (graph_has_node(node->graphs[i], test))
+                return true;
+    }
+    return false;
+}
+
 Value **node_inputs(Arena *arena, const Node *node) {
     Value **inputs = NEW_ARRAY(arena, Value *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
@@ -129,12 +140,16 @@ void node_set_input(Node *node, int index, Value *value) {
         value->uses = use;
 }
 
+bool node_is_used(const Node *node) {
+    FOR_EACH_RESULT (result, node)
+        if (result->uses)
+            return true;
+    return false;
+}
+
 bool node_is_static(const Node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node_input(node, i) && !shape_is_known(value_shape(node_input(node, i))))
-            return false;
-    for (int i = 0; i < node->output_count; i++)
-        if (!shape_is_known(value_shape(node->outputs[i])))
+    FOR_EACH_VALUE (value, node)
+        if (!shape_is_known(value_shape(value)))
             return false;
     return attributes_are_known(node->attributes, operators[node->op].attributes);
 }

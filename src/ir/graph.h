@@ -85,6 +85,16 @@ struct Graph {
 
 #define FOR_EACH_NODE(node, graph) for (Node *node = (graph)->first; (node); (node) = (node)->next)
 #define FOR_EACH_USE(use, value) for (Use *use = (value)->uses; (use); (use) = (use)->next)
+#define FOR_EACH_INPUT(value, graph)                                                               \
+    for (int value##_place = 0; value##_place >= 0; value##_place = -1)                            \
+        for (Value * value; ((value) = graph_next_input(graph, &value##_place));)
+// Over the operands that a node has, its results, and both.
+#define FOR_EACH_OPERAND(value, node) FOR_EACH_AMONG(value, node, 0, (node)->input_count)
+#define FOR_EACH_RESULT(value, node) FOR_EACH_AMONG(value, node, (node)->input_count, INT32_MAX)
+#define FOR_EACH_VALUE(value, node) FOR_EACH_AMONG(value, node, 0, INT32_MAX)
+#define FOR_EACH_AMONG(value, node, first, end)                                                    \
+    for (int value##_place = (first); value##_place >= 0; value##_place = -1)                      \
+        for (Value * value; ((value) = node_next_value(node, &value##_place, end));)
 
 Graph *graph_create(Context *context);
 Value *graph_add_input(Graph *graph, const char *name, const Type *type);
@@ -106,8 +116,15 @@ void graph_discard(Graph *graph);
 void graph_sweep_constants(Graph *graph, size_t first);
 // Calls `visit` on every subgraph, innermost first, and then on `graph`.
 void graph_visit(Graph *graph, void (*visit)(Graph *, void *user), void *user);
+// Whether some node passes the test. Subgraphs count.
+bool graph_has_node(const Graph *graph, bool (*test)(const Node *));
 // How many nodes have the operator, or any if it is OP_COUNT. Subgraphs count.
 int graph_count_nodes(const Graph *graph, Operator op);
+
+// For FOR_EACH_INPUT: the input at `place`, which it advances; or NULL.
+static inline Value *graph_next_input(const Graph *graph, int *place) {
+    return (size_t)*place < graph->inputs.count ? graph->inputs.items[(*place)++] : NULL;
+}
 
 static inline int graph_output_count(const Graph *graph) {
     return graph->result->input_count;
@@ -126,6 +143,18 @@ static inline Value *node_output(const Node *node) {
     return node->outputs[0];
 }
 
+// For FOR_EACH_AMONG: the first value from `place` on and before `end`, counting the operands and
+// then the results; or NULL.
+static inline Value *node_next_value(const Node *node, int *place, int end) {
+    while (*place < MINIMUM(end, node->input_count + node->output_count)) {
+        int index = (*place)++, result = index - node->input_count;
+        Value *value = result < 0 ? node->inputs[index].value : node->outputs[result];
+        if (value)
+            return value;
+    }
+    return NULL;
+}
+
 // The operands as an array in `arena`.
 Value **node_inputs(Arena *arena, const Node *node);
 void node_set_input(Node *node, int index, Value *value);
@@ -134,6 +163,8 @@ void node_set_input(Node *node, int index, Value *value);
 void node_replace(Node *node, Value *replacement);
 // Erases a node whose results are unused, with whatever only it needed.
 void node_erase(Node *node);
+// Whether some result has a use.
+bool node_is_used(const Node *node);
 // Whether all its types and attributes are free of symbols.
 bool node_is_static(const Node *node);
 // The first source layer, or the operator's name; never NULL.

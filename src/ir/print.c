@@ -185,9 +185,8 @@ static void start_line(const Printer *printer, const Block *block, const char *w
 
 // A constant stands just before its first user.
 static void print_constants(Printer *printer, Block *block, const Node *user) {
-    for (int i = 0; i < user->input_count; i++) {
-        const Value *value = node_input(user, i);
-        if (!value || !value->constant || block->labels[value->id])
+    FOR_EACH_OPERAND (value, user) {
+        if (!value->constant || block->labels[value->id])
             continue;
         start_line(printer, block, "constant ");
         print_definition(printer, block, value);
@@ -209,9 +208,7 @@ static int list_integers(const Node *node, const AttributeField *field, const vo
                          int *integers) {
     int count = 0;
     if (field->kind == ATTRIBUTE_KIND_AXIS_SET) {
-        for (int axis = 0; axis < MAX_RANK; axis++)
-            if (axes_have(*(const Axes *)place, axis))
-                integers[count++] = axis;
+        count = axes_list(*(const Axes *)place, integers);
     } else if (field->kind == ATTRIBUTE_KIND_PERMUTATION) {
         const Permutation *permutation = place;
         for (; count < permutation->rank; count++)
@@ -347,8 +344,7 @@ static void print_heading(Printer *printer, const Block *block, const Graph *gra
         append_name(text, graph->name);
         text_append(text, "\n");
     }
-    for (size_t i = 0; i < graph->metadata.count; i++) {
-        const Metadata *metadata = &graph->metadata.items[i];
+    FOR_EACH_ITEM (const Metadata, metadata, graph->metadata) {
         start_line(printer, block, "metadata ");
         append_name(text, metadata->name);
         if (metadata->format)
@@ -381,9 +377,9 @@ static void print_block(Printer *printer, const Graph *graph, int depth) {
                    {.arena = printer->arena},
                    .depth = depth};
     print_heading(printer, &block, graph);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    FOR_EACH_INPUT (input, graph) {
         start_line(printer, &block, "input ");
-        print_definition(printer, &block, graph->inputs.items[i]);
+        print_definition(printer, &block, input);
         text_append(text, "\n");
     }
     FOR_EACH_NODE (node, graph) {

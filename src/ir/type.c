@@ -10,6 +10,13 @@ Shape shape_of_sizes(int rank, const int64_t *sizes) {
     return shape;
 }
 
+Shape shape_checked(Context *context, const int64_t *sizes, size_t count) {
+    Shape shape = {0};
+    for (size_t i = 0; i < count; i++)
+        shape_append(context, &shape, dim_checked(context, sizes[i]));
+    return shape;
+}
+
 Shape shape_filled(int rank, int64_t size) {
     Shape shape = {rank};
     for (int i = 0; i < rank; i++)
@@ -63,6 +70,11 @@ Axes shape_unit_axes(const Shape *shape) {
 void shape_append(Context *context, Shape *shape, Dim dim) {
     shape->rank = rank_checked(context, shape->rank + 1);
     shape->dims[shape->rank - 1] = dim;
+}
+
+void shape_extend(Context *context, Shape *shape, const Shape *from, int first, int end) {
+    for (int axis = first; axis < end; axis++)
+        shape_append(context, shape, from->dims[axis]);
 }
 
 Shape shape_inserted(Context *context, const Shape *shape, int axis, Dim dim) {

@@ -16,6 +16,8 @@ typedef struct {
     shape_of_sizes((int)COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 
 Shape shape_of_sizes(int rank, const int64_t *sizes);
+// The same for numbers from a file.
+Shape shape_checked(Context *context, const int64_t *sizes, size_t count);
 Shape shape_filled(int rank, int64_t size);
 bool shape_is_known(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
@@ -30,6 +32,8 @@ Dim shape_count(Context *context, const Shape *shape);
 Axes shape_unit_axes(const Shape *shape);
 
 void shape_append(Context *context, Shape *shape, Dim dim);
+// Appends the sizes of `from`, from axis `first` up to, but without, `end`.
+void shape_extend(Context *context, Shape *shape, const Shape *from, int first, int end);
 Shape shape_inserted(Context *context, const Shape *shape, int axis, Dim dim);
 Shape shape_without(const Shape *shape, Axes axes);
 Shape shape_permuted(const Shape *shape, Permutation permutation);

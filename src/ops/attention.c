@@ -51,8 +51,7 @@ static void infer_attention(Inference *inference) {
         Shape leading = leading_shape(&inference->inputs[i]->shape);
         result = shape_broadcast(context, &result, &leading);
     }
-    for (int axis = result.rank; axis < q->rank; axis++)
-        shape_append(context, &result, q->dims[axis]);
+    shape_extend(context, &result, q, result.rank, q->rank);
     result.dims[result.rank - 1] = keys;
     if (mask)
         infer_mask(inference, &result);

@@ -9,8 +9,7 @@ static void infer_declared(Inference *inference) {
     const NodeSpec *spec = inference->spec;
     REQUIRE(inference->context, spec->type_count > 0, "%s has no results",
             operators[spec->op].name);
-    for (int i = 0; i < spec->type_count; i++)
-        PUSH(inference->arena, inference->outputs, spec->types[i]);
+    PUSH_ALL(inference->arena, inference->outputs, spec->types, spec->type_count);
 }
 
 static void require_compatible(Inference *inference, const Type *a, const Type *b,
@@ -211,10 +210,8 @@ static Value *build_owner(Builder *builder, NodeSpec spec, Value *condition, Val
                           int leading_count, const Builder *inner) {
     Values operands = {0};
     PUSH(builder->context->arena, operands, condition);
-    for (int i = 0; i < leading_count; i++)
-        PUSH(builder->context->arena, operands, leading[i]);
-    for (size_t i = 0; i < inner->captured.count; i++)
-        PUSH(builder->context->arena, operands, inner->captured.items[i]);
+    PUSH_ALL(builder->context->arena, operands, leading, leading_count);
+    PUSH_ALL(builder->context->arena, operands, inner->captured.items, inner->captured.count);
     spec.inputs = operands.items;
     spec.input_count = (int)operands.count;
     return build_node(builder, &spec);

@@ -31,10 +31,8 @@ static void infer_gather(Inference *inference) {
     for (int axis = 0; axis < batch_dims; axis++)
         result.dims[axis] = infer_same(inference, shape->dims[axis], indices->dims[axis],
                                        "the batch sizes of the input and the indices");
-    for (int axis = batch_dims; axis < indices->rank; axis++)
-        shape_append(context, &result, indices->dims[axis]);
-    for (int axis = along + 1; axis < shape->rank; axis++)
-        shape_append(context, &result, shape->dims[axis]);
+    shape_extend(context, &result, indices, batch_dims, indices->rank);
+    shape_extend(context, &result, shape, along + 1, shape->rank);
     infer_output(inference, inference->inputs[0]->element, result);
 }
 

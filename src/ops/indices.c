@@ -44,8 +44,7 @@ Shape infer_nd_indices(Inference *inference) {
     for (int axis = 0; axis < batch_dims; axis++)
         result.dims[axis] = infer_same(inference, shape->dims[axis], indices->dims[axis],
                                        "the batch sizes of the input and the indices");
-    for (int axis = batch_dims + (int)depth; axis < shape->rank; axis++)
-        shape_append(context, &result, shape->dims[axis]);
+    shape_extend(context, &result, shape, batch_dims + (int)depth, shape->rank);
     return result;
 }
 

@@ -110,8 +110,7 @@ static const Quantization *kept_quantization(const Inference *inference, const T
 }
 
 static void quantize_results(Inference *inference, const Type *const *types) {
-    for (size_t i = 0; i < inference->outputs.count; i++) {
-        Type *result = &inference->outputs.items[i];
+    FOR_EACH_ITEM (Type, result, inference->outputs) {
         if (result->element != ELEMENT_FLOAT32)
             continue;
         result->quantization = inference->spec->quantization;

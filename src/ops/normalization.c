@@ -188,6 +188,17 @@ static Value *build_parameter(Builder *builder, const Node *node, int index) {
     return folded ? folded : parameter;
 }
 
+bool norm_scales_own_axes(const Node *norm) {
+    int rank = value_rank(node_output(norm));
+    for (int i = 1; i < norm->input_count; i++) {
+        Shape shape = node_input(norm, i) ? *value_shape(node_input(norm, i)) : (Shape){0};
+        shape = shape_padded(&shape, rank);
+        if ((shape_unit_axes(&shape) | norm->attributes->axes) != axes_range(0, rank))
+            return false;
+    }
+    return true;
+}
+
 bool batch_norm_may_distribute(const Node *node) {
     enum { MOST_DEVIATIONS = 64 };
     Builder builder = builder_before((Node *)node);

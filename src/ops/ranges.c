@@ -484,15 +484,14 @@ static void note_nodes(Graph *graph) {
     FOR_EACH_NODE (node, graph) {
         if (node->graphs[0])
             note_subgraphs(node);
-        for (int i = 0; i < node->output_count; i++)
-            if (element_is_integer(node->outputs[i]->type.element))
-                note(node->outputs[i], required_range(node->outputs[i], &(int){0}));
+        FOR_EACH_RESULT (result, node)
+            if (element_is_integer(result->type.element))
+                note(result, required_range(result, &(int){0}));
     }
 }
 
 void graph_note_ranges(Graph *graph, bool trusts_masks) {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph) {
         if (element_is_integer(input->type.element))
             note(input, trusts_masks && is_mask(input) ? (RealRange){0, 1}
                                                        : required_range(input, &(int){0}));

@@ -132,8 +132,8 @@ DimList build_contents(Builder *builder, Value *value, Interval range) {
     // One part that depends on data must not hide the others, such as a Reshape's -1.
     const Node *joined = value_made_by(value, OP_CONCAT);
     if (joined && joined->attributes->axis == 0 && joined->input_count > 1 && count) {
-        for (int i = 0; i < joined->input_count; i++) {
-            DimList part = build_contents(builder, node_input(joined, i), range);
+        FOR_EACH_OPERAND (operand, joined) {
+            DimList part = build_contents(builder, operand, range);
             for (int j = 0; j < part.count; j++)
                 *dims++ = part.items[j];
         }

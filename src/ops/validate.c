@@ -40,8 +40,8 @@ void graph_validate(const Graph *graph) {
     Location location = context->location;
     Arena *arena = arena_create(context);
     bool *is_defined = NEW_ARRAY(arena, bool, graph->value_count);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        is_defined[graph->inputs.items[i]->id] = true;
+    FOR_EACH_INPUT (input, graph)
+        is_defined[input->id] = true;
     FOR_EACH_NODE (node, graph) {
         node_locate(context, node);
         INSIST(context,
@@ -51,8 +51,8 @@ void graph_validate(const Graph *graph) {
         validate_types(arena, node);
         for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
             graph_validate(node->graphs[i]);
-        for (int i = 0; i < node->output_count; i++)
-            is_defined[node->outputs[i]->id] = true;
+        FOR_EACH_RESULT (result, node)
+            is_defined[result->id] = true;
     }
     context->location = location;
     validate_operands(graph, graph->result, is_defined);

@@ -113,6 +113,13 @@ static bool acts_as(const Node *node, Padding padding) {
     return true;
 }
 
+bool window_is_dilated(const Attributes *attributes) {
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++)
+        if (attributes->dilations[i] > 1)
+            return true;
+    return false;
+}
+
 bool window_is_unpadded(const Node *node) {
     return acts_as(node, PADDING_EXPLICIT);
 }

@@ -31,6 +31,8 @@ bool window_is_unpadded(const Node *node);
 // Whether it provably acts as TensorFlow's SAME, in which a mean never counts the padding.
 bool window_is_same_upper(const Node *node);
 
+bool window_is_dilated(const Attributes *attributes);
+
 // From the first tap to the last, both included.
 static inline int64_t window_span(const Window *window, int axis) {
     return (int64_t)(window->kernel[axis] - 1) * window->dilations[axis] + 1;

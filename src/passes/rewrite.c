@@ -15,13 +15,6 @@ typedef struct {
     bool has_built;       // so there may be something to sweep
 } Rewriter;
 
-static bool is_used(const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i]->uses)
-            return true;
-    return operator_has(node->op, DEFINES_SYMBOLS);
-}
-
 // Goes through the graph once, and through what each rule builds as soon as it is built.
 static void rewrite_graph(Graph *graph, void *user) {
     Rewriter *rewriter = user;
@@ -41,8 +34,9 @@ static void rewrite_graph(Graph *graph, void *user) {
             size_t first_constant = graph->constants.count;
             node_locate(context, node);
             Builder builder = builder_before(node);
-            Value *replacement =
-                is_used(node) ? rewriter->rule(&builder, node, rewriter->user) : NULL;
+            Value *replacement = node_is_used(node) || operator_has(node->op, DEFINES_SYMBOLS)
+                                     ? rewriter->rule(&builder, node, rewriter->user)
+                                     : NULL;
             if (graph->node_count > original_count + (int)generations.count) {
                 int own =
                     node->id < original_count ? 0 : generations.items[node->id - original_count];

@@ -176,8 +176,8 @@ OutputCost *baseline_try(const Baseline *baseline, const Recipe *recipe, size_t 
 
 static bool output_counts(const Graph *graph, int index) {
     bool has_real = false;
-    for (int i = 0; i < graph_output_count(graph); i++)
-        has_real |= element_is_float(graph_output(graph, i)->type.element);
+    FOR_EACH_OPERAND (output, graph->result)
+        has_real |= element_is_float(output->type.element);
     return !has_real || element_is_float(graph_output(graph, index)->type.element);
 }
 

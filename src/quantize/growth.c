@@ -125,9 +125,9 @@ const double *graph_growths(Arena *arena, const Graph *graph) {
         for (int i = 0; node_is_arithmetic(node) && i < node->input_count; i++)
             is_rounded |= node_input(node, i) && analysis.is_rounded[node_input(node, i)->id];
         double growth = result_growth(&analysis, node);
-        for (int i = 0; i < node->output_count; i++) {
-            analysis.growths[node->outputs[i]->id] = growth;
-            analysis.is_rounded[node->outputs[i]->id] = is_rounded && growth > 0;
+        FOR_EACH_RESULT (result, node) {
+            analysis.growths[result->id] = growth;
+            analysis.is_rounded[result->id] = is_rounded && growth > 0;
         }
     }
     return analysis.growths;

@@ -69,16 +69,15 @@ static bool attributes_fit(const Node *node) {
 
 static bool node_fits(const Recipe *recipe, const Node *node) {
     bool fits = true;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
+    FOR_EACH_OPERAND (operand, node) {
         // A vanishing bias, or pruned weights, can well be zero.
         bool may_vanish = operator_has(node->op, WEIGHTED) && value_is_float32(operand) &&
                           operand->constant && constant_range(operand).high < 1 &&
                           constant_range(operand).low > -1;
         fits &= may_vanish || value_fits(recipe, operand);
     }
-    for (int i = 0; i < node->output_count; i++)
-        fits &= value_fits(recipe, node->outputs[i]);
+    FOR_EACH_RESULT (result, node)
+        fits &= value_fits(recipe, result);
     return fits;
 }
 
@@ -127,8 +126,8 @@ static Value *build_half(Halving *halving, Builder *builder, Value *value) {
 
 static bool can_compute_in_half(const Node *node) {
     bool has_float = false;
-    for (int i = 0; i < node->input_count; i++)
-        has_float |= value_is_float32(node_input(node, i));
+    FOR_EACH_OPERAND (operand, node)
+        has_float |= value_is_float32(operand);
     return has_float && node->op != OP_CAST &&
            !(operators[node->op].traits & (OPAQUE | DEFINES_SYMBOLS));
 }
@@ -136,10 +135,9 @@ static bool can_compute_in_half(const Node *node) {
 static void compute_in_half(Halving *halving, Node *node) {
     Builder builder = builder_before(node);
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
     for (int i = 0; i < node->input_count; i++)
-        if (value_is_float32(operands[i]))
-            operands[i] = build_half(halving, &builder, operands[i]);
+        if (value_is_float32(spec.inputs[i]))
+            spec.inputs[i] = build_half(halving, &builder, spec.inputs[i]);
     Value *results = build_node(&builder, &spec);
     Value **widened = NEW_ARRAY(halving->halves.arena, Value *, node->output_count);
     for (int i = 0; i < node->output_count; i++) {

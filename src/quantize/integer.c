@@ -83,7 +83,7 @@ static const Node *make_integer(const Plan *plan, Node *node) {
     Builder builder = builder_before(node);
     node_locate(builder.context, node);
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     bool is_weighted = operator_has(node->op, WEIGHTED);
     for (int i = 0; i < (is_weighted ? 1 : node->input_count); i++)
         if (value_is_float32(operands[i]))
@@ -129,8 +129,7 @@ static const Value *behind_cast(const Value *output) {
 static void round_inputs(const Plan *plan, Graph *graph) {
     Builder builder = builder_for(graph);
     builder.before = graph->first;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph) {
         if (!value_is_float32(input) || !input->uses)
             continue;
         Value *rounded = build_rounded(plan, &builder, input, input->origin.source);

@@ -60,8 +60,7 @@ static double width_of(const Plan *plan, const Value *value) {
 // How many times wider the result of a Concat is than its narrowest part.
 static double unevenness(const Plan *plan, const Node *concat) {
     double whole = width_of(plan, node_output(concat)), narrowest = whole;
-    for (int i = 0; i < concat->input_count; i++) {
-        const Value *part = node_input(concat, i);
+    FOR_EACH_OPERAND (part, concat) {
         // A probability may be small in all the samples, and still reach 1.
         const Node *source = part->producer;
         while (source && operator_has(source->op, MOVES))
@@ -118,8 +117,7 @@ static void spare_uneven_join(const Plan *plan, const Node *concat, bool *stays_
 
 static bool has_integer_operands(const Plan *plan, const Node *node) {
     bool has_one = false;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
+    FOR_EACH_OPERAND (operand, node) {
         if (!value_is_float32(operand) || operand->constant)
             continue;
         if (operand->producer ? !plan->scalings[operand->producer->id]
@@ -131,8 +129,8 @@ static bool has_integer_operands(const Plan *plan, const Node *node) {
 }
 
 static bool has_integer_users(const Plan *plan, const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        FOR_EACH_USE (use, node->outputs[i])
+    FOR_EACH_RESULT (result, node)
+        FOR_EACH_USE (use, result)
             if (!value_is_float32(use->value) ||
                 (use->node->op == OP_RESULT ? plan->recipe->request->interface == ELEMENT_FLOAT32
                                             : !plan->scalings[use->node->id]))
@@ -142,13 +140,11 @@ static bool has_integer_users(const Plan *plan, const Node *node) {
 
 // LiteRT's kernels overflow when they quantize an infinity.
 static bool would_quantize_infinity(const Plan *plan, const Node *node) {
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
+    FOR_EACH_OPERAND (operand, node)
         if (value_is_float32(operand) && operand->producer &&
             !plan->scalings[operand->producer->id] &&
             plan->recipe->statistics[operand->id].has_infinity)
             return true;
-    }
     return false;
 }
 

@@ -172,8 +172,7 @@ static bool is_activation(const Value *value) {
 static bool may_join(const Plan *plan, Group *groups, const Node *node, const Value *operand) {
     const Group *group = group_of(groups, operand);
     bool all_agree = true;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *other = node_input(node, i);
+    FOR_EACH_OPERAND (other, node) {
         if (is_activation(other))
             all_agree &=
                 group_of(groups, other) == group ||
@@ -251,9 +250,9 @@ void plan_choose_scales(Plan *plan) {
     plan->is_saturated = NEW_ARRAY(plan->arena, bool, graph->value_count);
     for (int i = 0; i < graph->value_count; i++)
         groups[i].seen = NOTHING;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        groups[graph->inputs.items[i]->id].is_exact = true;
-        count_uses(plan, groups, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph) {
+        groups[input->id].is_exact = true;
+        count_uses(plan, groups, input);
     }
     FOR_EACH_NODE (node, graph) {
         if (plan->scalings[node->id] == SCALING_FIXED)
@@ -261,12 +260,12 @@ void plan_choose_scales(Plan *plan) {
                 quantization_fixed_for(graph->context, plan->kernels, node->op, plan->storage);
         if (shares_scale(plan, node))
             join_operands(plan, groups, node);
-        for (int i = 0; i < node->output_count; i++)
-            count_uses(plan, groups, node->outputs[i]);
+        FOR_EACH_RESULT (result, node)
+            count_uses(plan, groups, result);
     }
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        settle(plan, groups, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        settle(plan, groups, input);
     FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            settle(plan, groups, node->outputs[i]);
+        FOR_EACH_RESULT (result, node)
+            settle(plan, groups, result);
 }

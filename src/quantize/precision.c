@@ -32,8 +32,7 @@ static bool makes_counts(const Node *node, const Statistics *statistics) {
 // A count that is moved by an activation is a coordinate. One that scales an activation is not.
 static bool passes_counts(const Node *node, const bool *is_count) {
     bool has_count = false, has_activation = false;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
+    FOR_EACH_OPERAND (operand, node) {
         has_count |= is_real(operand) && is_count[operand->id];
         has_activation |= is_real(operand) && !is_count[operand->id];
     }
@@ -49,8 +48,8 @@ static void mark_counts(Arena *arena, const Graph *graph, const Statistics *stat
             !(makes_counts(node, statistics) || passes_counts(node, is_count)))
             continue;
         marks[node->id] = true;
-        for (int i = 0; i < node->output_count; i++)
-            is_count[node->outputs[i]->id] = !node_is_bounded(node);
+        FOR_EACH_RESULT (result, node)
+            is_count[result->id] = !node_is_bounded(node);
     }
 }
 
@@ -111,9 +110,8 @@ static void mark_coordinates(Arena *arena, const Graph *graph, bool *marks) {
 static void mark_growing(Arena *arena, const Graph *graph, bool *marks) {
     const double *growths = graph_growths(arena, graph);
     FOR_EACH_NODE (node, graph) {
-        for (int i = 0; i < node->input_count; i++)
-            marks[node->id] |=
-                is_real(node_input(node, i)) && growths[node_input(node, i)->id] != 0;
+        FOR_EACH_OPERAND (operand, node)
+            marks[node->id] |= is_real(operand) && growths[operand->id] != 0;
         marks[node->id] |= is_real(node_output(node)) && growths[node_output(node)->id] != 0;
     }
 }
@@ -151,10 +149,10 @@ static bool is_guard(const Node *node) {
     if (node->op == OP_CLIP)
         return is_slight(node->attributes->low) || is_slight(1 - node->attributes->high);
     bool has_slight = false;
-    for (int i = 0; i < node->input_count; i++) {
+    FOR_EACH_OPERAND (operand, node) {
         double real = 0;
         has_slight |= (node->op == OP_ADD || node->op == OP_MAXIMUM) &&
-                      value_is_uniform(node_input(node, i), &real) && is_slight(real);
+                      value_is_uniform(operand, &real) && is_slight(real);
     }
     return has_slight;
 }

@@ -21,8 +21,8 @@ static Value *widen_node(Builder *builder, Node *node, const void *target) {
     if (node->op == OP_CAST)
         return value_is_float32(node_output(node)) ? build_folded(builder, node_output(node))
                                                    : NULL;
-    for (int i = 0; i < node->input_count; i++) {
-        Element element = node_input(node, i) ? node_input(node, i)->type.element : ELEMENT_NONE;
+    FOR_EACH_OPERAND (operand, node) {
+        Element element = operand->type.element;
         if (element_is_float(element) && element_size(element) == 2)
             return substitute_element(builder, node,
                                       &REFUSED(GAP_ELEMENT, .lacking = element,
@@ -53,13 +53,13 @@ static Value *pool_to_mean(Builder *builder, Node *node) {
 }
 
 static void forget_origins(Graph *graph, void *unused) {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        graph->inputs.items[i]->origin = (Origin){0};
+    FOR_EACH_INPUT (input, graph)
+        input->origin = (Origin){0};
     for (size_t i = 0; i < graph->constants.count; i++)
         graph->constants.items[i]->origin = (Origin){0};
     FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            node->outputs[i]->origin = (Origin){0};
+        FOR_EACH_RESULT (result, node)
+            result->origin = (Origin){0};
 }
 
 typedef struct {

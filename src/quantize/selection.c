@@ -12,16 +12,15 @@ static bool find_selections(const Graph *graph, bool *is_selected, bool *is_watc
     bool has_watched = false;
     FOR_EACH_NODE (node, graph) {
         bool follows = false, watches = selects(node) || operator_has(node->op, COMPARES);
-        for (int i = 0; i < node->input_count; i++) {
-            const Value *operand = node_input(node, i);
-            if (!operand || operand->constant)
+        FOR_EACH_OPERAND (operand, node) {
+            if (operand->constant)
                 continue;
             follows |= is_selected[operand->id] || selects(node);
             if (watches && value_is_float32(operand) && !is_selected[operand->id])
                 has_watched = is_watched[operand->id] = true;
         }
-        for (int i = 0; i < node->output_count; i++)
-            is_selected[node->outputs[i]->id] = follows;
+        FOR_EACH_RESULT (result, node)
+            is_selected[result->id] = follows;
     }
     return has_watched;
 }

@@ -28,9 +28,8 @@ static bool is_candidate(const Recipe *recipe, const Node *node) {
     if (!value_is_float32(node_output(node)) || node_is_among(node, &recipe->spared))
         return false;
     bool has_weights = false;
-    for (int i = 0; i < node->input_count; i++)
-        has_weights |= value_is_float32(node_input(node, i)) && node_input(node, i)->constant &&
-                       value_rank(node_input(node, i)) > 1;
+    FOR_EACH_OPERAND (operand, node)
+        has_weights |= value_is_float32(operand) && operand->constant && value_rank(operand) > 1;
     QuantizeMode mode = recipe->request->mode;
     if (mode == MODE_INT8_WEIGHTS || mode == MODE_INT4_WEIGHTS)
         return has_weights;
@@ -128,8 +127,7 @@ void spare_layers(const Baseline *baseline, Recipe *recipe, QuantizationCost *co
     list_candidates(&search);
     if (!is_enough(&search))
         cost->falls_short = !find_fewest(&search);
-    for (size_t i = 0; i < search.candidates.count; i++) {
-        const Candidate *candidate = &search.candidates.items[i];
+    FOR_EACH_ITEM (const Candidate, candidate, search.candidates) {
         if (candidate->is_spared && !cost->falls_short) {
             map_put(&recipe->spared, candidate->name, recipe);
             PUSH(context->arena, cost->spared, candidate->name);

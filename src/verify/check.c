@@ -273,16 +273,14 @@ static bool take_trial(void *user, const Trial *trial) {
     return checker->findings.outcome != OUTCOME_MISMATCH;
 }
 
-static void note_half_precision(Graph *graph, void *found) {
-    FOR_EACH_NODE (node, graph)
-        *(bool *)found |= element_is_float(node_output(node)->type.element) &&
-                          element_size(node_output(node)->type.element) == 2;
+static bool gives_half_precision(const Node *node) {
+    Element element = node_output(node)->type.element;
+    return element_is_float(element) && element_size(element) == 2;
 }
 
 static double usual_tolerance(const Check *check) {
-    bool has_half = false;
-    graph_visit((Graph *)check->source, note_half_precision, &has_half);
-    graph_visit((Graph *)check->fitted, note_half_precision, &has_half);
+    bool has_half = graph_has_node(check->source, gives_half_precision) ||
+                    graph_has_node(check->fitted, gives_half_precision);
     return has_half ? COARSE_TOLERANCE : USUAL_TOLERANCE;
 }
 

@@ -27,18 +27,17 @@ typedef struct {
 
 static void index_by_name(Map *names, const Graph *graph) {
     FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i]->name)
-                map_put(names, node->outputs[i]->name, node->outputs[i]);
+        FOR_EACH_RESULT (result, node)
+            if (result->name)
+                map_put(names, result->name, result);
 }
 
 static void find_counterparts(Matcher *matcher, const LayerComparison *comparison) {
     Map names = {.arena = matcher->arena};
     index_by_name(&names, comparison->fitted ? comparison->fitted : comparison->source);
     FOR_EACH_NODE (node, comparison->other) {
-        for (int i = 0; i < node->output_count; i++) {
-            const Value *value = node->outputs[i],
-                        *named = value->name ? map_get(&names, value->name) : NULL;
+        FOR_EACH_RESULT (value, node) {
+            const Value *named = value->name ? map_get(&names, value->name) : NULL;
             if (!named)
                 continue;
             Counterpart counterpart = {named, named->producer,
@@ -255,8 +254,7 @@ static void run_jittered(void *argument) {
 
 static bool accepts_all(Matcher *matcher, const LayerComparison *comparison) {
     bool accepts = true;
-    for (size_t i = 0; i < matcher->errors.count; i++) {
-        LayerError *layer = &matcher->errors.items[i];
+    FOR_EACH_ITEM (LayerError, layer, matcher->errors) {
         layer->rounding = matcher->roundings[layer->source->id];
         accepts &= comparison->accepts(comparison->judge, layer);
     }

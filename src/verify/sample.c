@@ -19,8 +19,8 @@ typedef struct {
 } Sampler;
 
 bool graph_has_free_inputs(const Graph *graph) {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (!shape_is_known(value_shape(graph->inputs.items[i])))
+    FOR_EACH_INPUT (input, graph)
+        if (!shape_is_known(value_shape(input)))
             return true;
     return false;
 }

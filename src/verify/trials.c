@@ -70,12 +70,12 @@ static Sighting *first_sightings(const Graph *source) {
     Arena *arena = source->context->arena;
     typedef enum { FOLLOWS_NOTHING, FOLLOWS_DECISIONS, FOLLOWS_NUMBERS } Dependence;
     Dependence *follows = NEW_ARRAY(arena, Dependence, source->value_count);
-    for (size_t i = 0; i < source->inputs.count; i++)
-        follows[source->inputs.items[i]->id] = FOLLOWS_NUMBERS;
+    FOR_EACH_INPUT (input, source)
+        follows[input->id] = FOLLOWS_NUMBERS;
     FOR_EACH_NODE (node, source) {
         Dependence most = FOLLOWS_NOTHING;
-        for (int i = 0; i < node->input_count; i++)
-            most = node_input(node, i) ? MAXIMUM(most, follows[node_input(node, i)->id]) : most;
+        FOR_EACH_OPERAND (operand, node)
+            most = MAXIMUM(most, follows[operand->id]);
         if (operator_has(node->op, COMPARES) || node->op == OP_ARG_REDUCE ||
             (node->op == OP_CAST && node->attributes->element == ELEMENT_BOOL))
             most = MINIMUM(most, FOLLOWS_DECISIONS);
@@ -216,8 +216,8 @@ static void try_other_sizes(Search *search, SampleStyle style, bool is_light) {
 }
 
 static bool has_plain_integer_input(const Graph *source) {
-    for (size_t i = 0; i < source->inputs.count; i++)
-        if (!element_is_float(type_real_element(&source->inputs.items[i]->type)))
+    FOR_EACH_INPUT (input, source)
+        if (!element_is_float(type_real_element(&input->type)))
             return true;
     return false;
 }

@@ -156,8 +156,7 @@ NamedTensors npz_read(Context *context, Bytes file) {
     const Zip *zip = zip_open(context, file);
     const char *outer = context->location.node;
     NamedTensors tensors = {0};
-    for (size_t i = 0; i < zip->entries.count; i++) {
-        const ZipEntry *entry = &zip->entries.items[i];
+    FOR_EACH_ITEM (const ZipEntry, entry, zip->entries) {
         Bytes name = bytes_of_string(entry->name);
         name.size -= string_ends_with(entry->name, ".npy") ? strlen(".npy") : 0;
         NamedTensor named = {string_from_bytes(context->arena, name)};

@@ -134,8 +134,7 @@ const Zip *zip_open(Context *context, Bytes file) {
         budget -= entry.size;
         PUSH(context->arena, zip->entries, entry);
     }
-    for (size_t i = 0; i < zip->entries.count; i++) {
-        const ZipEntry *entry = &zip->entries.items[i];
+    FOR_EACH_ITEM (const ZipEntry, entry, zip->entries) {
         REQUIRE(context, !zip_find(zip, entry->name), "the zip archive holds '%s' twice",
                 entry->name);
         map_put(&zip->by_name, entry->name, entry);

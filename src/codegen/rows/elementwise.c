@@ -83,8 +83,8 @@ static const ElementwiseRow rows[OP_COUNT] = {
 
 static Kernel quantized_kernel(const Node *node) {
     bool from_bytes = true, to_bytes = type_is_bytes(&node_output(node)->type);
-    for (int i = 0; i < node->input_count; i++)
-        from_bytes &= type_is_bytes(&node_input(node, i)->type);
+    FOR_EACH_OPERAND (operand, node)
+        from_bytes &= type_is_bytes(&operand->type);
     if (from_bytes && to_bytes)
         return node->input_count == 1 ? KERNEL_LOOKUP : rows[node->op].bytes;
     if (node->op == OP_QUANTIZE && to_bytes && node_input(node, 0)->type.element == ELEMENT_FLOAT32)
@@ -123,12 +123,12 @@ bool program_maps(const Node *node) {
 static Permutation order_of(const Lowering *lowering, const Node *node) {
     const Value *result = node_output(node), *leader = NULL;
     Permutation order = permutation_identity(value_rank(result));
-    for (int i = 0; i < node->input_count; i++) {
-        if (!shape_equal(value_shape(node_input(node, i)), value_shape(result)))
+    FOR_EACH_OPERAND (operand, node) {
+        if (!shape_equal(value_shape(operand), value_shape(result)))
             continue;
         if (leader)
             return order;
-        leader = node_input(node, i);
+        leader = operand;
     }
     if (!leader || leader->constant || value_is_output(result))
         return order;

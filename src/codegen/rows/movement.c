@@ -29,10 +29,9 @@ void lower_slice(Lowering *lowering, const Node *node) {
 void lower_split(Lowering *lowering, const Node *node) {
     int axis = node->attributes->axis;
     int64_t start = 0;
-    for (int i = 0; i < node->output_count; i++) {
-        int64_t size = value_size(node->outputs[i], axis);
-        view_bind(lowering, node->outputs[i],
-                  view_sliced(view_of_input(lowering, 0), axis, start, size, 1));
+    FOR_EACH_RESULT (result, node) {
+        int64_t size = value_size(result, axis);
+        view_bind(lowering, result, view_sliced(view_of_input(lowering, 0), axis, start, size, 1));
         start += size;
     }
 }

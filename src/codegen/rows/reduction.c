@@ -67,18 +67,6 @@ void lower_softmax(Lowering *lowering, const Node *node) {
         ->overwritable = 1;
 }
 
-bool program_runs_norm(const Node *node) {
-    int rank = value_rank(node_input(node, 0));
-    for (int i = 1; i < node->input_count; i++) {
-        if (!node_input(node, i))
-            continue;
-        Shape shape = shape_padded(value_shape(node_input(node, i)), rank);
-        if ((shape_unit_axes(&shape) | node->attributes->axes) != axes_range(0, rank))
-            return false;
-    }
-    return true;
-}
-
 // A scale or a bias as one row.
 static Operand row_operand(Lowering *lowering, int index, const Rows *rows) {
     View view = view_of_input(lowering, index);

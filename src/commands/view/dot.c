@@ -90,11 +90,9 @@ static void print_drawing(Text *text, const Sheet *sheet, int side) {
     }
     for (; depth > 0; depth--)
         text_append(text, "  }\n");
-    for (size_t i = 0; i < drawing->arrows.count; i++) {
-        const Arrow *arrow = &drawing->arrows.items[i];
+    FOR_EACH_ITEM (const Arrow, arrow, drawing->arrows)
         text_format(text, "  m%db%zu -> m%db%zu%s;\n", side, arrow->from, side, arrow->to,
                     arrow->enters_subgraph ? " [style=dashed]" : "");
-    }
 }
 
 Text dot_print(const Sheet *sheet, int first, int end) {

@@ -28,8 +28,7 @@ static const char *frame_title(const Node *node, int index) {
 static void add_graph(Drawing *drawing, const Graph *graph, int depth) {
     Context *context = graph->context;
     size_t *box_of = NEW_ARRAY(context->arena, size_t, graph->value_count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph) {
         box_of[input->id] =
             add_box(context, drawing, (Box){"Input", input->name, NULL, input, .depth = depth});
     }
@@ -41,10 +40,10 @@ static void add_graph(Drawing *drawing, const Graph *graph, int depth) {
         size_t box = add_box(context, drawing,
                              (Box){operators[node->op].name, node_name(node), node, result,
                                    .reason = reason, .depth = depth});
-        for (int i = 0; i < node->input_count; i++)
-            add_arrow(drawing, box_of, node_input(node, i), box);
-        for (int i = 0; i < node->output_count; i++)
-            box_of[node->outputs[i]->id] = box;
+        FOR_EACH_OPERAND (operand, node)
+            add_arrow(drawing, box_of, operand, box);
+        FOR_EACH_RESULT (output, node)
+            box_of[output->id] = box;
         for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++) {
             size_t first = drawing->boxes.count;
             add_graph(drawing, node->graphs[i], depth + 1);
@@ -77,10 +76,10 @@ static void add_errors(Drawing *drawing, const Graph *graph, LayerErrors errors)
         of_value[own->id] = worse(of_value[own->id], layer);
     }
     for (const Node *node = graph->last; node; node = node->previous) {
-        for (int i = 0; i < node->output_count; i++) {
-            const LayerError *own = of_value[node->outputs[i]->id];
+        FOR_EACH_RESULT (result, node) {
+            const LayerError *own = of_value[result->id];
             of_node[node->id] = worse(of_node[node->id], own);
-            FOR_EACH_USE (use, node->outputs[i])
+            FOR_EACH_USE (use, result)
                 if (!own && use->node != graph->result)
                     of_node[node->id] = worse(of_node[node->id], of_node[use->node->id]);
         }

@@ -178,7 +178,7 @@ Value *substitute_select_by_bounds(Builder *builder, Node *node, const Verdict *
 
 Value *substitute_aligned_ranks(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     int rank = value_rank(node_output(node));
     bool has_changed = false;
     for (int i = 0; i < node->input_count; i++) {
@@ -191,7 +191,7 @@ Value *substitute_aligned_ranks(Builder *builder, Node *node, const Verdict *ver
 
 Value *substitute_select_in_full(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     bool has_changed = false;
     for (int i = 0; i < node->input_count; i++) {
         bool is_single = i > 0 && operands[i]->constant && tensor_count(operands[i]->constant) == 1;

@@ -7,11 +7,10 @@ Value *substitute_dense_by_conv(Builder *builder, Node *node, const Verdict *ver
     Value *x = node_input(node, 0);
     Dim rows = shape_product(builder->context, value_shape(x), 0, value_rank(x) - 1);
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
     spec.op = OP_CONV;
     spec.attributes = ATTRIBUTES(.channels_last = true);
-    operands[0] = build_reshape(builder, x, SHAPE(dim_of(1), dim_of(1), rows, value_dim(x, -1)));
-    operands[1] = build_unsqueeze(builder, operands[1], AXIS(2) | AXIS(3));
+    spec.inputs[0] = build_reshape(builder, x, SHAPE(dim_of(1), dim_of(1), rows, value_dim(x, -1)));
+    spec.inputs[1] = build_unsqueeze(builder, spec.inputs[1], AXIS(2) | AXIS(3));
     return build_as_result(builder, node, build_node(builder, &spec));
 }
 
@@ -48,7 +47,7 @@ static Value *build_swapped(Builder *builder, Value *x) {
 
 Value *substitute_explicit_swaps(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     spec.attributes = NULL;
     if (node->attributes->transpose_a)
         operands[0] = build_swapped(builder, operands[0]);

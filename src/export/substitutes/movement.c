@@ -80,10 +80,9 @@ Value *substitute_gather_along_width(Builder *builder, Node *node, const Verdict
         return NULL;
     with.axis = 2;
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
     spec.attributes = &with;
-    operands[0] = build_reshape(builder, x, image);
-    operands[1] =
+    spec.inputs[0] = build_reshape(builder, x, image);
+    spec.inputs[1] =
         build_reshape(builder, indices, SHAPE(shape_count(context, value_shape(indices))));
     return build_as_result(builder, node, build_node(builder, &spec));
 }

@@ -24,7 +24,7 @@ Value *substitute_folded(Builder *builder, Node *node, const Verdict *verdict) {
 
 Value *substitute_widened_weights(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     bool has_changed = false;
     for (int i = 0; i < node->input_count; i++) {
         if (!operands[i] || !operands[i]->producer || operands[i]->type.quantization ||

@@ -30,8 +30,7 @@ static const char *model_in_package(Context *context, const char *package) {
 static void read_metadata(CoremlReader *reader) {
     Context *context = reader->context;
     const CoremlMetadata *metadata = reader->model->description->metadata;
-    for (size_t i = 0; i < metadata->entries.count; i++) {
-        const CoremlEntry *entry = &metadata->entries.items[i];
+    FOR_EACH_ITEM (const CoremlEntry, entry, metadata->entries) {
         Bytes text = bytes_of_string(entry->value);
         if (string_equal(entry->key, COREML_INTERFACE_KEY))
             reader->originals = json_parse(context, text);

@@ -251,12 +251,10 @@ static Value *added_weight(Import *import, int index, const Shape *shape) {
 // Darknet would pass over `Width` and take a default, which nobody means. Only Adam's B1 and B2
 // have capitals.
 static void refuse_capitals(Context *context, const IniSection *section) {
-    for (size_t i = 0; i < section->entries.count; i++) {
-        const IniEntry *entry = &section->entries.items[i];
+    FOR_EACH_ITEM (const IniEntry, entry, section->entries)
         REQUIRE(context,
                 strlen(entry->key) <= 2 || !strpbrk(entry->key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
                 "line %d: Darknet knows '%s' only in lower case", entry->line, entry->key);
-    }
 }
 
 static void read_network(Reading *reading) {
@@ -306,8 +304,8 @@ static const Setting settings[] = {
     {0},
 };
 
-static const ImportRow *const tables[] = {darknet_detection_imports, darknet_elementwise_imports,
-                                          darknet_movement_imports, darknet_window_imports, NULL};
+IMPORT_TABLES(darknet_imports, darknet_detection_imports, darknet_elementwise_imports,
+              darknet_movement_imports, darknet_window_imports);
 
 const Format darknet_format = {.name = "darknet",
                                .title = "Darknet",
@@ -315,4 +313,4 @@ const Format darknet_format = {.name = "darknet",
                                .read_settings = settings,
                                .detect = detect,
                                .read = read_network,
-                               .operators = tables};
+                               .operators = darknet_imports};

@@ -217,23 +217,13 @@ static const Setting settings[] = {
     {0},
 };
 
-static const ImportRow *const tables[] = {keras_attention_imports,
-                                          keras_control_imports,
-                                          keras_elementwise_imports,
-                                          keras_elementwise_activations_imports,
-                                          keras_elementwise_layers_imports,
-                                          keras_elementwise_merging_imports,
-                                          keras_indexing_imports,
-                                          keras_matrix_imports,
-                                          keras_movement_imports,
-                                          keras_movement_layers_imports,
-                                          keras_normalization_imports,
-                                          keras_recurrent_imports,
-                                          keras_reduction_imports,
-                                          keras_sampling_imports,
-                                          keras_signal_imports,
-                                          keras_window_imports,
-                                          NULL};
+IMPORT_TABLES(keras_imports, keras_attention_imports, keras_control_imports,
+              keras_elementwise_imports, keras_elementwise_activations_imports,
+              keras_elementwise_layers_imports, keras_elementwise_merging_imports,
+              keras_indexing_imports, keras_matrix_imports, keras_movement_imports,
+              keras_movement_layers_imports, keras_normalization_imports, keras_recurrent_imports,
+              keras_reduction_imports, keras_sampling_imports, keras_signal_imports,
+              keras_window_imports);
 
 const Format keras_format = {
     .name = "keras",
@@ -242,5 +232,5 @@ const Format keras_format = {
     .read_settings = settings,
     .detect = detect,
     .read = read_keras,
-    .operators = tables,
+    .operators = keras_imports,
 };

@@ -274,8 +274,8 @@ static void shorten_name(const Symbol *symbol, const char **name) {
 // This puts them in the file's order.
 static void order_inputs(const Symbol *symbol, Graph *graph) {
     Map waiting = {.arena = symbol->context->arena};
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        map_put(&waiting, graph->inputs.items[i]->name, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        map_put(&waiting, input->name, input);
     for (size_t i = 0, placed = 0; i < symbol->count; i++) {
         Value *input = map_get(&waiting, symbol->entries[i].name);
         if (!input)
@@ -331,9 +331,8 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 static const Setting settings[] = {RANDOM_WEIGHTS_SETTING, {0}};
 
-static const ImportRow *const tables[] = {mxnet_detection_imports, mxnet_elementwise_imports,
-                                          mxnet_movement_imports,  mxnet_normalization_imports,
-                                          mxnet_window_imports,    NULL};
+IMPORT_TABLES(mxnet_imports, mxnet_detection_imports, mxnet_elementwise_imports,
+              mxnet_movement_imports, mxnet_normalization_imports, mxnet_window_imports);
 
 const Format mxnet_format = {.name = "mxnet",
                              .title = "MXNet",
@@ -341,4 +340,4 @@ const Format mxnet_format = {.name = "mxnet",
                              .read_settings = settings,
                              .detect = detect,
                              .read = read_symbol,
-                             .operators = tables};
+                             .operators = mxnet_imports};

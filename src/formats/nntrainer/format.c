@@ -16,10 +16,8 @@ static const char *result_name(Arena *arena, const NntrainerLayer *layer, int ou
 
 static Strings input_names(Context *context, const NntrainerLayer *layer) {
     Strings names = {0};
-    for (size_t i = 0; i < layer->producers.count; i++) {
-        const NntrainerLink *link = &layer->producers.items[i];
+    FOR_EACH_ITEM (const NntrainerLink, link, layer->producers)
         PUSH(context->arena, names, result_name(context->arena, link->layer, link->output));
-    }
     if (!layer->is_entry)
         return names;
     PUSH(context->arena, names, layer->section->name);
@@ -193,8 +191,7 @@ static Strings outputs_of(Context *context, const NntrainerLayers *layers) {
         if (layers->items[i]->consumers.count)
             continue;
         Strings names = result_names(context, layers->items[i]);
-        for (size_t j = 0; j < names.count; j++)
-            PUSH(context->arena, outputs, names.items[j]);
+        PUSH_ALL(context->arena, outputs, names.items, names.count);
     }
     return outputs;
 }
@@ -228,11 +225,9 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 static const Setting settings[] = {RANDOM_WEIGHTS_SETTING, {0}};
 
-static const ImportRow *const tables[] = {
-    nntrainer_elementwise_imports, nntrainer_matrix_imports,
-    nntrainer_movement_imports,    nntrainer_normalization_imports,
-    nntrainer_recurrent_imports,   nntrainer_sampling_imports,
-    nntrainer_window_imports,      NULL};
+IMPORT_TABLES(nntrainer_imports, nntrainer_elementwise_imports, nntrainer_matrix_imports,
+              nntrainer_movement_imports, nntrainer_normalization_imports,
+              nntrainer_recurrent_imports, nntrainer_sampling_imports, nntrainer_window_imports);
 
 const Format nntrainer_format = {.name = "nntrainer",
                                  .title = "NNTrainer",
@@ -240,4 +235,4 @@ const Format nntrainer_format = {.name = "nntrainer",
                                  .read_settings = settings,
                                  .detect = detect,
                                  .read = read_model,
-                                 .operators = tables};
+                                 .operators = nntrainer_imports};

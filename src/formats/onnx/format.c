@@ -21,17 +21,14 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     return has_graph && content.size == 0 ? SURELY_THIS_FORMAT : MAYBE_THIS_FORMAT;
 }
 
-static const ImportRow *const imports[] = {
-    onnx_aliases_imports,         onnx_attention_imports,
-    onnx_attention_fused_imports, onnx_attention_linear_imports,
-    onnx_control_imports,         onnx_control_sequences_imports,
-    onnx_detection_imports,       onnx_elementwise_imports,
-    onnx_indexing_imports,        onnx_matrix_imports,
-    onnx_movement_imports,        onnx_normalization_imports,
-    onnx_quantization_imports,    onnx_quantization_blocks_imports,
-    onnx_recurrent_imports,       onnx_reduction_imports,
-    onnx_sampling_imports,        onnx_signal_imports,
-    onnx_window_imports,          NULL};
+// Operators of other domains go by "domain.Name".
+IMPORT_TABLES(onnx_imports, onnx_aliases_imports, onnx_attention_imports,
+              onnx_attention_fused_imports, onnx_attention_linear_imports, onnx_control_imports,
+              onnx_control_sequences_imports, onnx_detection_imports, onnx_elementwise_imports,
+              onnx_indexing_imports, onnx_matrix_imports, onnx_movement_imports,
+              onnx_normalization_imports, onnx_quantization_imports,
+              onnx_quantization_blocks_imports, onnx_recurrent_imports, onnx_reduction_imports,
+              onnx_sampling_imports, onnx_signal_imports, onnx_window_imports);
 
 const Format onnx_format = {
     .name = "onnx",
@@ -39,7 +36,7 @@ const Format onnx_format = {
     .endings = ".onnx",
     .detect = detect,
     .read = onnx_read,
-    .operators = imports,
+    .operators = onnx_imports,
     .write_settings = onnx_write_settings,
     .target = onnx_target,
     .write = onnx_write,

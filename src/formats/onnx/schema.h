@@ -4,7 +4,7 @@
 #include "wire/proto.h"
 
 // The versions of the standard operator set that are understood.
-enum { ONNX_OLDEST_OPSET = 7, ONNX_NEWEST_OPSET = 29 };
+enum { ONNX_NEWEST_OPSET = 29 };
 
 #define ONNX_DATA_TYPES(X)                                                                         \
     X(ONNX_TYPE_UNDEFINED, 0)                                                                      \

@@ -7,8 +7,7 @@
 
 static void write_return(Script *script, const Graph *graph) {
     Strings outputs = {0};
-    for (int i = 0; i < graph_output_count(graph); i++) {
-        const Value *output = graph_output(graph, i);
+    FOR_EACH_OPERAND (output, graph->result) {
         const char *text = python_operand(script, output);
         // Keras widens and narrows integers by rules of its own.
         if (script->framework == KERAS && element_is_integer(output->type.element))
@@ -32,8 +31,8 @@ static void write_source(Writing *writing) {
     script.writer = &writer;
     REQUIRE(context, graph->inputs.count || script.framework != KERAS,
             "a Keras model needs an input, and this one has none");
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        python_variable(&script, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        python_variable(&script, input);
     python_nodes(&script, graph);
     write_return(&script, graph);
 

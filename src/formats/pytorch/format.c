@@ -1,25 +1,14 @@
 // PyTorch's exported programs: the format, and what every node needs before and after its row.
 #include "formats/pytorch/read/operators.h"
 
-const ImportRow *const pytorch_tables[] = {pytorch_control_imports,
-                                           pytorch_detection_imports,
-                                           pytorch_elementwise_imports,
-                                           pytorch_elementwise_activations_imports,
-                                           pytorch_elementwise_functions_imports,
-                                           pytorch_indexing_imports,
-                                           pytorch_matrix_imports,
-                                           pytorch_movement_imports,
-                                           pytorch_movement_creation_imports,
-                                           pytorch_movement_views_imports,
-                                           pytorch_normalization_imports,
-                                           pytorch_quantization_imports,
-                                           pytorch_recurrent_imports,
-                                           pytorch_reduction_imports,
-                                           pytorch_sampling_imports,
-                                           pytorch_signal_imports,
-                                           pytorch_signal_complex_imports,
-                                           pytorch_window_imports,
-                                           NULL};
+IMPORT_TABLES(pytorch_tables, pytorch_control_imports, pytorch_detection_imports,
+              pytorch_elementwise_imports, pytorch_elementwise_activations_imports,
+              pytorch_elementwise_functions_imports, pytorch_indexing_imports,
+              pytorch_matrix_imports, pytorch_movement_imports, pytorch_movement_creation_imports,
+              pytorch_movement_views_imports, pytorch_normalization_imports,
+              pytorch_quantization_imports, pytorch_recurrent_imports, pytorch_reduction_imports,
+              pytorch_sampling_imports, pytorch_signal_imports, pytorch_signal_complex_imports,
+              pytorch_window_imports);
 
 static Value *find_stored(void *user, Scope *scope, const char *name) {
     Reader *reader = user;
@@ -93,8 +82,7 @@ static Value *import_call(Import *import) {
 
 // The tensors among the arguments are the node's inputs already.
 static void expose_arguments(Import *import) {
-    for (size_t i = 0; i < import->node->attributes.count; i++) {
-        SourceAttribute *attribute = &import->node->attributes.items[i];
+    FOR_EACH_ITEM (SourceAttribute, attribute, import->node->attributes) {
         const Argument *argument = attribute->other;
         if (argument->count == 1 && argument->items && argument->items->input >= 0)
             attribute->value = import->inputs[argument->items->input];

@@ -115,8 +115,7 @@ static const MetaGraphDef *tagged_graph(Reading *reading, const SavedModel *mode
     if (!asked && model->meta_graphs.count == 1)
         return model->meta_graphs.items;
     Strings choices = {0};
-    for (size_t i = 0; i < model->meta_graphs.count; i++) {
-        const MetaGraphDef *meta = &model->meta_graphs.items[i];
+    FOR_EACH_ITEM (const MetaGraphDef, meta, model->meta_graphs) {
         if (has_tags(context, meta, asked ? asked : "serve"))
             return meta;
         Text tags = {.arena = context->arena};
@@ -203,6 +202,12 @@ static void read_tensorflow(Reading *reading) {
     tensorflow_build_model(&reader, &signature);
 }
 
+IMPORT_TABLES(tensorflow_imports, TENSORFLOW_SHARED_ROWS, tensorflow_control_imports,
+              tensorflow_control_lists_imports, tensorflow_elementwise_random_imports,
+              tensorflow_movement_constants_imports, tensorflow_normalization_imports,
+              tensorflow_recurrent_imports, tensorflow_sampling_imports, tensorflow_signal_imports,
+              tensorflow_window_imports);
+
 const Format tensorflow_format = {
     .name = "tensorflow",
     .title = "TensorFlow",
@@ -217,11 +222,5 @@ const Format tensorflow_format = {
         },
     .detect = detect,
     .read = read_tensorflow,
-    .operators =
-        (const ImportRow *const[]){
-            TENSORFLOW_SHARED_ROWS, tensorflow_control_imports, tensorflow_control_lists_imports,
-            tensorflow_elementwise_random_imports, tensorflow_movement_constants_imports,
-            tensorflow_normalization_imports, tensorflow_recurrent_imports,
-            tensorflow_sampling_imports, tensorflow_signal_imports, tensorflow_window_imports,
-            NULL},
+    .operators = tensorflow_imports,
 };

@@ -10,11 +10,10 @@
 #define MANIFEST "metadata/MANIFEST"
 #define PACKAGED_MODEL "model.circle"
 
-static const ImportRow *const imports[] = {tflite_control_imports,     tflite_custom_imports,
-                                           tflite_elementwise_imports, tflite_matrix_imports,
-                                           tflite_movement_imports,    tflite_normalization_imports,
-                                           tflite_recurrent_imports,   tflite_signal_imports,
-                                           tflite_window_imports,      NULL};
+IMPORT_TABLES(tflite_imports, tflite_control_imports, tflite_custom_imports,
+              tflite_elementwise_imports, tflite_matrix_imports, tflite_movement_imports,
+              tflite_normalization_imports, tflite_recurrent_imports, tflite_signal_imports,
+              tflite_window_imports);
 
 static const Setting read_settings[] = {
     {"signature", "NAME", "the signature to read, of a model that has several"},
@@ -83,7 +82,7 @@ const Format tflite_format = {
     .read_settings = read_settings,
     .detect = detect_tflite,
     .read = read_file,
-    .operators = imports,
+    .operators = tflite_imports,
     .target = tflite_profiled_target,
     .profiles = tflite_profile_names,
     .write = write_file,
@@ -96,7 +95,7 @@ const Format circle_format = {
     .read_settings = read_settings,
     .detect = detect_circle,
     .read = read_file,
-    .operators = imports,
+    .operators = tflite_imports,
     .target = circle_target,
     .write = write_file,
 };
@@ -108,7 +107,7 @@ const Format nnpackage_format = {
     .read_settings = read_settings,
     .detect = detect_package,
     .read = read_package,
-    .operators = imports,
+    .operators = tflite_imports,
     .target = circle_target,
     .write = write_package,
 };

@@ -61,12 +61,7 @@ static Value *import_x_log_y(Import *import) {
 }
 
 static Value *import_truncating_divide(Import *import) {
-    Builder *builder = import->builder;
-    Value *quotient = import_directly(import);
-    if (!element_is_float(quotient->type.element))
-        return quotient;
-    return BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, quotient),
-                 BUILD(builder, OP_FLOOR, BUILD(builder, OP_ABS, quotient)));
+    return build_truncated(import->builder, import_directly(import));
 }
 
 static Value *import_approximately_equal(Import *import) {
@@ -77,7 +72,7 @@ static Value *import_approximately_equal(Import *import) {
 
 static Value *import_sum_of_all(Import *import) {
     import_ignore(import, "shape");
-    return import_sum_of_inputs(import);
+    return import_combined(import, OP_ADD);
 }
 
 // The first version matches a vector of conditions with the first axis.

@@ -8,11 +8,12 @@ TensorflowImporter tensorflow_importer(Context *context, Element (*element)(Cont
                                 .rows.arena = context->arena};
 }
 
+IMPORT_TABLES(tensorflow_shared_imports, TENSORFLOW_SHARED_ROWS);
+
 Value *tensorflow_import_as(TensorflowImporter *importer, const char *name, Import import) {
-    static const ImportRow *const tables[] = {TENSORFLOW_SHARED_ROWS, NULL};
     void **row = map_slot(&importer->rows, bytes_of_string(name));
     if (!*row)
-        *row = (void *)import_row_named(tables, name);
+        *row = (void *)import_row_named(tensorflow_shared_imports, name);
     REQUIRE(import.context, *row, "nnferry has no importer for %s", name);
     import.reader = importer;
     import.row = *row;

@@ -24,11 +24,6 @@ Value *tensorflow_import_as(TensorflowImporter *importer, const char *name, Impo
 // Takes from the budget.
 void tensorflow_spend(TensorflowImporter *importer, size_t nodes);
 
-extern const ImportRow tensorflow_shared_detection_imports[],
-    tensorflow_shared_elementwise_imports[], tensorflow_shared_indexing_imports[],
-    tensorflow_shared_movement_imports[], tensorflow_shared_movement_blocks_imports[],
-    tensorflow_shared_movement_sizes_imports[], tensorflow_shared_quantization_imports[],
-    tensorflow_shared_reduction_imports[];
 #define TENSORFLOW_SHARED_ROWS                                                                     \
     tensorflow_shared_detection_imports, tensorflow_shared_elementwise_imports,                    \
         tensorflow_shared_indexing_imports, tensorflow_shared_movement_imports,                    \

@@ -37,8 +37,8 @@ static void spread(Marks *marks, const Node *node) {
         axis = frame_of_operand(node, i) ? marks[node_input(node, i)->id] - 1 : -1;
     for (int i = 0; i < node->input_count; i++)
         mark(marks, frame_of_operand(node, i) ? node_input(node, i) : NULL, axis);
-    for (int i = 0; i < node->output_count; i++)
-        mark(marks, node->outputs[i], axis);
+    FOR_EACH_RESULT (result, node)
+        mark(marks, result, axis);
 }
 
 static Permutation wanted_order(const Marks *marks, const Value *value, const char *name,

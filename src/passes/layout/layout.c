@@ -149,8 +149,8 @@ static void add_node(Solver *solver, Node *node) {
         }
         add_end(solver, operand, end);
     }
-    for (int i = 0; i < node->output_count; i++)
-        add_end(solver, node->outputs[i],
+    FOR_EACH_RESULT (result, node)
+        add_end(solver, result,
                 (End){.choice = choice,
                       .present = has_frame ? frame_of_results(node) : 0,
                       .is_result = true,
@@ -444,12 +444,12 @@ static void settle(Graph *graph, void *target) {
     Location location = context->location;
     Solver solver = {context, target, arena_create(context), arena_create(context)};
     solver.junction_of = NEW_ARRAY(solver.arena, Junction *, graph->value_count);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        add_end(&solver, graph->inputs.items[i], (End){.is_exact = true});
+    FOR_EACH_INPUT (input, graph)
+        add_end(&solver, input, (End){.is_exact = true});
     FOR_EACH_NODE (node, graph)
         add_node(&solver, node);
-    for (int i = 0; i < graph_output_count(graph); i++)
-        add_end(&solver, graph_output(graph, i), (End){.is_exact = true});
+    FOR_EACH_OPERAND (output, graph->result)
+        add_end(&solver, output, (End){.is_exact = true});
     solve(&solver);
     for (size_t i = 0; i < solver.choices.count; i++)
         apply(solver.choices.items[i]);

@@ -69,11 +69,10 @@ static Value *transposed_back(Builder *builder, Value *results, int count,
 
 Value *build_permuted(Builder *builder, const Node *node, Permutation permutation) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
     for (int i = 0; i < node->input_count; i++)
         if (frame_of_operand(node, i))
-            operands[i] =
-                permute_operand(builder, operands[i], frame_of_operand(node, i), permutation);
+            spec.inputs[i] =
+                permute_operand(builder, spec.inputs[i], frame_of_operand(node, i), permutation);
     Attributes attributes =
         attributes_permuted(node->attributes, operators[node->op].attributes, permutation);
     Permutation of_results = permutation_restricted(permutation, frame_of_results(node));

@@ -52,8 +52,8 @@ static bool moves_channels(const Node *node, int axis) {
 
 // Whether only convolutions that take any order depend on the node's results.
 static bool can_dissolve(const Node *node, int axis, int *visits) {
-    for (int i = 0; i < node->output_count; i++) {
-        FOR_EACH_USE (use, node->outputs[i]) {
+    FOR_EACH_RESULT (result, node) {
+        FOR_EACH_USE (use, result) {
             const Node *user = use->node;
             bool absorbs = (mixes_all_channels(user) || passes_order_on(user)) &&
                            layer_channel_axis(user) == axis;
@@ -143,7 +143,7 @@ static Value *build_strands(Builder *builder, Arena *arena, const Strand *strand
 static Value *build_reordered(Builder *builder, const Node *conv, Value *x, Value *order,
                               int axis) {
     NodeSpec spec = node_spec(conv);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     operands[0] = x;
     for (int i = 1; i < (axis == 0 && operands[2] ? 3 : 2); i++)
         operands[i] = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), operands[i], order);

@@ -100,7 +100,7 @@ static Value *build_grouped(Builder *builder, const Node *node, const Grouping *
     }
     NodeSpec spec = node_spec(node);
     spec.attributes = &with;
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     for (int i = 0; i < node->input_count; i++) {
         if (!operands[i] || (i > 0 && !frame_of_operand(node, i)))
             continue;
@@ -220,7 +220,7 @@ static Value *build_with_one_batch_axis(Builder *builder, const Node *node) {
             operand = build_expand(builder, operand, own);
             batch = shape_product(builder->context, shape, 0, shape->rank - 2);
         }
-        ((Value **)spec.inputs)[i] = build_reshape(
+        spec.inputs[i] = build_reshape(
             builder, operand, SHAPE(batch, value_dim(operand, -2), value_dim(operand, -1)));
     }
     return build_reshape(builder, build_node(builder, &spec), *shape);

@@ -20,7 +20,7 @@ static Value *add_window_axis(Builder *builder, const Node *node, int first_axis
         lists[i][0] = lists[i] != with.pads_before && lists[i] != with.pads_after;
     }
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     spec.attributes = &with;
     operands[0] = build_unsqueeze(builder, operands[0], AXIS(first_axis));
     if (operator_has(node->op, WEIGHTED))
@@ -209,7 +209,7 @@ Value *substitute_separate_groups(Builder *builder, Node *node, const Verdict *v
     int64_t share = value_size(node_input(node, 1), 0) / groups;
     for (int i = 0; i < groups; i++) {
         NodeSpec spec = node_spec(node);
-        Value **operands = (Value **)spec.inputs;
+        Value **operands = spec.inputs;
         spec.attributes = &with;
         operands[0] = value_item(inputs, i);
         for (int j = 1; j <= 2 && operands[j]; j++)

@@ -27,9 +27,8 @@ Value *substitute_floats(Builder *builder, Node *node, const Verdict *verdict) {
     if (converts(node) || !node_is_quantized(node))
         return NULL;
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
     for (int i = 0; i < node->input_count; i++)
-        operands[i] = build_dequantize(builder, operands[i]);
+        spec.inputs[i] = build_dequantize(builder, spec.inputs[i]);
     spec.quantization = NULL;
     return converted_back(builder, node, build_node(builder, &spec), false);
 }
@@ -57,7 +56,7 @@ Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) 
     bool saturates =
         (node->op == OP_MINIMUM || node->op == OP_MAXIMUM) && !element_is_float(element);
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     bool has_changed = node->attributes->element == lacking;
     for (int i = node->op == OP_SELECT; i < node->input_count; i++) {
         bool stays_index = element_is_float(element) && node_indexes_with(node, i, &(Dim){0});
@@ -81,7 +80,7 @@ Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) 
 
 Value *substitute_expanded_operands(Builder *builder, Node *node, const Verdict *verdict) {
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     bool has_changed = false;
     for (int i = 0; i < node->input_count; i++) {
         Shape shape = *value_shape(node_output(node));
@@ -100,7 +99,7 @@ Value *substitute_separate_bias(Builder *builder, Node *node, const Verdict *ver
     if (!bias || node_output(node)->type.quantization)
         return bias ? substitute_floats(builder, node, verdict) : NULL;
     NodeSpec spec = node_spec(node);
-    ((Value **)spec.inputs)[2] = NULL;
+    spec.inputs[2] = NULL;
     if (node->op != OP_DENSE && !node->attributes->channels_last)
         bias = build_along_axis(builder, bias, 1, value_rank(node_output(node)));
     return BUILD(builder, OP_ADD, build_node(builder, &spec), bias);

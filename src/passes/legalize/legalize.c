@@ -93,12 +93,10 @@ static void require_fixed_sizes(Graph *graph, void *user) {
         node = node->next;
     if (!node)
         return;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph)
         REQUIRE(context, !input->name || shape_is_known(value_shape(input)),
                 "%s has fixed sizes, but the input '%s' is %s: give its sizes with --shape",
                 target->name, input->name, type_text(context, &input->type));
-    }
     node_locate(context, node);
     fail(context,
          "%s has fixed sizes, but one here depends on the data: end the model before this "
@@ -115,13 +113,10 @@ const char *verdict_text(Context *context, const char *operation, const Verdict 
 }
 
 static bool node_sizes_depend_on_data(const Node *node) {
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        const Value *value =
-            i < node->input_count ? node_input(node, i) : node->outputs[i - node->input_count];
-        for (int axis = 0; value && axis < value_rank(value); axis++)
+    FOR_EACH_VALUE (value, node)
+        for (int axis = 0; axis < value_rank(value); axis++)
             if (dim_depends_on_data(node->graph->context, value_dim(value, axis)))
                 return true;
-    }
     return false;
 }
 

@@ -33,8 +33,7 @@ static void name_inner_values(Graph *graph, void *user) {
     bool is_outermost = graph == naming->outermost;
     for (int unnamed = 0; unnamed < 2; unnamed++) {
         for (const Node *node = graph->last; node; node = node->previous) {
-            for (int i = 0; i < node->output_count; i++) {
-                Value *value = node->outputs[i];
+            FOR_EACH_RESULT (value, node) {
                 if (is_unnamed(value->name) != unnamed || (is_outermost && value_is_output(value)))
                     continue;
                 const char *layer = node->provenance ? node_name(node) : "";
@@ -77,9 +76,8 @@ void graph_assign_names(Graph *graph, bool lets_inputs_through) {
     naming.names.arena = graph->context->arena;
     graph_sweep(graph);
     graph_visit(graph, separate_outputs, &naming);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        graph->inputs.items[i]->name =
-            interface_name(&naming, graph->inputs.items[i]->name, "input");
+    FOR_EACH_INPUT (input, graph)
+        input->name = interface_name(&naming, input->name, "input");
     for (int i = 0; i < graph_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         output->name = graph->output_names.items[i];

@@ -83,8 +83,7 @@ static bool integers_narrow(const Node *node, Element lacking, Element element) 
         is_modular &= keeps_low_bits(node, i);
     }
     bool needs_high_bits = false;
-    for (int i = 0; i < node->output_count; i++) {
-        const Value *result = node->outputs[i];
+    FOR_EACH_RESULT (result, node) {
         bool fits = range_fits(value_range(result), element);
         // A float doesn't wrap, and a result that fills its element may have.
         if (element_is_float(element))
@@ -182,14 +181,14 @@ static bool floats_narrow(const Node *node) {
     if (has_element(node_output(node), ELEMENT_FLOAT64) && ends_as_scale(node_output(node)))
         return true;
     bool from_singles = true, to_singles = true, is_exact = true;
-    for (int i = 0; i < node->input_count; i++)
-        if (has_element(node_input(node, i), ELEMENT_FLOAT64))
-            from_singles = from_singles && is_single(node_input(node, i), &(int){0});
-    for (int i = 0; i < node->output_count; i++) {
-        if (!has_element(node->outputs[i], ELEMENT_FLOAT64))
+    FOR_EACH_OPERAND (operand, node)
+        if (has_element(operand, ELEMENT_FLOAT64))
+            from_singles = from_singles && is_single(operand, &(int){0});
+    FOR_EACH_RESULT (result, node) {
+        if (!has_element(result, ELEMENT_FLOAT64))
             continue;
-        to_singles = to_singles && ends_as_single(node->outputs[i], &(int){0});
-        is_exact = is_exact && is_single(node->outputs[i], &(int){0});
+        to_singles = to_singles && ends_as_single(result, &(int){0});
+        is_exact = is_exact && is_single(result, &(int){0});
     }
     if (node->op == OP_CAST && element_is_float(node->attributes->element))
         return to_singles || is_exact;
@@ -238,10 +237,8 @@ typedef struct {
 // Whether the node does something that the same node on narrow tensors might not.
 static bool is_at_risk(const Node *node, Element lacking, Element element) {
     bool has_lacking = false;
-    for (int i = 0; i < node->input_count + node->output_count; i++)
-        has_lacking |= has_element(i < node->input_count ? node_input(node, i)
-                                                         : node->outputs[i - node->input_count],
-                                   lacking);
+    FOR_EACH_VALUE (value, node)
+        has_lacking |= has_element(value, lacking);
     // A subgraph's own nodes answer for it, and sizes have 32 bits there anyway.
     return has_lacking && !node->graphs[0] && node->op != OP_READ_SIZES && node->op != OP_FAIL &&
            !narrowing_is_harmless(node, lacking, element);
@@ -293,8 +290,7 @@ static bool is_only_looked_at(const Value *value, int *visits) {
 void graph_require_narrowable(Graph *graph, const Target *target) {
     static const RealRange int32 = {INT32_MIN, INT32_MAX, true};
     Context *context = graph->context;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph) {
         if (has_element(input, ELEMENT_INT64) && is_only_looked_at(input, &(int){0}))
             input->range = &int32;
     }

@@ -40,7 +40,7 @@ static Value **operands_of(const Builder *builder, const Node *node) {
     return node_inputs(builder->context->arena, node);
 }
 
-static Value *rebuild(Builder *builder, const Node *node, Value *const *operands,
+static Value *rebuild(Builder *builder, const Node *node, Value **operands,
                       const Quantization *quantization) {
     NodeSpec spec = node_spec(node);
     spec.inputs = operands;
@@ -274,12 +274,10 @@ static bool suits_uint8(const Node *node) {
            is_single(node_input(node, 1)->type.quantization);
 }
 
-static void find_need_of_int8(Graph *graph, void *is_needed) {
-    FOR_EACH_NODE (node, graph)
-        if (has_quantized_weights(node) && !suits_uint8(node) &&
-            (is_stored_as(node_input(node, 0), ELEMENT_UINT8) ||
-             is_stored_as(node_input(node, 1), ELEMENT_UINT8)))
-            *(bool *)is_needed = true;
+static bool needs_signed_bytes(const Node *node) {
+    return has_quantized_weights(node) && !suits_uint8(node) &&
+           (is_stored_as(node_input(node, 0), ELEMENT_UINT8) ||
+            is_stored_as(node_input(node, 1), ELEMENT_UINT8));
 }
 
 static const Quantization *signed_quantization(Context *context, const Value *value) {
@@ -306,8 +304,8 @@ static Value *move_to_int8(Builder *builder, Node *node) {
         node->op == OP_REINTERPRET || node->op == OP_IDENTITY || suits_uint8(node))
         return NULL;
     bool has_unsigned = is_stored_as(node_output(node), ELEMENT_UINT8);
-    for (int i = 0; i < node->input_count; i++)
-        has_unsigned |= is_stored_as(node_input(node, i), ELEMENT_UINT8);
+    FOR_EACH_OPERAND (operand, node)
+        has_unsigned |= is_stored_as(operand, ELEMENT_UINT8);
     if (!has_unsigned)
         return NULL;
 
@@ -352,8 +350,7 @@ void graph_join_quantized(Graph *graph) {
     if (has_pairs)
         graph_rewrite(graph,
                       (const RewriteRule *const[]){joining_rules, stored_movement_rules, NULL});
-    bool needs_int8 = false;
-    graph_visit(graph, find_need_of_int8, &needs_int8);
+    bool needs_int8 = graph_has_node(graph, needs_signed_bytes);
     if (has_pairs || needs_int8)
         graph_rewrite(graph, (const RewriteRule *const[]){signing_rules,
                                                           needs_int8 ? moving_rules : NULL, NULL});

@@ -131,8 +131,8 @@ static void apply(Graph *graph, const RewriteRule *rules) {
 
 static void find_quantization(Graph *graph, void *is_found) {
     *(bool *)is_found |= node_is_quantized(graph->result);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        *(bool *)is_found |= graph->inputs.items[i]->type.quantization != NULL;
+    FOR_EACH_INPUT (input, graph)
+        *(bool *)is_found |= input->type.quantization != NULL;
     FOR_EACH_NODE (node, graph)
         *(bool *)is_found |= node_is_quantized(node);
 }

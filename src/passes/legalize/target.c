@@ -27,11 +27,8 @@ Verdict verdict_on_element(const Value *value, unsigned elements) {
 }
 
 bool node_is_quantized(const Node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node_input(node, i) && node_input(node, i)->type.quantization)
-            return true;
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i]->type.quantization)
+    FOR_EACH_VALUE (value, node)
+        if (value->type.quantization)
             return true;
     return false;
 }
@@ -48,9 +45,7 @@ int node_highest_rank(const Node *node) {
     if (node->op == OP_CONCAT || node->op == OP_SPLIT) // whose many tensors have one rank
         return value_rank(node_output(node));
     int rank = 0;
-    for (int i = 0; i < node->input_count; i++)
-        rank = node_input(node, i) ? MAXIMUM(rank, value_rank(node_input(node, i))) : rank;
-    for (int i = 0; i < node->output_count; i++)
-        rank = MAXIMUM(rank, value_rank(node->outputs[i]));
+    FOR_EACH_VALUE (value, node)
+        rank = MAXIMUM(rank, value_rank(value));
     return rank;
 }

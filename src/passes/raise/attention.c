@@ -233,8 +233,7 @@ static Value *raise_attention(Builder *builder, Node *node) {
 
 static bool is_part_of_attention(const Node *node) {
     enum { FARTHEST = 4 };
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *operand = node_input(node, i);
+    FOR_EACH_OPERAND (operand, node) {
         if (value_made_by(operand, OP_SELECT))
             operand = node_input(operand->producer, 1);
         if (value_made_by(operand, OP_SOFTMAX))

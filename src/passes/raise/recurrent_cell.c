@@ -92,8 +92,8 @@ static bool add_terms(const Match *match, Affine *sum, Term term, int depth) {
         sum->terms[sum->term_count++] = term;
         return true;
     }
-    for (int i = 0; i < joined->input_count; i++) {
-        term.source = node_input(joined, i);
+    FOR_EACH_OPERAND (operand, joined) {
+        term.source = operand;
         if (!add_terms(match, sum, term, depth + 1))
             return false;
         term.input += width_of(match, term.source);

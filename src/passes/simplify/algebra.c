@@ -75,7 +75,7 @@ static Value *skip_expand(Builder *builder, Node *node) {
         if (!shape_equal(&shape, value_shape(node_output(node))))
             continue;
         NodeSpec spec = node_spec(node);
-        ((Value **)spec.inputs)[i] = node_input(expand, 0);
+        spec.inputs[i] = node_input(expand, 0);
         return build_node(builder, &spec);
     }
     return NULL;
@@ -104,7 +104,7 @@ static Value *fold_empty(Builder *builder, Node *node) {
         if (!is_empty(node_input(node, i)) || node_input(node, i)->constant)
             continue;
         NodeSpec spec = node_spec(node);
-        ((Value **)spec.inputs)[i] = build_empty_like(builder, node_input(node, i));
+        spec.inputs[i] = build_empty_like(builder, node_input(node, i));
         return build_node(builder, &spec);
     }
     return NULL;

@@ -109,8 +109,7 @@ static Value *build_narrowed(Node *node, int axis, Dim start, Dim count) {
     for (int i = 0; i < node->input_count; i++) {
         int own = operand_axis(node, i, axis);
         if (own != WHOLE)
-            ((Value **)spec.inputs)[i] =
-                build_slice(&builder, node_input(node, i), own, start, count);
+            spec.inputs[i] = build_slice(&builder, node_input(node, i), own, start, count);
     }
     return build_node(&builder, &spec);
 }

@@ -226,7 +226,7 @@ static Value *transpose_into_product(Builder *builder, Node *node) {
         Attributes swapped = *node->attributes;
         *(i ? &swapped.transpose_b : &swapped.transpose_a) ^= true;
         NodeSpec spec = node_spec(node);
-        ((Value **)spec.inputs)[i] = node_input(transpose, 0);
+        spec.inputs[i] = node_input(transpose, 0);
         spec.attributes = &swapped;
         return build_node(builder, &spec);
     }
@@ -272,7 +272,7 @@ static Value *transpose_into_weights(Builder *builder, Node *node) {
         }
     }
     NodeSpec spec = node_spec(node);
-    Value **operands = (Value **)spec.inputs;
+    Value **operands = spec.inputs;
     operands[0] = build_like(builder, reshape, NULL, node_input(transpose, 0));
     operands[1] = build_transpose(builder, build_reshape(builder, weights, columns), within);
     operands[1] = build_reshape(builder, operands[1], *value_shape(weights));

@@ -3,8 +3,7 @@
 
 const char *c_port_list(const Module *module, bool has_types) {
     Text text = {.arena = module->context->arena};
-    for (size_t i = 0; i < module->ports.count; i++) {
-        const Port *port = &module->ports.items[i];
+    FOR_EACH_ITEM (const Port, port, module->ports) {
         if (has_types)
             text_format(&text, "%s%s *", port->is_output ? "" : "const ",
                         c_type_name(port->value->type.element));

@@ -36,8 +36,7 @@ void c_write_samples(const Module *module, Output *output) {
     const Graph *graph = module->program->graph;
     const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
     const Tensor *outputs = program_run(module->program, inputs, NULL);
-    for (size_t i = 0; i < module->ports.count; i++) {
-        const Port *port = &module->ports.items[i];
+    FOR_EACH_ITEM (const Port, port, module->ports) {
         const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
         c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
                      tensor_bytes(tensor));
@@ -87,8 +86,7 @@ const char *c_main_function(const Module *module) {
         "%sint main(void) {\n    static int64_t NN_ALIGNED workspace[%s_WORKSPACE_BYTES / 8];\n",
         helpers, macro);
     text_format(&call, "is_right &= %s_run(", module->prefix);
-    for (size_t i = 0; i < module->ports.count; i++) {
-        const Port *port = &module->ports.items[i];
+    FOR_EACH_ITEM (const Port, port, module->ports) {
         const char *type = c_type_name(port->value->type.element);
         if (port->is_output) {
             text_format(&text, "    static %s %s[%s_OUTPUT_%d_ELEMENTS + 1];\n", type,

@@ -63,8 +63,7 @@ void caffe_declare_inputs(CaffeReader *reader, Scope *scope) {
             shape = checked_shape(context, net->input_dim.items + 4 * i, 4);
         scope_define(scope, net->input.items[i], declare(reader, net->input.items[i], shape));
     }
-    for (size_t i = 0; i < net->layer.count; i++) {
-        const CaffeLayer *layer = &net->layer.items[i];
+    FOR_EACH_ITEM (const CaffeLayer, layer, net->layer) {
         if (!string_equal(layer->type, "Input") || !caffe_layer_is_active(net, layer))
             continue;
         for (size_t top = 0; top < layer->top.count; top++) {
@@ -90,8 +89,7 @@ static const Shape *dummy_shape(Context *context, const CaffeDummyData *data, si
 
 // The channels of a database's images, which only the weights that read them tell; or 0.
 static int64_t channels_read(const CaffeReader *reader, const char *name) {
-    for (size_t i = 0; i < reader->net->layer.count; i++) {
-        const CaffeLayer *layer = &reader->net->layer.items[i];
+    FOR_EACH_ITEM (const CaffeLayer, layer, reader->net->layer) {
         if (!string_equal(layer->type, "Convolution") || !layer->bottom.count ||
             !string_equal(layer->bottom.items[0], name))
             continue;

@@ -5,10 +5,8 @@
 #include <limits.h>
 
 static Value *import_split(Import *import) {
-    Value **tops = NEW_ARRAY(import->context->arena, Value *, import->output_count);
-    for (int i = 0; i < import->output_count; i++)
-        tops[i] = caffe_bottom(import);
-    return value_bundle(import->context, tops, import->output_count);
+    caffe_require_bottoms(import, 1, 1);
+    return import_copies(import);
 }
 
 static Value *import_concat(Import *import) {
@@ -95,8 +93,7 @@ static Value *import_reshape(Import *import) {
         int64_t size = given->shape->dim.items[i];
         shape_append(context, &shape, size ? dim_checked(context, size) : value_dim(x, shape.rank));
     }
-    for (int axis = (int)end; axis < rank; axis++)
-        shape_append(context, &shape, value_dim(x, axis));
+    shape_extend(context, &shape, value_shape(x), (int)end, rank);
     return build_reshape_inferring(import->builder, x, (DimList){shape.rank, shape.dims});
 }
 

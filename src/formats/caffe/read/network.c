@@ -106,12 +106,8 @@ CaffeNet *caffe_load_net(Reading *reading) {
 
 static size_t count_stages(const CaffeState *state, Strings wanted) {
     size_t found = 0;
-    for (size_t i = 0; i < wanted.count; i++) {
-        bool is_there = false;
-        for (size_t j = 0; j < state->stage.count; j++)
-            is_there |= string_equal(state->stage.items[j], wanted.items[i]);
-        found += is_there;
-    }
+    for (size_t i = 0; i < wanted.count; i++)
+        found += strings_have(state->stage, wanted.items[i]);
     return found;
 }
 

@@ -161,11 +161,9 @@ static void wire(Wiring *wiring) {
         add_version(wiring, net->input.items[i], net->input.items[i]);
     for (size_t i = 0; i < net->layer.count; i++)
         survey_layer(wiring, &net->layer.items[i]);
-    for (size_t i = 0; i < net->layer.count; i++) {
-        const CaffeLayer *layer = &net->layer.items[i];
+    FOR_EACH_ITEM (const CaffeLayer, layer, net->layer)
         if (caffe_layer_is_active(net, layer) && !caffe_is_data_layer(layer))
             (is_sink(layer) ? wire_sink : wire_layer)(wiring, layer);
-    }
 }
 
 // What no layer reads, and what only the losses do. A declared input that nothing reads is an

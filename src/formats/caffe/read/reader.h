@@ -83,8 +83,3 @@ int caffe_axis(Import *import, const Value *x, int64_t axis);
 Shape caffe_sizes(const Value *x, int first, int end);
 // x * scale + shift, without the steps that change nothing.
 Value *caffe_scale_and_shift(Builder *builder, Value *x, double scale, double shift);
-
-extern const ImportRow caffe_detection_imports[], caffe_elementwise_imports[],
-    caffe_matrix_imports[], caffe_movement_imports[], caffe_normalization_imports[],
-    caffe_recurrent_imports[], caffe_reduction_imports[], caffe_sampling_imports[],
-    caffe_window_imports[];

@@ -189,8 +189,7 @@ static Value *convolve(Import *import, Operator op, const Attributes *window,
                    build_reshape(builder, x, shape_inserted(import->context, &shape, 0, batch)),
                    operands[1], operands[2]);
     shape = caffe_sizes(x, 0, axis);
-    for (int i = 1; i < value_rank(y); i++)
-        shape_append(import->context, &shape, value_dim(y, i));
+    shape_extend(import->context, &shape, value_shape(y), 1, value_rank(y));
     return build_reshape(builder, y, shape);
 }
 

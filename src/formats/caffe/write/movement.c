@@ -58,9 +58,9 @@ static void *write_reshape(Writer *writer, const Node *node) {
 }
 
 static Verdict check_not_empty(const Target *target, const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        for (int axis = 0; axis < value_rank(node->outputs[i]); axis++)
-            if (dim_is(value_dim(node->outputs[i], axis), 0))
+    FOR_EACH_RESULT (result, node)
+        for (int axis = 0; axis < value_rank(result); axis++)
+            if (dim_is(value_dim(result, axis), 0))
                 return REFUSED(GAP_OTHER, "not with an empty result");
     return SUPPORTED;
 }
@@ -126,8 +126,7 @@ static void *write_tile(Writer *writer, const Node *node) {
 static void *write_transpose(Writer *writer, const Node *node) {
     CaffePermute *settings = NEW(writer->arena, CaffePermute);
     Permutation permutation = node->attributes->permutation;
-    for (int i = 0; i < permutation.rank; i++)
-        PUSH(writer->arena, settings->order, permutation.axes[i]);
+    PUSH_ALL(writer->arena, settings->order, permutation.axes, permutation.rank);
     return ADD_LAYER(writer, NULL, caffe_operand(writer, 0),
                      .type = caffe_forked(writer, "Permute"), .permute_param = settings);
 }

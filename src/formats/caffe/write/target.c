@@ -2,8 +2,8 @@
 #include "export/substitutes.h"
 #include "formats/caffe/write/writer.h"
 
-static const ExportRow *const tables[] = {caffe_elementwise_exports, caffe_matrix_exports,
-                                          caffe_movement_exports, caffe_window_exports, NULL};
+EXPORT_TABLES(caffe_exports, caffe_elementwise_exports, caffe_matrix_exports,
+              caffe_movement_exports, caffe_window_exports);
 
 static const SubstituteRow substitutes[] = {
     {ANY_OPERATOR, substitute_folded},
@@ -41,6 +41,7 @@ const Target *caffe_target(Context *context, const Options *options) {
                                   .lets_inputs_through = true,
                                   .substitutes = substitutes,
                                   .quantized_form = QUANTIZED_NEVER};
-    return export_target(context, &target,
-                         &(Dialect){tables, caffe_write_plainly, .check_first = check_tensors});
+    return export_target(
+        context, &target,
+        &(Dialect){caffe_exports, caffe_write_plainly, .check_first = check_tensors});
 }

@@ -108,15 +108,14 @@ static void pass_input_through(Writer *writer, const Value *input) {
 
 // A value's name maps to the value, and a provisional one to itself.
 static void reserve_names(Writer *writer, const Graph *graph) {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        map_put(&caffe_file(writer)->names.taken, graph->inputs.items[i]->name,
-                graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        map_put(&caffe_file(writer)->names.taken, input->name, input);
     for (size_t i = 0; i < graph->constants.count; i++)
         map_put(&caffe_file(writer)->names.taken, graph->constants.items[i]->name,
                 graph->constants.items[i]);
     FOR_EACH_NODE (node, graph)
-        for (int i = 0; i < node->output_count; i++)
-            map_put(&caffe_file(writer)->names.taken, node->outputs[i]->name, node->outputs[i]);
+        FOR_EACH_RESULT (result, node)
+            map_put(&caffe_file(writer)->names.taken, result->name, result);
 }
 
 static void write_files(Writer *writer, const char *path) {
@@ -152,8 +151,8 @@ void caffe_write(Writing *writing) {
     REQUIRE(context, graph->inputs.count, "a Caffe model needs an input, and this one has none");
     reserve_names(&writer, graph);
 
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        write_input(&writer, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        write_input(&writer, input);
     export_nodes(&writer, graph, write_node);
     if (file.discarded.count) {
         CaffeLayer silence = {.name = fresh_name(&writer, node_output(graph->last)->name),

@@ -24,9 +24,6 @@ static inline CaffeFile *caffe_file(const Writer *writer) {
     return writer->file;
 }
 
-extern const ExportRow caffe_elementwise_exports[], caffe_matrix_exports[],
-    caffe_movement_exports[], caffe_window_exports[];
-
 // The row's layer, without settings.
 void *caffe_write_plainly(Writer *writer, const Node *node);
 const Target *caffe_target(Context *context, const Options *options);

@@ -191,14 +191,11 @@ static SourceNode describe_operation(CoremlReader *reader, const MilOperation *o
         add_block(reader, &node, blocks, &operation->blocks.items[i]);
     for (size_t i = 0; i < operation->outputs.count; i++)
         PUSH(reader->context->arena, node.outputs, operation->outputs.items[i].name);
-    for (size_t i = 0; i < operation->inputs.count; i++) {
-        const MilInput *input = &operation->inputs.items[i];
+    FOR_EACH_ITEM (const MilInput, input, operation->inputs)
         add_argument(reader, &node, input->key, input->value->bindings.items,
                      input->value->bindings.count);
-    }
     // Compressed weights have their arguments here.
-    for (size_t i = 0; i < operation->attributes.count; i++) {
-        const MilAttribute *attribute = &operation->attributes.items[i];
+    FOR_EACH_ITEM (const MilAttribute, attribute, operation->attributes) {
         if (!string_equal(attribute->key, "name"))
             add_argument(reader, &node, attribute->key,
                          &(MilBinding){.value = attribute->value, .has.value = true}, 1);
@@ -226,8 +223,7 @@ static const MilBlock *main_block(Context *context, const MilProgram *program) {
 }
 
 static void expose_arguments(Import *import) {
-    for (size_t i = 0; i < import->node->attributes.count; i++) {
-        SourceAttribute *attribute = &import->node->attributes.items[i];
+    FOR_EACH_ITEM (SourceAttribute, attribute, import->node->attributes) {
         const CoremlArgument *argument = attribute->other;
         if (argument->count)
             attribute->value =
@@ -243,8 +239,7 @@ static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
                          reader,
                          .find = find_constant,
                          .expose = expose_arguments};
-    for (size_t i = 0; i < block->operations.count; i++) {
-        const MilOperation *operation = &block->operations.items[i];
+    FOR_EACH_ITEM (const MilOperation, operation, block->operations) {
         const MilValue *constant = constant_of(operation);
         if (constant)
             map_put(&reader->constants, operation->outputs.items[0].name, constant);
@@ -257,8 +252,7 @@ static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
 void coreml_read_program(CoremlReader *reader) {
     const CoremlDescription *description = reader->model->description;
     const MilBlock *block = main_block(reader->context, reader->model->program);
-    for (size_t i = 0; i < description->inputs.count; i++) {
-        const CoremlFeature *feature = &description->inputs.items[i];
+    FOR_EACH_ITEM (const CoremlFeature, feature, description->inputs) {
         Value *input = coreml_read_input(reader, feature);
         scope_define(reader->scope, feature->name,
                      feature->type->has.image ? build_unsqueeze(reader->builder, input, AXIS(0))

@@ -19,26 +19,18 @@ typedef struct {
     Map files;     // its weight files, mapped
 } CoremlReader;
 
-extern const ImportRow coreml_control_imports[], coreml_elementwise_imports[],
-    coreml_indexing_imports[], coreml_matrix_imports[], coreml_movement_imports[],
-    coreml_normalization_imports[], coreml_quantization_imports[], coreml_recurrent_imports[],
-    coreml_reduction_imports[], coreml_sampling_imports[], coreml_window_imports[];
 #define COREML_PROGRAM_TABLES                                                                      \
     coreml_control_imports, coreml_elementwise_imports, coreml_indexing_imports,                   \
         coreml_matrix_imports, coreml_movement_imports, coreml_normalization_imports,              \
         coreml_quantization_imports, coreml_recurrent_imports, coreml_reduction_imports,           \
         coreml_sampling_imports, coreml_window_imports
-extern const ImportRow coreml_network_aliases_imports[], coreml_network_elementwise_imports[],
-    coreml_network_matrix_imports[], coreml_network_movement_imports[],
-    coreml_network_normalization_imports[], coreml_network_recurrent_imports[],
-    coreml_network_reduction_imports[], coreml_network_sampling_imports[],
-    coreml_network_window_imports[];
 #define COREML_NETWORK_TABLES                                                                      \
     coreml_network_aliases_imports, coreml_network_elementwise_imports,                            \
         coreml_network_matrix_imports, coreml_network_movement_imports,                            \
         coreml_network_normalization_imports, coreml_network_recurrent_imports,                    \
         coreml_network_reduction_imports, coreml_network_sampling_imports,                         \
         coreml_network_window_imports
+extern ImportTable COREML_PROGRAM_TABLES, COREML_NETWORK_TABLES;
 
 // Float16 is widened, except in a package of nnferry's, where the source or the user asked for it.
 static inline Element coreml_half(const CoremlReader *reader) {

@@ -11,14 +11,6 @@ static int spatial_rank(Import *import, const Value *x) {
     return rank;
 }
 
-static void read_sizes(Import *import, const char *name, int *sizes, int count) {
-    Integers list = import_integers(import, name);
-    REQUIRE(import->context, !list.count || list.count == (size_t)count,
-            "'%s' has %zu numbers instead of %d", name, list.count, count);
-    for (size_t i = 0; i < list.count; i++)
-        sizes[i] = checked_int(import->context, list.items[i]);
-}
-
 static Attributes read_window(Import *import, int rank) {
     enum { VALID, CUSTOM, SAME, SAME_LOWER };
     static const char *const names[] = {"valid", "custom", "same", "same_lower", NULL};
@@ -26,10 +18,10 @@ static Attributes read_window(Import *import, int rank) {
     Attributes window = {.padding = type == SAME         ? PADDING_SAME_UPPER
                                     : type == SAME_LOWER ? PADDING_SAME_LOWER
                                                          : PADDING_EXPLICIT};
-    read_sizes(import, "strides", window.strides, rank);
-    read_sizes(import, "dilations", window.dilations, rank);
+    import_window_sizes(import, "strides", rank, 1, window.strides);
+    import_window_sizes(import, "dilations", rank, 1, window.dilations);
     if (type == CUSTOM)
-        read_sizes(import, "pad", pads, 2 * rank);
+        import_window_sizes(import, "pad", 2 * rank, 0, pads);
     import_ignore(import, "pad");
     for (int i = 0; i < 2 * rank; i++)
         (i % 2 ? window.pads_after : window.pads_before)[i / 2] = pads[i];
@@ -57,7 +49,7 @@ static Value *read_pool(Import *import) {
     Value *x = coreml_argument(import, "x");
     int rank = spatial_rank(import, x);
     Attributes window = read_window(import, rank);
-    read_sizes(import, "kernel_sizes", window.kernel, rank);
+    import_window_sizes(import, "kernel_sizes", rank, 1, window.kernel);
     for (int axis = 0; axis < rank; axis++)
         window.strides[axis] = window.strides[axis] ? window.strides[axis] : 1;
     window.reduction = (Reduction)import->variant;

@@ -15,7 +15,7 @@ static Type *result_types(Writer *writer, const Node *node, int first) {
     return types;
 }
 
-static Operand **all_inputs(Writer *writer, const Node *node) {
+Operand **coreml_inputs(Writer *writer, const Node *node) {
     Operand **inputs = NEW_ARRAY(writer->arena, Operand *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = coreml_input(writer, node, i);
@@ -36,8 +36,7 @@ static void add_result(Writer *writer, Operand *x) {
 }
 
 static void attach_blocks(Writer *writer, const MilBlock *blocks) {
-    for (int i = 0; i < 2; i++)
-        PUSH(writer->arena, coreml_last_operation(writer)->blocks, blocks[i]);
+    PUSH_ALL(writer->arena, coreml_last_operation(writer)->blocks, blocks, 2);
 }
 
 // Both branches must give one type. So a size that is known in a branch, but differs in the other,
@@ -66,7 +65,7 @@ static Operand *with_sizes_of(Writer *writer, Operand *x, const Type *type, Oper
 }
 
 static void *write_if(Writer *writer, const Node *node) {
-    Operand **inputs = all_inputs(writer, node);
+    Operand **inputs = coreml_inputs(writer, node);
     Type *types = result_types(writer, node, 0);
     MilBlock blocks[2];
     for (int branch = 0; branch < 2; branch++) {
@@ -88,7 +87,7 @@ static void *write_if(Writer *writer, const Node *node) {
 static void *write_loop(Writer *writer, const Node *node) {
     const Graph *body = node->graphs[0];
     int count = 1 + node->output_count;
-    Operand **inputs = all_inputs(writer, node);
+    Operand **inputs = coreml_inputs(writer, node);
     Type *types = result_types(writer, node, 1);
     types[0] = (Type){ELEMENT_BOOL};
     Argument *initial = NEW_ARRAY(writer->arena, Argument, count);
@@ -120,8 +119,8 @@ static void *write_loop(Writer *writer, const Node *node) {
 }
 
 static Verdict check_fail(const Target *target, const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (!element_is_float(node->outputs[i]->type.element))
+    FOR_EACH_RESULT (result, node)
+        if (!element_is_float(result->type.element))
             return REFUSED(GAP_OTHER, "a branch can't run at these sizes, and can't give NaN");
     return SUPPORTED;
 }

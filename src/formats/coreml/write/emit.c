@@ -30,8 +30,7 @@ void coreml_open_block(Writer *writer) {
 
 MilBlock coreml_close_block(Writer *writer) {
     MilBlock block = coreml_file(writer)->scope->block;
-    for (size_t i = 0; i < block.operations.count; i++) {
-        MilOperation *operation = &block.operations.items[i];
+    FOR_EACH_ITEM (MilOperation, operation, block.operations) {
         MilValue *name = coreml_string_value(writer->arena, operation->outputs.items[0].name);
         PUSH(writer->arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
     }
@@ -142,8 +141,7 @@ Operand *coreml_emit_constant(Writer *writer, const char *operation, Type type,
                               const MilAttribute *attributes, size_t count) {
     Operand *result = coreml_emit(writer, operation, &type, 1, NULL, 0);
     MilOperation *made = coreml_last_operation(writer);
-    for (size_t i = 0; i < count; i++)
-        PUSH(writer->arena, made->attributes, attributes[i]);
+    PUSH_ALL(writer->arena, made->attributes, attributes, count);
     return result;
 }
 
@@ -255,10 +253,7 @@ Operand *coreml_integers(Writer *writer, const int *integers, int count) {
 }
 
 Operand *coreml_axes(Writer *writer, Axes axes) {
-    int list[MAX_RANK], count = 0;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (axes_have(axes, axis))
-            list[count++] = axis;
+    int list[MAX_RANK], count = axes_list(axes, list);
     return coreml_integers(writer, list, count);
 }
 

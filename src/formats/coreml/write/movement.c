@@ -61,11 +61,8 @@ static void *write_slice(Writer *writer, const Node *node) {
 }
 
 static void *write_concat(Writer *writer, const Node *node) {
-    Operand **parts = NEW_ARRAY(writer->arena, Operand *, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
-        parts[i] = coreml_input(writer, node, i);
-    return coreml_concat(writer, parts, node->input_count, node->attributes->axis,
-                         coreml_result_type(node));
+    return coreml_concat(writer, coreml_inputs(writer, node), node->input_count,
+                         node->attributes->axis, coreml_result_type(node));
 }
 
 static Verdict check_split(const Target *target, const Node *node) {

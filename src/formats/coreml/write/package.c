@@ -75,8 +75,8 @@ static void record_original(Text *record, const char *feature, const char *name,
 // The free size that every input with free sizes has as its first, and as no other; or else 0.
 static Dim shared_batch(const Graph *graph) {
     Dim batch = dim_of(0);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Shape *shape = value_shape(graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph) {
+        const Shape *shape = value_shape(input);
         if (shape_is_known(shape))
             continue;
         batch = dim_is(batch, 0) ? shape->dims[0] : batch;
@@ -150,10 +150,8 @@ static CoremlDescription describe_model(Writer *writer, const Graph *graph) {
     Arena *arena = writer->arena;
     CoremlDescription description = {.metadata = NEW(arena, CoremlMetadata)};
     Text record = {.arena = arena};
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph)
         PUSH(arena, description.inputs, describe(writer, &record, input->name, input, true));
-    }
     for (int i = 0; i < graph_output_count(graph); i++)
         PUSH(
             arena, description.outputs,
@@ -161,8 +159,7 @@ static CoremlDescription describe_model(Writer *writer, const Graph *graph) {
     text_append(&record, "}");
     PUSH(arena, description.metadata->entries,
          (CoremlEntry){.key = COREML_INTERFACE_KEY, .value = text_string(&record)});
-    for (size_t i = 0; i < graph->metadata.count; i++) {
-        const Metadata *item = &graph->metadata.items[i];
+    FOR_EACH_ITEM (const Metadata, item, graph->metadata) {
         if (!item->format && !string_equal(item->name, COREML_INTERFACE_KEY))
             PUSH(arena, description.metadata->entries,
                  (CoremlEntry){.key = item->name, .value = string_from_bytes(arena, item->data)});

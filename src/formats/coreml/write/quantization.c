@@ -5,16 +5,12 @@ bool coreml_is_weight(const Value *value) {
     return value->constant || stored_weights_of(value);
 }
 
-static void note_rounding(Graph *graph, void *user) {
-    FOR_EACH_NODE (node, graph)
-        *(bool *)user |= node->op == OP_QUANTIZE ||
-                         (node->op == OP_DEQUANTIZE && !node_input(node, 0)->constant);
+static bool rounds_activation(const Node *node) {
+    return node->op == OP_QUANTIZE || (node->op == OP_DEQUANTIZE && !node_input(node, 0)->constant);
 }
 
 bool coreml_needs_ios17(Graph *graph) {
-    bool rounds = false;
-    graph_visit(graph, note_rounding, &rounds);
-    return rounds;
+    return graph_has_node(graph, rounds_activation);
 }
 
 static bool is_narrowing(const Node *cast, int most_bits) {

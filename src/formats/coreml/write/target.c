@@ -21,19 +21,11 @@ static Verdict check_quantization(const Target *target, const Node *node) {
                         GAP_QUANTIZATION);
 }
 
-static const ExportRow *const tables[] = {coreml_control_exports,
-                                          coreml_detection_exports,
-                                          coreml_elementwise_exports,
-                                          coreml_indexing_exports,
-                                          coreml_matrix_exports,
-                                          coreml_movement_exports,
-                                          coreml_normalization_exports,
-                                          coreml_quantization_exports,
-                                          coreml_recurrent_exports,
-                                          coreml_reduction_exports,
-                                          coreml_sampling_exports,
-                                          coreml_window_exports,
-                                          NULL};
+EXPORT_TABLES(coreml_exports, coreml_control_exports, coreml_detection_exports,
+              coreml_elementwise_exports, coreml_indexing_exports, coreml_matrix_exports,
+              coreml_movement_exports, coreml_normalization_exports, coreml_quantization_exports,
+              coreml_recurrent_exports, coreml_reduction_exports, coreml_sampling_exports,
+              coreml_window_exports);
 
 const Target *coreml_target(Context *context, const Options *options) {
     // The writer rearranges the constants of some layers, and so needs them as plain numbers.
@@ -55,6 +47,7 @@ const Target *coreml_target(Context *context, const Options *options) {
                                   .quantized_form = QUANTIZED_PAIRS,
                                   .integer_kernels = &fusing_integer_kernels};
     return export_target(context, &target,
-                         &(Dialect){tables, coreml_write_plainly, .most_rank = COREML_MAX_RANK,
+                         &(Dialect){coreml_exports, coreml_write_plainly,
+                                    .most_rank = COREML_MAX_RANK,
                                     .check_first = check_quantization});
 }

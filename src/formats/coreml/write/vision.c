@@ -21,8 +21,8 @@ void coreml_check_image_flags(Writer *writer, const Graph *graph) {
         fail_usage(writer->context, "say with --image which input is an image");
     for (size_t i = 0; i < names.count; i++) {
         bool is_input = false;
-        for (size_t j = 0; j < graph->inputs.count; j++)
-            is_input |= string_equal(graph->inputs.items[j]->name, names.items[i]);
+        FOR_EACH_INPUT (input, graph)
+            is_input |= string_equal(input->name, names.items[i]);
         if (!is_input)
             fail_usage(writer->context, "--image names '%s', which is no input", names.items[i]);
     }

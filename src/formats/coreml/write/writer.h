@@ -50,12 +50,6 @@ typedef struct {
 #define NUMBERS (REALS | ELEMENT_BIT(ELEMENT_INT32))
 #define TRUTHS ELEMENT_BIT(ELEMENT_BOOL)
 
-extern const ExportRow coreml_control_exports[], coreml_detection_exports[],
-    coreml_elementwise_exports[], coreml_indexing_exports[], coreml_matrix_exports[],
-    coreml_movement_exports[], coreml_normalization_exports[], coreml_quantization_exports[],
-    coreml_recurrent_exports[], coreml_reduction_exports[], coreml_sampling_exports[],
-    coreml_window_exports[];
-
 // The row's operation on operands called x and y.
 void *coreml_write_plainly(Writer *writer, const Node *node);
 const Target *coreml_target(Context *context, const Options *options);
@@ -97,6 +91,7 @@ Operand *coreml_emit(Writer *writer, const char *operation, const Type *types, i
 
 // In its carrier. NULL if the operand is absent.
 Operand *coreml_input(Writer *writer, const Node *node, int index);
+Operand **coreml_inputs(Writer *writer, const Node *node);
 Operand *coreml_operand(Writer *writer, const Value *value);
 // Keeps the tensor's element, which must be one that programs have.
 MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor);

@@ -21,9 +21,6 @@ typedef struct {
     bool is_appended; // it has no section of its own
 } DarknetOrigin;
 
-extern const ImportRow darknet_detection_imports[], darknet_elementwise_imports[],
-    darknet_movement_imports[], darknet_window_imports[];
-
 // An operand as [batch, channels, height, width], which the result of [connected] is not.
 Value *darknet_image(Import *import, int index);
 // Fails unless each of `keys`, as in "xnor binary", is absent or 0.

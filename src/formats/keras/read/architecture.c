@@ -209,8 +209,7 @@ static void link_references(Keras *keras, const Layer *model, Arguments referenc
 
 static void append_tensors(Arena *arena, Arguments *references, const Argument *argument) {
     Arguments tensors = argument_tensors(arena, argument);
-    for (size_t i = 0; i < tensors.count; i++)
-        PUSH(arena, *references, tensors.items[i]);
+    PUSH_ALL(arena, *references, tensors.items, tensors.count);
 }
 
 // Keras 3 counts the definition of a functional model only in the list of outputs.

@@ -202,9 +202,8 @@ static Value *project_output(Import *import, Value *y, Value *query) {
         y = BUILD(builder, OP_MULTIPLY, y, BUILD(builder, OP_SIGMOID, gate));
     }
     Integers sizes = import_integers(import, "output_shape");
-    Shape shape = sizes.count ? (Shape){0} : SHAPE(value_dim(query, -1));
-    for (size_t i = 0; i < sizes.count; i++)
-        shape_append(import->context, &shape, dim_checked(import->context, sizes.items[i]));
+    Shape shape = sizes.count ? shape_checked(import->context, sizes.items, sizes.count)
+                              : SHAPE(value_dim(query, -1));
     return project(import, "output_dense", y, 2, shape);
 }
 

@@ -198,8 +198,7 @@ DimList keras_dims(Import *import, const Argument *argument) {
         if (leaf->kind == ARGUMENT_TENSOR) {
             DimList contents = build_contents(import->builder,
                                               keras_value(import, leaf, ELEMENT_NONE), ANY_INTEGER);
-            for (int j = 0; j < contents.count; j++)
-                PUSH(context->arena, dims, contents.items[j]);
+            PUSH_ALL(context->arena, dims, contents.items, contents.count);
         } else {
             REQUIRE(context, leaf->kind <= ARGUMENT_INTEGER, "%s%s must be whole numbers",
                     argument->key ? argument->key : "an argument", argument->key ? "" : "'s items");
@@ -339,8 +338,7 @@ void keras_expose(Import *import) {
     for (size_t i = 0; i < MINIMUM(call->positional.items.count, MOST_POSITIONS); i++)
         if (argument_tensors(context->arena, &call->positional.items.items[i]).count)
             call->positions_read |= 1U << i;
-    for (size_t i = 0; i < import->node->attributes.count; i++) {
-        SourceAttribute *attribute = &import->node->attributes.items[i];
+    FOR_EACH_ITEM (SourceAttribute, attribute, import->node->attributes) {
         const Argument *argument = attribute->other;
         if (argument->kind == ARGUMENT_TENSOR)
             attribute->value = keras_value(import, argument, ELEMENT_NONE);

@@ -97,14 +97,6 @@ Value *keras_mask_scores(Builder *builder, Value *scores, Value *mask);
 void keras_promote(Builder *builder, Value **a, Value **b);
 Value *keras_variance(Builder *builder, Value *x, Axes axes, bool keep_dims);
 
-extern const ImportRow keras_attention_imports[], keras_control_imports[],
-    keras_elementwise_imports[], keras_elementwise_activations_imports[],
-    keras_elementwise_layers_imports[], keras_elementwise_merging_imports[],
-    keras_indexing_imports[], keras_matrix_imports[], keras_movement_imports[],
-    keras_movement_layers_imports[], keras_normalization_imports[], keras_recurrent_imports[],
-    keras_reduction_imports[], keras_sampling_imports[], keras_signal_imports[],
-    keras_window_imports[];
-
 // Two operands of one element. A plain number takes the other's, if it can.
 void keras_read_pair(Import *import, int position, const char *first, const char *second,
                      Value **pair);

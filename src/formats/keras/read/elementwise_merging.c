@@ -137,8 +137,7 @@ static Value *import_dot(Import *import) {
         if (import_flag(import, "normalize", false))
             x = BUILD_WITH(builder, OP_L2_NORMALIZE, &norm, x);
         x = build_move_axis(builder, x, axis, last);
-        for (int other = 1; other < last; other++)
-            shape_append(context, &shape, value_dim(x, other));
+        shape_extend(context, &shape, value_shape(x), 1, last);
         Dim rows = shape_product(context, value_shape(x), 1, last);
         operands.values[i] =
             build_reshape(builder, x, SHAPE(value_dim(x, 0), rows, value_dim(x, last)));

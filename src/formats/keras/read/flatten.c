@@ -274,8 +274,7 @@ static void expand_time_distributed(Keras *keras, Site site) {
     Site inner = site_within(keras, &site, layer, "layer", fold.outputs, site.outputs.count);
     expand(keras, inner);
     Strings results = one_name(arena, operands.items[0]);
-    for (size_t i = 0; i < inner.outputs.count; i++)
-        PUSH(arena, results, inner.outputs.items[i]);
+    PUSH_ALL(arena, results, inner.outputs.items, inner.outputs.count);
     add_closing_node(keras, site, results, &site.layer->config);
 }
 

@@ -102,13 +102,11 @@ static bool is_redundant(const char *key) {
 
 static const char *unwrap_node(Arena *arena, Layer *layer, const Argument *node) {
     const Argument *attributes = argument_find(node, "attr");
-    for (size_t i = 0; i < attributes->items.count; i++) {
-        const Argument *attribute = &attributes->items.items[i];
+    FOR_EACH_ITEM (const Argument, attribute, attributes->items)
         if (attribute->key && !is_redundant(attribute->key))
             argument_set(arena, &layer->config,
                          keras_renamed(argument_names, COUNT_OF(argument_names), attribute->key),
                          attribute_value(arena, attribute));
-    }
     const char *operation = argument_string(argument_find(node, "op"));
     if (!operation)
         return NULL;

@@ -162,8 +162,7 @@ static Strings listed_names(Arena *arena, const Hdf5Object *group, const char *a
         const Strings *piece = hdf5_strings(group, string_format(arena, "%s%d", attribute, number));
         if (!piece)
             break;
-        for (size_t i = 0; i < piece->count; i++)
-            PUSH(arena, names, piece->items[i]);
+        PUSH_ALL(arena, names, piece->items, piece->count);
     }
     return names;
 }
@@ -200,8 +199,7 @@ static const char *find_misfit(Slots *slots, Strings names) {
 static void find_listed_weights(Arena *arena, Layer *owner, const Hdf5Object *group) {
     Slots slots = {.arena = arena, .seen = {.arena = arena}};
     collect_slots(&slots, owner, true);
-    for (size_t i = 0; i < slots.frozen.count; i++)
-        PUSH(arena, slots.trainable, slots.frozen.items[i]);
+    PUSH_ALL(arena, slots.trainable, slots.frozen.items, slots.frozen.count);
     Strings names = listed_names(arena, group, "weight_names");
     const char *misfit = find_misfit(&slots, names);
     for (size_t i = 0; i < slots.trainable.count; i++) {

@@ -85,8 +85,7 @@ Value *keras_kernel(Import *import, const char *name, const Attributes *window, 
         weights = outputs_first(builder, build_squeeze(builder, weights, AXIS(1)));
     } else if (keras_version(import) == 1 && !window->channels_last) {
         Shape stored = SIZES(outputs, inputs);
-        for (int i = 0; i < rank; i++)
-            shape_append(import->context, &stored, shape.dims[i]);
+        shape_extend(import->context, &stored, &shape, 0, rank);
         weights = keras_weight(import, name, stored);
     } else {
         weights = outputs_first(builder, keras_weight(import, name, shape));

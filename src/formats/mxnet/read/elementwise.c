@@ -28,7 +28,7 @@ static Value *import_scalar_with(Import *import) {
 
 static Value *import_sum_of_all(Import *import) {
     import_ignore(import, "num_args");
-    return import_sum_of_inputs(import);
+    return import_combined(import, OP_ADD);
 }
 
 static Value *import_relu(Import *import) {

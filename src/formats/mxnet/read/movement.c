@@ -49,10 +49,7 @@ static Shape decoded_shape(Context *context, const Shape *codes, const Shape *fr
 
 static Shape shape_attribute(Import *import, const char *name) {
     Integers given = import_integers(import, name);
-    Shape shape = {0};
-    for (size_t i = 0; i < given.count; i++)
-        shape_append(import->context, &shape, dim_checked(import->context, given.items[i]));
-    return shape;
+    return shape_checked(import->context, given.items, given.count);
 }
 
 // The older `target_shape` infers a 0, and may keep the first size.

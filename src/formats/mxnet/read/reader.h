@@ -35,6 +35,3 @@ Shape mxnet_stored_shape(Import *import, int index, Shape otherwise);
 
 // An attribute that is an axis of the first input.
 int mxnet_axis(Import *import, const char *name, int fallback);
-
-extern const ImportRow mxnet_detection_imports[], mxnet_elementwise_imports[],
-    mxnet_movement_imports[], mxnet_normalization_imports[], mxnet_window_imports[];

@@ -10,31 +10,19 @@ static int spatial_rank_of(Import *import) {
     return rank;
 }
 
-// A number for each spatial axis, none below `least`, which is also the default.
-static void read_sizes(Import *import, const char *name, int rank, int least, int *sizes) {
-    Integers given = import_integers(import, name);
-    REQUIRE(import->context, !given.count || given.count == (size_t)rank,
-            "its attribute '%s' must have %d numbers, but has %zu", name, rank, given.count);
-    for (int i = 0; i < rank; i++) {
-        sizes[i] = given.count ? checked_int(import->context, given.items[i]) : least;
-        REQUIRE(import->context, sizes[i] >= least, "its attribute '%s' has the number %d", name,
-                sizes[i]);
-    }
-}
-
 static Attributes padded_window(Import *import, int rank, int *kernel) {
     Attributes window = {0};
     REQUIRE(import->context, import_attribute(import, "kernel"), "it lacks the attribute 'kernel'");
-    read_sizes(import, "kernel", rank, 1, kernel);
-    read_sizes(import, "stride", rank, 1, window.strides);
-    read_sizes(import, "pad", rank, 0, window.pads_before);
-    read_sizes(import, "pad", rank, 0, window.pads_after);
+    import_window_sizes(import, "kernel", rank, 1, kernel);
+    import_window_sizes(import, "stride", rank, 1, window.strides);
+    import_window_sizes(import, "pad", rank, 0, window.pads_before);
+    import_window_sizes(import, "pad", rank, 0, window.pads_after);
     return window;
 }
 
 static Attributes convolution_window(Import *import, int rank, int *kernel) {
     Attributes window = padded_window(import, rank, kernel);
-    read_sizes(import, "dilate", rank, 1, window.dilations);
+    import_window_sizes(import, "dilate", rank, 1, window.dilations);
     window.groups = import_positive(import, "num_group", 1);
     return window;
 }
@@ -85,8 +73,8 @@ static Value *import_deconvolution(Import *import) {
     int rank = spatial_rank_of(import), filters = import_positive(import, "num_filter", 0);
     WindowSizes sizes, extra, target;
     Attributes window = convolution_window(import, rank, sizes);
-    read_sizes(import, "adj", rank, 0, extra);
-    read_sizes(import, "target_shape", rank, 0, target);
+    import_window_sizes(import, "adj", rank, 0, extra);
+    import_window_sizes(import, "target_shape", rank, 0, target);
     for (int i = 0; i < rank; i++) {
         window.pads_after[i] -= extra[i];
         if (!target[i])
@@ -225,8 +213,8 @@ static Value *import_crop(Import *import) {
     import_ignore(import, "num_args");
     Value *x = import_image_input(import, 0);
     int sizes[2], offsets[2];
-    read_sizes(import, "h_w", 2, 0, sizes);
-    read_sizes(import, "offset", 2, 0, offsets);
+    import_window_sizes(import, "h_w", 2, 0, sizes);
+    import_window_sizes(import, "offset", 2, 0, offsets);
     bool is_centred = import_flag(import, "center_crop", false);
     for (int i = 0; i < 2; i++) {
         Dim size = import->input_count > 1 ? value_dim(import_image_input(import, 1), 2 + i)

@@ -36,13 +36,6 @@ static Value *import_each(Import *import) {
     return value_bundle(import->context, import->inputs, import->input_count);
 }
 
-static Value *import_multiout(Import *import) {
-    Value **copies = NEW_ARRAY(import->context->arena, Value *, import->output_count);
-    for (int i = 0; i < import->output_count; i++)
-        copies[i] = import_input(import, 0);
-    return value_bundle(import->context, copies, import->output_count);
-}
-
 static Value *import_reduce(Import *import) {
     return build_reduce(import->builder, import_input(import, 0), (Reduction)import->variant,
                         AXIS(nntrainer_axis(import, 0)), true);
@@ -109,7 +102,7 @@ const ImportRow nntrainer_elementwise_imports[] = {
     {"activation", import_identity},
     // its key is one that every layer has
     {"add", import_directly, OP_ADD},
-    {"addition", import_sum_of_inputs},
+    {"addition", import_variadic, OP_ADD},
     {"attention", import_attention},
     {"constant_derivative", import_identity},
     {"cos", import_directly, OP_COS},
@@ -121,7 +114,7 @@ const ImportRow nntrainer_elementwise_imports[] = {
     {"input", import_model_input},
     {"matmul", import_directly, OP_MATMUL},
     {"mse", import_identity},
-    {"multiout", import_multiout},
+    {"multiout", import_copies},
     {"multiply", import_directly, OP_MULTIPLY},
     {"negative", import_directly, OP_NEGATE},
     {"positional_encoding", import_positional_encoding},

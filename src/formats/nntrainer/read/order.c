@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+IMPORT_TABLES(nntrainer_weightless_imports, nntrainer_elementwise_imports,
+              nntrainer_movement_imports, nntrainer_sampling_imports);
+
 typedef struct {
     NntrainerLayer *layer;
     size_t group;    // of the output that it reads: groups are visited in rising order
@@ -21,9 +24,8 @@ typedef struct {
 } Visit;
 
 bool nntrainer_may_have_weights(const NntrainerLayer *layer) {
-    const ImportRow *const plain[] = {nntrainer_elementwise_imports, nntrainer_movement_imports,
-                                      nntrainer_sampling_imports, NULL};
-    return !import_row_named(plain, layer->type) && !string_equal(layer->type, "backbone_tflite");
+    return !import_row_named(nntrainer_weightless_imports, layer->type) &&
+           !string_equal(layer->type, "backbone_tflite");
 }
 
 static int compare_successors(const void *left, const void *right) {

@@ -58,10 +58,6 @@ typedef struct {
     Element weight_element, activation_element;
 } NntrainerNetwork;
 
-extern const ImportRow nntrainer_elementwise_imports[], nntrainer_matrix_imports[],
-    nntrainer_movement_imports[], nntrainer_normalization_imports[], nntrainer_recurrent_imports[],
-    nntrainer_sampling_imports[], nntrainer_window_imports[];
-
 static inline WeightStream *nntrainer_weights(Import *import) {
     return &((NntrainerNetwork *)import->reader)->weights;
 }

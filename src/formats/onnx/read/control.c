@@ -25,11 +25,6 @@ static Values part_of(Values values, size_t first, size_t count) {
     return (Values){values.items + first, count, count};
 }
 
-static void append_all(Context *context, Values *values, Values more) {
-    for (size_t i = 0; i < more.count; i++)
-        PUSH(context->arena, *values, more.items[i]);
-}
-
 static Value *bundle_of(Context *context, Values values) {
     REQUIRE(context, values.count > 0, "the subgraph has no outputs");
     return value_bundle(context, values.items, (int)values.count);
@@ -108,7 +103,7 @@ static Round build_round(const Iteration *loop, Builder *builder, Value *index, 
         PUSH(context->arena, arguments, index);
         PUSH(context->arena, arguments, yes);
     }
-    append_all(context, &arguments, state);
+    PUSH_ALL(context->arena, arguments, state.items, state.count);
     for (size_t i = 0; i < loop->scanned.count; i++)
         PUSH(context->arena, arguments, BUILD(builder, OP_GATHER, loop->scanned.items[i], index));
     Values results = loop->step(builder, arguments, loop->user);
@@ -141,7 +136,7 @@ static bool unroll(const Iteration *loop, int64_t limit, Values *results) {
     }
     if (loop->row_count > 0 && rows[0].count == 0)
         return false;
-    append_all(context, results, round.state);
+    PUSH_ALL(context->arena, *results, round.state.items, round.state.count);
     for (size_t i = 0; i < loop->row_count; i++)
         PUSH(context->arena, *results, build_stack(builder, rows[i].items, (int)rows[i].count, 0));
     return true;
@@ -176,7 +171,7 @@ static Value *build_body(Builder *body, Value *const *carried, void *user) {
     Values results = {0};
     PUSH(context->arena, results, may_run(loop, body, next, round.condition));
     PUSH(context->arena, results, next);
-    append_all(context, &results, round.state);
+    PUSH_ALL(context->arena, results, round.state.items, round.state.count);
     for (size_t i = 0; i < loop->row_count; i++)
         PUSH(context->arena, results,
              with_row(loop, body, carried[1 + state.count + i], carried[0], round.rows.items[i]));
@@ -235,7 +230,7 @@ static Values build_rolled(Iteration *loop) {
                             build_contents(builder, loop->limit, ANY_INTEGER).items[0]);
     Values initial = {0};
     PUSH(context->arena, initial, build_scalar(builder, ELEMENT_INT64, 0));
-    append_all(context, &initial, loop->state);
+    PUSH_ALL(context->arena, initial, loop->state.items, loop->state.count);
     for (size_t i = 0; i < loop->row_count; i++) {
         Shape shape = shape_inserted(context, &rows[i].shape, 0, count);
         PUSH(context->arena, initial, build_filled(builder, rows[i].element, &shape, 0));

@@ -24,15 +24,8 @@ static Value *import_binary(Import *import) {
     return BUILD(import->builder, (Operator)import->variant, a, b);
 }
 
-static Value *import_variadic(Import *import) {
-    Value *result = import_input(import, 0);
-    for (int i = 1; i < import->input_count; i++)
-        result = BUILD(import->builder, (Operator)import->variant, result, import_input(import, i));
-    return result;
-}
-
 static Value *import_mean(Import *import) {
-    return build_with_scalar(import->builder, OP_DIVIDE, import_variadic(import),
+    return build_with_scalar(import->builder, OP_DIVIDE, import_combined(import, OP_ADD),
                              import->input_count);
 }
 

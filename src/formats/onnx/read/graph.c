@@ -37,8 +37,7 @@ static const char *operation_of(Arena *arena, const OnnxNode *node) {
 }
 
 void onnx_index_functions(OnnxFile *file) {
-    for (size_t i = 0; i < file->model->functions.count; i++) {
-        const OnnxFunction *function = &file->model->functions.items[i];
+    FOR_EACH_ITEM (const OnnxFunction, function, file->model->functions) {
         const char *name = qualified_name(file->context->arena, function->domain, function->name,
                                           function->overload);
         REQUIRE(file->context, !map_get(&file->functions, name), "two functions are called '%s'",
@@ -110,8 +109,7 @@ static const SourceAttribute *referenced_attribute(const OnnxReader *reader, con
     for (size_t i = 0; i < reader->call->attributes.count; i++)
         if (string_equal(reader->call->attributes.items[i].name, name))
             return &reader->call->attributes.items[i];
-    for (size_t i = 0; i < reader->function->attribute_proto.count; i++) {
-        const OnnxAttribute *attribute = &reader->function->attribute_proto.items[i];
+    FOR_EACH_ITEM (const OnnxAttribute, attribute, reader->function->attribute_proto) {
         if (string_equal(attribute->name, name)) {
             SourceAttribute *initial = NEW(context->arena, SourceAttribute);
             *initial = describe_value(context->arena, attribute);
@@ -136,8 +134,7 @@ static void collect_outer_names(Arena *arena, const OnnxGraph *graph, Strings *n
         map_put(&known, graph->sparse_initializer.items[i].values->name, graph);
     for (size_t i = 0; i < graph->output.count; i++)
         PUSH(arena, used, graph->output.items[i].name);
-    for (size_t i = 0; i < graph->node.count; i++) {
-        const OnnxNode *node = &graph->node.items[i];
+    FOR_EACH_ITEM (const OnnxNode, node, graph->node) {
         for (size_t j = 0; j < node->output.count; j++)
             map_put(&known, node->output.items[j], graph);
         for (size_t j = 0; j < node->input.count; j++)
@@ -192,8 +189,7 @@ static void describe_attributes(const OnnxReader *reader, const OnnxNode *proto,
         return;
     node->attributes.items = NEW_ARRAY(arena, SourceAttribute, proto->attribute.count);
     node->attributes.capacity = proto->attribute.count;
-    for (size_t i = 0; i < proto->attribute.count; i++) {
-        const OnnxAttribute *attribute = &proto->attribute.items[i];
+    FOR_EACH_ITEM (const OnnxAttribute, attribute, proto->attribute) {
         SourceAttribute described = describe_value(arena, attribute);
         if (*attribute->ref_attr_name) {
             const SourceAttribute *given = referenced_attribute(reader, attribute->ref_attr_name);
@@ -212,8 +208,7 @@ static void describe_attributes(const OnnxReader *reader, const OnnxNode *proto,
 
 static void expose_tensors(Import *import) {
     const OnnxReader *reader = import->reader;
-    for (size_t i = 0; i < import->node->attributes.count; i++) {
-        SourceAttribute *attribute = &import->node->attributes.items[i];
+    FOR_EACH_ITEM (SourceAttribute, attribute, import->node->attributes) {
         const OnnxAttribute *proto = attribute->other;
         if (proto && proto->has.t) {
             Tensor tensor = onnx_tensor(reader->file, proto->t);
@@ -263,8 +258,7 @@ SourceGraph onnx_describe_graph(OnnxReader *reader, const Scope *scope) {
         require_new_name(reader, scope, tensor->name);
         map_put(&reader->initializers, tensor->name, tensor);
     }
-    for (size_t i = 0; i < graph->sparse_initializer.count; i++) {
-        const OnnxSparseTensor *tensor = &graph->sparse_initializer.items[i];
+    FOR_EACH_ITEM (const OnnxSparseTensor, tensor, graph->sparse_initializer) {
         require_new_name(reader, scope, tensor->values->name);
         map_put(&reader->sparse_initializers, tensor->values->name, tensor);
     }

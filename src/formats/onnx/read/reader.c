@@ -83,8 +83,7 @@ static Strings read_output_names(Context *context, const OnnxGraph *graph) {
 static void read_metadata(Graph *graph, const OnnxModel *model) {
     if (*model->graph->name)
         graph->name = model->graph->name;
-    for (size_t i = 0; i < model->metadata_props.count; i++) {
-        const OnnxEntry *entry = &model->metadata_props.items[i];
+    FOR_EACH_ITEM (const OnnxEntry, entry, model->metadata_props) {
         PUSH(graph->context->arena, graph->metadata,
              (Metadata){.name = entry->key, .data = bytes_of_string(entry->value)});
     }

@@ -31,15 +31,6 @@ typedef struct {
 
 void onnx_read(Reading *reading);
 
-// The operators, by family. Those of other domains go by "domain.Name".
-extern const ImportRow onnx_aliases_imports[], onnx_attention_imports[],
-    onnx_attention_fused_imports[], onnx_attention_linear_imports[], onnx_control_imports[],
-    onnx_control_sequences_imports[], onnx_detection_imports[], onnx_elementwise_imports[],
-    onnx_indexing_imports[], onnx_matrix_imports[], onnx_movement_imports[],
-    onnx_normalization_imports[], onnx_quantization_imports[], onnx_quantization_blocks_imports[],
-    onnx_recurrent_imports[], onnx_reduction_imports[], onnx_sampling_imports[],
-    onnx_signal_imports[], onnx_window_imports[];
-
 // graph.c
 
 // The version of the standard domain, or `fallback`. Fails for one that is too new.

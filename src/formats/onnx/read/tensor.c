@@ -43,8 +43,7 @@ static Bytes external_bytes(OnnxFile *file, const OnnxTensor *proto, int64_t nee
     const char *location = "";
     int64_t offset = 0;
     int64_t length = 0;
-    for (size_t i = 0; i < proto->external_data.count; i++) {
-        const OnnxEntry *entry = &proto->external_data.items[i];
+    FOR_EACH_ITEM (const OnnxEntry, entry, proto->external_data) {
         if (string_equal(entry->key, "location"))
             location = entry->value;
         else if (string_equal(entry->key, "offset"))

@@ -1,4 +1,5 @@
 // Convolutions and pools.
+#include "ops/window.h"
 #include "build/idioms.h"
 #include "build/pooling.h"
 #include "formats/onnx/read/reader.h"
@@ -9,28 +10,15 @@ static Value *spatial_input(Import *import) {
     return onnx_ranked(import, 0, 3, 2 + MAX_SPATIAL_RANK);
 }
 
-// Fills `sizes` from an attribute of `count` numbers, none of which is below `lowest`. That is also
-// the default.
-static void read_sizes(Import *import, const char *name, int count, int lowest, int *sizes) {
-    Integers list = import_integers(import, name);
-    REQUIRE(import->context, list.count == 0 || list.count == (size_t)count,
-            "attribute '%s' has %zu numbers, but it needs %d", name, list.count, count);
-    for (int i = 0; i < count; i++) {
-        sizes[i] = list.count ? checked_int(import->context, list.items[i]) : lowest;
-        REQUIRE(import->context, sizes[i] >= lowest, "attribute '%s' can't hold %d", name,
-                sizes[i]);
-    }
-}
-
 static Attributes read_window(Import *import, int rank) {
     static const char *const rules[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "", NULL};
     REQUIRE(import->context, rank >= 1 && rank <= MAX_SPATIAL_RANK,
             "the input must have 1 to %d spatial axes", MAX_SPATIAL_RANK);
     Attributes window = {0};
     int pads[2 * MAX_SPATIAL_RANK];
-    read_sizes(import, "strides", rank, 1, window.strides);
-    read_sizes(import, "dilations", rank, 1, window.dilations);
-    read_sizes(import, "pads", 2 * rank, 0, pads);
+    import_window_sizes(import, "strides", rank, 1, window.strides);
+    import_window_sizes(import, "dilations", rank, 1, window.dilations);
+    import_window_sizes(import, "pads", 2 * rank, 0, pads);
     int rule = import_choice(import, "auto_pad", rules, AUTO_NOT_SET);
     if (rule == AUTO_SAME_UPPER || rule == AUTO_SAME_LOWER)
         window.padding = rule == AUTO_SAME_UPPER ? PADDING_SAME_UPPER : PADDING_SAME_LOWER;
@@ -77,7 +65,7 @@ static Value *import_conv_transpose(Import *import) {
     Attributes window = read_convolution(import, x, weights);
     int rank = value_rank(x) - 2;
     WindowSizes extra;
-    read_sizes(import, "output_padding", rank, 0, extra);
+    import_window_sizes(import, "output_padding", rank, 0, extra);
     Integers wanted = import_integers(import, "output_shape");
     REQUIRE(context,
             !wanted.count || wanted.count == (size_t)rank || wanted.count == (size_t)rank + 2,
@@ -239,17 +227,10 @@ static Attributes read_pool(Import *import, const Value *x) {
     Attributes window = read_window(import, value_rank(x) - 2);
     REQUIRE(import->context, import_integers(import, "kernel_shape").count > 0,
             "attribute 'kernel_shape' must be given");
-    read_sizes(import, "kernel_shape", value_rank(x) - 2, 1, window.kernel);
+    import_window_sizes(import, "kernel_shape", value_rank(x) - 2, 1, window.kernel);
     window.ceil_mode =
         import_flag(import, "ceil_mode", false) && window.padding == PADDING_EXPLICIT;
     return window;
-}
-
-static bool is_dilated(const Attributes *window) {
-    for (int i = 0; i < MAX_SPATIAL_RANK; i++)
-        if (window->dilations[i] > 1)
-            return true;
-    return false;
 }
 
 Value *onnx_average_pool(Import *import, Value *x) {
@@ -258,7 +239,7 @@ Value *onnx_average_pool(Import *import, Value *x) {
     window.counts_padding = import_flag(import, "count_include_pad", false);
     Value *y = BUILD_WITH(import->builder, OP_POOL, &window, x);
     // An overhang doesn't count in PyTorch, which settles the matter for all pools that it has.
-    if (window.counts_padding && window.ceil_mode && is_dilated(&window)) {
+    if (window.counts_padding && window.ceil_mode && window_is_dilated(&window)) {
         window.ceil_mode = false;
         REQUIRE(import->context,
                 shape_equal(value_shape(y),

@@ -61,8 +61,8 @@ static void *write_fail(Writer *writer, const Node *node) {
              onnx_scalar(writer, ELEMENT_INT64, 1));
     Edge *nothing = EMIT(writer, "Gather", INTEGER_LIST(writer, 0), index);
     nothing->step->wanted_name = node->attributes->message;
-    for (int i = 0; i < node->output_count; i++) {
-        Type *type = COPY_ARRAY(writer->arena, Type, &node->outputs[i]->type, 1);
+    FOR_EACH_RESULT (result, node) {
+        Type *type = COPY_ARRAY(writer->arena, Type, &result->type, 1);
         for (int axis = 0; axis < type->shape.rank; axis++)
             if (!size_is_computable(writer, type->shape.dims[axis]))
                 type->shape.dims[axis] = dim_of(1);
@@ -70,7 +70,7 @@ static void *write_fail(Writer *writer, const Node *node) {
                             export_sizes(writer, type->shape.dims, type->shape.rank));
         filled = onnx_emit_cast(writer, filled, ELEMENT_INT64, type->element);
         filled->type = type;
-        onnx_define(writer, node->outputs[i], filled);
+        onnx_define(writer, result, filled);
     }
     return NULL;
 }
@@ -94,8 +94,7 @@ static void set_list_option(Writer *writer, Edge *result, const Flex *option) {
     REQUIRE(writer->context, option->kind == FLEX_VECTOR && type != ONNX_ATTRIBUTE_UNDEFINED,
             "no ONNX attribute can hold the nested option '%s'", option->key);
     OnnxAttribute *attribute = onnx_add_attribute(writer, result, option->key, type);
-    for (size_t i = 0; i < option->members.count; i++) {
-        const Flex *item = &option->members.items[i];
+    FOR_EACH_ITEM (const Flex, item, option->members) {
         if (type == ONNX_ATTRIBUTE_INTS)
             PUSH(writer->arena, attribute->ints, item->integer);
         else if (type == ONNX_ATTRIBUTE_FLOATS)

@@ -106,8 +106,7 @@ static void write_external_data(const Writer *writer, OnnxGraph *graph, const ch
                                 uint64_t expected_size) {
     Arena *arena = writer->arena;
     Output *output = NULL;
-    for (size_t i = 0; i < graph->initializer.count; i++) {
-        OnnxTensor *proto = &graph->initializer.items[i];
+    FOR_EACH_ITEM (OnnxTensor, proto, graph->initializer) {
         const Tensor *tensor = proto->raw_data.tensor;
         if (tensor_bytes(tensor) < SMALLEST_EXTERNAL_TENSOR)
             continue;
@@ -121,8 +120,7 @@ static void write_external_data(const Writer *writer, OnnxGraph *graph, const ch
             {.key = "offset", .value = string_format(arena, "%" PRIu64, output_size(output))},
             {.key = "length", .value = string_format(arena, "%zu", tensor_bytes(tensor))},
         };
-        for (size_t j = 0; j < COUNT_OF(entries); j++)
-            PUSH(arena, proto->external_data, entries[j]);
+        PUSH_ALL(arena, proto->external_data, entries, COUNT_OF(entries));
         tensor_write(tensor, output);
         proto->data_location = ONNX_LOCATION_EXTERNAL;
         proto->raw_data = (ProtoBytes){0};
@@ -135,8 +133,7 @@ static void write_external_data(const Writer *writer, OnnxGraph *graph, const ch
 
 static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
     Map keys = {.arena = arena};
-    for (size_t i = 0; i < graph->metadata.count; i++) {
-        const Metadata *item = &graph->metadata.items[i];
+    FOR_EACH_ITEM (const Metadata, item, graph->metadata) {
         if ((item->format && !string_equal(item->format, "onnx")) || map_get(&keys, item->name))
             continue;
         map_put(&keys, item->name, item);
@@ -147,10 +144,8 @@ static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
 
 static Scope *write_main_graph(Writer *writer, const Graph *graph) {
     Scope *main = onnx_open_scope(writer, graph->name && *graph->name ? graph->name : "main", NULL);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph)
         onnx_define(writer, input, onnx_add_input(writer, input->name, &input->type));
-    }
     onnx_write_nodes(writer, graph);
     onnx_close_scope(writer, graph);
     return main;

@@ -1,4 +1,5 @@
 // Softmax and the norms.
+#include "ops/normalization.h"
 #include "formats/onnx/write/writer.h"
 
 #include <float.h>
@@ -62,21 +63,10 @@ static void *write_layer_norm(Writer *writer, const Node *node) {
     return with_epsilon(writer, node, with_first_axis(writer, node, y));
 }
 
-bool onnx_affine_fits_norm(const Node *norm) {
-    int rank = value_rank(node_output(norm));
-    for (int i = 1; i < norm->input_count; i++) {
-        Shape shape = node_input(norm, i) ? *value_shape(node_input(norm, i)) : (Shape){0};
-        shape = shape_padded(&shape, rank);
-        if ((shape_unit_axes(&shape) | norm->attributes->axes) != axes_range(0, rank))
-            return false;
-    }
-    return true;
-}
-
 static Verdict check_layer_norm(const Target *target, const Node *node) {
     Axes axes = node->attributes->axes;
     const Value *x = node_input(node, 0);
-    if (!axes || x->type.element == ELEMENT_FLOAT64 || !onnx_affine_fits_norm(node))
+    if (!axes || x->type.element == ELEMENT_FLOAT64 || !norm_scales_own_axes(node))
         return REFUSED(GAP_OPERATOR);
     return supported_if(axes == axes_range(axes_first(axes), value_rank(x)), GAP_LAYOUT);
 }

@@ -29,10 +29,7 @@ static void *write_reduce(Writer *writer, const Node *node) {
     if (onnx_opset(writer->target) >= 18 || attributes->reduction == REDUCTION_SUM) {
         y = onnx_emit_with_axes(writer, names[attributes->reduction], x, attributes->axes);
     } else {
-        int axes[MAX_RANK] = {0}, count = 0;
-        for (int axis = 0; axis < MAX_RANK; axis++)
-            if (axes_have(attributes->axes, axis))
-                axes[count++] = axis;
+        int axes[MAX_RANK], count = axes_list(attributes->axes, axes);
         y = EMIT(writer, names[attributes->reduction], x);
         onnx_set_integers(writer, y, "axes", axes, count);
     }

@@ -31,8 +31,7 @@ static void *combine_sizes(Writer *writer, DimView view, void *left, void *right
 
 static void *join_sizes(Writer *writer, void *const *parts, int part_count, int count) {
     Edges edges = {0};
-    for (int i = 0; i < part_count; i++)
-        PUSH(writer->arena, edges, parts[i]);
+    PUSH_ALL(writer->arena, edges, parts, part_count);
     return onnx_set_integer(writer, onnx_emit(writer, "Concat", edges.items, edges.count), "axis",
                             0);
 }

@@ -82,8 +82,7 @@ Edge *onnx_set_text(Writer *writer, Edge *result, const char *name, const char *
 Edge *onnx_set_integers(Writer *writer, Edge *result, const char *name, const int *integers,
                         int count) {
     OnnxAttribute *attribute = onnx_add_attribute(writer, result, name, ONNX_ATTRIBUTE_INTS);
-    for (int i = 0; i < count; i++)
-        PUSH(writer->arena, attribute->ints, integers[i]);
+    PUSH_ALL(writer->arena, attribute->ints, integers, count);
     return result;
 }
 

@@ -2,9 +2,10 @@
 #include "formats/onnx/write/writer.h"
 
 #include "export/substitutes.h"
+#include "ops/normalization.h"
 
 static Value *scale_apart_from_norm(Builder *builder, Node *node, const Verdict *verdict) {
-    if (node_is_quantized(node) || onnx_affine_fits_norm(node))
+    if (node_is_quantized(node) || norm_scales_own_axes(node))
         return NULL;
     Value *y = BUILD_WITH(builder, node->op, node->attributes, node_input(node, 0));
     return build_affine(builder, y, node_input(node, 1), node_input(node, 2));

@@ -12,12 +12,11 @@ const Setting onnx_write_settings[] = {
     {0},
 };
 
-static const ExportRow *const tables[] = {
-    onnx_attention_exports,   onnx_control_exports,       onnx_detection_exports,
-    onnx_elementwise_exports, onnx_indexing_exports,      onnx_matrix_exports,
-    onnx_movement_exports,    onnx_normalization_exports, onnx_quantization_exports,
-    onnx_recurrent_exports,   onnx_reduction_exports,     onnx_sampling_exports,
-    onnx_signal_exports,      onnx_window_exports,        NULL};
+EXPORT_TABLES(onnx_exports, onnx_attention_exports, onnx_control_exports, onnx_detection_exports,
+              onnx_elementwise_exports, onnx_indexing_exports, onnx_matrix_exports,
+              onnx_movement_exports, onnx_normalization_exports, onnx_quantization_exports,
+              onnx_recurrent_exports, onnx_reduction_exports, onnx_sampling_exports,
+              onnx_signal_exports, onnx_window_exports);
 
 // Even a Reshape computes on floats, between DequantizeLinear and QuantizeLinear. Runtimes find
 // their integer kernels only in unbroken runs of such pairs.
@@ -43,6 +42,7 @@ const Target *onnx_target(Context *context, const Options *options) {
                                   .integer_kernels = &fusing_integer_kernels,
                                   .largest_weight = ONNX_LARGEST_SIGNED_WEIGHT};
     return export_target(context, &target,
-                         &(Dialect){tables, onnx_emit_plainly, opset, "it needs a higher --opset",
+                         &(Dialect){onnx_exports, onnx_emit_plainly, opset,
+                                    "it needs a higher --opset",
                                     .check_first = check_quantization});
 }

@@ -1,16 +1,10 @@
 // Convolutions and pools.
+#include "ops/window.h"
 #include "formats/onnx/write/writer.h"
 
 static int kernel_size(const Node *node, int index) {
     return operator_has(node->op, WEIGHTED) ? (int)value_size(node_input(node, 1), 2 + index)
                                             : node->attributes->kernel[index];
-}
-
-static bool is_dilated(const Node *node) {
-    for (int i = 0; i < node_spatial_rank(node); i++)
-        if (node->attributes->dilations[i] > 1)
-            return true;
-    return false;
 }
 
 static Edge *with_window(Writer *writer, const Node *node, Edge *y) {
@@ -24,7 +18,7 @@ static Edge *with_window(Writer *writer, const Node *node, Edge *y) {
     }
     onnx_set_integers(writer, y, "kernel_shape", kernel, rank);
     onnx_set_integers(writer, y, "strides", attributes->strides, rank);
-    if (is_dilated(node))
+    if (window_is_dilated(node->attributes))
         onnx_set_integers(writer, y, "dilations", attributes->dilations, rank);
     if (attributes->groups > 1)
         onnx_set_integer(writer, y, "group", attributes->groups);
@@ -42,7 +36,7 @@ static Verdict check_window(const Target *target, const Node *node) {
     if (operator_has(node->op, WEIGHTED) && !shape_is_known(value_shape(node_input(node, 1))))
         return REFUSED(GAP_FREE_SIZE);
     for (int i = 0; attributes->padding != PADDING_EXPLICIT && i < node_spatial_rank(node); i++)
-        if (is_dilated(node) || kernel_size(node, i) < attributes->strides[i])
+        if (window_is_dilated(node->attributes) || kernel_size(node, i) < attributes->strides[i])
             return REFUSED(GAP_PADDING);
     return SUPPORTED;
 }
@@ -121,7 +115,7 @@ static Verdict check_pool(const Target *target, const Node *node) {
     Verdict verdict = verdict_on_element(node_input(node, 0), is_mean ? FLOATS : REALS | BYTES);
     if (verdict.gap != GAP_NONE)
         return verdict;
-    if (is_mean && is_dilated(node) && opset < 19)
+    if (is_mean && window_is_dilated(node->attributes) && opset < 19)
         return REFUSED(GAP_OPERATOR, "a dilated average needs --opset 19 or higher");
     if (attributes->ceil_mode && is_mean && attributes->counts_padding && opset < 19)
         return REFUSED(GAP_PADDING);

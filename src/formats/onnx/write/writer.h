@@ -76,11 +76,6 @@ enum {
     STORABLE = NUMBERS | BOOLS | ELEMENT_BIT(ELEMENT_BFLOAT16),
 };
 
-extern const ExportRow onnx_attention_exports[], onnx_control_exports[], onnx_detection_exports[],
-    onnx_elementwise_exports[], onnx_indexing_exports[], onnx_matrix_exports[],
-    onnx_movement_exports[], onnx_normalization_exports[], onnx_quantization_exports[],
-    onnx_recurrent_exports[], onnx_reduction_exports[], onnx_sampling_exports[],
-    onnx_signal_exports[], onnx_window_exports[];
 extern const SubstituteRow onnx_substitutes[];
 extern const RewriteRule onnx_fusions[];
 
@@ -138,9 +133,6 @@ extern const SizeSteps onnx_size_steps;
 Edge *onnx_size_scalar(Writer *writer, Dim dim);
 // `x`, of the shape `from`, reshaped with as few steps as its free sizes allow.
 Edge *onnx_emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shape *to);
-
-// normalization.c: whether a norm's scale and bias vary only along the axes that it normalizes.
-bool onnx_affine_fits_norm(const Node *norm);
 
 // attention.c: for an Attention whose mask ONNX Runtime would misread.
 Value *onnx_lift_lowest_mask(Builder *builder, Node *node);

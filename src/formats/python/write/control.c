@@ -96,8 +96,7 @@ Verdict python_loop(Script *script, const Node *node) {
 // The zeroes are never computed: they give the branch its types when it is traced.
 // No assertion works on all of Keras's back ends.
 static Verdict fail_with_nan(Script *script, const Node *node) {
-    for (int i = 0; i < node->output_count; i++) {
-        const Value *result = node->outputs[i];
+    FOR_EACH_RESULT (result, node) {
         if (!element_is_float(result->type.element))
             return REFUSED(GAP_FINAL, "Keras can't raise an error, and only floats can be NaN");
         python_statement(script, FORMAT_TEXT(script, "%s = ops.full(%s, float(\"nan\"), dtype=%s)",
@@ -116,13 +115,11 @@ Verdict python_fail(Script *script, const Node *node) {
     const char *assertion =
         PICK(script, "torch._check(False, lambda: {message})", "", "tf.Assert(False, [{message}])");
     python_statement(script, python_expand(script, node, assertion));
-    for (int i = 0; i < node->output_count; i++) {
-        const Value *result = node->outputs[i];
+    FOR_EACH_RESULT (result, node)
         python_statement(script, FORMAT_TEXT(script, "%s = %s.zeros(%s, dtype=%s)",
                                              python_variable(script, result),
                                              PICK(script, "torch", "", "tf"),
                                              python_shape(script, value_shape(result)),
                                              python_type(script, result->type.element)));
-    }
     return SUPPORTED;
 }

@@ -39,9 +39,8 @@ static const char *const class_heads[FRAMEWORK_COUNT] = {
 static void append_forward(Script *script, Text *text, const Graph *graph) {
     Strings inputs = {0};
     bool is_packed = script->framework == KERAS && graph->inputs.count > 1;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        PUSH(script->arena, inputs,
-             (is_packed ? python_target : python_variable)(script, graph->inputs.items[i]));
+    FOR_EACH_INPUT (input, graph)
+        PUSH(script->arena, inputs, (is_packed ? python_target : python_variable)(script, input));
     const char *names = python_list(script, inputs);
     python_line(text, 1,
                 FORMAT_TEXT(script,
@@ -69,8 +68,8 @@ static void append_pytorch_export(Script *script, Text *text, const Graph *graph
     Strings examples = {0};
     Strings free_axes = {0};
     bool has_free_size = false;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Type type = graph->inputs.items[i]->type;
+    FOR_EACH_INPUT (input, graph) {
+        Type type = input->type;
         Strings axes = {0};
         for (int axis = 0; axis < type.shape.rank; axis++) {
             bool is_free = !dim_is_known(type.shape.dims[axis]);
@@ -95,13 +94,11 @@ static void append_pytorch_export(Script *script, Text *text, const Graph *graph
 
 static void append_tensorflow_export(Script *script, Text *text, const Graph *graph) {
     Strings specifications = {0};
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph)
         PUSH(script->arena, specifications,
              FORMAT_TEXT(script, "tf.TensorSpec(%s, %s, \"%s\")",
                          python_static_shape(script, value_shape(input)),
                          python_type(script, input->type.element), python_variable(script, input)));
-    }
     python_line(text, 1, FORMAT_TEXT(script, "inputs = [%s]", python_list(script, specifications)));
     text_append(text, "    model = load()\n"
                       "    model.serve = tf.function(model.__call__, input_signature=inputs)\n"

@@ -171,11 +171,7 @@ const char *python_static_shape(Script *script, const Shape *shape) {
 static const char *attribute_text(Script *script, const AttributeField *field, const void *data) {
     switch (field->kind) {
     case ATTRIBUTE_KIND_AXIS_SET: {
-        int axes[MAX_RANK];
-        int count = 0;
-        for (int axis = 0; axis < MAX_RANK; axis++)
-            if (axes_have(*(const Axes *)data, axis))
-                axes[count++] = axis;
+        int axes[MAX_RANK], count = axes_list(*(const Axes *)data, axes);
         return python_window(script, axes, count);
     }
     case ATTRIBUTE_KIND_PERMUTATION:
@@ -247,8 +243,8 @@ const char *python_expand(Script *script, const Node *node, const char *template
 
 const char *python_results(Script *script, const Node *node) {
     Strings names = {0};
-    for (int i = 0; i < node->output_count; i++)
-        PUSH(script->arena, names, python_target(script, node->outputs[i]));
+    FOR_EACH_RESULT (result, node)
+        PUSH(script->arena, names, python_target(script, result));
     return python_list(script, names);
 }
 

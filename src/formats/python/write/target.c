@@ -98,10 +98,8 @@ static Verdict check_on_trial(const Target *target, const Node *node) {
     if (node_is_quantized(node) && node->op != OP_REINTERPRET && node->op != OP_IDENTITY)
         return REFUSED(GAP_QUANTIZATION);
     unsigned elements = usable_elements(script, node);
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        Verdict verdict = verdict_on_element(
-            i < node->input_count ? node_input(node, i) : node->outputs[i - node->input_count],
-            elements);
+    FOR_EACH_VALUE (value, node) {
+        Verdict verdict = verdict_on_element(value, elements);
         if (verdict.gap != GAP_NONE)
             return verdict;
     }
@@ -123,14 +121,14 @@ static void note_sizes(Writer *writer, const Value *value) {
 
 static void write_node(Writer *writer, const Node *node) {
     export_node(writer, node);
-    for (int i = 0; i < node->output_count; i++)
-        note_sizes(writer, node->outputs[i]);
+    FOR_EACH_RESULT (result, node)
+        note_sizes(writer, result);
 }
 
 void python_nodes(Script *script, const Graph *graph) {
     sizes_open_scope(script->writer, &python_size_steps);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        note_sizes(script->writer, graph->inputs.items[i]);
+    FOR_EACH_INPUT (input, graph)
+        note_sizes(script->writer, input);
     export_nodes(script->writer, graph, write_node);
     sizes_close_scope(script->writer);
 }

@@ -33,8 +33,7 @@ static Values loop_operands(Import *import, Value *const *carried) {
     Values operands = pytorch_values(import, "2"), fixed = pytorch_values(import, "3");
     for (size_t i = 0; i < operands.count; i++)
         operands.items[i] = carried[i];
-    for (size_t i = 0; i < fixed.count; i++)
-        PUSH(import->context->arena, operands, fixed.items[i]);
+    PUSH_ALL(import->context->arena, operands, fixed.items, fixed.count);
     return operands;
 }
 
@@ -50,8 +49,7 @@ static Value *build_round(Builder *body, Value *const *carried, void *user) {
     REQUIRE(import->context, next.count == pytorch_values(import, "2").count,
             "its body has not one result for each carried value");
     PUSH(import->context->arena, state, goes_on(import, body, next.items));
-    for (size_t i = 0; i < next.count; i++)
-        PUSH(import->context->arena, state, next.items[i]);
+    PUSH_ALL(import->context->arena, state, next.items, next.count);
     return value_bundle(import->context, state.items, (int)state.count);
 }
 

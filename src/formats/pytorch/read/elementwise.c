@@ -27,20 +27,13 @@ static Value *import_reversed_subtraction(Import *import) {
                  scaled(import, pytorch_operand(import), "alpha"));
 }
 
-Value *pytorch_truncated(Builder *builder, Value *x) {
-    if (!element_is_float(x->type.element))
-        return x;
-    return BUILD(builder, OP_MULTIPLY, BUILD(builder, OP_SIGN, x),
-                 BUILD(builder, OP_FLOOR, BUILD(builder, OP_ABS, x)));
-}
-
 static Value *import_divide(Import *import) {
     enum { EXACT = -1, TRUNCATED, FLOORED };
     static const char *const modes[] = {"trunc", "floor", NULL};
     int mode = import_choice(import, "rounding_mode", modes, EXACT);
     Value *quotient = BUILD(import->builder, mode == FLOORED ? OP_FLOOR_DIVIDE : OP_DIVIDE,
                             pytorch_operand(import), pytorch_as_result(import, "other"));
-    return mode == TRUNCATED ? pytorch_truncated(import->builder, quotient) : quotient;
+    return mode == TRUNCATED ? build_truncated(import->builder, quotient) : quotient;
 }
 
 static Value *import_comparison(Import *import) {

@@ -81,7 +81,7 @@ static Value *import_round(Import *import) {
 }
 
 static Value *import_truncate(Import *import) {
-    return pytorch_truncated(import->builder, pytorch_operand(import));
+    return build_truncated(import->builder, pytorch_operand(import));
 }
 
 static Value *import_fraction(Import *import) {

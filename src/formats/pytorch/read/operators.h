@@ -5,15 +5,6 @@
 #include "build/shorthand.h"
 #include "formats/pytorch/read/program.h"
 
-extern const ImportRow pytorch_control_imports[], pytorch_detection_imports[],
-    pytorch_elementwise_imports[], pytorch_elementwise_activations_imports[],
-    pytorch_elementwise_functions_imports[], pytorch_indexing_imports[], pytorch_matrix_imports[],
-    pytorch_movement_imports[], pytorch_movement_creation_imports[],
-    pytorch_movement_views_imports[], pytorch_normalization_imports[],
-    pytorch_quantization_imports[], pytorch_recurrent_imports[], pytorch_reduction_imports[],
-    pytorch_sampling_imports[], pytorch_signal_imports[], pytorch_signal_complex_imports[],
-    pytorch_window_imports[];
-
 // NULL if it is absent.
 const Argument *pytorch_argument(Import *import, const char *name);
 // A tensor, or a number as a scalar. If it is absent, pytorch_value fails and pytorch_optional
@@ -58,7 +49,6 @@ Value *pytorch_import_unary(Import *import);
 Value *pytorch_import_binary(Import *import);
 
 Value *pytorch_flattened(Builder *builder, Value *x);
-Value *pytorch_truncated(Builder *builder, Value *x);
 // A bundle with a vector for each axis: the positions that are not zero.
 Value *pytorch_nonzero_columns(Builder *builder, Value *x);
 // x with the slices of `update` put, or combined, at the `positions` of an axis.

@@ -135,8 +135,7 @@ static Strings names_in(Json arguments, size_t first, const char *key) {
     for (size_t i = first; i < json_count(arguments); i++) {
         Json argument = json_at(arguments, i);
         Strings names = pytorch_names(key ? json_get(argument, key) : argument);
-        for (size_t j = 0; j < names.count; j++)
-            PUSH(arguments.context->arena, all, names.items[j]);
+        PUSH_ALL(arguments.context->arena, all, names.items, names.count);
     }
     return all;
 }

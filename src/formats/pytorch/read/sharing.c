@@ -123,11 +123,9 @@ static bool strides_allow(Context *context, const Placement *old, const Placemen
 }
 
 static bool asks_for_copy(const SourceNode *node) {
-    for (size_t i = 0; i < node->attributes.count; i++) {
-        const SourceAttribute *attribute = &node->attributes.items[i];
+    FOR_EACH_ITEM (const SourceAttribute, attribute, node->attributes)
         if (string_equal(attribute->name, "copy") && attribute->integers && attribute->count)
             return attribute->integers[0];
-    }
     return false;
 }
 

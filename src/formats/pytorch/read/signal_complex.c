@@ -183,6 +183,7 @@ Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import 
                                               {"aten.mul", import_product, OP_MULTIPLY},
                                               {"aten.sub", import_sum, OP_SUBTRACT},
                                               {NULL}};
+    extern ImportTable pytorch_signal_complex_imports, pytorch_signal_imports;
     static const ImportRow *const tables[] = {complex_forms, pytorch_signal_complex_imports,
                                               pytorch_signal_imports, NULL};
     const char *operation = import->node->operation;

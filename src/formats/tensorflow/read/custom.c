@@ -12,16 +12,13 @@ void tensorflow_load_custom_operators(TensorflowReader *reader, const char *path
     REQUIRE(context, file->custom_op.count, "it has no custom_op block");
     Map operations = {.arena = reader->arena};
     const GraphDef *graph = reader->meta->graph_def;
-    for (size_t i = 0; i < graph->library->function.count; i++) {
-        const FunctionDef *function = &graph->library->function.items[i];
+    FOR_EACH_ITEM (const FunctionDef, function, graph->library->function)
         for (size_t j = 0; j < function->node_def.count; j++)
             map_put(&operations, function->node_def.items[j].name, function->node_def.items[j].op);
-    }
     for (size_t i = 0; i < graph->node.count; i++)
         map_put(&operations, graph->node.items[i].name, graph->node.items[i].op);
 
-    for (size_t i = 0; i < file->custom_op.count; i++) {
-        const NodeDef *declared = &file->custom_op.items[i];
+    FOR_EACH_ITEM (const NodeDef, declared, file->custom_op) {
         const char *name = tensorflow_plain_name(reader->arena, declared->name);
         const char *operation = map_get(&operations, name);
         int line = declared->header.line;

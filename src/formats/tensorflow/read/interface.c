@@ -196,8 +196,7 @@ static void declare_inputs(Interface *interface, Scope *scope) {
         tensorflow_port_name(reached->items[i]);
     if (reached->count)
         qsort(reached->items, reached->count, sizeof *reached->items, in_file_order);
-    for (size_t i = 0; i < reached->count; i++)
-        PUSH(reader->arena, ports, reached->items[i]);
+    PUSH_ALL(reader->arena, ports, reached->items, reached->count);
 
     VECTOR(const Input *) inputs = {0};
     Map seen = {.arena = reader->arena};

@@ -53,8 +53,7 @@ static SourceAttribute attribute_of(Arena *arena, const char *name, const AttrVa
 // Types go by the names of their elements.
 void tensorflow_expose(Import *import) {
     Context *context = import->context;
-    for (size_t i = 0; i < import->node->attributes.count; i++) {
-        SourceAttribute *attribute = &import->node->attributes.items[i];
+    FOR_EACH_ITEM (SourceAttribute, attribute, import->node->attributes) {
         const AttrValue *value = attribute->other;
         if (value->has.tensor) {
             Tensor tensor = tensorflow_tensor(context, value->tensor);
@@ -74,8 +73,7 @@ void tensorflow_describe_attributes(SourceNode *node, Vertex *vertex) {
         node->operation = string_format(reader->arena, "custom %s", vertex->node->op);
         return;
     }
-    for (size_t i = 0; i < vertex->node->attr.count; i++) {
-        const AttrEntry *entry = &vertex->node->attr.items[i];
+    FOR_EACH_ITEM (const AttrEntry, entry, vertex->node->attr) {
         const AttrValue *value = entry->value->has.placeholder
                                      ? tensorflow_vertex_attribute(vertex, entry->key)
                                      : entry->value;

@@ -3,11 +3,6 @@
 
 #include "formats/tensorflow/read/units.h"
 
-extern const ImportRow tensorflow_control_imports[], tensorflow_control_lists_imports[],
-    tensorflow_elementwise_random_imports[], tensorflow_movement_constants_imports[],
-    tensorflow_normalization_imports[], tensorflow_recurrent_imports[],
-    tensorflow_sampling_imports[], tensorflow_signal_imports[], tensorflow_window_imports[];
-
 // The first member of whatever a value's handle points to.
 typedef enum { HANDLE_LIST, HANDLE_RANDOM, HANDLE_COMPLEX } HandleKind;
 // NULL unless the value is a handle of that kind.

@@ -367,8 +367,7 @@ const char *tensorflow_describe(Description *description, Port wanted) {
 
 static void note_unsupported(const Region *region) {
     TensorflowReader *reader = region->reader;
-    for (size_t i = 0; i < region->nodes.count; i++) {
-        const SourceNode *node = &region->nodes.items[i];
+    FOR_EACH_ITEM (const SourceNode, node, region->nodes) {
         if (tensorflow_is_among(node->operation, "While StatelessWhile")) {
             const Construct *loop = node->data;
             note_unsupported(&loop->regions[LOOP_CONDITION]);

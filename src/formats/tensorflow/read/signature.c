@@ -107,8 +107,7 @@ Signature tensorflow_stored_signature(TensorflowReader *reader) {
     const char *asked = option_text(reader->reading->options, "signature");
     const SignatureDef *chosen = NULL, *last = NULL;
     Strings keys = {0};
-    for (size_t i = 0; i < reader->meta->signature_def.count; i++) {
-        const SignatureEntry *entry = &reader->meta->signature_def.items[i];
+    FOR_EACH_ITEM (const SignatureEntry, entry, reader->meta->signature_def) {
         if (string_starts_with(entry->key, "__saved_model"))
             continue;
         PUSH(reader->arena, keys, entry->key);

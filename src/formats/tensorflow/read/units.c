@@ -70,8 +70,7 @@ void tensorflow_load(TensorflowReader *reader, const MetaGraphDef *meta) {
     tensorflow_refuse_unknown(reader->context, &graph->header);
     REQUIRE(reader->context, graph->node.count, "the graph has no nodes");
     size_t node_count = graph->node.count;
-    for (size_t i = 0; i < graph->library->function.count; i++) {
-        const FunctionDef *function = &graph->library->function.items[i];
+    FOR_EACH_ITEM (const FunctionDef, function, graph->library->function) {
         map_put(&reader->functions, function->signature->name, function);
         node_count += function->node_def.count;
     }

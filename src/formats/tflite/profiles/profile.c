@@ -180,7 +180,7 @@ static Value *widen_weights(Builder *builder, Node *node, const Verdict *verdict
     NodeSpec spec = node_spec(node);
     for (int i = 0; i < node->input_count; i++)
         if (is_unwanted(profile, node, i))
-            ((Value **)spec.inputs)[i] = build_folded(builder, spec.inputs[i]);
+            spec.inputs[i] = build_folded(builder, spec.inputs[i]);
     return build_node(builder, &spec);
 }
 
@@ -188,11 +188,8 @@ static Value *widen_weights(Builder *builder, Node *node, const Verdict *verdict
 static bool has_empty_value(const Node *node) {
     Context *context = node_output(node)->graph->context;
     bool is_empty = false;
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        const Value *value =
-            i < node->input_count ? node_input(node, i) : node->outputs[i - node->input_count];
-        is_empty |= value && dim_is(shape_count(context, value_shape(value)), 0);
-    }
+    FOR_EACH_VALUE (value, node)
+        is_empty |= dim_is(shape_count(context, value_shape(value)), 0);
     return is_empty;
 }
 
@@ -237,12 +234,10 @@ static void judge_interface_value(const Profile *profile, const Value *value, co
 // An input's free size would make every node an obstacle, so it is reported alone.
 static bool find_free_inputs(const Graph *graph, Obstacles *obstacles) {
     size_t before = obstacles->list.count;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
+    FOR_EACH_INPUT (input, graph)
         if (!shape_is_known(value_shape(input)))
             obstacles_add(graph->context, obstacles, "an input has free sizes", "--shape",
                           input->name);
-    }
     return obstacles->list.count > before;
 }
 
@@ -252,8 +247,8 @@ static bool is_edge_conversion(const Node *node) {
 }
 
 static bool computes_in_float(const Node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node_input(node, i) && element_is_float(node_input(node, i)->type.element))
+    FOR_EACH_OPERAND (operand, node)
+        if (element_is_float(operand->type.element))
             return true;
     return element_is_float(node_output(node)->type.element);
 }
@@ -311,9 +306,8 @@ static int certify(const Target *target, Graph *graph, Obstacles *obstacles) {
     const Profile *profile = judge_of(target)->profile;
     if (find_free_inputs(graph, obstacles))
         return 0;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        judge_interface_value(profile, graph->inputs.items[i], graph->inputs.items[i]->name,
-                              obstacles);
+    FOR_EACH_INPUT (input, graph)
+        judge_interface_value(profile, input, input->name, obstacles);
     for (int i = 0; i < graph_output_count(graph); i++)
         judge_interface_value(profile, graph_output(graph, i), graph->output_names.items[i],
                               obstacles);

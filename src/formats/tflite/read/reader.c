@@ -388,8 +388,7 @@ static void keep_extras(Reading *reading, const TfliteModel *model,
     const char *layout = option_text(reading->options, "io-layout");
     bool is_changed = reading->inputs.count || reading->outputs.count || reading->fixed.count ||
                       model->signatures.count > 1 || (layout && !string_equal(layout, "keep"));
-    for (size_t i = 0; i < model->metadata.count; i++) {
-        const Metadata *entry = &model->metadata.items[i];
+    FOR_EACH_ITEM (const Metadata, entry, model->metadata) {
         REQUIRE(reading->context, !string_equal(entry->name, "COMPRESSION_METADATA"),
                 "its weights are compressed for TFLite Micro; convert the model as it was before");
         if (is_changed && string_equal(entry->name, "TFLITE_METADATA"))

@@ -5,11 +5,6 @@
 #include "formats/tflite/weights.h"
 #include "import/source.h"
 
-extern const ImportRow tflite_control_imports[], tflite_custom_imports[],
-    tflite_elementwise_imports[], tflite_matrix_imports[], tflite_movement_imports[],
-    tflite_normalization_imports[], tflite_recurrent_imports[], tflite_signal_imports[],
-    tflite_window_imports[];
-
 void tflite_read(Reading *reading, Bytes file);
 
 // The operator being imported, its options, and the type that the file declares for an output.

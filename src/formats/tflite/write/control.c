@@ -125,8 +125,8 @@ static void *write_fail(Writer *writer, const Node *node) {
     TfliteTensor *quotient =
         tflite_emit(writer, tflite_builtin_for(writer, node), NULL,
                     TENSORS(tflite_integer(writer, 1), zero), tflite_temporary(writer, zero->type));
-    for (int i = 0; i < node->output_count; i++) {
-        TfliteTensor *result = tflite_tensor(writer, node->outputs[i]);
+    FOR_EACH_RESULT (output, node) {
+        TfliteTensor *result = tflite_tensor(writer, output);
         Shape *shape = &result->type.shape;
         for (int axis = 0; axis < shape->rank; axis++)
             if (!dim_is_known(shape->dims[axis]))

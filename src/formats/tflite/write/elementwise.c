@@ -5,8 +5,8 @@
 #include <math.h>
 
 static bool broadcasts(const Node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!shape_equal(value_shape(node_input(node, i)), value_shape(node_output(node))))
+    FOR_EACH_OPERAND (operand, node)
+        if (!shape_equal(value_shape(operand), value_shape(node_output(node))))
             return true;
     return false;
 }

@@ -41,10 +41,8 @@ static bool is_real(const Value *value) {
 static bool has_integer_kernel(const ExportRow *row, const Node *node) {
     Element storage = node_input(node, row->main_operand)->type.element;
     bool fits = ELEMENT_BIT(storage) & row->quantized;
-    for (int i = 0; i < node->input_count; i++)
-        fits &= !is_real(node_input(node, i)) || is_stored_as(node_input(node, i), storage);
-    for (int i = 0; i < node->output_count; i++)
-        fits &= !is_real(node->outputs[i]) || is_stored_as(node->outputs[i], storage);
+    FOR_EACH_VALUE (value, node)
+        fits &= !is_real(value) || is_stored_as(value, storage);
     return fits;
 }
 

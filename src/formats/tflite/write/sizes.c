@@ -65,8 +65,7 @@ static void *combine_sizes(Writer *writer, DimView view, void *left, void *right
 
 static void *join_sizes(Writer *writer, void *const *parts, int part_count, int count) {
     TfliteTensors tensors = {0};
-    for (int i = 0; i < part_count; i++)
-        PUSH(writer->arena, tensors, parts[i]);
+    PUSH_ALL(writer->arena, tensors, parts, part_count);
     return tflite_emit(writer, BUILTIN_CONCATENATION, NULL, tensors, new_vector(writer, count));
 }
 

@@ -3,20 +3,11 @@
 #include "formats/tflite/write/writer.h"
 
 // Circle has TFLite's operators, and some of its own before them.
-static const ExportRow *const circle_tables[] = {circle_rows,
-                                                 tflite_control_exports,
-                                                 tflite_detection_exports,
-                                                 tflite_elementwise_exports,
-                                                 tflite_conversion_exports,
-                                                 tflite_indexing_exports,
-                                                 tflite_matrix_exports,
-                                                 tflite_movement_exports,
-                                                 tflite_normalization_exports,
-                                                 tflite_recurrent_exports,
-                                                 tflite_reduction_exports,
-                                                 tflite_sampling_exports,
-                                                 tflite_window_exports,
-                                                 NULL};
+EXPORT_TABLES(circle_tables, circle_rows, tflite_control_exports, tflite_detection_exports,
+              tflite_elementwise_exports, tflite_conversion_exports, tflite_indexing_exports,
+              tflite_matrix_exports, tflite_movement_exports, tflite_normalization_exports,
+              tflite_recurrent_exports, tflite_reduction_exports, tflite_sampling_exports,
+              tflite_window_exports);
 static const ExportRow *const *const tflite_tables = circle_tables + 1;
 
 bool tflite_target_is_circle(const Target *target) {

@@ -47,8 +47,8 @@ TfliteTensors tflite_operands(Writer *writer, const Node *node) {
 
 TfliteTensors tflite_results(Writer *writer, const Node *node) {
     TfliteTensors tensors = {0};
-    for (int i = 0; i < node->output_count; i++)
-        PUSH(writer->arena, tensors, tflite_tensor(writer, node->outputs[i]));
+    FOR_EACH_RESULT (result, node)
+        PUSH(writer->arena, tensors, tflite_tensor(writer, result));
     return tensors;
 }
 
@@ -281,15 +281,15 @@ static void write_node(Writer *writer, const Node *node) {
 }
 
 void tflite_lower(Writer *writer, const Graph *graph) {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        TfliteTensor *input = tflite_tensor(writer, graph->inputs.items[i]);
+    FOR_EACH_INPUT (each, graph) {
+        TfliteTensor *input = tflite_tensor(writer, each);
         PUSH(writer->arena, tflite_file(writer)->subgraph->inputs, input);
         sizes_note_shape(writer, input, &input->type.shape);
     }
     export_nodes(writer, graph, write_node);
     bool *is_taken = NEW_ARRAY(writer->arena, bool, graph->value_count);
-    for (int i = 0; i < graph_output_count(graph); i++)
-        add_output(writer, graph_output(graph, i), is_taken);
+    FOR_EACH_OPERAND (output, graph->result)
+        add_output(writer, output, is_taken);
 }
 
 static void mark_needed(TfliteTensors tensors) {
@@ -327,11 +327,10 @@ void tflite_close_subgraph(Writer *writer) {
 // Verification must not look for a value that was fused away or stored in another layout.
 static void forget_unwritten(const Writer *writer, const Graph *graph) {
     FOR_EACH_NODE (node, graph) {
-        for (int i = 0; i < node->output_count; i++) {
-            const TfliteTensor *tensor = export_handle(writer, node->outputs[i]);
-            if (!tensor || !tensor->is_needed ||
-                !string_equal(tensor->name, node->outputs[i]->name))
-                node->outputs[i]->name = NULL;
+        FOR_EACH_RESULT (result, node) {
+            const TfliteTensor *tensor = export_handle(writer, result);
+            if (!tensor || !tensor->is_needed || !string_equal(tensor->name, result->name))
+                result->name = NULL;
         }
     }
 }

@@ -51,11 +51,6 @@ static inline Builtin tflite_builtin_for(const Writer *writer, const Node *node)
     return (Builtin)export_row(writer->target, node->op)->code;
 }
 
-extern const ExportRow tflite_control_exports[], tflite_detection_exports[],
-    tflite_elementwise_exports[], tflite_conversion_exports[], tflite_indexing_exports[],
-    tflite_matrix_exports[], tflite_movement_exports[], tflite_normalization_exports[],
-    tflite_recurrent_exports[], tflite_reduction_exports[], tflite_sampling_exports[],
-    tflite_window_exports[], circle_rows[];
 extern const RewriteRule tflite_fusions[];
 
 const Target *tflite_target(Context *context, const Options *options);

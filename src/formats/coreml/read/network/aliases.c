@@ -55,8 +55,7 @@ static SourceAttribute *add_argument(Operation *operation, const char *name, Val
     Arena *arena = operation->import->context->arena;
     CoremlArgument *argument = NEW(arena, CoremlArgument);
     *argument = (CoremlArgument){(int)operation->inputs.count, count};
-    for (int i = 0; i < count; i++)
-        PUSH(arena, operation->inputs, values[i]);
+    PUSH_ALL(arena, operation->inputs, values, count);
     PUSH(arena, operation->node.attributes,
          (SourceAttribute){name, SOURCE_OTHER, .other = argument});
     return &operation->node.attributes.items[operation->node.attributes.count - 1];

@@ -6,10 +6,7 @@ static bool has_exact_ranks(const Import *import) {
 }
 
 static Shape shape_from(Import *import, ProtoIntegers sizes) {
-    Shape shape = {0};
-    for (size_t i = 0; i < sizes.count; i++)
-        shape_append(import->context, &shape, dim_checked(import->context, sizes.items[i]));
-    return shape;
+    return shape_checked(import->context, sizes.items, sizes.count);
 }
 
 static Value *read_padding(Import *import) {

@@ -32,11 +32,9 @@ static Value *network_input(CoremlReader *reader, const Network *network, size_t
     const CoremlFeature *feature = &reader->model->description->inputs.items[index];
     Value *x = build_cast(builder, coreml_read_input(reader, feature), ELEMENT_FLOAT32);
     if (feature->type->has.image) {
-        for (size_t i = 0; i < network->preprocessing.count; i++) {
-            const NetPreprocessing *step = &network->preprocessing.items[i];
+        FOR_EACH_ITEM (const NetPreprocessing, step, network->preprocessing)
             if (*step->feature ? string_equal(step->feature, feature->name) : index == 0)
                 x = preprocessed(reader, step, feature->type->image, x);
-        }
         bool has_sequence = network->exact_arrays && !network->exact_images;
         return build_unsqueeze(builder, x, axes_range(0, has_sequence ? 2 : 1));
     }
