@@ -1,4 +1,4 @@
-// A whole writer, for a made-up format with six operators. CONTRIBUTING.md walks through it.
+// A whole writer, for a made-up format with seven operators. CONTRIBUTING.md walks through it.
 //
 // A listing has a line for each tensor, as in "t2 = add t0 t1".
 #include "export/substitutes.h"
@@ -54,6 +54,7 @@ static Verdict check_relu(const Target *target, const Node *node) {
 #define FLOATS ELEMENT_BIT(ELEMENT_FLOAT32)
 
 static const ExportRow rows[] = {
+    {OP_IDENTITY, "copy", FLOATS},
     {OP_ADD, "add", FLOATS},
     {OP_SUBTRACT, "subtract", FLOATS},
     {OP_MULTIPLY, "multiply", FLOATS},
@@ -94,5 +95,4 @@ const Format listing_format = {.name = "listing",
                                .title = "Listing",
                                .endings = ".listing",
                                .target = listing_target,
-                               .write = write_listing,
-                               .is_source_code = true};
+                               .write = write_listing};

@@ -15,7 +15,7 @@ from nnferry._flags import Data, FilePath
 Function = TypeVar("Function", bound=Callable[..., Any])
 Names = str | Sequence[str]
 Sizes = Sequence[int | str]  # a string names a free size
-PerChannel = float | Sequence[float] | str
+PerChannel = ArrayLike
 
 
 class ReadingKeywords(TypedDict, total=False):
@@ -37,7 +37,7 @@ class ReadingKeywords(TypedDict, total=False):
     custom_ops: FilePath | None
     tags: str | None
     keras_backend: Literal["tensorflow", "theano"] | None
-    random_weights: bool
+    random_weights: bool | None
     max_detections: int | None
     bn_epsilon: float | None
 
@@ -45,7 +45,7 @@ class ReadingKeywords(TypedDict, total=False):
 class ImageKeywords(ReadingKeywords, total=False):
     mean: PerChannel | None
     std: PerChannel | None
-    bgr: bool
+    bgr: bool | None
 
 
 class RunKeywords(ImageKeywords, total=False):
@@ -54,7 +54,7 @@ class RunKeywords(ImageKeywords, total=False):
 
 class VerifyKeywords(ImageKeywords, total=False):
     tolerance: float | None
-    layers: bool
+    layers: bool | None
 
 
 class ViewKeywords(ReadingKeywords, total=False):
@@ -64,16 +64,16 @@ class ViewKeywords(ReadingKeywords, total=False):
 
 class InspectKeywords(ReadingKeywords, total=False):
     profile: Literal["gpu", "micro", "ethos-u"] | None
-    narrow: bool
+    narrow: bool | None
 
 
 class ConvertKeywords(InspectKeywords, ImageKeywords, total=False):
     to: str | None
     io_layout: Literal["keep", "nhwc", "nchw"] | None
-    dequantize: bool
+    dequantize: bool | None
     data: Data | None
     tolerance: float | None
-    no_verify: bool
+    no_verify: bool | None
     dump_passes: FilePath | None
 
     quantize: Literal["fp16", "int8-weights", "int4-weights", "int8", "int16"] | None
@@ -83,20 +83,20 @@ class ConvertKeywords(InspectKeywords, ImageKeywords, total=False):
     min_snr: float | None
     ranges: Literal["best", "min-max", "percentile", "least-squares"] | None
     block_size: int | None
-    no_equalize: bool
-    no_bias_correction: bool
+    no_equalize: bool | None
+    no_bias_correction: bool | None
 
     # The settings of single formats.
     opset: int | None
-    external_data: bool
+    external_data: bool | None
     image: str | None
     image_scale: float | None
     image_bias: PerChannel | None
-    image_bgr: bool
+    image_bgr: bool | None
     labels: FilePath | None
-    weights_file: bool
-    with_main: bool
-    no_winograd: bool
+    weights_file: bool | None
+    with_main: bool | None
+    no_winograd: bool | None
 
 
 def showing(keywords: type) -> Callable[[Function], Function]:
@@ -105,10 +105,8 @@ def showing(keywords: type) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         *parameters, _ = signature.parameters.values()
-        for name, kind in keywords.__annotations__.items():
-            default = False if kind is bool else None
-            only = inspect.Parameter.KEYWORD_ONLY
-            parameters.append(inspect.Parameter(name, only, default=default, annotation=kind))
+        for name in keywords.__annotations__:
+            parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None))
         vars(function)["__signature__"] = signature.replace(parameters=parameters)
         return function
 

@@ -42,10 +42,13 @@ void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
     for (size_t pushed = 0; pushed < (size_t)(count); pushed++)                                    \
     PUSH(arena, vector, (source)[pushed])
 
-// Points `item`, a `Type *`, at each item of a VECTOR in turn, those that the loop appends too.
-#define FOR_EACH_ITEM(Type, item, vector)                                                          \
+// Loops over a VECTOR, and over what the loop appends to it. `item` is each item in turn, or for
+// FOR_EACH_ITEM a pointer to it.
+#define FOR_EACH(Type, item, vector) FOR_EACH_TAKING(Type item, item, vector, )
+#define FOR_EACH_ITEM(Type, item, vector) FOR_EACH_TAKING(Type *item, item, vector, &)
+#define FOR_EACH_TAKING(declaration, item, vector, take)                                           \
     for (size_t item##_place = 0, item##_goes = 1; item##_goes; item##_goes = 0)                   \
-        for (Type * item;                                                                          \
-             item##_place < (vector).count && ((item) = &(vector).items[item##_place++]);)
+        for (declaration; item##_place < (vector).count &&                                         \
+                          ((item) = take(vector).items[item##_place++], true);)
 
 void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t size);

@@ -92,6 +92,12 @@ _Noreturn void fail_as(Context *context, Failure failure, const char *format, ..
     fail_again(context);
 }
 
+_Noreturn void fail_adding(Context *context, const char *more) {
+    size_t length = strlen(context->message);
+    snprintf(context->message + length, sizeof context->message - length, "%s", more);
+    fail_again(context);
+}
+
 _Noreturn void fail_again(Context *context) {
     longjmp(*context->guard, 1);
 }

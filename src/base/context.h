@@ -89,6 +89,8 @@ _Noreturn void fail_as(Context *context, Failure failure, const char *format, ..
 #define fail_fatally(context, ...) fail_as(context, FAILURE_FATAL, __VA_ARGS__)
 // Passes on the failure that the last `attempt` caught.
 _Noreturn void fail_again(Context *context);
+// The same, with `more` at the end of its message.
+_Noreturn void fail_adding(Context *context, const char *more);
 
 #define REQUIRE(context, condition, ...) ((condition) ? (void)0 : fail(context, __VA_ARGS__))
 

@@ -2,6 +2,7 @@
 
 #include "build/idioms.h"
 #include "build/shorthand.h"
+#include "ops/ranges.h"
 
 #include <math.h>
 
@@ -29,21 +30,27 @@ static Value *bin_members(Builder *builder, Dim size, Dim count) {
                  BUILD(builder, OP_LESS, offsets, limit));
 }
 
-static Value *pool_bins(Builder *builder, Value *x, int axis, Dim count, Reduction reduction) {
+// A mean is a product with a matrix only if `is_finite`, since a weight of zero would turn one
+// infinity into a NaN in every other bin.
+static Value *pool_bins(Builder *builder, Value *x, int axis, Dim count, Reduction reduction,
+                        bool is_finite) {
     if (dim_is(count, 1))
         return build_reduce(builder, x, reduction, AXIS(axis), true);
     Value *members = bin_members(builder, value_dim(x, axis), count);
+    Value *weights = build_cast(builder, members, x->type.element);
     int rank = value_rank(x);
+    bool is_mean = reduction == REDUCTION_MEAN;
     x = build_move_axis(builder, x, axis, -1);
-    if (reduction == REDUCTION_MEAN) {
-        Value *weights = build_cast(builder, members, x->type.element);
-        weights = BUILD(builder, OP_DIVIDE, weights,
-                        build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), true));
-        x = BUILD(builder, OP_DENSE, x, weights);
+    if (is_mean && is_finite) {
+        Value *lengths = build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), true);
+        x = BUILD(builder, OP_DENSE, x, BUILD(builder, OP_DIVIDE, weights, lengths));
     } else {
         x = BUILD(builder, OP_SELECT, members, build_unsqueeze(builder, x, AXIS(rank - 1)),
-                  build_scalar_like(builder, x, -INFINITY));
-        x = build_reduce(builder, x, reduction, AXIS(rank), false);
+                  build_scalar_like(builder, x, is_mean ? 0 : -INFINITY));
+        x = build_reduce(builder, x, is_mean ? REDUCTION_SUM : reduction, AXIS(rank), false);
+        if (is_mean)
+            x = BUILD(builder, OP_DIVIDE, x,
+                      build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), false));
     }
     return build_move_axis(builder, x, -1, axis);
 }
@@ -56,9 +63,10 @@ Value *build_adaptive_pool(Builder *builder, Value *x, const Shape *counts, Redu
         return build_reduce(builder, x, reduction, axes_range(first, first + counts->rank), true);
     if (adaptive_pool_is_window(x, counts, &window))
         return BUILD_WITH(builder, OP_POOL, &window, x);
+    bool is_finite = value_is_finite(x, false, NULL);
     for (int i = counts->rank; i-- > 0;)
         if (!dim_equal(value_dim(x, first + i), counts->dims[i]))
-            x = pool_bins(builder, x, first + i, counts->dims[i], reduction);
+            x = pool_bins(builder, x, first + i, counts->dims[i], reduction, is_finite);
     return x;
 }
 

@@ -101,6 +101,16 @@ static Value *build_gru_parts(const RecurrentCell *cell, Value *all, Dim units) 
                       all);
 }
 
+// A bundle of z and r. A format's own activation may be a softmax, so it must see each gate alone.
+static Value *build_gru_gates(const RecurrentCell *cell, Value *sums) {
+    Builder *builder = cell->builder;
+    if (!cell->activate)
+        return build_split_evenly(builder, build_from_sum(cell, sums, true), cell->axis, 2);
+    Value *parts = build_split_evenly(builder, sums, cell->axis, 2);
+    Value *update = build_from_sum(cell, value_item(parts, 0), true);
+    return BUNDLE(builder->context, update, build_from_sum(cell, value_item(parts, 1), true));
+}
+
 // h = n + z * (h - n)
 static Value *build_gru_step(const RecurrentCell *cell, Value *from_x, Value *h) {
     Builder *builder = cell->builder;
@@ -110,7 +120,7 @@ static Value *build_gru_step(const RecurrentCell *cell, Value *from_x, Value *h)
     Value *from_h = reset_after ? build_gru_parts(cell, cell->recur(cell, h, 0, 3), units)
                                 : cell->recur(cell, h, 0, 2);
     Value *sums = BUILD(builder, OP_ADD, value_item(from_x, 0), value_item(from_h, 0));
-    Value *gates = build_split_evenly(builder, build_from_sum(cell, sums, true), cell->axis, 2);
+    Value *gates = build_gru_gates(cell, sums);
     Value *reset =
         BUILD(builder, OP_MULTIPLY, value_item(gates, 1), reset_after ? value_item(from_h, 1) : h);
     if (!reset_after)

@@ -10,6 +10,10 @@ Value *build_scalar_with(Builder *builder, Operator op, double real, Value *x) {
     return BUILD(builder, op, build_scalar_like(builder, x, real), x);
 }
 
+Value *build_present(Builder *builder, Operator op, Value *a, Value *b) {
+    return a && b ? BUILD(builder, op, a, b) : a ? a : b;
+}
+
 Value *build_affine(Builder *builder, Value *x, Value *scale, Value *bias) {
     if (scale)
         x = BUILD(builder, OP_MULTIPLY, x, scale);
@@ -111,6 +115,10 @@ Value *build_flatten(Builder *builder, Value *x, int axis) {
     return build_reshape(builder, x,
                          SHAPE(shape_product(builder->context, shape, 0, axis),
                                shape_product(builder->context, shape, axis, shape->rank)));
+}
+
+Value *build_vector(Builder *builder, Value *x) {
+    return build_reshape(builder, x, SHAPE(shape_count(builder->context, value_shape(x))));
 }
 
 Value *build_squeeze(Builder *builder, Value *x, Axes axes) {

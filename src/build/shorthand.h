@@ -7,6 +7,8 @@
 Value *build_with_scalar(Builder *builder, Operator op, Value *x, double real);
 // real <op> x
 Value *build_scalar_with(Builder *builder, Operator op, double real, Value *x);
+// a <op> b; or, if either is NULL, the other.
+Value *build_present(Builder *builder, Operator op, Value *a, Value *b);
 // x * scale + bias, where either may be NULL.
 Value *build_affine(Builder *builder, Value *x, Value *scale, Value *bias);
 Value *build_clip(Builder *builder, Value *x, double low, double high);
@@ -32,6 +34,8 @@ Shape shape_of_list(Context *context, DimList dims);
 Value *build_reshape_inferring(Builder *builder, Value *x, DimList dims);
 // To [product of the axes before `axis`, product of the rest].
 Value *build_flatten(Builder *builder, Value *x, int axis);
+// To one axis.
+Value *build_vector(Builder *builder, Value *x);
 Value *build_squeeze(Builder *builder, Value *x, Axes axes);
 // `axes` are positions in the result.
 Value *build_unsqueeze(Builder *builder, Value *x, Axes axes);

@@ -129,8 +129,7 @@ static int64_t place_all(Arena *arena, Blocks blocks) {
         qsort((void *)blocks.items, blocks.count, sizeof(Block *), compare_sizes);
     Blocks placed = {0};
     int64_t size = PROGRAM_ALIGNMENT;
-    for (size_t i = 0; i < blocks.count; i++) {
-        Block *block = blocks.items[i];
+    FOR_EACH (Block *, block, blocks) {
         if (!is_by_size)
             forget_dead(&placed, block->first_step);
         place(arena, &placed, block);

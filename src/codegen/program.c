@@ -154,8 +154,7 @@ static Lower lowering_for(Context *context, const Node *node) {
 // The results that a node's steps have completed, and that no fused node has used up.
 static void add_checkpoints(Lowering *lowering) {
     Program *program = lowering->program;
-    for (size_t i = 0; i < lowering->bound.count; i++) {
-        const Value *value = lowering->bound.items[i];
+    FOR_EACH (const Value *, value, lowering->bound) {
         View view = view_of(lowering, value);
         if (value->uses && lowering->is_done[value->producer->id] &&
             !lowering->is_done[value->uses->node->id] && tensor_count(&view.tensor) > 0)

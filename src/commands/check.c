@@ -6,8 +6,7 @@
 
 static void report_layers(Context *context, Report *report, const LayerErrors *layers) {
     report_open(report, "layers", '[');
-    for (size_t i = 0; i < layers->count; i++) {
-        const LayerError *layer = &layers->items[i];
+    FOR_EACH_ITEM (const LayerError, layer, *layers) {
         report_open(report, NULL, '{');
         report_string(report, "value", layer->source->name);
         report_string(report, "layer",

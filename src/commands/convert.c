@@ -89,20 +89,40 @@ static void check_written(Command *command, const Graph *source, const Reading *
     check.inputs = inputs;
     if (format->run_written)
         check.run = run_written;
-    else if (!format->is_source_code)
+    else if (format->read || format->read_back_as)
         check.read_back = read_back;
     if (check_and_report(command, check).trial_count && !check.run && !check.read_back)
         notice(command->context,
-               "what was checked is the graph that the code was written from, not the code itself");
+               "what was checked is the graph that the file was written from, not the file itself");
+}
+
+typedef struct {
+    Pipeline *pipeline;
+    Graph *graph;
+    unsigned stages;
+} Fitting;
+
+static void run_passes(void *argument) {
+    const Fitting *fitting = argument;
+    pipeline_run(fitting->pipeline, fitting->graph, fitting->stages);
+}
+
+// The dump is committed at once, since it is wanted most when this or what follows fails.
+static void fit(const Command *command, Reading *reading, Fitting fitting) {
+    bool fits = attempt(command->context, run_passes, &fitting);
+    if (fitting.pipeline->dump)
+        outputs_commit(command->context);
+    if (!fits)
+        refuse_with_advice(command, reading);
 }
 
 // A quantized file is checked against the quantized graph. That leaves the rewrites before the
 // rounding, so they are checked on a float conversion of their own.
-static void check_float_conversion(Command *command, const Graph *source, const Reading *reading) {
+static void check_float_conversion(Command *command, const Graph *source, Reading *reading) {
     Graph *graph = graph_clone(source);
     Pipeline pipeline = command->request.pipeline;
     pipeline.dump = NULL;
-    pipeline_run(&pipeline, graph, ALL_STAGES & ~STAGE_PREPARE);
+    fit(command, reading, (Fitting){&pipeline, graph, ALL_STAGES & ~STAGE_PREPARE});
     Command aside = *command;
     aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
     check_and_report(&aside, check_of_fitted(source, graph, reading, &pipeline));
@@ -142,19 +162,6 @@ static void name_the_cause(Command *command) {
                               : "This is a fault in nnferry; please report it.");
 }
 
-typedef struct {
-    Request *request;
-    Graph *graph;
-} Fitting;
-
-// The quantizer has made the earlier stages of a quantized model.
-static void fit(void *argument) {
-    const Fitting *fitting = argument;
-    Request *request = fitting->request;
-    pipeline_run(&request->pipeline, fitting->graph,
-                 request->quantize ? STAGE_FIT | STAGE_NAME : ALL_STAGES & ~STAGE_PREPARE);
-}
-
 // Parses the flags, and finds the model's format.
 static Reading *prepare(Command *command, const char *path) {
     Context *context = command->context;
@@ -162,6 +169,8 @@ static Reading *prepare(Command *command, const char *path) {
     const char *to = option_text(options, "to");
     const Format *writer = to ? format_writer_named(context, to) : format_writer_for(context, path);
     command->request = request_parse(context, options, writer);
+    if (string_equal(command->request.dump_path, path))
+        fail_usage(context, "--dump-passes needs a file of its own, not the output");
     Reading *reading = load_prepare(context, options, command->model, NULL);
     flags_check_formats(context, options, reading->format->read_settings, writer->write_settings);
     return reading;
@@ -178,7 +187,7 @@ void command_convert(Command *command) {
     Graph *source = load_graph(reading);
     context->location.file = reading->path;
     if (target && target->hardware)
-        source = profile_fix_batch(reading, source);
+        source = profile_fix_batch(request, reading, source);
     int read_count = graph_count_nodes(source, OP_COUNT);
     load_data(context, request->data); // so that the output can't take its place
     pipeline->dump = request->dump_path ? output_create(context, request->dump_path) : NULL;
@@ -196,10 +205,9 @@ void command_convert(Command *command) {
         source = quantize_as_requested(request, source, &quantizing);
 
     Graph *graph = request->verifies ? graph_clone(source) : source;
-    if (!attempt(context, fit, &(Fitting){request, graph}))
-        refuse_with_advice(command, reading);
-    if (pipeline->dump) // it is wanted most when what follows fails
-        outputs_commit(context);
+    // The quantizer has made the earlier stages of a quantized model.
+    unsigned stages = request->quantize ? STAGE_FIT | STAGE_NAME : ALL_STAGES & ~STAGE_PREPARE;
+    fit(command, reading, (Fitting){pipeline, graph, stages});
     int certified = profile_certify(target, graph);
 
     Writing writing = {context,
@@ -221,7 +229,7 @@ void command_convert(Command *command) {
         report_check_skipped(&command->report);
     name_the_cause(command);
     if (request->quantize)
-        report_quantization(command, &quantizing, graph);
+        report_quantization(command, &quantizing, &writing);
     double seconds = clock_seconds() - command->started;
     report_number(&command->report, "seconds", seconds);
     report_line(&command->report, "time", "%.0f ms", 1000 * seconds);

@@ -18,8 +18,7 @@ typedef struct {
 
 static void take_census(Graph *graph, void *user) {
     Census *census = user;
-    for (size_t i = 0; i < graph->constants.count; i++) {
-        const Value *constant = graph->constants.items[i];
+    FOR_EACH (const Value *, constant, graph->constants) {
         if (!element_is_float(type_real_element(&constant->type)) || !value_rank(constant))
             continue;
         census->parameters += (double)tensor_count(constant->constant);
@@ -139,8 +138,7 @@ static void try_profile(void *argument) {
 
 static void report_obstacles(Report *report, const Obstacles *obstacles) {
     report_open(report, "obstacles", '[');
-    for (size_t i = 0; i < obstacles->list.count; i++) {
-        const Obstacle *obstacle = obstacles->list.items[i];
+    FOR_EACH (const Obstacle *, obstacle, obstacles->list) {
         report_open(report, NULL, '{');
         report_string(report, "reason", obstacle->reason);
         report_string(report, "advice", obstacle->advice);
@@ -178,13 +176,14 @@ static void report_profile(Command *command, const Format *format, const char *n
 }
 
 typedef struct {
+    const Request *request;
     const Reading *reading;
     Graph *graph;
 } Batching;
 
 static void try_fixing_batch(void *argument) {
     Batching *batching = argument;
-    batching->graph = profile_fix_batch(batching->reading, batching->graph);
+    batching->graph = profile_fix_batch(batching->request, batching->reading, batching->graph);
 }
 
 static void report_profiles(Command *command, Reading *reading, Graph *graph) {
@@ -194,7 +193,8 @@ static void report_profiles(Command *command, Reading *reading, Graph *graph) {
     const char *chosen = option_text(command->options, "profile");
     Notice *own = context->notices;
     context->notices = NULL;
-    Batching fixed = {reading, graph}; // if that fails, the free batch is the obstacle
+    Batching fixed = {&command->request, reading,
+                      graph}; // if that fails, the free batch is the obstacle
     attempt(context, try_fixing_batch, &fixed);
     report_open(&command->report, "profiles", '{');
     for (const char *const *name = format->profiles; *name; name++)

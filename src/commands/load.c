@@ -29,8 +29,7 @@ static ShapeRequest parse_shape(Context *context, const char *text) {
     if (words.count > MAX_RANK)
         fail_usage(context, "--shape %s has more than the %d axes that a tensor may have", text,
                    MAX_RANK);
-    for (size_t i = 0; i < words.count; i++) {
-        const char *word = words.items[i];
+    FOR_EACH (const char *, word, words) {
         int64_t size;
         if (string_to_integer(word, &size) && size >= 0)
             shape_append(context, &request.shape, dim_of(size));

@@ -1,6 +1,6 @@
 #include "commands/profile.h"
 
-#include "verify/sample.h"
+#include "commands/inputs.h"
 
 static bool is_requested(const Reading *reading, const Graph *graph, const char *name) {
     for (size_t i = 0; i < reading->shapes.count; i++) {
@@ -11,23 +11,49 @@ static bool is_requested(const Reading *reading, const Graph *graph, const char 
     return false;
 }
 
-Graph *profile_fix_batch(const Reading *reading, Graph *graph) {
+static Dim smallest_size(void *context, Dim symbol) {
+    return dim_of(MAXIMUM(dim_range(context, symbol).low, 1));
+}
+
+typedef struct {
+    const Request *request;
+    Graph *graph;
+    const Shape *shapes;
+} Fixing;
+
+static void fix(void *argument) {
+    Fixing *fixing = argument;
+    fixing->graph = graph_specialized(fixing->graph, fixing->shapes);
+    if (fixing->request->data)
+        given_inputs(fixing->graph, fixing->request, NULL);
+}
+
+Graph *profile_fix_batch(const Request *request, const Reading *reading, Graph *graph) {
     Context *context = reading->context;
-    if (!graph_has_free_inputs(graph))
-        return graph;
     Shape *shapes = NEW_ARRAY(context->arena, Shape, graph->inputs.count);
+    Dim batch = {0};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
         Shape *shape = &shapes[i];
         *shape = *value_shape(input);
         if (shape_is_known(shape))
             continue;
-        shape->dims[0] = dim_of(1);
+        shape->dims[0] = dim_substitute(context, shape->dims[0], smallest_size, context);
+        batch = dim_is(batch, 0) ? shape->dims[0] : batch;
         if (shape->rank < 2 || !shape_is_known(shape) || is_requested(reading, graph, input->name))
             return graph;
     }
-    notice(context, "a profile needs known sizes, so the free batch is 1; --shape chooses another");
-    return graph_specialized(graph, shapes);
+    if (dim_is(batch, 0))
+        return graph;
+    const char *choice = string_format(
+        context->arena,
+        "a profile needs known sizes, so the free batch is %s; --shape chooses another",
+        dim_text(context, batch));
+    Fixing fixing = {request, graph, shapes};
+    if (!attempt(context, fix, &fixing))
+        fail_adding(context, string_format(context->arena, "\nNote that %s.", choice));
+    notice(context, "%s", choice);
+    return fixing.graph;
 }
 
 int profile_certify(const Target *target, Graph *graph) {

@@ -100,13 +100,14 @@ static void report_names(Command *command, const char *key, const char *label,
                     string_join(command->context->arena, names->items, names->count));
 }
 
-static void report_method(Command *command, const Quantizing *quantizing, const Graph *graph) {
+static void report_method(Command *command, const Quantizing *quantizing, const Writing *writing) {
     Context *context = command->context;
     Report *report = &command->report;
     const QuantizationCost *cost = &quantizing->cost;
     const QuantizeRequest *request = &quantizing->request;
     bool has_ranges = mode_is_integer(request->mode);
-    double bytes = constant_bytes(graph);
+    double bytes =
+        writing->weight_bytes ? (double)writing->weight_bytes : constant_bytes(writing->graph);
     report_string(report, "mode", quantize_mode_names[request->mode]);
     report_number(report, "weight_bytes_before", round(quantizing->float_bytes));
     report_number(report, "weight_bytes", round(bytes));
@@ -174,11 +175,11 @@ static void report_layers(Command *command, const QuantizationCost *cost) {
         report_line(report, "noisiest", "%s", text_string(&line));
 }
 
-void report_quantization(Command *command, const Quantizing *quantizing, const Graph *graph) {
+void report_quantization(Command *command, const Quantizing *quantizing, const Writing *writing) {
     const QuantizationCost *cost = &quantizing->cost;
     report_open(&command->report, "quantization", '{');
-    report_method(command, quantizing, graph);
-    report_outputs(command, quantizing, graph);
+    report_method(command, quantizing, writing);
+    report_outputs(command, quantizing, writing->graph);
     report_layers(command, cost);
     report_names(command, "spared", "spared", &cost->spared);
     report_names(command, "float_layers", "in float", &cost->float_layers);

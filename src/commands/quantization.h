@@ -14,4 +14,4 @@ Graph *quantize_as_requested(const Request *request, const Graph *source, Quanti
 // An input for the quantized model from real data, or NULL if none was given.
 const Tensor *quantizing_inputs(const Quantizing *quantizing, const Graph *quantized);
 // Sets command->mismatch if --min-snr was not reached.
-void report_quantization(Command *command, const Quantizing *quantizing, const Graph *graph);
+void report_quantization(Command *command, const Quantizing *quantizing, const Writing *writing);

@@ -85,7 +85,7 @@ static void report_tensor(Report *report, const char *label, const char *name, c
 
 void report_interface(Report *report, const Graph *graph) {
     report_open(report, "inputs", '[');
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         report_tensor(report, "input", input->name, input);
     report_close(report, ']');
     report_open(report, "outputs", '[');

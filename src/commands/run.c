@@ -29,8 +29,7 @@ static bool specialise(Run *run, bool fixes_small_inputs) {
     Reading *reading = run->reading;
     Arena *arena = reading->context->arena;
     bool has_added = false;
-    for (size_t i = 0; i < run->data->count; i++) {
-        const NamedTensor *array = &run->data->items[i];
+    FOR_EACH_ITEM (const NamedTensor, array, *run->data) {
         bool is_small = array->name && tensor_count(&array->tensor) <= MOST_TRACKED_SIZES;
         if (fixes_small_inputs && is_small)
             PUSH(arena, reading->fixed, *array);

@@ -3,7 +3,8 @@
 // A decomposition leads to simpler operators, so every target may fall back on it. A substitute may
 // lead to a richer operator or undo a simplification, so it is used only by a target that lists it
 // or names it in a refusal. Each declines, by returning NULL, a node that it can't spell exactly.
-// The comment above its definition gives the formula and what that assumes.
+// Here a comment names the node that is replaced, and then what replaces it. The comment above a
+// definition gives the formula and what that assumes.
 #pragma once
 
 #include "passes/legalize/target.h"
@@ -52,17 +53,17 @@ Substitute substitute_round_by_floor, substitute_subtract_by_adding, substitute_
 // substitutes/movement.c, for known sizes.
 // A Gather with constant indices as Slices that may have steps, and as Slices that have none.
 Substitute substitute_gather_by_slices, substitute_gather_by_runs;
-// A Gather with a vector of indices along the width of one image.
+// A Gather with a vector of indices, as one along the width of one image.
 Substitute substitute_gather_along_width;
-// A Slice with a negative step.
+// A Slice with a negative step, as joined Slices that go forwards.
 Substitute substitute_reversal_by_slices;
-// A Slice of rank 4 that steps over the batch or the channels.
+// A Slice of rank 4 that steps over the batch or the channels, as one that steps along the width.
 Substitute substitute_stride_along_width;
-// A Pad that repeats or mirrors the edge.
+// A Pad that repeats or mirrors the edge, as joined Slices.
 Substitute substitute_pad_by_slices;
-// A Concat of two halves.
+// A Concat of many parts, as a Concat of two shorter ones.
 Substitute substitute_concat_in_halves;
-// A Resize for each image.
+// A Resize of a batch, as a Resize of each image.
 Substitute substitute_batch_by_slices;
 
 // substitutes/movement_by_conv.c, for float32 images of known size with their channels first.
@@ -76,21 +77,21 @@ Substitute substitute_dilated_weights;
 Substitute substitute_dense_by_conv;
 // A depthwise convolution with one output for each channel, after the channels are repeated.
 Substitute substitute_multiplier_by_repeating;
-// A convolution or a pool with unit strides, and then a Slice.
+// A strided convolution or pool, as one with unit strides and a Slice.
 Substitute substitute_stride_by_slice;
-// A MatMul whose swaps of axes are Transposes.
+// A MatMul that swaps axes, as a plain one after Transposes.
 Substitute substitute_explicit_swaps;
 // A MatMul with a constant operand as a Dense layer, or for a batch of them a grouped convolution.
 Substitute substitute_product_by_layer;
-// A recurrent layer between Transposes, so that it isn't `batch_first`.
+// A `batch_first` recurrent layer, as a plain one between Transposes.
 Substitute substitute_time_first;
-// A GroupNorm with one channel in each group, between Reshapes.
+// Any GroupNorm, as one with one channel in each group, between Reshapes.
 Substitute substitute_groups_as_instances;
 
 // substitutes/reduction.c
-// A Reduce that keeps its axes, and then a Reshape.
+// A Reduce that drops its axes, as one that keeps them and a Reshape.
 Substitute substitute_kept_axes;
-// A Reduce along the width of one image.
+// Any Reduce, as one along the width of one image.
 Substitute substitute_reduce_along_width;
 // A Reduce by halving its axes with the elementwise operator.
 Substitute substitute_reduce_by_halving;

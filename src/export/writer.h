@@ -25,6 +25,7 @@ typedef struct {
     void *written; // for the format's own `run_written`
     // In the file. They start as the graph's, and a writer whose operators differ sets its own.
     int operator_count, transpose_count;
+    int64_t weight_bytes; // set by a writer that pads or repacks the graph's constants
 } Writing;
 
 // The state of a walk. A "handle" is the format's own record of a tensor in the file, such as an

@@ -28,10 +28,9 @@ struct Format {
     const char *const *profiles; // the values of --profile, ended by NULL; or NULL
     // Stages its files with base/output.h; they are committed once the check has passed.
     void (*write)(Writing *writing);
-    // How the result is checked: by `run_written` if there is one, else by reading the file back,
-    // unless it `is_source_code`, for which the graph that the writer was given is run.
+    // How the result is checked: by `run_written` if there is one, else by reading the file back if
+    // some format can, and else by running the graph that the writer was given.
     Tensor *(*run_written)(Writing *writing, const Tensor *inputs, const Observer *observer);
-    bool is_source_code;
     const char *read_back_as; // the format that reads its files, if it has no reader of its own
     bool lacks_interface;     // its files don't list their outputs, so reading one back names them
 };

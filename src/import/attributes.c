@@ -52,6 +52,15 @@ Value *import_copies(Import *import) {
     return value_bundle(import->context, copies, import->output_count);
 }
 
+Value *import_relu(Import *import) {
+    double high = import->variant ? (double)import->variant : INFINITY;
+    return build_clip(import->builder, import_input(import, 0), 0, high);
+}
+
+Value *import_reciprocal(Import *import) {
+    return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
+}
+
 Value *import_squared_input(Import *import) {
     return BUILD(import->builder, OP_MULTIPLY, import_input(import, 0), import_input(import, 0));
 }

@@ -68,8 +68,7 @@ static Value *vector_of(const Collector *collector, Element element, Bytes bytes
 }
 
 static void add_attributes(const Collector *collector) {
-    for (size_t i = 0; i < collector->fields.count; i++) {
-        const Field *field = collector->fields.items[i];
+    FOR_EACH (const Field *, field, collector->fields) {
         PUSH(collector->arena, collector->import->node->attributes,
              (SourceAttribute){field->path, SOURCE_STRINGS, field->items.count,
                                .strings = field->items.items, .was_read = field->is_message,

@@ -105,9 +105,7 @@ Value *reading_name(Reading *reading, const char *name, Value *value) {
 }
 
 static const char *input_names(const Graph *graph) {
-    Strings names = {0};
-    FOR_EACH_INPUT (input, graph)
-        PUSH(graph->context->arena, names, input->name);
+    Strings names = graph_input_names(graph);
     return string_join(graph->context->arena, names.items, names.count);
 }
 
@@ -116,8 +114,7 @@ static void order_inputs(Reading *reading) {
     Context *context = reading->context;
     Graph *graph = reading->builder->graph;
     Values ordered = {0};
-    for (size_t i = 0; i < reading->inputs.count; i++) {
-        const char *name = reading->inputs.items[i];
+    FOR_EACH (const char *, name, reading->inputs) {
         Value *input = map_get(&reading->cuts, name);
         REQUIRE(context, input,
                 "--input names '%s', but the outputs depend on no such tensor; the inputs are: %s",
@@ -129,7 +126,7 @@ static void order_inputs(Reading *reading) {
             PUSH(context->arena, ordered, input);
     }
     bool keeps_unused = !reading->inputs.count && !reading->outputs.count;
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         bool may_give_sizes = !reading->inputs.count && !shape_is_known(value_shape(input));
         bool is_needed = input->uses || may_give_sizes;
         if ((is_needed || keeps_unused) && !reading_is_cut(reading, input->name))

@@ -100,7 +100,7 @@ struct Import {
     Value **inputs; // NULL where absent
     int input_count, output_count;
     const SourceGraph *graph;
-    bool is_added; // the row is
+    bool is_added; // whether the row came through the public API
 };
 
 // `builder` may be the outer scope's own, as when a function is inlined.
@@ -127,10 +127,12 @@ Value *import_identity(Import *import);
 // All the node's inputs, combined by a binary operator; and the row for one given as the variant.
 Value *import_combined(Import *import, Operator op);
 Value *import_variadic(Import *import);
-// Rows that several formats have. The first gives its input as each of its outputs, and the last
-// fills with the variant.
-Value *import_copies(Import *import);
+// Rows that several formats have.
+Value *import_copies(Import *import); // the input, as each of the node's outputs
+Value *import_relu(Import *import);   // the variant is its ceiling, or 0 for none
+Value *import_reciprocal(Import *import);
 Value *import_squared_input(Import *import);
+// A tensor of the input's type, whose every number is the row's variant.
 Value *import_filled_like_input(Import *import);
 
 // Operands. If one is absent, import_input fails and import_optional gives NULL. Both fail on one

@@ -218,7 +218,7 @@ Graph *graph_clone(const Graph *graph) {
     Graph *clone = graph_create(context);
     clone->name = graph->name;
     PUSH_ALL(context->arena, clone->metadata, graph->metadata.items, graph->metadata.count);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         record_copy(copies, input, graph_add_input(clone, input->name, &input->type));
     FOR_EACH_NODE (node, graph) {
         Type *types = NEW_ARRAY(arena, Type, node->output_count);

@@ -50,6 +50,13 @@ Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization
     return value;
 }
 
+Strings graph_input_names(const Graph *graph) {
+    Strings names = {0};
+    FOR_EACH (Value *, input, graph->inputs)
+        PUSH(graph->context->arena, names, input->name);
+    return names;
+}
+
 void graph_set_outputs(Graph *graph, Value *const *values, const char *const *names, size_t count) {
     Context *context = graph->context;
     for (int i = 0; graph->result && i < graph->result->input_count; i++)
@@ -227,6 +234,10 @@ Node *value_only_user(const Value *value) {
         if (use->node != value->uses->node)
             return NULL;
     return value->uses ? value->uses->node : NULL;
+}
+
+bool value_is_real(const Value *value) {
+    return value && element_is_float(type_real_element(&value->type));
 }
 
 bool value_is_input(const Value *value) {

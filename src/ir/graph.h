@@ -85,9 +85,6 @@ struct Graph {
 
 #define FOR_EACH_NODE(node, graph) for (Node *node = (graph)->first; (node); (node) = (node)->next)
 #define FOR_EACH_USE(use, value) for (Use *use = (value)->uses; (use); (use) = (use)->next)
-#define FOR_EACH_INPUT(value, graph)                                                               \
-    for (int value##_place = 0; value##_place >= 0; value##_place = -1)                            \
-        for (Value * value; ((value) = graph_next_input(graph, &value##_place));)
 // Over the operands that a node has, its results, and both.
 #define FOR_EACH_OPERAND(value, node) FOR_EACH_AMONG(value, node, 0, (node)->input_count)
 #define FOR_EACH_RESULT(value, node) FOR_EACH_AMONG(value, node, (node)->input_count, INT32_MAX)
@@ -100,6 +97,7 @@ Graph *graph_create(Context *context);
 Value *graph_add_input(Graph *graph, const char *name, const Type *type);
 // Retains the tensor's buffer. `quantization` may be NULL.
 Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization *quantization);
+Strings graph_input_names(const Graph *graph);
 // Sets all outputs at once. A subgraph needs no `names`.
 void graph_set_outputs(Graph *graph, Value *const *values, const char *const *names, size_t count);
 // Links a node in before `before`, or last. Its types are taken on trust: this is for the builder.
@@ -120,11 +118,6 @@ void graph_visit(Graph *graph, void (*visit)(Graph *, void *user), void *user);
 bool graph_has_node(const Graph *graph, bool (*test)(const Node *));
 // How many nodes have the operator, or any if it is OP_COUNT. Subgraphs count.
 int graph_count_nodes(const Graph *graph, Operator op);
-
-// For FOR_EACH_INPUT: the input at `place`, which it advances; or NULL.
-static inline Value *graph_next_input(const Graph *graph, int *place) {
-    return (size_t)*place < graph->inputs.count ? graph->inputs.items[(*place)++] : NULL;
-}
 
 static inline int graph_output_count(const Graph *graph) {
     return graph->result->input_count;
@@ -199,6 +192,8 @@ int64_t value_size(const Value *value, int axis);
 Node *value_made_by(const Value *value, Operator op);
 // The node that has all the uses, or NULL. For an output of the graph that is its Result.
 Node *value_only_user(const Value *value);
+// Whether it holds floats, or integers that stand for them. Accepts NULL.
+bool value_is_real(const Value *value);
 bool value_is_input(const Value *value);
 bool value_is_output(const Value *value);
 void value_replace_uses(Value *old, Value *replacement);

@@ -377,7 +377,7 @@ static void print_block(Printer *printer, const Graph *graph, int depth) {
                    {.arena = printer->arena},
                    .depth = depth};
     print_heading(printer, &block, graph);
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         start_line(printer, &block, "input ");
         print_definition(printer, &block, input);
         text_append(text, "\n");

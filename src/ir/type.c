@@ -77,6 +77,15 @@ void shape_extend(Context *context, Shape *shape, const Shape *from, int first, 
         shape_append(context, shape, from->dims[axis]);
 }
 
+int shape_reshaped_axis(Context *context, const Shape *from, const Shape *to, int axis) {
+    Dim before = shape_product(context, from, 0, axis);
+    for (int i = 0; i < to->rank; i++)
+        if (dim_equal(to->dims[i], from->dims[axis]) &&
+            dim_equal(shape_product(context, to, 0, i), before))
+            return i;
+    return -1;
+}
+
 Shape shape_inserted(Context *context, const Shape *shape, int axis, Dim dim) {
     Shape longer = {rank_checked(context, shape->rank + 1)};
     for (int i = 0; i < longer.rank; i++)

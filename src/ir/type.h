@@ -30,6 +30,8 @@ Dim shape_product(Context *context, const Shape *shape, int first, int end);
 Dim shape_count(Context *context, const Shape *shape);
 // The axes whose size is known to be 1.
 Axes shape_unit_axes(const Shape *shape);
+// The axis of `to` that a reshape makes of `axis` of `from`, or -1 if it doesn't survive whole.
+int shape_reshaped_axis(Context *context, const Shape *from, const Shape *to, int axis);
 
 void shape_append(Context *context, Shape *shape, Dim dim);
 // Appends the sizes of `from`, from axis `first` up to, but without, `end`.

@@ -71,16 +71,6 @@ static void check_axes(const Inference *inference) {
             "an axis does not exist in a tensor of rank %d", rank);
 }
 
-// The axis of `to` that a reshape makes of `axis`, or -1 if it doesn't survive whole.
-static int reshaped_axis(Context *context, const Shape *from, const Shape *to, int axis) {
-    Dim before = shape_product(context, from, 0, axis);
-    for (int i = 0; i < to->rank; i++)
-        if (dim_equal(to->dims[i], from->dims[axis]) &&
-            dim_equal(shape_product(context, to, 0, i), before))
-            return i;
-    return -1;
-}
-
 // The quantization of operand 0 as it applies to a result, or NULL if its axis is lost.
 static const Quantization *kept_quantization(const Inference *inference, const Type *operand,
                                              const Type *result) {
@@ -95,7 +85,7 @@ static const Quantization *kept_quantization(const Inference *inference, const T
         return NULL;
     Quantization moved = *quantization;
     if (inference->op == OP_RESHAPE) {
-        moved.axis = reshaped_axis(context, &operand->shape, &result->shape, moved.axis);
+        moved.axis = shape_reshaped_axis(context, &operand->shape, &result->shape, moved.axis);
         return moved.axis < 0 ? NULL : COPY_ARRAY(context->arena, Quantization, &moved, 1);
     }
     Dim start = inference->attributes.starts.dims[moved.axis];

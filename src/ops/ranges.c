@@ -491,7 +491,7 @@ static void note_nodes(Graph *graph) {
 }
 
 void graph_note_ranges(Graph *graph, bool trusts_masks) {
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         if (element_is_integer(input->type.element))
             note(input, trusts_masks && is_mask(input) ? (RealRange){0, 1}
                                                        : required_range(input, &(int){0}));

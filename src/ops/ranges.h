@@ -6,8 +6,8 @@
 
 #include "ir/graph.h"
 
-// A tensor of free size is taken to have fewer elements, and a loop fewer rounds. Targets without
-// 64-bit integers couldn't count many more.
+// The analyses assume that no tensor of free size has this many elements, and that no loop has this
+// many rounds. Targets without 64-bit integers couldn't count many more.
 #define LARGEST_COUNT 0x1p29
 
 // Bounds on the real numbers of a value, other than NaN.
@@ -27,7 +27,8 @@ bool node_takes_as_mask(const Node *node, int index);
 
 // Whether no step towards the value makes an infinity or a NaN of finite numbers, short of
 // overflowing. The search ends at a layer with weights, and at an input, which counts as finite
-// only if `trusts_inputs`. Unless `shared` is NULL, the layer must be applied to that value.
+// only if `trusts_inputs`. If `shared` is given, only a layer whose operand is `shared` ends the
+// search, and the search goes on through any other.
 bool value_is_finite(const Value *value, bool trusts_inputs, const Value *shared);
 // Whether the value soon meets an operator that jumps, such as Floor or a comparison, where its
 // last bit can decide the result.

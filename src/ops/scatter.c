@@ -88,10 +88,6 @@ static void evaluate_scatter_elements(Evaluation *evaluation) {
     scatter_blocks(evaluation, blocks_of_elements(evaluation));
 }
 
-static Value *build_vector(Builder *builder, Value *x) {
-    return build_reshape(builder, x, SHAPE(shape_count(builder->context, value_shape(x))));
-}
-
 static Value *decompose_scatter_elements(Builder *builder, const Node *node) {
     Value *x = node_input(node, 0);
     Value *places = build_flat_element_indices(builder, node);

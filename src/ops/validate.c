@@ -40,7 +40,7 @@ void graph_validate(const Graph *graph) {
     Location location = context->location;
     Arena *arena = arena_create(context);
     bool *is_defined = NEW_ARRAY(arena, bool, graph->value_count);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         is_defined[input->id] = true;
     FOR_EACH_NODE (node, graph) {
         node_locate(context, node);

@@ -94,7 +94,7 @@ static void cancel_transposes(Pipeline *pipeline, Graph *graph) {
         return;
     graph_move_to_layout(graph, pipeline->target);
     graph_settle_layout(graph, NULL);
-    pipeline_run(pipeline, graph, STAGE_SIMPLIFY);
+    pipeline_run(&(Pipeline){pipeline->target}, graph, STAGE_SIMPLIFY);
 }
 
 static void unshuffle(Pipeline *pipeline, Graph *graph) {

@@ -96,8 +96,7 @@ static void add_neighbour(Region *region, Node *node, Nodes *layers) {
 }
 
 static void grow(Region *region) {
-    for (size_t i = 0; i < region->values.count; i++) {
-        const Value *value = region->values.items[i];
+    FOR_EACH (const Value *, value, region->values) {
         add_neighbour(region, value->producer, &region->makers);
         FOR_EACH_USE (use, value) {
             region->is_closed &= use->node->op != OP_PRELU || use == use->node->inputs;

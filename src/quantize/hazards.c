@@ -98,8 +98,7 @@ void graph_repair_masks(Graph *graph, const QuantizeRequest *request) {
     double size = is_half ? HALF_MASK : clip_masked_scores(graph, &results, request->samples);
     double largest = 0;
     Map repaired = {.arena = context->arena};
-    for (size_t i = 0; i < masks.count; i++) {
-        Use *use = masks.items[i];
+    FOR_EACH (Use *, use, masks) {
         Value *mask = use->value;
         RealRange range = constant_range(mask);
         // float16 has infinities, which a model may test for.

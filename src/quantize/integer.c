@@ -129,7 +129,7 @@ static const Value *behind_cast(const Value *output) {
 static void round_inputs(const Plan *plan, Graph *graph) {
     Builder builder = builder_for(graph);
     builder.before = graph->first;
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         if (!value_is_float32(input) || !input->uses)
             continue;
         Value *rounded = build_rounded(plan, &builder, input, input->origin.source);

@@ -250,7 +250,7 @@ void plan_choose_scales(Plan *plan) {
     plan->is_saturated = NEW_ARRAY(plan->arena, bool, graph->value_count);
     for (int i = 0; i < graph->value_count; i++)
         groups[i].seen = NOTHING;
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         groups[input->id].is_exact = true;
         count_uses(plan, groups, input);
     }
@@ -263,7 +263,7 @@ void plan_choose_scales(Plan *plan) {
         FOR_EACH_RESULT (result, node)
             count_uses(plan, groups, result);
     }
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         settle(plan, groups, input);
     FOR_EACH_NODE (node, graph)
         FOR_EACH_RESULT (result, node)

@@ -53,7 +53,7 @@ static Value *pool_to_mean(Builder *builder, Node *node) {
 }
 
 static void forget_origins(Graph *graph, void *unused) {
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         input->origin = (Origin){0};
     for (size_t i = 0; i < graph->constants.count; i++)
         graph->constants.items[i]->origin = (Origin){0};

@@ -19,7 +19,7 @@ typedef struct {
 } Sampler;
 
 bool graph_has_free_inputs(const Graph *graph) {
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         if (!shape_is_known(value_shape(input)))
             return true;
     return false;

@@ -70,7 +70,7 @@ static Sighting *first_sightings(const Graph *source) {
     Arena *arena = source->context->arena;
     typedef enum { FOLLOWS_NOTHING, FOLLOWS_DECISIONS, FOLLOWS_NUMBERS } Dependence;
     Dependence *follows = NEW_ARRAY(arena, Dependence, source->value_count);
-    FOR_EACH_INPUT (input, source)
+    FOR_EACH (Value *, input, source->inputs)
         follows[input->id] = FOLLOWS_NUMBERS;
     FOR_EACH_NODE (node, source) {
         Dependence most = FOLLOWS_NOTHING;
@@ -216,7 +216,7 @@ static void try_other_sizes(Search *search, SampleStyle style, bool is_light) {
 }
 
 static bool has_plain_integer_input(const Graph *source) {
-    FOR_EACH_INPUT (input, source)
+    FOR_EACH (Value *, input, source->inputs)
         if (!element_is_float(type_real_element(&input->type)))
             return true;
     return false;

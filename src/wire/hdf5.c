@@ -28,8 +28,7 @@ static Hdf5Object *add_member(Arena *arena, Hdf5Object *group, const char *name,
     *depth += MAXIMUM(steps.count, 1);
     REQUIRE(arena_context(arena), *depth <= HDF5_MOST_DEPTH,
             "the HDF5 groups are nested too deeply");
-    for (size_t i = 0; i < steps.count; i++) {
-        const char *step = steps.items[i];
+    FOR_EACH (const char *, step, steps) {
         void **slot = map_slot(&group->members, bytes_of_string(step));
         if (!*slot) {
             *slot = object_create(

@@ -132,8 +132,7 @@ static bool read_attributes(Walk *walk, Hdf5Id id, const char *path) {
     Strings names = list_names(walk, id, path, false).names;
     int mark = walk->open_count;
     bool is_bfloat16 = false;
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.items[i];
+    FOR_EACH (const char *, name, names) {
         Hdf5Id attribute = opened(walk, walk->library->H5Aopen(id, name, HDF5_DEFAULT), path);
         Bytes strings = read_strings(walk, attribute, path);
         if (strings.data)
@@ -226,8 +225,7 @@ static void read_members(Walk *walk, Hdf5Id group, const char *path) {
         add_note(walk, RECORD_PROBLEM, "it is a link to another place, which is never followed");
         add_note(walk, RECORD_CLOSE, "");
     }
-    for (size_t i = 0; i < listing.names.count; i++) {
-        const char *name = listing.names.items[i];
+    FOR_EACH (const char *, name, listing.names) {
         // A slash would make a path of the name, which could lead through any link.
         if (strchr(name, '/'))
             fail_damaged(walk, path);

@@ -172,8 +172,7 @@ void npz_write(Output *output, const NamedTensors *tensors) {
     Context *context = output_context(output);
     ZipWriter writer = {output};
     Map written = {.arena = context->arena};
-    for (size_t i = 0; i < tensors->count; i++) {
-        const NamedTensor *named = &tensors->items[i];
+    FOR_EACH_ITEM (const NamedTensor, named, *tensors) {
         REQUIRE(context, !map_get(&written, named->name), "two arrays are named '%s'", named->name);
         map_put(&written, named->name, named);
         Tensor stored = storable(context, &named->tensor);

@@ -221,3 +221,18 @@ def test_names_put_no_control_codes_on_the_terminal(tmp_path):
     source = graph.save(tmp_path / "s.onnx", graph.Relu(graph.input(3, name=name)))
     assert "x\\x1b[2J\\xc2\\x9b\\x0d" in nnferry("inspect", source).stdout
     assert report("inspect", source)["inputs"][0]["name"] == name
+
+
+def test_passes_are_dumped_when_the_target_refuses(tmp_path):
+    model, dump = tmp_path / "m.nnf", tmp_path / "passes.txt"
+    model.write_text("nnf 1 input x: float32[2] y = NonZero(x) output y")
+    nnferry("convert", model, "-o", tmp_path / "m.c", "--dump-passes", dump, status=1)
+    assert dump.read_text().count("# after clean\n") == 1
+    nnferry("convert", model, "-o", dump, "--to", "onnx", "--dump-passes", dump, status=2)
+
+
+def test_a_refusal_gives_advice_when_quantizing_too(tmp_path):
+    model = tmp_path / "m.nnf"
+    model.write_text("nnf 1 input x: float32[n, 2] y = Tanh(x) output y")
+    message = refusal(model, tmp_path / "m.c", "--quantize", "int8-weights")
+    assert "It converts with --shape" in message

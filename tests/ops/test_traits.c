@@ -67,7 +67,7 @@ static void check_operator(const Graph *graph, Operator op, const float *x) {
         jumps |= has_step(y);
         for (int i = 0; i < COUNT; i++) {
             is_singular |= !isfinite(y[i]);
-            is_bounded &= fabsf(y[i]) < 4;
+            is_bounded &= fabsf(y[i]) < HUGE_OPERAND / 1000;
             picks &= y[i] == x[i] || y[i] == seconds[k] || y[i] == 0 || fabsf(y[i]) == 1;
             is_in_range &= !(y[i] < range.low || y[i] > range.high);
         }
@@ -77,7 +77,22 @@ static void check_operator(const Graph *graph, Operator op, const float *x) {
     expect(op, !jumps || operator_has(op, JUMPS), "lacks the trait JUMPS");
     expect(op, is_bounded == operator_has(op, BOUNDED), "is wrong about the trait BOUNDED");
     expect(op, picks == operator_has(op, PICKS), "is wrong about the trait PICKS");
+    expect(op, !picks || operator_has(op, ORDERS), "lacks the trait ORDERS");
+    if (operators[op].most_inputs < 2)
+        return;
+    bool commutes = true;
+    for (int a = -2; a < 3; a += 4) {
+        float first = results_for(graph, x, 3)[(8 + a) * STEPS_IN_ONE];
+        commutes &= first == results_for(graph, x, (float)a)[(8 + 3) * STEPS_IN_ONE];
+    }
+    expect(op, commutes == operator_has(op, COMMUTES), "is wrong about the trait COMMUTES");
 }
+
+static const bool is_no_real_function[OP_COUNT] = {
+    [OP_NOT] = true,        [OP_AND] = true,           [OP_OR] = true,
+    [OP_XOR] = true,        [OP_SHIFT_LEFT] = true,    [OP_SHIFT_RIGHT] = true,
+    [OP_SELECT] = true,     [OP_CAST] = true,          [OP_QUANTIZE] = true,
+    [OP_DEQUANTIZE] = true, [OP_FAKE_QUANTIZE] = true, [OP_REINTERPRET] = true};
 
 TEST(the_traits_of_real_functions_hold) {
     float *x = NEW_ARRAY(context->arena, float, COUNT);
@@ -88,9 +103,12 @@ TEST(the_traits_of_real_functions_hold) {
     int checked = 0;
     for (Operator op = 0; op < OP_COUNT; op++) {
         Subject subject = {context, op};
-        // Those that take no real numbers fail to parse.
         if (!operator_has(op, ELEMENTWISE) || operators[op].traits & (COPIES | COMPARES) ||
-            !attempt(context, parse, &subject) || !subject.graph->first)
+            is_no_real_function[op])
+            continue;
+        bool parses = attempt(context, parse, &subject);
+        expect(op, parses, "has no formula for float32 in its family's file");
+        if (!parses)
             continue;
         check_operator(subject.graph, op, x);
         checked++;

@@ -116,3 +116,15 @@ def test_a_clip_for_caffe_bounds_an_infinity(tmp_path):
     source = graph.save(tmp_path / "s.onnx", graph.Clip(graph.Log(x), -10.0, 6.0))
     (got,) = run_file(convert(source, tmp_path / "m.prototxt"), graph.feeds).values()
     assert got.tolist() == [[-10, 0, -10, 6]]
+
+
+def test_a_quotient_of_one_survives_the_rewrites_of_onnx_runtime(tmp_path):
+    model = tmp_path / "m.nnf"
+    model.write_text(
+        "nnf 1 input x: int64[n] constant one: int64 = 1 q = Divide(one, x) y = Multiply(q, x) "
+        "r = Remainder(one, x) s = Sizes(dims=[1 - n * (1 // n)], shape=[1], element=int64) "
+        "output y output r output s"
+    )
+    x = np.array([1, -1, 2, 7])
+    got = run_onnx(convert(model, tmp_path / "m.onnx"), {"x": x}, optimized=True)
+    assert [value.tolist() for value in got.values()] == [[1, 1, 0, 0], [0, 0, 1, 1], [1]]

@@ -239,6 +239,7 @@ def recurrent(g):
         yield layer(3, activation="softsign", go_backwards=True, **everything)(x)
     yield layers.GRU(3, reset_after=False, recurrent_activation="hard_sigmoid")(x)
     yield layers.GRU(3, reset_after=False, activation="elu")(x)
+    yield layers.GRU(3, recurrent_activation="softmax")(x)
     yield layers.LSTM(3, recurrent_activation="hard_sigmoid", dropout=0.5, unroll=True)(x)
     for mode in ("concat", "sum", "ave", "mul", None):
         yield layers.Bidirectional(layers.SimpleRNN(3, return_sequences=True), mode)(x)

@@ -55,6 +55,7 @@ def keras_arrays(g):
     yield ops.transpose(x, (0, 2, 1)), ops.swapaxes(image, 1, -1), ops.moveaxis(image, 1, 3)
     yield ops.concatenate([x, x * 2], 1), ops.stack([x, x * 2], -1), ops.unstack(x, axis=1)[1:3]
     yield ops.split(x, 2, 1), ops.split(x, [1, 4], -1), ops.slice(x, (0, 1, 2), (2, 2, 3))
+    yield ops.roll(x, 5)
     yield ops.flip(x, 1), ops.roll(x, (1, -2), (1, 2)), ops.tile(x, (1, 2, 3))
     yield ops.pad(x, ((0, 0), (1, 2), (3, 0)), constant_values=2.0)
     yield ops.pad(x, ((0, 0), (1, 2), (3, 0)), "reflect"), ops.repeat(x, 2, 1)

@@ -28,7 +28,7 @@ static const char *frame_title(const Node *node, int index) {
 static void add_graph(Drawing *drawing, const Graph *graph, int depth) {
     Context *context = graph->context;
     size_t *box_of = NEW_ARRAY(context->arena, size_t, graph->value_count);
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         box_of[input->id] =
             add_box(context, drawing, (Box){"Input", input->name, NULL, input, .depth = depth});
     }

@@ -72,8 +72,7 @@ static Module module_of(const Writing *writing, const Program *program) {
 static void write_weights(const Program *program, Output *output,
                           void (*write)(Output *, const void *, size_t)) {
     static const char zeroes[PROGRAM_ALIGNMENT];
-    for (size_t i = 0; i < program->weights.count; i++) {
-        const Block *block = program->weights.items[i];
+    FOR_EACH (const Block *, block, program->weights) {
         write(output, block->data, (size_t)block->size);
         write(output, zeroes, (size_t)-block->size % PROGRAM_ALIGNMENT);
     }
@@ -120,6 +119,7 @@ static void write_c(Writing *writing) {
                             "line break in its name");
     ProgramOptions options = {.avoids_winograd = option_text(writing->options, "no-winograd")};
     const Program *program = program_create(writing->graph, options);
+    writing->weight_bytes = program->weight_bytes;
     REQUIRE(context, has_weights_file || program->weight_bytes <= MOST_EMBEDDED_BYTES,
             "%lld bytes of weights are too many for a C compiler: add --weights-file",
             (long long)program->weight_bytes);

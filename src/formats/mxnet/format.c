@@ -274,7 +274,7 @@ static void shorten_name(const Symbol *symbol, const char **name) {
 // This puts them in the file's order.
 static void order_inputs(const Symbol *symbol, Graph *graph) {
     Map waiting = {.arena = symbol->context->arena};
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         map_put(&waiting, input->name, input);
     for (size_t i = 0, placed = 0; i < symbol->count; i++) {
         Value *input = map_get(&waiting, symbol->entries[i].name);

@@ -62,8 +62,7 @@ static SourceNode node_of(Context *context, const NntrainerLayer *layer) {
     const NntrainerSection *section = layer->section;
     SourceNode node = {section->name, layer->type, input_names(context, layer),
                        result_names(context, layer), .data = layer};
-    for (size_t i = 0; i < section->keys.count; i++) {
-        const char *key = section->keys.items[i];
+    FOR_EACH (const char *, key, section->keys) {
         Strings items = nntrainer_items(context, section, key);
         PUSH(context->arena, node.attributes,
              (SourceAttribute){key, SOURCE_STRINGS, items.count, .strings = items.items,
@@ -77,8 +76,7 @@ static void declare_inputs(Reading *reading, const NntrainerDescription *descrip
     Context *context = reading->context;
     Dim batch = dim_of(integer_of(context, description->model, "batch_size", INT32_MAX));
     Location location = context->location;
-    for (size_t i = 0; i < description->entries.count; i++) {
-        const NntrainerLayer *layer = description->entries.items[i];
+    FOR_EACH (const NntrainerLayer *, layer, description->entries) {
         context->location = (Location){location.file, layer->section->name, layer->type};
         Strings names = input_names(context, layer);
         Strings shapes = nntrainer_items(context, layer->section, "input_shape");

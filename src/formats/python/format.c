@@ -31,7 +31,7 @@ static void write_source(Writing *writing) {
     script.writer = &writer;
     REQUIRE(context, graph->inputs.count || script.framework != KERAS,
             "a Keras model needs an input, and this one has none");
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         python_variable(&script, input);
     python_nodes(&script, graph);
     write_return(&script, graph);
@@ -51,8 +51,7 @@ static void write_source(Writing *writing) {
                                          .title = label " source",                                 \
                                          .endings = ".py",                                         \
                                          .target = word##_target,                                  \
-                                         .write = write_source,                                    \
-                                         .is_source_code = true}
+                                         .write = write_source}
 
 SOURCE_FORMAT(pytorch, PYTORCH, "PyTorch");
 SOURCE_FORMAT(keras, KERAS, "Keras");

@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-static Value *import_relu(Import *import) {
-    return build_clip(import->builder, import_input(import, 0), 0,
-                      import->variant ? (double)import->variant : INFINITY);
-}
-
 static Value *import_leaky_relu(Import *import) {
     return BUILD_WITH(import->builder, OP_LEAKY_RELU,
                       ATTRIBUTES(.slope = import_real(import, "alpha", 0.2F)),
@@ -19,10 +14,6 @@ static Value *import_elu(Import *import) {
                             scaled = {.slope = 1.6732632423543772, .scale = 1.0507009873554805};
     return BUILD_WITH(import->builder, OP_ELU, import->variant ? &scaled : &plain,
                       import_input(import, 0));
-}
-
-static Value *import_reciprocal(Import *import) {
-    return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
 }
 
 static Value *import_erfc(Import *import) {

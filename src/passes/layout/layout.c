@@ -296,8 +296,7 @@ static const End *find_seed(Solver *solver, const Junction *junction, bool is_fi
 // that has one a vertex.
 static void propose(Solver *solver, Network *network) {
     for (int is_fixed = 1; is_fixed >= 0; is_fixed--) {
-        for (size_t i = 0; i < solver->junctions.count; i++) {
-            Junction *junction = solver->junctions.items[i];
+        FOR_EACH (Junction *, junction, solver->junctions) {
             const End *seed =
                 junction->claimed == solver->round ? NULL : find_seed(solver, junction, is_fixed);
             if (!seed)
@@ -384,8 +383,7 @@ static Outcome improve(Solver *solver) {
     propose(solver, &network);
     if (!solver->frontier.count)
         return NOTHING_PROPOSED;
-    for (size_t i = 0; i < solver->junctions.count; i++) {
-        const Junction *junction = solver->junctions.items[i];
+    FOR_EACH (const Junction *, junction, solver->junctions) {
         if (junction->claimed != solver->round)
             continue;
         add_charges(solver, &network, junction, false,
@@ -395,8 +393,7 @@ static Outcome improve(Solver *solver) {
     }
     const bool *adopts = network_cut(&network);
     Outcome outcome = NOTHING_ADOPTED;
-    for (size_t i = 0; i < solver->frontier.count; i++) {
-        Choice *choice = solver->frontier.items[i];
+    FOR_EACH (Choice *, choice, solver->frontier) {
         if (adopts[choice->vertex]) {
             choice->label = choice->proposal;
             outcome = IMPROVED;
@@ -444,7 +441,7 @@ static void settle(Graph *graph, void *target) {
     Location location = context->location;
     Solver solver = {context, target, arena_create(context), arena_create(context)};
     solver.junction_of = NEW_ARRAY(solver.arena, Junction *, graph->value_count);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         add_end(&solver, input, (End){.is_exact = true});
     FOR_EACH_NODE (node, graph)
         add_node(&solver, node);

@@ -93,7 +93,7 @@ static void require_fixed_sizes(Graph *graph, void *user) {
         node = node->next;
     if (!node)
         return;
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         REQUIRE(context, !input->name || shape_is_known(value_shape(input)),
                 "%s has fixed sizes, but the input '%s' is %s: give its sizes with --shape",
                 target->name, input->name, type_text(context, &input->type));

@@ -50,11 +50,9 @@ static void name_inner_values(Graph *graph, void *user) {
         input->name =
             namer_take(&naming->names, is_unnamed(input->name) ? "argument" : input->name);
     }
-    for (size_t i = 0; i < graph->constants.count; i++) {
-        Value *constant = graph->constants.items[i];
+    FOR_EACH (Value *, constant, graph->constants)
         constant->name =
             namer_take(&naming->names, is_unnamed(constant->name) ? "constant" : constant->name);
-    }
 }
 
 static const char *interface_name(Naming *naming, const char *wanted, const char *fallback) {
@@ -76,7 +74,7 @@ void graph_assign_names(Graph *graph, bool lets_inputs_through) {
     naming.names.arena = graph->context->arena;
     graph_sweep(graph);
     graph_visit(graph, separate_outputs, &naming);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         input->name = interface_name(&naming, input->name, "input");
     for (int i = 0; i < graph_output_count(graph); i++) {
         Value *output = graph_output(graph, i);

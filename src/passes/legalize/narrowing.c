@@ -290,7 +290,7 @@ static bool is_only_looked_at(const Value *value, int *visits) {
 void graph_require_narrowable(Graph *graph, const Target *target) {
     static const RealRange int32 = {INT32_MIN, INT32_MAX, true};
     Context *context = graph->context;
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         if (has_element(input, ELEMENT_INT64) && is_only_looked_at(input, &(int){0}))
             input->range = &int32;
     }

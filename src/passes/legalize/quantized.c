@@ -170,10 +170,6 @@ static Value *build_stored_number(Builder *builder, Value *operand, double real,
                           quantization_single(builder->context, storage, scale, zero));
 }
 
-static bool is_real(const Value *value) {
-    return value && element_is_float(type_real_element(&value->type));
-}
-
 // Whether the node's real operands all have quantized forms.
 static bool can_join(const Node *node) {
     if (operator_has(node->op, OPAQUE) || node->op == OP_CAST || node->output_count != 1)
@@ -182,7 +178,7 @@ static bool can_join(const Node *node) {
     for (int i = 0; i < node->input_count; i++) {
         Value *operand = node_input(node, i);
         double real = 0;
-        if (!is_real(operand))
+        if (!value_is_real(operand))
             continue;
         if (is_bias(node, i) ? !bias_can_be_stored(node)
                              : !stored_form(operand) && !is_storable_number(node, operand, &real))
@@ -196,7 +192,7 @@ static Value *build_joined(Builder *builder, const Node *node, const Quantizatio
     Value **operands = operands_of(builder, node);
     for (int i = 0; i < node->input_count; i++) {
         double real = 0;
-        if (!is_real(operands[i]))
+        if (!value_is_real(operands[i]))
             continue;
         if (is_bias(node, i))
             operands[i] = build_stored_bias(builder, operands[i], operands[0]->type.quantization,

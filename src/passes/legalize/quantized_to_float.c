@@ -131,7 +131,7 @@ static void apply(Graph *graph, const RewriteRule *rules) {
 
 static void find_quantization(Graph *graph, void *is_found) {
     *(bool *)is_found |= node_is_quantized(graph->result);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         *(bool *)is_found |= input->type.quantization != NULL;
     FOR_EACH_NODE (node, graph)
         *(bool *)is_found |= node_is_quantized(node);

@@ -87,7 +87,7 @@ struct Target {
     bool channels_last;    // the layout of spatial operators; `supports` need not check it
     bool shuffles_slowly;  // so a ChannelShuffle is best taken into the weights that follow it
     bool is_trainable;     // batch norms and dropout stay, and weights are not folded together
-    bool computes_float64; // at least its basic arithmetic, so that decomposing can keep the bits
+    bool computes_float64; // it adds and multiplies in float64, so a decomposition loses nothing
     bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
     Narrowing *narrowing;  // set by pipeline_for
     bool needs_fixed_sizes;
@@ -99,7 +99,8 @@ struct Target {
     bool lets_inputs_through; // an input can also be an output under its own name
     QuantizedForm quantized_form;
     const struct IntegerKernels *integer_kernels; // NULL for QUANTIZED_NEVER
-    int largest_weight; // in magnitude, that its kernels multiply by bytes exactly; 0 for any int8
+    // Its int8 kernels may saturate if a stored weight is further from zero than this. 0 for none.
+    int largest_weight;
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
     const struct Dialect *dialect; // of a target that is made of rows (export/writer.h)

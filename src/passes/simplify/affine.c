@@ -63,14 +63,6 @@ static Value *as_float(Builder *eager, Value *value) {
     return value ? build_cast(eager, build_folded(eager, value), ELEMENT_FLOAT32) : NULL;
 }
 
-static Value *times(Builder *eager, Value *a, Value *b) {
-    return a && b ? BUILD(eager, OP_MULTIPLY, a, b) : a ? a : b;
-}
-
-static Value *plus(Builder *eager, Value *a, Value *b) {
-    return a && b ? BUILD(eager, OP_ADD, a, b) : a ? a : b;
-}
-
 static Terms terms_of(Builder *eager, const Affine *affine) {
     const Node *node = affine->node;
     if (node->op != OP_BATCH_NORM) {
@@ -88,13 +80,16 @@ static Terms terms_of(Builder *eager, const Affine *affine) {
     Value *deviation = BUILD(eager, OP_SQRT,
                              build_with_scalar(eager, OP_ADD, parts[3], node->attributes->epsilon));
     Value *scale = BUILD(eager, OP_DIVIDE, parts[0], deviation);
-    return (Terms){scale, BUILD(eager, OP_SUBTRACT, parts[1], times(eager, parts[2], scale))};
+    return (Terms){scale, BUILD(eager, OP_SUBTRACT, parts[1],
+                                build_present(eager, OP_MULTIPLY, parts[2], scale))};
 }
 
 // `second` applied after `first`.
 static Terms composed(Builder *eager, Terms first, Terms second) {
-    Value *shift = first.shift ? times(eager, first.shift, second.scale) : NULL;
-    return (Terms){times(eager, first.scale, second.scale), plus(eager, shift, second.shift)};
+    Value *shift =
+        first.shift ? build_present(eager, OP_MULTIPLY, first.shift, second.scale) : NULL;
+    return (Terms){build_present(eager, OP_MULTIPLY, first.scale, second.scale),
+                   build_present(eager, OP_ADD, shift, second.shift)};
 }
 
 // Infinities, as in a mask, don't obey the algebra; and a product may overflow a narrow float.
@@ -160,8 +155,9 @@ static Value *scaled_weights(Builder *eager, Value *weights, Value *factors, int
              j--)
             order = permutation_then(order, permutation_moving(view->rank, j, j - 1));
     Value *stored = as_float(eager, build_transpose(eager, weights, order));
-    stored = times(eager, stored,
-                   build_along_axis(eager, factors, permuted_axis(order, axis), view->rank));
+    stored =
+        build_present(eager, OP_MULTIPLY, stored,
+                      build_along_axis(eager, factors, permuted_axis(order, axis), view->rank));
     Value *scaled =
         build_transpose(eager, narrowed(eager, stored, weights), permutation_inverse(order));
     scaled->name = weights->name;
@@ -374,15 +370,17 @@ static Value *fold_forward(Builder *builder, Node *layer) {
           *bias = as_float(&eager, node_input(layer, 2));
     int rank = value_rank(weights);
     if (terms.shift) {
-        Value *products = times(&eager, weights, build_along_axis(&eager, terms.shift, 1, rank));
+        Value *products = build_present(&eager, OP_MULTIPLY, weights,
+                                        build_along_axis(&eager, terms.shift, 1, rank));
         Value *reach = build_reduce(&eager, BUILD(&eager, OP_ABS, products), REDUCTION_SUM,
                                     axes_range(1, rank), false);
         // A batch norm's statistics say that its result is as large as its shift, or nearly.
         if (affine.node->op != OP_BATCH_NORM &&
             largest_of(reach) > MOST_MOVED_SHIFT * largest_of(bias))
             return NULL;
-        bias = plus(&eager, bias,
-                    build_reduce(&eager, products, REDUCTION_SUM, axes_range(1, rank), false));
+        bias = build_present(
+            &eager, OP_ADD, bias,
+            build_reduce(&eager, products, REDUCTION_SUM, axes_range(1, rank), false));
     }
     weights = node_input(layer, 1);
     return build_layer(builder, layer, affine.x,

@@ -17,13 +17,9 @@ static int broadcast_axis(const Value *operand, const Value *result, int axis) {
 }
 
 static int reshaped_axis(const Value *operand, const Value *result, int axis) {
-    Context *context = result->graph->context;
-    Dim before = shape_product(context, value_shape(result), 0, axis);
-    for (int own = 0; own < value_rank(operand); own++)
-        if (dim_equal(value_dim(operand, own), value_dim(result, axis)) &&
-            dim_equal(shape_product(context, value_shape(operand), 0, own), before))
-            return own;
-    return BLOCKED;
+    int own = shape_reshaped_axis(result->graph->context, value_shape(result), value_shape(operand),
+                                  axis);
+    return own < 0 ? BLOCKED : own;
 }
 
 // The axis of an operand whose positions go one to one with those along `axis` of the result.

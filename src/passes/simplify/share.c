@@ -7,8 +7,7 @@ enum { MOST_KEYED_OPERANDS = 14 };
 
 // A larger constant may be a parameter that only happens to equal another.
 static void share_scalars(Graph *graph, Map *seen) {
-    for (size_t i = 0; i < graph->constants.count; i++) {
-        Value *constant = graph->constants.items[i];
+    FOR_EACH (Value *, constant, graph->constants) {
         const Tensor *tensor = constant->constant;
         if (!constant->uses || tensor_count(tensor) != 1 || constant->type.quantization)
             continue;

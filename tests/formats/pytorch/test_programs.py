@@ -378,3 +378,9 @@ def test_torchscript_gets_lines_that_work(tmp_path, monkeypatch):
     lines = refusal(tmp_path / "model.pt", tmp_path / "m.tflite").splitlines()[-2:]
     exec("\n".join(map(str.strip, lines)), {"torch": torch, "example_input": torch.ones(1, 2)})
     assert convert(tmp_path / "model.onnx", tmp_path / "m.tflite").exists()
+
+
+def test_an_infinity_stays_in_its_bin_of_an_adaptive_mean(tmp_path):
+    module = as_module({"mean": lambda x: F.adaptive_avg_pool1d(x, 3)})
+    inputs = {"x": torch.tensor([[[-torch.inf, 1, 2, 3, 4, 5, 6]]])}
+    assert_matches(export(module, inputs, tmp_path / "m.pt2"), [reference(module, inputs)])

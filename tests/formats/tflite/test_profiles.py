@@ -311,6 +311,18 @@ def test_a_free_batch_is_one_and_other_free_sizes_need_a_shape(tmp_path):
     assert "the free batch is 1" in summary["notices"][0]
 
 
+def test_a_free_batch_becomes_the_smallest_that_the_model_takes(tmp_path):
+    model, result, flags = tmp_path / "m.nnf", tmp_path / "m.tflite", ["--profile", "micro"]
+    model.write_text(
+        "nnf 1 symbol b(low=2, high=8) input x: float32[b, 4] input z: float32[2 * b, 4] "
+        "y = Concat(x, z, axis=0) output y"
+    )
+    assert report("convert", model, "-o", result, *flags)["outputs"][0]["shape"] == [6, 4]
+    np.savez(tmp_path / "in.npz", x=np.ones((3, 4)), z=np.ones((6, 4)))
+    message = refusal(model, result, *flags, "--data", tmp_path / "in.npz")
+    assert "the free batch is 2; --shape" in message
+
+
 def test_wrong_usage(unfit, tmp_path):
     assert "ethos-u" in refusal(unfit, tmp_path / "m.tflite", "--profile", "npu", status=2)
     assert "is for TFLite" in refusal(unfit, tmp_path / "r.onnx", "--profile", "gpu", status=2)

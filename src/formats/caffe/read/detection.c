@@ -22,8 +22,7 @@ static Extents prior_extents(Import *import, const CaffePriorBox *given) {
             MAXIMUM(given->min_size.count, given->aspect_ratio.count) <= MOST_PRIOR_SETTINGS,
             "it has over %d sizes or ratios", MOST_PRIOR_SETTINGS);
     VECTOR(float) ratios = {0};
-    for (size_t i = 0; i < given->aspect_ratio.count; i++) {
-        float ratio = given->aspect_ratio.items[i];
+    FOR_EACH (float, ratio, given->aspect_ratio) {
         REQUIRE(context, ratio > 0, "its aspect ratios must be positive");
         bool is_new = fabsf(ratio - 1) >= 1e-6F;
         for (size_t j = 0; j < ratios.count; j++)

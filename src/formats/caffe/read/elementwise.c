@@ -9,7 +9,7 @@ static Value *import_unary(Import *import) {
 }
 
 // The variant is the ceiling, or 0 for none.
-static Value *import_relu(Import *import) {
+static Value *import_rectifier(Import *import) {
     Builder *builder = import->builder;
     const CaffeLayer *layer = caffe_layer(import);
     const CaffeRelu *given =
@@ -197,8 +197,8 @@ const ImportRow caffe_elementwise_imports[] = {
     {"Mish", import_unary, OP_MISH},
     {"Sigmoid", import_unary, OP_SIGMOID},
     {"TanH", import_unary, OP_TANH},
-    {"ReLU", import_relu, 0},
-    {"ReLU6", import_relu, 6},
+    {"ReLU", import_rectifier, 0},
+    {"ReLU6", import_rectifier, 6},
     {"PReLU", import_prelu, 0},
     {"ELU", import_elu, 0},
     {"Clip", import_clip, 0},

@@ -89,10 +89,8 @@ static Value *import_reshape(Import *import) {
     REQUIRE(context, first >= 0 && first <= end && end <= rank,
             "its axis and num_axes lie outside its bottom %s", shape_text(context, value_shape(x)));
     Shape shape = caffe_sizes(x, 0, (int)first);
-    for (size_t i = 0; i < given->shape->dim.count; i++) {
-        int64_t size = given->shape->dim.items[i];
+    FOR_EACH (int64_t, size, given->shape->dim)
         shape_append(context, &shape, size ? dim_checked(context, size) : value_dim(x, shape.rank));
-    }
     shape_extend(context, &shape, value_shape(x), (int)end, rank);
     return build_reshape_inferring(import->builder, x, (DimList){shape.rank, shape.dims});
 }

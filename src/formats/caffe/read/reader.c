@@ -127,8 +127,7 @@ static void wire_layer(Wiring *wiring, const CaffeLayer *layer) {
         version->is_used = true;
         PUSH(arena, node.inputs, version->name);
     }
-    for (size_t i = 0; i < layer->top.count; i++) {
-        const char *blob = layer->top.items[i];
+    FOR_EACH (const char *, blob, layer->top) {
         const char *name = add_version(wiring, blob, name_top(wiring, layer, blob))->name;
         PUSH(arena, node.outputs, name);
     }
@@ -142,8 +141,7 @@ static void wire_layer(Wiring *wiring, const CaffeLayer *layer) {
 static void survey_layer(Wiring *wiring, const CaffeLayer *layer) {
     CaffeReader *reader = wiring->reader;
     bool is_active = caffe_layer_is_active(reader->net, layer);
-    for (size_t i = 0; i < layer->top.count; i++) {
-        const char *blob = layer->top.items[i];
+    FOR_EACH (const char *, blob, layer->top) {
         if (!caffe_is_data_layer(layer)) {
             if (is_active && !is_sink(layer))
                 map_put(&wiring->last_writers, blob, layer);
@@ -170,8 +168,7 @@ static void wire(Wiring *wiring) {
 // output only of a network that computes nothing.
 static Strings natural_outputs(const Wiring *wiring, const Scope *scope) {
     Strings names = {0};
-    for (size_t i = 0; i < wiring->versions.count; i++) {
-        const Version *version = wiring->versions.items[i];
+    FOR_EACH (const Version *, version, wiring->versions) {
         bool is_idle_input = wiring->nodes.count && scope_find(scope, version->name);
         if (!version->is_used && (version->is_scored || !version->is_seen) && !is_idle_input)
             PUSH(wiring->context->arena, names, version->name);

@@ -108,7 +108,7 @@ static void pass_input_through(Writer *writer, const Value *input) {
 
 // A value's name maps to the value, and a provisional one to itself.
 static void reserve_names(Writer *writer, const Graph *graph) {
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         map_put(&caffe_file(writer)->names.taken, input->name, input);
     for (size_t i = 0; i < graph->constants.count; i++)
         map_put(&caffe_file(writer)->names.taken, graph->constants.items[i]->name,
@@ -151,7 +151,7 @@ void caffe_write(Writing *writing) {
     REQUIRE(context, graph->inputs.count, "a Caffe model needs an input, and this one has none");
     reserve_names(&writer, graph);
 
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         write_input(&writer, input);
     export_nodes(&writer, graph, write_node);
     if (file.discarded.count) {

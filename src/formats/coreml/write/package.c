@@ -75,7 +75,7 @@ static void record_original(Text *record, const char *feature, const char *name,
 // The free size that every input with free sizes has as its first, and as no other; or else 0.
 static Dim shared_batch(const Graph *graph) {
     Dim batch = dim_of(0);
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         const Shape *shape = value_shape(input);
         if (shape_is_known(shape))
             continue;
@@ -150,7 +150,7 @@ static CoremlDescription describe_model(Writer *writer, const Graph *graph) {
     Arena *arena = writer->arena;
     CoremlDescription description = {.metadata = NEW(arena, CoremlMetadata)};
     Text record = {.arena = arena};
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         PUSH(arena, description.inputs, describe(writer, &record, input->name, input, true));
     for (int i = 0; i < graph_output_count(graph); i++)
         PUSH(

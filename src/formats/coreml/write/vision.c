@@ -19,13 +19,11 @@ void coreml_check_image_flags(Writer *writer, const Graph *graph) {
     if (!names.count && (option_text(options, "image-scale") ||
                          option_text(options, "image-bias") || option_text(options, "image-bgr")))
         fail_usage(writer->context, "say with --image which input is an image");
-    for (size_t i = 0; i < names.count; i++) {
-        bool is_input = false;
-        FOR_EACH_INPUT (input, graph)
-            is_input |= string_equal(input->name, names.items[i]);
-        if (!is_input)
-            fail_usage(writer->context, "--image names '%s', which is no input", names.items[i]);
-    }
+    Strings inputs = graph_input_names(graph);
+    for (size_t i = 0; i < names.count; i++)
+        if (!strings_have(inputs, names.items[i]))
+            fail_usage(writer->context, "--image names '%s', which is no input; the inputs are: %s",
+                       names.items[i], string_join(writer->arena, inputs.items, inputs.count));
 }
 
 static bool counts_colors(Dim size) {

@@ -86,8 +86,7 @@ static bool holds_python(const Layer *layer, Json config, const char *key) {
 
 static void parse_config(Keras *keras, Layer *layer, Json config) {
     Strings keys = json_keys(config);
-    for (size_t i = 0; i < keys.count; i++) {
-        const char *key = keys.items[i];
+    FOR_EACH (const char *, key, keys) {
         Json entry = json_find(config, key);
         bool is_list_of_layers = json_kind(entry) == JSON_ARRAY && json_count(entry) &&
                                  json_kind(json_at(entry, 0)) == JSON_OBJECT &&
@@ -177,21 +176,18 @@ static void link_references(Keras *keras, const Layer *model, Arguments referenc
     Context *context = keras->context;
     Map layers = {.arena = context->arena};
     Map shifted = {.arena = context->arena};
-    for (size_t i = 0; i < model->parts.count; i++) {
-        const Layer *part = model->parts.items[i];
+    FOR_EACH (const Layer *, part, model->parts) {
         REQUIRE(context, !map_get(&layers, part->name), "two layers are called '%s'", part->name);
         map_put(&layers, part->name, part);
     }
-    for (size_t i = 0; i < references.count; i++) {
-        const Argument *tensor = references.items[i];
+    FOR_EACH (const Argument *, tensor, references) {
         const Layer *layer = map_get(&layers, tensor->text);
         REQUIRE(context, layer, "model '%s' uses a layer '%s' that it doesn't have", model->name,
                 tensor->text);
         if (layer->kind >= LAYER_SEQUENTIAL && tensor->integer == (int64_t)layer->invocations.count)
             map_put(&shifted, layer->name, layer);
     }
-    for (size_t i = 0; i < references.count; i++) {
-        Argument *tensor = references.items[i];
+    FOR_EACH (Argument *, tensor, references) {
         const Layer *layer = map_get(&layers, tensor->text);
         if (map_get(&shifted, layer->name) && tensor->integer > 0)
             tensor->integer--;

@@ -13,11 +13,6 @@ Value *keras_mask_scores(Builder *builder, Value *scores, Value *mask) {
                  build_scalar_like(builder, scores, very_low(scores)));
 }
 
-// Either may be NULL, which allows everything.
-static Value *both(Builder *builder, Value *a, Value *b) {
-    return a && b ? BUILD(builder, OP_AND, a, b) : a ? a : b;
-}
-
 // A mask of steps, as one of rows or of columns of the scores.
 static Value *spread(Builder *builder, Value *mask, bool is_of_queries) {
     return mask
@@ -76,8 +71,8 @@ static Value *import_single_head(Import *import) {
     Value *scores = single_head_scores(import, operands[0], operands[2]);
     Value *mask = spread(builder, keras_input_mask(import, 1), false);
     if (keras_integer(import, BY_NAME, "use_causal_mask", 0) + import_flag(import, "causal", false))
-        mask =
-            both(builder, mask, causal_mask(builder, value_dim(scores, -2), value_dim(scores, -1)));
+        mask = build_present(builder, OP_AND, mask,
+                             causal_mask(builder, value_dim(scores, -2), value_dim(scores, -1)));
     Value *weights = masked_softmax(import, scores, mask, KERAS_ATTENTION_CLEARS_MASKED);
     Value *y = BUILD(builder, OP_MATMUL, weights, operands[1]);
     Value *query_mask = spread(builder, keras_input_mask(import, 0), true);
@@ -136,17 +131,20 @@ static Value *allowed_pairs(Import *import, const Argument *const *inputs, const
                             const Value *key) {
     Builder *builder = import->builder;
     Value *mask = spread(builder, mask_for(import, "query_mask", inputs[0]), true);
-    mask = both(builder, mask, spread(builder, mask_for(import, "value_mask", inputs[1]), false));
-    mask = both(builder, mask, spread(builder, mask_for(import, "key_mask", inputs[2]), false));
+    mask = build_present(builder, OP_AND, mask,
+                         spread(builder, mask_for(import, "value_mask", inputs[1]), false));
+    mask = build_present(builder, OP_AND, mask,
+                         spread(builder, mask_for(import, "key_mask", inputs[2]), false));
     int64_t window = import_int(import, "sliding_window", 0);
     for (int side = 0; window && side < 2; side++)
-        mask = both(builder, mask,
-                    build_triangle(builder, value_dim(query, -2), value_dim(key, -2),
-                                   dim_of(side ? 1 - window : window - 1), side));
+        mask = build_present(builder, OP_AND, mask,
+                             build_triangle(builder, value_dim(query, -2), value_dim(key, -2),
+                                            dim_of(side ? 1 - window : window - 1), side));
     int position = keras_version(import) >= 3 ? BY_NAME : 3;
     Value *given =
         keras_value(import, keras_argument(import, position, "attention_mask"), ELEMENT_NONE);
-    mask = both(builder, mask, given ? build_cast(builder, given, ELEMENT_BOOL) : NULL);
+    mask = build_present(builder, OP_AND, mask,
+                         given ? build_cast(builder, given, ELEMENT_BOOL) : NULL);
     while (mask && value_rank(mask) < value_rank(query))
         mask = build_unsqueeze(builder, mask, AXIS(MAXIMUM(value_rank(mask) - 2, 0)));
     return mask;
@@ -162,7 +160,8 @@ static Value *attend(Import *import, Value *query, Value *key, Value *value, Val
                          (mask && keras_has(import, KERAS_SOFTMAX_CLEARS_MASKED) &&
                           (import_real(import, "dropout", 0) > 0 || value_rank(query) != 4));
     if (attention.causal && (mask || needs_weights)) {
-        mask = both(builder, mask, causal_mask(builder, value_dim(query, -2), value_dim(key, -2)));
+        mask = build_present(builder, OP_AND, mask,
+                             causal_mask(builder, value_dim(query, -2), value_dim(key, -2)));
         attention.causal = false;
     }
     if (!needs_weights) {

@@ -193,8 +193,7 @@ DimList keras_dims(Import *import, const Argument *argument) {
     Context *context = import->context;
     Arguments leaves = argument_leaves(context->arena, argument);
     VECTOR(Dim) dims = {0};
-    for (size_t i = 0; i < leaves.count; i++) {
-        const Argument *leaf = leaves.items[i];
+    FOR_EACH (const Argument *, leaf, leaves) {
         if (leaf->kind == ARGUMENT_TENSOR) {
             DimList contents = build_contents(import->builder,
                                               keras_value(import, leaf, ELEMENT_NONE), ANY_INTEGER);

@@ -103,3 +103,5 @@ void keras_read_pair(Import *import, int position, const char *first, const char
 
 // Without an axis, an operator works on the flattened tensor.
 Value *keras_flattened_unless_axis(Import *import, int position);
+// The same for the first two arguments, under their usual names.
+void keras_read_operands(Import *import, Value **pair);

@@ -30,7 +30,7 @@ void keras_read_pair(Import *import, int position, const char *first, const char
     keras_promote(import->builder, &pair[0], &pair[1]);
 }
 
-static void read_operands(Import *import, Value **pair) {
+void keras_read_operands(Import *import, Value **pair) {
     // In atan2, x is the second.
     keras_read_pair(import, 0, "x1 x a value", "x2 y other b bias x", pair);
 }
@@ -59,19 +59,19 @@ static Value *import_square(Import *import) {
     return BUILD(import->builder, OP_MULTIPLY, x, x);
 }
 
-static Value *import_reciprocal(Import *import) {
+static Value *import_inverse(Import *import) {
     return build_scalar_with(import->builder, OP_DIVIDE, 1, keras_real_input(import));
 }
 
 static Value *import_binary(Import *import) {
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     return BUILD(import->builder, (Operator)import->variant, pair[0], pair[1]);
 }
 
 static Value *import_bias_add(Import *import) {
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     if (!keras_channels_last(import))
         pair[1] = build_along_axis(import->builder, pair[1], 1, value_rank(pair[0]));
     return BUILD(import->builder, OP_ADD, pair[0], pair[1]);
@@ -80,7 +80,7 @@ static Value *import_bias_add(Import *import) {
 static Value *import_logical(Import *import) {
     Builder *builder = import->builder;
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     return BUILD(builder, (Operator)import->variant, build_cast(builder, pair[0], ELEMENT_BOOL),
                  build_cast(builder, pair[1], ELEMENT_BOOL));
 }
@@ -93,7 +93,7 @@ static Value *import_logical_not(Import *import) {
 // The variant is the element in which integers are divided.
 static Value *import_divide(Import *import) {
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     for (int i = 0; i < 2; i++)
         if (!element_is_float(pair[i]->type.element))
             pair[i] = build_cast(import->builder, pair[i], (Element)import->variant);
@@ -103,7 +103,7 @@ static Value *import_divide(Import *import) {
 static Value *import_divide_or_zero(Import *import) {
     Builder *builder = import->builder;
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_EQUAL, pair[1], 0),
                  build_scalar_like(builder, pair[1], 0),
                  BUILD(builder, OP_DIVIDE, pair[0], pair[1]));
@@ -201,8 +201,8 @@ const ImportRow keras_elementwise_imports[] = {
     {"tf.round", import_round},
     {"ops.Square", import_square},
     {"tf.square", import_square},
-    {"ops.Reciprocal", import_reciprocal},
-    {"tf.reciprocal", import_reciprocal},
+    {"ops.Reciprocal", import_inverse},
+    {"tf.reciprocal", import_inverse},
     {"ops.Add", import_binary, OP_ADD},
     {"tf.add", import_binary, OP_ADD},
     {"ops.Subtract", import_binary, OP_SUBTRACT},

@@ -168,8 +168,7 @@ static Argument with_names(Naming *naming, const Argument *argument) {
 
 static void expand_calls(Naming *naming, const Site *model) {
     Arena *arena = naming->keras->context->arena;
-    for (size_t i = 0; i < model->layer->parts.count; i++) {
-        Layer *part = model->layer->parts.items[i];
+    FOR_EACH (Layer *, part, model->layer->parts) {
         for (size_t number = 0; number < part->invocations.count; number++) {
             const Invocation *invocation = &part->invocations.items[number];
             Site site = {part,
@@ -488,8 +487,7 @@ static Strings name_outputs(Naming *naming, const Site *model, const Scope *scop
     keras->output_names.is_reserved = is_in_scope;
     keras->output_names.user = scope;
     Strings names = {0};
-    for (size_t i = 0; i < outputs.count; i++) {
-        const Argument *output = outputs.items[i];
+    FOR_EACH (const Argument *, output, outputs) {
         const char *name =
             namer_take(&keras->output_names, output->key ? output->key : output->text);
         PUSH(arena, names, name);

@@ -136,14 +136,9 @@ static Value *import_category_encoding(Import *import) {
     return mode ? build_reduce(builder, hot, reduction, AXIS(1), false) : hot;
 }
 
-static void read_operands(Import *import, Value **pair) {
-    // In atan2, x is the second.
-    keras_read_pair(import, 0, "x1 x a value", "x2 y other b bias x", pair);
-}
-
 static Value *import_matmul(Import *import) {
     Value *pair[2];
-    read_operands(import, pair);
+    keras_read_operands(import, pair);
     Attributes swaps = {.transpose_a = import_flag(import, "transpose_a", false) +
                                        import_flag(import, "adjoint_a", false),
                         .transpose_b = import_flag(import, "transpose_b", false) +

@@ -259,6 +259,10 @@ static Value *import_roll(Import *import) {
     Builder *builder = import->builder;
     Value *x = keras_input(import);
     DimList shifts = dims_at(import, 1, "shift");
+    if (shifts.count == 1 && keras_argument(import, 2, "axis")->kind == ARGUMENT_NONE) {
+        Value *flat = build_roll(builder, build_flatten(builder, x, 0), 1, shifts.items[0]);
+        return build_reshape(builder, flat, *value_shape(x));
+    }
     DimList axes = dims_at(import, 2, "axis");
     REQUIRE(context, shifts.count == 1 || shifts.count == axes.count,
             "it needs a shift for each axis");

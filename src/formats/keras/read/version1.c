@@ -77,8 +77,7 @@ void keras_upgrade_layer(Keras *keras, Layer *layer) {
     Argument old = layer->config;
     layer->config = (Argument){ARGUMENT_DICTIONARY};
     bool is_embedding = string_equal(layer->operation, "Embedding");
-    for (size_t i = 0; i < old.items.count; i++) {
-        Argument setting = old.items.items[i];
+    FOR_EACH (Argument, setting, old.items) {
         if (!is_embedding || !string_ends_with(setting.key, "put_dim"))
             setting.key = keras_renamed(setting_names, COUNT_OF(setting_names), setting.key);
         if (setting.key)

@@ -213,8 +213,7 @@ static void find_listed_weights(Arena *arena, Layer *owner, const Hdf5Object *gr
 
 // Keras 1 saves a Sequential model within another as if its layers were the outer one's.
 static void collect_owners(Keras *keras, const Layer *model, Layers *owners) {
-    for (size_t i = 0; i < model->parts.count; i++) {
-        Layer *part = model->parts.items[i];
+    FOR_EACH (Layer *, part, model->parts) {
         if (keras->version == 1 && model->kind == LAYER_SEQUENTIAL && part->kind == model->kind &&
             part->original == part)
             collect_owners(keras, part, owners);
@@ -226,11 +225,9 @@ static void collect_owners(Keras *keras, const Layer *model, Layers *owners) {
 // By name; or, for weights from another build of the same model, by position.
 static void find_old_weights(Keras *keras, const Layer *model, const Hdf5Object *file) {
     Arena *arena = keras->context->arena;
-    for (size_t i = 0; i < model->parts.count; i++) {
-        Layer *part = model->parts.items[i];
+    FOR_EACH (Layer *, part, model->parts)
         adopt_weights(keras, part,
                       listed_names(arena, hdf5_find(file, part->name), "weight_names").count);
-    }
     Layers owners = {0};
     collect_owners(keras, model, &owners);
     Strings all = listed_names(arena, file, "layer_names");
@@ -366,11 +363,9 @@ static void find_new_weights(Keras *keras, Layer *layer, const Hdf5Object *group
     for (size_t i = 0; !list && i < COUNT_OF(lists); i++)
         list = find_attribute(arena, group, lists[i]);
     find_weights_of_items(keras, layer->parts, list);
-    for (size_t i = 0; i < layer->parts.count; i++) {
-        Layer *part = layer->parts.items[i];
+    FOR_EACH (Layer *, part, layer->parts)
         if (part->role && part->original == part)
             find_new_weights(keras, part, hdf5_find(group, part->role));
-    }
 }
 
 void keras_find_weights(Keras *keras, Layer *model, const Hdf5Object *file) {

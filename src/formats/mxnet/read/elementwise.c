@@ -31,10 +31,6 @@ static Value *import_sum_of_all(Import *import) {
     return import_combined(import, OP_ADD);
 }
 
-static Value *import_relu(Import *import) {
-    return build_relu(import->builder, import_input(import, 0));
-}
-
 static Value *import_clip(Import *import) {
     return build_clip(import->builder, import_input(import, 0),
                       import_real(import, "a_min", -INFINITY),

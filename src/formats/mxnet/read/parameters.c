@@ -73,12 +73,10 @@ static const char *parameters_path(Reading *reading) {
         return reading_weights_path(reading, ".params");
     size_t prefix = strlen(model) - strlen("symbol.json");
     Strings names = folder_list(context, folder), epochs = {0};
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.items[i];
+    FOR_EACH (const char *, name, names)
         if (strncmp(name, model, prefix) == 0 &&
             string_equal(name + prefix + strspn(name + prefix, "0123456789"), ".params"))
             PUSH(context->arena, epochs, name);
-    }
     REQUIRE(context, epochs.count <= 1,
             "several epochs lie beside it (%s); choose one with --weights",
             string_join(context->arena, epochs.items, epochs.count));

@@ -106,8 +106,7 @@ static void add_file(Loader *loader, Bytes text, const char *file) {
     Location outer = context->location;
     context->location.file = file ? file : outer.file;
     Sections sections = parse_sections(context, text, file);
-    for (size_t i = 0; i < sections.count; i++) {
-        NntrainerSection *section = sections.items[i];
+    FOR_EACH (NntrainerSection *, section, sections) {
         const char *backbone = nntrainer_value(section, "backbone");
         if (string_index(settings, section->name) >= 0) {
             if (!file && string_equal(section->name, "model"))
@@ -187,10 +186,8 @@ NntrainerDescription nntrainer_describe(Reading *reading) {
     }
     connect_layers(&loader);
     description->stored = nntrainer_storage_order(context, &description->layers);
-    for (size_t i = 0; i < description->stored.count; i++) {
-        NntrainerLayer *layer = description->stored.items[i];
+    FOR_EACH (NntrainerLayer *, layer, description->stored)
         if (layer->is_entry && !map_get(&is_listed, layer->section->name))
             PUSH(arena, description->entries, layer);
-    }
     return *description;
 }

@@ -25,13 +25,6 @@ Value *onnx_per_batch(Builder *builder, Value *vector) {
     return build_reshape(builder, build_cast(builder, vector, ELEMENT_INT64), shape);
 }
 
-// Either may be NULL.
-static Value *both(Builder *builder, Value *a, Value *b) {
-    if (!a || !b)
-        return a ? a : b;
-    return BUILD(builder, OP_AND, a, b);
-}
-
 // Which keys each query reaches, or NULL for all.
 static Value *reach_mask(Builder *builder, const AttentionReach *reach, Dim queries, Dim keys) {
     if (reach->behind < 0 && reach->ahead < 0 && !reach->key_count)
@@ -42,18 +35,19 @@ static Value *reach_mask(Builder *builder, const AttentionReach *reach, Dim quer
         BUILD(builder, OP_SUBTRACT, key, BUILD(builder, OP_ADD, query, reach->first_query));
     Value *mask = reach->key_count ? BUILD(builder, OP_LESS, key, reach->key_count) : NULL;
     if (reach->ahead >= 0)
-        mask = both(builder, mask,
-                    build_with_scalar(builder, OP_LESS_EQUAL, lead, (double)reach->ahead));
+        mask = build_present(builder, OP_AND, mask,
+                             build_with_scalar(builder, OP_LESS_EQUAL, lead, (double)reach->ahead));
     if (reach->behind >= 0)
-        mask = both(builder, mask,
-                    build_with_scalar(builder, OP_GREATER_EQUAL, lead, -(double)reach->behind));
+        mask = build_present(
+            builder, OP_AND, mask,
+            build_with_scalar(builder, OP_GREATER_EQUAL, lead, -(double)reach->behind));
     return mask;
 }
 
 // Masks scores, or another mask. Both may be NULL.
 static Value *masked(Builder *builder, Value *x, Value *mask) {
     if (!x || !mask || x->type.element == ELEMENT_BOOL)
-        return both(builder, x, mask);
+        return build_present(builder, OP_AND, x, mask);
     if (mask->type.element != ELEMENT_BOOL)
         return BUILD(builder, OP_ADD, x, mask);
     return BUILD(builder, OP_SELECT, mask, x, build_scalar_like(builder, x, -INFINITY));

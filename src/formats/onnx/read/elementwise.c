@@ -56,10 +56,6 @@ static Value *import_shift(Import *import) {
                  import_input(import, 0), import_input(import, 1));
 }
 
-static Value *import_reciprocal(Import *import) {
-    return build_scalar_with(import->builder, OP_DIVIDE, 1, import_input(import, 0));
-}
-
 static Value *import_is_nan(Import *import) {
     Value *x = import_input(import, 0);
     return BUILD(import->builder, OP_NOT_EQUAL, x, x);
@@ -102,10 +98,6 @@ static Value *import_dropout(Import *import) {
 }
 
 // Activations
-
-static Value *import_relu(Import *import) {
-    return build_relu(import->builder, import_input(import, 0));
-}
 
 // Whether a bound is absent, or is a constant that a double holds exactly.
 static bool read_bound(Import *import, int index, double *bound) {

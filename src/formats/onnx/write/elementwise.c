@@ -45,12 +45,23 @@ static void *write_rsqrt(Writer *writer, const Node *node) {
     return EMIT(writer, "Reciprocal", onnx_emit_plainly(writer, node));
 }
 
+// ONNX Runtime rewrites (1 / b) * c as c / b, even for integers, unless the quotient has several
+// uses. It is -1, 0 or 1, and so equals its cube.
+Edge *onnx_emit_quotient(Writer *writer, Edge *a, Edge *b) {
+    Edge *quotient = EMIT(writer, "Div", a, b);
+    bool is_at_risk = a->constant && element_is_integer(a->constant->element) &&
+                      tensor_count(a->constant) == 1 && tensor_integer(a->constant, 0) == 1;
+    return is_at_risk ? EMIT(writer, "Mul", EMIT(writer, "Mul", quotient, quotient), quotient)
+                      : quotient;
+}
+
 static void *write_divide(Writer *writer, const Node *node) {
     double dividend = 0;
     if (element_is_float(element_of(node)) && value_is_uniform(node_input(node, 0), &dividend) &&
         dividend == 1 && type_equal(&node_input(node, 1)->type, &node_output(node)->type))
         return EMIT(writer, "Reciprocal", onnx_operand(writer, node, 1));
-    return onnx_emit_plainly(writer, node);
+    Edge *a = onnx_operand(writer, node, 0);
+    return onnx_emit_quotient(writer, a, onnx_operand(writer, node, 1));
 }
 
 static void *write_remainder(Writer *writer, const Node *node) {
@@ -58,7 +69,7 @@ static void *write_remainder(Writer *writer, const Node *node) {
         return onnx_set_integer(writer, onnx_emit_plainly(writer, node), "fmod", 1);
     // With `fmod`, ONNX Runtime takes integers through doubles.
     Edge *a = onnx_operand(writer, node, 0), *b = onnx_operand(writer, node, 1);
-    return EMIT(writer, "Sub", a, EMIT(writer, "Mul", EMIT(writer, "Div", a, b), b));
+    return EMIT(writer, "Sub", a, EMIT(writer, "Mul", onnx_emit_quotient(writer, a, b), b));
 }
 
 static Verdict check_arithmetic(const Target *target, const Node *node) {

@@ -144,7 +144,7 @@ static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
 
 static Scope *write_main_graph(Writer *writer, const Graph *graph) {
     Scope *main = onnx_open_scope(writer, graph->name && *graph->name ? graph->name : "main", NULL);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         onnx_define(writer, input, onnx_add_input(writer, input->name, &input->type));
     onnx_write_nodes(writer, graph);
     onnx_close_scope(writer, graph);

@@ -16,17 +16,15 @@ static void *read_sizes(Writer *writer, const SizeHolder *holder, int first, int
 }
 
 static void *combine_sizes(Writer *writer, DimView view, void *left, void *right) {
-    static const char *const operations[] = {[DIM_ADD] = "Add",
-                                             [DIM_MULTIPLY] = "Mul",
-                                             [DIM_FLOOR_DIVIDE] = "Div",
-                                             [DIM_MINIMUM] = "Min",
-                                             [DIM_MAXIMUM] = "Max"};
+    static const char *const operations[] = {
+        [DIM_ADD] = "Add", [DIM_MULTIPLY] = "Mul", [DIM_MINIMUM] = "Min", [DIM_MAXIMUM] = "Max"};
     Context *context = writer->context;
+    if (view.kind != DIM_FLOOR_DIVIDE)
+        return EMIT(writer, operations[view.kind], left, right);
     // Div truncates, whereas Mod goes with rounding down.
-    if (view.kind == DIM_FLOOR_DIVIDE &&
-        (dim_range(context, view.left).low < 0 || dim_range(context, view.right).low < 0))
+    if (dim_range(context, view.left).low < 0 || dim_range(context, view.right).low < 0)
         left = EMIT(writer, "Sub", left, EMIT(writer, "Mod", left, right));
-    return EMIT(writer, operations[view.kind], left, right);
+    return onnx_emit_quotient(writer, left, right);
 }
 
 static void *join_sizes(Writer *writer, void *const *parts, int part_count, int count) {

@@ -85,6 +85,7 @@ Edge *onnx_emit(Writer *writer, const char *operation, Edge *const *inputs, size
     onnx_emit(writer, operation, (Edge *[]){__VA_ARGS__}, COUNT_OF(((Edge *[]){__VA_ARGS__})))
 // The ONNX operator of the node's row, on all the operands.
 void *onnx_emit_plainly(Writer *writer, const Node *node);
+Edge *onnx_emit_quotient(Writer *writer, Edge *a, Edge *b);
 Edge *onnx_emit_cast(Writer *writer, Edge *x, Element from, Element to);
 Edge *onnx_emit_transpose(Writer *writer, Edge *x, Permutation permutation);
 // For Squeeze and Unsqueeze.

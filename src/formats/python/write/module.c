@@ -39,7 +39,7 @@ static const char *const class_heads[FRAMEWORK_COUNT] = {
 static void append_forward(Script *script, Text *text, const Graph *graph) {
     Strings inputs = {0};
     bool is_packed = script->framework == KERAS && graph->inputs.count > 1;
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         PUSH(script->arena, inputs, (is_packed ? python_target : python_variable)(script, input));
     const char *names = python_list(script, inputs);
     python_line(text, 1,
@@ -68,7 +68,7 @@ static void append_pytorch_export(Script *script, Text *text, const Graph *graph
     Strings examples = {0};
     Strings free_axes = {0};
     bool has_free_size = false;
-    FOR_EACH_INPUT (input, graph) {
+    FOR_EACH (Value *, input, graph->inputs) {
         Type type = input->type;
         Strings axes = {0};
         for (int axis = 0; axis < type.shape.rank; axis++) {
@@ -94,7 +94,7 @@ static void append_pytorch_export(Script *script, Text *text, const Graph *graph
 
 static void append_tensorflow_export(Script *script, Text *text, const Graph *graph) {
     Strings specifications = {0};
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         PUSH(script->arena, specifications,
              FORMAT_TEXT(script, "tf.TensorSpec(%s, %s, \"%s\")",
                          python_static_shape(script, value_shape(input)),

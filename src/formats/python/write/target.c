@@ -127,7 +127,7 @@ static void write_node(Writer *writer, const Node *node) {
 
 void python_nodes(Script *script, const Graph *graph) {
     sizes_open_scope(script->writer, &python_size_steps);
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         note_sizes(script->writer, input);
     export_nodes(script->writer, graph, write_node);
     sizes_close_scope(script->writer);

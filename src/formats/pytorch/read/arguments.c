@@ -306,7 +306,3 @@ void pytorch_require_inference(Import *import, const char *flag) {
     if (import_flag(import, flag, false))
         pytorch_refuse_training(import);
 }
-
-Value *pytorch_flattened(Builder *builder, Value *x) {
-    return build_reshape(builder, x, SHAPE(shape_count(builder->context, value_shape(x))));
-}

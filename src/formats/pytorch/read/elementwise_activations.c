@@ -4,7 +4,7 @@
 #include <math.h>
 
 // The variant is the upper bound, or 0 for none.
-static Value *import_relu(Import *import) {
+static Value *import_rectifier(Import *import) {
     double high = import->variant ? (double)import->variant : HUGE_VAL;
     return build_clip(import->builder, pytorch_self(import), 0, high);
 }
@@ -120,7 +120,7 @@ static Value *import_gated_unit(Import *import) {
 static Value *import_softmax(Import *import) {
     import_ignore(import, "half_to_float");
     Value *x = pytorch_operand(import);
-    Value *rows = value_rank(x) ? x : pytorch_flattened(import->builder, x);
+    Value *rows = value_rank(x) ? x : build_vector(import->builder, x);
     Value *y = BUILD_WITH(import->builder, (Operator)import->variant,
                           ATTRIBUTES(.axes = AXIS(pytorch_axis(import, "dim", x, -1))), rows);
     return build_reshape(import->builder, y, *value_shape(x));
@@ -153,8 +153,8 @@ const ImportRow pytorch_elementwise_activations_imports[] = {
     {"aten.log_softmax", import_softmax, OP_LOG_SOFTMAX},
     {"aten.mish", pytorch_import_unary, OP_MISH},
     {"aten.prelu", import_prelu},
-    {"aten.relu", import_relu},
-    {"aten.relu6", import_relu, 6},
+    {"aten.relu", import_rectifier},
+    {"aten.relu6", import_rectifier, 6},
     {"aten.rrelu", import_random_relu},
     {"aten.rrelu_with_noise", import_random_relu},
     {"aten.rrelu_with_noise_functional", import_random_relu},

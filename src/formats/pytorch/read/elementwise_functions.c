@@ -8,7 +8,7 @@ Value *pytorch_import_unary(Import *import) {
     return BUILD(import->builder, (Operator)import->variant, pytorch_operand(import));
 }
 
-static Value *import_reciprocal(Import *import) {
+static Value *import_inverse(Import *import) {
     return build_scalar_with(import->builder, OP_DIVIDE, 1, pytorch_operand(import));
 }
 
@@ -163,7 +163,7 @@ const ImportRow pytorch_elementwise_functions_imports[] = {
     {"aten.neg", pytorch_import_unary, OP_NEGATE},
     {"aten.negative", pytorch_import_unary, OP_NEGATE},
     {"aten.rad2deg", import_angle_unit, OP_DIVIDE},
-    {"aten.reciprocal", import_reciprocal},
+    {"aten.reciprocal", import_inverse},
     {"aten.round", import_round},
     {"aten.rsqrt", pytorch_import_unary, OP_RSQRT},
     {"aten.sgn", pytorch_import_unary, OP_SIGN},

@@ -49,12 +49,12 @@ static Value *import_index_select(Import *import) {
     Value *x = pytorch_self(import);
     return BUILD_WITH(import->builder, OP_GATHER,
                       ATTRIBUTES(.axis = pytorch_axis(import, "dim", x, 0)), x,
-                      pytorch_flattened(import->builder, pytorch_value(import, "index")));
+                      build_vector(import->builder, pytorch_value(import, "index")));
 }
 
 static Value *import_take(Import *import) {
     return BUILD_WITH(import->builder, OP_GATHER, ATTRIBUTES(.wraps = true),
-                      pytorch_flattened(import->builder, pytorch_self(import)),
+                      build_vector(import->builder, pytorch_self(import)),
                       pytorch_value(import, "index"));
 }
 
@@ -71,7 +71,7 @@ static Value *import_take_along(Import *import) {
     Builder *builder = import->builder;
     Value *pair[] = {pytorch_self(import), pytorch_value(import, "indices")};
     for (int i = 0; i < 2 && !pytorch_argument(import, "dim"); i++)
-        pair[i] = pytorch_flattened(builder, pair[i]);
+        pair[i] = build_vector(builder, pair[i]);
     int axis = pytorch_axis(import, "dim", pair[0], 0);
     for (int i = 0; i < 2; i++) {
         Shape shape = *value_shape(pair[1 - i]);
@@ -154,7 +154,7 @@ static Value *import_scatter(Import *import) {
 static Value *import_scatter_slices(Import *import) {
     Builder *builder = import->builder;
     Places places = {pytorch_axis(import, "dim", pytorch_self(import), 0),
-                     pytorch_flattened(builder, pytorch_value(import, "index")), true};
+                     build_vector(builder, pytorch_value(import, "index")), true};
     Value *updates =
         pytorch_as_result(import, pytorch_argument(import, "source") ? "source" : "value");
     if (pytorch_argument(import, "alpha"))
@@ -163,8 +163,7 @@ static Value *import_scatter_slices(Import *import) {
 }
 
 Value *pytorch_nonzero_columns(Builder *builder, Value *x) {
-    Value *positions =
-        BUILD(builder, OP_NON_ZERO, value_rank(x) ? x : pytorch_flattened(builder, x));
+    Value *positions = BUILD(builder, OP_NON_ZERO, value_rank(x) ? x : build_vector(builder, x));
     Value *columns[MAX_RANK];
     int count = MAXIMUM(value_rank(x), 1);
     for (int i = 0; i < count; i++)
@@ -195,8 +194,7 @@ static Indexing indexing_of(Import *import, const Value *x) {
     Values given = pytorch_values(import, "indices");
     Indexing indexing = {0};
     int axis = 0;
-    for (size_t i = 0; i < given.count; i++) {
-        Value *index = given.items[i];
+    FOR_EACH (Value *, index, given) {
         REQUIRE(import->context, !index || !is_mask(index) || value_rank(index),
                 "nnferry can't index with a single bool");
         Value *columns =
@@ -290,8 +288,8 @@ static Value *import_masked_select(Import *import) {
     Builder *builder = import->builder;
     Value *mask = pytorch_value(import, "mask");
     Value *x = build_expand(builder, pytorch_self(import), *value_shape(mask));
-    mask = pytorch_flattened(builder, build_expand(builder, mask, *value_shape(x)));
-    return BUILD(builder, OP_GATHER, pytorch_flattened(builder, x),
+    mask = build_vector(builder, build_expand(builder, mask, *value_shape(x)));
+    return BUILD(builder, OP_GATHER, build_vector(builder, x),
                  pytorch_nonzero_columns(builder, mask));
 }
 
@@ -301,10 +299,9 @@ static Value *import_masked_scatter(Import *import) {
     Value *mask =
         build_expand(builder, pytorch_value(import, "mask"), *value_shape(pytorch_self(import)));
     Value *counts = BUILD(builder, OP_CUMULATIVE_SUM,
-                          build_cast(builder, pytorch_flattened(builder, mask), ELEMENT_INT32));
-    Value *source =
-        build_pad_axis(builder, pytorch_flattened(builder, pytorch_value(import, "source")), 0,
-                       dim_of(1), dim_of(0), NULL);
+                          build_cast(builder, build_vector(builder, mask), ELEMENT_INT32));
+    Value *source = build_pad_axis(builder, build_vector(builder, pytorch_value(import, "source")),
+                                   0, dim_of(1), dim_of(0), NULL);
     Value *spread =
         build_reshape(builder, BUILD(builder, OP_GATHER, source, counts), *value_shape(mask));
     return BUILD(builder, OP_SELECT, mask, spread, pytorch_self(import));
@@ -354,7 +351,7 @@ static Value *import_is_in(Import *import) {
     const char *name = pytorch_argument(import, "test_element") ? "test_element" : "test_elements";
     Value *count =
         count_in_row(import, pytorch_argument(import, "element") ? "element" : "elements", name,
-                     pytorch_flattened(import->builder, pytorch_value(import, name)), OP_EQUAL);
+                     build_vector(import->builder, pytorch_value(import, name)), OP_EQUAL);
     return build_with_scalar(
         import->builder, import_flag(import, "invert", false) ? OP_EQUAL : OP_NOT_EQUAL, count, 0);
 }

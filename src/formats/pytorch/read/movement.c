@@ -56,7 +56,7 @@ static Value *import_repeat_interleave(Import *import) {
     if (!x)
         return repeated_positions(import, counts);
     if (!pytorch_argument(import, "dim") || !value_rank(x))
-        x = pytorch_flattened(builder, x);
+        x = build_vector(builder, x);
     int axis = pytorch_axis(import, "dim", x, 0);
     if (!dim_is(shape_count(context, value_shape(counts)), 1))
         return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x,
@@ -122,7 +122,7 @@ static Value *import_roll(Import *import) {
     Integers axes = import_integers(import, "dims");
     REQUIRE(import->context, (size_t)shifts.count == MAXIMUM(axes.count, 1),
             "it needs a shift for each axis");
-    Value *y = axes.count ? x : pytorch_flattened(builder, x);
+    Value *y = axes.count ? x : build_vector(builder, x);
     for (int i = 0; i < shifts.count; i++) {
         int axis = axis_checked(import->context, axes.count ? axes.items[i] : 0, value_rank(y));
         y = build_roll(builder, y, axis, shifts.items[i]);

@@ -48,7 +48,7 @@ static Value *import_flatten(Import *import) {
     int first = pytorch_axis(import, "start_dim", x, 0),
         last = pytorch_axis(import, "end_dim", x, -1);
     if (!value_rank(x))
-        return pytorch_flattened(import->builder, x);
+        return build_vector(import->builder, x);
     REQUIRE(import->context, first <= last, "its start_dim comes after its end_dim");
     return replace_axes(import->builder, x, first, last,
                         &SHAPE(shape_product(import->context, value_shape(x), first, last + 1)));
@@ -375,7 +375,7 @@ static Value *memory_of(Import *import) {
     }
     REQUIRE(context, is_dense,
             "its input is a part of a larger tensor, whose memory it would read; clone() it first");
-    return pytorch_flattened(import->builder, build_transpose(import->builder, x, order));
+    return build_vector(import->builder, build_transpose(import->builder, x, order));
 }
 
 static Value *import_as_strided(Import *import) {

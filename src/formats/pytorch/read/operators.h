@@ -48,7 +48,6 @@ Value *pytorch_batched(Import *import, int spatial_rank);
 Value *pytorch_import_unary(Import *import);
 Value *pytorch_import_binary(Import *import);
 
-Value *pytorch_flattened(Builder *builder, Value *x);
 // A bundle with a vector for each axis: the positions that are not zero.
 Value *pytorch_nonzero_columns(Builder *builder, Value *x);
 // x with the slices of `update` put, or combined, at the `positions` of an axis.

@@ -36,8 +36,7 @@ static Value *import_position(Import *import) {
                          .reduction = (Reduction)import->variant,
                          .keep_dims = keeps,
                          .element = ELEMENT_INT64};
-    Value *y =
-        BUILD_WITH(builder, OP_ARG_REDUCE, &search, is_flat ? pytorch_flattened(builder, x) : x);
+    Value *y = BUILD_WITH(builder, OP_ARG_REDUCE, &search, is_flat ? build_vector(builder, x) : x);
     return is_flat ? build_reshape(builder, y, shape_filled(keeps ? rank : 0, 1)) : y;
 }
 
@@ -230,7 +229,7 @@ static Value *import_ranked(Import *import) {
     Builder *builder = import->builder;
     Value *x = pytorch_self(import);
     if (import->output_count == 1)
-        x = pytorch_flattened(builder, x);
+        x = build_vector(builder, x);
     int axis = pytorch_axis(import, "dim", x, -1);
     Dim count = pytorch_dim(import, "k", dim_ceil_divide(context, value_dim(x, axis), dim_of(2)));
     Value *sorted = best(builder, x, axis, count, false), *results[2];

@@ -2,6 +2,7 @@
 #include "formats/pytorch/read/operators.h"
 
 #include "build/idioms.h"
+#include "ops/resize.h"
 
 #include <math.h>
 
@@ -65,16 +66,12 @@ static Value *import_interpolation(Import *import) {
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, x);
 }
 
-static Value *size_as_float(Builder *builder, Dim size) {
-    return build_cast(builder, build_size(builder, ELEMENT_INT32, size), ELEMENT_FLOAT32);
-}
-
 // The pixels that PyTorch takes along an axis. It multiplies in float32 where Resize divides, and
 // the last bit can decide.
 static Value *nearest_pixels(Builder *builder, Dim from, Dim to, double scale, bool is_centred) {
     Value *step = scale != 0 ? build_scalar(builder, ELEMENT_FLOAT32, 1 / scale)
-                             : BUILD(builder, OP_DIVIDE, size_as_float(builder, from),
-                                     size_as_float(builder, to));
+                             : BUILD(builder, OP_DIVIDE, build_real_size(builder, from),
+                                     build_real_size(builder, to));
     Value *places = build_with_scalar(builder, OP_ADD, build_iota(builder, ELEMENT_FLOAT32, to),
                                       is_centred ? 0.5 : 0);
     return BUILD(

@@ -193,7 +193,7 @@ static Value *import_columns_to_image(Import *import) {
         dim_floor_divide(context, value_dim(x, 1), value_dim(patches.positions, 0));
     Value *zeroes =
         build_flatten(builder, build_filled(builder, x->type.element, &patches.padded, 0), 2);
-    Value *positions = pytorch_flattened(builder, patches.positions);
+    Value *positions = build_vector(builder, patches.positions);
     Value *terms = build_reshape(builder, x, SHAPE(value_dim(zeroes, 0), value_dim(positions, 0)));
     Value *sums = pytorch_scatter_along(builder, zeroes, 1, positions, terms, REDUCTION_SUM);
     Value *y = BUILD_WITH(builder, OP_SLICE, &crop, build_reshape(builder, sums, patches.padded));

@@ -141,8 +141,7 @@ typedef struct {
 // Marks what depends on an input, and what serves only training, saving or logging.
 static Role *roles_of(Unit *unit) {
     Role *roles = NEW_ARRAY(unit->reader->arena, Role, unit->vertex_count);
-    for (size_t i = 0; i < unit->order.count; i++) {
-        Vertex *vertex = unit->order.items[i];
+    FOR_EACH (Vertex *, vertex, unit->order) {
         Role *role = &roles[vertex - unit->vertices];
         bool is_text = tensorflow_vertex_attribute(vertex, "dtype")->type == DT_STRING;
         // An Exit may come before its loop's body in this order, so it is taken to be fed.

@@ -234,7 +234,7 @@ static void judge_interface_value(const Profile *profile, const Value *value, co
 // An input's free size would make every node an obstacle, so it is reported alone.
 static bool find_free_inputs(const Graph *graph, Obstacles *obstacles) {
     size_t before = obstacles->list.count;
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         if (!shape_is_known(value_shape(input)))
             obstacles_add(graph->context, obstacles, "an input has free sizes", "--shape",
                           input->name);
@@ -283,8 +283,7 @@ static int judge_written(const Target *target, const Graph *graph, Obstacles *ob
     tflite_close_subgraph(writer);
     const TfliteModel *model = tflite_file(writer)->model;
     int count = 0;
-    for (size_t i = 0; i < model->subgraphs.count; i++) {
-        const TfliteSubgraph *subgraph = model->subgraphs.items[i];
+    FOR_EACH (const TfliteSubgraph *, subgraph, model->subgraphs) {
         for (size_t j = 0; j < subgraph->operators.count; j++, count++) {
             const TfliteOperator *operation = subgraph->operators.items[j];
             Verdict verdict = judge_operator(judge, operation);
@@ -306,7 +305,7 @@ static int certify(const Target *target, Graph *graph, Obstacles *obstacles) {
     const Profile *profile = judge_of(target)->profile;
     if (find_free_inputs(graph, obstacles))
         return 0;
-    FOR_EACH_INPUT (input, graph)
+    FOR_EACH (Value *, input, graph->inputs)
         judge_interface_value(profile, input, input->name, obstacles);
     for (int i = 0; i < graph_output_count(graph); i++)
         judge_interface_value(profile, graph_output(graph, i), graph->output_names.items[i],

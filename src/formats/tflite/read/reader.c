@@ -264,8 +264,7 @@ static void require_private_variables(Context *context, const TfliteSubgraph *su
     for (size_t i = 0; i <= subgraph->operators.count; i++) {
         TfliteTensors read = i < subgraph->operators.count ? subgraph->operators.items[i]->inputs
                                                            : subgraph->outputs;
-        for (size_t j = 0; j < read.count; j++) {
-            const TfliteTensor *tensor = read.items[j];
+        FOR_EACH (const TfliteTensor *, tensor, read) {
             if (!tensor || !tensor->is_variable)
                 continue;
             REQUIRE(context, !map_get(&used, tensor->name),

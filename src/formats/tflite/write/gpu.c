@@ -43,12 +43,10 @@ static bool leaves_spoiled(const Map *spoiled, const TfliteOperator *operation,
     bool is_spoiled = spoils_unused_places(operation);
     bool cuts = builtin == BUILTIN_SLICE || builtin == BUILTIN_STRIDED_SLICE ||
                 builtin == BUILTIN_SPLIT || builtin == BUILTIN_SPLIT_V;
-    for (size_t i = 0; i < operation->inputs.count; i++) {
-        const TfliteTensor *operand = operation->inputs.items[i];
+    FOR_EACH (const TfliteTensor *, operand, operation->inputs)
         is_spoiled |=
             map_find(spoiled, KEY_OF(operand)) && (channels_of(operand) == channels_of(result) ||
                                                    cuts || builtin == BUILTIN_CONCATENATION);
-    }
     return is_spoiled;
 }
 
@@ -97,16 +95,13 @@ static bool may_be_folded(Builtin builtin) {
 static void find_used_outputs(Writer *writer, Map *stand_ins) {
     const TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     Map used = {.arena = writer->arena};
-    for (size_t i = 0; i < subgraph->operators.count; i++) {
-        const TfliteOperator *operation = subgraph->operators.items[i];
+    FOR_EACH (const TfliteOperator *, operation, subgraph->operators)
         for (size_t j = 0; j < operation->inputs.count; j++)
             *map_slot(&used, KEY_OF(operation->inputs.items[j])) = writer;
-    }
     Map outputs = {.arena = writer->arena};
     for (size_t i = 0; i < subgraph->outputs.count; i++)
         *map_slot(&outputs, KEY_OF(subgraph->outputs.items[i])) = writer;
-    for (size_t i = 0; i < subgraph->operators.count; i++) {
-        const TfliteOperator *operation = subgraph->operators.items[i];
+    FOR_EACH (const TfliteOperator *, operation, subgraph->operators) {
         const TfliteTensor *result = tflite_output(operation);
         if (may_be_folded(operation->builtin) && map_find(&used, KEY_OF(result)) &&
             map_find(&outputs, KEY_OF(result)))

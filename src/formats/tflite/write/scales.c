@@ -33,16 +33,12 @@ static bool is_stored_as(const Value *value, Element storage) {
            (storage != ELEMENT_INT16 || quantization_is_symmetric(quantization));
 }
 
-static bool is_real(const Value *value) {
-    return value && element_is_float(type_real_element(&value->type));
-}
-
 // Whether all real numbers are in one storage that the row takes, at whatever scales.
 static bool has_integer_kernel(const ExportRow *row, const Node *node) {
     Element storage = node_input(node, row->main_operand)->type.element;
     bool fits = ELEMENT_BIT(storage) & row->quantized;
     FOR_EACH_VALUE (value, node)
-        fits &= !is_real(value) || is_stored_as(value, storage);
+        fits &= !value_is_real(value) || is_stored_as(value, storage);
     return fits;
 }
 
@@ -52,7 +48,7 @@ static bool scales_fit(const ExportRow *row, const Node *node) {
     if (fixed)
         return quantization_equal(result, fixed);
     for (int i = 0; i < node->input_count && shares_scales(row, node); i++)
-        if (is_real(node_input(node, i)) &&
+        if (value_is_real(node_input(node, i)) &&
             !quantization_equal(node_input(node, i)->type.quantization, result))
             return false;
     return true;
@@ -81,7 +77,7 @@ Value *tflite_requantize(Builder *builder, Node *node, const Verdict *verdict) {
     if (!fixed && (operators[node->op].traits & (ELEMENTWISE | COPIES))) {
         Value **operands = node_inputs(builder->context->arena, node);
         for (int i = 0; i < node->input_count; i++)
-            if (is_real(operands[i]))
+            if (value_is_real(operands[i]))
                 operands[i] = build_quantize(builder, operands[i], wanted);
         spec.inputs = operands;
         return build_node(builder, &spec);

@@ -281,7 +281,7 @@ static void write_node(Writer *writer, const Node *node) {
 }
 
 void tflite_lower(Writer *writer, const Graph *graph) {
-    FOR_EACH_INPUT (each, graph) {
+    FOR_EACH (Value *, each, graph->inputs) {
         TfliteTensor *input = tflite_tensor(writer, each);
         PUSH(writer->arena, tflite_file(writer)->subgraph->inputs, input);
         sizes_note_shape(writer, input, &input->type.shape);
@@ -357,8 +357,7 @@ static TfliteAliases aliases_of(Writer *writer, const Graph *graph, const char *
 }
 
 static void add_metadata(Writer *writer, const Graph *graph) {
-    for (size_t i = 0; i < graph->metadata.count; i++) {
-        Metadata entry = graph->metadata.items[i];
+    FOR_EACH (Metadata, entry, graph->metadata) {
         if (entry.format && !string_equal(entry.format, TFLITE_METADATA_FORMAT))
             continue;
         if (string_equal(entry.name, TFLITE_KEPT_ARCHIVE))
@@ -370,8 +369,7 @@ static void add_metadata(Writer *writer, const Graph *graph) {
 
 static void count_operators(Writing *writing, const TfliteModel *model) {
     writing->operator_count = writing->transpose_count = 0;
-    for (size_t i = 0; i < model->subgraphs.count; i++) {
-        const TfliteSubgraph *subgraph = model->subgraphs.items[i];
+    FOR_EACH (const TfliteSubgraph *, subgraph, model->subgraphs) {
         writing->operator_count += (int)subgraph->operators.count;
         for (size_t j = 0; j < subgraph->operators.count; j++)
             writing->transpose_count += subgraph->operators.items[j]->builtin == BUILTIN_TRANSPOSE;
