@@ -65,9 +65,12 @@ static void check_operator(const Graph *graph, Operator op, const float *x) {
     for (size_t k = 0; k < COUNT_OF(seconds); k++) {
         const float *y = results_for(graph, x, seconds[k]);
         jumps |= has_step(y);
+        float largest = 0; // within the sweep; even a logarithm grows fourfold beyond it
+        for (int i = 0; i < SWEEP; i++)
+            largest = fmaxf(largest, fabsf(y[i]));
         for (int i = 0; i < COUNT; i++) {
             is_singular |= !isfinite(y[i]);
-            is_bounded &= fabsf(y[i]) < HUGE_OPERAND / 1000;
+            is_bounded &= isfinite(y[i]) && fabsf(y[i]) <= 4 * MINIMUM(largest, 100);
             picks &= y[i] == x[i] || y[i] == seconds[k] || y[i] == 0 || fabsf(y[i]) == 1;
             is_in_range &= !(y[i] < range.low || y[i] > range.high);
         }

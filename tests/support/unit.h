@@ -14,9 +14,11 @@
 #include <stdarg.h>
 #include <string.h>
 
+// cmocka has a `fail` of its own.
+#pragma push_macro("fail")
+#undef fail
 #include <cmocka.h>
-
-#undef fail // cmocka's would hide the library's
+#pragma pop_macro("fail")
 
 // Each test has a context of its own, and a failure of that context fails the test.
 #define TEST(name)                                                                                 \
