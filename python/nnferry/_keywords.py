@@ -27,6 +27,8 @@ class ReadingKeywords(TypedDict, total=False):
     inputs: Names | None
     outputs: Names | None
     set: Mapping[str, ArrayLike] | Names | None
+    state: Literal["keep", "explicit", "reset"] | None
+    carry: Mapping[str, str] | Names | None
     plugins: FilePath | Sequence[FilePath] | None
     threads: int | None
     progress: Callable[[str, float], object] | None
@@ -50,6 +52,7 @@ class ImageKeywords(ReadingKeywords, total=False):
 
 class RunKeywords(ImageKeywords, total=False):
     repeat: int | None
+    stream: bool | None
 
 
 class VerifyKeywords(ImageKeywords, total=False):

@@ -34,6 +34,24 @@ class TensorType:
 
 
 @dataclass(frozen=True)
+class State(TensorType):
+    """One thing that a model remembers. If it is explicit, it is an `input` and an `output`."""
+
+    input: str | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One of several ways to call a model."""
+
+    name: str
+    inputs: tuple[TensorType, ...]
+    outputs: tuple[TensorType, ...]
+    state: tuple[State, ...]
+
+
+@dataclass(frozen=True)
 class RuntimeCheck:
     """One file in a real runtime, against nnferry's own reading of that file."""
 
@@ -66,6 +84,8 @@ class Verification(Result):
 
 @dataclass(frozen=True)
 class Conversion(Result):
+    """`state_file` holds what explicit state starts as. `signatures` is empty if there is one."""
+
     file: Path
     source_format: str
     target_format: str
@@ -77,6 +97,9 @@ class Conversion(Result):
     transposes: int
     verification: Verification
     seconds: float
+    state: tuple[State, ...] = ()
+    state_file: Path | None = None
+    signatures: tuple[Signature, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,6 +115,8 @@ class Inspection(Result):
     macs: int | None
     targets: tuple[str, ...]
     refusals: dict[str, str] = field(repr=False)
+    state: tuple[State, ...] = ()
+    signatures: tuple[Signature, ...] = ()
 
 
 class Error(Exception):
@@ -118,6 +143,21 @@ def tensor_types(items: list[dict[str, Any]]) -> tuple[TensorType, ...]:
     return tuple(
         TensorType(t["name"], t["dtype"], tuple(t["shape"]), t.get("scale"), t.get("zero_point"))
         for t in items
+    )
+
+
+def state_of(found: dict[str, Any]) -> tuple[State, ...]:
+    pieces = zip(tensor_types(found["state"]), found["state"], strict=True)
+    return tuple(
+        State(**vars(tensor), input=item.get("input"), output=item.get("output"))
+        for tensor, item in pieces
+    )
+
+
+def signatures_of(found: dict[str, Any]) -> tuple[Signature, ...]:
+    return tuple(
+        Signature(s["name"], tensor_types(s["inputs"]), tensor_types(s["outputs"]), state_of(s))
+        for s in found.get("signatures", [])
     )
 
 
@@ -152,6 +192,9 @@ def conversion_of(result: Result) -> Conversion:
         transposes=found["transposes"],
         verification=verification_of(result),
         seconds=found["seconds"],
+        state=state_of(found),
+        state_file=Path(found["state_file"]) if "state_file" in found else None,
+        signatures=signatures_of(found),
     )
 
 
@@ -170,4 +213,6 @@ def inspection_of(result: Result) -> Inspection:
         macs=None if found["macs"] is None else int(found["macs"]),
         targets=tuple(name for name, target in targets if target["accepts"]),
         refusals={name: target["reason"] for name, target in targets if not target["accepts"]},
+        state=state_of(found),
+        signatures=signatures_of(found),
     )

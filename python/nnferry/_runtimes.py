@@ -88,7 +88,7 @@ RUNTIMES = [
     Runtime("TensorFlow", "tensorflow", ("tensorflow",), run_saved_model, Path.is_dir),
 ]
 # After these flags, the graph is no longer the one that a runtime would run.
-CUTS = ("input", "inputs", "output", "outputs", "set", "signature")
+CUTS = ("input", "inputs", "output", "outputs", "set", "signature", "carry")
 # The flags of `verify` that don't say how to read a model.
 CHECKING = ("tolerance", "layers")
 
@@ -144,7 +144,7 @@ def check_file(
     if not runtime:
         return RuntimeCheck(file, None, "skipped", reason="no runtime is known for such a file")
     modules = [name for name in runtime.modules if importlib.util.find_spec(name.split(".")[0])]
-    if not modules or any(flags.get(flag) for flag in CUTS):
+    if not modules or any(flags.get(flag) for flag in CUTS) or flags.get("state") == "explicit":
         reason = "the flags cut the graph" if modules else "it is not installed"
         return RuntimeCheck(file, runtime.name, "skipped", reason=reason)
     inputs = {t.name: fitted(array, t) for t, array in zip(model.inputs, arrays, strict=True)}
@@ -179,7 +179,8 @@ def check_in_runtimes(
             is_named = all(tensor.name in arrays for tensor in model.inputs)
             given = [arrays[t.name] for t in model.inputs] if is_named else list(arrays.values())
         random = np.random.default_rng(0)
-        inputs = given or [generated(tensor, random) for tensor in model.inputs]
+        inputs = list(given or [])  # explicit state may follow them
+        inputs += [generated(tensor, random) for tensor in model.inputs[len(inputs) :]]
         is_judged = flags.get("tolerance") is not None or not is_quantized(model)
         checks.append(check_file(file, model, inputs, tolerance if is_judged else None, own_flags))
     return tuple(checks)

@@ -21,6 +21,14 @@ typedef enum {
     RNN_OPERAND_COUNT
 } RecurrenceOperand;
 
+typedef enum {
+    SVDF_X,
+    SVDF_FEATURE_WEIGHTS,
+    SVDF_TIME_WEIGHTS,
+    SVDF_MEMORY,
+    SVDF_BIAS
+} SvdfOperand;
+
 typedef enum { GATE_INPUT, GATE_FORGET, GATE_CANDIDATE, GATE_OUTPUT, LSTM_GATES } LstmGate;
 
 // The graph's order of the operator's gates. An Rnn has only its candidate.
@@ -32,6 +40,10 @@ int recurrence_direction_count(const Attributes *attributes);
 // The node, whose results are y, the last h and, of an Lstm, the last c.
 Value *build_recurrence(Builder *builder, Operator op, const Attributes *attributes,
                         Value *const operands[RNN_OPERAND_COUNT]);
+
+// The results of such a node from simpler ones: in a loop if it has more steps than
+// `most_unrolled`.
+Value *build_recurrence_in_steps(Builder *builder, const Node *node, int most_unrolled);
 
 // Of `count` numbers that are divided evenly among gates in the order `from`, the one that belongs
 // at `position` in the order `to`.

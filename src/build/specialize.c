@@ -127,9 +127,7 @@ static void require_accepted(const Value *input, const Shape *shape, Map *sizes)
 
 Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
     Context *context = graph->context;
-    Graph *special = graph_create(context);
-    special->name = graph->name;
-    PUSH_ALL(context->arena, special->metadata, graph->metadata.items, graph->metadata.count);
+    Graph *special = graph_create_like(graph);
     Map sizes = {.arena = context->arena};
     Builder builder = builder_for(special);
     Copying interface = {&builder, NEW_ARRAY(context->arena, Value *, graph->value_count), &sizes};

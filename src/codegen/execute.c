@@ -15,13 +15,16 @@ static const void *address_of(const Machine *machine, Operand operand) {
     const Block *block = operand.block;
     if (!block)
         return NULL;
-    const char *starts[] = {
-        [SPACE_WORKSPACE] =
-            block->space == SPACE_WORKSPACE ? machine->workspace + block->offset : NULL,
-        [SPACE_WEIGHTS] = block->data,
-        [SPACE_INPUT] = block->space == SPACE_INPUT ? machine->inputs[block->index].data : NULL,
-        [SPACE_OUTPUT] = block->space == SPACE_OUTPUT ? machine->outputs[block->index].data : NULL};
-    return starts[block->space] + operand.offset;
+    if (block->space == SPACE_WEIGHTS)
+        return (const char *)block->data + operand.offset;
+    if (block->space == SPACE_INPUT || block->space == SPACE_OUTPUT) {
+        const Tensor *ports = block->space == SPACE_INPUT ? machine->inputs : machine->outputs;
+        return (const char *)ports[block->index].data + operand.offset;
+    }
+    const void *space = block->space == SPACE_WORKSPACE ? machine->workspace
+                                                        : (void *)machine->program->state->data;
+    int32_t cursor = block->space == SPACE_WINDOW ? ((const int32_t *)space)[block->index] : 0;
+    return (const char *)space + block->offset + cursor + operand.offset;
 }
 
 static int32_t status_of(const Machine *machine) {
@@ -91,11 +94,46 @@ static void run_steps(Context *context, const Machine *machine) {
     }
 }
 
-Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer) {
+void program_reset(const Program *program) {
+    if (!program->state)
+        return;
+    memset(program->state->data, 0, program->state->size);
+    FOR_EACH_ITEM (const HeldPiece, piece, program->pieces)
+        for (size_t at = 0; piece->pattern.size && at < (size_t)piece->whole->size;
+             at += piece->pattern.size)
+            memcpy((char *)program->state->data + piece->whole->offset + at, piece->pattern.data,
+                   piece->pattern.size);
+}
+
+// Copies a dense tensor of a piece's size into the program's state, or out of it.
+static void transfer(const Program *program, size_t piece, const Tensor *dense, bool is_inward) {
+    const HeldPiece *held = &program->pieces.items[piece];
+    Tensor inside = held->layout;
+    inside.data = address_of(&(Machine){program}, held->place);
+    Tensor outside = tensor_reshaped(program->graph->context, dense, inside.rank, inside.sizes);
+    tensor_assign(is_inward ? &inside : &outside, is_inward ? &outside : &inside);
+}
+
+// The initial state comes from a reset, so that the check sees what that does.
+static void load_state(const Program *program, const Tensor *pieces) {
+    const Graph *graph = program->graph;
+    bool is_initial = true;
+    for (size_t i = 0; i < program->pieces.count; i++)
+        is_initial = is_initial && tensor_equal(&pieces[i], &graph->state.items[i].initial);
+    if (is_initial)
+        program_reset(program);
+    for (size_t i = 0; !is_initial && i < program->pieces.count; i++)
+        transfer(program, i, &pieces[i], true);
+}
+
+static Tensor *run(const Program *program, const Tensor *inputs, const Observer *observer,
+                   bool passes_state) {
     const Graph *graph = program->graph;
     Context *context = graph->context;
     Tensor *dense = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    size_t input_count = graph_public_input_count(graph);
+    int output_count = graph_public_output_count(graph);
+    for (size_t i = 0; i < (passes_state ? graph->inputs.count : input_count); i++) {
         const Value *input = graph->inputs.items[i];
         Type given = type_of_tensor(&inputs[i]);
         REQUIRE(context,
@@ -106,7 +144,7 @@ Tensor *program_run(const Program *program, const Tensor *inputs, const Observer
         dense[i] = tensor_converted(context, &inputs[i], inputs[i].element);
     }
     Tensor *outputs = NEW_ARRAY(context->arena, Tensor, graph_output_count(graph));
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < (passes_state ? graph_output_count(graph) : output_count); i++) {
         const Value *output = graph_output(graph, i);
         int64_t sizes[MAX_RANK];
         shape_required(context, value_shape(output), sizes, "an output's size");
@@ -120,10 +158,25 @@ Tensor *program_run(const Program *program, const Tensor *inputs, const Observer
     if (program->status.block)
         memset(machine.workspace + program->status.block->offset, 0, sizeof(int32_t));
     Location location = context->location;
+    if (passes_state)
+        load_state(program, dense + input_count);
     run_steps(context, &machine);
+    for (size_t i = 0; passes_state && i < program->pieces.count; i++)
+        transfer(program, i, &outputs[(size_t)output_count + i], false);
     for (int i = 0; observer && i < graph_output_count(graph); i++)
         show(&machine, graph_output(graph, i), &outputs[i]);
     context->location = location;
     buffer_discard(workspace);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (dense[i].buffer != inputs[i].buffer)
+            buffer_discard(dense[i].buffer);
     return outputs;
+}
+
+Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer) {
+    return run(program, inputs, observer, true);
+}
+
+Tensor *program_call(const Program *program, const Tensor *inputs) {
+    return run(program, inputs, NULL, false);
 }

@@ -22,6 +22,7 @@ typedef struct {
     Program *program;
     ProgramOptions options;
     Map weights; // blocks, by a sample of their contents
+    Map windows; // the View for each Concat's result that lies in the state
     // These are for the graph that is being lowered.
     View *views;
     bool *is_done;               // nodes that are lowered, or that an earlier one has taken over
@@ -54,6 +55,8 @@ View view_converted(Lowering *lowering, View view, Element element);
 View view_with_rows(Lowering *lowering, View view);
 // The first element of a constant that is not placed; NULL for any other view.
 const void *view_data(View view);
+// Whether two views of the same sizes show the same memory in the same way.
+bool view_is_same(View a, View b);
 // Makes the view's block a part of `target`, if that spares copying it there.
 bool view_move_into(View view, View target);
 
@@ -117,6 +120,7 @@ void lower_channel_shuffle(Lowering *lowering, const Node *node);
 void lower_pad(Lowering *lowering, const Node *node);
 void lower_gather(Lowering *lowering, const Node *node);
 void lower_scatter(Lowering *lowering, const Node *node);
+void lower_slice_scatter(Lowering *lowering, const Node *node);
 // rows/reduction.c
 NnSize combination_of(Reduction reduction); // the kernels' name for it, such as NN_SUM
 void lower_reduce(Lowering *lowering, const Node *node);
@@ -125,5 +129,13 @@ void lower_norm(Lowering *lowering, const Node *node);
 void lower_ranking(Lowering *lowering, const Node *node);
 void lower_suppression(Lowering *lowering, const Node *node);
 
+// state.c. These begin and end a call, with a view for each piece.
+void open_state(Lowering *lowering, View *befores);
+void close_state(Lowering *lowering, const View *befores, View *afters);
+// Whether the value lies in the state, and its one user is all that can still read that memory.
+bool state_may_be_overwritten(const Lowering *lowering, const Value *value);
+
+// Whether a step reads `block` only where it may write its result, which fills `result`.
+bool step_may_overwrite(const Step *step, const Block *block, const Block *result);
 // memory.c: gives every block its offset, and resolves the operands.
 void program_plan(Context *context, Program *program);

@@ -51,10 +51,9 @@ static Blocks find_lifetimes(Arena *arena, Program *program) {
     return blocks;
 }
 
-// Whether the step reads `block` for the last time, and only where it may write its result.
-static bool can_overwrite(const Step *step, size_t index, const Block *block, const Block *result) {
-    if (!block || block->space != SPACE_WORKSPACE || block->last_step != index ||
-        block->size != result->size)
+bool step_may_overwrite(const Step *step, const Block *block, const Block *result) {
+    const Operand *written = &step->operands[kernel_infos[step->kernel].operand_count - 1];
+    if (written->block != result || written->offset != 0 || block->size != result->size)
         return false;
     for (int j = 0; j < MOST_KERNEL_OPERANDS; j++)
         if (step->operands[j].block == block &&
@@ -72,10 +71,11 @@ static void work_in_place(Program *program) {
             continue;
         Operand *result = &step->operands[kernel_infos[step->kernel].operand_count - 1];
         Block *fresh = result->block;
-        if (fresh->space != SPACE_WORKSPACE || fresh->first_step != i || result->offset != 0)
+        if (fresh->space != SPACE_WORKSPACE || fresh->first_step != i)
             continue;
         for (const Operand *operand = step->operands; operand < result; operand++)
-            if (can_overwrite(step, i, operand->block, fresh)) {
+            if (operand->block && operand->block->space == SPACE_WORKSPACE &&
+                operand->block->last_step == i && step_may_overwrite(step, operand->block, fresh)) {
                 fresh->parent = operand->block;
                 fresh->parent->last_step = fresh->last_step;
                 resolve(result);

@@ -118,6 +118,7 @@ static const Lower lowerings[OP_COUNT] = {
     [OP_CHANNEL_SHUFFLE] = lower_channel_shuffle,
     [OP_PAD] = lower_pad,
     [OP_GATHER] = lower_gather,
+    [OP_SCATTER] = lower_slice_scatter,
     [OP_SCATTER_ND] = lower_scatter,
     [OP_REDUCE] = lower_reduce,
     [OP_ARG_REDUCE] = lower_ranking,
@@ -203,17 +204,27 @@ const Program *program_create(const Graph *graph, ProgramOptions options) {
     Context *context = graph->context;
     Program *program = NEW(context->arena, Program);
     program->graph = graph;
-    Lowering lowering = {context, context->arena, program, options, {.arena = context->arena}};
+    Lowering lowering = {context, context->arena,   program,
+                         options, {context->arena}, {context->arena}};
+    size_t input_count = graph_public_input_count(graph);
+    int output_count = graph_public_output_count(graph);
     View *inputs = NEW_ARRAY(context->arena, View, graph->inputs.count);
-    for (int i = 0; i < (int)graph->inputs.count; i++)
+    open_state(&lowering, inputs + input_count);
+    for (int i = 0; i < (int)input_count; i++)
         inputs[i] = interface_view(&lowering, graph->inputs.items[i], SPACE_INPUT, i);
-    const View *results = lower_graph(&lowering, graph, inputs);
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    View *results = lower_graph(&lowering, graph, inputs);
+    for (int i = 0; i < output_count; i++) {
         View output = interface_view(&lowering, graph_output(graph, i), SPACE_OUTPUT, i);
         if (!view_move_into(results[i], output))
             emit_copy(&lowering, results[i], output);
     }
+    close_state(&lowering, inputs + input_count, results + output_count);
     program_plan(context, program);
+    if (program->state_bytes) {
+        program->state = buffer_create(context, (size_t)program->state_bytes);
+        buffer_retain(program->state);
+        program_reset(program);
+    }
     if (options.keeps_workspace) {
         program->workspace = buffer_create(context, (size_t)program->workspace_bytes);
         buffer_retain(program->workspace);

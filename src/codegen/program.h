@@ -2,15 +2,26 @@
 // It is what the C writer prints, and it can run as it is.
 #pragma once
 
+#include "ir/state.h"
+
 #include "interpret/interpreter.h"
 #include "kernels/kernels.h"
 
-typedef enum { SPACE_WORKSPACE, SPACE_WEIGHTS, SPACE_INPUT, SPACE_OUTPUT } Space;
+// A window lies in the state too, but further on by as many bytes as its cursor says. The state
+// begins with the cursors, which are int32. state.c explains them.
+typedef enum {
+    SPACE_WORKSPACE,
+    SPACE_WEIGHTS,
+    SPACE_INPUT,
+    SPACE_OUTPUT,
+    SPACE_STATE,
+    SPACE_WINDOW
+} Space;
 
 // A stretch of memory. One with a parent lies within that, and has no space of its own.
 typedef struct Block {
     Space space;
-    int index;      // of an input or an output
+    int index;      // of an input, an output or a cursor
     int64_t size;   // in bytes
     int64_t offset; // within the parent, or else within the space
     struct Block *parent;
@@ -50,13 +61,23 @@ typedef struct {
     Tensor layout; // without data
 } Checkpoint;
 
+// A piece of the state between two calls.
+typedef struct {
+    Operand place;
+    Tensor layout; // without data. Its sizes may differ from the piece's, but not its order
+    Block *whole;  // all the memory that it may use
+    Bytes pattern; // fills that at the start, over and over; empty for zeroes
+} HeldPiece;
+
 typedef struct {
     const Graph *graph;
     VECTOR(Checkpoint) checkpoints;
     VECTOR(Step) steps;
     VECTOR(Block *) weights; // in the order of their offsets
     Operand status;          // an int32 that a run returns; absent if none can fail
-    int64_t weight_bytes, workspace_bytes;
+    VECTOR(HeldPiece) pieces;
+    int64_t weight_bytes, workspace_bytes, state_bytes;
+    Buffer *state;     // for runs in the library
     Buffer *workspace; // NULL unless it `keeps_workspace`
 } Program;
 
@@ -71,6 +92,10 @@ typedef struct {
 const Program *program_create(const Graph *graph, ProgramOptions options);
 // As graph_run, but the observer sees only the outputs and the values that kernels write.
 Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer);
+// What generated code does. The state stays in the program, so its inputs are not looked at, and
+// its outputs are left empty. A new program has been reset.
+void program_reset(const Program *program);
+Tensor *program_call(const Program *program, const Tensor *inputs);
 
 // NN_FLOAT and its like.
 NnSize cast_kind(Element element);

@@ -16,7 +16,7 @@ static bool keeps_quantization(const Node *node) {
     const Quantization *quantization = node_output(node)->type.quantization;
     int data_count = node->op == OP_GATHER ? 1 : node->input_count;
     for (int i = 0; i < data_count; i++)
-        if (node_input(node, i) &&
+        if (value_is_real(node_input(node, i)) &&
             !quantization_equal(node_input(node, i)->type.quantization, quantization))
             return false;
     return quantization && quantization->count == 1;
@@ -44,7 +44,7 @@ static bool takes_quantized(const Node *node) {
         return program_runs_integer_layer(node);
     if (node->op == OP_POOL)
         return keeps_quantization(node) && type_is_bytes(&node_output(node)->type);
-    if (operator_has(node->op, MOVES))
+    if (operator_has(node->op, MOVES) || node->op == OP_SCATTER)
         return keeps_quantization(node);
     return node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE) || program_maps(node);
 }
@@ -64,7 +64,7 @@ static Verdict element_verdict(const Node *node) {
         return REFUSED(GAP_ELEMENT, .lacking = result, .element = ELEMENT_FLOAT32);
     if (operator_has(node->op, MOVES) || operator_has(node->op, OPAQUE) || node->op == OP_CAST ||
         node->op == OP_SELECT || node->op == OP_REINTERPRET ||
-        (node->op == OP_SCATTER_ND && node->attributes->reduction == REDUCTION_NONE))
+        (operator_scatters(node->op) && node->attributes->reduction == REDUCTION_NONE))
         return SUPPORTED;
     bool needs_floats = operator_has(node->op, SPATIAL | WEIGHTED);
     FOR_EACH_OPERAND (operand, node) {
@@ -164,6 +164,7 @@ const Target *program_target(Context *context, bool keeps_narrow_weights) {
                        .quantized_form = QUANTIZED_NODES,
                        .integer_kernels = &litert_integer_kernels,
                        .has_operator = has_operator,
+                       .keeps_state = target_keeps_any_state,
                        .settings = COPY_ARRAY(context->arena, bool, &keeps_narrow_weights, 1)};
     return target;
 }

@@ -212,6 +212,13 @@ View view_converted(Lowering *lowering, View view, Element element) {
     return y;
 }
 
+bool view_is_same(View a, View b) {
+    bool is_same = a.block == b.block && a.offset == b.offset;
+    for (int axis = 0; axis < a.tensor.rank; axis++)
+        is_same &= a.tensor.sizes[axis] == 1 || a.tensor.strides[axis] == b.tensor.strides[axis];
+    return is_same;
+}
+
 bool view_move_into(View view, View target) {
     Block *block = view.block;
     if (!block || block->space != SPACE_WORKSPACE || block->parent || block->is_mutable ||

@@ -1,6 +1,7 @@
 #include "commands/check.h"
 
 #include "commands/inputs.h"
+#include "verify/sequence.h"
 
 #include <math.h>
 
@@ -30,6 +31,8 @@ static void report_findings(Report *report, const Graph *source, const Findings 
     report_number(report, "trials", findings->trial_count);
     report_open(report, "outputs", '[');
     for (int i = 0; i < graph_output_count(source) && findings->trial_count; i++) {
+        if (isnan(findings->errors[i]) && i >= graph_own_output_count(source))
+            continue; // a piece of state that the other model has in no comparable form
         report_open(report, NULL, '{');
         report_string(report, "name", source->output_names.items[i]);
         report_number(report, "error", findings->errors[i]);
@@ -61,7 +64,10 @@ Findings check_and_report(Command *command, Check check) {
         check.inputs = given_inputs(check.source, request, NULL);
     check.tolerance = request->tolerance;
     check.wants_layers |= request->lists_layers;
-    Findings findings = check_run(&check);
+    bool has_state = check.source->state.count || check.fitted->state.count;
+    bool pieces_correspond = check.has_origins && !check.encodes_state;
+    Findings findings =
+        has_state && !pieces_correspond ? check_run_in_sequence(&check) : check_run(&check);
     report_findings(&command->report, check.source, &findings, request->lists_layers);
     if (findings.outcome == OUTCOME_MISMATCH)
         command->mismatch = findings.reason;

@@ -7,94 +7,22 @@
 #include "commands/load.h"
 #include "commands/profile.h"
 #include "commands/quantization.h"
+#include "commands/state_file.h"
+#include "commands/written.h"
 #include "formats/registry.h"
+#include "passes/legalize/names.h"
 
-static void check_interface(const Graph *written, const Graph *fitted) {
-    Context *context = written->context;
-    REQUIRE(context,
-            written->inputs.count == fitted->inputs.count &&
-                graph_output_count(written) == graph_output_count(fitted),
-            "the file has %zu inputs and %d outputs", written->inputs.count,
-            graph_output_count(written));
-}
-
+// One signature on its way. Most models have just one.
 typedef struct {
-    Writing *writing;
-    Graph *graph; // as it was last read back
-} Written;
-
-static bool has_same_sizes(const Graph *graph, const Tensor *inputs) {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        Type type = type_of_tensor(&inputs[i]);
-        if (!shape_equal(&type.shape, value_shape(graph->inputs.items[i])))
-            return false;
-    }
-    return true;
-}
-
-// Reads the staged file at the sizes of `inputs`.
-static const Graph *read_back(const Check *check, const Tensor *inputs) {
-    static const Options no_options;
-    Written *last = check->user;
-    if (last->graph && has_same_sizes(last->graph, inputs))
-        return last->graph;
-    const Writing *writing = last->writing;
-    Context *context = writing->context;
-    const Format *writer = writing->format;
-    const Format *reader =
-        writer->read ? writer : format_reader_named(context, writer->read_back_as);
-    Reading *reading = load_prepare(context, &no_options, writing->path, reader);
-    for (size_t i = 0; i < writing->graph->inputs.count; i++) {
-        const Value *input = writing->graph->inputs.items[i];
-        if (writer->lacks_interface) // naming the outputs would drop an input that they don't need
-            PUSH(context->arena, reading->inputs, input->name);
-        if (!shape_is_known(value_shape(input)))
-            PUSH(context->arena, reading->shapes,
-                 (ShapeRequest){input->name, type_of_tensor(&inputs[i]).shape});
-    }
-    if (writer->lacks_interface)
-        reading->outputs = writing->graph->output_names;
-    Graph *written = load_graph(reading);
-    check_interface(written, writing->graph);
-    return last->graph = written;
-}
-
-static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {
-    Writing *writing = ((Written *)user)->writing;
-    return writing->format->run_written(writing, inputs, observer);
-}
-
-// Whether --narrow has made a difference.
-static bool is_narrowed(const Target *target) {
-    return target && target->narrowing->is_allowed && target->narrowing->is_needed;
-}
-
-// The check of a graph that `pipeline` has fitted.
-static Check check_of_fitted(const Graph *source, const Graph *fitted, const Reading *reading,
-                             const Pipeline *pipeline) {
-    return (Check){source,
-                   fitted,
-                   true,
-                   pipeline->interface_orders,
-                   .unverifiable = reading->unverifiable,
-                   .is_narrowed = is_narrowed(pipeline->target),
-                   .takes_small_integers = pipeline->target && pipeline->target->lacks_64_bits};
-}
-
-static void check_written(Command *command, const Graph *source, const Reading *reading,
-                          Writing *writing, const Tensor *inputs) {
-    const Format *format = writing->format;
-    Check check = check_of_fitted(source, writing->graph, reading, &command->request.pipeline);
-    check.user = &(Written){writing};
-    check.inputs = inputs;
-    if (format->run_written)
-        check.run = run_written;
-    else if (format->read || format->read_back_as)
-        check.read_back = read_back;
-    if (check_and_report(command, check).trial_count && !check.run && !check.read_back)
-        notice(command->context,
-               "what was checked is the graph that the file was written from, not the file itself");
-}
+    Command command; // a copy with a pipeline and a report of its own
+    Reading *reading;
+    Graph *source, *fitted;
+    Quantizing quantizing;
+    int read_count, certified_count; // of operators
+    Outcome outcome;
+    Report interface, verification, quantization;
+} Part;
+typedef VECTOR(Part) Parts;
 
 typedef struct {
     Pipeline *pipeline;
@@ -108,58 +36,159 @@ static void run_passes(void *argument) {
 }
 
 // The dump is committed at once, since it is wanted most when this or what follows fails.
-static void fit(const Command *command, Reading *reading, Fitting fitting) {
-    bool fits = attempt(command->context, run_passes, &fitting);
-    if (fitting.pipeline->dump)
-        outputs_commit(command->context);
+static void fit(Part *part, Fitting fitting) {
+    Context *context = part->command.context;
+    bool fits = attempt(context, run_passes, &fitting);
+    if (fitting.pipeline->dump && (!fits || !part->reading->is_one_of_all))
+        outputs_commit(context);
+    if (!fits && part->reading->is_one_of_all)
+        fail_again(context);
     if (!fits)
-        refuse_with_advice(command, reading);
+        refuse_with_advice(&part->command, part->reading);
 }
 
 // A quantized file is checked against the quantized graph. That leaves the rewrites before the
 // rounding, so they are checked on a float conversion of their own.
-static void check_float_conversion(Command *command, const Graph *source, Reading *reading) {
-    Graph *graph = graph_clone(source);
-    Pipeline pipeline = command->request.pipeline;
+static void check_float_conversion(Part *part) {
+    Graph *graph = graph_clone(part->source);
+    Pipeline pipeline = part->command.request.pipeline;
     pipeline.dump = NULL;
-    fit(command, reading, (Fitting){&pipeline, graph, ALL_STAGES & ~STAGE_PREPARE});
-    Command aside = *command;
-    aside.report = (Report){{.arena = command->context->arena}, {.arena = command->context->arena}};
-    check_and_report(&aside, check_of_fitted(source, graph, reading, &pipeline));
-    if (aside.mismatch)
-        *command = aside;
+    fit(part, (Fitting){&pipeline, graph, STAGE_INTERFACE | STAGE_SIMPLIFY | STAGE_FIT});
+    graph_assign_names(graph, true);
+    check_and_report(&part->command,
+                     check_of_fitted(part->source, graph, part->reading, &pipeline));
+    part->verification = report_take(&part->command.report);
     graph_discard(graph);
 }
 
-static void report_conversion(Command *command, const Reading *reading, const Writing *writing,
-                              int read_count) {
-    Report *report = &command->report;
-    const Graph *graph = writing->graph;
-    double bytes = (double)outputs_size(command->context);
+static void make_fitted(void *argument) {
+    Part *part = argument;
+    Request *request = &part->command.request;
+    Pipeline *pipeline = &request->pipeline;
+    if (pipeline->target && pipeline->target->hardware)
+        part->source = profile_fix_batch(request, part->reading, part->source);
+    part->read_count = graph_count_nodes(part->source, OP_COUNT);
+    pipeline_dump(pipeline, part->source, "reading");
+    pipeline_run(pipeline, part->source, STAGE_PREPARE);
+    if (request->quantize && request->verifies)
+        check_float_conversion(part);
+    if (part->command.mismatch)
+        return;
+    if (request->quantize)
+        part->source = quantize_as_requested(request, part->source, &part->quantizing);
+    part->fitted = request->verifies ? graph_clone(part->source) : part->source;
+    // The quantizer has made the earlier stages of a quantized model.
+    unsigned stages = request->quantize ? STAGE_FIT | STAGE_FINISH : ALL_STAGES & ~STAGE_PREPARE;
+    fit(part, (Fitting){pipeline, part->fitted, stages});
+    part->certified_count = profile_certify(pipeline->target, part->fitted);
+}
+
+static Writing write_parts(const Command *command, const char *path, Parts parts) {
+    const Request *request = &command->request;
+    Writing writing = {command->context,      command->options,         path,
+                       parts.items[0].fitted, request->pipeline.target, request->writer};
+    FOR_EACH_ITEM (const Part, part, parts) {
+        PUSH(command->context->arena, writing.signatures,
+             (Signature){parts.count > 1 ? part->reading->signature : NULL, part->fitted});
+        writing.operator_count += graph_count_nodes(part->fitted, OP_COUNT);
+        writing.transpose_count += graph_count_nodes(part->fitted, OP_TRANSPOSE);
+    }
+    request->writer->write(&writing);
+    return writing;
+}
+
+static void name_the_cause(Command *command, const Part *part) {
+    Arena *arena = command->context->arena;
+    if (!part->command.mismatch || command->mismatch)
+        return;
+    command->mismatch =
+        string_format(arena, "%s%s\nNothing was written. %s",
+                      part->reading->is_one_of_all ? string_format(arena, "in the signature '%s', ",
+                                                                   part->reading->signature)
+                                                   : "",
+                      part->command.mismatch,
+                      target_is_narrowed(command->request.pipeline.target)
+                          ? "The 32 bits that --narrow accepts may be too few for this data."
+                          : "This is a fault in nnferry; please report it.");
+}
+
+// Fills the part's reports.
+static void check_part(Command *command, Part *part, Writing *writing, size_t index) {
+    Command *own = &part->command;
+    const Request *request = &own->request;
+    report_interface(&own->report, part->fitted);
+    part->interface = report_take(&own->report);
+    if (request->verifies) {
+        Check check =
+            check_of_fitted(part->source, part->fitted, part->reading, &request->pipeline);
+        check.inputs =
+            request->quantize ? quantizing_inputs(&part->quantizing, part->source) : NULL;
+        part->outcome =
+            check_written(own, check, writing, writing->signatures.items[index]).outcome;
+    } else {
+        report_check_skipped(&own->report);
+    }
+    part->verification = report_take(&own->report);
+    name_the_cause(command, part);
+    if (request->quantize)
+        report_quantization(own, &part->quantizing, part->fitted, writing->weight_bytes);
+    part->quantization = report_take(&own->report);
+    command->mismatch = command->mismatch ? command->mismatch : own->mismatch;
+}
+
+static void report_file(Report *report, const Reading *reading, const Writing *writing) {
+    double bytes = (double)outputs_size(writing->context);
     text_format(&report->summary, "%s (%s) -> %s (%s, %s)\n", reading->path, reading->format->title,
-                writing->path, writing->format->title, report_amount(command->context, bytes, "B"));
+                writing->path, writing->format->title, report_amount(writing->context, bytes, "B"));
     report_string(report, "from", reading->format->name);
     report_string(report, "to", writing->format->name);
     report_string(report, "file", writing->path);
     report_number(report, "bytes", bytes);
-    report_interface(report, graph);
+}
 
-    int before = reading->source_node_count ? reading->source_node_count : read_count;
-    int after = writing->operator_count, transposes = writing->transpose_count;
+static void report_operators(Report *report, const Writing *writing, Parts parts) {
+    int before = 0, certified = 0, after = writing->operator_count;
+    int transposes = writing->transpose_count;
+    FOR_EACH_ITEM (const Part, part, parts) {
+        before +=
+            part->reading->source_node_count ? part->reading->source_node_count : part->read_count;
+        certified += part->certified_count;
+    }
     report_number(report, "operators_before", before);
     report_number(report, "operators_after", after);
     report_number(report, "transposes", transposes);
     report_line(report, "operators", "%d -> %d, with %d transpose%s", before, after, transposes,
                 transposes == 1 ? "" : "s");
+    profile_report(report, writing->target, certified);
 }
 
-static void name_the_cause(Command *command) {
-    if (command->mismatch)
-        command->mismatch =
-            string_format(command->context->arena, "%s\nNothing was written. %s", command->mismatch,
-                          is_narrowed(command->request.pipeline.target)
-                              ? "The 32 bits that --narrow accepts may be too few for this data."
-                              : "This is a fault in nnferry; please report it.");
+// Outside the list of signatures, the JSON has the first one's interface and the worst check.
+static void report_parts(Report *report, const Writing *writing, Parts parts,
+                         const char *state_path) {
+    const Part *first = parts.items, *worst = first;
+    bool is_alone = parts.count == 1;
+    report_include(report, &first->interface, is_alone);
+    if (state_path) {
+        report_string(report, "state_file", state_path);
+        report_line(report, "",
+                    "give each call the state that the last has left; it starts as in %s",
+                    state_path);
+    }
+    if (!is_alone) {
+        report_open(report, "signatures", '[');
+        FOR_EACH_ITEM (const Part, part, parts) {
+            report_signature(report, part->reading->signature);
+            report_include(report, &part->interface, true);
+            report_include(report, &part->verification, true);
+            report_include(report, &part->quantization, true);
+            report_close(report, '}');
+            worst = part->outcome > worst->outcome ? part : worst;
+        }
+        report_close(report, ']');
+    }
+    report_operators(report, writing, parts);
+    report_include(report, &worst->verification, is_alone);
+    report_include(report, &first->quantization, is_alone);
 }
 
 // Parses the flags, and finds the model's format.
@@ -176,61 +205,45 @@ static Reading *prepare(Command *command, const char *path) {
     return reading;
 }
 
+static Parts read_parts(Command *command, Reading *first) {
+    Context *context = command->context;
+    Request *request = &command->request;
+    Readings readings = load_signatures(first, request->writer->holds_signatures);
+    context->location.file = first->path;
+    Strings paths = data_for_signatures(request->data, readings);
+    request->pipeline.dump = request->dump_path ? output_create(context, request->dump_path) : NULL;
+    Parts parts = {0};
+    for (size_t i = 0; i < readings.count; i++) {
+        Part part = {*command, readings.items[i], readings.items[i]->builder->graph};
+        part.command.report = report_create(context->arena);
+        part.command.request.data = paths.items[i];
+        PUSH(context->arena, parts, part);
+    }
+    return parts;
+}
+
 void command_convert(Command *command) {
     Context *context = command->context;
+    Report *report = &command->report;
     const char *path = path_trimmed(context, command->second);
-    Reading *reading = prepare(command, path);
-    Request *request = &command->request;
-    Pipeline *pipeline = &request->pipeline;
-    const Target *target = pipeline->target;
-
-    Graph *source = load_graph(reading);
-    context->location.file = reading->path;
-    if (target && target->hardware)
-        source = profile_fix_batch(request, reading, source);
-    int read_count = graph_count_nodes(source, OP_COUNT);
-    load_data(context, request->data); // so that the output can't take its place
-    pipeline->dump = request->dump_path ? output_create(context, request->dump_path) : NULL;
-    pipeline_dump(pipeline, source, "reading");
-    pipeline_run(pipeline, source, STAGE_PREPARE);
-
-    Quantizing quantizing = {0};
-    if (request->quantize && request->verifies)
-        check_float_conversion(command, source, reading);
-    if (command->mismatch) {
-        name_the_cause(command);
-        return;
+    Parts parts = read_parts(command, prepare(command, path));
+    FOR_EACH_ITEM (Part, part, parts) {
+        work_on_signature(part->reading, make_fitted, part);
+        name_the_cause(command, part);
+        if (command->mismatch) {
+            report_include(report, &part->verification, true);
+            return;
+        }
     }
-    if (request->quantize)
-        source = quantize_as_requested(request, source, &quantizing);
-
-    Graph *graph = request->verifies ? graph_clone(source) : source;
-    // The quantizer has made the earlier stages of a quantized model.
-    unsigned stages = request->quantize ? STAGE_FIT | STAGE_NAME : ALL_STAGES & ~STAGE_PREPARE;
-    fit(command, reading, (Fitting){pipeline, graph, stages});
-    int certified = profile_certify(target, graph);
-
-    Writing writing = {context,
-                       command->options,
-                       path,
-                       graph,
-                       target,
-                       request->writer,
-                       .operator_count = graph_count_nodes(graph, OP_COUNT),
-                       .transpose_count = graph_count_nodes(graph, OP_TRANSPOSE)};
-    request->writer->write(&writing);
-    report_conversion(command, reading, &writing, read_count);
-    profile_report(&command->report, target, certified);
-
-    if (request->verifies)
-        check_written(command, source, reading, &writing,
-                      request->quantize ? quantizing_inputs(&quantizing, source) : NULL);
-    else
-        report_check_skipped(&command->report);
-    name_the_cause(command);
-    if (request->quantize)
-        report_quantization(command, &quantizing, &writing);
+    if (command->request.dump_path && parts.count > 1)
+        outputs_commit(context);
+    Writing writing = write_parts(command, path, parts);
+    const char *state_path = state_file_write(path, &writing.signatures);
+    report_file(report, parts.items[0].reading, &writing);
+    for (size_t i = 0; i < parts.count; i++)
+        check_part(command, &parts.items[i], &writing, i);
+    report_parts(report, &writing, parts, state_path);
     double seconds = clock_seconds() - command->started;
-    report_number(&command->report, "seconds", seconds);
-    report_line(&command->report, "time", "%.0f ms", 1000 * seconds);
+    report_number(report, "seconds", seconds);
+    report_line(report, "time", "%.0f ms", 1000 * seconds);
 }

@@ -1,5 +1,6 @@
 #include "commands/inputs.h"
 
+#include "interpret/calls.h"
 #include "verify/arrays.h"
 #include "wire/image.h"
 #include "wire/npy.h"
@@ -22,11 +23,28 @@ NamedTensors load_data(Context *context, const char *path) {
     return data;
 }
 
+Strings data_for_signatures(const char *path, Readings readings) {
+    Context *context = readings.items[0]->context;
+    NamedTensors data = load_data(context, path); // in any case, so that no output takes its place
+    Strings paths = {0};
+    bool is_taken = false;
+    FOR_EACH (const Reading *, reading, readings) {
+        const Graph *graph = reading->builder->graph;
+        bool names_all = graph_own_input_count(graph) > 0;
+        for (size_t i = 0; i < graph_own_input_count(graph); i++)
+            names_all = names_all && array_named(&data, graph->inputs.items[i]->name);
+        PUSH(context->arena, paths, names_all ? path : NULL);
+        is_taken |= names_all;
+    }
+    paths.items[0] = is_taken ? paths.items[0] : path;
+    return paths;
+}
+
 // By name or else by position, and in the element of each input.
 static Tensor *inputs_of_arrays(const Graph *graph, const NamedTensors *data) {
     Context *context = graph->context;
     Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    for (size_t i = 0; i < graph_own_input_count(graph); i++) {
         const Value *input = graph->inputs.items[i];
         const Tensor *given = array_for_input(graph, data, i, "--data");
         Type type = type_of_tensor(given);
@@ -56,17 +74,18 @@ Tensor *given_inputs(const Graph *graph, const Request *request, const NamedTens
     Location location = context->location;
     Tensor *inputs;
     if (path && !data.count && path_names_image(path)) {
-        REQUIRE(context, graph->inputs.count == 1,
+        REQUIRE(context, graph_own_input_count(graph) == 1,
                 "an image can feed only one input, and the model has %zu: give an .npz",
-                graph->inputs.count);
+                graph_own_input_count(graph));
         context->location = (Location){path};
-        inputs = NEW(context->arena, Tensor);
+        inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
         *inputs =
             image_as_input(graph->inputs.items[0], file_map(context, path), &request->scaling);
         buffer_retain(inputs->buffer);
     } else {
         inputs = inputs_of_arrays(graph, &data);
     }
+    inputs_start_state(graph, inputs);
     context->location = location;
     return inputs;
 }

@@ -204,13 +204,31 @@ static void report_profiles(Command *command, Reading *reading, Graph *graph) {
     context->notices = own;
 }
 
+// Outside the list of signatures, all is about the first.
+static void report_interfaces(Report *report, Readings readings) {
+    Report first = report_create(report->json.arena);
+    report_interface(&first, readings.items[0]->builder->graph);
+    report_include(report, &first, readings.count == 1);
+    if (readings.count == 1)
+        return;
+    report_open(report, "signatures", '[');
+    FOR_EACH (const Reading *, reading, readings) {
+        report_signature(report, reading->signature);
+        report_interface(report, reading->builder->graph);
+        report_close(report, '}');
+    }
+    report_close(report, ']');
+    text_append(&report->summary, "of the first signature\n");
+}
+
 void command_inspect(Command *command) {
     Report *report = &command->report;
     Reading *reading = load_for_command(command);
-    Graph *graph = load_graph(reading);
+    Readings readings = load_signatures(reading, true);
+    Graph *graph = reading->builder->graph;
     text_format(&report->summary, "%s (%s)\n", reading->path, reading->format->title);
     report_string(report, "format", reading->format->name);
-    report_interface(report, graph);
+    report_interfaces(report, readings);
     report_census(report, graph);
     report_targets(command, graph);
     report_profiles(command, reading, graph);

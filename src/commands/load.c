@@ -2,6 +2,8 @@
 
 #include "commands/flags.h"
 #include "formats/registry.h"
+#include "import/state.h"
+#include "passes/state.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -64,6 +66,27 @@ static NamedTensor parse_constant(Context *context, const char *text) {
                                        (Bytes){(uint8_t *)reals, words.count * sizeof *reals})};
 }
 
+static void parse_state(Reading *reading) {
+    static const char *const modes[] = {"keep", "explicit", "reset", NULL};
+    Context *context = reading->context;
+    reading->state_mode = (StateMode)option_choice(context, reading->options, "state", modes, 0);
+    Strings pairs = option_texts(context, reading->options, "carry");
+    FOR_EACH (const char *, pair, pairs) {
+        const char *output, *input = split_name(context, pair, &output);
+        Carry carry = input ? (Carry){input, output} : (Carry){output};
+        if (!*carry.input || !*output)
+            fail_usage(context, "--carry takes INPUT=OUTPUT or INPUT, not '%s'", pair);
+        if (reading_carry(reading, carry.input))
+            fail_usage(context, "--carry names the input '%s' twice", carry.input);
+        FOR_EACH_ITEM (const NamedTensor, constant, reading->fixed)
+            if (string_equal(constant->name, carry.input))
+                fail_usage(context, "'%s' can't have both --set and --carry", carry.input);
+        PUSH(context->arena, reading->carries, carry);
+        if (carry.output && reading->outputs.count)
+            PUSH(context->arena, reading->outputs, carry.output);
+    }
+}
+
 Reading *load_prepare(Context *context, const Options *options, const char *path,
                       const Format *format) {
     Reading *reading = NEW(context->arena, Reading);
@@ -71,7 +94,8 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
                          .options = options,
                          .weights = option_text(options, "weights"),
                          .inputs = option_texts(context, options, "input"),
-                         .outputs = option_texts(context, options, "output")};
+                         .outputs = option_texts(context, options, "output"),
+                         .signature = option_text(options, "signature")};
     Strings shapes = option_texts(context, options, "shape");
     for (size_t i = 0; i < shapes.count; i++) {
         ShapeRequest request = parse_shape(context, shapes.items[i]);
@@ -82,6 +106,7 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
     Strings constants = option_texts(context, options, "set");
     for (size_t i = 0; i < constants.count; i++)
         PUSH(context->arena, reading->fixed, parse_constant(context, constants.items[i]));
+    parse_state(reading);
     if (!format && option_text(options, "from"))
         format = format_reader_named(context, option_text(options, "from"));
 
@@ -113,14 +138,73 @@ Graph *load_graph(Reading *reading) {
     Context *context = reading->context;
     Location location = context->location;
     context->location = (Location){reading->path};
-    reading->builder = NEW(context->arena, Builder);
-    *reading->builder = builder_for(graph_create(context));
-    reading->cuts = (Map){.arena = context->arena};
-    reading->unsupported = (Tally){0};
-    reading->source_node_count = 0;
-    for (size_t i = 0; i < reading->shapes.count; i++)
-        reading->shapes.items[i].was_used = false;
+    reading_start(reading);
     reading->format->read(reading);
+    if (!reading->is_one_of_all)
+        graphs_settle_state(&reading->builder->graph, 1);
     context->location = location;
     return reading->builder->graph;
+}
+
+Graph *load_graph_as_called(Reading *reading) {
+    Graph *graph = load_graph(reading);
+    graph->state.count = graph_kept_state_count(graph);
+    return graph;
+}
+
+static void load_signature(void *reading) {
+    load_graph(reading);
+}
+
+void work_on_signature(const Reading *reading, void (*work)(void *), void *argument) {
+    Context *context = reading->context;
+    if (attempt(context, work, argument))
+        return;
+    if (!reading->is_one_of_all || reading->signatures.count < 2)
+        fail_again(context);
+    fail_adding(
+        context,
+        string_format(
+            context->arena, "\nThat is in the signature '%s'. --signature takes one alone, of: %s",
+            reading->signature,
+            string_join(context->arena, reading->signatures.items, reading->signatures.count)));
+}
+
+// A cut is made in one signature.
+Readings load_signatures(Reading *first, bool takes_several) {
+    Context *context = first->context;
+    first->is_one_of_all =
+        takes_several && !first->signature && !first->inputs.count && !first->outputs.count;
+    Readings readings = {0};
+    PUSH(context->arena, readings, first);
+    work_on_signature(first, load_signature, first);
+    if (!first->is_one_of_all)
+        return readings;
+    FOR_EACH (const char *, key, first->signatures) {
+        if (string_equal(key, first->signature))
+            continue;
+        Reading *other = load_prepare(context, first->options, first->path, first->format);
+        other->signature = key;
+        other->is_one_of_all = true;
+        work_on_signature(other, load_signature, other);
+        PUSH(context->arena, readings, other);
+    }
+    Location location = context->location;
+    context->location = (Location){first->path};
+    readings_check_flags(readings.items, readings.count);
+    Graph **graphs = NEW_ARRAY(context->arena, Graph *, readings.count);
+    for (size_t i = 0; i < readings.count; i++)
+        graphs[i] = readings.items[i]->builder->graph;
+    graphs_settle_state(graphs, readings.count);
+    for (size_t i = 0; i < readings.count; i++) {
+        REQUIRE(context, graph_output_count(graphs[i]),
+                "%s gives no output, and changes nothing that one depends on",
+                readings.count > 1 ? string_format(context->arena, "the signature '%s'",
+                                                   readings.items[i]->signature)
+                                   : "the model");
+        readings.items[i]->builder->graph = graphs[i];
+    }
+    first->is_one_of_all = readings.count > 1;
+    context->location = location;
+    return readings;
 }

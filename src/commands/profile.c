@@ -5,7 +5,7 @@
 static bool is_requested(const Reading *reading, const Graph *graph, const char *name) {
     for (size_t i = 0; i < reading->shapes.count; i++) {
         const char *requested = reading->shapes.items[i].name;
-        if (requested ? string_equal(requested, name) : graph->inputs.count == 1)
+        if (requested ? string_equal(requested, name) : graph_own_input_count(graph) == 1)
             return true;
     }
     return false;

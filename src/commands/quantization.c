@@ -47,6 +47,11 @@ Graph *quantize_as_requested(const Request *request, const Graph *source, Quanti
     }
     REQUIRE(context, !graph_has_quantized_activations(graph),
             "the model is quantized already; add --dequantize to quantize it anew");
+    FOR_EACH_ITEM (const StatePiece, piece, graph->state)
+        REQUIRE(context, !piece->is_shared || !mode_is_integer(quantize->mode),
+                "it shares the state '%s' with another signature, so its own calls don't show the "
+                "ranges that %s needs; int8-weights and fp16 need none",
+                piece->name, quantize_mode_names[quantize->mode]);
     Samples *samples = NEW(context->arena, Samples);
     *samples = choose_samples(request, source);
     REQUIRE(context, samples->count || isnan(quantize->least_snr),
@@ -59,6 +64,7 @@ Graph *quantize_as_requested(const Request *request, const Graph *source, Quanti
     graph = graph_quantize(graph, quantize, &quantizing->cost);
     if (quantize->interface != ELEMENT_FLOAT32)
         graph_set_interface_storage(graph, quantize->interface);
+    graph_narrow_state(graph, quantize->interface != ELEMENT_FLOAT32);
     pipeline_dump(&pipeline, graph, "quantize");
     return graph;
 }
@@ -68,7 +74,7 @@ const Tensor *quantizing_inputs(const Quantizing *quantizing, const Graph *quant
     if (samples->is_generated)
         return NULL;
     Tensor *inputs = samples_load(samples, 0);
-    for (size_t i = 0; i < quantized->inputs.count; i++) {
+    for (size_t i = 0; i < graph_own_input_count(quantized); i++) {
         inputs[i] = numbers_stored_as(quantized->context, (Numbers){inputs[i]},
                                       &quantized->inputs.items[i]->type);
         buffer_retain(inputs[i].buffer);
@@ -100,14 +106,12 @@ static void report_names(Command *command, const char *key, const char *label,
                     string_join(command->context->arena, names->items, names->count));
 }
 
-static void report_method(Command *command, const Quantizing *quantizing, const Writing *writing) {
+static void report_method(Command *command, const Quantizing *quantizing, double bytes) {
     Context *context = command->context;
     Report *report = &command->report;
     const QuantizationCost *cost = &quantizing->cost;
     const QuantizeRequest *request = &quantizing->request;
     bool has_ranges = mode_is_integer(request->mode);
-    double bytes =
-        writing->weight_bytes ? (double)writing->weight_bytes : constant_bytes(writing->graph);
     report_string(report, "mode", quantize_mode_names[request->mode]);
     report_number(report, "weight_bytes_before", round(quantizing->float_bytes));
     report_number(report, "weight_bytes", round(bytes));
@@ -139,7 +143,7 @@ static void report_outputs(Command *command, const Quantizing *quantizing, const
         report_line(report, "cost", "on %zu of %zu sample%s", cost->sample_count, samples->count,
                     samples->count > 1 ? "s" : "");
     report_open(report, "outputs", '[');
-    for (int i = 0; i < graph_output_count(graph) && samples->count; i++) {
+    for (int i = 0; i < graph_own_output_count(graph) && samples->count; i++) {
         const OutputCost *output = &cost->outputs[i];
         report_open(report, NULL, '{');
         report_string(report, "name", graph->output_names.items[i]);
@@ -175,11 +179,13 @@ static void report_layers(Command *command, const QuantizationCost *cost) {
         report_line(report, "noisiest", "%s", text_string(&line));
 }
 
-void report_quantization(Command *command, const Quantizing *quantizing, const Writing *writing) {
+void report_quantization(Command *command, const Quantizing *quantizing, const Graph *fitted,
+                         int64_t weight_bytes) {
     const QuantizationCost *cost = &quantizing->cost;
     report_open(&command->report, "quantization", '{');
-    report_method(command, quantizing, writing);
-    report_outputs(command, quantizing, writing->graph);
+    report_method(command, quantizing,
+                  weight_bytes ? (double)weight_bytes : constant_bytes(fitted));
+    report_outputs(command, quantizing, fitted);
     report_layers(command, cost);
     report_names(command, "spared", "spared", &cost->spared);
     report_names(command, "float_layers", "in float", &cost->float_layers);

@@ -13,5 +13,6 @@ typedef struct {
 Graph *quantize_as_requested(const Request *request, const Graph *source, Quantizing *quantizing);
 // An input for the quantized model from real data, or NULL if none was given.
 const Tensor *quantizing_inputs(const Quantizing *quantizing, const Graph *quantized);
-// Sets command->mismatch if --min-snr was not reached.
-void report_quantization(Command *command, const Quantizing *quantizing, const Writing *writing);
+// Sets command->mismatch if --min-snr was not reached. `weight_bytes` is the Writing's.
+void report_quantization(Command *command, const Quantizing *quantizing, const Graph *fitted,
+                         int64_t weight_bytes);

@@ -1,5 +1,7 @@
 #include "commands/report.h"
 
+#include "ir/state.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +13,25 @@ static void begin_member(Report *report, const char *key) {
         text_append_quoted(&report->json, key);
         text_append(&report->json, ": ");
     }
+}
+
+Report report_create(Arena *arena) {
+    return (Report){{.arena = arena}, {.arena = arena}};
+}
+
+Report report_take(Report *report) {
+    Report taken = *report;
+    *report = report_create(report->json.arena);
+    return taken;
+}
+
+void report_include(Report *report, const Report *part, bool with_lines) {
+    if (part->json.size) {
+        begin_member(report, NULL);
+        text_append_bytes(&report->json, part->json.data, part->json.size);
+    }
+    if (with_lines && part->summary.size)
+        text_append_bytes(&report->summary, part->summary.data, part->summary.size);
 }
 
 void report_string(Report *report, const char *key, const char *string) {
@@ -56,7 +77,8 @@ void report_line(Report *report, const char *label, const char *format, ...) {
     text_append(&report->summary, "\n");
 }
 
-static void report_tensor(Report *report, const char *label, const char *name, const Value *value) {
+// Leaves its object open, and returns how the summary shows it.
+static const char *open_tensor(Report *report, const char *name, const Value *value) {
     Context *context = value->graph->context;
     const Quantization *quantization = value->type.quantization;
     const char *scale = "";
@@ -79,19 +101,58 @@ static void report_tensor(Report *report, const char *label, const char *name, c
         scale = string_format(context->arena, ", scale %g, zero point %d", quantization->scales[0],
                               quantization->zero_points[0]);
     }
+    return string_format(context->arena, "%s: %s%s", name, type_text(context, &value->type), scale);
+}
+
+static void report_tensor(Report *report, const char *label, const char *name, const Value *value) {
+    report_line(report, label, "%s", open_tensor(report, name, value));
     report_close(report, '}');
-    report_line(report, label, "%s: %s%s", name, type_text(context, &value->type), scale);
+}
+
+// A model may have hundreds of pieces, which matter little to its user unless they are explicit.
+static void report_state(Report *report, const Graph *graph) {
+    enum { MOST_SHOWN = 4 };
+    size_t count = graph->state.count;
+    double bytes = 0;
+    report_open(report, "state", '[');
+    for (size_t i = 0; i < count; i++) {
+        const Value *before = state_before(graph, i);
+        const char *text = open_tensor(report, graph->state.items[i].name, before);
+        if (graph->exposes_state) {
+            report_string(report, "input", before->name);
+            report_string(report, "output", state_after_name(graph, i));
+            report_line(report, "state", "in as %s, out as %s", before->name,
+                        state_after_name(graph, i));
+        } else if (count <= MOST_SHOWN) {
+            report_line(report, "state", "%s", text);
+        }
+        report_close(report, '}');
+        bytes += (double)tensor_bytes(&graph->state.items[i].initial);
+    }
+    report_close(report, ']');
+    if (graph_kept_state_count(graph) > MOST_SHOWN)
+        report_line(report, "state", "%zu pieces, in %s", count,
+                    report_amount(graph->context, bytes, "B"));
 }
 
 void report_interface(Report *report, const Graph *graph) {
     report_open(report, "inputs", '[');
-    FOR_EACH (Value *, input, graph->inputs)
-        report_tensor(report, "input", input->name, input);
+    for (size_t i = 0; i < graph_public_input_count(graph); i++)
+        report_tensor(report, "input", graph->inputs.items[i]->name, graph->inputs.items[i]);
     report_close(report, ']');
     report_open(report, "outputs", '[');
-    for (int i = 0; i < graph_output_count(graph); i++)
+    for (int i = 0; i < graph_public_output_count(graph); i++)
         report_tensor(report, "output", graph->output_names.items[i], graph_output(graph, i));
     report_close(report, ']');
+    report_state(report, graph);
+}
+
+void report_signature(Report *report, const char *name) {
+    report_open(report, NULL, '{');
+    report_string(report, "name", name);
+    text_append(&report->summary, "signature ");
+    text_append_in_line(&report->summary, name);
+    text_append(&report->summary, "\n");
 }
 
 const char *report_amount(Context *context, double amount, const char *unit) {

@@ -9,6 +9,12 @@ typedef struct {
     bool follows_member;
 } Report;
 
+Report report_create(Arena *arena);
+// What has been reported so far, which leaves `report` empty.
+Report report_take(Report *report);
+// Adds the members of another report, and perhaps its lines.
+void report_include(Report *report, const Report *part, bool with_lines);
+
 // `key` is NULL for an item of an array. A number that isn't finite is null, as is a NULL string.
 void report_string(Report *report, const char *key, const char *string);
 void report_number(Report *report, const char *key, double number);
@@ -19,7 +25,9 @@ void report_close(Report *report, char bracket);
 
 // A line of the summary: a label, and text in a column beside it.
 void report_line(Report *report, const char *label, const char *format, ...) PRINTF_LIKE(3);
-// The inputs and outputs, in both forms.
+// Opens the object for one of several signatures, and heads its lines.
+void report_signature(Report *report, const char *name);
+// The inputs, the outputs and the state, in both forms.
 void report_interface(Report *report, const Graph *graph);
 // As in "1.5 MB" for the `unit` "B".
 const char *report_amount(Context *context, double amount, const char *unit);

@@ -1,7 +1,9 @@
 // nnferry verify
 #include "commands/verify.h"
 
+#include "commands/inputs.h"
 #include "commands/load.h"
+#include "commands/state_file.h"
 
 // The two may differ as --io-layout makes them.
 static Permutation match_tensors(const Value *first, const Value *second, const char *name) {
@@ -23,19 +25,21 @@ static Permutation match_tensors(const Value *first, const Value *second, const 
 
 static const Permutation *match_interfaces(const Graph *first, const Graph *second) {
     Context *context = first->context;
-    size_t inputs = first->inputs.count;
-    int outputs = graph_output_count(first);
-    REQUIRE(context, second->inputs.count == inputs && graph_output_count(second) == outputs,
+    size_t inputs = graph_own_input_count(first);
+    int outputs = graph_own_output_count(first);
+    REQUIRE(context,
+            graph_own_input_count(second) == inputs && graph_own_output_count(second) == outputs,
             "the models can't be compared: the first has %zu inputs and %d outputs, and the second "
             "%zu and %d",
-            inputs, outputs, second->inputs.count, graph_output_count(second));
-    Permutation *orders = NEW_ARRAY(context->arena, Permutation, inputs + (size_t)outputs);
+            inputs, outputs, graph_own_input_count(second), graph_own_output_count(second));
+    Permutation *orders = NEW_ARRAY(context->arena, Permutation,
+                                    first->inputs.count + (size_t)graph_output_count(first));
     for (size_t i = 0; i < inputs; i++)
         orders[i] = match_tensors(first->inputs.items[i], second->inputs.items[i],
                                   first->inputs.items[i]->name);
     for (int i = 0; i < outputs; i++)
-        orders[inputs + (size_t)i] = match_tensors(graph_output(first, i), graph_output(second, i),
-                                                   first->output_names.items[i]);
+        orders[first->inputs.count + (size_t)i] = match_tensors(
+            graph_output(first, i), graph_output(second, i), first->output_names.items[i]);
     return orders;
 }
 
@@ -44,7 +48,7 @@ static const Permutation *match_interfaces(const Graph *first, const Graph *seco
 static bool fix_free_sizes(Reading *reading, const Graph *first, const Graph *second,
                            const Permutation *orders) {
     bool has_fixed = false;
-    for (size_t i = 0; i < first->inputs.count; i++) {
+    for (size_t i = 0; i < graph_own_input_count(first); i++) {
         const Value *input = first->inputs.items[i];
         Shape shape = *value_shape(input);
         Shape other =
@@ -59,15 +63,40 @@ static bool fix_free_sizes(Reading *reading, const Graph *first, const Graph *se
     return has_fixed;
 }
 
-Pair verify_load_pair(Command *command, const char *other) {
+static void load_second(Pair *pair) {
+    Reading *reading = pair->readings[1];
+    if (reading->format->lacks_interface)
+        reading->outputs = pair->graphs[0]->output_names;
+    Graph *graph = load_graph(reading);
+    state_file_adopt(reading->path, graph, pair->graphs[0]);
+    pair->graphs[1] = graph;
+}
+
+static void read_model(void *reading) {
+    load_graph(reading);
+}
+
+static Reading *prepare_as_it_is(Context *context, const char *path) {
     static const Options no_options;
-    Context *context = command->context;
+    return load_prepare(context, &no_options, path, NULL);
+}
+
+static bool has_several_signatures(Context *context, const char *path) {
+    Reading *glance = prepare_as_it_is(context, path);
+    glance->is_one_of_all = true;
+    if (settings_have(glance->format->read_settings, "signature"))
+        attempt(context, read_model, glance);
+    return glance->signatures.count > 1;
+}
+
+Pair verify_load_pair(Command *command, const char *other) {
     Pair pair = {{load_for_command(command)}};
-    pair.readings[1] = load_prepare(context, &no_options, other, NULL);
-    pair.graphs[0] = load_graph(pair.readings[0]);
-    if (pair.readings[1]->format->lacks_interface)
-        pair.readings[1]->outputs = pair.graphs[0]->output_names;
-    pair.graphs[1] = load_graph(pair.readings[1]);
+    pair.graphs[0] = load_graph_as_called(pair.readings[0]);
+    pair.readings[1] = prepare_as_it_is(command->context, other);
+    // A file that was written from one signature may call it anything, or have none.
+    if (pair.readings[0]->signatures.count > 1 && has_several_signatures(command->context, other))
+        pair.readings[1]->signature = pair.readings[0]->signature;
+    load_second(&pair);
     return pair;
 }
 
@@ -77,13 +106,64 @@ Findings verify_pair(Command *command, Pair *pair, bool wants_layers) {
                 other->format->title, reading->path, reading->format->title);
     const Permutation *orders = match_interfaces(pair->graphs[0], pair->graphs[1]);
     if (fix_free_sizes(reading, pair->graphs[0], pair->graphs[1], orders))
-        pair->graphs[0] = load_graph(reading);
+        pair->graphs[0] = load_graph_as_called(reading);
     return check_and_report(command, (Check){pair->graphs[0], pair->graphs[1], false, orders,
                                              .wants_layers = wants_layers,
                                              .unverifiable = reading->unverifiable});
 }
 
+static Pair pair_of_signature(Reading *first, Readings others) {
+    FOR_EACH (Reading *, other, others) {
+        if (!string_equal(other->signature, first->signature))
+            continue;
+        Graph *graph = first->builder->graph;
+        graph->state.count = graph_kept_state_count(graph);
+        state_file_adopt(other->path, other->builder->graph, graph);
+        return (Pair){{first, other}, {graph, other->builder->graph}};
+    }
+    fail(first->context, "the models can't be compared: the second has no signature '%s'",
+         first->signature);
+}
+
+// Outside the list of signatures, the JSON has the worst check.
+static void verify_signatures(Command *command, Readings firsts) {
+    Report *report = &command->report, worst = {0};
+    Readings others = load_signatures(prepare_as_it_is(command->context, command->second), true);
+    Strings paths = data_for_signatures(command->request.data, firsts);
+    Outcome worst_outcome = OUTCOME_PASSED;
+    report_open(report, "signatures", '[');
+    for (size_t i = 0; i < firsts.count; i++) {
+        Command own = *command;
+        own.report = report_create(command->context->arena);
+        own.request.data = paths.items[i];
+        Pair pair = pair_of_signature(firsts.items[i], others);
+        Outcome outcome = verify_pair(&own, &pair, false).outcome;
+        report_signature(report, firsts.items[i]->signature);
+        report_include(report, &own.report, true);
+        report_close(report, '}');
+        if (i && outcome <= worst_outcome)
+            continue;
+        worst = own.report;
+        worst_outcome = outcome;
+        command->mismatch =
+            own.mismatch ? string_format(command->context->arena, "in the signature '%s', %s",
+                                         firsts.items[i]->signature, own.mismatch)
+                         : NULL;
+    }
+    report_close(report, ']');
+    report_include(report, &worst, false);
+}
+
 void command_verify(Command *command) {
+    Reading *first = load_for_command(command);
+    Readings firsts = {0};
+    if (settings_have(first->format->read_settings, "signature") &&
+        has_several_signatures(command->context, command->second))
+        firsts = load_signatures(first, true);
+    if (firsts.count > 1) {
+        verify_signatures(command, firsts);
+        return;
+    }
     Pair pair = verify_load_pair(command, command->second);
     verify_pair(command, &pair, false);
 }

@@ -55,6 +55,10 @@ Substitute substitute_round_by_floor, substitute_subtract_by_adding, substitute_
 Substitute substitute_gather_by_slices, substitute_gather_by_runs;
 // A Gather with a vector of indices, as one along the width of one image.
 Substitute substitute_gather_along_width;
+// A Scatter at a few indices, as one Scatter for each.
+Substitute substitute_scatter_by_slices;
+// A Scatter along any axis but the first, as a ScatterElements, which needs no Transposes.
+Substitute substitute_scatter_by_elements;
 // A Slice with a negative step, as joined Slices that go forwards.
 Substitute substitute_reversal_by_slices;
 // A Slice of rank 4 that steps over the batch or the channels, as one that steps along the width.
@@ -85,6 +89,8 @@ Substitute substitute_explicit_swaps;
 Substitute substitute_product_by_layer;
 // A `batch_first` recurrent layer, as a plain one between Transposes.
 Substitute substitute_time_first;
+// A recurrent layer of more than a few steps, as a Loop.
+Substitute substitute_recurrence_by_loop;
 // Any GroupNorm, as one with one channel in each group, between Reshapes.
 Substitute substitute_groups_as_instances;
 

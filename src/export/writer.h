@@ -10,6 +10,13 @@
 #include "base/options.h"
 #include "passes/legalize/target.h"
 
+// One way to call a model.
+typedef struct {
+    const char *name; // NULL unless the model has several
+    Graph *graph;
+} Signature;
+typedef VECTOR(Signature) Signatures;
+
 // One model that is to be written.
 typedef struct {
     Context *context;
@@ -19,10 +26,12 @@ typedef struct {
     // source's, and every output is the result of a node and is an output only once.
     // Verification finds values in the written file by name, so a writer that must spell one
     // differently, or stores it in another layout, changes value->name or sets it to NULL.
+    // Unless the graph `exposes_state`, the file must hold its state (ir/state.h).
     Graph *graph;
     const Target *target;
     const struct Format *format;
-    void *written; // for the format's own `run_written`
+    Signatures signatures; // `graph` first; others only for a format that `holds_signatures`
+    void *written;         // for the format's own `run_written`
     // In the file. They start as the graph's, and a writer whose operators differ sets its own.
     int operator_count, transpose_count;
     int64_t weight_bytes; // set by a writer that pads or repacks the graph's constants

@@ -26,6 +26,7 @@ struct Format {
     // NULL for a format that holds any graph as it is.
     const Target *(*target)(Context *context, const Options *options);
     const char *const *profiles; // the values of --profile, ended by NULL; or NULL
+    bool holds_signatures;       // more than one
     // Stages its files with base/output.h; they are committed once the check has passed.
     void (*write)(Writing *writing);
     // How the result is checked: by `run_written` if there is one, else by reading the file back if

@@ -1,5 +1,38 @@
 #include "import/reading.h"
 
+#include "import/state.h"
+
+void reading_start(Reading *reading) {
+    Arena *arena = reading->context->arena;
+    reading->builder = NEW(arena, Builder);
+    *reading->builder = builder_for(graph_create(reading->context));
+    reading->cuts = reading->state_by_name = (Map){.arena = arena};
+    reading->unsupported = (Tally){0};
+    reading->state.count = 0;
+    reading->source_node_count = 0;
+    FOR_EACH_ITEM (ShapeRequest, request, reading->shapes)
+        request->was_used = false;
+}
+
+int reading_choose_signature(Reading *reading, Strings keys, const char *usual) {
+    Context *context = reading->context;
+    const char *asked = reading->signature;
+    reading->signatures = keys;
+    const char *list = keys.count ? string_join(context->arena, keys.items, keys.count) : "none";
+    int chosen = !asked && keys.count && (keys.count == 1 || reading->is_one_of_all) ? 0 : -1;
+    for (size_t i = 0; i < keys.count; i++)
+        chosen = string_equal(keys.items[i], asked ? asked : usual) ? (int)i : chosen;
+    REQUIRE(context, chosen >= 0 || !asked, "the model has no signature '%s'; it has %s", asked,
+            list);
+    REQUIRE(context, chosen >= 0 || !keys.count,
+            "the model has several signatures; choose one with --signature: %s", list);
+    if (!asked && keys.count > 1 && !reading->is_one_of_all)
+        notice(context, "only the signature '%s' was read; --signature chooses among %s",
+               keys.items[chosen], list);
+    reading->signature = chosen < 0 ? NULL : keys.items[chosen];
+    return chosen;
+}
+
 static ShapeRequest *find_request(Reading *reading, const char *name) {
     for (size_t i = reading->shapes.count; i-- > 0;)
         if (string_equal(reading->shapes.items[i].name, name))
@@ -27,6 +60,9 @@ void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, 
     for (size_t i = 0; i < reading->fixed.count; i++)
         if (reading->fixed.items[i].name)
             reading->fixed.items[i].name = respell(arena, reading->fixed.items[i].name);
+    FOR_EACH_ITEM (Carry, carry, reading->carries)
+        *carry = (Carry){respell(arena, carry->input),
+                         carry->output ? respell(arena, carry->output) : NULL};
 }
 
 bool reading_is_cut(const Reading *reading, const char *name) {
@@ -72,7 +108,10 @@ Value *reading_input(Reading *reading, const char *name, Element element, const 
                 "--shape gives the input '%s' the shape %s, but it has %d axes: %s", name,
                 shape_text(context, shape), declared->rank, shape_text(context, declared));
         type.shape = shape ? *shape : *declared;
-        value = graph_add_input(reading->builder->graph, string_copy(context->arena, name), &type);
+        name = string_copy(context->arena, name);
+        value = reading_carry(reading, name)
+                    ? reading_state(reading, name, &type, NULL, NULL)
+                    : graph_add_input(reading->builder->graph, name, &type);
     }
     map_put(&reading->cuts, name, value);
     return value;
@@ -105,8 +144,8 @@ Value *reading_name(Reading *reading, const char *name, Value *value) {
 }
 
 static const char *input_names(const Graph *graph) {
-    Strings names = graph_input_names(graph);
-    return string_join(graph->context->arena, names.items, names.count);
+    return string_join(graph->context->arena, graph_input_names(graph).items,
+                       graph_own_input_count(graph));
 }
 
 // Those that --input names come first. The others stay only if an output needs them.
@@ -122,52 +161,79 @@ static void order_inputs(Reading *reading) {
         for (size_t j = 0; j < ordered.count; j++)
             if (ordered.items[j] == input)
                 fail_usage(context, "--input names '%s' twice", name);
-        if (value_is_input(input))
+        if (value_is_input(input) && !reading_carry(reading, name))
             PUSH(context->arena, ordered, input);
     }
     bool keeps_unused = !reading->inputs.count && !reading->outputs.count;
-    FOR_EACH (Value *, input, graph->inputs) {
+    size_t own_count = graph_own_input_count(graph);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        Value *input = graph->inputs.items[i];
         bool may_give_sizes = !reading->inputs.count && !shape_is_known(value_shape(input));
         bool is_needed = input->uses || may_give_sizes;
-        if ((is_needed || keeps_unused) && !reading_is_cut(reading, input->name))
+        if (i >= own_count ||
+            ((is_needed || keeps_unused) && !reading_is_cut(reading, input->name)))
             PUSH(context->arena, ordered, input);
     }
     graph->inputs = ordered;
 }
 
-static void check_flags_applied(Reading *reading) {
-    Context *context = reading->context;
-    const Graph *graph = reading->builder->graph;
-    FOR_EACH_ITEM (const ShapeRequest, request, reading->shapes) {
-        if (!request->name && graph->inputs.count != 1)
-            fail_usage(context, "--shape needs a name, as in NAME=1,3,224,224; the inputs are: %s",
-                       input_names(graph));
-        REQUIRE(context, !request->name || map_get(&reading->cuts, request->name),
-                "--shape names '%s', which is no input; the inputs are: %s", request->name,
-                input_names(graph));
+static void require_input(Reading *const *readings, size_t count, const char *flag,
+                          const char *name) {
+    Context *context = readings[0]->context;
+    Strings names = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (map_get(&readings[i]->cuts, name))
+            return;
+        const Graph *graph = readings[i]->builder->graph;
+        PUSH_ALL(context->arena, names, graph_input_names(graph).items,
+                 graph_own_input_count(graph));
     }
-    for (size_t i = 0; i < reading->fixed.count; i++)
-        REQUIRE(context, map_get(&reading->cuts, reading->fixed.items[i].name),
-                "--set names '%s', which is no input; the inputs are: %s",
-                reading->fixed.items[i].name, input_names(graph));
+    fail(context, "%s names '%s', which is no input; the inputs are: %s", flag, name,
+         string_join(context->arena, names.items, names.count));
+}
+
+void readings_check_flags(Reading *const *readings, size_t count) {
+    const Reading *first = readings[0];
+    FOR_EACH_ITEM (const ShapeRequest, request, first->shapes) {
+        for (size_t i = 0; !request->name && i < count; i++) {
+            const Graph *graph = readings[i]->builder->graph;
+            if (graph_own_input_count(graph) != 1)
+                fail_usage(first->context,
+                           "--shape needs a name, as in NAME=1,3,224,224; the inputs are: %s",
+                           input_names(graph));
+        }
+        if (request->name)
+            require_input(readings, count, "--shape", request->name);
+    }
+    FOR_EACH_ITEM (const NamedTensor, constant, first->fixed)
+        require_input(readings, count, "--set", constant->name);
+    FOR_EACH_ITEM (const Carry, carry, first->carries)
+        require_input(readings, count, "--carry", carry->input);
 }
 
 void reading_finish(Reading *reading, Value *const *outputs, const char *const *names,
                     size_t count) {
     Context *context = reading->context;
     reading_refuse_unsupported(reading);
-    REQUIRE(context, count, "the model has no outputs; name one with --output");
-    Value **own = NEW_ARRAY(context->arena, Value *, count);
+    Values own = {0};
+    Strings own_names = {0};
+    PUSH_ALL(context->arena, own_names, names, count);
     for (size_t i = 0; i < count; i++) {
         REQUIRE(context, outputs[i] && outputs[i]->graph,
                 "the output '%s' is not a tensor; choose another with --output", names[i]);
-        own[i] = builder_capture(reading->builder, outputs[i]);
+        PUSH(context->arena, own, builder_capture(reading->builder, outputs[i]));
     }
+    reading_take_carried(reading, &own, &own_names);
+    REQUIRE(context, own.count || (reading->state.count && reading->is_one_of_all),
+            "the model has no outputs; name one with --output");
     Graph *graph = reading->builder->graph;
-    graph_set_outputs(graph, own, names, count);
+    graph_set_outputs(graph, own.items, own_names.items, own.count);
+    graph_set_state(graph, reading_state_links(reading));
+    graph->exposes_state = reading->state_mode == STATE_EXPLICIT;
     graph_sweep(graph);
     order_inputs(reading);
-    check_flags_applied(reading);
+    if (!reading->is_one_of_all)
+        readings_check_flags(&reading, 1);
 }
 
 const char *reading_weights_path(Reading *reading, const char *endings) {

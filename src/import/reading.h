@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/tally.h"
 #include "build/shorthand.h"
+#include "ir/state.h"
 
 // One --shape. A name is NULL if the user gave none.
 typedef struct {
@@ -13,7 +14,15 @@ typedef struct {
     bool was_used;
 } ShapeRequest;
 
+// One --carry. The output is NULL for an input that the model changes in place.
+typedef struct {
+    const char *input, *output;
+} Carry;
+
+typedef enum { STATE_KEEP, STATE_EXPLICIT, STATE_RESET } StateMode; // --state
+
 typedef struct ImportRow ImportRow;
+typedef struct ReadState ReadState;
 
 // One model that is being read.
 typedef struct {
@@ -30,18 +39,35 @@ typedef struct {
     Strings inputs, outputs; // --input and --output; a reader may add some
     VECTOR(ShapeRequest) shapes;
     NamedTensors fixed; // inputs that become constants
+    VECTOR(Carry) carries;
+    StateMode state_mode;
+
+    const char *signature; // to read; if NULL, reading_choose_signature sets it
+    Strings signatures;    // all that the model has, the one that was read among them
+    // The caller reads the other signatures too. So whatever one of them changes is state, a flag
+    // need not apply to this one, and it is left to the caller to settle the state.
+    bool is_one_of_all;
     int source_node_count;
     // Set when the numbers follow the source only loosely, or not at all, with the reason.
     const char *unverifiable;
 
     Tally unsupported;
-    Map cuts; // what each declared input has become
+    Map cuts;                  // what each declared input has become
+    VECTOR(ReadState *) state; // see import/state.h
+    Map state_by_name;
 } Reading;
+
+// Makes the reading ready for its format's `read`, with a new graph.
+void reading_start(Reading *reading);
+// For a format with signatures: the position among `keys` of the one to read, or -1 if there are
+// none. It is the one that was asked for, or else the one called `usual`, or the only one.
+int reading_choose_signature(Reading *reading, Strings keys, const char *usual);
 
 // For a format with several spellings of a name: respells those that the user gave in flags.
 void reading_respell_requests(Reading *reading, const char *(*respell)(Arena *, const char *));
 // Declares an input of the model, in the model's order. `declared` is NULL if the file gives no
-// shape, and has symbols for free sizes. --shape and --set apply, so the result may be a constant.
+// shape, and has symbols for free sizes. --shape, --set and --carry apply, so the result may be a
+// constant, or state.
 Value *reading_input(Reading *reading, const char *name, Element element, const Shape *declared,
                      const Quantization *quantization);
 // Whether the user named this tensor with --input; and the shape given for it, or NULL.
@@ -53,6 +79,9 @@ Value *reading_name(Reading *reading, const char *name, Value *value);
 // Sets the outputs, puts the inputs in the order of --input, and checks that every flag applied.
 void reading_finish(Reading *reading, Value *const *outputs, const char *const *names,
                     size_t count);
+
+// The last of these for readings of all signatures: each flag must have applied to one of them.
+void readings_check_flags(Reading *const *readings, size_t count);
 
 // The second file of a pair: --weights, or the file beside the model that has one of the `endings`
 // (as in ".caffemodel .bin") and either has the model's stem or is the only such file. NULL if

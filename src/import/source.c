@@ -1,6 +1,8 @@
 // The walk over a source graph.
 #include "import/source.h"
 
+#include "import/state.h"
+
 Scope *scope_create(Builder *builder, Scope *outer) {
     Scope *scope = NEW(builder->context->arena, Scope);
     *scope = (Scope){outer, builder, {.arena = builder->context->arena}};
@@ -279,10 +281,16 @@ Values source_import(Reading *reading, const SourceGraph *graph, Scope *scope, S
     return values;
 }
 
+void source_import_state(Reading *reading, const SourceGraph *graph, Scope *scope) {
+    for (Strings pending; (pending = reading_pending_state(reading)).count;)
+        reading_complete_state(reading, source_import(reading, graph, scope, pending));
+}
+
 void source_import_model(Reading *reading, const SourceGraph *graph, Scope *scope,
                          Strings outputs) {
     Strings names = reading->outputs.count ? reading->outputs : outputs;
     Values values = source_import(reading, graph, scope, names);
+    source_import_state(reading, graph, scope);
     reading_finish(reading, values.items, names.items, names.count);
 }
 

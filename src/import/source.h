@@ -111,7 +111,10 @@ Value *scope_find(const Scope *scope, const char *name);
 
 // Builds what `wanted` needs that `scope` lacks, and returns the value of each name.
 Values source_import(Reading *reading, const SourceGraph *graph, Scope *scope, Strings wanted);
-// The whole of a model whose inputs `scope` holds: --output, or else `outputs`, and reading_finish.
+// Builds what the state becomes, for the pieces that have an `after_name` (import/state.h).
+void source_import_state(Reading *reading, const SourceGraph *graph, Scope *scope);
+// The whole of a model whose inputs `scope` holds: --output, or else `outputs`; its state; and
+// reading_finish.
 void source_import_model(Reading *reading, const SourceGraph *graph, Scope *scope, Strings outputs);
 // The outputs that no node consumes, in the order of the nodes.
 Strings source_loose_ends(Context *context, const SourceGraph *graph);

@@ -45,6 +45,7 @@ static const Rounds rounding_of_operator[OP_COUNT] = {
     [OP_GRID_SAMPLE] = ROUNDS_AS_A_SUM, [OP_ROI_ALIGN] = ROUNDS_AS_A_SUM,
     [OP_DFT] = ROUNDS_AS_A_SUM,         [OP_ATTENTION] = ROUNDS_AS_A_SUM,
     [OP_RNN] = ROUNDS_AS_A_SUM,         [OP_GRU] = ROUNDS_AS_A_SUM,
+    [OP_SVDF] = ROUNDS_AS_A_SUM,
     [OP_LSTM] = ROUNDS_AS_A_SUM,
 
     [OP_NON_MAX_SUPPRESSION] = ROUNDS_ITS_OPERAND,
@@ -64,8 +65,7 @@ static Rounds rounding_of(const Node *node) {
                  with->reduction == REDUCTION_MINIMUM || node->op == OP_ROI_POOL ||
                  (node->op == OP_RESIZE && with->interpolation == INTERPOLATION_NEAREST) ||
                  (node->op == OP_CAST && element_holds(result->element, x->element)) ||
-                 (node->op == OP_SCATTER_ND && with->reduction == REDUCTION_NONE) ||
-                 (node->op == OP_SCATTER_ELEMENTS && with->reduction == REDUCTION_NONE);
+                 (operator_scatters(node->op) && with->reduction == REDUCTION_NONE);
     if (with->reduction == REDUCTION_LOG_SUM_EXP)
         return ROUNDS_ABSOLUTELY;
     return picks ? ROUNDS_NEVER : rounding_of_operator[node->op];

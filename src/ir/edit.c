@@ -191,12 +191,12 @@ void graph_sweep(Graph *graph) {
     arena_destroy(symbols.arena);
 }
 
-static Value *record_copy(Value **copies, const Value *value, Value *copy) {
+static Value *as_copy_of(const Value *value, Value *copy) {
     copy->name = value->name;
     copy->range = value->range;
     copy->origin = value->origin.source ? value->origin
                                         : (Origin){value, permutation_identity(value_rank(value))};
-    return copies[value->id] = copy;
+    return copy;
 }
 
 static Value **copy_operands(Arena *arena, Graph *clone, Value **copies, const Node *node) {
@@ -204,38 +204,42 @@ static Value **copy_operands(Arena *arena, Graph *clone, Value **copies, const N
     for (int i = 0; i < node->input_count; i++) {
         const Value *value = operands[i];
         if (value && !copies[value->id])
-            record_copy(copies, value,
-                        graph_add_constant(clone, value->constant, value->type.quantization));
+            copies[value->id] = as_copy_of(
+                value, graph_add_constant(clone, value->constant, value->type.quantization));
         operands[i] = value ? copies[value->id] : NULL;
     }
     return operands;
 }
 
-Graph *graph_clone(const Graph *graph) {
-    Context *context = graph->context;
-    Arena *arena = arena_create(context);
+Value **graph_append_copy(Graph *target, const Graph *graph, Value *const *arguments) {
+    Arena *arena = arena_create(graph->context);
     Value **copies = NEW_ARRAY(arena, Value *, graph->value_count);
-    Graph *clone = graph_create(context);
-    clone->name = graph->name;
-    PUSH_ALL(context->arena, clone->metadata, graph->metadata.items, graph->metadata.count);
-    FOR_EACH (Value *, input, graph->inputs)
-        record_copy(copies, input, graph_add_input(clone, input->name, &input->type));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        copies[graph->inputs.items[i]->id] = arguments[i];
     FOR_EACH_NODE (node, graph) {
         Type *types = NEW_ARRAY(arena, Type, node->output_count);
         for (int i = 0; i < node->output_count; i++)
             types[i] = node->outputs[i]->type;
-        Node *copy = graph_insert_node(clone, NULL, node->op, node->attributes,
-                                       copy_operands(arena, clone, copies, node), node->input_count,
-                                       types, node->output_count);
+        Node *copy = graph_insert_node(target, NULL, node->op, node->attributes,
+                                       copy_operands(arena, target, copies, node),
+                                       node->input_count, types, node->output_count);
         copy->provenance = node->provenance;
         for (int i = 0; i < MAX_SUBGRAPHS && node->graphs[i]; i++)
             copy->graphs[i] = graph_clone(node->graphs[i]);
         for (int i = 0; i < node->output_count; i++)
-            record_copy(copies, node->outputs[i], copy->outputs[i]);
+            copies[node->outputs[i]->id] = as_copy_of(node->outputs[i], copy->outputs[i]);
     }
-    graph_set_outputs(clone, copy_operands(arena, clone, copies, graph->result),
-                      graph->output_names.items, graph->output_names.count);
+    Value **outputs = copy_operands(graph->context->arena, target, copies, graph->result);
     arena_destroy(arena);
+    return outputs;
+}
+
+Graph *graph_clone(const Graph *graph) {
+    Graph *clone = graph_create_like(graph);
+    FOR_EACH (Value *, input, graph->inputs)
+        as_copy_of(input, graph_add_input(clone, input->name, &input->type));
+    graph_set_outputs(clone, graph_append_copy(clone, graph, clone->inputs.items),
+                      graph->output_names.items, graph->output_names.count);
     return clone;
 }
 

@@ -31,6 +31,16 @@ Graph *graph_create(Context *context) {
     return graph;
 }
 
+Graph *graph_create_like(const Graph *graph) {
+    Arena *arena = graph->context->arena;
+    Graph *copy = graph_create(graph->context);
+    copy->name = graph->name;
+    copy->exposes_state = graph->exposes_state;
+    PUSH_ALL(arena, copy->metadata, graph->metadata.items, graph->metadata.count);
+    PUSH_ALL(arena, copy->state, graph->state.items, graph->state.count);
+    return copy;
+}
+
 Value *graph_add_input(Graph *graph, const char *name, const Type *type) {
     type_check(graph->context, type);
     Value *value = add_value(graph, type);

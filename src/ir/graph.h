@@ -70,6 +70,15 @@ typedef struct {
     Bytes data;
 } Metadata;
 
+// One thing that a model remembers between calls. ir/state.h explains it.
+typedef struct {
+    const char *name;  // unique among the pieces. In all signatures of a model it means the same
+    Tensor initial;    // as stored; often a view that repeats one number
+    Permutation order; // that makes it of the piece as it was read
+    bool is_shared;    // with another signature
+} StatePiece;
+typedef VECTOR(StatePiece) StatePieces;
+
 struct Graph {
     Context *context;
     const char *name; // may be NULL
@@ -77,7 +86,9 @@ struct Graph {
     Values inputs;
     Node *result; // its operands are the outputs
     Strings output_names;
-    Values constants; // may include unused ones
+    StatePieces state;  // its last inputs and outputs
+    bool exposes_state; // the state is explicit: the caller carries it
+    Values constants;   // may include unused ones
     VECTOR(Metadata) metadata;
     int value_count, node_count;   // ever made
     int operator_counts[OP_COUNT]; // of its nodes, without those of subgraphs
@@ -94,6 +105,8 @@ struct Graph {
         for (Value * value; ((value) = node_next_value(node, &value##_place, end));)
 
 Graph *graph_create(Context *context);
+// An empty graph that is to become a copy of `graph`. It has that one's name, metadata and state.
+Graph *graph_create_like(const Graph *graph);
 Value *graph_add_input(Graph *graph, const char *name, const Type *type);
 // Retains the tensor's buffer. `quantization` may be NULL.
 Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization *quantization);
@@ -106,6 +119,9 @@ Node *graph_insert_node(Graph *graph, Node *before, Operator op, const Attribute
 // A deep copy that shares the constants' memory. Each value's origin is the value that it copies,
 // unless that has an origin already.
 Graph *graph_clone(const Graph *graph);
+// Appends such copies of the nodes of `graph`, with `arguments` for its inputs. Returns its
+// outputs.
+Value **graph_append_copy(Graph *target, const Graph *graph, Value *const *arguments);
 // Erases the nodes and constants that no output needs, in subgraphs too.
 void graph_sweep(Graph *graph);
 // Lets go of the weights of a graph that won't be used again.

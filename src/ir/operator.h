@@ -44,6 +44,11 @@ static inline bool operator_has(Operator op, unsigned traits) {
     return (operators[op].traits & traits) == traits;
 }
 
+// Whether it takes (x, indices, updates).
+static inline bool operator_scatters(Operator op) {
+    return op == OP_SCATTER || op == OP_SCATTER_ND || op == OP_SCATTER_ELEMENTS;
+}
+
 bool operator_takes(Operator op, Attribute attribute);
 // OP_COUNT for an unknown name.
 Operator operator_named(const char *name);

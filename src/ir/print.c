@@ -1,6 +1,7 @@
 #include "ir/print.h"
 
 #include "base/namer.h"
+#include "ir/state.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -355,13 +356,30 @@ static void print_heading(Printer *printer, const Block *block, const Graph *gra
     }
 }
 
+static void print_state(Printer *printer, Block *block, const Graph *graph) {
+    for (size_t i = 0; i < graph_kept_state_count(graph); i++) {
+        Tensor initial = graph->state.items[i].initial;
+        if (state_starts_at_zero(graph, i)) // one number fills the shape
+            initial = (Tensor){initial.element, .data = initial.data};
+        start_line(printer, block, "state ");
+        print_definition(printer, block, state_before(graph, i));
+        text_append(printer->text, " = ");
+        print_contents(printer, &initial, graph->state.items[i].name);
+        text_append(printer->text, "\n");
+    }
+}
+
 static void print_outputs(Printer *printer, Block *block, const Graph *graph) {
     print_constants(printer, block, graph->result);
     for (int i = 0; i < graph_output_count(graph); i++) {
         const Value *value = graph_output(graph, i);
         const char *name =
             (size_t)i < graph->output_names.count ? graph->output_names.items[i] : NULL;
-        start_line(printer, block, "output ");
+        int piece = i - graph_public_output_count(graph);
+        start_line(printer, block, piece < 0 ? "output " : "update ");
+        if (piece >= 0)
+            text_format(printer->text,
+                        "%s = ", block->labels[state_before(graph, (size_t)piece)->id]);
         text_append(printer->text, block->labels[value->id]);
         if (name && map_get(&block->names, name) != value) {
             text_append(printer->text, " as ");
@@ -377,11 +395,12 @@ static void print_block(Printer *printer, const Graph *graph, int depth) {
                    {.arena = printer->arena},
                    .depth = depth};
     print_heading(printer, &block, graph);
-    FOR_EACH (Value *, input, graph->inputs) {
+    for (size_t i = 0; i < graph_public_input_count(graph); i++) {
         start_line(printer, &block, "input ");
-        print_definition(printer, &block, input);
+        print_definition(printer, &block, graph->inputs.items[i]);
         text_append(text, "\n");
     }
+    print_state(printer, &block, graph);
     FOR_EACH_NODE (node, graph) {
         print_constants(printer, &block, node);
         start_line(printer, &block, "");
@@ -420,12 +439,20 @@ Strings node_attribute_texts(const Node *node) {
     return texts;
 }
 
+static bool is_of_version_2(const Node *node) {
+    bool is_recurrent = operator_takes(node->op, ATTRIBUTE_direction);
+    return node->op == OP_SCATTER || node->op == OP_SVDF ||
+           (is_recurrent && (node->attributes->asymmetric_input || node->attributes->from_circle));
+}
+
+// A file gets the lowest version that has all it needs, so that older releases can open it.
 void graph_print(Text *text, const Graph *graph, NamedTensors *stored) {
     Arena *arena = arena_create(graph->context);
     Text body = {.arena = arena};
     Printer printer = printer_create(arena, &body, stored);
     print_block(&printer, graph, 0);
-    text_append(text, "nnf 1\n");
+    text_format(text, "nnf %d\n",
+                graph_has_node(graph, is_of_version_2) || graph_kept_state_count(graph) ? 2 : 1);
     text_append(text, text_string(&printer.symbols));
     text_append(text, text_string(&body));
     arena_destroy(arena);

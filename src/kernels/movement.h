@@ -101,6 +101,44 @@ NN_KERNEL void nn_gather(const NnGather *layer, const void *x, const int64_t *in
     }
 }
 
+// Each of `count` slices of x goes where its index says, along an axis of y that has `length`.
+typedef struct {
+    NnMove slice;
+    NnSize count, length, x_step, y_step, wraps; // the steps are in bytes
+} NnPut;
+
+NN_KERNEL void nn_put(const NnPut *layer, const int64_t *indices, const void *x, void *y,
+                      int32_t *status, NnShare share) {
+    for (NnSize i = 0; i < layer->count; i++) {
+        NnSize position = nn_position(indices[i], layer->length, layer->wraps);
+        if (position >= 0)
+            nn_copy(&layer->slice, (const char *)x + i * layer->x_step,
+                    (char *)y + position * layer->y_step, share);
+        else if (share.index == 0)
+            *status = NN_BAD_INDEX;
+    }
+}
+
+// In each of `rows` rows, `kept` bytes are remembered and a call adds `step` more. Both together
+// start at the cursor, which runs from 0 to `slack`, or back if the new bytes come first.
+typedef struct {
+    NnSize rows, pitch, kept, step, slack, is_reversed;
+} NnSlide;
+
+// Moves the cursor on for a new call. Where there is no room left, the kept bytes move instead.
+NN_KERNEL void nn_slide(const NnSlide *layer, int32_t *cursor, uint8_t *rows, NnShare share) {
+    if (share.index != 0)
+        return;
+    NnSize next = *cursor + (layer->is_reversed ? -layer->step : layer->step);
+    if (next < 0 || next > layer->slack) {
+        NnSize skipped = layer->is_reversed ? layer->step : 0, from = next + skipped;
+        next = layer->is_reversed ? layer->slack : 0;
+        for (NnSize i = 0; i < layer->rows; i++, rows += layer->pitch)
+            memmove(rows + next + skipped, rows + from, (size_t)layer->kept);
+    }
+    *cursor = (int32_t)next;
+}
+
 enum { NN_REPLACE, NN_SUM, NN_PRODUCT, NN_MAXIMUM, NN_MINIMUM };
 
 // Each of `count` rows of `depth` indices addresses a block of `length` elements of y.

@@ -122,7 +122,7 @@ static void evaluate_by_decomposition(Evaluation *evaluation) {
 // Gives the results their elements and known sizes. Returns whether there is anything to compute.
 static bool describe_results(Evaluation *evaluation) {
     // A scatter into nothing still has indices to reject.
-    bool scatters = evaluation->op == OP_SCATTER_ND || evaluation->op == OP_SCATTER_ELEMENTS;
+    bool scatters = operator_scatters(evaluation->op);
     bool has_work = operator_has(evaluation->op, DEFINES_SYMBOLS) ||
                     (scatters && tensor_count(evaluation->inputs[2]));
     for (int i = 0; i < evaluation->output_count; i++) {

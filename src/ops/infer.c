@@ -104,6 +104,11 @@ static void quantize_results(Inference *inference, const Type *const *types) {
         if (result->element != ELEMENT_FLOAT32)
             continue;
         result->quantization = inference->spec->quantization;
+        int first = operator_rule(inference->op)->first_continued;
+        int continued = first + (int)(result - inference->outputs.items) - 1;
+        if (first && continued >= first && continued < inference->input_count && types[continued] &&
+            types[continued]->quantization)
+            result->quantization = types[continued]->quantization;
         if (!result->quantization && operator_has(inference->op, KEEPS_QUANTIZATION))
             result->quantization = kept_quantization(inference, types[0], result);
         if (result->quantization)

@@ -295,6 +295,7 @@ static RealRange range_of_result(const Value *value, int *visits) {
     case OP_SELECT:
     case OP_ONE_HOT:
         return hull_of_operands(node, 1, 3, visits);
+    case OP_SCATTER:
     case OP_SCATTER_ELEMENTS:
     case OP_SCATTER_ND:
         if (with->reduction == REDUCTION_SUM)
@@ -361,8 +362,8 @@ RealRange value_range(const Value *value) {
 }
 
 bool node_indexes_with(const Node *node, int index, Dim *size) {
-    bool has_axis =
-        node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS || node->op == OP_SCATTER_ELEMENTS;
+    bool has_axis = node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS ||
+                    node->op == OP_SCATTER || node->op == OP_SCATTER_ELEMENTS;
     bool has_tuples = node->op == OP_GATHER_ND || node->op == OP_SCATTER_ND;
     bool is_length = (node->op == OP_REVERSE_SEQUENCE && index == 1) ||
                      (operator_takes(node->op, ATTRIBUTE_direction) && index == RNN_LENGTHS);

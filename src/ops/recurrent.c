@@ -21,6 +21,10 @@ static int time_axis(const Attributes *attributes) {
     return attributes->batch_first ? 1 : 0;
 }
 
+static double share_limit(const Attributes *attributes) {
+    return attributes->limits_share ? attributes->limit : 0;
+}
+
 static void infer_operand(Inference *inference, int index, Shape shape, const char *what) {
     const Type *type = index < inference->input_count ? inference->inputs[index] : NULL;
     if (!type)
@@ -44,6 +48,10 @@ static void infer_recurrent(Inference *inference) {
     infer_require_float(inference, RNN_X, "the input");
     infer_require_rank(inference, RNN_X, 3, 3, "the input");
     infer_require_rank(inference, RNN_RECURRENT_WEIGHTS, 3, 3, "the recurrent weights");
+    REQUIRE(context,
+            !inference->attributes.limits_share || inference->input_count <= RNN_RECURRENT_BIAS ||
+                !inference->inputs[RNN_RECURRENT_BIAS],
+            "a layer that limits x's share has only one bias");
     REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.cell_limit >= 0,
             "a clipping threshold can't be negative");
     Dim directions = dim_of(recurrence_direction_count(&inference->attributes));
@@ -140,7 +148,8 @@ static void step_lstm(const Cell *cell, double *h, double *c) {
         double sums[4];
         double peeps[3] = {0};
         for (int k = 0; k < 4; k++)
-            sums[k] = cell->from_x[k * cell->units + i] + cell->from_h[k * cell->units + i];
+            sums[k] = limited(cell->from_x[k * cell->units + i], share_limit(cell->attributes)) +
+                      cell->from_h[k * cell->units + i];
         for (int k = 0; cell->peepholes && k < 3; k++)
             peeps[k] = cell->peepholes[k * cell->units + i];
         c[i] = limited(gate(cell, sums[1] + peeps[1] * c[i]) * c[i] +
@@ -240,6 +249,7 @@ typedef struct {
     // A Gru that resets before the product has a bundle: those of its gates, and of its candidate.
     Value *recurrent;
     Value *recurrent_bias, *peepholes, *lengths;
+    bool needs_y;
 } Pass;
 
 static Value *build_recurrent_product(const RecurrentCell *cell, Value *h, int first, int end) {
@@ -297,9 +307,11 @@ static Value *build_round(Builder *body, Value *const *carried, void *user) {
     Value *states[] = {carried[CARRIED_STATES],
                        pass->op == OP_LSTM ? carried[CARRIED_STATES + 1] : NULL};
     build_step(body, pass, from_x, time, states);
-    Value *y = pass->is_backward ? CONCAT(body, axis, states[0], carried[CARRIED_Y])
-                                 : CONCAT(body, axis, carried[CARRIED_Y], states[0]);
-    y = build_slice(body, y, axis, dim_of(pass->is_backward ? 0 : 1), pass->steps);
+    Value *y = carried[CARRIED_Y];
+    if (pass->needs_y) {
+        y = pass->is_backward ? CONCAT(body, axis, states[0], y) : CONCAT(body, axis, y, states[0]);
+        y = build_slice(body, y, axis, dim_of(pass->is_backward ? 0 : 1), pass->steps);
+    }
     Value *results[] = {BUILD(body, OP_LESS, next, steps), next, y, states[0], states[1]};
     return value_bundle(body->context, results,
                         1 + CARRIED_STATES + recurrence_state_count(pass->op));
@@ -309,14 +321,14 @@ static Value *build_looped(Builder *builder, Pass *pass, Value **states) {
     Shape shape = *value_shape(states[0]);
     shape.dims[pass->time_axis] = pass->steps;
     Value *zero = build_scalar(builder, ELEMENT_INT32, 0);
-    Value *initial[] = {zero, build_filled(builder, states[0]->type.element, &shape, 0), states[0],
-                        states[1]};
+    Value *y = build_filled(builder, states[0]->type.element, &shape, 0);
+    Value *initial[] = {zero, pass->needs_y ? y : zero, states[0], states[1]};
     Value *starts = BUILD(builder, OP_LESS, zero, build_size(builder, ELEMENT_INT32, pass->steps));
     Value *last = build_loop(builder, starts, initial,
                              CARRIED_STATES + recurrence_state_count(pass->op), build_round, pass);
     for (int i = 0; i < recurrence_state_count(pass->op); i++)
         states[i] = value_item(last, CARRIED_STATES + i);
-    return value_item(last, CARRIED_Y);
+    return pass->needs_y ? value_item(last, CARRIED_Y) : y;
 }
 
 static Value *build_direction_operand(Builder *builder, const Node *node, int index,
@@ -349,6 +361,7 @@ static Pass build_pass(Builder *builder, const Node *node, int direction) {
             BUILD_WITH(builder, OP_SPLIT, ATTRIBUTES(.dims = {2, parts}), pass.recurrent);
     pass.from_x = BUILD(builder, OP_DENSE, x,
                         build_direction_operand(builder, node, RNN_WEIGHTS, direction), bias);
+    pass.from_x = build_limited(builder, pass.from_x, share_limit(attributes));
     if (node_input(node, RNN_LENGTHS))
         pass.lengths = build_along_axis(
             builder, build_cast(builder, node_input(node, RNN_LENGTHS), ELEMENT_INT32),
@@ -357,8 +370,10 @@ static Pass build_pass(Builder *builder, const Node *node, int direction) {
 }
 
 // Fills `results` with the direction's y and last states.
-static void build_direction(Builder *builder, const Node *node, int direction, Value **results) {
+static void build_direction(Builder *builder, const Node *node, int direction, int most_unrolled,
+                            Value **results) {
     Pass pass = build_pass(builder, node, direction);
+    pass.needs_y = node_output(node)->uses;
     Dim batch = value_dim(node->outputs[1], 1);
     Shape shape = SHAPE(batch, batch, pass.units);
     shape.dims[pass.time_axis] = dim_of(1);
@@ -369,7 +384,7 @@ static void build_direction(Builder *builder, const Node *node, int direction, V
                           : build_filled(builder, pass.from_x->type.element, &shape, 0);
     }
     bool is_short = dim_is_known(pass.steps) && dim_value(pass.steps) > 0 &&
-                    dim_value(pass.steps) <= MOST_UNROLLED_STEPS;
+                    dim_value(pass.steps) <= MINIMUM(most_unrolled, MOST_UNROLLED_STEPS);
     Value *y =
         is_short ? build_unrolled(builder, &pass, states) : build_looped(builder, &pass, states);
     if (pass.lengths) {
@@ -383,16 +398,20 @@ static void build_direction(Builder *builder, const Node *node, int direction, V
         results[1 + i] = build_reshape(builder, states[i], SHAPE(dim_of(1), batch, pass.units));
 }
 
-static Value *decompose_recurrent(Builder *builder, const Node *node) {
+Value *build_recurrence_in_steps(Builder *builder, const Node *node, int most_unrolled) {
     Value *results[3] = {NULL};
-    build_direction(builder, node, 0, results);
+    build_direction(builder, node, 0, most_unrolled, results);
     if (node->attributes->direction == DIRECTION_BOTH) {
         Value *backward[3] = {NULL};
-        build_direction(builder, node, 1, backward);
+        build_direction(builder, node, 1, most_unrolled, backward);
         for (int i = 0; i <= recurrence_state_count(node->op); i++)
             results[i] = CONCAT(builder, i == 0 ? 2 : 0, results[i], backward[i]);
     }
     return value_bundle(builder->context, results, node->output_count);
+}
+
+static Value *decompose_recurrent(Builder *builder, const Node *node) {
+    return build_recurrence_in_steps(builder, node, MOST_UNROLLED_STEPS);
 }
 
 static double recurrent_cost(const Node *node) {
@@ -406,4 +425,5 @@ static double recurrent_cost(const Node *node) {
 const OperatorRule recurrent_rule = {.infer = infer_recurrent,
                                      .evaluate = evaluate_recurrent,
                                      .decompose = decompose_recurrent,
+                                     .first_continued = RNN_FIRST_H,
                                      .cost = recurrent_cost};

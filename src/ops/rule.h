@@ -80,6 +80,9 @@ typedef struct {
     Value *(*simplify)(Builder *builder, const NodeSpec *spec, const Type *results);
     AxisRule axes;
     bool sees_storage, checks_own_axes;
+    // If not 0, the results from 1 on continue the operands from this one on. Where such an
+    // operand is quantized, its result is stored in the same way.
+    int first_continued;
     // Multiply-accumulates of a static node.
     double (*cost)(const Node *node);
 } OperatorRule;

@@ -191,6 +191,44 @@ static Value *decompose_scatter_nd(Builder *builder, const Node *node) {
 const OperatorRule scatter_nd_rule = {
     .infer = infer_scatter_nd, .evaluate = evaluate_scatter_nd, .decompose = decompose_scatter_nd};
 
+// Scatter
+
+static void infer_slice_scatter(Inference *inference) {
+    infer_require_integer(inference, 1, "the indices");
+    infer_require_rank(inference, 1, 1, 1, "the indices");
+    Shape addressed = inference->inputs[0]->shape;
+    addressed.dims[inference->attributes.axis] = inference->inputs[1]->shape.dims[0];
+    inference->attributes.reduction = REDUCTION_NONE;
+    infer_scatter(inference, &addressed);
+}
+
+static void evaluate_slice_scatter(Evaluation *evaluation) {
+    const int64_t *indices = evaluation_input(evaluation, 1, ELEMENT_INT64);
+    int axis = evaluation->attributes->axis;
+    Lanes lanes = lanes_between(evaluation->inputs[0], axis, axis + 1);
+    int64_t count = evaluation->inputs[1]->sizes[0];
+    int64_t *numbers =
+        evaluation_scratch(evaluation, (size_t)(lanes.outer * count), sizeof *numbers);
+    for (int64_t i = 0; i < lanes.outer * count; i++)
+        numbers[i] =
+            i / count * lanes.length + index_checked(evaluation, indices[i % count], lanes.length);
+    scatter_blocks(evaluation, (Blocks){numbers, lanes.outer * count, lanes.inner});
+}
+
+static Value *decompose_slice_scatter(Builder *builder, const Node *node) {
+    int axis = node->attributes->axis;
+    Value *x = build_move_axis(builder, node_input(node, 0), axis, 0);
+    Value *indices = build_unsqueeze(builder, node_input(node, 1), AXIS(1));
+    Value *updates = build_move_axis(builder, node_input(node, 2), axis, 0);
+    x = BUILD_WITH(builder, OP_SCATTER_ND, ATTRIBUTES(.wraps = node->attributes->wraps), x, indices,
+                   updates);
+    return build_move_axis(builder, x, 0, axis);
+}
+
+const OperatorRule scatter_rule = {.infer = infer_slice_scatter,
+                                   .evaluate = evaluate_slice_scatter,
+                                   .decompose = decompose_slice_scatter};
+
 // OneHot
 
 static void infer_one_hot(Inference *inference) {

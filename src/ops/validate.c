@@ -1,5 +1,6 @@
 #include "ops/validate.h"
 
+#include "ir/state.h"
 #include "ops/rule.h"
 
 #define INSIST(context, condition, what)                                                           \
@@ -56,5 +57,8 @@ void graph_validate(const Graph *graph) {
     }
     context->location = location;
     validate_operands(graph, graph->result, is_defined);
+    for (size_t i = 0; i < graph->state.count; i++)
+        INSIST(context, type_may_equal(&state_before(graph, i)->type, &state_after(graph, i)->type),
+               "a call changes the type of its state");
     arena_destroy(arena);
 }

@@ -3,6 +3,7 @@
 #include "passes/pipeline.h"
 
 #include "ir/print.h"
+#include "ir/state.h"
 #include "ops/ranges.h"
 #include "ops/validate.h"
 #include "passes/layout/layout.h"
@@ -23,6 +24,12 @@ static bool is_for_training(const Pipeline *pipeline) {
 // Folding weights into each other would leave fewer of them to train.
 static const RewriteRule *weight_folding_rules(const Pipeline *pipeline) {
     return is_for_training(pipeline) ? NULL : affine_rules;
+}
+
+static void place_state(Pipeline *pipeline, Graph *graph) {
+    const Target *target = pipeline->target;
+    if (target && graph_kept_state_count(graph))
+        graph->exposes_state = !target->keeps_state || !target->keeps_state(target, graph);
 }
 
 static void store_interface(Pipeline *pipeline, Graph *graph) {
@@ -65,6 +72,11 @@ static void clean(Pipeline *pipeline, Graph *graph) {
 
 static void raise_composites(Pipeline *pipeline, Graph *graph) {
     graph_rewrite(graph, RULES(composite_rules, prelu_rules, attention_rules, recurrence_rules));
+}
+
+static void raise_scatters(Pipeline *pipeline, Graph *graph) {
+    if (graph_count_nodes(graph, OP_SCATTER_ND))
+        graph_rewrite(graph, RULES(scatter_rules));
 }
 
 static void fold(Pipeline *pipeline, Graph *graph) {
@@ -126,6 +138,14 @@ static void fuse(Pipeline *pipeline, Graph *graph) {
         graph_rewrite(graph, pipeline->target->fusions);
 }
 
+static void encode_state(Pipeline *pipeline, Graph *graph) {
+    const Target *target = pipeline->target;
+    if (!target || !target->encode_state || !graph_kept_state_count(graph))
+        return;
+    target->encode_state(target, graph);
+    graph_legalize(graph, target);
+}
+
 static void assign_names(Pipeline *pipeline, Graph *graph) {
     graph_assign_names(graph, !pipeline->target || pipeline->target->lets_inputs_through);
 }
@@ -137,6 +157,7 @@ typedef struct {
 } Pass;
 
 static const Pass passes[] = {
+    {STAGE_PREPARE, "place-state", place_state},
     {STAGE_PREPARE, "store-interface", store_interface},
     {STAGE_PREPARE, "dequantize", dequantize},
 
@@ -147,6 +168,8 @@ static const Pass passes[] = {
     {STAGE_SIMPLIFY, "clean", clean},
     // Before folding, which would take the constants out of the patterns.
     {STAGE_SIMPLIFY, "raise", raise_composites},
+    // After the recurrent layers, whose loops are known by their scatters.
+    {STAGE_SIMPLIFY, "raise-scatters", raise_scatters},
     {STAGE_SIMPLIFY, "fold", fold},
     {STAGE_SIMPLIFY, "hoist-slices", hoist_slices},
 
@@ -164,7 +187,9 @@ static const Pass passes[] = {
     {STAGE_FIT, "clean-legally", clean_legally},
     {STAGE_FIT, "fuse", fuse},
 
-    {STAGE_NAME, "name", assign_names},
+    // Not in STAGE_FIT, since the quantizer runs that and must see the state as it is.
+    {STAGE_FINISH, "encode-state", encode_state},
+    {STAGE_FINISH, "name", assign_names},
 };
 
 Pipeline pipeline_for(Context *context, const Target *target, bool may_narrow) {

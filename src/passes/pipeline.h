@@ -13,7 +13,7 @@ typedef enum {
     STAGE_INTERFACE = 1 << 1, // the types and axis orders of inputs and outputs
     STAGE_SIMPLIFY = 1 << 2,  // what is good for every target
     STAGE_FIT = 1 << 3,       // until the target supports every node; fails if it can't be done
-    STAGE_NAME = 1 << 4,
+    STAGE_FINISH = 1 << 4,
     ALL_STAGES = (1 << 5) - 1,
 } Stage;
 

@@ -1,5 +1,6 @@
 #include "quantize/cost.h"
 
+#include "ir/state.h"
 #include "ops/rule.h"
 #include "verify/compare.h"
 
@@ -98,7 +99,10 @@ static bool have_common_factor(size_t a, size_t b) {
 }
 
 // Steps of the golden ratio spread any first few over all samples, which may be sorted by class.
+// Successive calls stay in their order.
 static size_t sample_at(const Baseline *baseline, size_t position) {
+    if (baseline->samples->graph->state.count)
+        return position;
     size_t all = baseline->samples->count, stride = (size_t)(0.618 * (double)all) + 1;
     while (have_common_factor(all, stride))
         stride++;
@@ -145,7 +149,7 @@ OutputCost *baseline_measure(const Baseline *baseline, const Graph *model, size_
     Context *context = model->context;
     Graph *graph = graph_clone(model);
     graph_visit(graph, spell_out_hybrid_layers, NULL);
-    size_t output_count = (size_t)graph_output_count(graph);
+    size_t output_count = (size_t)graph_own_output_count(graph);
     Energy *energies = NEW_ARRAY(context->arena, Energy, output_count);
     count = MINIMUM(count, baseline->count);
     for (size_t i = 0; i < count; i++) {
@@ -176,14 +180,14 @@ OutputCost *baseline_try(const Baseline *baseline, const Recipe *recipe, size_t 
 
 static bool output_counts(const Graph *graph, int index) {
     bool has_real = false;
-    FOR_EACH_OPERAND (output, graph->result)
-        has_real |= element_is_float(output->type.element);
+    for (int i = 0; i < graph_own_output_count(graph); i++)
+        has_real |= element_is_float(graph_output(graph, i)->type.element);
     return !has_real || element_is_float(graph_output(graph, index)->type.element);
 }
 
 double overall_snr(const Graph *graph, const OutputCost *costs) {
     double sum = 0, count = 0;
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         if (output_counts(graph, i)) {
             sum += (bounded(costs[i].snr) + costs[i].typical_snr) / 2;
             count++;
@@ -194,7 +198,7 @@ double overall_snr(const Graph *graph, const OutputCost *costs) {
 
 double worst_snr(const Graph *graph, const OutputCost *costs) {
     double worst = INFINITY;
-    for (int i = 0; i < graph_output_count(graph); i++)
+    for (int i = 0; i < graph_own_output_count(graph); i++)
         if (output_counts(graph, i))
             worst = fmin(worst, costs[i].snr);
     return worst;

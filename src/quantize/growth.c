@@ -1,6 +1,7 @@
 #include "quantize/growth.h"
 
 #include "build/builder.h"
+#include "ir/state.h"
 
 #include <math.h>
 
@@ -105,6 +106,7 @@ static double result_growth(const Analysis *analysis, const Node *node) {
     case OP_ROI_ALIGN:
     case OP_ROI_POOL:
         return first;
+    case OP_SCATTER:
     case OP_SCATTER_ELEMENTS:
     case OP_SCATTER_ND:
         return fmax(first, growth_of(analysis, node, 2));
@@ -115,9 +117,28 @@ static double result_growth(const Analysis *analysis, const Node *node) {
     }
 }
 
+// Whether `value` is `total` and more, through so many nodes at most.
+static bool adds_to(const Value *value, const Value *total, bool has_added, int steps_left) {
+    const Node *node = value->producer;
+    if (!node || !steps_left)
+        return value == total && has_added;
+    bool adds = node->op == OP_ADD || node->op == OP_SUBTRACT;
+    bool passes = node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_IDENTITY ||
+                  node->op == OP_SELECT;
+    for (int i = 0; (adds || passes) && i < node->input_count; i++)
+        if (adds_to(node_input(node, i), total, has_added || adds, steps_left - 1))
+            return true;
+    return false;
+}
+
 const double *graph_growths(Arena *arena, const Graph *graph) {
+    enum { LONGEST_SUM = 6 };
     Analysis analysis = {NEW_ARRAY(arena, double, graph->value_count),
                          NEW_ARRAY(arena, bool, graph->value_count)};
+    // The number of calls is a free size too.
+    for (size_t i = 0; i < graph->state.count; i++)
+        analysis.growths[state_before(graph, i)->id] =
+            adds_to(state_after(graph, i), state_before(graph, i), false, LONGEST_SUM);
     FOR_EACH_NODE (node, graph) {
         bool is_rounded =
             node_rounds(node) ||

@@ -1,4 +1,5 @@
 // Building a model whose activations are integers.
+#include "ir/state.h"
 #include "passes/simplify/simplify.h"
 #include "quantize/plan.h"
 #include "quantize/weights.h"
@@ -129,7 +130,8 @@ static const Value *behind_cast(const Value *output) {
 static void round_inputs(const Plan *plan, Graph *graph) {
     Builder builder = builder_for(graph);
     builder.before = graph->first;
-    FOR_EACH (Value *, input, graph->inputs) {
+    for (size_t i = 0; i < graph_own_input_count(graph); i++) {
+        Value *input = graph->inputs.items[i];
         if (!value_is_float32(input) || !input->uses)
             continue;
         Value *rounded = build_rounded(plan, &builder, input, input->origin.source);
@@ -141,7 +143,7 @@ static void round_inputs(const Plan *plan, Graph *graph) {
 
 static void round_outputs(const Plan *plan, Graph *graph) {
     Builder builder = builder_for(graph);
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         const Value *original = behind_cast(graph_output(plan->recipe->graph, i));
         if (!value_is_float32(original) || original->constant)
             continue;

@@ -103,9 +103,7 @@ static void narrow_graph(Graph *graph, void *user) {
             continue;
         Builder builder = builder_before(node);
         const Attributes *attributes = node->attributes;
-        // A source's own fused layer would lose its state if it had to be taken apart.
-        bool is_recurrent = (node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM) &&
-                            !attributes->source_record.size;
+        bool is_recurrent = node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM;
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
             narrow_layer(rounding, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {

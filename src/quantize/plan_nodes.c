@@ -1,4 +1,5 @@
 // Which nodes compute in integers.
+#include "ir/state.h"
 #include "quantize/plan.h"
 #include "quantize/precision.h"
 
@@ -81,7 +82,7 @@ static bool mark_moves(const Node *node, bool *marks, int steps_left, bool *reac
         marks[node->id] = true;
     for (int i = 0; i < node->output_count && steps_left; i++) {
         FOR_EACH_USE (use, node->outputs[i]) {
-            *reaches_output |= use->node->op == OP_RESULT;
+            *reaches_output |= use->node->op == OP_RESULT && state_left_by(use) == NO_PIECE;
             if (operator_has(use->node->op, MOVES) && !(marks && marks[use->node->id]))
                 is_parted |= mark_moves(use->node, marks, steps_left - 1, reaches_output);
         }
@@ -115,10 +116,26 @@ static void spare_uneven_join(const Plan *plan, const Node *concat, bool *stays_
                node_name(concat), ratio);
 }
 
+// State is held in whatever form the nodes around it compute in. So neither where it is found nor
+// where it is left speaks for or against integers, and nor does a node that only moves it.
+static bool only_comes_from_state(const Value *value) {
+    while (value->producer && operator_has(value->producer->op, MOVES) &&
+           value->producer->input_count == 1)
+        value = node_input(value->producer, 0);
+    return state_held_by(value) != NO_PIECE;
+}
+
+static bool only_goes_to_state(const Use *use) {
+    while (operator_has(use->node->op, MOVES) && use->node->input_count == 1 &&
+           use->node->output_count == 1 && value_only_user(node_output(use->node)))
+        use = node_output(use->node)->uses;
+    return state_left_by(use) != NO_PIECE;
+}
+
 static bool has_integer_operands(const Plan *plan, const Node *node) {
     bool has_one = false;
     FOR_EACH_OPERAND (operand, node) {
-        if (!value_is_float32(operand) || operand->constant)
+        if (!value_is_float32(operand) || operand->constant || only_comes_from_state(operand))
             continue;
         if (operand->producer ? !plan->scalings[operand->producer->id]
                               : plan->recipe->request->interface == ELEMENT_FLOAT32)
@@ -129,13 +146,19 @@ static bool has_integer_operands(const Plan *plan, const Node *node) {
 }
 
 static bool has_integer_users(const Plan *plan, const Node *node) {
-    FOR_EACH_RESULT (result, node)
-        FOR_EACH_USE (use, result)
+    bool has_one = false;
+    FOR_EACH_RESULT (result, node) {
+        FOR_EACH_USE (use, result) {
+            if (only_goes_to_state(use))
+                continue;
             if (!value_is_float32(use->value) ||
                 (use->node->op == OP_RESULT ? plan->recipe->request->interface == ELEMENT_FLOAT32
                                             : !plan->scalings[use->node->id]))
                 return false;
-    return true;
+            has_one = true;
+        }
+    }
+    return has_one;
 }
 
 // LiteRT's kernels overflow when they quantize an infinity.

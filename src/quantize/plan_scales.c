@@ -2,6 +2,7 @@
 //
 // The values around a node that shares its scale form a group. A group's range comes only from the
 // numbers that matter to someone: a convolution before a ReLU spends no steps on negative ones.
+#include "ir/state.h"
 #include "quantize/plan.h"
 
 #include <math.h>
@@ -250,9 +251,9 @@ void plan_choose_scales(Plan *plan) {
     plan->is_saturated = NEW_ARRAY(plan->arena, bool, graph->value_count);
     for (int i = 0; i < graph->value_count; i++)
         groups[i].seen = NOTHING;
-    FOR_EACH (Value *, input, graph->inputs) {
-        groups[input->id].is_exact = true;
-        count_uses(plan, groups, input);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        groups[graph->inputs.items[i]->id].is_exact = i < graph_own_input_count(graph);
+        count_uses(plan, groups, graph->inputs.items[i]);
     }
     FOR_EACH_NODE (node, graph) {
         if (plan->scalings[node->id] == SCALING_FIXED)
@@ -263,6 +264,10 @@ void plan_choose_scales(Plan *plan) {
         FOR_EACH_RESULT (result, node)
             count_uses(plan, groups, result);
     }
+    for (size_t i = 0; i < graph->state.count; i++) // so that a piece is rounded only once
+        if (is_activation(state_after(graph, i)))
+            merge(plan, group_of(groups, state_after(graph, i)),
+                  group_of(groups, state_before(graph, i)));
     FOR_EACH (Value *, input, graph->inputs)
         settle(plan, groups, input);
     FOR_EACH_NODE (node, graph)

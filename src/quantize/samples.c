@@ -1,6 +1,7 @@
 #include "quantize/samples.h"
 
 #include "base/file.h"
+#include "interpret/calls.h"
 #include "verify/arrays.h"
 #include "verify/sample.h"
 #include "wire/image.h"
@@ -9,6 +10,19 @@
 #include <math.h>
 
 enum { GENERATED_SAMPLES = 2 };
+
+// The state of one graph before a sample. Two graphs at most take turns.
+typedef struct Progress {
+    const Graph *graph;
+    size_t next;
+    Tensor *inputs;
+} Progress;
+
+static Samples samples_create(const Graph *graph, size_t count,
+                              Tensor (*load)(const Samples *, size_t, size_t), const void *source) {
+    return (Samples){graph, count, .load = load, .source = source,
+                     .progress = NEW_ARRAY(graph->context->arena, Progress, 2)};
+}
 
 // The samples of one input.
 typedef struct {
@@ -80,6 +94,19 @@ static Stack stack_for(const Value *input, const Tensor *array) {
     return stack;
 }
 
+// With state, an array may be [sequences, calls, ...], where the rest is the input's shape.
+static Tensor joined_sequences(Samples *samples, const Value *input, const Tensor *array) {
+    Context *context = input->graph->context;
+    if (!input->graph->state.count || array->rank != value_rank(input) + 2)
+        return *array;
+    REQUIRE(context, !samples->calls || samples->calls == (size_t)array->sizes[1],
+            "the inputs' sequences differ in length");
+    samples->calls = (size_t)array->sizes[1];
+    Tensor joined = *array;
+    joined.sizes[1] *= joined.sizes[0];
+    return tensor_reshaped(context, array, array->rank - 1, joined.sizes + 1);
+}
+
 static Samples open_arrays(const Graph *graph, Bytes content) {
     Context *context = graph->context;
     NamedTensors arrays = {0};
@@ -90,10 +117,12 @@ static Samples open_arrays(const Graph *graph, Bytes content) {
     else
         fail(context, "--calibrate takes an .npz, an .npy or a folder of images");
     Stack *stacks = NEW_ARRAY(context->arena, Stack, graph->inputs.count);
-    Samples samples = {graph, .load = load_from_arrays, .source = stacks};
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    Samples samples = samples_create(graph, 0, load_from_arrays, stacks);
+    for (size_t i = 0; i < graph_own_input_count(graph); i++) {
         const Value *input = graph->inputs.items[i];
-        stacks[i] = stack_for(input, array_for_input(graph, &arrays, i, "--calibrate"));
+        Tensor array =
+            joined_sequences(&samples, input, array_for_input(graph, &arrays, i, "--calibrate"));
+        stacks[i] = stack_for(input, &array);
         buffer_retain(stacks[i].array.buffer);
         size_t count = (size_t)(stacks[i].array.sizes[0] / stacks[i].rows);
         REQUIRE(context, !i || count == samples.count,
@@ -142,19 +171,19 @@ static void collect_images(Context *context, Album *album, const char *folder, i
 static Samples open_images(const Graph *graph, const char *folder, const PixelScaling *scaling) {
     enum { DEEPEST_FOLDER = 4 };
     Context *context = graph->context;
-    REQUIRE(context, graph->inputs.count == 1,
+    REQUIRE(context, graph_own_input_count(graph) == 1,
             "images can feed only one input, and the model has %zu: give an .npz",
-            graph->inputs.count);
+            graph_own_input_count(graph));
     Album *album = NEW(context->arena, Album);
     album->scaling = *scaling;
     collect_images(context, album, folder, DEEPEST_FOLDER);
     REQUIRE(context, album->files.count, "this folder has no images");
-    return (Samples){graph, album->files.count, .load = load_from_images, .source = album};
+    return samples_create(graph, album->files.count, load_from_images, album);
 }
 
 Samples samples_open(const Graph *graph, const char *path, const PixelScaling *scaling) {
     Context *context = graph->context;
-    REQUIRE(context, graph->inputs.count, "the model has no input to calibrate");
+    REQUIRE(context, graph_own_input_count(graph), "the model has no input to calibrate");
     Location location = context->location;
     context->location = (Location){0};
     bool is_folder = folder_exists(context, path);
@@ -170,8 +199,8 @@ static Tensor load_kept(const Samples *samples, size_t index, size_t input) {
 }
 
 Samples samples_of_inputs(const Graph *graph, const Tensor *inputs) {
-    return (Samples){graph, 1, .load = load_kept,
-                     .source = COPY_ARRAY(graph->context->arena, const Tensor *, &inputs, 1)};
+    return samples_create(graph, 1, load_kept,
+                          COPY_ARRAY(graph->context->arena, const Tensor *, &inputs, 1));
 }
 
 typedef struct {
@@ -189,7 +218,8 @@ static void generate(void *argument) {
 
 Samples samples_generated(const Graph *graph) {
     const Tensor **kept = NEW_ARRAY(graph->context->arena, const Tensor *, GENERATED_SAMPLES);
-    Samples samples = {graph, 0, true, .load = load_kept, .source = kept};
+    Samples samples = samples_create(graph, 0, load_kept, kept);
+    samples.is_generated = true;
     int size_styles = graph_has_free_inputs(graph) ? SIZE_STYLES : 1;
     for (int style = 0; style < size_styles * VALUE_STYLES && !samples.count; style++) {
         for (int round = 0; round < GENERATED_SAMPLES; round++) {
@@ -206,7 +236,7 @@ Samples samples_generated(const Graph *graph) {
 Tensor *samples_load(const Samples *samples, size_t index) {
     Context *context = samples->graph->context;
     Tensor *inputs = NEW_ARRAY(context->arena, Tensor, samples->graph->inputs.count);
-    for (size_t i = 0; i < samples->graph->inputs.count; i++) {
+    for (size_t i = 0; i < graph_own_input_count(samples->graph); i++) {
         inputs[i] = samples->load(samples, index, i);
         buffer_retain(inputs[i].buffer);
         if (samples->orders)
@@ -215,14 +245,52 @@ Tensor *samples_load(const Samples *samples, size_t index) {
     return inputs;
 }
 
+static Tensor *run_next(const Samples *samples, Progress *progress, const Observer *observer) {
+    const Graph *graph = progress->graph;
+    Tensor *inputs = samples_load(samples, progress->next++);
+    inputs_copy_state(graph, inputs, progress->inputs);
+    Tensor *outputs = graph_run(graph, inputs, observer);
+    tensors_release(inputs, graph->inputs.count);
+    inputs_carry_state(graph, progress->inputs, outputs);
+    for (int i = graph_own_output_count(graph); i < graph_output_count(graph); i++) {
+        buffer_release(outputs[i].buffer);
+        outputs[i] = (Tensor){0};
+    }
+    return outputs;
+}
+
+// The graph's progress, moved to the front, in the place of the one that has waited longer.
+static Progress *progress_of(const Samples *samples, const Graph *graph) {
+    Progress *latest = samples->progress, other = latest[1];
+    if (latest->graph == graph)
+        return latest;
+    if (other.graph != graph) {
+        if (other.graph)
+            tensors_release(other.inputs, other.graph->inputs.count);
+        other = (Progress){graph, SIZE_MAX,
+                           NEW_ARRAY(graph->context->arena, Tensor, graph->inputs.count)};
+    }
+    latest[1] = *latest;
+    *latest = other;
+    return latest;
+}
+
 Tensor *samples_run(const Samples *samples, size_t index, const Graph *graph,
                     const Observer *observer) {
     Context *context = graph->context;
-    const Tensor *inputs = samples_load(samples, index);
     ProgressHandler handler = context->on_progress;
     context->on_progress = NULL;
-    Tensor *outputs = graph_run(graph, inputs, observer);
+    size_t first = !graph->state.count ? index
+                   : samples->calls    ? index - index % samples->calls
+                                       : 0;
+    Progress *progress = progress_of(samples, graph);
+    if (progress->next <= first || progress->next > index) {
+        inputs_start_state(graph, progress->inputs);
+        progress->next = first;
+    }
+    while (progress->next < index)
+        graph_release_outputs(graph, run_next(samples, progress, NULL));
+    Tensor *outputs = run_next(samples, progress, observer);
     context->on_progress = handler;
-    tensors_release(inputs, graph->inputs.count);
     return outputs;
 }

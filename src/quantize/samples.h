@@ -13,6 +13,10 @@ struct Samples {
     // One input of one sample, not retained.
     Tensor (*load)(const Samples *samples, size_t index, size_t input);
     const void *source;
+    // For a model with state, the samples are successive calls. After so many of them, if it is not
+    // 0, the state starts anew.
+    size_t calls;
+    struct Progress *progress; // where the latest graphs have got to
 };
 
 // An .npy or .npz with the samples along the first axis, or a folder of images.
@@ -22,8 +26,9 @@ Samples samples_of_inputs(const Graph *graph, const Tensor *inputs);
 // A few seeded ones; none if the model fails on all that are tried.
 Samples samples_generated(const Graph *graph);
 
-// A tensor for each input, retained once.
+// A tensor for each input, retained once. Those of the state are left empty.
 Tensor *samples_load(const Samples *samples, size_t index);
-// Runs `graph` on one sample, without progress reports of its own. `observer` may be NULL.
+// Runs `graph` on one sample, without progress reports of its own. `observer` may be NULL. The
+// outputs of the state are left empty. With state, it is quick only on one sample after another.
 Tensor *samples_run(const Samples *samples, size_t index, const Graph *graph,
                     const Observer *observer);

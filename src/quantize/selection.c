@@ -1,5 +1,7 @@
 #include "quantize/selection.h"
 
+#include "ir/state.h"
+
 #include <math.h>
 
 static bool selects(const Node *node) {
@@ -34,7 +36,7 @@ double snr_before_selection(const Baseline *baseline, const Recipe *recipe, cons
     double worst = find_selections(graph, is_selected, is_watched)
                        ? worst_snr_of_values(baseline, recipe, model, is_watched, count)
                        : INFINITY;
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         const Value *output = graph_output(graph, i);
         if (costs[i].has_lost_numbers)
             worst = -INFINITY;

@@ -1,5 +1,7 @@
 #include "verify/arrays.h"
 
+#include "ir/state.h"
+
 #include <string.h>
 
 static bool names_tensor(const char *key, const char *name) {
@@ -8,19 +10,25 @@ static bool names_tensor(const char *key, const char *name) {
                    (string_starts_with(name, key) && string_equal(name + strlen(key), ":0")));
 }
 
+const Tensor *array_named(const NamedTensors *arrays, const char *name) {
+    FOR_EACH_ITEM (const NamedTensor, array, *arrays)
+        if (names_tensor(array->name, name))
+            return &array->tensor;
+    return NULL;
+}
+
 const Tensor *array_for_input(const Graph *graph, const NamedTensors *arrays, size_t index,
                               const char *flag) {
     Context *context = graph->context;
     const char *name = graph->inputs.items[index]->name;
+    if (array_named(arrays, name))
+        return array_named(arrays, name);
     Strings keys = {0};
-    for (size_t i = 0; i < arrays->count; i++) {
-        if (names_tensor(arrays->items[i].name, name))
-            return &arrays->items[i].tensor;
-        PUSH(context->arena, keys, arrays->items[i].name ? arrays->items[i].name : "one array");
-    }
+    FOR_EACH_ITEM (const NamedTensor, array, *arrays)
+        PUSH(context->arena, keys, array->name ? array->name : "one array");
     // numpy.savez calls arrays without a name arr_0, arr_1...
     bool is_positional =
-        arrays->count == graph->inputs.count &&
+        arrays->count == graph_own_input_count(graph) &&
         (arrays->count == 1 || string_starts_with(arrays->items[index].name, "arr_"));
     REQUIRE(context, is_positional, "%s has no array for the input '%s'; it has: %s", flag, name,
             string_join(context->arena, keys.items, keys.count));

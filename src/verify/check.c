@@ -6,6 +6,7 @@
 // (verify/compare.h).
 #include "verify/check.h"
 
+#include "ir/state.h"
 #include "verify/trials.h"
 
 #include <math.h>
@@ -34,7 +35,16 @@ static void conclude(Checker *checker, Outcome outcome, const char *reason) {
     checker->findings.reason = reason;
 }
 
+// `index` counts the inputs and then the outputs.
 static Permutation order_of(const Check *check, size_t index, const Value *value) {
+    const Graph *source = check->source;
+    size_t inputs = source->inputs.count;
+    size_t end = index < inputs ? inputs : inputs + (size_t)graph_output_count(source);
+    if (index + source->state.count >= end) {
+        size_t piece = index + source->state.count - end;
+        return permutation_then(permutation_inverse(source->state.items[piece].order),
+                                check->fitted->state.items[piece].order);
+    }
     return check->orders ? check->orders[index] : permutation_identity(value_rank(value));
 }
 
@@ -227,6 +237,23 @@ static void judge(Checker *checker, const Graph *other) {
                  "layer agrees");
 }
 
+static void compare_initial_state(Checker *checker, const Graph *other) {
+    const Graph *source = checker->check->source;
+    for (size_t i = 0; i < source->state.count; i++) {
+        const Value *before = state_before(source, i);
+        Permutation order = order_of(checker->check, graph_own_input_count(source) + i, before);
+        Difference difference = numbers_difference(
+            checker->context, transposed_numbers(before, &source->state.items[i].initial, order),
+            (Numbers){other->state.items[i].initial, state_before(other, i)->type.quantization},
+            (Leniency){0});
+        if (difference.local_error > tolerance_for(checker, before))
+            conclude(checker, OUTCOME_MISMATCH,
+                     string_format(checker->context->arena,
+                                   "the state '%s' starts from numbers that differ by %.2g",
+                                   source->state.items[i].name, difference.error));
+    }
+}
+
 static void compare_trial(void *argument) {
     Checker *checker = argument;
     const Check *check = checker->check;
@@ -243,6 +270,8 @@ static void compare_trial(void *argument) {
     }
     const Graph *other =
         check->read_back ? check->read_back(check, checker->inputs) : check->fitted;
+    if (checker->findings.trial_count == 1) // a file leaves explicit state to its caller
+        compare_initial_state(checker, other->state.count ? other : check->fitted);
     const Tensor *outputs = check->run ? check->run(check->user, checker->inputs, NULL)
                                        : graph_run(other, checker->inputs, NULL);
     compare_outputs(checker, other, outputs);
@@ -280,7 +309,7 @@ static bool gives_half_precision(const Node *node) {
 
 static double usual_tolerance(const Check *check) {
     bool has_half = graph_has_node(check->source, gives_half_precision) ||
-                    graph_has_node(check->fitted, gives_half_precision);
+                    (!check->encodes_state && graph_has_node(check->fitted, gives_half_precision));
     return has_half ? COARSE_TOLERANCE : USUAL_TOLERANCE;
 }
 

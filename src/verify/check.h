@@ -19,7 +19,8 @@ typedef struct {
 typedef struct Check Check;
 struct Check {
     const Graph *source;
-    // What is checked. It has the source's interface, after `orders`.
+    // What is checked. It has the source's interface, after `orders`, and the source's state, piece
+    // for piece. verify/sequence.h is for graphs whose pieces don't correspond.
     const Graph *fitted;
     bool has_origins;          // in `fitted`; otherwise layers are found by name
     const Permutation *orders; // for each input and then each output; NULL if none is transposed
@@ -34,8 +35,11 @@ struct Check {
     const char *unverifiable;  // why nothing can be checked, or NULL
     bool is_narrowed;          // --narrow has let it compute in 32 bits what may need 64
     bool takes_small_integers; // its inputs hold no integers beyond 32 bits
+    bool encodes_state;        // as float16 digits, which is no reason for a coarser tolerance
 };
 
+// With state, each trial is a call that both make from the source's state, and what they leave for
+// the next call is compared like an output. So if they start alike, they stay alike.
 Findings check_run(const Check *check);
 // The source's layers that a value stands for, as in `'conv1' (Conv), 'bn1' (BatchNormalization)`.
 const char *layer_text(Context *context, const LayerError *layer);

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/random.h"
+#include "interpret/calls.h"
 #include "ops/ranges.h"
 
 #include <math.h>
@@ -108,7 +109,8 @@ static Dim study_scatter(const Node *node, Usage *usage) {
     const Value *x = node_input(node, 0), *indices = node_input(node, 1);
     bool has_tuples = node->op == OP_SCATTER_ND;
     int rank = value_rank(indices), axis = node->attributes->axis;
-    Dim run = shape_product(context, value_shape(indices), has_tuples ? rank - 1 : axis + 1, rank);
+    Dim run = shape_product(context, value_shape(indices),
+                            MINIMUM(has_tuples ? rank - 1 : axis + 1, rank), rank);
     usage->run = dim_is_known(run) ? dim_value(run) : 1;
     return has_tuples ? shortest_addressed(node) : value_dim(x, axis);
 }
@@ -123,7 +125,7 @@ static void study_uses(const Value *value, int depth, Usage *usage) {
         usage->is_mask |= node_takes_as_mask(node, index);
         if ((node->op == OP_GATHER || node->op == OP_GATHER_ELEMENTS) && index == 1)
             limit = value_dim(node_input(node, 0), node->attributes->axis);
-        else if ((node->op == OP_SCATTER_ELEMENTS || node->op == OP_SCATTER_ND) && index == 1)
+        else if (operator_scatters(node->op) && index == 1)
             limit = study_scatter(node, usage);
         else if (node->op == OP_ONE_HOT && index == 0)
             limit = node->attributes->count;
@@ -237,7 +239,8 @@ static void fill(Sampler *sampler, const Tensor *tensor, Spread spread) {
             if (spread.octaves > 0)
                 reals[i] *= exp2(-spread.octaves * random_real(&sampler->state));
             if (spread.run)
-                reals[i] = fmod((double)(done + i) / (double)spread.run, spread.high);
+                reals[i] = fmod((double)(done + i) / (double)spread.run + sampler->style.round,
+                                spread.high);
             reals[i] = spread.is_whole ? floor(reals[i]) : reals[i];
             uint64_t draw = spread.named ? random_bits(&sampler->state) : 0;
             if (draw % 3 == 1)
@@ -265,8 +268,12 @@ Tensor *graph_sample_inputs(const Graph *graph, SampleStyle style) {
     Sampler sampler = sampler_for(graph, style);
     const Shape *shapes = choose_shapes(&sampler);
     Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
+    inputs_start_state(graph, inputs);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
+        if (i >= graph_own_input_count(graph) && !(style.scrambles_state && value_is_real(input)))
+            continue;
+        buffer_release(inputs[i].buffer);
         int64_t sizes[MAX_RANK];
         double chosen = 1;
         for (int axis = 0; axis < value_rank(input); axis++) {

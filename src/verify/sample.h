@@ -34,6 +34,7 @@ typedef struct {
     int round; // another round has other free sizes, and other numbers
     // The free size, counted from 1, that is `shrunk_size` instead; or ALL_SYMBOLS, or 0 for none.
     int shrunk, shrunk_size;
+    bool scrambles_state; // real numbers of the state are made up too, rather than initial
 } SampleStyle;
 
 bool graph_has_free_inputs(const Graph *graph);

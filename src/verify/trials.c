@@ -3,8 +3,12 @@
 // First come ordinary inputs, in one range after another until every output has shown that it
 // varies. Then come inputs that provoke: other sizes, down to 1 and 0, padding, and wide ranges.
 // An input that the source doesn't accept is passed over.
+//
+// With state, each trial is one call. The ordinary ones follow each other: each starts from the
+// state that the source was left in. One more starts from made-up state, as after many calls.
 #include "verify/trials.h"
 
+#include "interpret/calls.h"
 #include "ops/ranges.h"
 #include "verify/difference.h"
 
@@ -18,6 +22,9 @@ enum { LOOP_ALLOWANCE = 1 << 27 };
 #define LEAST_WORK_OF_A_HEAVY_MODEL 2e8
 // How many free sizes are made 0 and 1 on their own.
 enum { MOST_SHRUNK_SIZES = 4 };
+
+// How many calls follow the first, for a light model with state and for any other.
+enum { FURTHER_LIGHT_CALLS = 5, FURTHER_CALLS = 2 };
 
 // What has been seen of one output.
 typedef struct {
@@ -37,6 +44,7 @@ typedef struct {
     int64_t allowance;
     int taken;
     bool has_ended, needs_layers;
+    Tensor *carried; // inputs, of which only the state's are set
 
     // Of the latest run.
     SampleStyle style;
@@ -87,7 +95,8 @@ static Sighting *first_sightings(const Graph *source) {
     for (int i = 0; i < graph_output_count(source); i++) {
         const Value *output = graph_output(source, i);
         sightings[i].is_decided = follows[output->id] == FOLLOWS_DECISIONS;
-        sightings[i].varies = follows[output->id] == FOLLOWS_NOTHING ||
+        sightings[i].varies = i >= graph_own_output_count(source) ||
+                              follows[output->id] == FOLLOWS_NOTHING ||
                               dim_is(shape_count(source->context, value_shape(output)), 0);
     }
     return sightings;
@@ -136,7 +145,10 @@ static const char *weakness_of(const Search *search) {
 static void run_source(void *argument) {
     Search *search = argument;
     const Graph *source = search->trials->source;
-    search->trial.inputs = graph_sample_inputs(source, search->style);
+    Tensor *inputs = graph_sample_inputs(source, search->style);
+    if (!search->style.scrambles_state)
+        inputs_copy_state(source, inputs, search->carried);
+    search->trial.inputs = inputs;
     search->trial.outputs =
         graph_run_with(source, search->trial.inputs, (RunSettings){.probe = &search->probe});
     search->trial.has_empty_tensors = search->probe.met_empty_tensor;
@@ -170,6 +182,8 @@ static bool try_style(Search *search, SampleStyle style, bool needs_news) {
         search->taken++;
         search->has_ended = !search->trials->take(search->trials->user, &search->trial);
     }
+    if (runs && style.values < VALUE_STYLES && !style.scrambles_state)
+        inputs_carry_state(search->trials->source, search->carried, search->trial.outputs);
     release_trial(search);
     return runs;
 }
@@ -194,6 +208,14 @@ static double try_ordinary_styles(Search *search, SampleStyle *accepted) {
     return work;
 }
 
+static void try_further_calls(Search *search, SampleStyle style, bool is_light) {
+    for (style.round = 1; style.round <= (is_light ? FURTHER_LIGHT_CALLS : FURTHER_CALLS);
+         style.round++)
+        try_style(search, style, false);
+    style.scrambles_state = true;
+    try_style(search, style, false);
+}
+
 static void try_other_sizes(Search *search, SampleStyle style, bool is_light) {
     // A size that was frozen by mistake shows only at a second one.
     SampleStyle second = {style.sizes, style.values, .round = 1};
@@ -216,8 +238,8 @@ static void try_other_sizes(Search *search, SampleStyle style, bool is_light) {
 }
 
 static bool has_plain_integer_input(const Graph *source) {
-    FOR_EACH (Value *, input, source->inputs)
-        if (!element_is_float(type_real_element(&input->type)))
+    for (size_t i = 0; i < graph_own_input_count(source); i++)
+        if (!value_is_real(source->inputs.items[i]))
             return true;
     return false;
 }
@@ -256,8 +278,11 @@ static void settle_decided_outputs(Search *search, SampleStyle style) {
 }
 
 static Search search_for(const Trials *trials) {
-    return (Search){trials, trials->source->context, first_sightings(trials->source),
-                    .allowance = LOOP_ALLOWANCE};
+    const Graph *source = trials->source;
+    Search search = {trials, source->context, first_sightings(source), .allowance = LOOP_ALLOWANCE,
+                     .carried = NEW_ARRAY(source->context->arena, Tensor, source->inputs.count)};
+    inputs_start_state(source, search.carried);
+    return search;
 }
 
 const char *trials_generate(const Trials *trials) {
@@ -269,20 +294,40 @@ const char *trials_generate(const Trials *trials) {
         return string_format(
             arena, "the source fails on generated input (%s); give real input with --data",
             search.first_failure);
+    if (trials->source->state.count)
+        try_further_calls(&search, style, is_light);
     if (graph_has_free_inputs(trials->source))
         try_other_sizes(&search, style, is_light);
     if (trials->source->inputs.count && !trials->is_calibrated)
         try_hard_values(&search, style, is_light);
     settle_decided_outputs(&search, style);
+    tensors_release(search.carried, trials->source->inputs.count);
     const char *weakness = weakness_of(&search);
     return weakness ? string_format(arena, "%s; give real input with --data", weakness) : NULL;
 }
 
+static void run_on_data(void *argument) {
+    Search *search = argument;
+    search->trial =
+        (Trial){search->carried, graph_run(search->trials->source, search->carried, NULL)};
+}
+
+// With state, the same input is given again, for as long as the source accepts that.
 const char *trials_on_data(const Trials *trials, const Tensor *inputs) {
+    const Graph *source = trials->source;
     Search search = search_for(trials);
-    search.trial = (Trial){inputs, graph_run(trials->source, inputs, NULL)};
-    note_outputs(&search);
-    trials->take(trials->user, &search.trial);
+    for (size_t i = 0; i < graph_own_input_count(source); i++)
+        search.carried[i] = inputs[i];
+    run_on_data(&search);
+    for (int calls_left = source->state.count ? FURTHER_LIGHT_CALLS : 0;; calls_left--) {
+        note_outputs(&search);
+        if (!trials->take(trials->user, &search.trial) || !calls_left)
+            break;
+        inputs_carry_state(source, search.carried, search.trial.outputs);
+        graph_release_outputs(source, search.trial.outputs);
+        if (!attempt(search.context, run_on_data, &search))
+            break;
+    }
     const char *weakness = weakness_of(&search);
     return weakness ? string_format(search.context->arena, "%s on this data", weakness) : NULL;
 }

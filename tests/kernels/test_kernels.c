@@ -138,7 +138,7 @@ static void check_case(Context *context, const char *pattern) {
     Graph *graph = graph_of(context, pattern, "float32"),
           *reference = graph_of(context, pattern, "float64");
     Pipeline pipeline = pipeline_for(context, program_target(context, true), false);
-    pipeline_run(&pipeline, graph, STAGE_FIT | STAGE_NAME);
+    pipeline_run(&pipeline, graph, STAGE_FIT | STAGE_FINISH);
     const Program *program = program_create(graph, (ProgramOptions){0});
     for (size_t i = 0; i < program->steps.count; i++)
         is_reached[program->steps.items[i].kernel] |= program->steps.items[i].kind == STEP_CALL;

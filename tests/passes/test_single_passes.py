@@ -16,16 +16,24 @@ THERE_AND_BACK = (
     "a = Transpose(x, permutation=[0, 2, 3, 1]) b = Tanh(a) "
     "y = Transpose(b, permutation=[0, 3, 1, 2])"
 )
+TOTAL = "input x: float32[4] state total: float32[4] = 0 y = Add(x, total) update total = y"
 RESHAPES = IMAGE + "a = Reshape(x, shape=[2, 16]) y = Reshape(a, shape=[32])"
 
 # For each pass: the format and flags, a graph whose output is y, and the operators that it leaves.
 CASES = {
+    "place-state": ("onnx", TOTAL, "Add"),
     "store-interface": ("tflite io-type=float", TANH_OF_BYTES, "Quantize Tanh Dequantize"),
     "dequantize": ("tflite dequantize", TANH_OF_BYTES, "Dequantize Tanh Quantize"),
     "dequantize-interface": ("tflite dequantize", BYTES + "a = Dequantize(x) y = Tanh(a)", "Tanh"),
     "order-interface": ("onnx io-layout=nhwc", CONV + "y = Conv(x, w)", "Transpose Conv Transpose"),
     "clean": ("onnx", IMAGE + "a = Dropout(x) b = Sin(a) c = Sin(x) y = Add(b, c)", "Sin Add"),
     "raise": ("onnx", IMAGE + "a = Softplus(x) b = Tanh(a) y = Multiply(b, x)", "Mish"),
+    "raise-scatters": (
+        "tflite",
+        "input x: float32[4, 2] input at: int32[1, 1] input row: float32[1, 2] "
+        "y = ScatterNd(x, at, row)",
+        "Reshape Scatter",
+    ),
     "fold": ("onnx", CONV + "constant k: float32[] = 2 a = Conv(x, w) y = Multiply(a, k)", "Conv"),
     "hoist-slices": (
         "onnx",
@@ -60,6 +68,8 @@ CASES = {
         "c = Clip(b, low=0) y: int8[4](scale=1) = Quantize(c)",
         "Clip Quantize",
     ),
+    "encode-state": ("coreml", TOTAL.replace("float32[4] = 0", "float32[4] = 1").replace("32", "16"),
+        "Greater Reshape Select Add Maximum"),
     "name": ("onnx", IMAGE + "y = Abs(x) output x as same", "Abs Identity"),
 }  # fmt: skip
 REFUSING = "prove-ranges"
@@ -67,7 +77,7 @@ REFUSING = "prove-ranges"
 
 def model_of(statements, folder):
     path = folder / "m.nnf"
-    path.write_text(f"nnf 1 {statements} output y")
+    path.write_text(f"nnf 2 {statements} output y")
     return path
 
 
@@ -83,6 +93,11 @@ def test_pass(name, tmp_path):
     done = run_pass(name, words, statements, tmp_path)
     assert done.returncode == 0, done.stderr
     assert " ".join(re.findall(r"= ([A-Z]\w+)\(", done.stdout)) == operators
+
+
+def test_state_is_explicit_where_the_target_has_none(tmp_path):
+    kept, explicit = (run_pass("place-state", to, TOTAL, tmp_path) for to in ("tflite", "onnx"))
+    assert "\nstate total" in kept.stdout and "\ninput total" in explicit.stdout
 
 
 def test_ranges_decide_whether_32_bits_will_do(tmp_path):

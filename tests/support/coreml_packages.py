@@ -17,8 +17,8 @@ def nested_operations(block: Any) -> Iterator[Any]:
         yield operation
 
 
-def operations_of(path: Path) -> list[Any]:
-    function = ct.utils.load_spec(str(path)).mlProgram.functions["main"]
+def operations_of(path: Path, name: str = "main") -> list[Any]:
+    function = ct.utils.load_spec(str(path)).mlProgram.functions[name]
     return list(nested_operations(function.block_specializations[function.opset]))
 
 
@@ -35,9 +35,12 @@ def assert_type_checks(path: Path) -> None:
     spec = model.get_spec()
     program = load_program(spec, spec.specificationVersion, model.weights_dir)
     program.validate()
-    loaded = {each.name: each for each in nested_operations(program.functions["main"])}
-    for operation in operations_of(path):
-        theirs = loaded[operation.outputs[0].name]
-        wanted = {key for key, x in theirs.inputs.items() if not isinstance(x, InternalVar)}
-        missing = wanted - {*operation.inputs, *operation.attributes}
-        assert not missing, f"{operation.type} lacks {missing}"
+    for name, function in program.functions.items():
+        loaded = {each.name: each for each in nested_operations(function)}
+        for operation in operations_of(path, name):
+            if not operation.outputs:  # it writes a state, and is loaded under another form
+                continue
+            theirs = loaded[operation.outputs[0].name]
+            wanted = {key for key, x in theirs.inputs.items() if not isinstance(x, InternalVar)}
+            missing = wanted - {*operation.inputs, *operation.attributes}
+            assert not missing, f"{operation.type} lacks {missing}"

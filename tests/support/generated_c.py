@@ -38,7 +38,8 @@ PLATFORMS = {
     ),
 }
 
-# Every buffer has exactly its stated size, so that a sanitizer sees any step outside it.
+# Every buffer has exactly its stated size, so that a sanitizer sees any step outside it. The
+# workspace is spoiled before each call.
 HARNESS = """
 #include "{header}"
 #include <malloc.h>
@@ -47,16 +48,24 @@ HARNESS = """
 
 int main(void) {{
     static const size_t sizes[] = {{{sizes}}};
-    static void *buffers[{count} + 1];
+    static void *buffers[{last} + 1];
     FILE *given = fopen("inputs.bin", "rb"), *made = fopen("outputs.bin", "wb");
-    for (int i = 0; i <= {count}; i++) {{
+    int status = 0;
+    for (int i = 0; i <= {last}; i++)
         buffers[i] = memset(memalign(64, sizes[i]), 0xFF, sizes[i]);
-        if (i < {inputs} && fread(buffers[i], 1, sizes[i], given) != sizes[i])
-            return 100;
+    for (int step; !status && (step = fgetc(given)) != EOF;) {{
+        if (step == 'r') {{
+            {reset}
+            continue;
+        }}
+        for (int i = 0; i < {inputs}; i++)
+            if (fread(buffers[i], 1, sizes[i], given) != sizes[i])
+                return 100;
+        memset(buffers[{last}], 0xFF, sizes[{last}]);
+        status = {prefix}_run({arguments});
+        for (int i = {inputs}; i < {count}; i++)
+            fwrite(buffers[i], 1, sizes[i], made);
     }}
-    int status = {prefix}_run({arguments});
-    for (int i = {inputs}; i < {count}; i++)
-        fwrite(buffers[i], 1, sizes[i], made);
     fclose(given);
     fclose(made);
     return status;
@@ -108,7 +117,9 @@ class CompiledModel:
         self.program = source.with_name(f"{source.stem}-{platform}")
         inputs = interface(source, "INPUT")
         arrays = [*inputs.values(), *interface(source, "OUTPUT").values()]
-        sizes = [*(str(array.nbytes) for array in arrays), macros(source)["WORKSPACE_BYTES"]]
+        found = macros(source)
+        memories = [found[name] for name in ("STATE_BYTES", "WORKSPACE_BYTES") if name in found]
+        sizes = [*(str(array.nbytes) for array in arrays), *memories]
         harness = source.with_name("harness.c")
         harness.write_text(
             HARNESS.format(
@@ -116,6 +127,8 @@ class CompiledModel:
                 prefix=source.stem,
                 sizes=", ".join(sizes),
                 count=len(arrays),
+                last=len(sizes) - 1,
+                reset=f"{source.stem}_reset(buffers[{len(arrays)}]);" * ("STATE_BYTES" in found),
                 inputs=len(inputs),
                 arguments=", ".join(f"buffers[{i}]" for i in range(len(sizes))),
             )
@@ -132,18 +145,31 @@ class CompiledModel:
         )
 
     def __call__(self, inputs: Arrays, status: int = 0) -> Arrays:
+        return self.stream([inputs], status)[0]
+
+    def stream(self, calls: list[Arrays | None], status: int = 0) -> list[Arrays]:
+        """The outputs of successive calls, from the initial state on. None resets that."""
         folder = self.source.parent
         described = [
             (name, a.shape, a.dtype) for name, a in interface(self.source, "INPUT").items()
         ]
-        assert described == [(name, a.shape, a.dtype) for name, a in inputs.items()]
-        (folder / "inputs.bin").write_bytes(b"".join(a.tobytes() for a in inputs.values()))
+        steps = [b"r"]
+        for inputs in calls:
+            arrays = (inputs or {}).items()
+            assert inputs is None or described == [(name, a.shape, a.dtype) for name, a in arrays]
+            steps += [b"r" if inputs is None else b"c", *(a.tobytes() for _, a in arrays)]
+        (folder / "inputs.bin").write_bytes(b"".join(steps))
         call(*self.platform.launcher, self.program, folder=folder, status=status)
+        outputs = interface(self.source, "OUTPUT")
         with (folder / "outputs.bin").open("rb") as made:
-            return {
-                name: np.frombuffer(made.read(array.nbytes), array.dtype).reshape(array.shape)
-                for name, array in interface(self.source, "OUTPUT").items()
-            }
+            return [
+                {
+                    name: np.frombuffer(made.read(array.nbytes), array.dtype).reshape(array.shape)
+                    for name, array in outputs.items()
+                }
+                for inputs in calls
+                if inputs is not None
+            ]
 
 
 def run_c(source: Path, inputs: Arrays, platform: str = "sanitized") -> Arrays:

@@ -54,6 +54,12 @@ def run_gpu(path: Path, inputs: Arrays) -> Arrays:
 
 
 def run_micro(path: Path, inputs: Arrays) -> Arrays:
+    outputs = stream_micro(path, {name: array[None] for name, array in inputs.items()})
+    return {name: array[0, ...] for name, array in outputs.items()}
+
+
+def stream_micro(path: Path, inputs: Arrays) -> Arrays:
+    """The first axis of each array counts calls."""
     np.savez(f"{path}.in.npz", *inputs.values())
     ask("micro", path)
     names = [detail["name"] for detail in load_tflite(path, True).get_output_details()]

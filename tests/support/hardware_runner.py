@@ -21,18 +21,21 @@ def gpu():
 
 
 def micro():
-    """From the inputs in MODEL.in.npz to the outputs in MODEL.out.npz."""
+    """From the inputs in MODEL.in.npz to the outputs in MODEL.out.npz, a call for each row."""
     from tflite_micro.python.tflite_micro import runtime
 
     def run(path):
         content = Path(path).read_bytes()
         model = runtime.Interpreter.from_bytes(content, arena_size=ARENA_BYTES)
-        with np.load(f"{path}.in.npz") as archive:
-            for index, value in enumerate(archive.values()):
-                model.set_input(value, index)
-        model.invoke()
         count = runtime.schema_fb.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
-        np.savez(f"{path}.out.npz", *map(model.get_output, range(count)))
+        results = []
+        with np.load(f"{path}.in.npz") as archive:
+            for values in zip(*archive.values(), strict=True) if archive else [()]:
+                for index, value in enumerate(values):
+                    model.set_input(np.asarray(value), index)
+                model.invoke()
+                results.append([model.get_output(index).copy() for index in range(count)])
+        np.savez(f"{path}.out.npz", *map(np.stack, zip(*results, strict=True)))
 
     return run
 

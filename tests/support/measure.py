@@ -31,7 +31,7 @@ def assert_close(got: Any, wanted: Any, tolerance: float = TOLERANCE, name: str 
     elif isinstance(wanted, Sequence):
         arrays = list(got.values()) if isinstance(got, Mapping) else got
         for index, pair in enumerate(zip(arrays, wanted, strict=True)):
-            assert_close(*pair, tolerance, f"output {index}")
+            assert_close(*pair, tolerance, f"{name} {index}")
     else:
         got, wanted = np.asarray(got), np.asarray(wanted)
         assert got.shape == wanted.shape, f"{name} has shape {got.shape}, not {wanted.shape}"

@@ -556,6 +556,23 @@ def rnn(g):
     ]
 
 
+@case
+def svdf(g):
+    weights = g.weight(6, 4), g.weight(6, 5), g.weight(3)
+    return g.SVDF(
+        g.input(2, 4), *weights, g.variable(2, 30), rank=2, fused_activation_function=RELU
+    )
+
+
+@case
+def cache(g):
+    resource = g.resource("cache", np.ones((3, 400), np.float32))
+    row = g.input(1, 400)
+    rows = g.DYNAMIC_UPDATE_SLICE(g.read(resource), row, g.input(value=[1, 0]))
+    g.assign(resource, rows)
+    return rows
+
+
 @cases(then=True, otherwise=False)
 def condition(g, is_taken):
     x = g.input(2, 3, free=(0,))

@@ -59,6 +59,15 @@ class Tensor:
     kind: Kind
 
 
+@dataclass(frozen=True)
+class Resource:
+    """A resource variable, as one subgraph has it."""
+
+    handle: Tensor
+    kind: Kind | str
+    shape: tuple[int, ...]
+
+
 class TfliteGraph:
     """One subgraph. The runtime works out the shapes of results, so they are left empty."""
 
@@ -141,6 +150,44 @@ class TfliteGraph:
 
     def variable(self, *shape: int, kind: Kind | str = "float32") -> Tensor:
         return self.tensor(kind, shape, is_variable=True)
+
+    def handle(self, name: str) -> Tensor:
+        return self.VAR_HANDLE(out="resource", container="", shared_name=name)
+
+    def resource(self, name: str, initial: np.ndarray, kind: Kind | None = None) -> Resource:
+        """The model's one initializing subgraph gives it its first value."""
+        shared = vars(self.model)
+        if "initializer" not in shared:
+            shared["initializer"] = TfliteGraph(outer=self)
+        first = shared["initializer"]
+        if not any(operator.outputs == [] for operator in self.subgraph.operators):
+            self.CALL_ONCE(out=[], init_subgraph_index=first.index)
+        if name not in first.feeds:
+            first.feeds[name] = initial
+            first.ASSIGN_VARIABLE(first.handle(name), first.constant(initial, kind), out=[])
+        return Resource(self.handle(name), kind or str(initial.dtype), initial.shape)
+
+    def read(self, resource: Resource) -> Tensor:
+        return self.READ_VARIABLE(resource.handle, out=self.tensor(resource.kind, resource.shape))
+
+    def assign(self, resource: Resource, value: Tensor) -> None:
+        self.ASSIGN_VARIABLE(resource.handle, value, out=[])
+
+    def sign(self, key: str, inputs: list[str], outputs: list[str]) -> None:
+        """Makes the finished subgraph a signature, with these names for its tensors."""
+
+        def aliases(names: list[str], indices: list[int]) -> list[Any]:
+            pairs = zip(names, indices, strict=True)
+            return [self.make("TensorMap", name=name, tensor_index=index) for name, index in pairs]
+
+        signature = self.make(
+            "SignatureDef",
+            signature_key=key,
+            subgraph_index=self.index,
+            inputs=aliases(inputs, self.subgraph.inputs),
+            outputs=aliases(outputs, self.subgraph.outputs),
+        )
+        self.model.signatureDefs = [*(self.model.signatureDefs or []), signature]
 
     def add(self, builtin: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         """An input is a tensor, None if absent, or a constant. `out` is the result's kind or

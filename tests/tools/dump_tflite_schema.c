@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void print_builtin(int code, const BuiltinInfo *info) {
-    static const char *const kinds[] = {"byte", "int", "float", "vector", "vector"};
+    static const char *const kinds[] = {"byte", "int", "float", "vector", "vector", "vector"};
     const OptionTable *table = info->options;
     printf(
         "{\"name\": \"%s\", \"code\": %d, \"options\": \"%s\", \"union_type\": %d, \"fields\": [",

@@ -58,15 +58,17 @@ static const Node *interleaving_shuffle(const Node *concat) {
 // A Concat's result exists from the moment that the first part is written into it.
 static View concat_result(Lowering *lowering, const Node *concat) {
     const Value *y = node_output(concat);
+    const View *window = map_find(&lowering->windows, KEY_OF(y));
     if (!view_of(lowering, y).block)
-        view_bind(lowering, y, view_like(lowering, y));
+        view_bind(lowering, y, window ? *window : view_like(lowering, y));
     return view_of(lowering, y);
 }
 
 View lowering_pitched_result(Lowering *lowering, const Value *value) {
     const Node *concat = value_only_user(value);
     if (!concat || concat->op != OP_CONCAT || value->uses->next || interleaving_shuffle(concat) ||
-        concat->attributes->axis != value_rank(value) - 1)
+        concat->attributes->axis != value_rank(value) - 1 ||
+        map_find(&lowering->windows, KEY_OF(concat->outputs[0])))
         return view_like(lowering, value);
     int64_t start = 0;
     for (int i = 0; node_input(concat, i) != value; i++)
@@ -87,7 +89,7 @@ void lower_concat(Lowering *lowering, const Node *node) {
         int64_t size = part.tensor.sizes[axis];
         View target = shuffle ? view_sliced(y, axis, i, size, node->input_count)
                               : view_sliced(y, axis, start, size, 1);
-        if (part.block != y.block && !view_move_into(part, target))
+        if (!view_is_same(part, target) && !view_move_into(part, target))
             emit_copy(lowering, part, target);
         start += size;
     }
@@ -149,6 +151,25 @@ void lower_gather(Lowering *lowering, const Node *node) {
     Operand status = is_safe ? (Operand){0} : operand_of_status(lowering);
     EMIT(lowering, KERNEL_GATHER, &gather, 4 * tensor_count(&y.tensor), operand_of(x),
          operand_of(indices), operand_of(y), status);
+    view_bind(lowering, node_output(node), y);
+}
+
+void lower_slice_scatter(Lowering *lowering, const Node *node) {
+    int axis = node->attributes->axis;
+    View indices = index_operand(lowering),
+         updates = view_placed(lowering, view_of_input(lowering, 2));
+    View y = view_of_input(lowering, 0);
+    if (!state_may_be_overwritten(lowering, node_input(node, 0)))
+        y = view_cloned(lowering, y);
+    View from = view_indexed(updates, axis, 0), to = view_indexed(y, axis, 0);
+    int64_t size = (int64_t)element_size(y.tensor.element);
+    NnPut put = {
+        {walk_of(&to, &from, 1), size},          .count = indices.tensor.sizes[0],
+        .length = y.tensor.sizes[axis],          .x_step = updates.tensor.strides[axis] * size,
+        .y_step = y.tensor.strides[axis] * size, .wraps = node->attributes->wraps};
+    if (put.count)
+        EMIT(lowering, KERNEL_PUT, &put, 4 * tensor_count(&updates.tensor), operand_of(indices),
+             operand_of(updates), operand_of(y), operand_of_status(lowering));
     view_bind(lowering, node_output(node), y);
 }
 

@@ -1,4 +1,5 @@
 // Substitutes that give a layer another form.
+#include "build/recurrence.h"
 #include "export/substitutes.h"
 #include "ops/window.h"
 #include "passes/legalize/target.h"
@@ -121,4 +122,10 @@ Value *substitute_groups_as_instances(Builder *builder, Node *node, const Verdic
     return build_affine(builder, build_reshape(builder, y, *value_shape(x)),
                         build_along_axis(builder, node_input(node, 1), 1, rank),
                         build_along_axis(builder, node_input(node, 2), 1, rank));
+}
+
+// A loop's own operators outweigh a step or two.
+Value *substitute_recurrence_by_loop(Builder *builder, Node *node, const Verdict *verdict) {
+    enum { MOST_UNROLLED = 2 };
+    return node_is_quantized(node) ? NULL : build_recurrence_in_steps(builder, node, MOST_UNROLLED);
 }

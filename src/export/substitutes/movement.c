@@ -181,3 +181,30 @@ Value *substitute_pad_by_slices(Builder *builder, Node *node, const Verdict *ver
     }
     return x;
 }
+
+// In order, so that of two slices with one index the later stays.
+Value *substitute_scatter_by_slices(Builder *builder, Node *node, const Verdict *verdict) {
+    enum { MOST_SCATTERS = 8 };
+    Dim count = value_dim(node_input(node, 1), 0);
+    if (!dim_is_known(count) || dim_value(count) < 2 || dim_value(count) > MOST_SCATTERS)
+        return NULL;
+    NodeSpec spec = node_spec(node);
+    for (int64_t i = 0; i < dim_value(count); i++) {
+        spec.inputs[1] = build_slice(builder, node_input(node, 1), 0, dim_of(i), dim_of(1));
+        spec.inputs[2] =
+            build_slice(builder, node_input(node, 2), node->attributes->axis, dim_of(i), dim_of(1));
+        spec.inputs[0] = build_node(builder, &spec);
+    }
+    return spec.inputs[0];
+}
+
+// Every element of a slice gets that slice's index.
+Value *substitute_scatter_by_elements(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *updates = node_input(node, 2);
+    int axis = node->attributes->axis;
+    if (!axis || node_is_quantized(node) || node_input(node, 1)->constant)
+        return NULL;
+    Value *indices = build_along_axis(builder, node_input(node, 1), axis, value_rank(updates));
+    return BUILD_WITH(builder, OP_SCATTER_ELEMENTS, node->attributes, node_input(node, 0),
+                      build_expand(builder, indices, *value_shape(updates)), updates);
+}

@@ -59,10 +59,10 @@ static Module module_of(const Writing *writing, const Program *program) {
         *at = (char)toupper((unsigned char)*at);
     module.macro_prefix = capitals;
     Namer names = namer_create(context->arena);
-    for (int i = 0; i < (int)graph->inputs.count; i++)
+    for (int i = 0; i < (int)graph_public_input_count(graph); i++)
         add_port(&module, &names,
                  (Port){graph->inputs.items[i], graph->inputs.items[i]->name, .index = i});
-    for (int i = 0; i < graph_output_count(graph); i++)
+    for (int i = 0; i < graph_public_output_count(graph); i++)
         add_port(&module, &names,
                  (Port){graph_output(graph, i), graph->output_names.items[i], .is_output = true,
                         .index = i});
@@ -98,6 +98,7 @@ static void write_source(const Module *module, Output *output, const char *heade
         c_array_close(output);
     }
     c_write(output, body);
+    c_write_reset(module, output);
     if (has_main) {
         c_write(output,
                 string_format(context->arena, "\n#ifndef %s_NO_MAIN\n", module->macro_prefix));

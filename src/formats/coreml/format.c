@@ -27,14 +27,29 @@ static const char *model_in_package(Context *context, const char *package) {
                        path_join(context, "Data", json_string(json_get(item, "path"))));
 }
 
+static const CoremlFunction *choose_function(Reading *reading, const CoremlDescription *model) {
+    Arena *arena = reading->context->arena;
+    Strings names = {0};
+    FOR_EACH_ITEM (const CoremlFunction, function, model->functions)
+        PUSH(arena, names, function->name);
+    int chosen = reading_choose_signature(reading, names, model->usual_function);
+    if (chosen >= 0)
+        return &model->functions.items[chosen];
+    CoremlFunction *only = NEW(arena, CoremlFunction);
+    PUSH_ALL(arena, only->inputs, model->inputs.items, model->inputs.count);
+    PUSH_ALL(arena, only->outputs, model->outputs.items, model->outputs.count);
+    PUSH_ALL(arena, only->states, model->states.items, model->states.count);
+    return only;
+}
+
 static void read_metadata(CoremlReader *reader) {
     Context *context = reader->context;
     const CoremlMetadata *metadata = reader->model->description->metadata;
     FOR_EACH_ITEM (const CoremlEntry, entry, metadata->entries) {
         Bytes text = bytes_of_string(entry->value);
-        if (string_equal(entry->key, COREML_INTERFACE_KEY))
+        if (string_equal(entry->key, coreml_interface_key(context->arena, reader->interface->name)))
             reader->originals = json_parse(context, text);
-        else
+        else if (!string_starts_with(entry->key, COREML_INTERFACE_KEY))
             PUSH(context->arena, reader->builder->graph->metadata,
                  (Metadata){NULL, entry->key, text});
     }
@@ -138,11 +153,10 @@ Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
 
 Strings coreml_wanted(CoremlReader *reader) {
     Arena *arena = reader->context->arena;
-    const CoremlDescription *description = reader->model->description;
     Strings all = {0}, wanted = {0}, asked = reader->reading->outputs;
-    for (size_t i = 0; i < description->outputs.count; i++) {
-        const char *name = description->outputs.items[i].name;
-        // What --labels added was no output of the original.
+    FOR_EACH_ITEM (const CoremlFeature, feature, reader->interface->outputs) {
+        const char *name = feature->name;
+        // What the writer has added was no output of the original.
         if (json_is_null(reader->originals) || !json_is_null(json_find(reader->originals, name)))
             PUSH(arena, all, name);
     }
@@ -211,6 +225,7 @@ static void read_model(Reading *reading) {
                            reading,
                            reading->builder,
                            model,
+                           choose_function(reading, model->description),
                            model->has.network      ? model->network
                            : model->has.classifier ? model->classifier
                            : model->has.regressor  ? model->regressor
@@ -219,7 +234,8 @@ static void read_model(Reading *reading) {
                            .originals = {context},
                            .scope = scope_create(reading->builder, NULL),
                            .constants = {context->arena},
-                           .files = {context->arena}};
+                           .files = {context->arena},
+                           .written_states = {context->arena}};
     read_metadata(&reader);
     REQUIRE(
         context, model->has.program || reader.network,
@@ -231,14 +247,21 @@ static void read_model(Reading *reading) {
         coreml_read_network(&reader);
 }
 
+static const Setting read_settings[] = {
+    {"signature", "NAME", "take only this function, of a model that has several"},
+    {0},
+};
+
 const Format coreml_format = {
     .name = "coreml",
     .title = "Core ML",
     .endings = ".mlpackage .mlmodel",
+    .read_settings = read_settings,
     .write_settings = coreml_write_settings,
     .detect = detect,
     .read = read_model,
     .operators = (const ImportRow *const[]){COREML_PROGRAM_TABLES, COREML_NETWORK_TABLES, NULL},
     .target = coreml_target,
+    .holds_signatures = true,
     .write = coreml_write,
 };

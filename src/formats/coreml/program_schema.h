@@ -56,10 +56,14 @@ PROTO_MESSAGE(MilListType, MIL_LIST_TYPE_FIELDS)
     X(OPTIONAL, MESSAGE(MilType), value, 2)
 PROTO_MESSAGE(MilDictionaryType, MIL_DICTIONARY_TYPE_FIELDS)
 
+#define MIL_STATE_TYPE_FIELDS(X) X(OPTIONAL, MESSAGE(MilType), wrapped, 1)
+PROTO_MESSAGE(MilStateType, MIL_STATE_TYPE_FIELDS)
+
 #define MIL_TYPE_FIELDS(X)                                                                         \
     X(OPTIONAL, MESSAGE(MilTensorType), tensor, 1)                                                 \
     X(OPTIONAL, MESSAGE(MilListType), list, 2)                                                     \
-    X(OPTIONAL, MESSAGE(MilDictionaryType), dictionary, 4)
+    X(OPTIONAL, MESSAGE(MilDictionaryType), dictionary, 4)                                         \
+    X(OPTIONAL, MESSAGE(MilStateType), state, 5)
 PROTO_MESSAGE(MilType, MIL_TYPE_FIELDS)
 
 #define MIL_VARIABLE_FIELDS(X)                                                                     \

@@ -20,8 +20,13 @@ static inline Shape coreml_feature_shape(Context *context, const Shape *shape) {
     return merged;
 }
 
-// The metadata entry that says what the source called each feature, and what type it had.
+// The metadata entry that says what the source called each feature, and what type it had. In a
+// model of several functions each has its own, with a dot and the function's name behind this.
 #define COREML_INTERFACE_KEY "nnferry.interface"
+static inline const char *coreml_interface_key(Arena *arena, const char *function) {
+    return function ? string_format(arena, COREML_INTERFACE_KEY ".%s", function)
+                    : COREML_INTERFACE_KEY;
+}
 
 #define COREML_RANGE_FIELDS(X)                                                                     \
     X(OPTIONAL, UINT64, low, 1)                                                                    \
@@ -53,11 +58,15 @@ PROTO_MESSAGE(CoremlImage, COREML_IMAGE_FIELDS)
 #define COREML_DICTIONARY_FIELDS(X) X(OPTIONAL, BYTES, string_keys, 2)
 PROTO_MESSAGE(CoremlDictionary, COREML_DICTIONARY_FIELDS)
 
+#define COREML_STATE_FIELDS(X) X(OPTIONAL, MESSAGE(CoremlArray), array, 1)
+PROTO_MESSAGE(CoremlState, COREML_STATE_FIELDS)
+
 #define COREML_FEATURE_TYPE_FIELDS(X)                                                              \
     X(OPTIONAL, BYTES, string, 3)                                                                  \
     X(OPTIONAL, MESSAGE(CoremlImage), image, 4)                                                    \
     X(OPTIONAL, MESSAGE(CoremlArray), array, 5)                                                    \
-    X(OPTIONAL, MESSAGE(CoremlDictionary), dictionary, 6)
+    X(OPTIONAL, MESSAGE(CoremlDictionary), dictionary, 6)                                          \
+    X(OPTIONAL, MESSAGE(CoremlState), state, 8)
 PROTO_MESSAGE(CoremlFeatureType, COREML_FEATURE_TYPE_FIELDS)
 
 #define COREML_FEATURE_FIELDS(X)                                                                   \
@@ -73,11 +82,24 @@ PROTO_MESSAGE(CoremlEntry, COREML_ENTRY_FIELDS)
 #define COREML_METADATA_FIELDS(X) X(REPEATED, MESSAGE(CoremlEntry), entries, 100)
 PROTO_MESSAGE(CoremlMetadata, COREML_METADATA_FIELDS)
 
+#define COREML_FUNCTION_FIELDS(X)                                                                  \
+    X(OPTIONAL, STRING, name, 1)                                                                   \
+    X(REPEATED, MESSAGE(CoremlFeature), inputs, 2)                                                 \
+    X(REPEATED, MESSAGE(CoremlFeature), outputs, 3)                                                \
+    X(OPTIONAL, STRING, class_name, 4)                                                             \
+    X(OPTIONAL, STRING, probabilities_name, 5)                                                     \
+    X(REPEATED, MESSAGE(CoremlFeature), states, 6)
+PROTO_MESSAGE(CoremlFunction, COREML_FUNCTION_FIELDS)
+
+// It has either `functions`, or the fields of its only function.
 #define COREML_DESCRIPTION_FIELDS(X)                                                               \
     X(REPEATED, MESSAGE(CoremlFeature), inputs, 1)                                                 \
     X(REPEATED, MESSAGE(CoremlFeature), outputs, 10)                                               \
     X(OPTIONAL, STRING, class_name, 11)                                                            \
     X(OPTIONAL, STRING, probabilities_name, 12)                                                    \
+    X(REPEATED, MESSAGE(CoremlFeature), states, 13)                                                \
+    X(REPEATED, MESSAGE(CoremlFunction), functions, 20)                                            \
+    X(OPTIONAL, STRING, usual_function, 21)                                                        \
     X(OPTIONAL, MESSAGE(CoremlMetadata), metadata, 100)
 PROTO_MESSAGE(CoremlDescription, COREML_DESCRIPTION_FIELDS)
 

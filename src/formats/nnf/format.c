@@ -37,14 +37,10 @@ static void write_text(Writing *writing) {
 }
 
 Graph *nnf_parse(Context *context, const char *text) {
-    Builder builder = builder_for(graph_create(context));
-    Reading reading = {.context = context,
-                       .format = &nnf_format,
-                       .content = bytes_of_string(text),
-                       .builder = &builder,
-                       .cuts = {.arena = context->arena}};
+    Reading reading = {context, .format = &nnf_format, .content = bytes_of_string(text)};
+    reading_start(&reading);
     nnf_read(&reading);
-    return builder.graph;
+    return reading.builder->graph;
 }
 
 const Format nnf_format = {.name = "nnf",

@@ -7,7 +7,7 @@
 
 static void write_return(Script *script, const Graph *graph) {
     Strings outputs = {0};
-    FOR_EACH_OPERAND (output, graph->result) {
+    FOR_EACH_AMONG(output, graph->result, 0, graph_public_output_count(graph)) {
         const char *text = python_operand(script, output);
         // Keras widens and narrows integers by rules of its own.
         if (script->framework == KERAS && element_is_integer(output->type.element))
@@ -29,11 +29,13 @@ static void write_source(Writing *writing) {
     Script script = script_create(python_framework(writing->target), context->arena);
     Writer writer = writer_create(context->arena, writing->target, &script);
     script.writer = &writer;
-    REQUIRE(context, graph->inputs.count || script.framework != KERAS,
+    REQUIRE(context, graph_public_input_count(graph) || script.framework != KERAS,
             "a Keras model needs an input, and this one has none");
     FOR_EACH (Value *, input, graph->inputs)
         python_variable(&script, input);
+    python_read_state(&script, graph);
     python_nodes(&script, graph);
+    python_write_state(&script, graph);
     write_return(&script, graph);
 
     Text text = python_module(&script, graph);

@@ -1,5 +1,6 @@
 // PyTorch's exported programs: the format, and what every node needs before and after its row.
 #include "formats/pytorch/read/operators.h"
+#include "import/state.h"
 
 IMPORT_TABLES(pytorch_tables, pytorch_control_imports, pytorch_detection_imports,
               pytorch_elementwise_imports, pytorch_elementwise_activations_imports,
@@ -15,16 +16,25 @@ static Value *find_stored(void *user, Scope *scope, const char *name) {
     const char *stored = scope->outer ? NULL : map_get(&reader->stored, name);
     if (!stored)
         return NULL;
-    if (map_get(&reader->changed, stored))
-        fail_firmly(scope->builder->context,
-                    "the model changes its buffer '%s', so each call depends on those before; call "
-                    "model.eval() before the export, or pass that state in and out as tensors",
-                    stored);
+    Context *context = scope->builder->context;
     Tensor tensor = pytorch_stored(&reader->archive, stored);
-    Value *value = build_constant(scope->builder, &tensor);
-    value->name = stored;
     Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
     bool is_complex = pytorch_is_complex(json_find(json_get(graph, "tensor_values"), name));
+    const char *changed =
+        map_get(&reader->changed_memory, pytorch_memory_of(&reader->archive, stored));
+    if (changed && !string_equal(changed, stored) && tensor_count(&tensor))
+        fail_firmly(context,
+                    "the model changes '%s', which shares its memory with '%s'; clone() one of "
+                    "them before the export",
+                    changed, stored);
+    const char *after = map_get(&reader->changed, stored);
+    if (after && is_complex)
+        fail_firmly(context, "the state '%s' is complex; keep its view_as_real()", stored);
+    Type type = type_of_tensor(&tensor);
+    if (after)
+        return reading_state(reader->reading, stored, &type, &tensor, after);
+    Value *value = build_constant(scope->builder, &tensor);
+    value->name = stored;
     return is_complex ? pytorch_complex_from_pairs(scope->builder, value) : value;
 }
 
@@ -105,7 +115,12 @@ Values pytorch_import(Reading *reading, Reader *reader, const Program *program, 
 static void read_program(Reading *reading) {
     Context *context = reading->context;
     Arena *arena = context->arena;
-    Reader reader = {pytorch_open(context, reading->content), .stored = {arena}, .changed = {arena},
+    Reader reader = {reading,
+                     pytorch_open(context, reading->content),
+                     .stored = {arena},
+                     .changed = {arena},
+                     .changed_inputs = {arena},
+                     .changed_memory = {arena},
                      .sizes = {arena}};
     const Program *program =
         pytorch_program(reading, json_get(json_get(reader.archive.model, "graph_module"), "graph"));

@@ -197,7 +197,7 @@ static void read_tensorflow(Reading *reading) {
     if (custom)
         tensorflow_load_custom_operators(&reader, custom);
     const char *info = option_text(reading->options, "info");
-    Signature signature =
+    StoredSignature signature =
         info ? tensorflow_read_info(context, info) : tensorflow_stored_signature(&reader);
     tensorflow_build_model(&reader, &signature);
 }
@@ -216,7 +216,7 @@ const Format tensorflow_format = {
         (const Setting[]){
             {"info", "FILE", "take the inputs and outputs from an .info signature"},
             {"custom-ops", "FILE", "declare the types and shapes of custom nodes"},
-            {"signature", "NAME", "a SavedModel's signature (default serving_default)"},
+            {"signature", "NAME", "take only this one, of a SavedModel that has several"},
             {"tags", "TAG,...", "which of a SavedModel's graphs to read (default serve)"},
             {0},
         },

@@ -13,10 +13,10 @@
 IMPORT_TABLES(tflite_imports, tflite_control_imports, tflite_custom_imports,
               tflite_elementwise_imports, tflite_matrix_imports, tflite_movement_imports,
               tflite_normalization_imports, tflite_recurrent_imports, tflite_signal_imports,
-              tflite_window_imports);
+              tflite_variable_imports, tflite_window_imports);
 
 static const Setting read_settings[] = {
-    {"signature", "NAME", "the signature to read, of a model that has several"},
+    {"signature", "NAME", "take only this one, of a model that has several"},
     {0},
 };
 
@@ -85,6 +85,7 @@ const Format tflite_format = {
     .operators = tflite_imports,
     .target = tflite_profiled_target,
     .profiles = tflite_profile_names,
+    .holds_signatures = true,
     .write = write_file,
 };
 

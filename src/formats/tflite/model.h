@@ -10,10 +10,11 @@ typedef struct {
     Type type;          // while reading, free sizes hold what the file suggests
     const Tensor *data; // NULL unless it is constant
     bool is_variable;
-    int tensor_type; // reading: the schema's, which may have no element
-    Axes free_axes;  // reading
-    bool is_needed;  // writing: an output depends on it
-    int index;       // writing: one more than its place in the file, once it has one
+    int tensor_type;        // the schema's. While writing, it counts only if there is no element
+    Axes free_axes;         // reading
+    const char *state_name; // reading: of a variable tensor, or of a resource's variable
+    bool is_needed;         // writing: an output depends on it
+    int index;              // writing: one more than its place in the file, once it has one
 } TfliteTensor;
 typedef VECTOR(TfliteTensor *) TfliteTensors;
 
@@ -47,8 +48,16 @@ typedef struct {
     TfliteAliases inputs, outputs;
 } TfliteSignature;
 
+// What a resource variable starts from.
+typedef struct {
+    const char *name;
+    Type type;
+    const Tensor *contents; // NULL for real zeroes
+} TfliteInitialValue;
+
 typedef struct {
     bool is_circle;
+    VECTOR(TfliteInitialValue) variables; // writing
     VECTOR(TfliteSubgraph *) subgraphs;
     VECTOR(TfliteSignature) signatures;
     VECTOR(Metadata) metadata;
@@ -78,12 +87,3 @@ void tflite_archive_append(Bytes archive, Output *output);
 #define TFLITE_KEPT_INPUT TFLITE_KEPT_PREFIX "input/"   // and a tensor's name: its alias
 #define TFLITE_KEPT_OUTPUT TFLITE_KEPT_PREFIX "output/" // the same
 #define TFLITE_DEFAULT_SIGNATURE "serving_default"
-
-// The payload of a recurrent node that came from a fused builtin, and goes back to one.
-typedef struct {
-    char tag[4]; // TFLITE_IDENTIFIER
-    int32_t quantizes_asymmetrically;
-    // Of an integer LSTM: its two states, and the result before it is stored.
-    float output_scale, cell_scale, hidden_scale;
-    int32_t output_zero_point, hidden_zero_point;
-} FusedRecurrence;

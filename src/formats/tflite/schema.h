@@ -96,13 +96,16 @@ enum {
     SIGNATURE_DEF_SUBGRAPH_INDEX
 };
 
+// The TensorTypes without an element that the reader or the writer has a use for.
+enum { TENSOR_TYPE_COMPLEX64 = 8, TENSOR_TYPE_RESOURCE = 13 };
+
 // The choices of options.
 enum { TFLITE_SAME, TFLITE_VALID };
 enum { FUSED_NONE, FUSED_RELU, FUSED_RELU_N1_TO_1, FUSED_RELU6, FUSED_TANH };
 enum { MIRROR_REFLECT, MIRROR_SYMMETRIC };
 
 // One vocabulary for the options of all builtins, under the schema's names. Each is a BYTE, an INT
-// or a FLOAT, or a vector of INTS or FLOATS.
+// or a FLOAT, a vector of INTS or FLOATS, or a STRING.
 // clang-format off
 #define TFLITE_OPTION_FIELDS(X)                                                                    \
     X(BYTE, padding) X(BYTE, fused_activation_function) X(BYTE, asymmetric_quantize_inputs)        \
@@ -120,18 +123,27 @@ enum { MIRROR_REFLECT, MIRROR_SYMMETRIC };
     X(INT, new_axis_mask) X(INT, shrink_axis_mask) X(INT, num_splits) X(INT, num_bits)             \
     X(INT, values_count) X(INT, num) X(INT, seq_dim) X(INT, batch_dim) X(INT, deprecated)          \
     X(INT, then_subgraph_index) X(INT, else_subgraph_index) X(INT, cond_subgraph_index)            \
-    X(INT, body_subgraph_index)                                                                    \
+    X(INT, body_subgraph_index) X(INT, init_subgraph_index) X(INT, rank)                           \
     X(FLOAT, alpha) X(FLOAT, beta) X(FLOAT, bias) X(FLOAT, cell_clip) X(FLOAT, proj_clip)          \
     X(FLOAT, min) X(FLOAT, max) X(FLOAT, epsilon)                                                  \
-    X(INTS, new_shape) X(INTS, squeeze_dims) X(FLOATS, boundaries)
+    X(INTS, new_shape) X(INTS, squeeze_dims) X(FLOATS, boundaries)                                 \
+    X(STRING, container) X(STRING, shared_name)
 // clang-format on
 
-typedef enum { OPTION_BYTE, OPTION_INT, OPTION_FLOAT, OPTION_INTS, OPTION_FLOATS } OptionKind;
+typedef enum {
+    OPTION_BYTE,
+    OPTION_INT,
+    OPTION_FLOAT,
+    OPTION_INTS,
+    OPTION_FLOATS,
+    OPTION_STRING
+} OptionKind;
 typedef int8_t StoredBYTE;
 typedef int32_t StoredINT;
 typedef float StoredFLOAT;
 typedef const Tensor *StoredINTS; // NULL if absent
 typedef const Tensor *StoredFLOATS;
+typedef const char *StoredSTRING;
 
 typedef struct {
 #define X(kind, name) Stored##kind name;
@@ -185,3 +197,6 @@ extern const ResizeRule tflite_resize_rules[RESIZE_RULE_COUNT];
 // The kernels add a stored bias to their sums, so it has the scales of the products.
 const Quantization *tflite_bias_quantization(Context *context, Element storage,
                                              const Quantization *x, const Quantization *weights);
+
+// The integer LSTM holds a gate's sum in 16 bits, of which 12 are its fraction.
+enum { TFLITE_GATE_LIMIT = 8 };

@@ -40,10 +40,28 @@ static Value *import_scatter(Import *import) {
 static Value *import_tensor_scatter(Import *import) {
     require_strict_indices(import);
     Value *updates = import_input(import, 2);
-    if (string_equal(import->row->name, "TensorScatterSub"))
+    if (string_ends_with(import->row->name, "Sub"))
         updates = BUILD(import->builder, OP_NEGATE, updates);
     return scatter(import->builder, import_input(import, 0), import_input(import, 1), updates,
                    (Reduction)import->variant);
+}
+
+// The same for a variable, which has no other threads to keep out.
+static Value *import_variable_scatter(Import *import) {
+    import_ignore(import, "use_locking");
+    return import_tensor_scatter(import);
+}
+
+// Each index stands for a slice along the first axis, and one number may stand for all updates.
+static Value *import_slice_scatter(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0), *indices = import_input(import, 1);
+    Shape shape = *value_shape(indices);
+    for (int axis = 1; axis < value_rank(x); axis++)
+        shape_append(import->context, &shape, value_dim(x, axis));
+    import->inputs[2] = build_expand(builder, import_input(import, 2), shape);
+    import->inputs[1] = build_unsqueeze(builder, indices, AXIS(value_rank(indices)));
+    return import_tensor_scatter(import);
 }
 
 static Value *import_sparse_to_dense(Import *import) {
@@ -261,6 +279,17 @@ const ImportRow tensorflow_shared_indexing_imports[] = {
     {"TensorScatterSub", import_tensor_scatter, REDUCTION_SUM},
     {"TensorScatterMax", import_tensor_scatter, REDUCTION_MAXIMUM},
     {"TensorScatterMin", import_tensor_scatter, REDUCTION_MINIMUM},
+    {"ResourceScatterNdUpdate", import_variable_scatter, REDUCTION_NONE},
+    {"ResourceScatterNdAdd", import_variable_scatter, REDUCTION_SUM},
+    {"ResourceScatterNdSub", import_variable_scatter, REDUCTION_SUM},
+    {"ResourceScatterNdMax", import_variable_scatter, REDUCTION_MAXIMUM},
+    {"ResourceScatterNdMin", import_variable_scatter, REDUCTION_MINIMUM},
+    {"ResourceScatterUpdate", import_slice_scatter, REDUCTION_NONE},
+    {"ResourceScatterAdd", import_slice_scatter, REDUCTION_SUM},
+    {"ResourceScatterSub", import_slice_scatter, REDUCTION_SUM},
+    {"ResourceScatterMul", import_slice_scatter, REDUCTION_PRODUCT},
+    {"ResourceScatterMax", import_slice_scatter, REDUCTION_MAXIMUM},
+    {"ResourceScatterMin", import_slice_scatter, REDUCTION_MINIMUM},
     {"SparseToDense", import_sparse_to_dense, 0},
     {"UnsortedSegmentSum", import_segments, REDUCTION_SUM},
     {"UnsortedSegmentProd", import_segments, REDUCTION_PRODUCT},

@@ -1,5 +1,6 @@
 // Operators that rearrange elements in a way that doesn't depend on data.
 #include "build/idioms.h"
+#include "build/update.h"
 #include "import/tensorflow/operators.h"
 
 #include <inttypes.h>
@@ -217,9 +218,15 @@ static Value *narrow_to_index(Import *import, Attributes *slice, int axis, int e
     return NULL;
 }
 
+// A slice, then single positions that are computed, and then a new shape.
+typedef struct {
+    Attributes slice;
+    Value *indices[MAX_RANK];
+    Shape result;
+} Selection;
+
 // Python's x[...], with one entry of the three vectors and one bit of each mask for every index.
-static Value *import_strided_slice(Import *import) {
-    Builder *builder = import->builder;
+static Selection read_selection(Import *import) {
     Context *context = import->context;
     Value *x = import_input(import, 0);
     Integers steps = import_constant_integers(import, 3, "the strides");
@@ -236,36 +243,61 @@ static Value *import_strided_slice(Import *import) {
     REQUIRE(context, skipped >= 0, "it has too many indices for %s",
             shape_text(context, value_shape(x)));
 
-    Attributes slice = slice_of_all(value_shape(x));
-    Value *indices[MAX_RANK] = {0};
-    Shape result = {0};
+    Selection made = {slice_of_all(value_shape(x))};
     int axis = 0;
     for (int entry = 0; entry < count; entry++) {
         int64_t step = steps.items[entry];
         if (axes_have(ellipsis, entry)) {
             for (int end = axis + skipped; axis < end; axis++)
-                shape_append(context, &result, value_dim(x, axis));
+                shape_append(context, &made.result, value_dim(x, axis));
         } else if (axes_have(inserted, entry)) {
-            shape_append(context, &result, dim_of(1));
+            shape_append(context, &made.result, dim_of(1));
         } else if (axes_have(dropped, entry)) {
-            indices[axis] = narrow_to_index(import, &slice, axis, entry);
+            made.indices[axis] = narrow_to_index(import, &made.slice, axis, entry);
             axis++;
         } else {
             REQUIRE(context, step, "a stride is zero");
             Dim begin = bound_of(import, 1, entry, axes_have(open_begin, entry), step < 0);
             Dim end = bound_of(import, 2, entry, axes_have(open_end, entry), step > 0);
-            slice_narrow(context, &slice, axis, begin, end, step);
-            shape_append(context, &result, slice.shape.dims[axis++]);
+            slice_narrow(context, &made.slice, axis, begin, end, step);
+            shape_append(context, &made.result, made.slice.shape.dims[axis++]);
         }
     }
     for (; axis < rank; axis++)
-        shape_append(context, &result, value_dim(x, axis));
-    x = BUILD_WITH(builder, OP_SLICE, &slice, x);
-    while (axis-- > 0)
-        if (indices[axis])
+        shape_append(context, &made.result, value_dim(x, axis));
+    return made;
+}
+
+static Value *import_strided_slice(Import *import) {
+    Builder *builder = import->builder;
+    Selection selection = read_selection(import);
+    Value *x = BUILD_WITH(builder, OP_SLICE, &selection.slice, import_input(import, 0));
+    for (int axis = selection.slice.shape.rank; axis-- > 0;)
+        if (selection.indices[axis])
             x = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis, .wraps = true), x,
-                           indices[axis]);
-    return build_reshape(builder, x, result);
+                           selection.indices[axis]);
+    return build_reshape(builder, x, selection.result);
+}
+
+static Value *import_strided_update(Import *import) {
+    Builder *builder = import->builder;
+    Selection selection = read_selection(import);
+    const Attributes *slice = &selection.slice;
+    Value *x = import_input(import, 0), *places[MAX_RANK] = {NULL};
+    Shape block = slice->shape;
+    for (int axis = 0; axis < block.rank; axis++) {
+        if (selection.indices[axis]) {
+            places[axis] = build_vector(builder, selection.indices[axis]);
+            block.dims[axis] = dim_of(1);
+        } else if (!dim_equal(block.dims[axis], value_dim(x, axis)) ||
+                   !dim_is(slice->steps.dims[axis], 1)) {
+            places[axis] = BUILD_WITH(builder, OP_RANGE, ATTRIBUTES(.count = block.dims[axis]),
+                                      build_size(builder, ELEMENT_INT32, slice->starts.dims[axis]),
+                                      build_size(builder, ELEMENT_INT32, slice->steps.dims[axis]));
+        }
+    }
+    Value *update = build_expand(builder, import_input(import, 4), selection.result);
+    return build_update(builder, x, build_reshape(builder, update, block), places);
 }
 
 const ImportRow tensorflow_shared_movement_imports[] = {
@@ -289,5 +321,7 @@ const ImportRow tensorflow_shared_movement_imports[] = {
     {"Roll", import_roll, 0},
     {"Slice", import_slice, 0},
     {"StridedSlice", import_strided_slice, 0},
+    {"TensorStridedSliceUpdate", import_strided_update, 0},
+    {"ResourceStridedSliceAssign", import_strided_update, 0},
     {0},
 };

@@ -1,5 +1,6 @@
 // --io-layout. An input or output is an image if it has four axes and a spatial operator is reached
 // from it through nodes that keep track of axes: no axis is ever told by its size.
+#include "ir/state.h"
 #include "ops/window.h"
 #include "passes/layout/layout.h"
 #include "passes/layout/permute.h"
@@ -64,13 +65,19 @@ const Permutation *graph_set_interface_layout(Graph *graph, bool channels_last) 
     size_t input_count = graph->inputs.count;
     Permutation *orders =
         NEW_ARRAY(context->arena, Permutation, input_count + (size_t)graph_output_count(graph));
-    for (size_t i = 0; i < input_count; i++)
-        orders[i] = wanted_order(marks, graph->inputs.items[i], graph->inputs.items[i]->name,
-                                 channels_last);
-    for (int i = 0; i < graph_output_count(graph); i++)
-        orders[input_count + (size_t)i] = wanted_order(marks, graph_output(graph, i),
-                                                       graph->output_names.items[i], channels_last);
-
+    for (size_t i = 0; i < input_count; i++) {
+        const Value *input = graph->inputs.items[i];
+        orders[i] = i < graph_own_input_count(graph)
+                        ? wanted_order(marks, input, input->name, channels_last)
+                        : permutation_identity(value_rank(input));
+    }
+    for (int i = 0; i < graph_output_count(graph); i++) {
+        const Value *output = graph_output(graph, i);
+        orders[input_count + (size_t)i] =
+            i < graph_own_output_count(graph)
+                ? wanted_order(marks, output, graph->output_names.items[i], channels_last)
+                : permutation_identity(value_rank(output));
+    }
     Builder builder = builder_for(graph);
     for (int i = 0; i < graph_output_count(graph); i++)
         node_set_input(

@@ -12,12 +12,14 @@
 //
 // The count of Transposes matters first, and their bytes second. Every node with an axis rule is a
 // choice. An order crosses a Reshape if the merged axes stay adjacent, a flattened Dense takes it
-// into its weights, and MatMul absorbs a swap of its last two axes.
+// into its weights, and MatMul absorbs a swap of its last two axes. A piece of state that nobody
+// else sees is a choice too, with one end where a call finds it and one where it leaves it.
 #include "passes/layout/layout.h"
 
 #include "passes/layout/min_cut.h"
 #include "passes/layout/permute.h"
 #include "passes/simplify/simplify.h"
+#include "passes/state.h"
 
 enum { MOST_ROUNDS = 24, REMEMBERED_PROPOSALS = 4 };
 // Count comes first and bytes second. Moving only axes of size 1 takes a Reshape, which is cheap.
@@ -26,9 +28,10 @@ enum { MOST_ROUNDS = 24, REMEMBERED_PROPOSALS = 4 };
 #define RESHAPE_COST 64
 
 typedef enum {
-    CHOICE_NODE,    // a node with an axis rule; the label permutes its frame
-    CHOICE_RESHAPE, // the label orders its operand and its result
-    CHOICE_ABSORBER // one operand that its user can take in some other orders for free
+    CHOICE_NODE,     // a node with an axis rule; the label permutes its frame
+    CHOICE_RESHAPE,  // the label orders its operand and its result
+    CHOICE_ABSORBER, // one operand that its user can take in some other orders for free
+    CHOICE_STATE     // a piece of state; it has no node
 } ChoiceKind;
 
 typedef struct {
@@ -57,6 +60,7 @@ struct End {
 struct Choice {
     ChoiceKind kind;
     Node *node;
+    size_t piece; // of CHOICE_STATE
     End *ends;
     Label label, proposal;
     int claimed, vertex; // the round of `proposal`; its vertex in the cut, or 0 if it is no change
@@ -199,9 +203,9 @@ static bool label_for(Solver *solver, const End *end, Permutation order, Label *
     const Node *node = end->choice->node;
     Permutation own = permutation_then(permutation_inverse(end->base), order);
     *label = end->choice->label;
-    if (end->choice->kind == CHOICE_ABSORBER) {
+    if (end->choice->kind == CHOICE_ABSORBER || end->choice->kind == CHOICE_STATE) {
         label->in = own;
-        return absorbs(node, own);
+        return !node || absorbs(node, own);
     }
     if (end->choice->kind == CHOICE_RESHAPE) {
         const Shape *operand = value_shape(node_input(node, 0)),
@@ -417,10 +421,15 @@ static void solve(Solver *solver) {
 }
 
 // An absorber is left with a Transpose before it, which the movement rules fold in.
-static void apply(const Choice *choice) {
+static void apply(Graph *graph, const Choice *choice) {
     Node *node = choice->node;
     const Label *label = &choice->label;
-    if (choice->kind == CHOICE_ABSORBER || !node->graph ||
+    if (choice->kind == CHOICE_STATE && !permutation_is_identity(label->in)) {
+        Type type = state_before(graph, choice->piece)->type;
+        type.shape = shape_permuted(&type.shape, label->in);
+        state_change_form(graph, choice->piece, label->in, &type);
+    }
+    if (!node || choice->kind == CHOICE_ABSORBER || !node->graph ||
         (permutation_is_identity(label->in) && permutation_is_identity(label->out)))
         return;
     Builder builder = builder_before(node);
@@ -436,20 +445,35 @@ static void apply(const Choice *choice) {
     node_replace(node, build_transpose(&builder, x, permutation_inverse(label->out)));
 }
 
+// For each piece, or NULL where its order is fixed.
+static Choice **add_state(Solver *solver, const Graph *graph) {
+    Choice **choices = NEW_ARRAY(solver->arena, Choice *, graph->state.count);
+    for (size_t i = 0; i < graph->state.count; i++) {
+        if (state_is_pinned(graph, i))
+            continue;
+        choices[i] = add_choice(solver, CHOICE_STATE, NULL, value_rank(state_before(graph, i)), 0);
+        choices[i]->piece = i;
+    }
+    return choices;
+}
+
 static void settle(Graph *graph, void *target) {
     Context *context = graph->context;
     Location location = context->location;
     Solver solver = {context, target, arena_create(context), arena_create(context)};
     solver.junction_of = NEW_ARRAY(solver.arena, Junction *, graph->value_count);
-    FOR_EACH (Value *, input, graph->inputs)
-        add_end(&solver, input, (End){.is_exact = true});
+    Choice **state = add_state(&solver, graph);
+    for (size_t i = 0, own = graph_own_input_count(graph); i < graph->inputs.count; i++)
+        add_end(&solver, graph->inputs.items[i],
+                (End){.choice = i < own ? NULL : state[i - own], .is_exact = true});
     FOR_EACH_NODE (node, graph)
         add_node(&solver, node);
-    FOR_EACH_OPERAND (output, graph->result)
-        add_end(&solver, output, (End){.is_exact = true});
+    for (int i = 0, own = graph_own_output_count(graph); i < graph_output_count(graph); i++)
+        add_end(&solver, graph_output(graph, i),
+                (End){.choice = i < own ? NULL : state[i - own], .is_exact = true});
     solve(&solver);
-    for (size_t i = 0; i < solver.choices.count; i++)
-        apply(solver.choices.items[i]);
+    FOR_EACH (const Choice *, choice, solver.choices)
+        apply(graph, choice);
     arena_destroy(solver.scratch);
     arena_destroy(solver.arena);
     context->location = location;

@@ -2,6 +2,7 @@
 
 #include "base/namer.h"
 #include "build/builder.h"
+#include "ir/state.h"
 
 typedef struct {
     Context *context;
@@ -74,14 +75,20 @@ void graph_assign_names(Graph *graph, bool lets_inputs_through) {
     naming.names.arena = graph->context->arena;
     graph_sweep(graph);
     graph_visit(graph, separate_outputs, &naming);
-    FOR_EACH (Value *, input, graph->inputs)
-        input->name = interface_name(&naming, input->name, "input");
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (size_t i = 0; i < graph_own_input_count(graph); i++)
+        graph->inputs.items[i]->name =
+            interface_name(&naming, graph->inputs.items[i]->name, "input");
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         output->name = graph->output_names.items[i];
         if (!lets_inputs_through || !output_is_namesake_input(output))
             output->name = graph->output_names.items[i] =
                 interface_name(&naming, output->name, "output");
+    }
+    for (size_t i = 0; i < graph->state.count; i++) {
+        const char **after = &graph->output_names.items[(size_t)graph_own_output_count(graph) + i];
+        state_before(graph, i)->name = namer_take(&naming.names, graph->state.items[i].name);
+        state_after(graph, i)->name = *after = namer_take(&naming.names, *after);
     }
     graph_visit(graph, name_inner_values, &naming);
     arena_destroy(naming.names.taken.arena);

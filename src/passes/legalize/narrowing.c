@@ -11,7 +11,7 @@ enum { MOST_VISITS = 256 };
 // Whether the node's results are among its operands' numbers, or are positions or truths.
 static bool only_picks(const Node *node) {
     const Attributes *with = node->attributes;
-    bool scatters = node->op == OP_SCATTER_ND || node->op == OP_SCATTER_ELEMENTS;
+    bool scatters = operator_scatters(node->op);
     return operators[node->op].traits & (PICKS | COPIES | COMPARES) ||
            with->reduction == REDUCTION_MAXIMUM || with->reduction == REDUCTION_MINIMUM ||
            (scatters && with->reduction == REDUCTION_NONE) ||

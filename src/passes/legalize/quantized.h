@@ -23,6 +23,8 @@ bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_r
 bool graph_has_quantized_activations(const Graph *graph);
 // Stores a quantized model's real inputs and outputs as float32, int8 or uint8.
 void graph_set_interface_storage(Graph *graph, Element element);
+// Holds each piece of state in the few bits that it is computed in, if it is.
+void graph_narrow_state(Graph *graph, bool includes_explicit);
 // Whether quantizing gives the same integers with the Clip before it as without.
 bool quantization_implies_clip(const Quantization *quantization, const Node *clip);
 

@@ -1,5 +1,6 @@
 // --io-type: how a quantized model's real inputs and outputs are stored.
 #include "passes/legalize/quantized.h"
+#include "passes/state.h"
 
 enum { LONGEST_WAY = 4 };
 
@@ -58,15 +59,21 @@ static Value *requantize_directly(Builder *builder, Node *node) {
     return build_quantize(builder, node_input(dequantize, 0), node_output(node)->type.quantization);
 }
 
+static void join_conversions(Graph *graph) {
+    static const RewriteRule rules[] = {{OP_QUANTIZE, requantize_directly}, {0}};
+    graph_rewrite(graph, (const RewriteRule *[]){rules, NULL});
+    graph_sweep(graph);
+}
+
 void graph_set_interface_storage(Graph *graph, Element element) {
     Builder builder = builder_for(graph);
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         Type type = stored_type(output, graph->output_names.items[i], false, element);
         node_set_input(graph->result, i, build_converted(&builder, output, &type));
     }
     builder.before = graph->first;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    for (size_t i = 0; i < graph_own_input_count(graph); i++) {
         Value *old = graph->inputs.items[i];
         Type type = stored_type(old, old->name, true, element);
         if (type_equal(&type, &old->type))
@@ -75,7 +82,32 @@ void graph_set_interface_storage(Graph *graph, Element element) {
         graph->inputs.count--;
         value_replace_uses(old, build_converted(&builder, input, &old->type));
     }
-    static const RewriteRule rules[] = {{OP_QUANTIZE, requantize_directly}, {0}};
-    graph_rewrite(graph, (const RewriteRule *[]){rules, NULL});
-    graph_sweep(graph);
+    join_conversions(graph);
+}
+
+// What a value has been widened from, and then only moved; or NULL.
+static const Value *narrow_source(const Value *value) {
+    while (value->producer && operator_has(value->producer->op, MOVES) &&
+           value->producer->op != OP_CONCAT && value->producer->op != OP_PAD)
+        value = node_input(value->producer, 0);
+    const Node *widening = value->producer;
+    const Value *source = widening && widening->input_count ? node_input(widening, 0) : NULL;
+    if (!source || value->type.element != ELEMENT_FLOAT32)
+        return NULL;
+    if (widening->op == OP_DEQUANTIZE)
+        return source->type.quantization->axis < 0 ? source : NULL;
+    return widening->op == OP_CAST && source->type.element == ELEMENT_FLOAT16 ? source : NULL;
+}
+
+void graph_narrow_state(Graph *graph, bool includes_explicit) {
+    for (size_t i = 0; i < graph->state.count; i++) {
+        const Value *after = state_after(graph, i), *source = narrow_source(after);
+        if (source && !graph->state.items[i].is_shared &&
+            (includes_explicit || !graph->exposes_state))
+            state_change_form(graph, i, permutation_identity(value_rank(after)),
+                              &(Type){source->type.element, *value_shape(state_before(graph, i)),
+                                      source->type.quantization});
+    }
+    if (graph->state.count)
+        join_conversions(graph);
 }

@@ -4,6 +4,7 @@
 #include "ops/conversion.h"
 #include "ops/ranges.h"
 #include "passes/legalize/general.h"
+#include "passes/state.h"
 
 #include <math.h>
 
@@ -96,7 +97,7 @@ static void notice_float_interface(Context *context, const char *side, const cha
 
 static void dequantize_outputs(Graph *graph) {
     Builder builder = builder_for(graph);
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         Value *output = graph_output(graph, i);
         if (!output->type.quantization)
             continue;
@@ -125,6 +126,15 @@ static void dequantize_input(Graph *graph, Value *input) {
     }
 }
 
+static void dequantize_state(Graph *graph) {
+    for (size_t i = 0; i < graph->state.count; i++) {
+        const Value *before = state_before(graph, i);
+        if (before->type.quantization)
+            state_change_form(graph, i, permutation_identity(value_rank(before)),
+                              &(Type){ELEMENT_FLOAT32, *value_shape(before)});
+    }
+}
+
 static void apply(Graph *graph, const RewriteRule *rules) {
     graph_rewrite(graph, (const RewriteRule *const[]){rules, NULL});
 }
@@ -146,6 +156,8 @@ bool graph_dequantize(Graph *graph, DequantizedInterface interface, bool keeps_r
     apply(graph, (const RewriteRule[]){{ANY_OPERATOR, compute_in_float}, {0}});
     if (interface == INTERFACE_FLOAT)
         dequantize_outputs(graph);
+    if (interface == INTERFACE_FLOAT || !graph->exposes_state)
+        dequantize_state(graph);
     apply(graph, (const RewriteRule[]){{OP_QUANTIZE, expose_requantize}, {0}});
     if (keeps_rounding)
         apply(graph, (const RewriteRule[]){{OP_DEQUANTIZE, keep_rounding}, {0}});

@@ -49,3 +49,7 @@ int node_highest_rank(const Node *node) {
         rank = MAXIMUM(rank, value_rank(value));
     return rank;
 }
+
+bool target_keeps_any_state(const Target *target, const Graph *graph) {
+    return true;
+}

@@ -97,6 +97,11 @@ struct Target {
     // What they build must be supported.
     const RewriteRule *fusions[3];
     bool lets_inputs_through; // an input can also be an output under its own name
+    // Whether the file can hold this graph's state, which otherwise becomes explicit. NULL if
+    // never.
+    bool (*keeps_state)(const Target *target, const Graph *graph);
+    // Replaces the pieces that it can't hold as they are by some that it can. May be NULL.
+    void (*encode_state)(const Target *target, Graph *graph);
     QuantizedForm quantized_form;
     const struct IntegerKernels *integer_kernels; // NULL for QUANTIZED_NEVER
     // Its int8 kernels may saturate if a stored weight is further from zero than this. 0 for none.
@@ -108,6 +113,8 @@ struct Target {
     const Hardware *hardware;      // NULL without a profile
 };
 
+// For a target that holds any state.
+bool target_keeps_any_state(const Target *target, const Graph *graph);
 // As in "Gelu (no such operator)".
 const char *verdict_text(Context *context, const char *operation, const Verdict *verdict);
 

@@ -9,3 +9,4 @@ extern const RewriteRule composite_rules[]; // activations and norms
 extern const RewriteRule prelu_rules[];
 extern const RewriteRule attention_rules[];
 extern const RewriteRule recurrence_rules[]; // loops whose body is the step of an LSTM, GRU or RNN
+extern const RewriteRule scatter_rules[];    // writes into a cache

@@ -130,12 +130,8 @@ def test_custom_code_is_refused(package, tmp_path):
 def test_what_is_not_inference_is_refused(tmp_path):
     g = Sketch("keras")
     x = g.keras.Input((4, 5), batch_size=2)
-    for layer, keywords, word in (
-        (g.layers.Dropout(0.5), {"training": True}, "training=True"),
-        (g.layers.GRU(2, stateful=True), {}, "stateful"),
-    ):
-        g.keras.Model(x, layer(x, **keywords)).save(tmp_path / "m.keras")
-        assert word in refused(tmp_path / "m.keras")
+    g.keras.Model(x, g.layers.Dropout(0.5)(x, training=True)).save(tmp_path / "m.keras")
+    assert "training=True" in refused(tmp_path / "m.keras")
 
 
 def test_precisions():

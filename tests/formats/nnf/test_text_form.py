@@ -100,7 +100,7 @@ def test_stored_tensors_are_looked_for_beside_the_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("nnf 1", "nnf 2", "version 2"),
+        ("nnf 1", "nnf 3", "version 3"),
         ("Abs", "Abz", "line 5, column 5: expected the name of an operator"),
         ("Abs(b)", "Abs(d)", "line 5, column 9: 'd' is not defined"),
         ("c = ", "a = ", "'a' is defined twice"),

@@ -293,22 +293,11 @@ def test_a_changed_input_is_noted(tmp_path):
     assert_close(run_nnferry(source, {"x": np.float32([-1, 2])}), [np.float32([1, 3])])
 
 
-class Counter(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.zeros(3))
-
-    def forward(self, x):
-        self.total += x[0]
-        return self.total * 2
-
-
 @pytest.mark.parametrize(
     ("module", "words"),
     [
         (nn.Dropout(), "model.eval()"),
         (nn.BatchNorm1d(3), "model.eval()"),
-        (Counter(), "changes its buffer 'total'"),
         (Function(lambda x: x + torch.rand(3) + x.lgamma()), "aten.lgamma"),
         (Function(lambda x: x.view(torch.int32)), "bits of one type"),
         (Function(torch.fft.fft), "view_as_real"),

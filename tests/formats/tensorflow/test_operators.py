@@ -7,7 +7,12 @@ from google.protobuf import text_format
 from tensorflow.core.framework import graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 
-from support import tensorflow_control_cases, tensorflow_operator_cases, tensorflow_stored_cases
+from support import (
+    tensorflow_control_cases,
+    tensorflow_operator_cases,
+    tensorflow_stateful_cases,
+    tensorflow_stored_cases,
+)
 from support.program import convert, refusal, report
 from support.runtimes import onnx_operators, run_tflite, tflite_operators
 from support.schema import assert_schema_matches
@@ -69,6 +74,9 @@ def test_retired_operators_agree_with_tensorflow(tmp_path):
 def test_every_row_of_the_table_is_tested():
     graphs = [family().graph_def() for family in FAMILIES]
     graphs += [old_graph()[0], *tensorflow_stored_cases.graphs_with_variables()]
+    graphs += [
+        tensorflow_stateful_cases.graph_def(case) for case in tensorflow_stateful_cases.CASES
+    ]
     rows = set(report("ops", "--from", "tensorflow")["readers"]["tensorflow"])
     assert len(rows) >= 150
     assert not rows.difference(*map(operators_in, graphs))

@@ -9,7 +9,7 @@ from flatbuffers import flexbuffers
 
 from support.corpus import model_of, reference
 from support.measure import assert_close
-from support.program import convert, nnferry, refusal, run_nnferry
+from support.program import convert, refusal, run_nnferry
 from support.runtimes import load_tflite, run_onnx, run_tflite, tflite_operators
 from support.tflite_cases import CASES, INT8, mediapipe_options
 from support.tflite_models import Kind, TfliteGraph, as_list, parsed, versioned_operators
@@ -30,30 +30,15 @@ def small_graph():
     return graph, graph.TANH(graph.FULLY_CONNECTED(graph.input(2, 3), graph.weight(4, 3), None))
 
 
-def sign(graph, key, inputs, outputs):
-    def aliases(names, indices):
-        pairs = zip(names, indices, strict=True)
-        return [graph.make("TensorMap", name=name, tensor_index=index) for name, index in pairs]
-
-    signature = graph.make(
-        "SignatureDef",
-        signature_key=key,
-        subgraph_index=graph.index,
-        inputs=aliases(inputs, graph.subgraph.inputs),
-        outputs=aliases(outputs, graph.subgraph.outputs),
-    )
-    graph.model.signatureDefs = [*(graph.model.signatureDefs or []), signature]
-
-
 def test_a_signature_is_chosen_and_keeps_its_names(source, result):
     graph, y = small_graph()
     graph.finish(y)
     other = TfliteGraph(outer=graph)
     other.finish(other.EXP(other.input(5)))
-    sign(graph, "encode", ["features"], ["code"])
-    sign(other, "decode", ["code"], ["text"])
+    graph.sign("encode", ["features"], ["code"])
+    other.sign("decode", ["code"], ["text"])
     graph.save(source, y)
-    assert "--signature: encode, decode" in refusal(source, result)
+    assert "--signature: encode, decode" in refusal(source, result.with_suffix(".onnx"))
     assert "no signature 'translate'" in refusal(source, result, "--signature", "translate")
 
     runner = load_tflite(convert(source, result, "--signature", "decode")).get_signature_runner(
@@ -139,14 +124,13 @@ def second_call(path, inputs):
 @pytest.mark.parametrize(
     "name", ["lstm-peepholes", "lstm-step", "bidirectional_lstm-merged", "rnn"]
 )
-def test_fused_layers_keep_their_state_in_tflite_alone(name, source, result, tmp_path):
+def test_fused_layers_keep_their_state_unless_it_is_reset(name, source, result, tmp_path):
     graph = TfliteGraph()
     graph.save(source, *as_list(CASES[name](graph)))
     assert_close(
         second_call(convert(source, result), graph.feeds), second_call(source, graph.feeds)
     )
-    summary = nnferry("convert", source, "-o", tmp_path / "result.onnx")
-    assert "starts from zero" in summary.stdout + summary.stderr
+    convert(source, tmp_path / "result.onnx", "--state", "reset")
     assert_close(run_onnx(tmp_path / "result.onnx", graph.feeds), run_tflite(source, graph.feeds))
 
 
@@ -204,8 +188,8 @@ def test_unsupported_operators_are_listed_together(source, result):
     graph = TfliteGraph()
     x = graph.input(4)
     graph.LSH_PROJECTION(x)  # no output needs it
-    message = refusal(graph.save(source, graph.SVDF(graph.UNIQUE(graph.UNIQUE(x)))), result)
-    assert "UNIQUE" in message and "SVDF" in message and "LSH" not in message
+    message = refusal(graph.save(source, graph.SKIP_GRAM(graph.UNIQUE(graph.UNIQUE(x)))), result)
+    assert "UNIQUE" in message and "SKIP_GRAM" in message and "LSH" not in message
 
 
 def set_field(path, value):

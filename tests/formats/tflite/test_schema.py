@@ -104,7 +104,7 @@ def test_tensor_types(ours):
 
 def test_slots():
     checked = set()
-    for body in re.findall(r"enum \{([^}]*)\};", (SOURCES / "schema.h").read_text()):
+    for body in re.findall(r"enum \{([^}=]*)\};", (SOURCES / "schema.h").read_text()):
         names = re.findall(r"\w+", body)
         prefix = next((prefix for prefix in SLOTS_OF if names[0].startswith(prefix + "_")), None)
         if prefix:

@@ -13,17 +13,26 @@ static const char macros[] =
     "#endif\n"
     "#define RUN(kernel, ...) kernel(__VA_ARGS__, share); WAIT\n\n";
 
+static const char state_macros[] =
+    "/* The state begins with a cursor for each window, which says how far that has moved. */\n"
+    "#define STATE(Type, offset) ((Type *)((char *)state + (offset)))\n"
+    "#define WINDOW(Type, cursor, offset) STATE(Type, STATE(int32_t, 0)[cursor] + (offset))\n";
+
 static const char *operand_text(const Module *module, Operand operand) {
     Arena *arena = module->context->arena;
     const Block *block = operand.block;
     if (!block)
         return "NULL";
     const char *type = c_type_name(operand.element);
-    if (block->space == SPACE_WORKSPACE || block->space == SPACE_WEIGHTS)
-        return string_format(arena, "%s(%s, %lld)",
-                             block->space == SPACE_WEIGHTS ? "WEIGHTS" : "WORK", type,
-                             (long long)block->offset + operand.offset);
-    size_t first = block->space == SPACE_OUTPUT ? module->program->graph->inputs.count : 0;
+    static const char *const macro_names[SPACE_WINDOW] = {
+        [SPACE_WORKSPACE] = "WORK", [SPACE_WEIGHTS] = "WEIGHTS", [SPACE_STATE] = "STATE"};
+    long long offset = block->offset + operand.offset;
+    if (block->space == SPACE_WINDOW)
+        return string_format(arena, "WINDOW(%s, %d, %lld)", type, block->index, offset);
+    if (macro_names[block->space])
+        return string_format(arena, "%s(%s, %lld)", macro_names[block->space], type, offset);
+    size_t first =
+        block->space == SPACE_OUTPUT ? graph_public_input_count(module->program->graph) : 0;
     const char *name = module->ports.items[first + (size_t)block->index].parameter;
     long long elements = operand.offset / (int64_t)element_size(operand.element);
     return elements ? string_format(arena, "%s + %lld", name, elements) : name;
@@ -31,7 +40,9 @@ static const char *operand_text(const Module *module, Operand operand) {
 
 static void append_comment(Text *text, const Module *module, const Step *step, int indent) {
     Context *context = module->context;
-    const char *comment = "/* The outputs. */";
+    const char *comment = step->kernel == KERNEL_SLIDE   ? "/* The windows move on. */"
+                          : module->program->state_bytes ? "/* The outputs and the state. */"
+                                                         : "/* The outputs. */";
     if (step->node) {
         Node named = *step->node;
         named.provenance = step->provenance;
@@ -85,6 +96,7 @@ static void append_layers(Text *text, const Module *module) {
     Text unused = {.arena = text->arena};
     for (size_t i = 0; i < module->ports.count; i++)
         text_format(&unused, "(void)%s, ", module->ports.items[i].parameter);
+    text_append(&unused, module->program->state_bytes ? "(void)state, " : "");
     text_append(&unused, "(void)weights, (void)workspace, (void)share;");
     c_append_wrapped(text, text_string(&unused), 4);
     int indent = 4;
@@ -146,8 +158,34 @@ const char *c_body(const Module *module, const KernelSource *source) {
         text_append(&line, ";");
         c_append_wrapped(&text, text_string(&line), 0);
     }
-    text_format(&text, "\n%s", macros);
+    text_format(&text, "\n%s%s", module->program->state_bytes ? state_macros : "", macros);
     append_layers(&text, module);
     append_entry(&text, module);
     return text_string(&text);
+}
+
+void c_write_reset(const Module *module, Output *output) {
+    const Program *program = module->program;
+    Text text = {.arena = module->context->arena};
+    if (!program->state_bytes)
+        return;
+    c_write(output, "\n");
+    text_format(&text, "void %s_reset(void *state) {\n    memset(state, 0, %s_STATE_BYTES);\n",
+                module->prefix, module->macro_prefix);
+    for (size_t i = 0; i < program->pieces.count; i++) {
+        const Block *whole = program->pieces.items[i].whole;
+        Bytes pattern = program->pieces.items[i].pattern;
+        if (!pattern.size)
+            continue;
+        c_array_open(output, string_format(text.arena, "initial_%zu", i), pattern.size);
+        c_array_write(output, pattern.data, pattern.size);
+        c_array_close(output);
+        text_format(&text,
+                    "    for (size_t at = %lld; at < %lld; at += %zu)\n"
+                    "        memcpy(STATE(char, at), initial_%zu.bytes, %zu);\n",
+                    (long long)whole->offset, (long long)whole->offset + whole->size, pattern.size,
+                    i, pattern.size);
+    }
+    text_append(&text, "}\n");
+    c_write(output, text_string(&text));
 }

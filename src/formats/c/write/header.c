@@ -9,6 +9,8 @@ const char *c_port_list(const Module *module, bool has_types) {
                         c_type_name(port->value->type.element));
         text_format(&text, "%s, ", port->parameter);
     }
+    if (module->program->state_bytes)
+        text_append(&text, has_types ? "void *state, " : "state, ");
     return text_string(&text);
 }
 
@@ -64,19 +66,27 @@ const char *c_header(const Module *module) {
         "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n"
         "/* Tensors are row-major. A quantized one stands for SCALE * (stored - ZERO_POINT). */\n"
         "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
-        macro, macro, macro, program->graph->inputs.count, macro,
-        graph_output_count(program->graph));
+        macro, macro, macro, graph_public_input_count(program->graph), macro,
+        graph_public_output_count(program->graph));
     for (size_t i = 0; i < module->ports.count; i++)
         append_port(&text, module, &module->ports.items[i]);
     text_format(&text, "#define %s_WORKSPACE_BYTES %lld\n#define %s_WORKSPACE_ALIGNMENT %d\n",
                 macro, (long long)program->workspace_bytes, macro, PROGRAM_ALIGNMENT);
     text_format(&text, "#define %s_WEIGHTS_BYTES %lld\n", macro, (long long)program->weight_bytes);
+    if (program->state_bytes)
+        text_format(&text, "#define %s_STATE_BYTES %lld\n", macro, (long long)program->state_bytes);
     if (module->weights_name)
         text_format(&text, "#define %s_WEIGHTS_FILE \"%s\"\n", macro,
                     c_escaped(text.arena, module->weights_name));
+    text_append(&text, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");
+    if (program->state_bytes)
+        text_format(&text,
+                    "/* The network remembers earlier calls in `state`, which is aligned like the\n"
+                    " * workspace. Reset it before the first call, and to begin a new stream. */\n"
+                    "void %s_reset(void *state);\n\n",
+                    module->prefix);
     text_format(
         &text,
-        "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
         "/* Runs the network and returns %s.\n"
         " * No output may overlap another argument. The workspace needs no contents and keeps\n"
         " * none, and calls with different ones may run at the same time.%s */\n",

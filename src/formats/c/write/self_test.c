@@ -31,11 +31,18 @@ static const char helpers[] =
     "    return is_close;\n"
     "}\n\n";
 
+// With state, the stored outputs are those of the last of so many calls on the same input.
+static int calls_in_a_row(const Module *module) {
+    return module->program->state_bytes ? 4 : 1;
+}
+
 void c_write_samples(const Module *module, Output *output) {
     Context *context = module->context;
     const Graph *graph = module->program->graph;
     const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
-    const Tensor *outputs = program_run(module->program, inputs, NULL);
+    const Tensor *outputs = NULL;
+    for (int call = 0; call < calls_in_a_row(module); call++)
+        outputs = program_call(module->program, inputs);
     FOR_EACH_ITEM (const Port, port, module->ports) {
         const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
         c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
@@ -98,16 +105,27 @@ const char *c_main_function(const Module *module) {
     }
     if (module->weights_name)
         append_loading(&text, macro);
+    bool has_state = module->program->state_bytes;
+    if (has_state)
+        text_format(&text, "    static int64_t NN_ALIGNED state[%s_STATE_BYTES / 8];\n", macro);
+    text_append(&call, has_state ? "state, " : "");
     text_format(&call, "%sworkspace) == 0;", module->weights_name ? "weights, " : "");
     text_append(&text, "    int is_right = 1, runs = 0;\n"
                        "    clock_t start = clock(), elapsed;\n"
                        "    do {\n");
+    int calls = calls_in_a_row(module);
+    if (has_state)
+        text_format(&text, "        if (runs %% %d == 0)\n            %s_reset(state);\n", calls,
+                    module->prefix);
     c_append_wrapped(&text, text_string(&call), 8);
-    text_append(
+    text_format(
         &text,
         "        elapsed = clock() - start;\n"
-        "    } while (++runs < 100 && start != (clock_t)-1 && elapsed < CLOCKS_PER_SEC / 4);\n");
-    for (size_t i = module->program->graph->inputs.count; i < module->ports.count; i++)
+        "    } while (%s < 100 && start != (clock_t)-1 && elapsed < CLOCKS_PER_SEC / 4%s);\n",
+        has_state ? string_format(text.arena, "++runs %% %d != 0 ||\n             (runs", calls)
+                  : "++runs",
+        has_state ? ")" : "");
+    for (size_t i = graph_public_input_count(module->program->graph); i < module->ports.count; i++)
         append_check(&text, module, &module->ports.items[i]);
     text_append(&text, "    printf(\"%s: %d runs, %.3f ms of processor time each\\n\", is_right ? "
                        "\"passed\" : \"FAILED\",\n"

@@ -48,12 +48,15 @@ void c_array_open(Output *output, const char *name, uint64_t size);
 void c_array_write(Output *output, const void *data, size_t size);
 void c_array_close(Output *output);
 
-// In header.c: the parameters for the ports, as a declaration's or as a call's, each with a comma.
+// In header.c: the parameters for the ports and the state, as a declaration's or as a call's, each
+// with a comma.
 const char *c_port_list(const Module *module, bool has_types);
 const char *c_run_signature(const Module *module);
 const char *c_header(const Module *module);
 // In body.c: the layers' parameters and the functions that run them.
 const char *c_body(const Module *module, const KernelSource *source);
+// The function that resets the state, with the arrays that it needs; nothing if there is no state.
+void c_write_reset(const Module *module, Output *output);
 // In self_test.c: the arrays that the main function needs, and that function.
 void c_write_samples(const Module *module, Output *output);
 const char *c_main_function(const Module *module);

@@ -1,5 +1,6 @@
 // Reads a program's operations that move and repeat elements.
 #include "build/idioms.h"
+#include "build/update.h"
 #include "formats/coreml/read/reader.h"
 
 static Value *read_shape(Import *import) {
@@ -75,6 +76,35 @@ static Value *read_slice_by_index(Import *import) {
     }
     return build_squeeze(import->builder, BUILD_WITH(import->builder, OP_SLICE, &slice, x),
                          dropped);
+}
+
+// The update's own shape says where the slice ends.
+static Value *read_slice_update(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = coreml_argument(import, "x"), *begin = coreml_argument(import, "begin");
+    Integers strides = import_integers(import, "stride"),
+             open = import_integers(import, "begin_mask");
+    Integers drops = import_integers(import, "squeeze_mask");
+    import_ignore(import, "end");
+    import_ignore(import, "end_mask");
+    Axes dropped = 0;
+    for (int axis = 0; axis < value_rank(x); axis++)
+        dropped |= item_or(drops, axis, 0) ? AXIS(axis) : 0;
+    Value *update = build_unsqueeze(builder, coreml_argument(import, "update"), dropped);
+    REQUIRE(import->context, value_rank(update) == value_rank(x),
+            "the update has %d axes instead of %d", value_rank(update), value_rank(x));
+    Value *places[MAX_RANK] = {NULL};
+    for (int axis = 0; axis < value_rank(x); axis++) {
+        int64_t step = item_or(strides, axis, 1);
+        if (step > 0 && dim_equal(value_dim(update, axis), value_dim(x, axis)))
+            continue;
+        Value *first = item_or(open, axis, 0) ? build_scalar_like(builder, begin, step > 0 ? 0 : -1)
+                                              : build_index(builder, begin, 0, dim_of(axis));
+        Value *counts = build_iota(builder, begin->type.element, value_dim(update, axis));
+        places[axis] = BUILD(builder, OP_ADD, first,
+                             build_with_scalar(builder, OP_MULTIPLY, counts, (double)step));
+    }
+    return build_update(builder, x, update, places);
 }
 
 static Value *read_slice_by_size(Import *import) {
@@ -196,6 +226,7 @@ const ImportRow coreml_movement_imports[] = {
     {"expand_dims", read_expand_dims},
     {"transpose", read_transpose},
     {"slice_by_index", read_slice_by_index},
+    {"slice_update", read_slice_update},
     {"slice_by_size", read_slice_by_size},
     {"reverse", read_reverse},
     {"concat", read_join},

@@ -200,6 +200,7 @@ static SourceNode describe_operation(CoremlReader *reader, const MilOperation *o
             add_argument(reader, &node, attribute->key,
                          &(MilBinding){.value = attribute->value, .has.value = true}, 1);
     }
+    coreml_follow_state(reader, &node);
     return node;
 }
 
@@ -211,15 +212,15 @@ static const MilValue *constant_of(const MilOperation *operation) {
     return NULL;
 }
 
-static const MilBlock *main_block(Context *context, const MilProgram *program) {
+static const MilBlock *block_of(Context *context, const MilProgram *program, const char *name) {
     for (size_t i = 0; i < program->functions.count; i++) {
         const MilFunction *function = program->functions.items[i].value;
         for (size_t j = 0; j < function->blocks.count; j++)
-            if (string_equal(program->functions.items[i].key, "main") &&
+            if (string_equal(program->functions.items[i].key, name) &&
                 string_equal(function->blocks.items[j].key, function->opset))
                 return function->blocks.items[j].value;
     }
-    fail(context, "the program has no function called 'main'");
+    fail(context, "the program has no function called '%s'", name);
 }
 
 static void expose_arguments(Import *import) {
@@ -239,6 +240,7 @@ static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
                          reader,
                          .find = find_constant,
                          .expose = expose_arguments};
+    reader->depth++;
     FOR_EACH_ITEM (const MilOperation, operation, block->operations) {
         const MilValue *constant = constant_of(operation);
         if (constant)
@@ -246,21 +248,26 @@ static SourceGraph describe_block(CoremlReader *reader, const MilBlock *block) {
         else
             graph.nodes[graph.node_count++] = describe_operation(reader, operation);
     }
+    reader->depth--;
     return graph;
 }
 
 void coreml_read_program(CoremlReader *reader) {
-    const CoremlDescription *description = reader->model->description;
-    const MilBlock *block = main_block(reader->context, reader->model->program);
-    FOR_EACH_ITEM (const CoremlFeature, feature, description->inputs) {
+    const CoremlFunction *function = reader->interface;
+    const MilBlock *block =
+        block_of(reader->context, reader->model->program, function->name ? function->name : "main");
+    FOR_EACH_ITEM (const CoremlFeature, feature, function->inputs) {
         Value *input = coreml_read_input(reader, feature);
         scope_define(reader->scope, feature->name,
                      feature->type->has.image ? build_unsqueeze(reader->builder, input, AXIS(0))
                                               : input);
     }
     SourceGraph graph = describe_block(reader, block);
+    coreml_declare_states(reader);
     Strings wanted = coreml_wanted(reader);
-    coreml_finish(reader, wanted, source_import(reader->reading, &graph, reader->scope, wanted));
+    Values outputs = source_import(reader->reading, &graph, reader->scope, wanted);
+    source_import_state(reader->reading, &graph, reader->scope);
+    coreml_finish(reader, wanted, outputs);
 }
 
 Values coreml_argument_list(Import *import, const char *name) {

@@ -11,19 +11,22 @@ typedef struct {
     Reading *reading;
     Builder *builder;
     const CoremlModel *model;
-    const Network *network; // NULL for a program
-    const char *folder;     // of the model's own file
-    Json originals;         // see COREML_INTERFACE_KEY; may be null
+    const CoremlFunction *interface; // of the function that is read; it has no name if it is alone
+    const Network *network;          // NULL for a program
+    const char *folder;              // of the model's own file
+    Json originals;                  // see COREML_INTERFACE_KEY; may be null
     Scope *scope;
-    Map constants; // of a program: a MilValue for each name
-    Map files;     // its weight files, mapped
+    Map constants;          // of a program: a MilValue for each name
+    Map files;              // its weight files, mapped
+    Map written_states;     // for each state, the variable that has last been written to it
+    int write_count, depth; // of writes so far, and of the block that is being described
 } CoremlReader;
 
 #define COREML_PROGRAM_TABLES                                                                      \
     coreml_control_imports, coreml_elementwise_imports, coreml_indexing_imports,                   \
         coreml_matrix_imports, coreml_movement_imports, coreml_normalization_imports,              \
         coreml_quantization_imports, coreml_recurrent_imports, coreml_reduction_imports,           \
-        coreml_sampling_imports, coreml_window_imports
+        coreml_sampling_imports, coreml_state_imports, coreml_window_imports
 #define COREML_NETWORK_TABLES                                                                      \
     coreml_network_aliases_imports, coreml_network_elementwise_imports,                            \
         coreml_network_matrix_imports, coreml_network_movement_imports,                            \
@@ -43,6 +46,10 @@ void coreml_read_network(CoremlReader *reader);
 // Declares an input and gives it in the element that it is computed in. An image is [channels,
 // height, width].
 Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature);
+// Has a node that reads or writes a state take that from the latest write. Call it in their order.
+void coreml_follow_state(CoremlReader *reader, SourceNode *node);
+// After that: defines each state's name as what it holds before a call.
+void coreml_declare_states(CoremlReader *reader);
 // The features that --output names, or else all outputs.
 Strings coreml_wanted(CoremlReader *reader);
 void coreml_finish(CoremlReader *reader, Strings features, Values values);

@@ -52,6 +52,8 @@ static Value *read_recurrent(Import *import) {
             !is_lstm ||
                 read_activation(import, "cell_activation", ACTIVATION_TANH) == layer.activation,
             "the cell and the output must have the same activation");
+    REQUIRE(import->context, !import_flag(import, "reset_after", false),
+            "nnferry can't read a GRU with reset_after");
     Value *x = coreml_argument(import, "x");
     REQUIRE(import->context, value_rank(x) == 3, "the input has %d axes instead of 3",
             value_rank(x));

@@ -28,7 +28,7 @@ static Operand *centred(Writer *writer, Operand *boxes) {
 // Gives the chosen boxes, scores and indices, which are padded with -1. From iOS 17 on the boxes
 // lie along the last axis, and there is neither a score threshold nor a count.
 static Operand *emit_suppression(Writer *writer, const Node *node) {
-    bool is_new = coreml_file(writer)->is_for_ios17;
+    bool is_new = coreml_file(writer)->release >= IOS_17;
     int size = node->attributes->most_boxes;
     Operand *boxes = centred(writer, coreml_input(writer, node, BOXES));
     Permutation order = is_new ? PERMUTATION(0, 2, 1) : PERMUTATION(0, 1, 2);

@@ -1,4 +1,5 @@
 // The blocks, operations and constants of a program that is being written.
+#include "export/contents.h"
 #include "formats/coreml/write/writer.h"
 
 #include <ctype.h>
@@ -31,7 +32,9 @@ void coreml_open_block(Writer *writer) {
 MilBlock coreml_close_block(Writer *writer) {
     MilBlock block = coreml_file(writer)->scope->block;
     FOR_EACH_ITEM (MilOperation, operation, block.operations) {
-        MilValue *name = coreml_string_value(writer->arena, operation->outputs.items[0].name);
+        MilValue *name = coreml_string_value(
+            writer->arena, operation->outputs.count ? operation->outputs.items[0].name
+                                                    : coreml_unique_name(writer, operation->type));
         PUSH(writer->arena, operation->attributes, (MilAttribute){.key = "name", .value = name});
     }
     coreml_file(writer)->scope = coreml_file(writer)->scope->outer;
@@ -172,8 +175,11 @@ MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor) {
     Arena *arena = writer->arena;
     Type type = type_of_tensor(tensor);
     size_t count = (size_t)tensor_count(tensor);
-    if (data_types[type.element].blob_code && count >= FEWEST_IN_BLOB)
-        return blob_value(writer, &type, tensor);
+    if (data_types[type.element].blob_code && count >= FEWEST_IN_BLOB) {
+        Map *blobs = coreml_file(writer)->blobs;
+        void **stored = blobs ? contents_slot(blobs, tensor) : &(void *){NULL};
+        return *stored = *stored ? *stored : blob_value(writer, &type, tensor);
+    }
 
     MilValue *value = immediate_value(arena, &type);
     MilTensor *data = value->immediate->tensor;

@@ -3,7 +3,7 @@
 
 // Core ML wants every argument spelled out, and iOS 17 added these two.
 static Operand *validation(Writer *writer) {
-    return coreml_file(writer)->is_for_ios17 ? coreml_flag(writer, false) : NULL;
+    return coreml_file(writer)->release >= IOS_17 ? coreml_flag(writer, false) : NULL;
 }
 
 static Verdict check_gather(const Target *target, const Node *node) {
@@ -36,17 +36,20 @@ static Verdict check_scatter(const Target *target, const Node *node) {
 }
 
 static void *write_scatter(Writer *writer, const Node *node) {
-    return EMIT(writer, export_name(writer, node), coreml_result_type(node),
-                {"data", coreml_input(writer, node, 0)}, {"indices", coreml_input(writer, node, 1)},
-                {"updates", coreml_input(writer, node, 2)},
-                {"mode", coreml_string(writer, scatter_modes[node->attributes->reduction])},
-                {"validate_indices", validation(writer)});
+    return EMIT(
+        writer, export_name(writer, node), coreml_result_type(node),
+        {"data", coreml_input(writer, node, 0)}, {"indices", coreml_input(writer, node, 1)},
+        {"updates", coreml_input(writer, node, 2)},
+        {"axis", node->op == OP_SCATTER ? coreml_integer(writer, node->attributes->axis) : NULL},
+        {"mode", coreml_string(writer, scatter_modes[node->attributes->reduction])},
+        {"validate_indices", validation(writer)});
 }
 
 const ExportRow coreml_indexing_exports[] = {
     {OP_GATHER, "gather", NUMBERS, write_gather, check_gather},
     {OP_GATHER_ELEMENTS, "gather_along_axis", NUMBERS, write_gather, check_gather},
     {OP_GATHER_ND, "gather_nd", NUMBERS, write_gather, check_gather},
+    {OP_SCATTER, "scatter", NUMBERS, write_scatter, check_scatter},
     {OP_SCATTER_ND, "scatter_nd", NUMBERS, write_scatter, check_scatter},
     {0},
 };

@@ -78,6 +78,9 @@ static Operand *emit_layer(Writer *writer, const Node *node, Operand *x, Directi
             {"direction", coreml_string(writer, is_both ? "bidirectional" : "forward")},
             {"output_sequence", coreml_flag(writer, true)},
             {"recurrent_activation", node->op == OP_RNN ? NULL : coreml_string(writer, "sigmoid")},
+            {"reset_after", node->op == OP_GRU && coreml_file(writer)->release >= IOS_18
+                                ? coreml_flag(writer, false)
+                                : NULL},
             {"cell_activation", is_lstm ? activation : NULL}, {"activation", activation}));
     Operand *results = COPY_ARRAY(writer->arena, Operand, made, count);
     results[0] = is_backward ? *reversed(writer, made) : *made;

@@ -2,7 +2,7 @@
 #include "formats/coreml/write/writer.h"
 
 static Operand *index_type(Writer *writer) {
-    return coreml_file(writer)->is_for_ios17 ? coreml_string(writer, "int32") : NULL;
+    return coreml_file(writer)->release >= IOS_17 ? coreml_string(writer, "int32") : NULL;
 }
 
 static Verdict check_reduce(const Target *target, const Node *node) {

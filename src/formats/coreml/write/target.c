@@ -43,6 +43,8 @@ const Target *coreml_target(Context *context, const Options *options) {
     static const Target target = {.name = "Core ML",
                                   .substitutes = substitutes,
                                   .lets_inputs_through = true,
+                                  .keeps_state = coreml_keeps_state,
+                                  .encode_state = coreml_encode_state,
                                   .lacks_64_bits = true,
                                   .quantized_form = QUANTIZED_PAIRS,
                                   .integer_kernels = &fusing_integer_kernels};

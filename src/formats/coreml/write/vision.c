@@ -13,13 +13,16 @@ const Setting coreml_write_settings[] = {
     {0},
 };
 
-void coreml_check_image_flags(Writer *writer, const Graph *graph) {
+void coreml_check_image_flags(Writer *writer, const Signatures *signatures) {
     const Options *options = coreml_file(writer)->options;
     Strings names = option_texts(writer->context, options, "image");
     if (!names.count && (option_text(options, "image-scale") ||
                          option_text(options, "image-bias") || option_text(options, "image-bgr")))
         fail_usage(writer->context, "say with --image which input is an image");
-    Strings inputs = graph_input_names(graph);
+    Strings inputs = {0};
+    FOR_EACH (Signature, signature, *signatures)
+        PUSH_ALL(writer->arena, inputs, graph_input_names(signature.graph).items,
+                 graph_own_input_count(signature.graph));
     for (size_t i = 0; i < names.count; i++)
         if (!strings_have(inputs, names.items[i]))
             fail_usage(writer->context, "--image names '%s', which is no input; the inputs are: %s",
@@ -120,7 +123,7 @@ static MilValue *read_labels(Context *context, const char *path) {
     return labels;
 }
 
-static const char *add_output(Writer *writer, CoremlDescription *description, MilVariable *variable,
+static const char *add_output(Writer *writer, CoremlFunction *description, MilVariable *variable,
                               const char *name, CoremlFeatureType type) {
     variable->name = coreml_unique_name(writer, name);
     PUSH(writer->arena, coreml_file(writer)->scope->block.outputs, variable->name);
@@ -130,7 +133,7 @@ static const char *add_output(Writer *writer, CoremlDescription *description, Mi
     return variable->name;
 }
 
-void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlDescription *description) {
+void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlFunction *description) {
     Arena *arena = writer->arena;
     const char *path = option_text(coreml_file(writer)->options, "labels");
     if (!path)

@@ -9,6 +9,7 @@
 #include "export/sizes.h"
 #include "export/writer.h"
 #include "formats/coreml/schema.h"
+#include "ir/state.h"
 
 // A variable of the program. Its element is the one that carries it.
 typedef struct {
@@ -22,17 +23,21 @@ typedef struct CoremlScope {
     MilBlock block;
 } CoremlScope;
 
+typedef enum { IOS_16, IOS_17, IOS_18 } Release;
+
 // A Writer's `file`. Its handles are Operands.
 typedef struct {
     const Options *options;
-    bool is_for_ios17; // else for iOS 16
-    Element real;      // in which the current node computes, and so the element of coreml_real
+    Release release; // the oldest that has all that the model needs
+    Element real;    // in which the current node computes, and so the element of coreml_real
     CoremlScope *scope;
     Output *weights;
     uint32_t blob_count;
+    Map *blobs; // the MilValue for each weight, by its contents; NULL if there is just one function
     int operator_count;
-    Namer names;
-    Map features; // the name of each value that is an output of the model
+    Map state_names; // by the name of each piece
+    Namer names;     // in the current function
+    Map features;    // the name of each value that is an output of the model
 } CoremlFile;
 
 static inline CoremlFile *coreml_file(const Writer *writer) {
@@ -108,6 +113,23 @@ Operand *coreml_string(Writer *writer, const char *string);
 Operand *coreml_integers(Writer *writer, const int *integers, int count);
 Operand *coreml_axes(Writer *writer, Axes axes);
 
+// For the Target. The first is false if a piece has too many axes.
+bool coreml_keeps_state(const Target *target, const Graph *graph);
+void coreml_encode_state(const Target *target, Graph *graph);
+// Gives each piece's input the name that its state has in all functions.
+void coreml_name_states(Writer *writer, const Signatures *signatures);
+// The first and the last operations of a function.
+void coreml_read_states(Writer *writer, const Graph *graph, MilFunction *function);
+void coreml_write_states(Writer *writer, const Graph *graph);
+
+// Fills in all of `function` but its name, and returns the JSON for COREML_INTERFACE_KEY.
+const char *coreml_describe(Writer *writer, const Graph *graph, CoremlFunction *function);
+// In which a feature holds a value of the type.
+Type coreml_feature_type(Context *context, const Type *type);
+// The function may get further outputs.
+MilFunction *coreml_write_function(Writer *writer, const Graph *graph, CoremlFunction *interface,
+                                   bool is_first);
+
 // An input that --image names. The model gets pixel * scale + bias.
 typedef struct {
     CoremlImage *feature;
@@ -118,12 +140,12 @@ typedef struct {
 
 extern const Setting coreml_write_settings[];
 // Fails if an image flag applies to no input.
-void coreml_check_image_flags(Writer *writer, const Graph *graph);
+void coreml_check_image_flags(Writer *writer, const Signatures *signatures);
 // NULL if the input stays an array.
 const ImageInput *coreml_image_input(Writer *writer, const Value *input);
 Operand *coreml_preprocess(Writer *writer, const ImageInput *image, Operand *pixels);
 // For --labels: adds the class and a dictionary of the probabilities to the outputs.
-void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlDescription *description);
+void coreml_add_classifier(Writer *writer, const Graph *graph, CoremlFunction *description);
 
 // They give int32 vectors.
 extern const SizeSteps coreml_size_steps;

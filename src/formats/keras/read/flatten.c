@@ -260,10 +260,19 @@ static void expand_sequential(Keras *keras, Site site) {
 
 // Wrappers.
 
+static bool has_state(const Layer *layer) {
+    bool has = argument_is_true(argument_find(&layer->config, "stateful"), false);
+    FOR_EACH (const Layer *, part, layer->parts)
+        has = has || has_state(part);
+    return has;
+}
+
 // The wrapped layer sees time as more of the batch.
 static void expand_time_distributed(Keras *keras, Site site) {
     Arena *arena = keras->context->arena;
     Layer *layer = required_part(keras, &site, "layer");
+    REQUIRE(keras->context, !has_state(layer),
+            "layer '%s' wraps a stateful layer, which is not supported", site.name);
     Strings operands = operands_of(keras, &site);
     Site fold = site_within(keras, &site, site.layer, "steps", operands, operands.count);
     pass_keyword(keras, &site, &fold, "mask");

@@ -46,6 +46,7 @@ struct Layer {
     Layer *original;          // itself, or the first mention of a layer that models share
 
     VECTOR(Weight) weights;
+    bool has_run;        // as a stateful layer
     const char *problem; // why it can't be used, should an output need it
 };
 

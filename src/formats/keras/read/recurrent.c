@@ -4,6 +4,7 @@
 // front, the layer runs as usual, and each step then fetches the output that belongs to it.
 #include "build/recurrence.h"
 #include "formats/keras/read/call.h"
+#include "import/state.h"
 #include "ops/window.h"
 
 #include <string.h>
@@ -16,7 +17,7 @@ typedef struct {
     Operator op;
     int gates;
     int64_t units;
-    bool reset_after;
+    bool reset_after, is_stateful;
     Value *weights, *recurrent_weights; // [gates * units, inputs, kernel...]
     Value *bias, *recurrent_bias;       // may be NULL
     int spatial_rank;                   // of a ConvLSTM
@@ -103,6 +104,7 @@ static Cell read_cell(Import *import, const Value *x) {
     cell.gates = recurrence_gate_count(cell.op);
     cell.spatial_rank = string_starts_with(name, "Conv") ? name[strlen("ConvLSTM")] - '0' : 0;
     cell.units = keras_size(import, cell.spatial_rank ? "filters" : "units");
+    cell.is_stateful = import_flag(import, "stateful", false);
     cell.reset_after = cell.op == OP_GRU && import_flag(import, "reset_after", false);
     REQUIRE(import->context, value_rank(x) == 3 + cell.spatial_rank, "its input must have %d axes",
             3 + cell.spatial_rank);
@@ -148,6 +150,18 @@ static Value *per_sample(Builder *builder, Value *flags, const Value *like) {
     return build_along_axis(builder, flags, 0, value_rank(like));
 }
 
+static Value *project(const Cell *cell, Value *x, int64_t time) {
+    return BUILD_WITH(cell->builder, cell->spatial_rank ? OP_CONV : OP_DENSE, &cell->window,
+                      build_index(cell->builder, x, 1, dim_of(time)), cell->weights, cell->bias);
+}
+
+static Type state_type(const Cell *cell, Value *x) {
+    Shape shape =
+        cell->spatial_rank ? *value_shape(project(cell, x, 0)) : SHAPE(value_dim(x, 0), dim_of(0));
+    shape.dims[gate_axis(cell)] = dim_of(cell->units);
+    return (Type){x->type.element, shape};
+}
+
 static States run_unrolled(const Cell *cell, Value *x, States states, Value *lengths) {
     Builder *builder = cell->builder;
     int64_t count = dim_required(builder->context, value_dim(x, 1),
@@ -159,16 +173,12 @@ static States run_unrolled(const Cell *cell, Value *x, States states, Value *len
         builder,         cell->op,       ATTRIBUTES(.reset_after = cell->reset_after),
         gate_axis(cell), .recur = recur, .activate = activate,
         .user = cell};
+    if (!states.h) {
+        Type type = state_type(cell, x);
+        states.h = states.c = build_filled(builder, type.element, &type.shape, 0);
+    }
     for (int64_t time = 0; time < count; time++) {
-        Value *projected =
-            BUILD_WITH(builder, cell->spatial_rank ? OP_CONV : OP_DENSE, &cell->window,
-                       build_index(builder, x, 1, dim_of(time)), cell->weights, cell->bias);
-        if (!states.h) {
-            Shape shape = *value_shape(projected);
-            shape.dims[gate_axis(cell)] = dim_of(cell->units);
-            states.h = states.c = build_filled(builder, x->type.element, &shape, 0);
-        }
-        CellStep next = build_cell_step(&spelled, projected, states.h, states.c);
+        CellStep next = build_cell_step(&spelled, project(cell, x, time), states.h, states.c);
         if (lengths && next.c) {
             Value *counts = build_with_scalar(builder, OP_GREATER, lengths, (double)time);
             next.c =
@@ -265,7 +275,7 @@ static States run_masked(const Cell *cell, Value *x, States first, Value *mask, 
     Value *flags = build_cast(builder, mask, ELEMENT_INT32);
     Value *counts = BUILD_WITH(builder, OP_CUMULATIVE_SUM, ATTRIBUTES(.axis = 1), flags);
     Value *lengths = build_reduce(builder, flags, REDUCTION_SUM, AXIS(1), false);
-    bool needs_c = cell->op == OP_LSTM && cell->import->output_count > 2;
+    bool needs_c = cell->op == OP_LSTM && (cell->import->output_count > 2 || cell->is_stateful);
     States packed = run(cell, take_steps(builder, x, counting_steps_first(builder, mask)), first,
                         needs_c ? lengths : NULL, false);
     Value *outputs = build_pad_axis(builder, packed.sequence, 1, dim_of(1), dim_of(0), NULL);
@@ -309,13 +319,42 @@ static Value *mask_in_effect(Import *import, bool has_initial_state) {
     return NULL;
 }
 
+// Stateful layers. Keras saves no state, so it starts as zeroes.
+
+static const char *piece_name(const Cell *cell, char letter) {
+    return string_format(cell->import->context->arena, "%s/%c", cell->import->node->name, letter);
+}
+
+static Reading *reading_of(const Cell *cell) {
+    return ((Keras *)cell->import->reader)->reading;
+}
+
+static void start_from_state(const Cell *cell, Value *x, States *first) {
+    Context *context = cell->import->context;
+    Layer *layer = keras_call_of(cell->import->node)->layer->original;
+    REQUIRE(context, !first->h,
+            "it is stateful and is given an initial state too, which the versions of Keras treat "
+            "differently");
+    REQUIRE(context, !layer->has_run,
+            "it is stateful and is called more than once, which is not supported");
+    layer->has_run = true;
+    Type type = state_type(cell, x);
+    first->h = reading_state(reading_of(cell), piece_name(cell, 'h'), &type, NULL, NULL);
+    if (cell->op == OP_LSTM)
+        first->c = reading_state(reading_of(cell), piece_name(cell, 'c'), &type, NULL, NULL);
+}
+
+static void leave_state(const Cell *cell, States last) {
+    reading_update_state(reading_of(cell), piece_name(cell, 'h'), last.h);
+    if (cell->op == OP_LSTM)
+        reading_update_state(reading_of(cell), piece_name(cell, 'c'), last.c);
+}
+
 static Value *import_recurrent(Import *import) {
     Builder *builder = import->builder;
     import_ignore(import, "use_bias unit_forget_bias unroll implementation return_state "
                           "input_length use_cudnn enable_caching_device");
-    REQUIRE(import->context, !import_flag(import, "stateful", false),
-            "it keeps its state from call to call, which a converted model can't. Build it with "
-            "stateful=False, and pass the state through initial_state and return_state");
+
     keras_require_no_dropout(import, "dropout");
     keras_require_no_dropout(import, "recurrent_dropout");
     States first = read_operands(import);
@@ -325,6 +364,8 @@ static Value *import_recurrent(Import *import) {
             "time_major with a mask is not supported");
     Value *x = is_time_major ? build_move_axis(builder, first.sequence, 0, 1) : first.sequence;
     Cell cell = read_cell(import, x);
+    if (cell.is_stateful)
+        start_from_state(&cell, x, &first);
 
     bool is_backward = import_flag(import, "go_backwards", false);
     bool gives_zero = import_flag(import, "zero_output_for_mask", false);
@@ -333,6 +374,8 @@ static Value *import_recurrent(Import *import) {
     States last = mask ? run_masked(&cell, build_reverse(builder, x, reversed), first,
                                     build_reverse(builder, mask, reversed), gives_zero)
                        : run(&cell, x, first, NULL, is_backward);
+    if (cell.is_stateful)
+        leave_state(&cell, last);
     Value *y = last.h;
     if (import_flag(import, "return_sequences", false)) {
         bool is_in_time_order = !mask;

@@ -16,6 +16,7 @@ typedef struct {
     Scanner scanner;
     Map symbols;
     bool admits_new_symbols;
+    int version;
     Map stored; // the second file's tensors; without an arena until that is read
     Text place; // the file, line and column that failures name
 } NnfParser;
@@ -59,6 +60,13 @@ Attributes nnf_default_attributes(Operator op);
 // `name=value`, for a node whose first operand has `rank`.
 void nnf_take_attribute(NnfParser *parser, Operator op, int rank, Attributes *attributes,
                         uint64_t *seen);
+
+// migration.c. In version 1, a recurrent layer had a `payload` if it came from TFLite or Circle.
+bool nnf_sees_payload(NnfParser *parser, Operator op);
+Bytes nnf_take_payload(NnfParser *parser);
+// What stands today for the `results` that were built from `spec`.
+Value *nnf_migrate_payload(Reading *reading, Builder *builder, const NodeSpec *spec, Value *results,
+                           Bytes payload);
 
 void nnf_read(Reading *reading);
 // Where a text's larger tensors are.

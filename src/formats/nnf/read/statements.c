@@ -1,8 +1,9 @@
 // Statements. Line breaks mean nothing, and no word is reserved: a keyword is a word that is not
 // followed by the `:`, `,` or `=` of a definition.
 #include "formats/nnf/read/parser.h"
+#include "import/state.h"
 
-enum { NEWEST_VERSION = 1 };
+enum { NEWEST_VERSION = 2 };
 
 // One graph being read.
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     Map named, numbered;
     Values outputs;
     Strings output_names;
+    Map pieces; // the labels that `state` has defined, until their `update`
 } Block;
 
 // How a value is referred to: by a name, as `%number`, or as `_`, which has no key.
@@ -23,7 +25,10 @@ typedef struct {
 static void take_statements(NnfParser *parser, Block *block);
 
 static Block block_for(Builder *builder) {
-    return (Block){builder, {.arena = builder->context->arena}, {.arena = builder->context->arena}};
+    return (Block){builder,
+                   {.arena = builder->context->arena},
+                   {.arena = builder->context->arena},
+                   .pieces.arena = builder->context->arena};
 }
 
 static bool accept_keyword(NnfParser *parser, const char *keyword) {
@@ -136,6 +141,40 @@ static void take_constant(NnfParser *parser, Block *block) {
     context->location = outer;
 }
 
+static void take_state(NnfParser *parser, Block *block) {
+    Context *context = parser->context;
+    Label label = take_typed_label(parser, true);
+    const Type *type = &label.declared.type;
+    scanner_expect(&parser->scanner, '=');
+    Tensor initial = nnf_take_contents(parser, type->element);
+    Location outer = nnf_locate(parser, &label.token);
+    REQUIRE(context, !block->builder->outer, "a subgraph can't have state");
+    REQUIRE(context, label.key && label.declared.has_shape, "state needs a name and a shape");
+    type_check(context, type);
+    initial = shaped_contents(context, &initial, &type->shape);
+    define(parser, block, &label, reading_state(parser->reading, label.key, type, &initial, NULL));
+    map_put(&block->pieces, label.key, label.key);
+    context->location = outer;
+}
+
+static void take_update(NnfParser *parser, Block *block) {
+    Label piece = take_label(parser);
+    scanner_expect(&parser->scanner, '=');
+    Label label = take_label(parser);
+    Value *value = find_value(parser, block, &label);
+    const char *name = accept_keyword(parser, "as") ? nnf_take_name(parser) : NULL;
+    Location outer = nnf_locate(parser, &piece.token);
+    REQUIRE(parser->context, piece.key && map_get(&block->pieces, piece.key),
+            "'%s' is no state, or has had its update", piece.key ? piece.key : "_");
+    REQUIRE(parser->context, value, "'_' can't become state");
+    map_put(&block->pieces, piece.key, NULL);
+    reading_update_state(parser->reading, piece.key, value);
+    ReadState *read = map_get(&parser->reading->state_by_name, piece.key);
+    if (read)
+        read->link.after_name = name;
+    parser->context->location = outer;
+}
+
 static void take_output(NnfParser *parser, Block *block) {
     Label label = take_label(parser);
     Value *value = find_value(parser, block, &label);
@@ -179,14 +218,17 @@ static Operator take_operator(NnfParser *parser) {
     return op;
 }
 
-static NodeSpec take_call(NnfParser *parser, Block *block, Attributes *attributes) {
+// `payload` gets what version 1 has under that name on a recurrent layer.
+static NodeSpec take_call(NnfParser *parser, Block *block, Attributes *attributes, Bytes *payload) {
     Operator op = take_operator(parser);
     Values operands = {0};
     uint64_t seen = 0;
     *attributes = nnf_default_attributes(op);
     scanner_expect(&parser->scanner, '(');
     for (int64_t i = 0; nnf_list_goes_on(parser, i, ')'); i++) {
-        if (seen || nnf_is_followed_by(parser, "=")) {
+        if (nnf_sees_payload(parser, op)) {
+            *payload = nnf_take_payload(parser);
+        } else if (seen || nnf_is_followed_by(parser, "=")) {
             int rank = operands.count && operands.items[0] ? value_rank(operands.items[0]) : 0;
             nnf_take_attribute(parser, op, rank, attributes, &seen);
         } else {
@@ -269,7 +311,8 @@ static void take_node(NnfParser *parser, Block *block) {
     scanner_expect(&parser->scanner, '=');
     int count = checked_int(context, (int64_t)labels.count);
     Attributes attributes;
-    NodeSpec spec = take_call(parser, block, &attributes);
+    Bytes payload = {0};
+    NodeSpec spec = take_call(parser, block, &attributes, &payload);
     const char *name = label_name(&labels.items[0]);
     const char *operation = operators[spec.op].name;
     builder->provenance = name ? provenance_create(context, name, operation) : NULL;
@@ -285,10 +328,12 @@ static void take_node(NnfParser *parser, Block *block) {
     Value *results = build_node(builder, &spec);
     int made = results->items ? results->item_count : 1;
     REQUIRE(context, made == count, "it has %d results, but %d are named", made, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         check_declaration(parser, &labels.items[i].declared, &value_item(results, i)->type);
+    if (payload.size)
+        results = nnf_migrate_payload(parser->reading, builder, &spec, results, payload);
+    for (int i = 0; i < count; i++)
         define(parser, block, &labels.items[i], value_item(results, i));
-    }
     context->location = outer;
     parser->reading->source_node_count++;
     arena_destroy(arena);
@@ -298,13 +343,10 @@ static void take_statements(NnfParser *parser, Block *block) {
     static const struct {
         const char *keyword;
         void (*take)(NnfParser *, Block *);
-    } statements[] = {{"constant", take_constant},
-                      {"input", take_input},
-                      {"output", take_output},
-                      {"symbol", take_symbol},
-                      {"graph", take_graph_name},
-                      {"metadata", take_metadata},
-                      {NULL, take_node}};
+    } statements[] = {
+        {"constant", take_constant}, {"input", take_input},      {"output", take_output},
+        {"symbol", take_symbol},     {"graph", take_graph_name}, {"metadata", take_metadata},
+        {"state", take_state},       {"update", take_update},    {NULL, take_node}};
     while (parser->scanner.token.kind != TOKEN_END && !scanner_sees(&parser->scanner, '}')) {
         size_t i = 0;
         while (statements[i].keyword && !accept_keyword(parser, statements[i].keyword))
@@ -333,8 +375,8 @@ void nnf_read(Reading *reading) {
     NnfParser parser = {context, reading, scanner_start(context->arena, reading->content),
                         .symbols = {.arena = context->arena}, .place = {.arena = context->arena}};
     if (!accept_keyword(&parser, "nnf"))
-        scanner_fail_expecting(&parser.scanner, "'nnf 1'");
-    int version = nnf_take_int(&parser);
+        scanner_fail_expecting(&parser.scanner, "'nnf' and a version, as in 'nnf 2'");
+    int version = parser.version = nnf_take_int(&parser);
     REQUIRE(context, version >= 1 && version <= NEWEST_VERSION,
             "this is version %d of the text form, and this nnferry reads up to version %d", version,
             NEWEST_VERSION);

@@ -94,8 +94,9 @@ static void *write_recurrent(Writer *writer, const Node *node) {
 }
 
 static Verdict check_recurrent(const Target *target, const Node *node) {
-    // ONNX Runtime lacks the batch-first layout, and ONNX has no limit for the cell's state.
-    return supported_if(!node->attributes->batch_first && node->attributes->cell_limit == 0,
+    // ONNX Runtime lacks the batch-first layout, and ONNX limits nothing but a gate's whole sum.
+    const Attributes *layer = node->attributes;
+    return supported_if(!layer->batch_first && layer->cell_limit == 0 && !layer->limits_share,
                         GAP_OPERATOR);
 }
 

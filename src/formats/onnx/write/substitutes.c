@@ -12,6 +12,7 @@ static Value *scale_apart_from_norm(Builder *builder, Node *node, const Verdict 
 }
 
 const SubstituteRow onnx_substitutes[] = {
+    {OP_SCATTER, substitute_scatter_by_elements},
     {OP_CLIP, substitute_clip_by_range},
     {OP_RNN, substitute_time_first},
     {OP_GRU, substitute_time_first},

@@ -36,10 +36,14 @@ static const char *const class_heads[FRAMEWORK_COUNT] = {
     "        super().__init__()\n",
 };
 
+static Values public_inputs(const Graph *graph) {
+    return (Values){graph->inputs.items, graph_public_input_count(graph)};
+}
+
 static void append_forward(Script *script, Text *text, const Graph *graph) {
     Strings inputs = {0};
-    bool is_packed = script->framework == KERAS && graph->inputs.count > 1;
-    FOR_EACH (Value *, input, graph->inputs)
+    bool is_packed = script->framework == KERAS && graph_public_input_count(graph) > 1;
+    FOR_EACH (Value *, input, public_inputs(graph))
         PUSH(script->arena, inputs, (is_packed ? python_target : python_variable)(script, input));
     const char *names = python_list(script, inputs);
     python_line(text, 1,
@@ -58,17 +62,17 @@ static void append_load(Script *script, Text *text) {
                       "    model = Model()\n");
     text_append(text, script->framework == PYTORCH
                           ? "    model.load_state_dict(load_file(weights))\n"
-                            "    return model.eval()\n"
                           : "    for name, value in load_file(weights).items():\n"
-                            "        attrgetter(name)(model).assign(value)\n"
-                            "    return model\n");
+                            "        attrgetter(name)(model).assign(value)\n");
+    text_format(text, "%s    return model%s\n", script->resets.size ? "    model.reset()\n" : "",
+                PICK(script, ".eval()", "", ""));
 }
 
 static void append_pytorch_export(Script *script, Text *text, const Graph *graph) {
     Strings examples = {0};
     Strings free_axes = {0};
     bool has_free_size = false;
-    FOR_EACH (Value *, input, graph->inputs) {
+    FOR_EACH (Value *, input, public_inputs(graph)) {
         Type type = input->type;
         Strings axes = {0};
         for (int axis = 0; axis < type.shape.rank; axis++) {
@@ -94,7 +98,7 @@ static void append_pytorch_export(Script *script, Text *text, const Graph *graph
 
 static void append_tensorflow_export(Script *script, Text *text, const Graph *graph) {
     Strings specifications = {0};
-    FOR_EACH (Value *, input, graph->inputs)
+    FOR_EACH (Value *, input, public_inputs(graph))
         PUSH(script->arena, specifications,
              FORMAT_TEXT(script, "tf.TensorSpec(%s, %s, \"%s\")",
                          python_static_shape(script, value_shape(input)),
@@ -114,6 +118,10 @@ static Text model_class(Script *script, const Graph *graph) {
         text_append(&text, "        self.build(None)\n\n    def build(self, input_shape):\n");
         text_append(&text, script->builds.size ? text_string(&script->builds) : "        pass\n");
     }
+    if (script->resets.size)
+        text_format(&text,
+                    "\n    def reset(self):\n        \"\"\"Forget all earlier calls.\"\"\"\n%s",
+                    text_string(&script->resets));
     text_append(&text, "\n");
     append_forward(script, &text, graph);
     return text;

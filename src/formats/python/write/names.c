@@ -10,7 +10,7 @@ static const char reserved[] =
     " and as assert async await break class continue def del elif else except finally for from"
     " global if import in is lambda l nonlocal not or pass raise return try while with yield"
     " bool float int len list max min range super tuple self inputs state torch nn keras layers ops"
-    " tf np load fake_quantize scatter_nd_reduce"
+    " tf np load reset fake_quantize scatter_nd_reduce"
     " non_max_suppression layer_normalization repeat_while stable_top_k"
     " apply bfloat16 buffers children compile cpu cuda double dump_patches eval extra_repr forward"
     " half ipu modules mtia parameters requires_grad share_memory state_dict to to_empty type xpu"

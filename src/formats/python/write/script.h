@@ -10,6 +10,7 @@
 #include "base/namer.h"
 #include "export/sizes.h"
 #include "export/writer.h"
+#include "ir/state.h"
 
 typedef enum { PYTORCH, KERAS, TENSORFLOW, FRAMEWORK_COUNT } Framework;
 
@@ -26,6 +27,8 @@ typedef struct {
     Context *context;
     Arena *arena;
     Text members, builds, body; // of __init__, of Keras's build, and of the forward pass
+    Text resets;                // the body of `reset`
+    Strings pieces;             // the member that holds each piece of state
     int depth;                  // of the body's indentation
     Namer local_names, member_names;
     Writer *writer; // whose `file` this is. Its handles are local names
@@ -80,8 +83,14 @@ bool python_has_constants(const Node *node, int last);
 // Declares a layer for inputs of `shape`, unless one with these weights exists; gives its name.
 const char *python_layer(Script *script, const Node *node, const char *constructor,
                          const Shape *shape);
+// The statement that makes a member of zeroes, which the weights' file can fill.
+const char *python_declaration(Script *script, const char *name, const Type *type, bool trains);
 // Saves a tensor as `layer`.`field`, once.
 void python_store(Script *script, const char *layer, const char *field, Tensor tensor);
+
+// state.c. The statements with which a call begins and ends.
+void python_read_state(Script *script, const Graph *graph);
+void python_write_state(Script *script, const Graph *graph);
 
 // target.c
 Script script_create(Framework framework, Arena *arena);

@@ -72,6 +72,7 @@ Script script_create(Framework framework, Arena *arena) {
                     .members = text,
                     .builds = text,
                     .body = text,
+                    .resets = text,
                     .depth = 2,
                     .local_names = names,
                     .member_names = names,
@@ -152,6 +153,7 @@ const Target *python_target_create(Context *context, Framework framework, const 
                      .is_trainable = true,
                      .computes_float64 = framework != KERAS,
                      .quantized_form = QUANTIZED_NEVER,
+                     .keeps_state = target_keeps_any_state,
                      .settings = settings};
     return export_target(context, &target, &(Dialect){settings->tables});
 }

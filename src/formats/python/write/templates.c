@@ -52,6 +52,7 @@ CONDITION(has_known_parts, node->output_count > 1 && node_is_static(node))
 CONDITION(is_depth_major, a->depth_major)
 CONDITION(is_depth_minor, !a->depth_major && a->block_size > 1)
 CONDITION(is_unbatched, !a->batch_dims)
+CONDITION(is_unwrapped, !a->wraps)
 CONDITION(is_lookup, !a->batch_dims && a->axis == 0)
 CONDITION(is_straight, !a->transpose_a && !a->transpose_b)
 CONDITION(transposes_a, a->transpose_a && !a->transpose_b)
@@ -186,6 +187,8 @@ static const Row rows[] = {
                       "ops.take($0, $1, axis={axis})", "tf.gather($0, $1, axis={axis})"}, is_unbatched},
     {OP_GATHER_ELEMENTS, ANY, {"torch.gather($0, {axis}, $1.long())"}},
     {OP_GATHER_ND, ANY, {"$0[$1.unbind(-1)]", NULL, "tf.gather_nd($0, $1)"}, is_unbatched},
+    {OP_SCATTER, ANY, {"$0.index_copy({axis}, $1.long(), $2)"}, is_unwrapped},
+    {OP_SCATTER, ANY, {"$0.index_copy({axis}, $1.long() % $0.shape[{axis}], $2)"}},
     {OP_SCATTER_ND, ANY, {"$0.index_put($1.unbind(-1), $2)", "ops.scatter_update($*)",
                           "tf.tensor_scatter_nd_update($*)"}},
     {OP_SCATTER_ND, NUMBER, {"$0.index_put($1.unbind(-1), $2, accumulate=True)",

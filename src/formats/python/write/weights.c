@@ -21,15 +21,13 @@ static bool is_parameter(const Value *value) {
     return false;
 }
 
-static const char *declaration(Script *script, const Value *value, const char *name,
-                               const Shape *shape) {
-    Element element = value->type.element;
-    const char *arguments = python_shape(script, shape);
+const char *python_declaration(Script *script, const char *name, const Type *type, bool trains) {
+    Element element = type->element;
+    const char *arguments = python_shape(script, &type->shape);
     if (script->framework == KERAS)
         arguments = FORMAT_TEXT(script, "shape=%s, initializer=\"zeros\"", arguments);
     if (element != ELEMENT_FLOAT32)
         arguments = FORMAT_TEXT(script, "%s, dtype=%s", arguments, python_type(script, element));
-    bool trains = is_parameter(value);
     const char *frozen = trains ? "" : ", trainable=False";
     if (script->framework == PYTORCH)
         return FORMAT_TEXT(script, "self.%s = nn.%s(torch.zeros(%s))", name,
@@ -50,8 +48,9 @@ static const Stored *member_for(Script *script, const Value *value, Permutation 
     stored = NEW(script->arena, Stored);
     *stored = (Stored){python_identifier(script, &script->member_names, name), permutation};
     *map_slot(&script->stored, KEY_OF(value)) = stored;
-    Shape shape = shape_permuted(value_shape(value), permutation);
-    python_line(&script->members, 2, declaration(script, value, stored->name, &shape));
+    Type type = {value->type.element, shape_permuted(value_shape(value), permutation)};
+    python_line(&script->members, 2,
+                python_declaration(script, stored->name, &type, is_parameter(value)));
     PUSH(script->arena, script->weights,
          (NamedTensor){stored->name, tensor_transposed(value->constant, permutation)});
     return stored;

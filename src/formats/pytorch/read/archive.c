@@ -214,6 +214,13 @@ static Tensor view_storage(Json description, Bytes storage, const char *name) {
     return tensor;
 }
 
+const char *pytorch_memory_of(const Archive *archive, const char *name) {
+    Json weight = json_find(archive->weights, name);
+    return json_string_or(
+        json_find(json_is_null(weight) ? json_find(archive->constants, name) : weight, "path_name"),
+        NULL);
+}
+
 Tensor pytorch_stored(Archive *archive, const char *name) {
     Context *context = archive->zip->context;
     bool is_weight = !json_is_null(json_find(archive->weights, name));

@@ -87,7 +87,7 @@ static Value *import_take_along(Import *import) {
 typedef struct {
     int axis;
     Value *indices; // one for each update, or a vector for whole slices
-    bool takes_slices;
+    bool takes_slices, wraps;
 } Places;
 
 Value *pytorch_scatter_along(Builder *builder, Value *x, int axis, Value *positions, Value *update,
@@ -105,6 +105,10 @@ static Value *scatter(Builder *builder, Value *x, const Places *places, Value *u
     Shape shape = *value_shape(places->takes_slices ? x : places->indices);
     shape.dims[places->axis] = value_dim(places->indices, places->takes_slices ? 0 : places->axis);
     updates = build_expand(builder, updates, shape);
+    if (places->takes_slices && reduction == REDUCTION_NONE)
+        return BUILD_WITH(builder, OP_SCATTER,
+                          ATTRIBUTES(.axis = places->axis, .wraps = places->wraps), x,
+                          places->indices, updates);
     if (places->takes_slices)
         return pytorch_scatter_along(builder, x, places->axis, places->indices, updates, reduction);
     return BUILD_WITH(builder, OP_SCATTER_ELEMENTS,
@@ -154,7 +158,8 @@ static Value *import_scatter(Import *import) {
 static Value *import_scatter_slices(Import *import) {
     Builder *builder = import->builder;
     Places places = {pytorch_axis(import, "dim", pytorch_self(import), 0),
-                     build_vector(builder, pytorch_value(import, "index")), true};
+                     build_vector(builder, pytorch_value(import, "index")), true,
+                     .wraps = string_equal(import->row->name, "aten.index_fill")};
     Value *updates =
         pytorch_as_result(import, pytorch_argument(import, "source") ? "source" : "value");
     if (pytorch_argument(import, "alpha"))

@@ -1,6 +1,8 @@
 // The inputs and outputs of an exported program.
 #include "formats/pytorch/read/interface.h"
 
+#include "import/state.h"
+
 static Json module_of(const Reader *reader) {
     return json_get(reader->archive.model, "graph_module");
 }
@@ -107,14 +109,17 @@ static const char *stored_name(Json specification) {
 }
 
 // `name` is the module's, or that of a user's input.
-static void note_change(Reader *reader, const char *name, bool is_stored) {
-    if (is_stored)
-        map_put(&reader->changed, name, name);
-    else
-        notice(reader->archive.model.context,
+static void note_change(Reader *reader, const char *name, bool is_stored, const char *after) {
+    Context *context = reader->reading->context;
+    REQUIRE(context, after, "the new contents of '%s' are no tensor", name);
+    map_put(is_stored ? &reader->changed : &reader->changed_inputs, name, after);
+    if (is_stored && pytorch_memory_of(&reader->archive, name))
+        map_put(&reader->changed_memory, pytorch_memory_of(&reader->archive, name), name);
+    if (!is_stored && !reading_carry(reader->reading, name))
+        notice(context,
                "PyTorch changes the input '%s' in place, and the converted model does not; return "
-               "it to get its new contents",
-               name);
+               "it to get its new contents, or make it state with --carry %s",
+               name, name);
 }
 
 void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *program, Scope *scope) {
@@ -139,7 +144,7 @@ void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *progra
         else if (!json_is_null(json_find(specification, "user_input")))
             PUSH(context->arena, names, name);
         if (!string_equal(name, program->last_inputs.items[i]))
-            note_change(reader, stored ? stored : name, stored);
+            note_change(reader, stored ? stored : name, stored, program->last_inputs.items[i]);
     }
     // A size that --shape gives to one input goes to all that share it.
     for (size_t i = 0; i < names.count; i++)
@@ -201,14 +206,14 @@ static Strings result_names(const Reader *reader) {
 }
 
 // A program without in-place operators returns the new contents of what it changes.
-static void note_returned_change(Reader *reader, Json specification) {
+static void note_returned_change(Reader *reader, Json specification, const char *tensor) {
     static const char *const kinds[][2] = {{"user_input_mutation", "user_input_name"},
                                            {"buffer_mutation", "buffer_name"},
                                            {"parameter_mutation", "parameter_name"}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         Json name = json_find(json_find(specification, kinds[i][0]), kinds[i][1]);
         if (!json_is_null(name))
-            note_change(reader, json_string(name), i > 0);
+            note_change(reader, json_string(name), i > 0, tensor);
     }
 }
 
@@ -221,7 +226,7 @@ static Strings user_outputs(Reading *reading, Reader *reader, const Program *pro
             "its signature and its graph differ in the number of outputs");
     Strings leaves = result_names(reader), names = {0};
     for (size_t i = 0, leaf = 0; i < program->outputs.count; i++) {
-        note_returned_change(reader, json_at(specifications, i));
+        note_returned_change(reader, json_at(specifications, i), program->outputs.items[i]);
         if (json_is_null(json_find(json_at(specifications, i), "user_output")))
             continue;
         const char *tensor = program->outputs.items[i];
@@ -234,6 +239,18 @@ static Strings user_outputs(Reading *reading, Reader *reader, const Program *pro
         PUSH(arena, names, name);
     }
     return names;
+}
+
+static void read_state(Reading *reading, Reader *reader, const Program *program, Scope *scope) {
+    FOR_EACH_ITEM (const Carry, carry, reading->carries) {
+        const char *after = map_get(&reader->changed_inputs, carry->input);
+        if (after && !carry->output)
+            reading_update_state(
+                reading, carry->input,
+                pytorch_import(reading, reader, program, scope, (Strings){&after, 1, 1}).items[0]);
+    }
+    for (Strings pending; (pending = reading_pending_state(reading)).count;)
+        reading_complete_state(reading, pytorch_import(reading, reader, program, scope, pending));
 }
 
 void pytorch_read_outputs(Reading *reading, Reader *reader, const Program *program, Scope *scope) {
@@ -250,6 +267,7 @@ void pytorch_read_outputs(Reading *reading, Reader *reader, const Program *progr
     for (size_t i = 0; i < values.count; i++)
         REQUIRE(context, !values.items[i]->handle,
                 "the output '%s' is complex; return its view_as_real()", names.items[i]);
+    read_state(reading, reader, program, scope);
     if (!reading->inputs.count) // or else the sizes that they speak of may be gone
         pytorch_test_conditions(reading->builder, reader, values);
     reading_finish(reading, values.items, names.items, names.count);

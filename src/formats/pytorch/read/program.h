@@ -18,6 +18,9 @@ Archive pytorch_open(Context *context, Bytes content);
 // A parameter, buffer or constant, by its name in the module.
 Tensor pytorch_stored(Archive *archive, const char *name);
 
+// The same text for all that share a storage; or NULL if the archive lacks the name.
+const char *pytorch_memory_of(const Archive *archive, const char *name);
+
 // The element in a tensor's description. That of a complex tensor is the element of its parts.
 Element pytorch_element(Json description);
 bool pytorch_is_complex(Json description);
@@ -99,11 +102,16 @@ typedef struct {
 } SizeCondition;
 
 typedef struct {
+    Reading *reading;
     Archive archive;
     VECTOR(SizeCondition) conditions;
-    Map stored;  // the module's name for each input of the graph that is no input of the user's
-    Map changed; // those of them that the program changes
-    Map sizes;   // the Dim that was read from each computed number
+    Map stored; // the module's name for each input of the graph that is no input of the user's
+    // For those of them that the program changes, and for such inputs of the user's, the tensor
+    // that
+    // holds the contents at the end.
+    Map changed, changed_inputs;
+    Map changed_memory; // the name of the first kind, by pytorch_memory_of
+    Map sizes;          // the Dim that was read from each computed number
 } Reader;
 
 extern const ImportRow *const pytorch_tables[];

@@ -1,7 +1,9 @@
 #include "formats/tensorflow/read/interface.h"
 
+#include "formats/tensorflow/read/effects.h"
 #include "formats/tensorflow/read/operators.h"
 #include "formats/tensorflow/read/regions.h"
+#include "import/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +18,7 @@ typedef struct {
 
 typedef struct {
     TensorflowReader *reader;
-    const Signature *signature;
+    const StoredSignature *signature;
     Description description;
     bool has_spare_nodes; // more was described than the outputs need
     Map inputs;           // by port: what the signature or the user has made an input
@@ -220,7 +222,44 @@ static void check_output(Reading *reading, const Endpoint *listed, const Value *
         type_text(context, &value->type));
 }
 
-void tensorflow_build_model(TensorflowReader *reader, const Signature *signature) {
+static Ports main_ports(TensorflowReader *reader, Strings names) {
+    Ports ports = {0};
+    FOR_EACH (const char *, name, names)
+        if (tensorflow_port_named(reader, name).vertex)
+            PUSH(reader->arena, ports, tensorflow_port_named(reader, name));
+    return ports;
+}
+
+// Whatever another signature changes is state here too. A name that isn't the main graph's is that
+// of something in the signature, which then runs as a whole.
+static void find_state(TensorflowReader *reader, const StoredSignature *signature, Strings names) {
+    tensorflow_follow_effects(reader, main_ports(reader, signature->others));
+    Strings tensors = {0};
+    bool runs_signature = false;
+    FOR_EACH (const char *, name, names) {
+        if (endpoint_named(&signature->outputs, name) ||
+            !tensorflow_port_named(reader, name).vertex)
+            runs_signature = true;
+        else
+            PUSH(reader->arena, tensors, name);
+    }
+    for (size_t i = 0; runs_signature && i < signature->outputs.count; i++)
+        PUSH(reader->arena, tensors, signature->outputs.items[i].tensor);
+    tensorflow_follow_effects(reader, main_ports(reader, tensors));
+}
+
+// Those that this signature changes, since another may read them.
+static Strings describe_changed_variables(Description *description) {
+    TensorflowReader *reader = description->model.reader;
+    Vertices variables = tensorflow_state_variables(reader);
+    Strings names = {0};
+    FOR_EACH (Vertex *, variable, variables)
+        if (tensorflow_final_contents(variable).vertex != variable)
+            PUSH(reader->arena, names, tensorflow_describe(description, (Port){variable, 0}));
+    return names;
+}
+
+void tensorflow_build_model(TensorflowReader *reader, const StoredSignature *signature) {
     Reading *reading = reader->reading;
     Interface interface = {reader, signature, .inputs = {.arena = reader->arena}};
     Description *description = &interface.description;
@@ -230,6 +269,7 @@ void tensorflow_build_model(TensorflowReader *reader, const Signature *signature
         PUSH(reader->arena, names, signature->outputs.items[i].name);
     names = names.count ? names : tensorflow_likely_outputs(reader);
 
+    find_state(reader, signature, names);
     tensorflow_describe_start(description, reader, is_input, &interface);
     find_inputs(&interface);
     for (size_t i = 0; i < names.count; i++) {
@@ -238,6 +278,8 @@ void tensorflow_build_model(TensorflowReader *reader, const Signature *signature
         const char *tensor = tensorflow_describe(description, port);
         PUSH(reader->arena, tensors, tensor);
     }
+    Strings changed =
+        signature->others.count ? describe_changed_variables(description) : (Strings){0};
     if (!interface.has_spare_nodes)
         tensorflow_refuse_unsupported(&description->model);
     Scope *scope = scope_create(reading->builder, NULL);
@@ -251,5 +293,10 @@ void tensorflow_build_model(TensorflowReader *reader, const Signature *signature
         if (listed && signature->is_checked)
             check_output(reading, listed, outputs.items[i]);
     }
+    if (changed.count)
+        tensorflow_import_region(&description->model, scope, changed);
+    for (Strings pending; (pending = reading_pending_state(reading)).count;)
+        reading_complete_state(reading,
+                               tensorflow_import_region(&description->model, scope, pending));
     reading_finish(reading, outputs.items, names.items, outputs.count);
 }

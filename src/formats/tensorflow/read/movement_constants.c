@@ -16,6 +16,15 @@ static Value *import_passed_on(Import *import) {
     return import->inputs[0];
 }
 
+// It gives the variable's new contents; see effects.h.
+static Value *import_assignment(Import *import) {
+    import_ignore(import, "validate_shape");
+    Value *value = import_input(import, 1);
+    return import->variant == OP_IDENTITY
+               ? value
+               : BUILD(import->builder, (Operator)import->variant, import_input(import, 0), value);
+}
+
 static Value *import_with_shape_check(Import *import) {
     import_ignore(import, "shape");
     Value *x = import_input(import, 0);
@@ -48,6 +57,9 @@ const ImportRow tensorflow_movement_constants_imports[] = {
     {"VariableV2", tensorflow_import_variable, 0},
     {"VarHandleOp", tensorflow_import_variable, 0},
     {"ReadVariableOp", import_passed_on, 0},
+    {"AssignVariableOp", import_assignment, OP_IDENTITY},
+    {"AssignAddVariableOp", import_assignment, OP_ADD},
+    {"AssignSubVariableOp", import_assignment, OP_SUBTRACT},
 
     {"Identity", import_passed_on, 0},
     {"IdentityN", import_passed_on, 0},

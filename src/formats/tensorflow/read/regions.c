@@ -1,5 +1,6 @@
 #include "formats/tensorflow/read/regions.h"
 
+#include "formats/tensorflow/read/effects.h"
 #include "formats/tensorflow/read/operators.h"
 
 #include <string.h>
@@ -38,6 +39,10 @@ static Region region_of(Construct *construct, Unit *unit, Place *place) {
                     .described = {.arena = arena}};
 }
 
+static bool is_unfollowed_change(const Vertex *vertex) {
+    return tensorflow_is(vertex, MUTATIONS) && !vertex->is_followed;
+}
+
 // Makes `region` the home of a unit. Whatever in a function changes a variable is always run.
 static void settle_unit(Region *region, Unit *unit) {
     unit->region = region;
@@ -45,14 +50,21 @@ static void settle_unit(Region *region, Unit *unit) {
         Vertex *vertex = &unit->vertices[i];
         if (tensorflow_is(vertex, "Switch RefSwitch"))
             tensorflow_analyse(unit);
-        if (unit->function && !vertex->place && tensorflow_is(vertex, MUTATIONS))
+        if (unit->function && !vertex->place && is_unfollowed_change(vertex))
             region->mutation = vertex;
     }
 }
 
+// A variable's contents may come from a call whose results nothing has asked for.
+static Region *home_of(Unit *unit) {
+    if (!unit->region)
+        settle_unit(home_of(unit->call->unit), unit);
+    return unit->region;
+}
+
 static bool region_holds(const Region *region, Port port) {
-    const Unit *unit = port.vertex->unit;
-    if (unit->region == region)
+    Unit *unit = port.vertex->unit;
+    if (home_of(unit) == region)
         return true;
     Place *place = port.index == CONTROL ? port.vertex->place : tensorflow_place_of(port);
     return unit == region->unit && tensorflow_place_holds(region->place, place);
@@ -99,28 +111,30 @@ static void describe_plain(Description *description, Region *region, Port port) 
         SourceNode *node = add_node(region, vertex, vertex->node->op);
         tensorflow_describe_attributes(node, vertex);
         for (size_t i = 0, count = tensorflow_input_count(vertex); i < count; i++)
-            use(description, region, &node->inputs, tensorflow_input(vertex, i));
+            use(description, region, &node->inputs, tensorflow_current_input(vertex, i));
         wait_for_edges(description, region, vertex, node->inputs.count);
+        if (tensorflow_final_contents(vertex).vertex)
+            need(description, region, tensorflow_final_contents(vertex));
     }
     name_output(region, &region->nodes.items[**position], (size_t)port.index, port);
 }
 
-static Unit *inlined_call(Region *region, Vertex *call, const NameAttrList *callee) {
+static Unit *inlined_call(Region *region, Vertex *call) {
     Unit **unit = (Unit **)map_slot(&region->described, KEY_OF(call));
     if (!*unit) {
-        *unit = tensorflow_instantiate(call, callee, 0);
+        *unit = tensorflow_open(call, 0);
         settle_unit(region, *unit);
     }
     return *unit;
 }
 
-// Control edges matter only where they lead to a change of a variable. Assertions are dropped.
+// Control edges matter here only where they lead to a change that effects.h hasn't followed.
+// Assertions are dropped.
 static void describe_control(Description *description, Region *region, Vertex *vertex) {
-    const NameAttrList *callee = tensorflow_callee(vertex);
-    if (tensorflow_is(vertex, MUTATIONS))
+    if (is_unfollowed_change(vertex))
         region->mutation = vertex;
-    else if (callee)
-        inlined_call(region, vertex, callee);
+    else if (tensorflow_callee(vertex))
+        inlined_call(region, vertex);
     else if (tensorflow_is(vertex, "NoOp Identity"))
         wait_for_edges(description, region, vertex, 0);
 }
@@ -146,32 +160,27 @@ static SourceNode *node_of(const Construct *construct) {
     return &construct->outer->nodes.items[construct->node];
 }
 
-static void open_function(Construct *construct, size_t index, Vertex *vertex,
-                          const NameAttrList *function, size_t first_argument) {
-    Unit *unit = tensorflow_instantiate(vertex, function, first_argument);
+static void open_function(Construct *construct, size_t index, Vertex *vertex) {
+    Unit *unit = tensorflow_open(vertex, index);
     construct->regions[index] = region_of(construct, unit, NULL);
     settle_unit(&construct->regions[index], unit);
 }
 
 static void describe_functional_branches(Description *description, Region *region, Port port) {
     Vertex *vertex = port.vertex;
-    const ListValue *cases = tensorflow_vertex_attribute(vertex, "branches")->list;
-    bool is_case = tensorflow_is(vertex, "Case StatelessCase");
-    size_t count = is_case ? cases->func.count : 2;
+    size_t count = tensorflow_function_count(vertex);
     REQUIRE(region->reader->context, count, "it has no branches");
     Construct *construct = construct_for(region, KEY_OF(vertex), vertex, vertex->node->op, count);
     SourceNode *node = node_of(construct);
     if (!node->inputs.count) {
         use(description, region, &node->inputs, tensorflow_input(vertex, 0));
-        for (size_t i = 0; i < count; i++) {
-            const AttrValue *side =
-                tensorflow_vertex_attribute(vertex, i ? "then_branch" : "else_branch");
-            open_function(construct, i, vertex, is_case ? &cases->func.items[i] : side->func, 1);
-        }
+        for (size_t i = 0; i < count; i++)
+            open_function(construct, i, vertex);
     }
     name_output(region, node, node->outputs.count, port);
     for (Region *branch = construct->regions; branch < construct->regions + count; branch++)
-        use(description, branch, &branch->results, tensorflow_result(branch->unit, port.index));
+        use(description, branch, &branch->results,
+            tensorflow_current_result(branch->unit, port.index));
 }
 
 // Merges of one predicate, name scope and level can't depend on each other, so they share an If.
@@ -221,10 +230,10 @@ static size_t carry(Description *description, Construct *loop, Carried carried) 
 static size_t carry_parameter(Description *description, Construct *loop, int64_t index) {
     Unit *condition = loop->regions[LOOP_CONDITION].unit, *body = loop->regions[LOOP_BODY].unit;
     return carry(description, loop,
-                 (Carried){.initial = tensorflow_input(body->call, (size_t)index),
+                 (Carried){.initial = tensorflow_current_input(body->call, (size_t)index),
                            .in_condition = {&condition->vertices[index], 0},
                            .in_body = {&body->vertices[index], 0},
-                           .next = tensorflow_result(body, index)});
+                           .next = tensorflow_current_result(body, index)});
 }
 
 static size_t carry_merge(Description *description, Construct *loop, Vertex *merge) {
@@ -242,15 +251,15 @@ static size_t carry_merge(Description *description, Construct *loop, Vertex *mer
 
 // A value that the body returns unchanged is not carried: its parameter stands for the argument.
 static void open_functional_loop(Description *description, Construct *loop, Vertex *vertex) {
-    open_function(loop, LOOP_CONDITION, vertex, tensorflow_vertex_attribute(vertex, "cond")->func,
-                  0);
-    open_function(loop, LOOP_BODY, vertex, tensorflow_vertex_attribute(vertex, "body")->func, 0);
+    open_function(loop, LOOP_CONDITION, vertex);
+    open_function(loop, LOOP_BODY, vertex);
     Region *condition = &loop->regions[LOOP_CONDITION];
     Unit *body = loop->regions[LOOP_BODY].unit;
     size_t count = tensorflow_input_count(vertex);
     memset(body->arguments, 0, count * sizeof *body->arguments);
     for (size_t i = 0; i < count; i++)
-        if (tensorflow_origin(tensorflow_result(body, (int64_t)i)).vertex != &body->vertices[i])
+        if (tensorflow_origin(tensorflow_result(body, (int64_t)i)).vertex != &body->vertices[i] ||
+            tensorflow_changes_argument(body, (int64_t)i))
             condition->unit->arguments[i] = (Port){0};
     memcpy(body->arguments, condition->unit->arguments, count * sizeof *body->arguments);
     use(description, condition, &condition->results, tensorflow_result(condition->unit, 0));
@@ -314,10 +323,9 @@ static void describe_port(Description *description, Region *region, Port port) {
     else if (map_get(&region->reader->custom_nodes, vertex->node->name))
         describe_plain(description, region, port);
     else if (callee)
-        describe_alias(description, region, port,
-                       tensorflow_result(inlined_call(region, vertex, callee), port.index),
-                       string_equal(callee->name, vertex->node->op) ? "PartitionedCall"
-                                                                    : vertex->node->op);
+        describe_alias(
+            description, region, port, tensorflow_result(inlined_call(region, vertex), port.index),
+            string_equal(callee->name, vertex->node->op) ? "PartitionedCall" : vertex->node->op);
     else if (tensorflow_is(vertex, "If StatelessIf Case StatelessCase"))
         describe_functional_branches(description, region, port);
     else if (tensorflow_is(vertex, "While StatelessWhile"))

@@ -17,7 +17,7 @@ typedef struct Region {
     Place *place;
     VECTOR(SourceNode) nodes;
     Strings parameters, results;
-    Vertex *mutation; // a node here that changes a variable
+    Vertex *mutation; // a node here that changes a variable in a way that can't be followed
     Map needed, described;
 } Region;
 
@@ -32,8 +32,6 @@ struct Construct {
     size_t region_count;
     Map carried; // from a TF1 Merge or a parameter of the body to its position, plus one
 };
-
-typedef VECTOR(Port) Ports;
 
 typedef struct {
     Region model;

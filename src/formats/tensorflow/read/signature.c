@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#define USUAL_SIGNATURE "serving_default"
 #define TRAINING "Apply* ResourceApply* SparseApply* ResourceSparseApply*"
 #define HOUSEKEEPING                                                                               \
     TRAINING " Assign* NoOp Assert Save* Restore* MergeV2Checkpoints ShardedFilename "             \
@@ -39,7 +40,8 @@ static int64_t type_named(Context *context, const char *name, size_t line) {
     fail(context, "line %zu: '%s' is no type of numbers, such as TF_FLOAT or TF_INT32", line, name);
 }
 
-static void read_info_line(Context *context, Signature *signature, const char *text, size_t line) {
+static void read_info_line(Context *context, StoredSignature *signature, const char *text,
+                           size_t line) {
     Arena *arena = context->arena;
     const char *open = strchr(text, '[');
     Strings fields = trimmed_fields(arena, text, open ? (size_t)(open - text) : 0);
@@ -64,12 +66,12 @@ static void read_info_line(Context *context, Signature *signature, const char *t
     PUSH(arena, *list, endpoint);
 }
 
-Signature tensorflow_read_info(Context *context, const char *path) {
+StoredSignature tensorflow_read_info(Context *context, const char *path) {
     Bytes content = file_map(context, path);
     Location outer = context->location;
     context->location = (Location){.file = path};
     const char *text = string_from_bytes(context->arena, text_of_file(context, content));
-    Signature signature = {.is_checked = true};
+    StoredSignature signature = {.is_checked = true};
     for (size_t line = 1; *text; line++) {
         const char *entry = trimmed(context->arena, text, strcspn(text, "#\r\n"));
         if (*entry)
@@ -80,6 +82,10 @@ Signature tensorflow_read_info(Context *context, const char *path) {
     REQUIRE(context, signature.outputs.count, "it lists no output");
     context->location = outer;
     return signature;
+}
+
+static int by_key(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static int by_name(const void *a, const void *b) {
@@ -102,30 +108,60 @@ static Endpoints sorted_endpoints(Context *context, const TensorInfoEntry *entri
     return endpoints;
 }
 
-Signature tensorflow_stored_signature(TensorflowReader *reader) {
+// The function that a signature only wraps, or NULL.
+static const char *wrapped_function(TensorflowReader *reader, const SignatureDef *signature) {
+    Vertex *call =
+        signature && signature->outputs.count
+            ? tensorflow_port_named(reader, signature->outputs.items[0].value->name).vertex
+            : NULL;
+    if (!call || !tensorflow_callee(call))
+        return NULL;
+    Vertex *inner = tensorflow_origin(tensorflow_result(tensorflow_open(call, 0), 0)).vertex;
+    return tensorflow_callee(inner) ? tensorflow_callee(inner)->name : NULL;
+}
+
+// Keras exports its one function under two keys.
+static bool repeats_usual(TensorflowReader *reader, const Map *signatures, const char *key) {
+    if (!string_equal(key, "serve") ||
+        (reader->reading->signature && string_equal(reader->reading->signature, key)))
+        return false;
+    const char *own = wrapped_function(reader, map_get(signatures, key));
+    const char *usual = wrapped_function(reader, map_get(signatures, USUAL_SIGNATURE));
+    return own && usual && string_equal(own, usual);
+}
+
+StoredSignature tensorflow_stored_signature(TensorflowReader *reader) {
     Context *context = reader->context;
-    const char *asked = option_text(reader->reading->options, "signature");
-    const SignatureDef *chosen = NULL, *last = NULL;
+    Reading *reading = reader->reading;
+    Map signatures = {reader->arena};
+    FOR_EACH_ITEM (const SignatureEntry, entry, reader->meta->signature_def)
+        map_put(&signatures, entry->key, entry->value);
     Strings keys = {0};
-    FOR_EACH_ITEM (const SignatureEntry, entry, reader->meta->signature_def) {
-        if (string_starts_with(entry->key, "__saved_model"))
-            continue;
-        PUSH(reader->arena, keys, entry->key);
-        last = entry->value;
-        if (string_equal(entry->key, asked ? asked : "serving_default"))
-            chosen = last;
-    }
-    REQUIRE(context, chosen || !asked, "there is no signature '%s'; the model has %s", asked,
-            string_join(context->arena, keys.items, keys.count));
-    chosen = chosen || keys.count != 1 ? chosen : last;
-    REQUIRE(context, chosen || !keys.count || reader->reading->outputs.count,
-            "the model has several signatures: %s. Choose one with --signature",
-            string_join(context->arena, keys.items, keys.count));
-    if (!chosen)
-        return (Signature){0};
-    return (Signature){
+    FOR_EACH_ITEM (const SignatureEntry, entry, reader->meta->signature_def)
+        if (!string_starts_with(entry->key, "__saved_model") &&
+            !repeats_usual(reader, &signatures, entry->key))
+            PUSH(reader->arena, keys, entry->key);
+    if (keys.count) // the file gives them no order
+        qsort((void *)keys.items, keys.count, sizeof *keys.items, by_key);
+    bool needs_none = reading->outputs.count && !reading->signature && keys.count > 1 &&
+                      !map_get(&signatures, USUAL_SIGNATURE);
+    if (needs_none || reading_choose_signature(reading, keys, USUAL_SIGNATURE) < 0)
+        return (StoredSignature){0};
+    const SignatureDef *chosen = map_get(&signatures, reading->signature);
+    REQUIRE(context, chosen->outputs.count || reading->outputs.count,
+            "the signature '%s' gives nothing, so the file doesn't show which nodes it runs; have "
+            "it return a tensor",
+            reading->signature);
+    StoredSignature signature = {
         .inputs = sorted_endpoints(context, chosen->inputs.items, chosen->inputs.count),
         .outputs = sorted_endpoints(context, chosen->outputs.items, chosen->outputs.count)};
+    FOR_EACH (const char *, key, keys) {
+        const SignatureDef *other = map_get(&signatures, key);
+        for (size_t i = 0; reading->is_one_of_all && other != chosen && i < other->outputs.count;
+             i++)
+            PUSH(reader->arena, signature.others, other->outputs.items[i].value->name);
+    }
+    return signature;
 }
 
 bool tensorflow_is_source(const Vertex *vertex) {

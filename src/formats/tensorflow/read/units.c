@@ -3,7 +3,7 @@
 #include <string.h>
 
 // However small the file, its functions and loops may unfold to this many nodes.
-enum { LEAST_BUDGET = 1 << 19, BUDGET_PER_NODE = 32, MOST_CALL_DEPTH = 200 };
+enum { LEAST_BUDGET = 1 << 19, BUDGET_PER_NODE = 32 };
 
 // A function addresses a tensor as node:group:index. These operators have several groups, of one
 // tensor each.
@@ -113,7 +113,7 @@ const NameAttrList *tensorflow_callee(Vertex *vertex) {
     return callee;
 }
 
-Unit *tensorflow_instantiate(Vertex *call, const NameAttrList *function, size_t first_argument) {
+static Unit *instantiate(Vertex *call, const NameAttrList *function, size_t first_argument) {
     TensorflowReader *reader = call->unit->reader;
     Context *context = reader->context;
     const FunctionDef *definition = map_get(&reader->functions, function->name);
@@ -135,6 +135,30 @@ Unit *tensorflow_instantiate(Vertex *call, const NameAttrList *function, size_t 
     for (size_t i = 0; i < count; i++)
         unit->arguments[i] = tensorflow_input(call, first_argument + i);
     return unit;
+}
+
+size_t tensorflow_function_count(Vertex *vertex) {
+    if (tensorflow_is(vertex, "Case StatelessCase"))
+        return tensorflow_vertex_attribute(vertex, "branches")->list->func.count;
+    return tensorflow_is(vertex, "If StatelessIf While StatelessWhile")
+               ? 2
+               : tensorflow_callee(vertex) != NULL;
+}
+
+Unit *tensorflow_open(Vertex *vertex, size_t index) {
+    if (vertex->units)
+        return vertex->units[index];
+    if (tensorflow_is(vertex, "Case StatelessCase"))
+        return instantiate(
+            vertex, &tensorflow_vertex_attribute(vertex, "branches")->list->func.items[index], 1);
+    if (tensorflow_is(vertex, "If StatelessIf"))
+        return instantiate(
+            vertex,
+            tensorflow_vertex_attribute(vertex, index ? "then_branch" : "else_branch")->func, 1);
+    if (tensorflow_is(vertex, "While StatelessWhile"))
+        return instantiate(vertex,
+                           tensorflow_vertex_attribute(vertex, index ? "body" : "cond")->func, 0);
+    return instantiate(vertex, tensorflow_callee(vertex), 0);
 }
 
 // The position of the first output in a group, or -1.

@@ -6,6 +6,8 @@
 #include "formats/tensorflow/read/messages.h"
 #include "import/tensorflow/operators.h"
 
+enum { MOST_CALL_DEPTH = 200 };
+
 typedef struct Unit Unit;
 typedef struct Place Place;
 
@@ -22,16 +24,21 @@ typedef struct {
     Strings named;    // the same names, in order
     Map custom_nodes; // declarations of --custom-ops by node name
     struct Variables *variables;
+    struct Effects *effects;
     const AttrValue *no_attribute;
 } TensorflowReader;
 
 // A node, or a function's parameter.
-typedef struct {
+typedef struct Vertex {
     Unit *unit;
     const NodeDef *node;  // a parameter has one without an operator
     const char *name;     // unique; given on first use
     Place *place, *opens; // where it is, and where an Enter or a Switch leads
     int merge_level;      // the most Merges on a path to here
+    // These are for effects.h.
+    Unit **units;             // of its functions, if they take a variable
+    bool is_followed;         // it changes a variable, whose later readers will see that
+    struct Vertex *last_user; // of a variable, while one node's inputs are looked at
 } Vertex;
 typedef VECTOR(Vertex *) Vertices;
 
@@ -43,6 +50,7 @@ typedef struct {
     Vertex *vertex;
     int64_t index;
 } Port;
+typedef VECTOR(Port) Ports;
 
 struct Unit {
     TensorflowReader *reader;
@@ -62,8 +70,12 @@ void tensorflow_load(TensorflowReader *reader, const MetaGraphDef *meta);
 
 // The function that a vertex calls, or NULL if it is no plain call.
 const NameAttrList *tensorflow_callee(Vertex *vertex);
-// A unit whose parameters stand for the call's inputs from `first_argument` on.
-Unit *tensorflow_instantiate(Vertex *call, const NameAttrList *function, size_t first_argument);
+// How many functions a vertex runs: its callee; its branches by index, or else and then; or its
+// loop's condition and body.
+size_t tensorflow_function_count(Vertex *vertex);
+// A unit for one of them, whose parameters stand for the vertex's inputs. It is a new one, unless
+// the vertex has `units`.
+Unit *tensorflow_open(Vertex *vertex, size_t index);
 Port tensorflow_result(Unit *unit, int64_t index);
 
 bool tensorflow_is(const Vertex *vertex, const char *operations);

@@ -1,7 +1,9 @@
 // The values of variables. A checkpoint's keys need not be the variables' names: what ties them is
 // the graph's own restore operation, which assigns each tensor of a RestoreV2 to its variable.
 #include "formats/tensorflow/read/bundle.h"
+#include "formats/tensorflow/read/effects.h"
 #include "formats/tensorflow/read/operators.h"
+#include "import/state.h"
 
 #include <string.h>
 
@@ -50,11 +52,11 @@ static void follow_restore(TensorflowReader *reader, Variables *variables, Verte
         if (!vertex || map_find(&seen, KEY_OF(vertex)))
             continue;
         *map_slot(&seen, KEY_OF(vertex)) = vertex;
-        const NameAttrList *callee = tensorflow_callee(vertex);
+
         if (tensorflow_is(vertex, ASSIGNMENTS)) {
             note_assignment(variables, vertex);
-        } else if (callee) {
-            Unit *unit = tensorflow_instantiate(vertex, callee, 0);
+        } else if (tensorflow_callee(vertex)) {
+            Unit *unit = tensorflow_open(vertex, 0);
             for (size_t i = 0; i < unit->vertex_count; i++)
                 PUSH(reader->arena, pending, &unit->vertices[i]);
         } else {
@@ -135,5 +137,9 @@ Value *tensorflow_import_variable(Import *import) {
             element == found.element && (is_open || tensorflow_shape_allows(shape, &found.shape)),
             "the variable is %s%s, but '%s' in the checkpoint is %s", element_name(element),
             tensorflow_shape_text(context, shape), saved.key, type_text(context, &found));
-    return build_constant(import->builder, &tensor);
+    Port last = tensorflow_final_contents(variable);
+    if (!last.vertex)
+        return build_constant(import->builder, &tensor);
+    return reading_state(reader->reading, variable->node->name, &found, &tensor,
+                         last.vertex == variable ? NULL : tensorflow_port_name(last));
 }

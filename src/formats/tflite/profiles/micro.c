@@ -154,13 +154,15 @@ static const ProfileRow rows[] = {
     {BUILTIN_RESIZE_NEAREST_NEIGHBOR,      FLOATS,          SIGNED},
     {BUILTIN_SOFTMAX,                      FLOATS,          SIGNED},
     {BUILTIN_SUM,                          FLOATS | INT32S, SIGNED, check_reduce},
+    {BUILTIN_SVDF,                         FLOATS,          INT8S,  check_weighted},
     {BUILTIN_TRANSPOSE_CONV,               FLOATS,          SIGNED, check_weighted},
     {BUILTIN_UNIDIRECTIONAL_SEQUENCE_LSTM, FLOATS,          SIGNED, check_recurrent},
 
     {BUILTIN_BROADCAST_TO,   MOVABLE,                  NARROW},
     {BUILTIN_CONCATENATION,  STORED | INDICES | BOOLS, SIGNED, check_concatenation},
     {BUILTIN_DEPTH_TO_SPACE, FLOATS | INT8S,           INT8S},
-    {BUILTIN_FILL,           FLOATS | INT8S | INT32S},
+    {BUILTIN_DYNAMIC_UPDATE_SLICE, STORED,             SIGNED},
+    {BUILTIN_FILL,           FLOATS | INT8S | INT32S,  INT8S},
     {BUILTIN_GATHER,         MOVABLE,                  SIGNED, check_gather},
     {BUILTIN_GATHER_ND,      MOVABLE,                  SIGNED, check_gather},
     {BUILTIN_MIRROR_PAD,     FLOATS | INT8S,           INT8S},
@@ -176,6 +178,7 @@ static const ProfileRow rows[] = {
 
     {BUILTIN_IF,    BOOLS},
     {BUILTIN_WHILE, BOOLS},
+    {BUILTIN_VAR_HANDLE, MOVABLE}, // with the other builtins for variables
 
     {BUILTIN_POW,         FLOATS,          .substitute = substitute_power},
     {BUILTIN_REDUCE_PROD, FLOATS | INT32S, .substitute = substitute_reduce_by_halving},
@@ -188,4 +191,5 @@ const Profile tflite_micro_profile = {
     .rows = rows,
     .most_rank = 5,
     .takes_subgraphs = true,
+    .prefers_loops = true,
 };

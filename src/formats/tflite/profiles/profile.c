@@ -273,6 +273,12 @@ static void find_floats(const Graph *graph, Obstacles *obstacles) {
     }
 }
 
+// They only copy bytes, and are written only for hardware that has them.
+static bool handles_variable(Builtin builtin) {
+    return builtin == BUILTIN_CALL_ONCE || builtin == BUILTIN_VAR_HANDLE ||
+           builtin == BUILTIN_READ_VARIABLE || builtin == BUILTIN_ASSIGN_VARIABLE;
+}
+
 // Goes over the operators of the model as the writer makes them, with their neighbours fused.
 static int judge_written(const Target *target, const Graph *graph, Obstacles *obstacles) {
     Context *context = graph->context;
@@ -281,11 +287,14 @@ static int judge_written(const Target *target, const Graph *graph, Obstacles *ob
     Writer *writer = tflite_open_model(arena, target);
     tflite_lower(writer, graph);
     tflite_close_subgraph(writer);
+    tflite_add_initializer(writer);
     const TfliteModel *model = tflite_file(writer)->model;
     int count = 0;
     FOR_EACH (const TfliteSubgraph *, subgraph, model->subgraphs) {
         for (size_t j = 0; j < subgraph->operators.count; j++, count++) {
             const TfliteOperator *operation = subgraph->operators.items[j];
+            if (handles_variable(operation->builtin))
+                continue;
             Verdict verdict = judge_operator(judge, operation);
             if (judge->profile->needs_integers &&
                 (has_floats(operation->inputs) || has_floats(operation->outputs)))
@@ -317,8 +326,13 @@ static int certify(const Target *target, Graph *graph, Obstacles *obstacles) {
 }
 
 // TFLite spells Atan with ATAN2, which no hardware has and which decomposes into Atan.
-static const SubstituteRow *substitutes_for_hardware(Arena *arena, const SubstituteRow *plain) {
+static const SubstituteRow *substitutes_for_hardware(Arena *arena, const SubstituteRow *plain,
+                                                     bool keeps_loops) {
+    static const SubstituteRow loops[] = {{OP_RNN, substitute_recurrence_by_loop},
+                                          {OP_GRU, substitute_recurrence_by_loop},
+                                          {OP_LSTM, substitute_recurrence_by_loop}};
     VECTOR(SubstituteRow) rows = {0};
+    PUSH_ALL(arena, rows, loops, keeps_loops ? COUNT_OF(loops) : 0);
     do
         if (plain->substitute != substitute_atan_by_atan2)
             PUSH(arena, rows, *plain);
@@ -343,7 +357,11 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
     target->name = profile->title;
     target->supports = supports;
     target->hardware = &judge->hardware;
-    target->substitutes = substitutes_for_hardware(context->arena, plain->substitutes);
+    // Nothing inside a loop is calibrated, so there it would stay float.
+    const char *mode = option_text(options, "quantize");
+    bool wants_integers = string_equal(mode, "int8") || string_equal(mode, "int16");
+    target->substitutes = substitutes_for_hardware(context->arena, plain->substitutes,
+                                                   profile->prefers_loops && !wants_integers);
     target->fusions[1] = profile->fusions;
     return target;
 }

@@ -26,7 +26,8 @@ typedef struct {
     bool needs_integers; // so a float node is judged as the int8 one that it is to become
     bool takes_half_weights;
     bool takes_subgraphs;
-    bool is_gpu; // see tflite_is_for_gpu
+    bool prefers_loops; // over unrolled recurrent layers, whose operators take room
+    bool is_gpu;        // see tflite_is_for_gpu
     // Asked of every operator before its row's check; NULL for none.
     Verdict (*check)(const TfliteOperator *operation);
     // Spellings that depend on a value's users, applied last; NULL for none.

@@ -173,6 +173,8 @@ static void parse_option(Parser *parser, FlatTable table, int slot, const Option
         *(int32_t *)stored = (int32_t)flat_integer(table, slot, ELEMENT_INT32, field->otherwise);
     } else if (field->kind == OPTION_FLOAT) {
         *(float *)stored = (float)flat_real(table, slot, ELEMENT_FLOAT32, field->otherwise);
+    } else if (field->kind == OPTION_STRING) {
+        *(const char **)stored = flat_string(table, slot);
     } else if (flat_has(table, slot)) {
         Tensor numbers =
             flat_numbers(table, slot, field->kind == OPTION_INTS ? ELEMENT_INT32 : ELEMENT_FLOAT32);

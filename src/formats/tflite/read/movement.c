@@ -113,23 +113,39 @@ static Value *import_segment_sum(Import *import) {
     return tflite_import_as(&unsorted, "UnsortedSegmentSum", NULL);
 }
 
-// Along each axis in which the update is smaller, a gather stretches it and a mask says where it
-// lies. Starts are clamped so that it fits.
+// A start is clamped so that the update fits.
+static Value *update_start(Import *import, Value *starts, int axis) {
+    Builder *builder = import->builder;
+    Dim room = dim_subtract(import->context, value_dim(import->inputs[0], axis),
+                            value_dim(import->inputs[1], axis));
+    Value *start = build_slice(builder, starts, 0, dim_of(axis), dim_of(1));
+    return BUILD(builder, OP_MINIMUM, build_relu(builder, start),
+                 build_size(builder, ELEMENT_INT32, room));
+}
+
+// If the update is smaller along one axis, it is a Scatter. Along several, a gather stretches it
+// and a mask says where it lies.
 static Value *import_update_slice(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0), *update = import_input(import, 1), *inside = NULL;
     Value *starts = build_cast(builder, import_input(import, 2), ELEMENT_INT32);
     REQUIRE(import->context, value_rank(update) == value_rank(x) && value_rank(starts) == 1,
             "it needs an update and a start for each axis");
+    update = tflite_reinterpreted(builder, update, x->type.quantization);
+    Axes smaller = 0;
+    for (int axis = 0; axis < value_rank(x); axis++)
+        smaller |= dim_equal(value_dim(x, axis), value_dim(update, axis)) ? 0 : AXIS(axis);
     for (int axis = 0; axis < value_rank(x); axis++) {
         Dim size = value_dim(x, axis), length = value_dim(update, axis);
-        if (dim_equal(size, length))
+        if (!axes_have(smaller, axis))
             continue;
-        Value *room =
-            build_size(builder, ELEMENT_INT32, dim_subtract(import->context, size, length));
-        Value *start =
-            BUILD(builder, OP_MINIMUM,
-                  build_relu(builder, build_index(builder, starts, 0, dim_of(axis))), room);
+        Value *start = update_start(import, starts, axis);
+        if (smaller == AXIS(axis)) {
+            if (!dim_is(length, 1))
+                start = BUILD(builder, OP_ADD, build_iota(builder, ELEMENT_INT32, length), start);
+            return build_node(builder, &(NodeSpec){OP_SCATTER, OPERANDS(x, start, update),
+                                                   ATTRIBUTES(.axis = axis), x->type.quantization});
+        }
         Value *places =
             BUILD(builder, OP_SUBTRACT, build_iota(builder, ELEMENT_INT32, size), start);
         Value *last =

@@ -4,7 +4,7 @@
 #include "import/message_attributes.h"
 #include "import/tensorflow/operators.h"
 
-enum { TENSOR_TYPE_COMPLEX64 = 8, MOST_IMPORTS_FOR_EACH_BYTE = 16 };
+enum { MOST_IMPORTS_FOR_EACH_BYTE = 16 };
 
 // One subgraph, prepared when it is first needed.
 typedef struct {
@@ -20,6 +20,7 @@ typedef struct {
     TensorflowImporter importer;
     size_t budget;   // of operators: subgraphs that call others could multiply without end
     bool is_resized; // --shape has changed a size that the file doesn't leave free
+    Map variables;
 } Reader;
 
 // One import of a subgraph.
@@ -44,6 +45,15 @@ const BuiltinOptions *tflite_options(const Import *import) {
 const Type *tflite_declared(const Import *import, int output) {
     REQUIRE(import->context, output < import->output_count, "it has too few outputs");
     return &tflite_operation(import)->outputs.items[output]->type;
+}
+
+const TfliteTensor *tflite_result_tensor(const Import *import) {
+    REQUIRE(import->context, import->output_count, "it has no output");
+    return tflite_operation(import)->outputs.items[0];
+}
+
+const TfliteVariable *tflite_variable(const Import *import, const char *name) {
+    return map_get(&((const Frame *)import->reader)->reader->variables, name);
 }
 
 Shape tflite_declared_shape(Context *context, const TfliteTensor *tensor) {
@@ -85,6 +95,9 @@ static SourceAttribute attribute_of(Arena *arena, const OptionField *field,
                                        [OPTION_INT] = ELEMENT_INT32,
                                        [OPTION_FLOAT] = ELEMENT_FLOAT32};
     const void *stored = (const char *)options + field->offset;
+    if (field->kind == OPTION_STRING)
+        return (SourceAttribute){field->name, SOURCE_STRINGS, *(const char *const *)stored != NULL,
+                                 .strings = stored, .was_read = true};
     Tensor numbers = {ELEMENT_INT32, 1};
     if (field->kind < OPTION_INTS)
         numbers = (Tensor){elements[field->kind], .data = stored};
@@ -136,14 +149,19 @@ static void expose_options(Import *import) {
     for (int slot = 0; info && info->options && slot < info->options->field_count; slot++) {
         SourceAttribute option =
             attribute_of(arena, &info->options->fields[slot], &operation->options);
-        option.was_read =
-            !option.count || (option.count == 1 && import_real_at(import, &option, 0) == 0);
+        option.was_read = option.was_read || !option.count ||
+                          (option.count == 1 && import_real_at(import, &option, 0) == 0);
         PUSH(arena, import->node->attributes, option);
     }
 }
 
-static void require_element(Context *context, const TfliteTensor *tensor) {
-    REQUIRE(context, tensor->type.element,
+static bool is_resource(const TfliteTensor *tensor) {
+    return tensor->tensor_type == TENSOR_TYPE_RESOURCE;
+}
+
+// Inside the model, a resource stands for the contents of its variable.
+static void require_element(Context *context, const TfliteTensor *tensor, bool is_inner) {
+    REQUIRE(context, tensor->type.element || (is_inner && is_resource(tensor)),
             "the tensor '%s' holds %s values, which nnferry can't convert; cut the graph with "
             "--input or --output",
             tensor->name, tflite_tensor_type_name(tensor->tensor_type));
@@ -156,9 +174,9 @@ static bool is_complex(const TfliteTensor *tensor) {
 // Gives a result the element and the quantization that the file declares.
 static Value *conformed(Import *import, Value *value, const TfliteTensor *tensor) {
     const Type *type = &tensor->type;
-    if (!value || is_complex(tensor))
+    if (!value || is_complex(tensor) || is_resource(tensor))
         return value;
-    require_element(import->context, tensor);
+    require_element(import->context, tensor, true);
     if (value->type.element == type->element) // the kernel has copied stored integers
         return tflite_reinterpreted(import->builder, value, type->quantization);
     return build_converted(import->builder, value, type);
@@ -210,13 +228,13 @@ static Value *around(Import *import) {
     return value_bundle(context, outputs, import->output_count);
 }
 
-// A variable starts from a real zero.
+// A fused layer makes state of its own variable tensors. Any other stays a real zero.
 static Value *find_tensor(void *frame, Scope *scope, const char *name) {
     const TfliteTensor *tensor = map_get(&((Frame *)frame)->prepared->tensors, name);
     Builder *builder = scope->builder;
     if (!tensor)
         return NULL;
-    require_element(builder->context, tensor);
+    require_element(builder->context, tensor, false);
     if (tensor->data)
         return build_quantized_constant(builder, tensor->data, tensor->type.quantization);
     if (!tensor->is_variable && !dim_is(shape_count(builder->context, &tensor->type.shape), 0))
@@ -313,18 +331,35 @@ const TfliteSubgraph *tflite_subgraph(const Import *import, int index) {
     return prepare(((Frame *)import->reader)->reader, index)->subgraph;
 }
 
+static Frame enter_subgraph(const Import *import, int index) {
+    const Frame *outer = import->reader;
+    Frame frame = {outer->reader, prepare(outer->reader, index), outer->depth + 1};
+    size_t count = frame.prepared->subgraph->operators.count;
+    if (frame.depth > MAX_GRAPH_DEPTH || frame.reader->budget <= count)
+        fail_fatally(import->context, "its subgraphs call each other without end, or too deeply");
+    frame.reader->budget -= count + 1;
+    return frame;
+}
+
+Value *tflite_import_tensor(const Import *import, int index, const TfliteTensor *tensor) {
+    Builder *builder = import->reading->builder;
+    if (tensor->data)
+        return build_quantized_constant(builder, tensor->data, tensor->type.quantization);
+    Frame frame = enter_subgraph(import, index);
+    SourceGraph graph = source_of(&frame);
+    const char *name = tensor->name;
+    return source_import(import->reading, &graph,
+                         scope_create(builder, scope_create(builder, NULL)), (Strings){&name, 1})
+        .items[0];
+}
+
 Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
                               Value *const *arguments, size_t count) {
     Context *context = import->context;
-    const Frame *outer = import->reader;
-    Frame frame = {outer->reader, prepare(outer->reader, index), outer->depth + 1};
+    Frame frame = enter_subgraph(import, index);
     const TfliteSubgraph *subgraph = frame.prepared->subgraph;
     REQUIRE(context, subgraph->inputs.count == count,
             "it gives %zu values to a subgraph that takes %zu", count, subgraph->inputs.count);
-    if (frame.depth > MAX_GRAPH_DEPTH || frame.reader->budget <= subgraph->operators.count)
-        fail_fatally(context, "its subgraphs call each other without end, or too deeply");
-    frame.reader->budget -= subgraph->operators.count + 1;
-
     // The empty outer scope keeps --input from cutting here, and shows nothing of the caller.
     Scope *scope = scope_create(builder, scope_create(builder, NULL));
     for (size_t i = 0; i < count; i++) {
@@ -335,29 +370,16 @@ Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
     Values results =
         source_import(import->reading, &graph, scope, names_of(context, subgraph->outputs));
     for (size_t i = 0; i < results.count; i++)
-        require_element(context, subgraph->outputs.items[i]);
+        require_element(context, subgraph->outputs.items[i], true);
     return results;
 }
 
 static const TfliteSignature *chosen_signature(Reading *reading, const TfliteModel *model) {
-    Context *context = reading->context;
-    const char *asked = option_text(reading->options, "signature");
-    const TfliteSignature *chosen =
-        !asked && model->signatures.count == 1 ? model->signatures.items : NULL;
     Strings keys = {0};
-    for (size_t i = 0; i < model->signatures.count; i++) {
-        PUSH(context->arena, keys, model->signatures.items[i].key);
-        if (string_equal(keys.items[i], asked ? asked : TFLITE_DEFAULT_SIGNATURE))
-            chosen = &model->signatures.items[i];
-    }
-    const char *list = keys.count ? string_join(context->arena, keys.items, keys.count) : "none";
-    REQUIRE(context, chosen || !asked, "the model has no signature '%s'; it has %s", asked, list);
-    REQUIRE(context, chosen || !keys.count,
-            "the model has several signatures; choose one with --signature: %s", list);
-    if (!asked && keys.count > 1)
-        notice(context, "only the signature '%s' was read; --signature chooses among %s",
-               chosen->key, list);
-    return chosen;
+    FOR_EACH_ITEM (const TfliteSignature, signature, model->signatures)
+        PUSH(reading->context->arena, keys, signature->key);
+    int chosen = reading_choose_signature(reading, keys, TFLITE_DEFAULT_SIGNATURE);
+    return chosen < 0 ? NULL : &model->signatures.items[chosen];
 }
 
 static void keep(Reading *reading, const char *prefix, const char *name, Bytes data) {
@@ -386,7 +408,9 @@ static void keep_extras(Reading *reading, const TfliteModel *model,
                                            NULL};
     const char *layout = option_text(reading->options, "io-layout");
     bool is_changed = reading->inputs.count || reading->outputs.count || reading->fixed.count ||
-                      model->signatures.count > 1 || (layout && !string_equal(layout, "keep"));
+                      reading->carries.count ||
+                      (model->signatures.count > 1 && !reading->is_one_of_all) ||
+                      (layout && !string_equal(layout, "keep"));
     FOR_EACH_ITEM (const Metadata, entry, model->metadata) {
         REQUIRE(reading->context, !string_equal(entry->name, "COMPRESSION_METADATA"),
                 "its weights are compressed for TFLite Micro; convert the model as it was before");
@@ -408,7 +432,7 @@ static void keep_extras(Reading *reading, const TfliteModel *model,
 
 static void declare_input(Reader *reader, Scope *scope, const TfliteTensor *tensor) {
     Context *context = reader->reading->context;
-    require_element(context, tensor);
+    require_element(context, tensor, false);
     Shape shape = tflite_declared_shape(context, tensor);
     Value *input = reading_input(reader->reading, tensor->name, tensor->type.element, &shape,
                                  tensor->type.quantization);
@@ -432,11 +456,25 @@ static void declare_inputs(Reader *reader, const Prepared *main, Scope *scope) {
 
 // An output that only passes an input on may have that input's name in the file.
 static void restore_namesakes(Graph *graph, Strings stored) {
-    for (int i = 0; i < graph_output_count(graph); i++) {
+    for (int i = 0; i < graph_own_output_count(graph); i++) {
         const Value *output = graph_output(graph, i);
         if (value_is_input(output) && string_equal(output->name, stored.items[i]))
             graph->output_names.items[i] = output->name;
     }
+}
+
+// Another signature may need a variable that this one only assigns. One of free size can't be
+// state.
+static Strings handles_of_state(const Reader *reader, const TfliteSubgraph *entry) {
+    Strings names = {0};
+    FOR_EACH (const TfliteTensor *, tensor, entry->tensors) {
+        const TfliteVariable *variable =
+            tensor->state_name ? map_get(&reader->variables, tensor->state_name) : NULL;
+        if (variable && variable->handle == tensor && variable->given &&
+            !variable->given->free_axes)
+            PUSH(reader->reading->context->arena, names, tensor->name);
+    }
+    return names;
 }
 
 void tflite_read(Reading *reading, Bytes file) {
@@ -447,6 +485,7 @@ void tflite_read(Reading *reading, Bytes file) {
                      MOST_IMPORTS_FOR_EACH_BYTE * file.size};
     const TfliteSignature *signature = chosen_signature(reading, model);
     int entry = signature ? signature->subgraph : 0;
+    reader.variables = tflite_version_variables(context, model, entry);
     Strings stored = names_of(context, model->subgraphs.items[entry]->outputs);
     Frame frame = {&reader, prepare(&reader, entry)};
     Scope *scope = scope_create(reading->builder, NULL);
@@ -455,10 +494,12 @@ void tflite_read(Reading *reading, Bytes file) {
                                              : names_of(context, frame.prepared->subgraph->outputs);
     for (size_t i = 0; i < outputs.count; i++)
         if (map_get(&frame.prepared->tensors, outputs.items[i]))
-            require_element(context, map_get(&frame.prepared->tensors, outputs.items[i]));
+            require_element(context, map_get(&frame.prepared->tensors, outputs.items[i]), false);
     keep_extras(reading, model, signature);
     SourceGraph graph = source_of(&frame);
+    if (!reading->inputs.count && !reading->outputs.count)
+        source_import(reading, &graph, scope, handles_of_state(&reader, frame.prepared->subgraph));
     source_import_model(reading, &graph, scope, outputs);
-    if (!reading->outputs.count)
+    if (!reading->outputs.count && !reading->carries.count)
         restore_namesakes(reading->builder->graph, stored);
 }

@@ -1,7 +1,7 @@
 // What the importers of TFLite's builtins share.
 #pragma once
 
-#include "formats/tflite/model.h"
+#include "formats/tflite/read/variables.h"
 #include "formats/tflite/weights.h"
 #include "import/source.h"
 
@@ -11,6 +11,8 @@ void tflite_read(Reading *reading, Bytes file);
 const TfliteOperator *tflite_operation(const Import *import);
 const BuiltinOptions *tflite_options(const Import *import);
 const Type *tflite_declared(const Import *import, int output);
+const TfliteTensor *tflite_result_tensor(const Import *import); // the first
+const TfliteVariable *tflite_variable(const Import *import, const char *name);
 // The shape of a tensor with a fresh symbol for each free size.
 Shape tflite_declared_shape(Context *context, const TfliteTensor *tensor);
 
@@ -40,6 +42,8 @@ bool tflite_is_resized(const Import *import);
 // Builds a subgraph of the model on `arguments`, and returns its outputs.
 Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
                               Value *const *arguments, size_t count);
+// Builds one tensor of a subgraph that has no inputs, in the outermost graph.
+Value *tflite_import_tensor(const Import *import, int index, const TfliteTensor *tensor);
 const TfliteSubgraph *tflite_subgraph(const Import *import, int index);
 // Runs TensorFlow's importer of the operator `name`, with the builtin's options and `extra`, which
 // may be NULL, as its attributes.

@@ -1,8 +1,9 @@
-// The fused recurrent builtins. Their variable tensors start from zero.
+// The fused recurrent builtins. Their variable tensors are state.
 #include "build/recurrence.h"
 #include "formats/tflite/read/reader.h"
+#include "import/state.h"
 
-#include <string.h>
+#include <math.h>
 
 enum { HIDDEN_INTERMEDIATE = 4, MOST_UNROLLED_STEPS = 1 << 12 };
 // An LSTM's operands, from its first weights on; and all operands of the one-directional ones.
@@ -87,38 +88,88 @@ static const TfliteTensor *state_tensor(const Layer *layer, int index) {
     return tflite_operation(layer->import)->inputs.items[layer->states + index];
 }
 
-// NULL for a variable, which is zero.
-static Value *first_state(const Layer *layer, int index) {
+// What a layer finds in one of its states, in `shape`; NULL for zeroes. A variable tensor has a
+// fixed size, so a free batch must be the file's own when the model runs.
+static Value *first_state(const Layer *layer, int index, Shape shape, int batch_axis) {
+    Import *import = layer->import;
     const TfliteTensor *tensor = state_tensor(layer, index);
-    Builder *builder = layer->import->builder;
-    if (tensor->is_variable && !tensor->data)
+    bool starts_anew = import->reading->state_mode == STATE_RESET;
+    REQUIRE(import->context, !tensor->is_variable || !import->builder->outer,
+            "it keeps state inside a branch or a loop, which nnferry can't follow");
+    if (!tensor->is_variable || (starts_anew && tensor->data))
+        return build_reshape(import->builder, import_input(import, layer->states + index), shape);
+    if (starts_anew)
         return NULL;
-    return build_unsqueeze(
-        builder, build_dequantize(builder, import_input(layer->import, layer->states + index)),
-        AXIS(0));
+    if (!dim_is_known(shape.dims[batch_axis]) && tensor->type.shape.rank == 2)
+        shape.dims[batch_axis] = tensor->type.shape.dims[0];
+    Type type = {tensor->type.element, shape, tensor->type.quantization};
+    Value *given = tensor->data ? import_input(import, layer->states + index) : NULL;
+    return reading_state(import->reading, tensor->state_name, &type,
+                         given ? build_reshape(import->builder, given, shape)->constant : NULL,
+                         NULL);
 }
 
-static Bytes fused_record(const Layer *layer, bool is_lstm) {
-    const TfliteOperator *operation = tflite_operation(layer->import);
-    FusedRecurrence *record = NEW(layer->import->context->arena, FusedRecurrence);
-    memcpy(record->tag, TFLITE_IDENTIFIER, sizeof record->tag);
-    record->quantizes_asymmetrically = operation->options.asymmetric_quantize_inputs != 0;
-    if (is_lstm && operation->intermediates.count == HIDDEN_INTERMEDIATE + 1) {
-        const Quantization *output = state_tensor(layer, 0)->type.quantization,
-                           *cell = state_tensor(layer, 1)->type.quantization;
-        const Quantization *hidden =
-            operation->intermediates.items[HIDDEN_INTERMEDIATE]->type.quantization;
-        if (output && cell && hidden) {
-            record->output_scale = output->scales[0];
-            record->output_zero_point = output->zero_points[0];
-            record->cell_scale = cell->scales[0];
-            record->hidden_scale = hidden->scales[0];
-            record->hidden_zero_point = hidden->zero_points[0];
-        }
-    }
-    notice(layer->import->context, "a fused LSTM or RNN keeps its state from call to call only in "
-                                   "TFLite and Circle; elsewhere every call starts from zero");
-    return (Bytes){(const uint8_t *)record, sizeof *record};
+static void leave_state(const Layer *layer, int index, const Value *first, Value *last) {
+    const TfliteTensor *tensor = state_tensor(layer, index);
+    if (first && tensor->is_variable)
+        reading_update_state(layer->import->reading, tensor->state_name,
+                             build_reshape(layer->import->builder, last, *value_shape(first)));
+}
+
+// [1, batch, units], as the graph's recurrent operators take it.
+static Value *first_recurrent_state(const Layer *layer, int index, const Value *x) {
+    const Shape *declared = &state_tensor(layer, index)->type.shape;
+    REQUIRE(layer->import->context, declared->rank == 2, "its state must be [batch, units]");
+    return first_state(layer, index,
+                       SHAPE(dim_of(1), value_dim(x, !layer->batch_first), declared->dims[1]), 1);
+}
+
+static bool quantizes_asymmetrically(const Import *import, const Value *x, const Value *weights) {
+    return tflite_options(import)->asymmetric_quantize_inputs && !x->type.quantization &&
+           weights->type.quantization;
+}
+
+// Builds the layer with its states, and returns y. An integer kernel copies h into that.
+static Value *build_with_states(const Layer *layer, Operator op, Attributes attributes,
+                                Value **operands) {
+    Import *import = layer->import;
+    int count = recurrence_state_count(op);
+    attributes.batch_first = layer->batch_first;
+    attributes.activation = cell_activation(import);
+    attributes.asymmetric_input =
+        quantizes_asymmetrically(import, operands[RNN_X], operands[RNN_WEIGHTS]);
+    for (int i = 0; i < count; i++)
+        operands[RNN_FIRST_H + i] = first_recurrent_state(layer, i, operands[RNN_X]);
+    const Quantization *stored = state_tensor(layer, 0)->type.quantization;
+    Value *results = build_node(
+        import->builder, &(NodeSpec){op, operands, operators[op].most_inputs, &attributes,
+                                     stored ? stored : tflite_declared(import, 0)->quantization});
+    for (int i = 0; i < count; i++)
+        leave_state(layer, i, operands[RNN_FIRST_H + i], value_item(results, 1 + i));
+    return value_item(results, 0);
+}
+
+static bool has_norms(const Layer *layer) {
+    return layer->norms >= 0 && import_optional(layer->import, layer->norms + GATE_FORGET);
+}
+
+// The integer kernel saturates what it adds up. Before a layer norm, a gate has a range of its own.
+static double gate_limit(const Layer *layer, int gate) {
+    TfliteTensors intermediates = tflite_operation(layer->import)->intermediates;
+    if (!state_tensor(layer, 0)->type.quantization)
+        return 0;
+    const Quantization *own = has_norms(layer) && (size_t)gate < intermediates.count
+                                  ? intermediates.items[gate]->type.quantization
+                                  : NULL;
+    return own ? quantization_range(own).high : TFLITE_GATE_LIMIT;
+}
+
+// It saturates c too.
+static double cell_limit(const Layer *layer) {
+    const Quantization *stored = state_tensor(layer, 1)->type.quantization;
+    double clip = MAXIMUM(tflite_options(layer->import)->cell_clip, 0);
+    double most = stored ? -quantization_range(stored).low : 0;
+    return most > 0 && (clip == 0 || most < clip) ? most : clip;
 }
 
 static Value *real_parameter(const Layer *layer, int index) {
@@ -131,15 +182,16 @@ static Value *required_parameter(const Layer *layer, int index) {
     return real_parameter(layer, index);
 }
 
-// A gate's bias follows its layer norm.
+// A gate's bias follows its layer norm, if it has one.
 static Value *finish_sum(const RecurrentCell *cell, LstmGate gate, Value *sum) {
     const Layer *layer = cell->user;
     Builder *builder = cell->builder;
-    Value *norm =
-        layer->norms < 0 ? NULL : import_optional(layer->import, layer->norms + (int)gate);
-    if (norm)
-        sum = BUILD_WITH(builder, OP_LAYER_NORM, ATTRIBUTES(.axes = AXIS(1), .epsilon = 1e-8), sum,
-                         build_dequantize(builder, norm));
+    sum = build_limited(builder, sum, gate_limit(layer, (int)gate));
+    if (!has_norms(layer))
+        return sum;
+    sum = BUILD_WITH(
+        builder, OP_LAYER_NORM, ATTRIBUTES(.axes = AXIS(1), .epsilon = 1e-8), sum,
+        build_dequantize(builder, import_input(layer->import, layer->norms + (int)gate)));
     return BUILD(builder, OP_ADD, sum, required_parameter(layer, LSTM_BIASES + (int)gate));
 }
 
@@ -148,8 +200,9 @@ static Value *gate_sum(const Layer *layer, int gate, Value *x, Value *h) {
     Builder *builder = layer->import->builder;
     if (gate == GATE_INPUT && !parameter(layer, LSTM_WEIGHTS + gate))
         return NULL;
-    Value *from_x = BUILD(builder, OP_DENSE, x, required_parameter(layer, LSTM_WEIGHTS + gate));
-    return BUILD(builder, OP_ADD, from_x,
+    Value *from_x = BUILD(builder, OP_DENSE, x, required_parameter(layer, LSTM_WEIGHTS + gate),
+                          has_norms(layer) ? NULL : required_parameter(layer, LSTM_BIASES + gate));
+    return BUILD(builder, OP_ADD, build_limited(builder, from_x, gate_limit(layer, gate)),
                  BUILD(builder, OP_DENSE, h, required_parameter(layer, LSTM_RECURRENT + gate)));
 }
 
@@ -162,15 +215,20 @@ static Value *unrolled_lstm(const Layer *layer, Value *x) {
     REQUIRE(import->context, steps > 0 && steps <= MOST_UNROLLED_STEPS,
             "an LSTM with a projection, layer norms or coupled gates can have 1 to %d steps",
             MOST_UNROLLED_STEPS);
-    notice(import->context, "an LSTM with a projection, layer norms or coupled gates is spelled "
-                            "out in float32, and starts from zero at every call");
-    Value *h = build_dequantize(builder, import_input(import, layer->states));
-    Value *c = build_dequantize(builder, import_input(import, layer->states + 1));
+    Value *firsts[2], *states[2];
+    for (int i = 0; i < 2; i++) {
+        firsts[i] = first_recurrent_state(layer, i, x);
+        Shape shape = SHAPE(value_dim(x, !time_axis), state_tensor(layer, i)->type.shape.dims[1]);
+        states[i] = firsts[i]
+                        ? build_squeeze(builder, build_dequantize(builder, firsts[i]), AXIS(0))
+                        : build_filled(builder, ELEMENT_FLOAT32, &shape, 0);
+    }
+    Value *h = states[0], *c = states[1];
     Value **outputs = NEW_ARRAY(import->context->arena, Value *, steps);
     x = build_dequantize(builder, x);
     Attributes attributes = {.activation = cell_activation(import),
                              .gate_activation = ACTIVATION_SIGMOID,
-                             .cell_limit = tflite_options(import)->cell_clip};
+                             .cell_limit = cell_limit(layer)};
     RecurrentCell cell = {builder, OP_LSTM, &attributes, .finish_sum = finish_sum, .user = layer};
     cell.peepholes[GATE_INPUT] = real_parameter(layer, LSTM_PEEPHOLES);
     cell.peepholes[GATE_FORGET] = real_parameter(layer, LSTM_PEEPHOLES + 1);
@@ -190,7 +248,23 @@ static Value *unrolled_lstm(const Layer *layer, Value *x) {
                               tflite_options(import)->proj_clip);
         outputs[step] = h;
     }
+    leave_state(layer, 0, firsts[0], h);
+    leave_state(layer, 1, firsts[1], c);
     return build_stack(builder, outputs, (int)steps, time_axis);
+}
+
+// Without a projection, the integer kernel takes the numbers of its last intermediate for h's.
+static void require_one_hidden_scale(const Layer *layer) {
+    TfliteTensors intermediates = tflite_operation(layer->import)->intermediates;
+    const Quantization *stored = state_tensor(layer, 0)->type.quantization;
+    const Quantization *hidden = intermediates.count > HIDDEN_INTERMEDIATE
+                                     ? intermediates.items[HIDDEN_INTERMEDIATE]->type.quantization
+                                     : NULL;
+    REQUIRE(layer->import->context,
+            !stored || !hidden ||
+                (fabsf(hidden->scales[0] / stored->scales[0] - 1) < 1e-3F &&
+                 hidden->zero_points[0] == stored->zero_points[0]),
+            "it computes its output at one scale, and stores it as if it had another");
 }
 
 static Value *build_lstm(const Layer *layer, Value *x) {
@@ -202,20 +276,18 @@ static Value *build_lstm(const Layer *layer, Value *x) {
           *recurrent = stacked(layer, LSTM_RECURRENT, LSTM_GATES);
     Value *bias = stacked(layer, LSTM_BIASES, LSTM_GATES),
           *peepholes = stacked(layer, LSTM_PEEPHOLES, LSTM_GATES - 1);
-    bool has_norms = layer->norms >= 0 && import_optional(import, layer->norms + GATE_FORGET);
-    if (!weights || !recurrent || !bias || has_norms || parameter(layer, LSTM_PROJECTION) ||
+
+    if (!weights || !recurrent || !bias || has_norms(layer) || parameter(layer, LSTM_PROJECTION) ||
         (!peepholes && parameter(layer, LSTM_PEEPHOLES + 1)))
         return unrolled_lstm(layer, x);
-    Attributes attributes = {.batch_first = layer->batch_first,
-                             .activation = cell_activation(import),
-                             .gate_activation = ACTIVATION_SIGMOID,
-                             .cell_limit = MAXIMUM(options->cell_clip, 0),
-                             .source_record = fused_record(layer, true)};
-    Value *h = first_state(layer, 0), *c = first_state(layer, 1);
-    return value_item(
-        TFLITE_BUILD(import, OP_LSTM, &attributes,
-                     OPERANDS(x, weights, recurrent, bias, NULL, NULL, h, c, peepholes)),
-        0);
+    require_one_hidden_scale(layer);
+    Value *operands[RNN_OPERAND_COUNT] = {x, weights, recurrent, bias, [RNN_PEEPHOLES] = peepholes};
+    return build_with_states(layer, OP_LSTM,
+                             (Attributes){.gate_activation = ACTIVATION_SIGMOID,
+                                          .cell_limit = cell_limit(layer),
+                                          .limit = gate_limit(layer, GATE_FORGET),
+                                          .limits_share = gate_limit(layer, GATE_FORGET) > 0},
+                             operands);
 }
 
 static Value *one_direction(const Layer *layer, int index) {
@@ -226,16 +298,10 @@ static Value *one_direction(const Layer *layer, int index) {
 }
 
 static Value *build_rnn(const Layer *layer, Value *x) {
-    Import *import = layer->import;
-    Attributes attributes = {.batch_first = layer->batch_first,
-                             .activation = cell_activation(import),
-                             .source_record = fused_record(layer, false)};
-    Value *operands[] = {[RNN_X] = x, [RNN_FIRST_H] = first_state(layer, 0)};
+    Value *operands[RNN_OPERAND_COUNT] = {x};
     for (int i = PLAIN_WEIGHTS; i <= PLAIN_BIAS; i++)
         operands[RNN_WEIGHTS + i] = one_direction(layer, i);
-    return value_item(TFLITE_BUILD(import, OP_RNN, &attributes, .inputs = operands,
-                                   .input_count = (int)COUNT_OF(operands)),
-                      0);
+    return build_with_states(layer, OP_RNN, (Attributes){0}, operands);
 }
 
 static Value *build_direction(const Layer *layer, Value *x) {
@@ -298,15 +364,38 @@ static Value *import_gru(Import *import) {
     if (*state)
         *state = build_reshape_inferring(builder, *state,
                                          (DimList){3, (Dim[]){dim_of(1), dim_of(1), dim_of(-1)}});
-    Attributes attributes = {.gate_activation = ACTIVATION_SIGMOID,
-                             .reset_after = true,
-                             .source_record = bytes_of_string(CIRCLE_IDENTIFIER)};
+    Attributes attributes = {
+        .gate_activation = ACTIVATION_SIGMOID, .reset_after = true, .from_circle = true};
     return value_item(TFLITE_BUILD(import, OP_GRU, &attributes, .inputs = operands,
                                    .input_count = (int)COUNT_OF(operands)),
                       1);
 }
 
+// (x, feature weights, time weights, bias, state). The integer kernel saturates what it remembers,
+// and applies no activation, although it insists on being given ReLU.
+static Value *import_svdf(Import *import) {
+    enum { FEATURE_WEIGHTS = 1, TIME_WEIGHTS, BIAS, STATE };
+    Builder *builder = import->builder;
+    Layer layer = {import, .states = STATE};
+    Value *x = import_input(import, 0);
+    Value *features = tflite_layer_weights(import, FEATURE_WEIGHTS, 0, PERMUTATION(0, 1));
+    Value *time = tflite_layer_weights(import, TIME_WEIGHTS, 0, PERMUTATION(0, 1));
+    Shape shape = SHAPE(value_dim(x, 0), value_dim(time, 0), value_dim(time, 1));
+    Value *first = first_state(&layer, 0, shape, 0);
+    const Quantization *stored = state_tensor(&layer, 0)->type.quantization;
+    Value *bias = tflite_layer_bias(import, BIAS, import_input(import, STATE), time);
+    Attributes attributes = {.filters = tflite_options(import)->rank,
+                             .cell_limit = stored ? quantization_range(stored).high : 0,
+                             .asymmetric_input = quantizes_asymmetrically(import, x, features)};
+    Value *memory = first ? first : build_filled(builder, ELEMENT_FLOAT32, &shape, 0);
+    Value *results =
+        TFLITE_BUILD(import, OP_SVDF, &attributes, OPERANDS(x, features, time, memory, bias));
+    leave_state(&layer, 0, first, value_item(results, 1));
+    return stored ? value_item(results, 0) : tflite_activated(import, value_item(results, 0));
+}
+
 const ImportRow tflite_recurrent_imports[] = {
+    {"SVDF", import_svdf, 0},
     {"LSTM", import_forward, OP_LSTM},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", import_forward, OP_LSTM},
     {"BIDIRECTIONAL_SEQUENCE_LSTM", import_bidirectional, OP_LSTM},

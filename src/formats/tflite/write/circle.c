@@ -53,9 +53,9 @@ static void *write_rms_norm(Writer *writer, const Node *node) {
 // it is written only for a layer that came from it.
 static Verdict check_gru(const Target *target, const Node *node) {
     const Attributes *layer = node->attributes;
-    bool fits = bytes_are(layer->source_record, CIRCLE_IDENTIFIER) &&
-                layer->direction == DIRECTION_FORWARD && !layer->batch_first &&
-                layer->reset_after && layer->limit == 0 && layer->activation == ACTIVATION_TANH &&
+    bool fits = layer->from_circle && layer->direction == DIRECTION_FORWARD &&
+                !layer->batch_first && layer->reset_after && layer->limit == 0 &&
+                layer->activation == ACTIVATION_TANH &&
                 layer->gate_activation == ACTIVATION_SIGMOID &&
                 dim_is(value_dim(node_input(node, RNN_X), 1), 1) &&
                 !node_input(node, RNN_LENGTHS) && !node_output(node)->uses;

@@ -104,7 +104,8 @@ static void *write_loop(Writer *writer, const Node *node) {
     add_inputs_like(test, carried);
     TfliteTensor *condition = tflite_file(test)->subgraph->inputs.items[0];
     PUSH(writer->arena, tflite_file(test)->subgraph->outputs,
-         tflite_emit_cast(test, condition, tflite_temporary(test, condition->type)));
+         tflite_emit(test, BUILTIN_LOGICAL_AND, NULL, TENSORS(condition, condition),
+                     tflite_temporary(test, condition->type)));
 
     TfliteTensors operands = operands_and_captures(writer, node, &captures);
     for (int i = 0; i < (int)operands.count; i++) {

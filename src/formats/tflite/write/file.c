@@ -1,5 +1,6 @@
 // From a model in memory to a file. Weights stay views until they are streamed out.
 #include "base/map.h"
+#include "export/contents.h"
 #include "formats/tflite/model.h"
 #include "wire/flat_builder.h"
 
@@ -11,19 +12,12 @@ enum {
     HIGHEST_DEPRECATED_CODE = 127,
 };
 
-// The contents of one buffer. Those of the same hash form a chain.
-typedef struct Contents {
-    const Tensor *tensor;
-    size_t index;
-    struct Contents *next;
-} Contents;
-
 typedef struct {
     Context *context;
     Arena *arena;
     FlatBuilder *flat;
     VECTOR(const Tensor *) buffers; // the first is the empty one
-    Map contents;                   // by hash
+    Map contents;                   // the index of each
     FlatObjects codes;
     Map code_indices;
 } Serializer;
@@ -55,16 +49,12 @@ static size_t buffer_index(Serializer *serializer, const Tensor *tensor) {
         Tensor packed = tensor_to_nibbles(arena_context(serializer->arena), tensor);
         tensor = COPY_ARRAY(serializer->arena, Tensor, &packed, 1);
     }
-    uint64_t hash = tensor_hash(tensor);
-    void **chain = map_slot(&serializer->contents, KEY_OF(hash));
-    for (const Contents *contents = *chain; contents; contents = contents->next)
-        if (tensor_equal(contents->tensor, tensor))
-            return contents->index;
-    Contents *contents = NEW(serializer->arena, Contents);
-    *contents = (Contents){tensor, serializer->buffers.count, *chain};
-    *chain = contents;
-    PUSH(serializer->arena, serializer->buffers, tensor);
-    return contents->index;
+    void **index = contents_slot(&serializer->contents, tensor);
+    if (!*index) {
+        *index = COPY_ARRAY(serializer->arena, size_t, &serializer->buffers.count, 1);
+        PUSH(serializer->arena, serializer->buffers, tensor);
+    }
+    return *(size_t *)*index;
 }
 
 static FlatObject make_quantization(Serializer *serializer, const Quantization *quantization) {
@@ -120,8 +110,9 @@ static bool has_blocks(const TfliteTensor *tensor) {
 static FlatObject make_tensor(Serializer *serializer, const TfliteTensor *tensor) {
     FlatFields fields = {0};
     set_shape(serializer, &fields, tensor);
-    flat_set_integer(&fields, TENSOR_TYPE, ELEMENT_INT8, tflite_tensor_type(tensor->type.element),
-                     0);
+    flat_set_integer(
+        &fields, TENSOR_TYPE, ELEMENT_INT8,
+        tensor->type.element ? tflite_tensor_type(tensor->type.element) : tensor->tensor_type, 0);
     flat_set_integer(&fields, TENSOR_BUFFER, ELEMENT_UINT32,
                      (int64_t)buffer_index(serializer, tensor->data), 0);
     set_string(serializer, &fields, TENSOR_NAME,
@@ -201,6 +192,8 @@ static FlatObject make_options(Serializer *serializer, const OptionTable *table,
                              field->otherwise);
         else if (field->kind == OPTION_FLOAT)
             flat_set_real(&fields, slot, ELEMENT_FLOAT32, *(const float *)stored, field->otherwise);
+        else if (field->kind == OPTION_STRING)
+            set_string(serializer, &fields, slot, *(const char *const *)stored);
         // Whatever a vector could say is given as an operand.
     }
     return flat_make_table(serializer->flat, &fields);

@@ -1,4 +1,5 @@
 // Operators that take or give positions.
+#include "export/substitutes.h"
 #include "formats/tflite/write/writer.h"
 
 #include <float.h>
@@ -93,6 +94,72 @@ static void *write_scatter(Writer *writer, const Node *node) {
                        TENSORS(indices, updates, sizes), tflite_result(writer, node));
 }
 
+// Whether each index is one more than the one before it.
+static bool counts_up(const Value *indices) {
+    const Node *node = indices->producer;
+    double step = 0;
+    bool counts =
+        indices->constant || dim_is(shape_count(indices->graph->context, value_shape(indices)), 1);
+    for (int64_t i = 1; indices->constant && i < tensor_count(indices->constant); i++)
+        counts &=
+            tensor_integer(indices->constant, i) - 1 == tensor_integer(indices->constant, i - 1);
+    if (counts || !node || !element_is_integer(indices->type.element))
+        return counts;
+    if (node->op == OP_RANGE)
+        return value_is_uniform(node_input(node, 1), &step) && step == 1;
+    for (int i = 0; node->op == OP_ADD && i < 2; i++)
+        if (dim_is(shape_count(node->graph->context, value_shape(node_input(node, i))), 1))
+            return counts_up(node_input(node, 1 - i));
+    return (node->op == OP_RESHAPE || node->op == OP_CAST) &&
+           element_is_integer(node_input(node, 0)->type.element) && counts_up(node_input(node, 0));
+}
+
+// DYNAMIC_UPDATE_SLICE writes one run of slices. Circle's runtimes lack it.
+static Verdict check_slice_scatter(const Target *target, const Node *node) {
+    if (tflite_target_is_circle(target) || dim_is(value_dim(node_input(node, 1), 0), 0))
+        return REFUSED(GAP_OPERATOR);
+    Verdict verdict = check_indices(node, 1);
+    return verdict.gap != GAP_NONE || counts_up(node_input(node, 1))
+               ? verdict
+               : REFUSED(GAP_OTHER, .substitute = substitute_scatter_by_slices);
+}
+
+// The layers of a model share their place in the cache, and so this vector of starts.
+static TfliteTensor *starts_of(Writer *writer, const Node *node) {
+    const Value *indices = node_input(node, 1);
+    int axis = node->attributes->axis, rank = value_rank(node_output(node));
+    int key[] = {indices->id, axis, rank};
+    TfliteTensor *starts = map_find(&tflite_file(writer)->small_constants, KEY_OF(key));
+    if (starts)
+        return starts;
+    int64_t numbers[MAX_RANK] = {0};
+    numbers[axis] = indices->constant ? tensor_integer(indices->constant, 0) : 0;
+    starts = tflite_vector(writer, numbers, rank);
+    if (!indices->constant) {
+        TfliteTensor *first =
+            tflite_as_element(writer, tflite_tensor(writer, indices), ELEMENT_INT32);
+        if (!dim_is(value_dim(indices, 0), 1))
+            first = tflite_emit(writer, BUILTIN_SLICE, NULL,
+                                TENSORS(first, tflite_vector(writer, &(int64_t){0}, 1),
+                                        tflite_vector(writer, &(int64_t){1}, 1)),
+                                tflite_temporary(writer, (Type){ELEMENT_INT32, SIZES(1)}));
+        TfliteTensor *amounts =
+            tflite_integers(writer, SIZES(1, 2), (int64_t[]){axis, rank - 1 - axis});
+        starts = rank == 1 ? first
+                           : tflite_emit(writer, BUILTIN_PAD, NULL, TENSORS(first, amounts),
+                                         tflite_temporary(writer, starts->type));
+    }
+    return *map_slot(&tflite_file(writer)->small_constants, KEY_OF(key)) = starts;
+}
+
+static void *write_slice_scatter(Writer *writer, const Node *node) {
+    TfliteTensor *starts = starts_of(writer, node);
+    return tflite_emit(
+        writer, tflite_builtin_for(writer, node), NULL,
+        TENSORS(tflite_operand(writer, node, 0), tflite_operand(writer, node, 2), starts),
+        tflite_result(writer, node));
+}
+
 static Verdict check_one_hot(const Target *target, const Node *node) {
     return check_indices(node, 0);
 }
@@ -144,6 +211,8 @@ const ExportRow tflite_indexing_exports[] = {
      .shares_scales = true},
     {OP_GATHER_ND, BUILTIN(GATHER_ND), MOVABLE, write_gather, check_gather, .quantized = NARROW,
      .shares_scales = true},
+    {OP_SCATTER, BUILTIN(DYNAMIC_UPDATE_SLICE), WIDE | INT8S | INT16S | BOOLS, write_slice_scatter,
+     check_slice_scatter, .quantized = INT8S | INT16S, .most_rank = 6, .shares_scales = true},
     {OP_SCATTER_ND, BUILTIN(SCATTER_ND), WIDE | BYTES, write_scatter, check_scatter},
     {OP_ONE_HOT, BUILTIN(ONE_HOT), WIDE | BYTES | BOOLS, write_one_hot, check_one_hot,
      .main_operand = 1},

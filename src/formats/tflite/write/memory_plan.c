@@ -35,7 +35,8 @@ static Life *life_of(Map *lives, const TfliteTensor *tensor) {
 
 static bool computes_in_place(Builtin builtin) {
     return builtin == BUILTIN_ADD || builtin == BUILTIN_SUB || builtin == BUILTIN_MUL ||
-           builtin == BUILTIN_DIV || builtin == BUILTIN_SOFTMAX;
+           builtin == BUILTIN_DIV || builtin == BUILTIN_SOFTMAX ||
+           builtin == BUILTIN_DYNAMIC_UPDATE_SLICE;
 }
 
 // Whether the operator's result may take the place of this operand.

@@ -1,19 +1,9 @@
-// Recurrent layers that came from a fused builtin go back to one. Its state outlives a call, as the
-// source's did, which is why no other layer is written so.
+// The fused recurrent builtins. Their variable tensors outlive a call, so they are written only for
+// a layer whose states are pieces of the graph's state, and its own.
 #include "build/recurrence.h"
 #include "formats/tflite/write/writer.h"
 
-#include <string.h>
-
 enum { PEEPHOLE_GATES = 3, GATE_INTERMEDIATES = 4 };
-
-static bool record_of(const Node *node, FusedRecurrence *record) {
-    Bytes payload = node->attributes->source_record;
-    if (payload.size != sizeof *record || !bytes_start_with(payload, TFLITE_IDENTIFIER))
-        return false;
-    memcpy(record, payload.data, sizeof *record);
-    return true;
-}
 
 static int fused_activation(Activation activation) {
     static const int activations[] = {[ACTIVATION_TANH] = FUSED_TANH,
@@ -39,32 +29,41 @@ static bool splits_into_gates(const Value *value, int gates) {
     return is_even;
 }
 
+static bool is_stored_in(const Value *value, unsigned storages) {
+    return value && value->type.quantization && ELEMENT_BIT(value->type.element) & storages;
+}
+
+// Only an LSTM has an integer kernel. It shifts where it would scale c, and copies h into y.
+static bool has_integer_form(const Node *node) {
+    const Value *h = node_input(node, RNN_FIRST_H), *c = node_input(node, RNN_FIRST_C);
+    return node->attributes->limits_share && node->attributes->limit == TFLITE_GATE_LIMIT &&
+           is_stored_in(c, INT16S) && is_stored_in(node_input(node, RNN_WEIGHTS), INT8S) &&
+           is_stored_in(node_input(node, RNN_BIAS), INDICES) &&
+           h->type.element == node_input(node, RNN_X)->type.element &&
+           quantization_equal(h->type.quantization, node_output(node)->type.quantization);
+}
+
 static Verdict check_recurrent(const Target *target, const Node *node) {
     const Attributes *layer = node->attributes;
     int gates = node->op == OP_LSTM ? LSTM_GATES : 1;
-    FusedRecurrence record;
-    bool fits = record_of(node, &record) && layer->direction == DIRECTION_FORWARD &&
-                layer->limit == 0 && fused_activation(layer->activation) >= 0 &&
+    bool fits = layer->direction == DIRECTION_FORWARD && fused_activation(layer->activation) >= 0 &&
                 (node->op == OP_RNN || layer->gate_activation == ACTIVATION_SIGMOID) &&
                 node_input(node, RNN_BIAS) &&
                 splits_into_gates(node_input(node, RNN_PEEPHOLES), PEEPHOLE_GATES);
     for (int i = RNN_WEIGHTS; i <= RNN_BIAS; i++)
         fits = fits && splits_into_gates(node_input(node, i), gates);
-    for (int i = RNN_RECURRENT_BIAS; i <= RNN_FIRST_C; i++)
-        fits &= !node_input(node, i);
-    for (int i = 1; i < node->output_count; i++)
-        fits &= !node->outputs[i]->uses;
+    fits = fits && !node_input(node, RNN_RECURRENT_BIAS) && !node_input(node, RNN_LENGTHS);
+    for (int i = 0; i < recurrence_state_count(node->op); i++)
+        fits = fits && tflite_fused_piece(node, i) != NO_PIECE;
     if (!fits)
         return REFUSED(GAP_OPERATOR);
     const Type *x = &node_input(node, RNN_X)->type;
     if (!x->quantization)
-        return x->element == ELEMENT_FLOAT32 && !node_output(node)->type.quantization
+        return x->element == ELEMENT_FLOAT32 && !node_output(node)->type.quantization &&
+                       layer->limit == 0
                    ? SUPPORTED
                    : REFUSED(GAP_OPERATOR);
-    return record.cell_scale > 0 && node_input(node, RNN_WEIGHTS)->type.quantization &&
-                   node_output(node)->type.element == x->element
-               ? SUPPORTED
-               : REFUSED(GAP_QUANTIZATION);
+    return supported_if(has_integer_form(node), GAP_QUANTIZATION);
 }
 
 // Appends the `gates` parts of an operand [1, gates * units, ...], or as many absent ones.
@@ -91,29 +90,24 @@ static void add_gates(Writer *writer, TfliteTensors *operands, const Value *valu
     }
 }
 
-static Type scaled_type(Writer *writer, Element element, Shape shape, float scale, int zero_point) {
-    if (scale <= 0)
-        return (Type){ELEMENT_FLOAT32, shape};
-    return (Type){element, shape, quantization_single(writer->context, element, scale, zero_point)};
-}
-
-// A state has a fixed size, so a free batch must be 1 when the model runs.
-static TfliteTensor *new_state(Writer *writer, const Node *node, Element element, float scale,
-                               int zero_point) {
-    Dim batch = value_dim(node_output(node), node->attributes->batch_first ? 0 : 1);
-    Shape shape = SHAPE(dim_is_known(batch) ? batch : dim_of(1), value_dim(node_output(node), 2));
-    TfliteTensor *state =
-        tflite_temporary(writer, scaled_type(writer, element, shape, scale, zero_point));
-    state->is_variable = true;
-    return state;
+// The last h is the last step of y. It is dropped again unless more than the state uses it.
+static void write_last_step(Writer *writer, const Node *node, TfliteTensor *y) {
+    int time = node->attributes->batch_first;
+    int64_t begin[3] = {0}, ones[] = {1, 1, 1};
+    begin[time] = -1;
+    Type type = y->type;
+    type.shape.dims[time] = dim_of(1);
+    TfliteTensor *bounds = tflite_vector(writer, begin, 3);
+    if (!shape_equal(&type.shape, &y->type.shape))
+        y = tflite_emit(writer, BUILTIN_STRIDED_SLICE,
+                        OPTIONS_OF(.end_mask = (int)axes_range(0, 3)),
+                        TENSORS(y, bounds, bounds, tflite_vector(writer, ones, 3)),
+                        tflite_temporary(writer, type));
+    tflite_emit_reshape(writer, y, tflite_tensor(writer, node->outputs[1]));
 }
 
 static void *write_recurrent(Writer *writer, const Node *node) {
-    FusedRecurrence record = {0};
-    record_of(node, &record);
-    TfliteTensor *x = tflite_operand(writer, node, RNN_X);
-    if (!x->type.quantization)
-        record.output_scale = record.cell_scale = 0;
+    TfliteTensor *x = tflite_operand(writer, node, RNN_X), *y = tflite_result(writer, node);
     bool is_lstm = node->op == OP_LSTM;
     int gates = is_lstm ? LSTM_GATES : 1;
     TfliteTensors operands = {0};
@@ -123,31 +117,82 @@ static void *write_recurrent(Writer *writer, const Node *node) {
     add_gates(writer, &operands, node_input(node, RNN_PEEPHOLES), is_lstm ? PEEPHOLE_GATES : 0);
     add_gates(writer, &operands, node_input(node, RNN_BIAS), gates);
     add_gates(writer, &operands, NULL, is_lstm ? 2 : 0); // a projection's weights and bias
-    PUSH(writer->arena, operands,
-         new_state(writer, node, x->type.element, record.output_scale, record.output_zero_point));
-    if (is_lstm) {
-        PUSH(writer->arena, operands, new_state(writer, node, ELEMENT_INT16, record.cell_scale, 0));
-        add_gates(writer, &operands, NULL, LSTM_GATES); // layer norms
+    for (int i = 0; i < recurrence_state_count(node->op); i++) {
+        Shape shape = shape_without(value_shape(node_input(node, RNN_FIRST_H + i)), AXIS(0));
+        PUSH(writer->arena, operands, tflite_variable_tensor(writer, node, i, shape));
     }
-
+    add_gates(writer, &operands, NULL, is_lstm ? LSTM_GATES : 0); // layer norms
     BuiltinOptions options = {
         .fused_activation_function = (int8_t)fused_activation(node->attributes->activation),
         .cell_clip = (float)node->attributes->cell_limit,
         .time_major = (int8_t)!node->attributes->batch_first,
-        .asymmetric_quantize_inputs = (int8_t)(record.quantizes_asymmetrically != 0)};
-    TfliteOperator *operation = tflite_emit_many(writer, tflite_builtin_for(writer, node), &options,
-                                                 operands, TENSORS(tflite_result(writer, node)));
+        .asymmetric_quantize_inputs = (int8_t)node->attributes->asymmetric_input};
+    TfliteOperator *operation =
+        tflite_emit_many(writer, tflite_builtin_for(writer, node), &options, operands, TENSORS(y));
     // The integer kernel reads the quantization of the last of five empty tensors.
     for (int i = 0; i <= GATE_INTERMEDIATES && x->type.quantization; i++) {
-        Type type =
-            scaled_type(writer, x->type.element, SIZES(0),
-                        i < GATE_INTERMEDIATES ? 0 : record.hidden_scale, record.hidden_zero_point);
+        Type type = i < GATE_INTERMEDIATES ? (Type){ELEMENT_FLOAT32} : y->type;
+        type.shape = SIZES(0);
         PUSH(writer->arena, operation->intermediates, tflite_temporary(writer, type));
     }
+    if (node->outputs[1]->uses)
+        write_last_step(writer, node, y);
     return NULL;
 }
 
+static bool is_plain_weights(const Value *value, unsigned storages) {
+    return value->constant && is_stored_in(value, storages) &&
+           value->type.quantization->count == 1 &&
+           quantization_is_symmetric(value->type.quantization);
+}
+
+// The float kernel also takes both weights in 8 bits. The integer one adds a stored bias to sums.
+static Verdict check_svdf(const Target *target, const Node *node) {
+    const Value *x = node_input(node, SVDF_X), *memory = node_input(node, SVDF_MEMORY);
+    const Value *features = node_input(node, SVDF_FEATURE_WEIGHTS),
+                *bias = node_input(node, SVDF_BIAS);
+    const Value *time = node_input(node, SVDF_TIME_WEIGHTS);
+    if (tflite_fused_piece(node, 0) == NO_PIECE)
+        return REFUSED(GAP_OPERATOR);
+    if (!x->type.quantization) {
+        bool is_hybrid = is_plain_weights(features, INT8S) && is_plain_weights(time, INT8S) &&
+                         !memory->type.quantization && !node_output(node)->type.quantization;
+        return supported_if(x->type.element == ELEMENT_FLOAT32 &&
+                                node->attributes->cell_limit == 0 &&
+                                (is_hybrid || !node_is_quantized(node)),
+                            GAP_OPERATOR);
+    }
+    if (!is_stored_in(x, INT8S) || !is_stored_in(node_output(node), INT8S) ||
+        !is_plain_weights(features, INT8S) ||
+        !is_plain_weights(time, ELEMENT_BIT(memory->type.element)) ||
+        !is_stored_in(memory, INT8S | INT16S))
+        return REFUSED(GAP_QUANTIZATION);
+    const Quantization *sums = tflite_bias_quantization(
+        x->graph->context, ELEMENT_INT32, memory->type.quantization, time->type.quantization);
+    return supported_if(!bias || quantization_equal(bias->type.quantization, sums),
+                        GAP_QUANTIZATION);
+}
+
+static void *write_svdf(Writer *writer, const Node *node) {
+    const Shape *memory = value_shape(node_input(node, SVDF_MEMORY));
+    TfliteTensors operands = tflite_operands(writer, node);
+    TfliteTensor *state = tflite_variable_tensor(
+        writer, node, 0, SHAPE(memory->dims[0], shape_product(writer->context, memory, 1, 3)));
+    bool is_integer = state->type.quantization;
+    BuiltinOptions options = {.rank = node->attributes->filters,
+                              .fused_activation_function = is_integer ? FUSED_RELU : FUSED_NONE,
+                              .asymmetric_quantize_inputs =
+                                  (int8_t)node->attributes->asymmetric_input};
+    TfliteTensor *y =
+        is_integer ? tflite_result(writer, node) : tflite_fused_result(writer, node, &options);
+    return tflite_emit(writer, tflite_builtin_for(writer, node), &options,
+                       TENSORS(operands.items[SVDF_X], operands.items[SVDF_FEATURE_WEIGHTS],
+                               operands.items[SVDF_TIME_WEIGHTS], operands.items[SVDF_BIAS], state),
+                       y);
+}
+
 const ExportRow tflite_recurrent_exports[] = {
+    {OP_SVDF, BUILTIN(SVDF), .write = write_svdf, check_svdf},
     {OP_LSTM, BUILTIN(UNIDIRECTIONAL_SEQUENCE_LSTM), .write = write_recurrent, check_recurrent},
     {OP_RNN, BUILTIN(UNIDIRECTIONAL_SEQUENCE_RNN), .write = write_recurrent, check_recurrent},
     {0},

@@ -18,6 +18,7 @@ static const Target *make_target(Context *context, const char *name,
                                  const ExportRow *const *tables) {
     Target target = {.name = name,
                      .lets_inputs_through = true,
+                     .keeps_state = tflite_keeps_state,
                      .channels_last = true,
                      .shuffles_slowly = true,
                      .substitutes = tflite_substitutes,

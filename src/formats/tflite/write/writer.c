@@ -281,15 +281,17 @@ static void write_node(Writer *writer, const Node *node) {
 }
 
 void tflite_lower(Writer *writer, const Graph *graph) {
-    FOR_EACH (Value *, each, graph->inputs) {
-        TfliteTensor *input = tflite_tensor(writer, each);
+    for (size_t i = 0; i < graph_public_input_count(graph); i++) {
+        TfliteTensor *input = tflite_tensor(writer, graph->inputs.items[i]);
         PUSH(writer->arena, tflite_file(writer)->subgraph->inputs, input);
         sizes_note_shape(writer, input, &input->type.shape);
     }
     export_nodes(writer, graph, write_node);
     bool *is_taken = NEW_ARRAY(writer->arena, bool, graph->value_count);
-    FOR_EACH_OPERAND (output, graph->result)
-        add_output(writer, output, is_taken);
+    FOR_EACH_AMONG(output, graph->result, 0, graph_public_output_count(graph))
+    add_output(writer, output, is_taken);
+    if (graph_kept_state_count(graph))
+        tflite_add_variables(writer, graph);
 }
 
 static void mark_needed(TfliteTensors tensors) {
@@ -305,7 +307,10 @@ void tflite_close_subgraph(Writer *writer) {
     size_t first_kept = subgraph->operators.count;
     for (size_t i = first_kept; i-- > 0;) {
         TfliteOperator *operation = subgraph->operators.items[i];
-        bool is_needed = false;
+        // One without a result changes a variable, and so does a layer with a variable tensor.
+        bool is_needed = !operation->outputs.count;
+        FOR_EACH (const TfliteTensor *, input, operation->inputs)
+            is_needed |= input && input->is_variable;
         for (size_t j = 0; j < operation->outputs.count; j++)
             is_needed |= operation->outputs.items[j]->is_needed;
         if (is_needed) {
@@ -376,11 +381,10 @@ static void count_operators(Writing *writing, const TfliteModel *model) {
     }
 }
 
-void tflite_write(Writing *writing, Output *output) {
-    const Graph *graph = writing->graph;
-    Arena *arena = arena_create(writing->context);
-    Writer *writer = tflite_open_model(arena, writing->target);
+static void write_signature(Writer *writer, Signature given) {
+    const Graph *graph = given.graph;
     TfliteModel *model = tflite_file(writer)->model;
+    int index = (int)model->subgraphs.count - 1;
     tflite_lower(writer, graph);
     TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     for (size_t i = 0; i < subgraph->outputs.count; i++)
@@ -389,12 +393,26 @@ void tflite_write(Writing *writing, Output *output) {
     forget_unwritten(writer, graph);
 
     TfliteSignature signature = {
-        .key = kept_text(writer, graph, TFLITE_KEPT_SIGNATURE, "", TFLITE_DEFAULT_SIGNATURE),
+        .key = given.name
+                   ? given.name
+                   : kept_text(writer, graph, TFLITE_KEPT_SIGNATURE, "", TFLITE_DEFAULT_SIGNATURE),
+        .subgraph = index,
         .inputs = aliases_of(writer, graph, TFLITE_KEPT_INPUT, subgraph->inputs),
         .outputs = aliases_of(writer, graph, TFLITE_KEPT_OUTPUT, subgraph->outputs),
     };
-    PUSH(arena, model->signatures, signature);
-    add_metadata(writer, graph);
+    PUSH(writer->arena, model->signatures, signature);
+}
+
+void tflite_write(Writing *writing, Output *output) {
+    Arena *arena = arena_create(writing->context);
+    Writer *writer = tflite_open_model(arena, writing->target);
+    TfliteModel *model = tflite_file(writer)->model;
+    for (size_t i = 0; i < writing->signatures.count; i++) {
+        Signature signature = writing->signatures.items[i];
+        write_signature(i ? tflite_open_subgraph(writer, signature.name, NULL) : writer, signature);
+    }
+    tflite_add_initializer(writer);
+    add_metadata(writer, writing->graph);
     count_operators(writing, model);
     tflite_serialize(model, output);
     arena_destroy(arena);

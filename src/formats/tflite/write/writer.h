@@ -8,6 +8,7 @@
 #include "export/writer.h"
 #include "formats/tflite/model.h"
 #include "formats/tflite/weights.h"
+#include "ir/state.h"
 
 // The outer symbols that the subgraphs of one If or Loop need, which become further inputs.
 typedef VECTOR(Dim) Captures;
@@ -78,6 +79,16 @@ void tflite_close_subgraph(Writer *writer);
 void tflite_protect_aliases(Writer *writer);
 // Likewise, adds what keeps the GPU delegate from losing an output or making NaNs (gpu.c).
 void tflite_guard_for_gpu(Writer *writer);
+
+// State (state.c). The piece that a fused layer would hold as its state number `index`, or NO_PIECE
+// if it can't; and the variable tensor for it.
+int tflite_fused_piece(const Node *node, int index);
+TfliteTensor *tflite_variable_tensor(Writer *writer, const Node *node, int index, Shape shape);
+bool tflite_keeps_state(const Target *target, const Graph *graph);
+// Reads and assigns the other pieces, once the nodes are lowered.
+void tflite_add_variables(Writer *writer, const Graph *graph);
+// Once all signatures are: adds the subgraph that gives those their initial values.
+void tflite_add_initializer(const Writer *main);
 
 // Tensors. Those of a value, of a node's operand and of its first result; NULL for an absent one.
 TfliteTensor *tflite_tensor(Writer *writer, const Value *value);
