@@ -39,6 +39,7 @@ FAMILIES = {
     "reduction",
     "sampling",
     "signal",
+    "state",
     "window",
 }
 PUBLIC_HEADER = "nnferry.h"

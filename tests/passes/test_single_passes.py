@@ -17,6 +17,7 @@ THERE_AND_BACK = (
     "y = Transpose(b, permutation=[0, 3, 1, 2])"
 )
 TOTAL = "input x: float32[4] state total: float32[4] = 0 y = Add(x, total) update total = y"
+HALF_TOTAL = TOTAL.replace("= 0", "= 1").replace("32", "16")
 RESHAPES = IMAGE + "a = Reshape(x, shape=[2, 16]) y = Reshape(a, shape=[32])"
 
 # For each pass: the format and flags, a graph whose output is y, and the operators that it leaves.
@@ -68,8 +69,7 @@ CASES = {
         "c = Clip(b, low=0) y: int8[4](scale=1) = Quantize(c)",
         "Clip Quantize",
     ),
-    "encode-state": ("coreml", TOTAL.replace("float32[4] = 0", "float32[4] = 1").replace("32", "16"),
-        "Greater Reshape Select Add Maximum"),
+    "encode-state": ("coreml", HALF_TOTAL, "Greater Reshape Select Add Maximum"),
     "name": ("onnx", IMAGE + "y = Abs(x) output x as same", "Abs Identity"),
 }  # fmt: skip
 REFUSING = "prove-ranges"

@@ -66,7 +66,7 @@ class TfliteChain(Chain):
         both = g.CONCATENATION(g.read(memory), now, axis=1)
         kept = g.SLICE(both, [0, self.steps, 0, 0], [1, past, 1, channels])
         g.assign(memory, kept)
-        options = dict(padding=VALID, stride_h=1, stride_w=1, dilation_h_factor=dilation)
+        options = {"padding": VALID, "stride_h": 1, "stride_w": 1, "dilation_h_factor": dilation}
         if self.sometimes():
             weights = g.weight(1, size, 1, channels)
             y = g.DEPTHWISE_CONV_2D(

@@ -33,7 +33,7 @@ def slices(v, x):
 
 def scatters(v, x):
     for shift, kind in enumerate(("update", "add", "sub", "mul", "max", "min")):
-        rows = (row_for(x) + [shift, shift + 1]) % 4
+        rows = (row_for(x) + shift + tf.range(2)) % 4
         getattr(v, f"scatter_{kind}")(tf.IndexedSlices(x, rows))
         if kind != "mul":
             getattr(v, f"scatter_nd_{kind}")([[shift % 4, 1]], x[0, :1])
