@@ -53,8 +53,10 @@ static Tensor *inputs_of_arrays(const Graph *graph, const NamedTensors *data) {
         for (int axis = 0; fits && axis < given->rank; axis++)
             fits = !dim_is_known(value_dim(input, axis)) ||
                    dim_is(value_dim(input, axis), given->sizes[axis]);
-        REQUIRE(context, fits, "the input '%s' is %s, but --data gives %s", input->name,
-                type_text(context, &input->type), type_text(context, &type));
+        bool may_be_calls = graph->state.count && given->rank == value_rank(input) + 1;
+        REQUIRE(context, fits, "the input '%s' is %s, but --data gives %s%s", input->name,
+                type_text(context, &input->type), type_text(context, &type),
+                may_be_calls ? "; for successive calls, use 'run --stream'" : "");
         inputs[i] = tensor_converted(context, given, input->type.element);
         buffer_retain(inputs[i].buffer);
         bool may_wrap = !element_is_float(input->type.element) &&

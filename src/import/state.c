@@ -22,7 +22,7 @@ Value *reading_state(Reading *reading, const char *name, const Type *type, const
             "the state '%s' is %s, but state must have a known size: give it with --shape", name,
             type_text(context, type));
     name = string_copy(context->arena, name);
-    Value *before = graph_add_state_input(builder->graph, name, type);
+    Value *before = graph_add_unlisted_input(builder->graph, name, type);
     piece = NEW(context->arena, ReadState);
     *piece = (ReadState){{{name, initial ? *initial : state_zeroes(context, type),
                            permutation_identity(type->shape.rank)},

@@ -49,6 +49,12 @@ Value *graph_add_input(Graph *graph, const char *name, const Type *type) {
     return value;
 }
 
+Value *graph_add_unlisted_input(Graph *graph, const char *name, const Type *type) {
+    Value *input = graph_add_input(graph, name, type);
+    graph->inputs.count--;
+    return input;
+}
+
 Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization *quantization) {
     Type type = type_of_tensor(tensor);
     type.quantization = quantization;

@@ -108,6 +108,8 @@ Graph *graph_create(Context *context);
 // An empty graph that is to become a copy of `graph`. It has that one's name, metadata and state.
 Graph *graph_create_like(const Graph *graph);
 Value *graph_add_input(Graph *graph, const char *name, const Type *type);
+// The same, for an input that the caller will put into the list, or make a piece of state.
+Value *graph_add_unlisted_input(Graph *graph, const char *name, const Type *type);
 // Retains the tensor's buffer. `quantization` may be NULL.
 Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization *quantization);
 Strings graph_input_names(const Graph *graph);

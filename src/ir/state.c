@@ -78,9 +78,3 @@ void graph_set_state(Graph *graph, StateLinks links) {
     graph->state = pieces;
     graph_set_outputs(graph, outputs.items, names.items, outputs.count);
 }
-
-Value *graph_add_state_input(Graph *graph, const char *name, const Type *type) {
-    Value *input = graph_add_input(graph, name, type);
-    graph->inputs.count--;
-    return input;
-}

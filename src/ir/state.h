@@ -73,5 +73,3 @@ typedef VECTOR(StateLink) StateLinks;
 StateLinks graph_state_links(const Graph *graph);
 // Replaces the graph's state, with its inputs and outputs. Nothing is swept away.
 void graph_set_state(Graph *graph, StateLinks links);
-// A new input that is in no list yet, to become a link's `before`.
-Value *graph_add_state_input(Graph *graph, const char *name, const Type *type);

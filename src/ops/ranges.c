@@ -403,6 +403,12 @@ static bool keeps_all_numbers(const Node *node) {
             element_holds(node->attributes->element, node_input(node, 0)->type.element));
 }
 
+// Shorter integers could wrap around into any range.
+static bool adds_constant(const Use *use) {
+    const Tensor *term = node_input(use->node, use == use->node->inputs)->constant;
+    return term && tensor_count(term) && term->element == ELEMENT_INT64;
+}
+
 // What the value's users require of it, since the model fails otherwise.
 static RealRange required_range(const Value *value, int *visits) {
     RealRange range = any_real;
@@ -416,6 +422,10 @@ static RealRange required_range(const Value *value, int *visits) {
             range = overlap(range, (RealRange){user->attributes->wraps ? -reach : 0, reach});
         } else if (keeps_all_numbers(user)) {
             range = overlap(range, required_range(node_output(user), visits));
+        } else if (user->op == OP_ADD && adds_constant(use)) {
+            RealRange sum = required_range(node_output(user), visits);
+            RealRange term = value_range(node_input(user, use == user->inputs));
+            range = overlap(range, (RealRange){sum.low - term.high, sum.high - term.low});
         } else if (user->op == OP_CAST && element_is_integer(user->attributes->element)) {
             // A model that indexes with fewer bits has itself taken them to be enough.
             RealRange narrower = required_range(node_output(user), visits);

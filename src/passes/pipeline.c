@@ -13,6 +13,7 @@
 #include "passes/legalize/quantized.h"
 #include "passes/raise/raise.h"
 #include "passes/simplify/simplify.h"
+#include "passes/state.h"
 
 #define RULES(...) ((const RewriteRule *[]){__VA_ARGS__, NULL})
 
@@ -92,6 +93,12 @@ static void hoist_slices(Pipeline *pipeline, Graph *graph) {
 static void join_quantized(Pipeline *pipeline, Graph *graph) {
     if (pipeline->target->quantized_form == QUANTIZED_NODES)
         graph_join_quantized(graph);
+}
+
+// Hardware has no Cast from 64 bits, with which a node would get at such a piece.
+static void narrow_state(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->target->hardware)
+        graph_hold_state_in_32_bits(graph, pipeline->target);
 }
 
 static void prove_ranges(Pipeline *pipeline, Graph *graph) {
@@ -174,6 +181,7 @@ static const Pass passes[] = {
     {STAGE_SIMPLIFY, "hoist-slices", hoist_slices},
 
     {STAGE_FIT, "join-quantized", join_quantized},
+    {STAGE_FIT, "narrow-state", narrow_state},
     // The legalizer consults the ranges before it lets a node compute in fewer bits.
     {STAGE_FIT, "prove-ranges", prove_ranges},
     // A source's own Transposes may hide patterns, so this simplifies again once they are gone.

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "build/shorthand.h"
+#include "passes/legalize/narrowing.h"
 
 // One name, over all signatures.
 typedef struct {
@@ -128,10 +129,21 @@ void state_change_form(Graph *graph, size_t piece, Permutation order, const Type
     node_set_input(graph->result, graph_own_output_count(graph) + (int)piece,
                    build_in_form(&builder, state_after(graph, piece), order, type));
 
-    Value *input = graph_add_state_input(graph, old->name, type);
+    Value *input = graph_add_unlisted_input(graph, old->name, type);
     graph->inputs.items[graph_own_input_count(graph) + piece] = input;
     builder.before = graph->first;
     Value *restored = build_reshape(&builder, build_converted(&builder, input, &old->type),
                                     shape_permuted(value_shape(old), order));
     value_replace_uses(old, build_transpose(&builder, restored, permutation_inverse(order)));
+}
+
+void graph_hold_state_in_32_bits(Graph *graph, const Target *target) {
+    for (size_t i = 0; i < graph_kept_state_count(graph) && target->narrowing->is_allowed; i++) {
+        Type type = state_before(graph, i)->type;
+        if (type.element != ELEMENT_INT64)
+            continue;
+        type.element = ELEMENT_INT32;
+        if (narrowing_is_granted(graph->context, target, ELEMENT_INT64, type.element))
+            state_change_form(graph, i, permutation_identity(type.shape.rank), &type);
+    }
 }

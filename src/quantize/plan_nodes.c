@@ -181,9 +181,10 @@ void plan_choose_nodes(Plan *plan, const bool *is_refused) {
     plan->scalings = NEW_ARRAY(plan->arena, Scaling, graph->node_count);
     const Node *precise = mark_precise_nodes(graph, recipe->statistics, stays_float);
     if (precise && recipe->float_layers)
-        notice(graph->context,
-               "layers such as '%s' compute coordinates, positions or counts, so they stay float",
-               node_name(precise));
+        notice(
+            graph->context,
+            "layers such as '%s' compute coordinates, counts or running sums, so they stay float",
+            node_name(precise));
     if (recipe->request->interface == ELEMENT_FLOAT32) {
         const Node *first = mark_fragile_nodes(graph, stays_float);
         if (first && recipe->float_layers)

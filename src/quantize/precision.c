@@ -1,5 +1,6 @@
 #include "quantize/precision.h"
 
+#include "ir/state.h"
 #include "quantize/growth.h"
 #include "quantize/recipe.h"
 
@@ -116,12 +117,42 @@ static void mark_growing(Arena *arena, const Graph *graph, bool *marks) {
     }
 }
 
+// Marks the nodes on the way from `total` to `value`, if that way only moves, adds, bounds, or
+// scales by constants. Returns whether there is one.
+static bool mark_decay(const Value *value, const Value *total, bool has_added, int steps_left,
+                       bool *marks) {
+    const Node *node = value->producer;
+    if (!node || !steps_left)
+        return value == total && has_added;
+    bool scales = (node->op == OP_MULTIPLY || node->op == OP_DIVIDE) &&
+                  (node_input(node, 0)->constant || node_input(node, 1)->constant);
+    bool adds = node->op == OP_ADD || node->op == OP_SUBTRACT;
+    bool picks = node->op == OP_MAXIMUM || node->op == OP_MINIMUM || node->op == OP_CLIP ||
+                 node->op == OP_SELECT;
+    bool moves = node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_IDENTITY;
+    bool is_on_way = false;
+    for (int i = 0; (scales || adds || picks || moves) && i < node->input_count; i++)
+        is_on_way |= mark_decay(node_input(node, i), total, has_added || adds || scales,
+                                steps_left - 1, marks);
+    marks[node->id] |= is_on_way;
+    return is_on_way;
+}
+
+// A running average moves by less than a step in each call, so rounding would hold it still.
+static void mark_averages(const Graph *graph, bool *marks) {
+    enum { LONGEST_WAY = 8 };
+    for (size_t i = 0; i < graph->state.count; i++)
+        if (is_real(state_before(graph, i)))
+            mark_decay(state_after(graph, i), state_before(graph, i), false, LONGEST_WAY, marks);
+}
+
 const Node *mark_precise_nodes(const Graph *graph, const Statistics *statistics, bool *marks) {
     Arena *arena = arena_create(graph->context);
     bool *is_precise = NEW_ARRAY(arena, bool, graph->node_count);
     mark_counts(arena, graph, statistics, is_precise);
     mark_coordinates(arena, graph, is_precise);
     mark_growing(arena, graph, is_precise);
+    mark_averages(graph, is_precise);
     const Node *first = NULL;
     FOR_EACH_NODE (node, graph) {
         marks[node->id] |= is_precise[node->id];

@@ -7,9 +7,15 @@
 
 enum { CALLS = 4 };
 
+// A piece that both models have.
+typedef struct {
+    size_t places[2];                 // in the source's state, and in the other's
+    const Quantization *quantization; // of either, for one whose format stores plain integers
+} Match;
+
 typedef struct {
     const Check *check;
-    Strings compared; // the names of pieces
+    VECTOR(Match) compared;
 } Sequence;
 
 static const char *name_in_call(Context *context, const char *name, int call) {
@@ -54,27 +60,57 @@ static Graph *unrolled(const Sequence *sequence, const Graph *graph) {
             state[i] = results[(size_t)output_count + i];
     }
     Builder builder = builder_for(calls);
-    FOR_EACH (const char *, name, sequence->compared) {
-        PUSH(context->arena, outputs, build_sorted(&builder, state[state_named(graph, name)]));
-        PUSH(context->arena, names, name);
+    const Graph *source = sequence->check->source;
+    FOR_EACH (Match, match, sequence->compared) {
+        Value *piece = state[match.places[graph != source]];
+        if (match.quantization && !piece->type.quantization &&
+            element_is_integer(piece->type.element))
+            piece = build_reinterpret(&builder, piece, match.quantization);
+        PUSH(context->arena, outputs, build_sorted(&builder, piece));
+        PUSH(context->arena, names, source->state.items[match.places[0]].name);
     }
     graph_set_outputs(calls, outputs.items, names.items, outputs.count);
     return calls;
 }
 
-// Sorting takes longer than it is worth for a language model's cache.
-static Strings pieces_to_compare(const Graph *source, const Graph *other) {
+static int64_t piece_size(const Graph *graph, size_t piece) {
+    return tensor_count(&graph->state.items[piece].initial);
+}
+
+// The graph's only piece of that size whose name `other` lacks, or NO_PIECE.
+static int lone_stranger(const Graph *graph, const Graph *other, int64_t size) {
+    int found = NO_PIECE, count = 0;
+    for (size_t i = 0; i < graph->state.count; i++)
+        if (piece_size(graph, i) == size &&
+            state_named(other, graph->state.items[i].name) == NO_PIECE) {
+            found = (int)i;
+            count++;
+        }
+    return count == 1 ? found : NO_PIECE;
+}
+
+// By name, or else by size. Sorting takes longer than it is worth for a language model's cache.
+static void match_pieces(Sequence *sequence) {
     enum { MOST_SORTED = 1 << 20 };
-    Context *context = source->context;
-    Strings names = {0};
+    const Check *check = sequence->check;
+    const Graph *source = check->source, *other = check->fitted;
     for (size_t i = 0; i < source->state.count; i++) {
-        int piece = state_named(other, source->state.items[i].name);
-        int64_t count = tensor_count(&source->state.items[i].initial);
-        if (piece != NO_PIECE && count == tensor_count(&other->state.items[piece].initial) &&
-            count <= MOST_SORTED)
-            PUSH(context->arena, names, source->state.items[i].name);
+        const char *name = source->state.items[i].name;
+        int64_t size = piece_size(source, i);
+        int piece = state_named(other, name);
+        if (piece == NO_PIECE && !check->encodes_state &&
+            lone_stranger(source, other, size) == (int)i)
+            piece = lone_stranger(other, source, size);
+        if (piece != NO_PIECE && size == piece_size(other, (size_t)piece) && size <= MOST_SORTED) {
+            const Quantization *own = state_before(source, i)->type.quantization;
+            PUSH(source->context->arena, sequence->compared,
+                 (Match){{i, (size_t)piece},
+                         own ? own : state_before(other, (size_t)piece)->type.quantization});
+        } else if (!check->has_origins) {
+            notice(source->context, "some state was seen only through the outputs of %d calls",
+                   CALLS);
+        }
     }
-    return names;
 }
 
 static const Graph *read_back(const Check *check, const Tensor *inputs) {
@@ -107,8 +143,8 @@ static Findings for_one_call(const Sequence *sequence, Findings findings) {
     for (size_t i = 0; i < source->state.count; i++)
         findings.errors[(size_t)own + i] = NAN;
     errors += (ptrdiff_t)CALLS * own;
-    FOR_EACH (const char *, name, sequence->compared)
-        findings.errors[own + state_named(source, name)] = *errors++;
+    FOR_EACH (Match, match, sequence->compared)
+        findings.errors[(size_t)own + match.places[0]] = *errors++;
     FOR_EACH_ITEM (LayerError, layer, findings.layers) {
         layer->source = layer->source->origin.source ? layer->source->origin.source : layer->source;
         layer->other = layer->other->origin.source ? layer->other->origin.source : layer->other;
@@ -118,7 +154,8 @@ static Findings for_one_call(const Sequence *sequence, Findings findings) {
 
 Findings check_run_in_sequence(const Check *check) {
     const Graph *source = check->source;
-    Sequence sequence = {check, pieces_to_compare(source, check->fitted)};
+    Sequence sequence = {check};
+    match_pieces(&sequence);
     Check calls = *check;
     calls.source = unrolled(&sequence, source);
     calls.fitted = unrolled(&sequence, check->fitted);

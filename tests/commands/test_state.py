@@ -116,6 +116,50 @@ def test_calibration_follows_the_calls(ending, tmp_path):
     assert_close(got, [run_nnferry(source, {"x": sequences[0]}, "--stream")["y"]], 0.02)
 
 
+@pytest.mark.parametrize(("ending", "mode"), [(".tflite", "int8"), (".onnx", "fp16")])
+def test_a_running_average_still_moves_when_quantized(ending, mode, tmp_path):
+    source = tmp_path / "m.nnf"
+    source.write_text(
+        "nnf 2 input x: float32[1, 4] state mean: float32[1, 4] = 1 "
+        "constant old: float32[] = 0.9998 constant new: float32[] = 0.0002 "
+        "kept = Multiply(mean, old) added = Multiply(x, new) y = Add(kept, added) "
+        "output y update mean = y"
+    )
+    x = np.random.default_rng(0).random((2000, 1, 4), np.float32)
+    np.save(tmp_path / "samples.npy", x)
+    flags = ["--quantize", mode, "--calibrate", tmp_path / "samples.npy"]
+    got = stream_converted(source, tmp_path / f"m{ending}", {"x": x}, *flags)
+    assert_close(got, [run_nnferry(source, {"x": x}, "--stream")["y"]], 0.01)
+
+
+def test_pieces_are_compared_whatever_they_are_called(tmp_path):
+    source, other = delay(tmp_path / "a.nnf"), delay(tmp_path / "b.nnf", entering="Sin")
+    other.write_text(other.read_text().replace("past", "history"))
+    nnferry("verify", source, other, status=3)
+
+
+def test_core_ml_renames_a_piece_of_float16(tmp_path):
+    source = tmp_path / "m.nnf"
+    source.write_text(
+        'nnf 2 input x: float16[1, 4] state "a/h": float16[1, 4] = 0 '
+        'y = Add(x, "a/h") h = Tanh(y) output y update "a/h" = h'
+    )
+    summary = report("convert", source, "-o", tmp_path / "m.mlpackage")
+    assert summary["verification"]["status"] == "passed"
+
+
+def test_a_counter_of_64_bits_is_narrowed_for_a_microcontroller(tmp_path):
+    source = tmp_path / "m.nnf"
+    source.write_text(
+        "nnf 2 input x: float32[1] state count: int64[1] = 3 constant one: int64[] = 1 "
+        "next = Add(count, one) real = Cast(next, element=float32) y = Add(x, real) "
+        "output y update count = next"
+    )
+    result = convert(source, tmp_path / "m.tflite", "--profile", "micro", "--narrow")
+    got = stream_micro(result, {"x": np.zeros((3, 1), np.float32)})
+    assert_close(got, [np.float32([[4], [5], [6]])], 0)
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 def test_quantized_windows_hold_integers(seed, tmp_path):
     chain = OnnxChain(seed)

@@ -52,6 +52,9 @@ static const char *const cases[] = {
     ROWS "input c: bool[37] input z: ~[3, 1] y = Select(c, x, z)",
     ROWS "input i: int32[5] y = Gather(x, i, axis=1)",
     "input x: ~[5, 37] input i: int32[1, 1] input u: ~[1, 37] y = ScatterNd(x, i, u)",
+    "input x: ~[3, 5, 37] input i: int32[1] input u: ~[3, 1, 37] y = Scatter(x, i, u, axis=1)",
+    "input x: ~[3, 1] state s: ~[3, 37] = 0 all = Concat(s, x, axis=1) y = Tanh(all) "
+    "n = Slice(all, starts=[0, 1], shape=[3, 37], steps=[1, 1]) update s = n",
     "input x: ~[37, 4] input s: ~[37] constant t: ~[] = 0.3 "
     "y, n = NonMaxSuppression(x, s, t, t, size=9) output n",
     "input x: float64[3, 37] y = Reduce(x, axes=[1], reduction=sum)",
@@ -92,7 +95,7 @@ static double random_unit(uint64_t *seed) {
 static Graph *graph_of(Context *context, const char *pattern, const char *real) {
     Text text = {.arena = context->arena};
     uint64_t seed = 1;
-    text_append(&text, "nnf 1 ");
+    text_append(&text, "nnf 2 ");
     for (const char *next = pattern; *next; next++) {
         if (*next == '<') {
             char *end;

@@ -91,8 +91,8 @@ const Permutation *graph_set_interface_layout(Graph *graph, bool channels_last) 
         Type type = {
             old->type.element, shape_permuted(value_shape(old), orders[i]),
             quantization_permuted(context, old->type.quantization, value_shape(old), orders[i])};
-        Value *input = graph->inputs.items[i] = graph_add_input(graph, old->name, &type);
-        graph->inputs.count--;
+        Value *input = graph_add_unlisted_input(graph, old->name, &type);
+        graph->inputs.items[i] = input;
         value_replace_uses(old, build_transpose(&builder, input, permutation_inverse(orders[i])));
     }
     graph_sweep(graph);

@@ -78,8 +78,8 @@ void graph_set_interface_storage(Graph *graph, Element element) {
         Type type = stored_type(old, old->name, true, element);
         if (type_equal(&type, &old->type))
             continue;
-        Value *input = graph->inputs.items[i] = graph_add_input(graph, old->name, &type);
-        graph->inputs.count--;
+        Value *input = graph_add_unlisted_input(graph, old->name, &type);
+        graph->inputs.items[i] = input;
         value_replace_uses(old, build_converted(&builder, input, &old->type));
     }
     join_conversions(graph);

@@ -10,7 +10,13 @@ from support.measure import assert_close
 from support.program import convert, refusal, report
 from support.runtimes import load_tflite
 from support.streams import stream_converted
-from support.tensorflow_stateful_cases import CASES, module_of, reads_between_changes
+from support.tensorflow_stateful_cases import (
+    CASES,
+    branches,
+    loops,
+    module_of,
+    reads_between_changes,
+)
 
 pytestmark = pytest.mark.frameworks
 
@@ -26,6 +32,17 @@ def saved(module, folder):
 def test_changes(case, tmp_path):
     module = module_of(serving_default=case)
     source = saved(module, tmp_path)
+    wanted = np.stack([module.functions["serving_default"](x)["y"] for x in X])
+    for ending in (".tflite", ".onnx", ".c"):
+        assert_close(stream_converted(source, tmp_path / f"m{ending}", {"x": X}), [wanted])
+
+
+@pytest.mark.parametrize("case", [branches, loops])
+def test_branches_and_loops_by_way_of_tflite(case, tmp_path):
+    module = module_of(serving_default=case)
+    source = tmp_path / "theirs.tflite"
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved(module, tmp_path)))
+    source.write_bytes(converter.convert())
     wanted = np.stack([module.functions["serving_default"](x)["y"] for x in X])
     for ending in (".tflite", ".onnx", ".c"):
         assert_close(stream_converted(source, tmp_path / f"m{ending}", {"x": X}), [wanted])

@@ -136,7 +136,7 @@ static Value *decoded(Builder *builder, Value *x, const Type *type) {
 static StateLink new_state(Graph *graph, const StatePiece *piece, const char *ending, Shape shape) {
     Type type = {ELEMENT_FLOAT16, shape};
     const char *name = string_format(graph->context->arena, "%s_%s", piece->name, ending);
-    Value *before = graph_add_state_input(graph, name, &type);
+    Value *before = graph_add_unlisted_input(graph, name, &type);
     return (StateLink){{name, state_zeroes(graph->context, &type), permutation_identity(shape.rank),
                         piece->is_shared},
                        before,
@@ -183,7 +183,7 @@ void coreml_encode_state(const Target *target, Graph *graph) {
             encode_piece(graph, i, &links);
         if (before->type.element == ELEMENT_FLOAT32)
             notice(graph->context, "Core ML's states hold only float16, so a float32 number takes "
-                                   "four; with --quantize fp16 it takes one");
+                                   "four; --quantize fp16 stores in one those that can afford it");
     }
     // Only now, since what one piece becomes may be what another one was.
     FOR_EACH_ITEM (StateLink, link, links)

@@ -46,6 +46,9 @@ static Value *import_handle(Import *import) {
                              variable->last ? variable->last->name : NULL);
     REQUIRE(context, initial || variable->is_ever_assigned,
             "nothing gives the variable '%s' a value", name);
+    if (variable->is_ever_assigned)
+        notice(context,
+               "only another signature changes the variable '%s', so here it is a constant", name);
     Tensor zeroes = state_zeroes(context, &type);
     return build_quantized_constant(import->builder, initial ? initial : &zeroes,
                                     type.quantization);

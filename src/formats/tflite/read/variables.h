@@ -18,5 +18,5 @@ typedef struct {
 // Rewrites the model so that a resource tensor stands for its variable's contents at that moment:
 // an ASSIGN_VARIABLE gets a result, which later operators use in the place of the handle. Every
 // such tensor and every variable tensor gets its `state_name`. Returns the TfliteVariables by that.
-// Fails if the `entry` subgraph changes state inside a branch or a loop.
+// An IF or a WHILE that changes a variable gives its new version as a result.
 Map tflite_version_variables(Context *context, TfliteModel *model, int entry);
