@@ -7,6 +7,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 typedef struct {
     const Command *command;
@@ -117,11 +120,21 @@ static int run(const Arguments *arguments, nnf_job *job) {
     return (int)status;
 }
 
+// Running a model takes and frees megabytes at every layer. Were they given back to the system each
+// time, most of the work would be clearing pages.
+static void keep_freed_memory(void) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
 int main(int count, char **words) {
     if (count == 2 && strcmp(words[1], "--version") == 0) {
         printf("nnferry %s\n", nnf_version());
         return NNF_OK;
     }
+    keep_freed_memory();
     nnf_job *job = nnf_job_create();
     if (!job) {
         terminal_print_error("out of memory");

@@ -53,6 +53,7 @@ class ImageKeywords(ReadingKeywords, total=False):
 class RunKeywords(ImageKeywords, total=False):
     repeat: int | None
     stream: bool | None
+    layers: bool | None
 
 
 class VerifyKeywords(ImageKeywords, total=False):
@@ -65,12 +66,19 @@ class ViewKeywords(ReadingKeywords, total=False):
     tolerance: float | None
 
 
-class InspectKeywords(ReadingKeywords, total=False):
+class FittingKeywords(ReadingKeywords, total=False):
     profile: Literal["gpu", "micro", "ethos-u"] | None
     narrow: bool | None
+    cpu: str | None
+    ram: int | str | None
+    flash: int | str | None
 
 
-class ConvertKeywords(InspectKeywords, ImageKeywords, total=False):
+class InspectKeywords(FittingKeywords, total=False):
+    layers: bool | None
+
+
+class ConvertKeywords(FittingKeywords, ImageKeywords, total=False):
     to: str | None
     io_layout: Literal["keep", "nhwc", "nchw"] | None
     dequantize: bool | None
@@ -100,6 +108,8 @@ class ConvertKeywords(InspectKeywords, ImageKeywords, total=False):
     weights_file: bool | None
     with_main: bool | None
     no_winograd: bool | None
+    io_in_workspace: bool | None
+    round_as: Literal["litert", "micro"] | None
 
 
 def showing(keywords: type) -> Callable[[Function], Function]:

@@ -163,7 +163,10 @@ Tensor tensor_converted(Context *context, const Tensor *tensor, Element element)
     if (element == tensor->element && tensor_is_dense(tensor))
         return *tensor;
     Tensor copy = tensor_allocate(context, element, tensor->rank, tensor->sizes);
-    convert_to(context, tensor, element, tensor_memory(&copy));
+    if (element == tensor->element)
+        tensor_assign_shared(context, &copy, tensor);
+    else
+        convert_to(context, tensor, element, tensor_memory(&copy));
     return copy;
 }
 

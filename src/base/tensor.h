@@ -74,6 +74,9 @@ void tensor_copy_to(const Tensor *tensor, void *target);
 void tensor_write(const Tensor *tensor, Output *output);
 // Copies between two views of the same element and sizes; `target` views writable memory.
 void tensor_assign(const Tensor *target, const Tensor *source);
+// The same on the context's threads, if there is enough to copy. No two elements of the target may
+// coincide.
+void tensor_assign_shared(Context *context, const Tensor *target, const Tensor *source);
 
 // Same element, sizes and bits.
 bool tensor_equal(const Tensor *a, const Tensor *b);

@@ -1,5 +1,6 @@
 // Copying between strided views at close to the speed of memory.
 #include "base/tensor.h"
+#include "base/threads.h"
 
 #include <string.h>
 
@@ -84,6 +85,17 @@ static void transpose_words(uint8_t *target, const uint8_t *source, Loop rows, L
     }
 }
 
+// For one 4-byte element in each row of the source, and a target without gaps along the columns.
+static void spread_words(uint8_t *target, const uint8_t *source, Loop rows, Loop columns) {
+    for (int64_t row = 0; row < rows.count; row++, target += rows.target_stride) {
+        uint32_t word;
+        memcpy(&word, source + row * rows.source_stride, sizeof word);
+        const Quad quad = {word, word, word, word};
+        for (int64_t column = 0; column < columns.count; column += 4)
+            memcpy(target + 4 * MINIMUM(column, columns.count - 4), &quad, sizeof quad);
+    }
+}
+
 static PlaneCopy choose_plane_copy(Loop rows, Loop columns, int64_t size) {
     static const PlaneCopy by_size[] = {
         [1] = copy_elements_1, [2] = copy_elements_2, [4] = copy_elements_4, [8] = copy_elements_8};
@@ -92,6 +104,8 @@ static PlaneCopy choose_plane_copy(Loop rows, Loop columns, int64_t size) {
     if (size == 4 && rows.source_stride == 4 && columns.target_stride == 4 && rows.count >= 4 &&
         columns.count >= 4)
         return transpose_words;
+    if (size == 4 && !columns.source_stride && columns.target_stride == 4 && columns.count >= 4)
+        return spread_words;
     return by_size[size];
 }
 
@@ -180,4 +194,31 @@ void tensor_write(const Tensor *tensor, Output *output) {
         buffer_create(output_context(output), MINIMUM(bytes, MINIMUM(wanted, LARGEST_PIECE_BYTES)));
     write_pieces(tensor, 0, piece, output);
     buffer_discard(piece);
+}
+
+typedef struct {
+    const Tensor *target, *source;
+    int axis;
+} Assignment;
+
+static void assign_range(void *argument, size_t begin, size_t end, int worker) {
+    const Assignment *assignment = argument;
+    int64_t count = (int64_t)(end - begin);
+    Tensor target = tensor_sliced(assignment->target, assignment->axis, (int64_t)begin, count, 1);
+    Tensor source = tensor_sliced(assignment->source, assignment->axis, (int64_t)begin, count, 1);
+    tensor_assign(&target, &source);
+}
+
+void tensor_assign_shared(Context *context, const Tensor *target, const Tensor *source) {
+    enum { SHORTEST_SHARED = 8 };
+    Assignment assignment = {target, source, -1};
+    // The outermost axis of the target that is long enough.
+    for (int axis = 0; axis < target->rank; axis++)
+        if (target->sizes[axis] >= SHORTEST_SHARED &&
+            (assignment.axis < 0 || target->strides[axis] > target->strides[assignment.axis]))
+            assignment.axis = axis;
+    if (assignment.axis >= 0 && elements_are_worth_sharing((size_t)tensor_count(source)))
+        parallel_for(context, (size_t)target->sizes[assignment.axis], assign_range, &assignment);
+    else
+        tensor_assign(target, source);
 }

@@ -3,12 +3,14 @@
 #include "base/arena.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
-// Waking a sleeping thread takes longer than many layers do, so a waiter polls for a moment first.
-enum { POLLS_BEFORE_SLEEP = 20000 };
+// Waking a sleeping thread takes longer than many layers do, and may put it on its waker's core. So
+// a waiter polls for about a millisecond first, and for most of that lets others have its core.
+enum { EAGER_POLLS = 4000, YIELDING_POLLS = 4000 };
 
 typedef struct {
     struct ThreadPool *pool;
@@ -29,9 +31,12 @@ typedef struct ThreadPool {
 } ThreadPool;
 
 static void wait_until(ThreadPool *pool, atomic_uint *counter, unsigned wanted) {
-    for (int i = 0; i < POLLS_BEFORE_SLEEP; i++)
+    for (int i = 0; i < EAGER_POLLS + YIELDING_POLLS; i++) {
         if (atomic_load(counter) == wanted)
             return;
+        if (i >= EAGER_POLLS)
+            sched_yield();
+    }
     pthread_mutex_lock(&pool->lock);
     while (atomic_load(counter) != wanted)
         pthread_cond_wait(&pool->changed, &pool->lock);

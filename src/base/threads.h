@@ -10,6 +10,11 @@ typedef void (*RangeTask)(void *argument, size_t begin, size_t end, int worker);
 // Splits [0, count) into one range a thread, and returns when all are done.
 void parallel_for(Context *context, size_t count, RangeTask task, void *argument);
 
+// Whether a pass over so many elements is done sooner by several threads.
+static inline bool elements_are_worth_sharing(size_t count) {
+    return count >= 1 << 15;
+}
+
 int processor_count(void);
 // Seconds since some fixed moment.
 double clock_seconds(void);

@@ -91,6 +91,9 @@ CellStep build_lstm_step(const RecurrentCell *cell, Value *const sums[LSTM_GATES
     gates[GATE_OUTPUT] = build_lstm_gate(cell, GATE_OUTPUT, sums[GATE_OUTPUT], step.c);
     step.activated_c = build_activated(cell, step.c, false);
     step.h = BUILD(builder, OP_MULTIPLY, gates[GATE_OUTPUT], step.activated_c);
+    if (cell->attributes->hidden_high > cell->attributes->hidden_low)
+        step.h = build_clip(builder, step.h, cell->attributes->hidden_low,
+                            cell->attributes->hidden_high);
     return step;
 }
 

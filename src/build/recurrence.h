@@ -31,6 +31,10 @@ typedef enum {
 
 typedef enum { GATE_INPUT, GATE_FORGET, GATE_CANDIDATE, GATE_OUTPUT, LSTM_GATES } LstmGate;
 
+static inline bool node_is_recurrent(const Node *node) {
+    return node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM;
+}
+
 // The graph's order of the operator's gates. An Rnn has only its candidate.
 const char *recurrence_gates(Operator op);
 int recurrence_gate_count(Operator op);

@@ -31,6 +31,7 @@ static bool is_worth_compiling(const Graph *graph) {
 typedef struct {
     const Graph *graph;
     const Tensor *inputs;
+    bool is_required;
     const Program *program;
 } Compilation;
 
@@ -42,15 +43,17 @@ static void compile(void *argument) {
     for (size_t i = 0; i < count; i++)
         shapes[i] = type_of_tensor(&compilation->inputs[i]).shape;
     Graph *graph = graph_specialized(compilation->graph, shapes);
-    if (!is_worth_compiling(graph))
+    if (!compilation->is_required && !is_worth_compiling(graph))
         return;
-    Pipeline pipeline = pipeline_for(context, program_target(context, false), false);
+    Pipeline pipeline = pipeline_for(context, program_target(context, (ProgramForms){0}), false);
     pipeline_run(&pipeline, graph, ALL_STAGES);
-    compilation->program = program_create(graph, (ProgramOptions){.keeps_workspace = true});
+    compilation->program =
+        program_create(graph, (ProgramOptions){processor_of_host(), .keeps_workspace = true});
 }
 
-const Program *graph_compile(const Graph *graph, const Tensor *inputs) {
-    Compilation compilation = {graph, inputs};
-    attempt(graph->context, compile, &compilation);
+const Program *graph_compile(const Graph *graph, const Tensor *inputs, bool is_required) {
+    Compilation compilation = {graph, inputs, is_required};
+    if (!attempt(graph->context, compile, &compilation) && is_required)
+        fail_again(graph->context);
     return compilation.program;
 }

@@ -1,4 +1,5 @@
 // Running a program in the library, step for step as its generated code does.
+#include "base/threads.h"
 #include "codegen/program.h"
 
 // As in the interpreter, a loop that a file makes endless must not hang the caller.
@@ -9,6 +10,7 @@ typedef struct {
     const Tensor *inputs, *outputs;
     char *workspace;
     const Observer *observer;
+    double *seconds;
 } Machine;
 
 static const void *address_of(const Machine *machine, Operand operand) {
@@ -67,6 +69,40 @@ static size_t pass_checkpoints(const Machine *machine, size_t index, size_t done
     return index;
 }
 
+// `round` counts for a layer that runs in bands.
+static void run_call(Context *context, const Machine *machine, const Step *step, int64_t round) {
+    const KernelInfo *info = &kernel_infos[step->kernel];
+    KernelCall call = {step->kernel, step->parameters, {0}, step->work};
+    for (int i = 0; i < info->operand_count; i++)
+        call.operands[i] = address_of(machine, step->operands[i]);
+    union {
+        NnGeometry shape;
+        NnConvRows rows;
+        NnConvInt8 integers;
+        NnPool pool;
+    } part;
+    if (step->band) {
+        NnSize offsets[NN_BAND_TENSORS];
+        call.parameters = memcpy(&part, step->parameters, info->parameter_size);
+        call.work *= (double)step->band->step / (double)step->height;
+        if (!nn_band(&part.shape, step->band, round, offsets))
+            return;
+        for (int tensor = 0; tensor < NN_BAND_TENSORS; tensor++) {
+            int i = step_band_operand(step, tensor);
+            if (i >= 0)
+                call.operands[i] =
+                    (const char *)call.operands[i] +
+                    offsets[tensor] * (NnSize)element_size(step->operands[i].element);
+        }
+    }
+    double started = machine->seconds ? clock_seconds() : 0;
+    kernel_run(context, &call);
+    if (machine->seconds)
+        machine->seconds[step - machine->program->steps.items] += clock_seconds() - started;
+    REQUIRE(context, status_of(machine) != NN_BAD_INDEX, "an index is out of range");
+    REQUIRE(context, status_of(machine) == 0, "this input takes a branch that can't run");
+}
+
 static void run_steps(Context *context, const Machine *machine) {
     const Step *steps = machine->program->steps.items;
     size_t count = machine->program->steps.count;
@@ -78,12 +114,12 @@ static void run_steps(Context *context, const Machine *machine) {
             node_locate(context, step->node);
         progress(context, "running", (double)next / (double)count);
         if (step->kind == STEP_CALL) {
-            KernelCall call = {step->kernel, step->parameters, {0}, step->work};
-            for (int i = 0; i < kernel_infos[step->kernel].operand_count; i++)
-                call.operands[i] = address_of(machine, step->operands[i]);
-            kernel_run(context, &call);
-            REQUIRE(context, status_of(machine) != NN_BAD_INDEX, "an index is out of range");
-            REQUIRE(context, status_of(machine) == 0, "this input takes a branch that can't run");
+            run_call(context, machine, step, 0);
+        } else if (step->kind == STEP_REPEAT) {
+            for (int64_t round = 0; round < step->rounds; round++)
+                for (size_t i = next; i < step->partner; i++)
+                    run_call(context, machine, &steps[i], round);
+            next = step->partner + 1;
         } else if (step->kind == STEP_END && steps[step->partner].kind == STEP_WHILE) {
             REQUIRE(context, ++rounds <= MOST_LOOP_ROUNDS, "a loop has not ended after %d rounds",
                     MOST_LOOP_ROUNDS);
@@ -91,6 +127,20 @@ static void run_steps(Context *context, const Machine *machine) {
         } else if (step->kind != STEP_END && !condition_holds(machine, step)) {
             next = step->partner + 1;
         }
+    }
+}
+
+// Where the inputs and outputs lie in the workspace, the caller's part is to copy them.
+static void exchange(const Machine *machine, bool is_inward) {
+    const Program *program = machine->program;
+    for (size_t i = 0; program->options.holds_interface &&
+                       i < (is_inward ? program->inputs.count : program->outputs.count);
+         i++) {
+        const Tensor *outside = is_inward ? &machine->inputs[i] : &machine->outputs[i];
+        Tensor inside = *outside;
+        inside.data =
+            address_of(machine, is_inward ? program->inputs.items[i] : program->outputs.items[i]);
+        tensor_assign(is_inward ? &inside : outside, is_inward ? outside : &inside);
     }
 }
 
@@ -127,7 +177,7 @@ static void load_state(const Program *program, const Tensor *pieces) {
 }
 
 static Tensor *run(const Program *program, const Tensor *inputs, const Observer *observer,
-                   bool passes_state) {
+                   bool passes_state, double *seconds) {
     const Graph *graph = program->graph;
     Context *context = graph->context;
     Tensor *dense = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
@@ -154,13 +204,15 @@ static Tensor *run(const Program *program, const Tensor *inputs, const Observer 
     Buffer *workspace = program->workspace
                             ? program->workspace
                             : buffer_create(context, (size_t)program->workspace_bytes);
-    Machine machine = {program, dense, outputs, workspace->data, observer};
+    Machine machine = {program, dense, outputs, workspace->data, observer, seconds};
     if (program->status.block)
         memset(machine.workspace + program->status.block->offset, 0, sizeof(int32_t));
     Location location = context->location;
     if (passes_state)
         load_state(program, dense + input_count);
+    exchange(&machine, true);
     run_steps(context, &machine);
+    exchange(&machine, false);
     for (size_t i = 0; passes_state && i < program->pieces.count; i++)
         transfer(program, i, &outputs[(size_t)output_count + i], false);
     for (int i = 0; observer && i < graph_output_count(graph); i++)
@@ -174,9 +226,9 @@ static Tensor *run(const Program *program, const Tensor *inputs, const Observer 
 }
 
 Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer) {
-    return run(program, inputs, observer, true);
+    return run(program, inputs, observer, true, NULL);
 }
 
-Tensor *program_call(const Program *program, const Tensor *inputs) {
-    return run(program, inputs, NULL, false);
+Tensor *program_call(const Program *program, const Tensor *inputs, double *seconds) {
+    return run(program, inputs, NULL, false, seconds);
 }

@@ -20,7 +20,7 @@ typedef struct {
     Context *context;
     Arena *arena;
     Program *program;
-    ProgramOptions options;
+    const ProgramOptions *options;
     Map weights; // blocks, by a sample of their contents
     Map windows; // the View for each Concat's result that lies in the state
     // These are for the graph that is being lowered.
@@ -53,6 +53,8 @@ View view_cloned(Lowering *lowering, View view);
 View view_converted(Lowering *lowering, View view, Element element);
 // Placed, with no gaps along its last axis and no negative strides.
 View view_with_rows(Lowering *lowering, View view);
+// The same as [rows, its last axis].
+View view_as_matrix(Lowering *lowering, View view);
 // The first element of a constant that is not placed; NULL for any other view.
 const void *view_data(View view);
 // Whether two views of the same sizes show the same memory in the same way.
@@ -66,6 +68,7 @@ Operand operand_of_weights(Lowering *lowering, Element element, const void *data
 // The same for a buffer that nothing else holds, which is freed if it is not needed.
 Operand operand_of_buffer(Lowering *lowering, Element element, Buffer *buffer);
 Operand operand_of_zeros(Lowering *lowering, int64_t count);
+Operand operand_of_scratch(Lowering *lowering, int64_t bytes);
 Operand operand_of_status(Lowering *lowering);
 
 // The axes of `y` and of operands of its sizes, merged where their strides allow.
@@ -79,6 +82,15 @@ Step *emit_call(Lowering *lowering, Kernel kernel, const void *parameters, doubl
               (Operand[MOST_KERNEL_OPERANDS]){__VA_ARGS__})
 void emit_copy(Lowering *lowering, View from, View to);
 
+// Notes that the kernels need one of NN_FEATURES.
+void lowering_use(Lowering *lowering, int feature);
+// Whether quantized results are to be rounded once, rather than as LiteRT's kernels do.
+bool lowering_rounds_once(const Lowering *lowering);
+// The same as NN_ROUNDS_TWICE or its like. Once is quickest in floats, where the processor has
+// them.
+int lowering_rounding(const Lowering *lowering);
+// Whether the value is in memory by now.
+bool lowering_has(const Lowering *lowering, const Value *value);
 // Fuses a later node into the one that is being lowered, and returns that later node's result.
 const Value *lowering_fuse(Lowering *lowering, const Node *node);
 // Fuses the Clip that follows `*result`, if there is one, and sets `*result` to the Clip's.
@@ -86,18 +98,29 @@ typedef struct {
     float low, high;
 } Bounds;
 Bounds lowering_fuse_clip(Lowering *lowering, const Value **result);
-NnBytes lowering_fuse_byte_clip(Lowering *lowering, const Value **result);
-// Memory for a result whose writer takes any pitch: within the Concat that uses it, if possible.
+// Memory for a result whose writer takes any pitch: within a Concat that uses it, if possible.
 View lowering_pitched_result(Lowering *lowering, const Value *value);
+// The same for a layer that also reads `*other`, which may be absent. That gets the result's
+// pitches.
+View lowering_result_beside(Lowering *lowering, const Value *value, View *other);
+
+// order.c: the nodes, in the order that keeps the fewest bytes alive at once, if that `is_wanted`.
+const Node **nodes_in_order(Arena *arena, const Graph *graph, bool is_wanted, size_t *count);
 
 // rows/layers.c
 void lower_convolution(Lowering *lowering, const Node *node);
 void lower_matmul(Lowering *lowering, const Node *node);
+// rows/pooling.c
 void lower_pool(Lowering *lowering, const Node *node);
+// rows/attention.c
+void lower_attention(Lowering *lowering, const Node *node);
+// rows/recurrent.c and rows/recurrent_int8.c
 void lower_recurrence(Lowering *lowering, const Node *node);
-// rows/winograd.c: a float32 convolution, if Winograd's way is the quicker one.
-bool emit_winograd(Lowering *lowering, const NnConv *layer, View x, View weights, View bias,
-                   View residual, View y);
+void lower_integer_recurrence(Lowering *lowering, const Node *node);
+// rows/bytes.c
+void lower_on_bytes(Lowering *lowering, const Node *node);
+// Lowers an elementwise node, with those that follow it, to a table. Returns false if it can't.
+bool lower_to_table(Lowering *lowering, const Node *node);
 // rows/int16.c
 void lower_int16_map(Lowering *lowering, const Node *node);
 // One phase (ops/convolution.h) of the layer that is being lowered.
@@ -137,5 +160,11 @@ bool state_may_be_overwritten(const Lowering *lowering, const Value *value);
 
 // Whether a step reads `block` only where it may write its result, which fills `result`.
 bool step_may_overwrite(const Step *step, const Block *block, const Block *result);
-// memory.c: gives every block its offset, and resolves the operands.
+typedef VECTOR(Block *) Blocks;
+// memory.c. The first resolves the operands, and gives the blocks that are used their first and
+// last steps. It returns them in the order of first use.
+Blocks program_find_lifetimes(Arena *arena, Program *program);
+// Gives every block its offset.
 void program_plan(Context *context, Program *program);
+// bands.c: lets layers take turns on a few rows, where that saves memory or keeps it in the cache.
+void program_form_bands(Context *context, Program *program);

@@ -6,8 +6,6 @@
 // Placing the largest blocks first packs best, but takes time quadratic in their number.
 enum { MOST_BLOCKS_BY_SIZE = 8192 };
 
-typedef VECTOR(Block *) Blocks;
-
 static void resolve(Operand *operand) {
     for (; operand->block && operand->block->parent; operand->block = operand->block->parent)
         operand->offset += operand->block->offset;
@@ -16,38 +14,48 @@ static void resolve(Operand *operand) {
 static void note_use(Arena *arena, Blocks *blocks, Block *block, size_t step) {
     if (!block->is_used) {
         block->is_used = true;
-        block->first_step = step;
+        block->first_step = block->last_step = step;
         PUSH(arena, *blocks, block);
     }
     block->last_step = MAXIMUM(block->last_step, step);
 }
 
-// Every block that is used, in the order of first use. What a loop takes from outside lives until
-// the loop ends.
-static Blocks find_lifetimes(Arena *arena, Program *program) {
-    Blocks blocks = {0};
-    size_t loops[MAX_GRAPH_DEPTH + 1], depth = 0;
-    if (program->status.block) {
-        note_use(arena, &blocks, program->status.block, 0);
-        program->status.block->last_step = program->steps.count;
+// What a loop takes from outside lives until the loop ends, and so do the rows that bands keep.
+static void note_step(Arena *arena, Blocks *blocks, Step *steps, size_t index, const size_t *loops,
+                      size_t depth) {
+    for (int j = 0; j < MOST_KERNEL_OPERANDS; j++) {
+        resolve(&steps[index].operands[j]);
+        Block *block = steps[index].operands[j].block;
+        if (!block)
+            continue;
+        if (steps[index].band && !block->is_scratch)
+            note_use(arena, blocks, block, loops[depth - 1]);
+        note_use(arena, blocks, block, index);
+        for (size_t k = 0; k < depth; k++)
+            if (block->first_step <= loops[k])
+                note_use(arena, blocks, block, steps[loops[k]].partner);
     }
-    for (size_t i = 0; i < program->steps.count; i++) {
-        Step *step = &program->steps.items[i];
-        if (step->kind == STEP_WHILE)
+}
+
+Blocks program_find_lifetimes(Arena *arena, Program *program) {
+    Blocks blocks = {0};
+    size_t loops[MAX_GRAPH_DEPTH + 2], depth = 0, count = program->steps.count;
+    FOR_EACH_ITEM (Operand, input, program->inputs)
+        note_use(arena, &blocks, input->block, 0);
+    for (size_t end = 0; program->status.block && end < 2; end++)
+        note_use(arena, &blocks, program->status.block, end * count);
+    for (size_t i = 0; i < count; i++) {
+        const Step *step = &program->steps.items[i];
+        if (step->kind == STEP_WHILE || step->kind == STEP_REPEAT)
             loops[depth++] = i;
         else if (step->kind == STEP_END && depth && step->partner == loops[depth - 1])
             depth--;
-        for (int j = 0; j < MOST_KERNEL_OPERANDS; j++) {
-            resolve(&step->operands[j]);
-            Block *block = step->operands[j].block;
-            if (!block)
-                continue;
-            note_use(arena, &blocks, block, i);
-            for (size_t k = 0; k < depth; k++)
-                if (block->first_step < loops[k])
-                    note_use(arena, &blocks, block, program->steps.items[loops[k]].partner);
-        }
+        note_step(arena, &blocks, program->steps.items, i, loops, depth);
     }
+    FOR_EACH_ITEM (Operand, output, program->outputs)
+        note_use(arena, &blocks, output->block, count);
+    FOR_EACH (Block *, block, blocks)
+        block->is_used = false;
     return blocks;
 }
 
@@ -84,8 +92,8 @@ static void work_in_place(Program *program) {
     }
 }
 
-static int64_t aligned(int64_t size) {
-    return (size + PROGRAM_ALIGNMENT - 1) / PROGRAM_ALIGNMENT * PROGRAM_ALIGNMENT;
+static int64_t aligned(int64_t size, int alignment) {
+    return nn_blocks(size, alignment) * alignment;
 }
 
 // Until a block is placed, its offset holds its rank in time, so that the order is total.
@@ -97,7 +105,7 @@ static int compare_sizes(const void *left, const void *right) {
 }
 
 // Puts `block` in the first gap between those of `placed`, sorted by offset, that live with it.
-static void place(Arena *arena, Blocks *placed, Block *block) {
+static void place(Arena *arena, Blocks *placed, Block *block, int alignment) {
     block->offset = 0;
     for (size_t i = 0; i < placed->count; i++) {
         const Block *other = placed->items[i];
@@ -105,7 +113,7 @@ static void place(Arena *arena, Blocks *placed, Block *block) {
             continue;
         if (block->offset + block->size <= other->offset)
             break;
-        block->offset = MAXIMUM(block->offset, aligned(other->offset + other->size));
+        block->offset = MAXIMUM(block->offset, aligned(other->offset + other->size, alignment));
     }
     PUSH(arena, *placed, block);
     size_t i = placed->count - 1;
@@ -123,38 +131,42 @@ static void forget_dead(Blocks *placed, size_t step) {
 }
 
 // Returns the size of the workspace. The blocks are in the order of first use.
-static int64_t place_all(Arena *arena, Blocks blocks) {
+static int64_t place_all(Arena *arena, Blocks blocks, int alignment) {
     bool is_by_size = blocks.count <= MOST_BLOCKS_BY_SIZE;
     if (is_by_size && blocks.count)
         qsort((void *)blocks.items, blocks.count, sizeof(Block *), compare_sizes);
     Blocks placed = {0};
-    int64_t size = PROGRAM_ALIGNMENT;
+    int64_t size = alignment;
     FOR_EACH (Block *, block, blocks) {
         if (!is_by_size)
             forget_dead(&placed, block->first_step);
-        place(arena, &placed, block);
-        size = MAXIMUM(size, aligned(block->offset + block->size));
+        place(arena, &placed, block, alignment);
+        size = MAXIMUM(size, aligned(block->offset + block->size, alignment));
     }
     return size;
 }
 
 void program_plan(Context *context, Program *program) {
     Arena *arena = arena_create(context);
-    Blocks used = find_lifetimes(arena, program), workspace = {0};
+    Blocks used = program_find_lifetimes(arena, program), workspace = {0};
+    int alignment = processor_alignment(program->options.processor);
     work_in_place(program);
+    FOR_EACH_ITEM (Operand, output, program->outputs)
+        resolve(output);
     for (size_t i = 0; i < program->checkpoints.count; i++)
         resolve(&program->checkpoints.items[i].place);
     for (size_t i = 0; i < used.count; i++) {
         Block *block = used.items[i];
         if (block->space == SPACE_WEIGHTS) {
             block->offset = program->weight_bytes;
-            program->weight_bytes += aligned(block->size);
+            program->weight_bytes += aligned(block->size, alignment);
             PUSH(context->arena, program->weights, block);
         } else if (block->space == SPACE_WORKSPACE && !block->parent) {
             block->offset = (int64_t)i;
             PUSH(arena, workspace, block);
+            PUSH(context->arena, program->workspace_blocks, block);
         }
     }
-    program->workspace_bytes = place_all(arena, workspace);
+    program->workspace_bytes = place_all(arena, workspace, alignment);
     arena_destroy(arena);
 }

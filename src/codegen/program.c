@@ -1,6 +1,23 @@
 // From a graph to a program: the order of the nodes, fusions, branches and loops.
 #include "codegen/lowering.h"
-#include "ops/convolution_int8.h"
+
+void lowering_use(Lowering *lowering, int feature) {
+    lowering->program->features |= UINT32_C(1) << feature;
+}
+
+bool lowering_rounds_once(const Lowering *lowering) {
+    return lowering->program->graph->rounds_once;
+}
+
+int lowering_rounding(const Lowering *lowering) {
+    return !lowering_rounds_once(lowering)             ? NN_ROUNDS_TWICE
+           : lowering->options->processor->saves_space ? NN_ROUNDS_ONCE
+                                                       : NN_ROUNDS_AS_FLOAT;
+}
+
+bool lowering_has(const Lowering *lowering, const Value *value) {
+    return !value->producer || lowering->is_done[value->producer->id];
+}
 
 const Value *lowering_fuse(Lowering *lowering, const Node *node) {
     lowering->is_done[node->id] = true;
@@ -15,18 +32,6 @@ Bounds lowering_fuse_clip(Lowering *lowering, const Value **result) {
         return (Bounds){-INFINITY, INFINITY};
     *result = lowering_fuse(lowering, clip);
     return (Bounds){(float)clip->attributes->low, (float)clip->attributes->high};
-}
-
-static NnSize stored_bound(const NnBytes *form, float bound) {
-    return (NnSize)fminf(fmaxf(rintf(bound / form->scale) + (float)form->zero, INT8_MIN), INT8_MAX);
-}
-
-NnBytes lowering_fuse_byte_clip(Lowering *lowering, const Value **result) {
-    NnBytes form = bytes_of_type(&(*result)->type);
-    Bounds bounds = lowering_fuse_clip(lowering, result);
-    form.low = stored_bound(&form, bounds.low);
-    form.high = stored_bound(&form, bounds.high);
-    return form;
 }
 
 static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inputs);
@@ -102,6 +107,7 @@ static const Lower lowerings[OP_COUNT] = {
     [OP_CONV_TRANSPOSE] = lower_convolution,
     [OP_DENSE] = lower_convolution,
     [OP_MATMUL] = lower_matmul,
+    [OP_ATTENTION] = lower_attention,
     [OP_POOL] = lower_pool,
     [OP_LSTM] = lower_recurrence,
     [OP_GRU] = lower_recurrence,
@@ -145,6 +151,10 @@ static Lower lowering_for(Context *context, const Node *node) {
         return lower_empty;
     if (program_expands(node))
         return lower_expansion;
+    if (program_runs_integer_recurrence(node))
+        return lower_integer_recurrence;
+    if (node->op != OP_POOL && program_runs_on_bytes(node))
+        return lower_on_bytes;
     if (!lowerings[node->op] && program_runs_int16(node))
         return lower_int16_map;
     REQUIRE(context, lowerings[node->op] || program_maps(node), "there is no kernel for this %s",
@@ -157,7 +167,7 @@ static void add_checkpoints(Lowering *lowering) {
     Program *program = lowering->program;
     FOR_EACH (const Value *, value, lowering->bound) {
         View view = view_of(lowering, value);
-        if (value->uses && lowering->is_done[value->producer->id] &&
+        if (view.tensor.element && value->uses && lowering->is_done[value->producer->id] &&
             !lowering->is_done[value->uses->node->id] && tensor_count(&view.tensor) > 0)
             PUSH(lowering->arena, program->checkpoints,
                  (Checkpoint){program->steps.count, value, operand_of(view), view.tensor});
@@ -173,7 +183,15 @@ static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inp
     lowering->is_done = NEW_ARRAY(scratch, bool, graph->node_count);
     for (size_t i = 0; i < graph->inputs.count; i++)
         view_bind(lowering, graph->inputs.items[i], inputs[i]);
-    FOR_EACH_NODE (node, graph) {
+    size_t count = 0;
+    bool is_outermost = graph == lowering->program->graph;
+    const Node **nodes =
+        nodes_in_order(scratch, graph, is_outermost && lowering->options->saves_space, &count);
+    for (size_t i = 0; i < count; i++) {
+        const Node *node = nodes[i];
+        FOR_EACH_VALUE (value, node)
+            if (value->type.quantization && value->type.element == ELEMENT_UINT8)
+                lowering_use(lowering, NN_UNSIGNED_BYTES);
         node_locate(lowering->context, node);
         lowering->node = node;
         lowering->provenance = node->provenance;
@@ -182,7 +200,7 @@ static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inp
         if (!lowering->is_done[node->id])
             lowering_for(lowering->context, node)(lowering, node);
         lowering->is_done[node->id] = true;
-        if (graph == lowering->program->graph && lowering->program->steps.count > first_step)
+        if (is_outermost && lowering->program->steps.count > first_step)
             add_checkpoints(lowering);
     }
     View *outputs = operand_views(lowering, graph->result);
@@ -195,8 +213,14 @@ static View *lower_graph(Lowering *lowering, const Graph *graph, const View *inp
 
 static View interface_view(Lowering *lowering, const Value *value, Space space, int index) {
     View view = view_like(lowering, value);
-    view.block->space = space;
+    Program *program = lowering->program;
+    view.block->space = lowering->options->holds_interface ? SPACE_WORKSPACE : space;
     view.block->index = index;
+    view.block->is_mutable = true; // so that it stays where it is
+    if (space == SPACE_INPUT)
+        PUSH(lowering->arena, program->inputs, operand_of(view));
+    else
+        PUSH(lowering->arena, program->outputs, operand_of(view));
     return view;
 }
 
@@ -204,8 +228,9 @@ const Program *program_create(const Graph *graph, ProgramOptions options) {
     Context *context = graph->context;
     Program *program = NEW(context->arena, Program);
     program->graph = graph;
-    Lowering lowering = {context, context->arena,   program,
-                         options, {context->arena}, {context->arena}};
+    program->options = options;
+    Lowering lowering = {context,           context->arena,   program,
+                         &program->options, {context->arena}, {context->arena}};
     size_t input_count = graph_public_input_count(graph);
     int output_count = graph_public_output_count(graph);
     View *inputs = NEW_ARRAY(context->arena, View, graph->inputs.count);
@@ -219,6 +244,7 @@ const Program *program_create(const Graph *graph, ProgramOptions options) {
             emit_copy(&lowering, results[i], output);
     }
     close_state(&lowering, inputs + input_count, results + output_count);
+    program_form_bands(context, program);
     program_plan(context, program);
     if (program->state_bytes) {
         program->state = buffer_create(context, (size_t)program->state_bytes);

@@ -2,6 +2,7 @@
 // It is what the C writer prints, and it can run as it is.
 #pragma once
 
+#include "codegen/processor.h"
 #include "ir/state.h"
 
 #include "interpret/interpreter.h"
@@ -27,6 +28,8 @@ typedef struct Block {
     struct Block *parent;
     const void *data; // of weights
     bool is_mutable;  // a loop rewrites it, so nothing may rely on what it holds
+    bool is_scratch;  // of one step, which needs no contents and leaves none
+    bool is_partial;  // it holds only some rows of its tensor at a time
     size_t first_step, last_step;
     bool is_used;
 } Block;
@@ -38,8 +41,9 @@ typedef struct {
     Element element;
 } Operand;
 
-// IF and WHILE test operand 0, a bool. A loop also ends once the status isn't 0.
-typedef enum { STEP_CALL, STEP_IF, STEP_ELSE, STEP_WHILE, STEP_END } StepKind;
+// IF and WHILE test operand 0, a bool. A loop also ends once the status isn't 0. REPEAT is around
+// the layers that take turns on bands of rows (kernels/band.h).
+typedef enum { STEP_CALL, STEP_IF, STEP_ELSE, STEP_WHILE, STEP_REPEAT, STEP_END } StepKind;
 
 typedef struct {
     StepKind kind;
@@ -48,10 +52,16 @@ typedef struct {
     Operand operands[MOST_KERNEL_OPERANDS];
     double work;
     unsigned overwritable; // a bit for each operand that the last one, the result, may lie on
-    size_t partner;        // IF's ELSE, ELSE's or WHILE's END, and END's ELSE or WHILE
-    const Node *node;      // that it is part of; NULL for moving the graph's outputs
+    size_t partner; // the ELSE or END that an IF, an ELSE or a loop ends at; and what an END ends
+    int64_t height; // of the result of a layer that can run in bands; else 0
+    const NnBand *band;           // if it does
+    int64_t rounds;               // of a REPEAT
+    const Node *node;             // that it is part of; NULL for moving the graph's outputs
     const Provenance *provenance; // of that node and of those fused into it
 } Step;
+
+// Which operand of a layer is NN_BAND_X, NN_BAND_Y or NN_BAND_OTHER; -1 if it has none such.
+int step_band_operand(const Step *step, int tensor);
 
 // A value of the outermost graph that is in memory once `step` steps are done.
 typedef struct {
@@ -70,32 +80,42 @@ typedef struct {
 } HeldPiece;
 
 typedef struct {
+    const Processor *processor;
+    bool saves_space; // as the processor says, or to meet a budget
+    bool avoids_winograd;
+    bool rounds_as_micro;   // as TFLite Micro does, where that differs from LiteRT
+    bool holds_interface;   // the inputs and outputs lie in the workspace
+    bool keeps_workspace;   // ready from the start, so that no run waits for fresh memory
+    int64_t ram, flash;     // the budgets in bytes, or 0
+    int64_t workspace_goal; // to stay within if possible, whatever it costs; or 0
+} ProgramOptions;
+
+typedef struct Program {
     const Graph *graph;
+    ProgramOptions options;
     VECTOR(Checkpoint) checkpoints;
     VECTOR(Step) steps;
     VECTOR(Block *) weights; // in the order of their offsets
-    Operand status;          // an int32 that a run returns; absent if none can fail
+    VECTOR(Block *) workspace_blocks;
+    VECTOR(Operand) inputs, outputs;
+    Operand status; // an int32 that a run returns; absent if none can fail
     VECTOR(HeldPiece) pieces;
+    uint32_t features; // as NN_FEATURES
     int64_t weight_bytes, workspace_bytes, state_bytes;
     Buffer *state;     // for runs in the library
     Buffer *workspace; // NULL unless it `keeps_workspace`
 } Program;
 
-enum { PROGRAM_ALIGNMENT = 64 };
-
-typedef struct {
-    bool avoids_winograd;
-    bool keeps_workspace; // ready from the start, so that no run waits for fresh memory
-} ProgramOptions;
-
-// The graph must be static and channels-last, and hold only nodes that have kernels.
+// The graph must be static and channels-last, and hold only nodes that have kernels. The budgets
+// are left to footprint.h.
 const Program *program_create(const Graph *graph, ProgramOptions options);
 // As graph_run, but the observer sees only the outputs and the values that kernels write.
 Tensor *program_run(const Program *program, const Tensor *inputs, const Observer *observer);
 // What generated code does. The state stays in the program, so its inputs are not looked at, and
 // its outputs are left empty. A new program has been reset.
 void program_reset(const Program *program);
-Tensor *program_call(const Program *program, const Tensor *inputs);
+// The time of each step is added to `seconds`, unless that is NULL.
+Tensor *program_call(const Program *program, const Tensor *inputs, double *seconds);
 
 // NN_FLOAT and its like.
 NnSize cast_kind(Element element);
@@ -104,6 +124,9 @@ NnSize cast_kind(Element element);
 bool program_lowers(Operator op);
 bool program_maps_operator(Operator op);
 bool program_maps(const Node *node); // an elementwise operator of one or two operands
+bool program_runs_attention(const Node *node);
+bool program_runs_on_bytes(const Node *node); // arithmetic, a reduction, a pool or a Softmax
+bool program_runs_integer_recurrence(const Node *node); // an Lstm, a Gru or an Svdf
 bool program_runs_integer_layer(const Node *node);
 bool program_runs_int16(const Node *node); // a layer, a Clip, or a conversion from or to float32
 bool program_expands(const Node *node);    // a Cast or Dequantize of weights

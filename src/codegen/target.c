@@ -1,6 +1,7 @@
 // Which nodes a program has kernels for.
 #include "codegen/target.h"
 
+#include "codegen/dead_channels.h"
 #include "codegen/program.h"
 #include "export/integer_kernels.h"
 #include "export/substitutes.h"
@@ -9,8 +10,6 @@
 
 // A transposed convolution is a call for each phase.
 enum { MOST_PHASES = 1024 };
-// A mean of bytes is exact in float32 up to this many taps.
-enum { MOST_BYTE_TAPS = 4096 };
 
 static bool keeps_quantization(const Node *node) {
     const Quantization *quantization = node_output(node)->type.quantization;
@@ -24,16 +23,12 @@ static bool keeps_quantization(const Node *node) {
 
 static Verdict window_verdict(const Node *node) {
     Window window = window_of(node);
-    int64_t phases = 1, taps = 1;
-    for (int i = 0; i < MINIMUM(window.rank, 2); i++) {
+    int64_t phases = 1;
+    for (int i = 0; i < MINIMUM(window.rank, 2); i++)
         phases *= node->op == OP_CONV_TRANSPOSE ? window.strides[i] : 1;
-        taps *= window.kernel[i];
-    }
     bool is_quantized = node_is_quantized(node);
     if (window.rank > 2 || phases > MOST_PHASES)
         return is_quantized ? REFUSED(GAP_QUANTIZATION) : REFUSED(GAP_OPERATOR);
-    if (node->op == OP_POOL && is_quantized && taps > MOST_BYTE_TAPS)
-        return REFUSED(GAP_QUANTIZATION);
     return SUPPORTED;
 }
 
@@ -42,8 +37,6 @@ static bool takes_quantized(const Node *node) {
         return true;
     if (operator_has(node->op, WEIGHTED))
         return program_runs_integer_layer(node);
-    if (node->op == OP_POOL)
-        return keeps_quantization(node) && type_is_bytes(&node_output(node)->type);
     if (operator_has(node->op, MOVES) || node->op == OP_SCATTER)
         return keeps_quantization(node);
     return node->op == OP_REINTERPRET || operator_has(node->op, OPAQUE) || program_maps(node);
@@ -112,7 +105,7 @@ static bool (*const kernel_takes[OP_COUNT])(const Node *node) = {
     [OP_GRU] = program_runs_recurrence,   [OP_LAYER_NORM] = norm_scales_own_axes,
     [OP_RMS_NORM] = norm_scales_own_axes, [OP_PAD] = pads_with_constant,
     [OP_GATHER] = has_no_batch,           [OP_REDUCE] = reduces,
-    [OP_ARG_REDUCE] = picks_first,
+    [OP_ARG_REDUCE] = picks_first,        [OP_ATTENTION] = program_runs_attention,
 };
 
 static bool has_kernel(const Node *node) {
@@ -126,11 +119,16 @@ static bool is_conversion(const Node *node) {
 }
 
 static Verdict supports(const Target *target, const Node *node) {
-    bool keeps_narrow_weights = *(const bool *)target->settings;
+    const ProgramForms *forms = target->settings;
     if (!node_is_static(node))
         return REFUSED(GAP_FREE_SIZE);
-    if (keeps_narrow_weights && program_expands(node))
+    bool keeps_weights =
+        node->op == OP_CAST ? forms->keeps_half_weights : forms->keeps_integer_weights;
+    if ((keeps_weights && program_expands(node)) || program_runs_on_bytes(node) ||
+        program_runs_integer_recurrence(node))
         return SUPPORTED;
+    if (node->op == OP_ATTENTION && forms->saves_stack)
+        return REFUSED(GAP_OPERATOR);
     if (is_conversion(node))
         return supported_if(!value_is_foldable(node_input(node, 0)) && has_kernel(node),
                             GAP_OPERATOR);
@@ -144,27 +142,57 @@ static Verdict supports(const Target *target, const Node *node) {
     return verdict.gap == GAP_NONE && has_window ? window_verdict(node) : verdict;
 }
 
-static const SubstituteRow substitutes[] = {{OP_CAST, substitute_folded},
-                                            {OP_QUANTIZE, substitute_folded},
-                                            {OP_DEQUANTIZE, substitute_folded},
-                                            {0}};
+// Taking the nearest pixels is a Gather, which works on stored numbers too.
+static Value *substitute_stored_gathers(Builder *builder, Node *node, const Verdict *verdict) {
+    return node->attributes->interpolation == INTERPOLATION_NEAREST && keeps_quantization(node)
+               ? operator_rule(node->op)->decompose(builder, node)
+               : NULL;
+}
+
+// Stored numbers under one scale are in the order of the real ones.
+static Value *substitute_stored_order(Builder *builder, Node *node, const Verdict *verdict) {
+    const Quantization *quantization = node_input(node, 0)->type.quantization;
+    bool gives_numbers = node->op != OP_ARG_REDUCE;
+    if (!quantization || quantization->count > 1 || (gives_numbers && !keeps_quantization(node)))
+        return NULL;
+    NodeSpec spec = node_spec(node);
+    Value *operands[2];
+    for (int i = 0; i < node->input_count; i++)
+        operands[i] = build_reinterpret(builder, node_input(node, i), NULL);
+    spec.inputs = operands;
+    spec.quantization = NULL;
+    Value *result = build_node(builder, &spec);
+    return gives_numbers ? build_reinterpret(builder, result, quantization) : result;
+}
+
+static const SubstituteRow substitutes[] = {
+    {OP_ARG_REDUCE, substitute_stored_order, GAP_QUANTIZATION},
+    {OP_MAXIMUM, substitute_stored_order, GAP_QUANTIZATION},
+    {OP_MINIMUM, substitute_stored_order, GAP_QUANTIZATION},
+    {OP_RESIZE, substitute_stored_gathers, GAP_QUANTIZATION},
+    {OP_CAST, substitute_folded},
+    {OP_QUANTIZE, substitute_folded},
+    {OP_DEQUANTIZE, substitute_folded},
+    {0}};
 
 static bool has_operator(const Target *target, Operator op) {
     return program_lowers(op) || program_maps_operator(op);
 }
 
-const Target *program_target(Context *context, bool keeps_narrow_weights) {
+const Target *program_target(Context *context, ProgramForms forms) {
     Target *target = NEW(context->arena, Target);
     *target = (Target){.name = "C",
                        .supports = supports,
                        .channels_last = true,
                        .computes_float64 = true,
                        .needs_fixed_sizes = true,
+                       .keeps_recurrences = true,
                        .substitutes = substitutes,
+                       .fusions = {dead_channel_rules},
                        .quantized_form = QUANTIZED_NODES,
                        .integer_kernels = &litert_integer_kernels,
                        .has_operator = has_operator,
                        .keeps_state = target_keeps_any_state,
-                       .settings = COPY_ARRAY(context->arena, bool, &keeps_narrow_weights, 1)};
+                       .settings = COPY_ARRAY(context->arena, ProgramForms, &forms, 1)};
     return target;
 }

@@ -3,6 +3,11 @@
 
 #include "passes/legalize/target.h"
 
-// With `keeps_narrow_weights`, float16 and integer weights of float layers stay as they are stored.
-// The program then makes floats of them on every run, so that is only for who wants a small file.
-const Target *program_target(Context *context, bool keeps_narrow_weights);
+// What decides which nodes a program takes as they are.
+typedef struct {
+    bool keeps_half_weights;    // float16 weights of float layers stay as they are stored
+    bool keeps_integer_weights; // and so do quantized ones
+    bool saves_stack;           // Attention is decomposed, since its kernel needs much
+} ProgramForms;
+
+const Target *program_target(Context *context, ProgramForms forms);

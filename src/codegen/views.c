@@ -140,6 +140,12 @@ Operand operand_of_zeros(Lowering *lowering, int64_t count) {
                               (size_t)count * sizeof(float));
 }
 
+Operand operand_of_scratch(Lowering *lowering, int64_t bytes) {
+    View scratch = view_create(lowering, ELEMENT_INT32, 1, (int64_t[]){nn_blocks(bytes, 4)});
+    scratch.block->is_scratch = true;
+    return operand_of(scratch);
+}
+
 Operand operand_of_status(Lowering *lowering) {
     Program *program = lowering->program;
     if (!program->status.block)
@@ -188,6 +194,13 @@ View view_with_rows(Lowering *lowering, View view) {
     for (int axis = 0; axis < last; axis++)
         has_rows &= view.tensor.strides[axis] >= 0;
     return has_rows ? view : view_cloned(lowering, view);
+}
+
+View view_as_matrix(Lowering *lowering, View view) {
+    int last = view.tensor.rank - 1;
+    int64_t sizes[] = {tensor_count_between(&view.tensor, 0, MAXIMUM(last, 0)),
+                       last < 0 ? 1 : view.tensor.sizes[last]};
+    return view_with_rows(lowering, view_reshaped(lowering, view_placed(lowering, view), 2, sizes));
 }
 
 NnSize cast_kind(Element element) {

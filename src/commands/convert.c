@@ -3,6 +3,7 @@
 #include "commands/advice.h"
 #include "commands/check.h"
 #include "commands/flags.h"
+#include "commands/footprint.h"
 #include "commands/inputs.h"
 #include "commands/load.h"
 #include "commands/profile.h"
@@ -65,7 +66,7 @@ static void make_fitted(void *argument) {
     Part *part = argument;
     Request *request = &part->command.request;
     Pipeline *pipeline = &request->pipeline;
-    if (pipeline->target && pipeline->target->hardware)
+    if (pipeline->target && (pipeline->target->hardware || pipeline->target->needs_fixed_sizes))
         part->source = profile_fix_batch(request, part->reading, part->source);
     part->read_count = graph_count_nodes(part->source, OP_COUNT);
     pipeline_dump(pipeline, part->source, "reading");
@@ -85,8 +86,14 @@ static void make_fitted(void *argument) {
 
 static Writing write_parts(const Command *command, const char *path, Parts parts) {
     const Request *request = &command->request;
-    Writing writing = {command->context,      command->options,         path,
-                       parts.items[0].fitted, request->pipeline.target, request->writer};
+    Writing writing = {command->context,
+                       command->options,
+                       path,
+                       parts.items[0].fitted,
+                       request->pipeline.target,
+                       request->writer,
+                       .source_path = parts.items[0].reading->path,
+                       parts.items[0].reading->content};
     FOR_EACH_ITEM (const Part, part, parts) {
         PUSH(command->context->arena, writing.signatures,
              (Signature){parts.count > 1 ? part->reading->signature : NULL, part->fitted});
@@ -187,6 +194,8 @@ static void report_parts(Report *report, const Writing *writing, Parts parts,
         report_close(report, ']');
     }
     report_operators(report, writing, parts);
+    if (writing->program)
+        report_footprint(report, writing->program, false);
     report_include(report, &worst->verification, is_alone);
     report_include(report, &first->quantization, is_alone);
 }

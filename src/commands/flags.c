@@ -26,6 +26,13 @@ static const nnf_flag common_flags[] = {
      "convert"},
     {"profile", "gpu|micro|ethos-u", "fit a TFLite model to that hardware, and certify it",
      "convert inspect"},
+    {"cpu", "NAME",
+     "tune C for native, x86-64-v3, x86-64-v4, armv8.0, armv8.2, wasm, cortex-m0, cortex-m3, "
+     "cortex-m4, cortex-m7, cortex-m55 or rv32",
+     "convert inspect"},
+    {"ram", "BYTES", "the most that C may take for its workspace, state and stack",
+     "convert inspect"},
+    {"flash", "BYTES", "the most that C may take for its weights", "convert inspect"},
     {"dequantize", NULL, "make a float model of a quantized one", "convert"},
     {"narrow", NULL, "accept 32 bits for int64 or float64 where that can't be proved harmless",
      "convert inspect"},
@@ -52,7 +59,8 @@ static const nnf_flag common_flags[] = {
     {"repeat", "N", "run N times, and report the median time", "run"},
     {"stream", NULL, "the first axis of each array counts successive calls", "run"},
     {"no-verify", NULL, "don't check the result", "convert"},
-    {"layers", NULL, "show the error of every layer that both models have", "verify"},
+    {"layers", NULL, "show every layer: its error, its time, or its memory in C",
+     "verify run inspect"},
     {"dump-passes", "FILE", "write the graph as text after each pass", "convert"},
 };
 

@@ -1,6 +1,9 @@
 // nnferry inspect
 #include "base/tally.h"
+#include "codegen/footprint.h"
+#include "codegen/options.h"
 #include "commands/command.h"
+#include "commands/footprint.h"
 #include "commands/load.h"
 #include "commands/profile.h"
 #include "formats/registry.h"
@@ -95,7 +98,7 @@ static Pipeline pipeline_to(const Command *command, const Format *writer, const 
     return request_parse(context, &options, writer).pipeline;
 }
 
-static void report_targets(Command *command, const Graph *graph) {
+static void report_targets(Command *command, const Graph *graph, const Graph *fixed) {
     Context *context = command->context;
     Report *report = &command->report;
     Notice *own = context->notices; // what a target would have to say belongs to `convert`
@@ -104,7 +107,9 @@ static void report_targets(Command *command, const Graph *graph) {
     for (const Format *const *format = formats; *format; format++) {
         if (!(*format)->write)
             continue;
-        Fitting fitting = {pipeline_to(command, *format, NULL), graph_clone(graph)};
+        Pipeline pipeline = pipeline_to(command, *format, NULL);
+        bool needs_sizes = pipeline.target && pipeline.target->needs_fixed_sizes;
+        Fitting fitting = {pipeline, graph_clone(needs_sizes ? fixed : graph)};
         context->notices = NULL;
         bool takes = attempt(context, try_fitting, &fitting);
         report_open(report, (*format)->name, '{');
@@ -186,22 +191,50 @@ static void try_fixing_batch(void *argument) {
     batching->graph = profile_fix_batch(batching->request, batching->reading, batching->graph);
 }
 
-static void report_profiles(Command *command, Reading *reading, Graph *graph) {
+// As a target that needs known sizes gets it. If that fails, the free batch is the obstacle.
+static const Graph *with_fixed_batch(const Command *command, const Reading *reading) {
+    Context *context = command->context;
+    Notice *own = context->notices;
+    context->notices = NULL;
+    Batching fixed = {&command->request, reading, reading->builder->graph};
+    attempt(context, try_fixing_batch, &fixed);
+    context->notices = own;
+    return fixed.graph;
+}
+
+static void report_profiles(Command *command, const Graph *fixed) {
     Context *context = command->context;
     const Format *format = format_writer_named(context, "tflite");
     option_choice(context, command->options, "profile", format->profiles, 0);
     const char *chosen = option_text(command->options, "profile");
     Notice *own = context->notices;
     context->notices = NULL;
-    Batching fixed = {&command->request, reading,
-                      graph}; // if that fails, the free batch is the obstacle
-    attempt(context, try_fixing_batch, &fixed);
     report_open(&command->report, "profiles", '{');
     for (const char *const *name = format->profiles; *name; name++)
         if (!chosen || string_equal(chosen, *name))
-            report_profile(command, format, *name, fixed.graph);
+            report_profile(command, format, *name, fixed);
     report_close(&command->report, '}');
     context->notices = own;
+}
+
+// The memory of generated C, if a flag asks about that.
+static void report_program(Command *command, const Reading *reading) {
+    Context *context = command->context;
+    const Options *options = command->options;
+    bool is_wanted = command->request.lists_layers;
+    for (const char *const *flag = program_flags; *flag; flag++)
+        is_wanted |= option_text(options, *flag) != NULL;
+    if (!is_wanted)
+        return;
+    context->location = (Location){reading->path};
+    Request request = command->request;
+    request.pipeline =
+        pipeline_for(context, program_target(context, program_forms_of(context, options)),
+                     option_text(options, "narrow"));
+    Graph *graph = profile_fix_batch(&request, reading, reading->builder->graph);
+    pipeline_run(&request.pipeline, graph, ALL_STAGES);
+    report_footprint(&command->report,
+                     program_within_budgets(graph, program_options_of(context, options)), true);
 }
 
 // Outside the list of signatures, all is about the first.
@@ -230,6 +263,8 @@ void command_inspect(Command *command) {
     report_string(report, "format", reading->format->name);
     report_interfaces(report, readings);
     report_census(report, graph);
-    report_targets(command, graph);
-    report_profiles(command, reading, graph);
+    const Graph *fixed = with_fixed_batch(command, reading);
+    report_targets(command, graph, fixed);
+    report_profiles(command, fixed);
+    report_program(command, reading);
 }

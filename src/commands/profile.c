@@ -46,8 +46,10 @@ Graph *profile_fix_batch(const Request *request, const Reading *reading, Graph *
     if (dim_is(batch, 0))
         return graph;
     const char *choice = string_format(
-        context->arena,
-        "a profile needs known sizes, so the free batch is %s; --shape chooses another",
+        context->arena, "%s needs known sizes, so the free batch is %s; --shape chooses another",
+        request->pipeline.target && !request->pipeline.target->hardware
+            ? request->pipeline.target->name
+            : "a profile",
         dim_text(context, batch));
     Fixing fixing = {request, graph, shapes};
     if (!attempt(context, fix, &fixing))

@@ -9,6 +9,7 @@ enum { SMALLEST_BLOCK = 32, LARGEST_BLOCK = 1 << 16 };
 
 const char *const quantize_mode_names[] = {"fp16", "int8-weights", "int4-weights",
                                            "int8", "int16",        NULL};
+const char *const program_flags[] = {"cpu", "ram", "flash", NULL};
 const char *const range_method_names[] = {"best", "min-max", "percentile", "least-squares", NULL};
 
 #define ANY_MODE (~0U)
@@ -73,6 +74,9 @@ static Pipeline parse_pipeline(Context *context, const Options *options, const F
     if (option_text(options, "profile") && !writer->profiles)
         fail_usage(context, "--profile is for TFLite, and doesn't apply to %s", writer->title);
     option_choice(context, options, "profile", writer->profiles, 0);
+    for (const char *const *flag = program_flags; *flag && !string_equal(writer->name, "c"); flag++)
+        if (option_text(options, *flag))
+            fail_usage(context, "--%s is for C, and doesn't apply to %s", *flag, writer->title);
     Pipeline pipeline =
         pipeline_for(context, writer->target ? writer->target(context, options) : NULL,
                      option_text(options, "narrow"));

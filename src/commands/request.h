@@ -27,5 +27,8 @@ typedef struct {
 // What --quantize and --ranges call each QuantizeMode and RangeMethod.
 extern const char *const quantize_mode_names[], *const range_method_names[];
 
+// The flags that are for C alone, but that `inspect` takes too; ended by NULL.
+extern const char *const program_flags[];
+
 // `writer` is NULL for a command that writes no model.
 Request request_parse(Context *context, const Options *options, const Format *writer);

@@ -2,6 +2,7 @@
 #include "base/threads.h"
 #include "codegen/compile.h"
 #include "commands/command.h"
+#include "commands/footprint.h"
 #include "commands/inputs.h"
 #include "commands/load.h"
 #include "interpret/calls.h"
@@ -20,6 +21,7 @@ typedef struct {
     const Program *program; // NULL if the interpreter runs it
     Tensor *inputs, *outputs;
     double seconds;
+    double *step_seconds, *least_seconds; // under --layers: of each step in this call, and in any
 } Run;
 
 static void read_model(void *argument) {
@@ -79,11 +81,17 @@ static double call(Run *run) {
     if (run->outputs)
         graph_release_outputs(run->graph, run->outputs);
     double started = clock_seconds();
-    run->outputs = run->program ? program_call(run->program, run->inputs)
+    run->outputs = run->program ? program_call(run->program, run->inputs, run->step_seconds)
                                 : graph_run(run->graph, run->inputs, NULL);
     if (!run->program)
         inputs_carry_state(run->graph, run->inputs, run->outputs);
-    return clock_seconds() - started;
+    double seconds = clock_seconds() - started;
+    for (size_t i = 0; run->step_seconds && i < run->program->steps.count; i++) {
+        double *least = &run->least_seconds[i];
+        *least = *least > 0 ? fmin(*least, run->step_seconds[i]) : run->step_seconds[i];
+        run->step_seconds[i] = 0;
+    }
+    return seconds;
 }
 
 static void run_alone(Run *run, size_t repeats) {
@@ -227,7 +235,11 @@ void command_run(Command *command) {
 
     context->location.file = reading->path;
     run.inputs = given_inputs(run.graph, request, &data);
-    run.program = graph_compile(run.graph, run.inputs);
+    run.program = graph_compile(run.graph, run.inputs, request->lists_layers);
+    if (request->lists_layers) {
+        run.step_seconds = NEW_ARRAY(context->arena, double, run.program->steps.count + 1);
+        run.least_seconds = NEW_ARRAY(context->arena, double, run.program->steps.count + 1);
+    }
     if (streams)
         run_stream(&run, request, &given);
     else
@@ -239,6 +251,8 @@ void command_run(Command *command) {
     text_format(&report->summary, "%s (%s)\n", reading->path, reading->format->title);
     report_string(report, "format", reading->format->name);
     report_outputs(report, &run);
+    if (request->lists_layers)
+        report_layer_times(report, run.program, run.least_seconds);
     report_number(report, "run_seconds", run.seconds);
     report_line(report, "time",
                 streams ? "%.3f ms a call, loading aside" : "%.1f ms, loading aside",

@@ -31,7 +31,9 @@ typedef struct {
     const Target *target;
     const struct Format *format;
     Signatures signatures; // `graph` first; others only for a format that `holds_signatures`
-    void *written;         // for the format's own `run_written`
+    const char *source_path;
+    Bytes source_content;          // empty for a folder
+    const struct Program *program; // set by a writer that compiles the graph
     // In the file. They start as the graph's, and a writer whose operators differ sets its own.
     int operator_count, transpose_count;
     int64_t weight_bytes; // set by a writer that pads or repacks the graph's constants

@@ -20,8 +20,9 @@ typedef struct {
     Map sizes; // from a symbol to its int64_t
     int64_t loop_rounds;
     int open_loops;
-    Probe *probe;   // or NULL
-    Jitter *jitter; // or NULL
+    Probe *probe;               // or NULL
+    Jitter *jitter;             // or NULL
+    Preparations *preparations; // or NULL
 } Machine;
 
 // One run of a graph or subgraph.
@@ -158,6 +159,36 @@ static Tensor *run_loop(Frame *frame, const Node *node) {
     return state + 1;
 }
 
+// Where a layer may leave its packed weights, or NULL.
+static Buffer **slot_for(Machine *machine, const Node *node) {
+    enum { MOST_BYTES = 1 << 28 };
+    Preparations *preparations = machine->preparations;
+    if (!preparations || !operator_has(node->op, WEIGHTED))
+        return NULL;
+    const Value *weights = node_input(node, 1), *bias = node_input(node, 2);
+    if (!weights->constant || (bias && !bias->constant))
+        return NULL;
+    if (!preparations->slots.arena)
+        preparations->slots.arena = arena_create(machine->context);
+    Arena *arena = preparations->slots.arena;
+    const void *key[] = {node, node_input(node, 0), weights, bias}; // a pass may change any
+    Buffer ***slot = (Buffer ***)map_slot(&preparations->slots, KEY_OF(key));
+    if (!*slot && preparations->bytes + tensor_bytes(weights->constant) <= MOST_BYTES) {
+        preparations->bytes += tensor_bytes(weights->constant);
+        *slot = NEW(arena, Buffer *);
+        PUSH(arena, preparations->all, *slot);
+    }
+    return *slot;
+}
+
+void preparations_release(Preparations *preparations) {
+    FOR_EACH (Buffer **, slot, preparations->all)
+        buffer_release(*slot);
+    if (preparations->slots.arena)
+        arena_destroy(preparations->slots.arena);
+    *preparations = (Preparations){0};
+}
+
 static Tensor *run_operator(Frame *frame, const Node *node) {
     Arena *arena = frame->scratch;
     const Type **types = NEW_ARRAY(arena, const Type *, node->input_count);
@@ -190,7 +221,7 @@ static Tensor *run_operator(Frame *frame, const Node *node) {
         exchange(&terms, jitter_terms(machine->jitter, node, inputs[0]));
         inputs[0] = &terms;
     }
-    evaluate_node(arena, &spec, types, inputs, &results);
+    evaluate_prepared(arena, &spec, types, inputs, slot_for(machine, node), &results);
     buffer_release(terms.buffer);
     for (int i = 0; node->op == OP_READ_SIZES && i < attributes.dims.count; i++)
         bind_size(frame->machine, attributes.dims.items[i], tensor_integer(results, i));
@@ -249,8 +280,11 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
 Tensor *graph_run_with(const Graph *graph, const Tensor *inputs, RunSettings settings) {
     Context *context = graph->context;
     Arena *arena = arena_create(context);
-    Machine machine = {
-        context, {.arena = arena}, .probe = settings.probe, .jitter = settings.jitter};
+    Machine machine = {context,
+                       {.arena = arena},
+                       .probe = settings.probe,
+                       .jitter = settings.jitter,
+                       settings.preparations};
     Tensor *given = COPY_ARRAY(arena, Tensor, inputs, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         if (inputs[i].buffer && !inputs[i].buffer->references) // the caller's outlive the run

@@ -2,6 +2,7 @@
 // conversions are checked against.
 #pragma once
 
+#include "base/map.h"
 #include "interpret/jitter.h"
 
 // Sees each input and each result of the outermost graph as soon as it exists. It may put another
@@ -23,11 +24,21 @@ typedef struct {
     bool met_unspecified; // see interpret/unspecified.h
 } Probe;
 
+// Packed weights, which one run of a graph leaves for the next. It starts as zeroes.
+typedef struct {
+    Map slots;
+    VECTOR(Buffer **) all;
+    size_t bytes;
+} Preparations;
+
+void preparations_release(Preparations *preparations);
+
 // Each part may be NULL.
 typedef struct {
     const Observer *observer;
     Probe *probe;
     Jitter *jitter;
+    Preparations *preparations;
 } RunSettings;
 
 // Takes a tensor for each input, as stored, and gives one for each output, retained once.

@@ -1,6 +1,7 @@
 #include "interpret/jitter.h"
 
 #include "base/random.h"
+#include "ops/rule.h"
 
 #include <float.h>
 #include <math.h>
@@ -146,7 +147,21 @@ Tensor jitter_input(Jitter *jitter, const Value *input, const Tensor *tensor) {
                : *tensor;
 }
 
+// An integer kernel rounds its state at every step, which acts on the later ones as noise in x
+// does.
+static bool rounds_inside(const Node *node) {
+    return operator_rule(node->op)->first_continued && node_input(node, 0)->type.quantization &&
+           node_output(node)->type.quantization;
+}
+
+static Tensor moved_stored(Context *context, Jitter *jitter, const Tensor *tensor, double steps) {
+    return moved_by_steps(context, jitter, tensor, steps, (double)element_lowest(tensor->element),
+                          (double)element_highest(tensor->element));
+}
+
 Tensor jitter_terms(Jitter *jitter, const Node *node, const Tensor *tensor) {
+    if (rounds_inside(node))
+        return moved_stored(node->graph->context, jitter, tensor, 1);
     Rounds rounds = rounding_of(node);
     if (rounds != ROUNDS_AS_A_SUM && rounds != ROUNDS_ITS_OPERAND)
         return *tensor;
@@ -161,9 +176,13 @@ Tensor jitter_result(Jitter *jitter, const Value *result, const Tensor *tensor) 
     Rounds rounds = rounding_of(node);
     if (rounds == ROUNDS_NEVER)
         return *tensor;
+    // A cell has finer steps than the h that it is computed from.
+    if (node->op == OP_LSTM && rounds_inside(node) && result->type.quantization)
+        return moved_stored(context, jitter, tensor,
+                            ceil(node_output(node)->type.quantization->scales[0] /
+                                 (double)result->type.quantization->scales[0]));
     if (result->type.quantization)
-        return moved_by_steps(context, jitter, tensor, 1, (double)element_lowest(tensor->element),
-                              (double)element_highest(tensor->element));
+        return moved_stored(context, jitter, tensor, 1);
     if (node->op == OP_FAKE_QUANTIZE)
         return moved_by_steps(context, jitter, tensor, node->attributes->rounding_step,
                               node->attributes->low, node->attributes->high);

@@ -2,12 +2,25 @@
 
 #include <math.h>
 
+// Blocks of a constant length are what compilers make vectors of.
+enum { BLOCK = 64 };
+
+static bool block_has_nan(const float *reals) {
+    int count = 0;
+    for (int i = 0; i < BLOCK; i++)
+        count += reals[i] != reals[i];
+    return count;
+}
+
 // Whether every number lies strictly between the bounds, or is at least no NaN if they are NaN.
 static bool lies_within(Context *context, const Tensor *tensor, double low, double high) {
     Element element = tensor->element == ELEMENT_FLOAT64 ? ELEMENT_FLOAT64 : ELEMENT_FLOAT32;
     Tensor dense = tensor_converted(context, tensor, element);
     bool is_outside = false;
-    for (int64_t i = tensor_count(&dense); i-- > 0;) {
+    int64_t i = tensor_count(&dense);
+    for (; element == ELEMENT_FLOAT32 && isnan(low) && i >= BLOCK; i -= BLOCK)
+        is_outside |= block_has_nan((const float *)dense.data + i - BLOCK);
+    while (i-- > 0) {
         double real = element == ELEMENT_FLOAT64 ? ((const double *)dense.data)[i]
                                                  : ((const float *)dense.data)[i];
         is_outside |= isnan(real) | (real <= low) | (real >= high);

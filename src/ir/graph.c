@@ -36,6 +36,7 @@ Graph *graph_create_like(const Graph *graph) {
     Graph *copy = graph_create(graph->context);
     copy->name = graph->name;
     copy->exposes_state = graph->exposes_state;
+    copy->rounds_once = graph->rounds_once;
     PUSH_ALL(arena, copy->metadata, graph->metadata.items, graph->metadata.count);
     PUSH_ALL(arena, copy->state, graph->state.items, graph->state.count);
     return copy;

@@ -88,7 +88,10 @@ struct Graph {
     Strings output_names;
     StatePieces state;  // its last inputs and outputs
     bool exposes_state; // the state is explicit: the caller carries it
-    Values constants;   // may include unused ones
+    // Its quantized nodes were float ones between a Dequantize and a Quantize, and so mean a single
+    // rounding. Otherwise they mean what LiteRT's integer kernels do.
+    bool rounds_once;
+    Values constants; // may include unused ones
     VECTOR(Metadata) metadata;
     int value_count, node_count;   // ever made
     int operator_counts[OP_COUNT]; // of its nodes, without those of subgraphs

@@ -20,15 +20,11 @@ NN_INLINE NnVector nn_load_or_repeat(const float *p, NnSize stride, NnSize at, N
                         NnShare share) {                                                           \
         const NnSize a_step = layer->walk.a[0], b_step = layer->walk.b[0];                         \
         const float low = layer->low, high = layer->high;                                          \
-        NnRun run;                                                                                 \
-        NN_EACH_RUN (run, &layer->walk, share) {                                                   \
-            const float *p = first + run.a, *q = second + run.b;                                   \
-            float *result = y + run.y;                                                             \
-            const NnSize total = run.count;                                                        \
+        NN_OVER_RUNS(                                                                              \
+            float, &layer->walk, share, first, second, y,                                          \
             NN_OVER_VECTORS(total, NnVector a = nn_load_or_repeat(p, a_step, at, count);           \
                             NnVector b = nn_load_or_repeat(q, b_step, at, count);                  \
-                            nn_store_some(result + at, nn_clamp(formula, low, high), count));      \
-        }                                                                                          \
+                            nn_store_some(result + at, nn_clamp(formula, low, high), count)));     \
     }
 
 // `formula` computes a number from `a` and `b`.

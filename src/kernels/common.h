@@ -26,29 +26,94 @@ typedef struct {
     NnSize image, row, pixel;
 } NnPitch;
 
-// Loops over a register tile have constant bounds once inlined, and must vanish.
-#if defined(__clang__)
-#define NN_INLINE static inline __attribute__((always_inline, unused))
-#define NN_UNROLL _Pragma("unroll")
-#pragma clang diagnostic ignored "-Wpass-failed" // a few bounds are not always constant
-#elif defined(__GNUC__) && __GNUC__ >= 8
-#define NN_INLINE static inline __attribute__((always_inline))
-#define NN_UNROLL _Pragma("GCC unroll 16")
-#else
+// Loops over a register tile have constant bounds once inlined, and must vanish. Without
+// optimisation, or under a sanitizer, that would only make the compiler slow and the stack deep.
+#ifndef __GNUC__
 #define NN_INLINE static inline
 #define NN_UNROLL
+#elif !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define NN_INLINE static inline __attribute__((unused))
+#define NN_UNROLL
+#else
+#define NN_INLINE static inline __attribute__((always_inline, unused))
+#if defined(__clang__)
+#define NN_UNROLL _Pragma("unroll")
+#pragma clang diagnostic ignored "-Wpass-failed" // a few bounds are not always constant
+#elif __GNUC__ >= 8
+#define NN_UNROLL _Pragma("GCC unroll 32")
+#else
+#define NN_UNROLL
+#endif
 #endif
 
 #define NN_EACH(index, count) NN_UNROLL for (NnSize index = 0; (index) < (count); (index)++)
 
+// Keeps an integer in a register at this point. Otherwise GCC regroups a sum's terms, or works out
+// every address beforehand, and then runs out of registers.
+#if defined(__GNUC__) && !defined(__wasm__) && !defined(__AVR__)
+#define NN_PIN(variable) __asm__ volatile("" : "+r"(variable))
+#else
+#define NN_PIN(variable) (void)0
+#endif
+
+// Generated code may define this, to put its functions into a section.
+#ifndef NN_PLACED
+#define NN_PLACED
+#endif
+
 // One copy serves all layers. GCC would make one for each, and then warn about its dead loops.
 #if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
-#define NN_KERNEL static __attribute__((noipa, unused))
+#define NN_KERNEL static NN_PLACED __attribute__((noipa, unused))
 #elif defined(__GNUC__)
-#define NN_KERNEL static __attribute__((noinline, unused))
+#define NN_KERNEL static NN_PLACED __attribute__((noinline, unused))
 #else
-#define NN_KERNEL static
+#define NN_KERNEL static NN_PLACED
 #endif
+
+// Adding this to a small whole number leaves its exponent of two in the lowest bits of a float.
+#define NN_EXPONENT_BIAS (8388608.0F + 127)
+
+// What only some models need of the kernels. The first are the steps of a chain (chain.h).
+enum {
+    NN_STEP_CLIP,
+    NN_STEP_ABS,
+    NN_STEP_NEGATE,
+    NN_STEP_SQRT,
+    NN_STEP_RSQRT,
+    NN_STEP_EXP,
+    NN_STEP_TANH,
+    NN_STEP_ERF,
+    NN_STEP_SIGMOID,
+    NN_STEP_HARD_SIGMOID,
+    NN_STEP_HARD_SWISH,
+    NN_STEP_SILU,
+    NN_STEP_MISH,
+    NN_STEP_GELU,
+    NN_STEP_GELU_BY_TANH,
+    NN_STEP_ADD,
+    NN_STEP_SUBTRACT,
+    NN_STEP_SUBTRACT_FROM,
+    NN_STEP_MULTIPLY,
+    NN_STEP_DIVIDE,
+    NN_STEP_LEAKY,
+    NN_STEP_AFFINE,
+    NN_ROUNDS_TWICE,
+    NN_ROUNDS_ONCE,
+    NN_ROUNDS_AS_FLOAT,
+    NN_SUMS,
+    NN_TABLES,
+    NN_UNSIGNED_BYTES,
+    NN_RECURS_IN_8_BITS,
+    NN_RECURS_IN_16_BITS,
+    NN_RECURS_IN_32_BITS
+};
+
+// A bit for each of those. Generated code names its own, so that the compiler drops the others.
+#ifndef NN_FEATURES
+#define NN_FEATURES UINT32_MAX
+#endif
+
+#define NN_USES(feature) ((uint32_t)(NN_FEATURES) >> (feature)&1)
 
 // Asks for memory that will be read soon, where there are caches. Any address will do.
 #if defined(__GNUC__) && (defined(__x86_64__) || defined(__aarch64__))
@@ -61,6 +126,20 @@ NN_INLINE NnSize nn_least(NnSize a, NnSize b) {
     return a < b ? a : b;
 }
 
+NN_INLINE NnSize nn_most(NnSize a, NnSize b) {
+    return a > b ? a : b;
+}
+
+NN_INLINE int32_t nn_within(int32_t a, int32_t low, int32_t high) {
+    return a < low ? low : a > high ? high : a;
+}
+
+NN_INLINE int32_t nn_word_at(const void *p) {
+    int32_t word;
+    memcpy(&word, p, sizeof word);
+    return word;
+}
+
 // How many blocks of `size` it takes to hold `count`.
 NN_INLINE NnSize nn_blocks(NnSize count, NnSize size) {
     return (count + size - 1) / size;
@@ -68,6 +147,8 @@ NN_INLINE NnSize nn_blocks(NnSize count, NnSize size) {
 
 // A share takes the items from nn_begin up to, but without, nn_end.
 NN_INLINE NnSize nn_begin(NnShare share, NnSize count) {
+    if (share.count == 1) // a small processor has no division
+        return share.index ? count : 0;
     return count / share.count * share.index + nn_least(count % share.count, share.index);
 }
 

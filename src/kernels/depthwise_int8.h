@@ -1,113 +1,167 @@
 // Convolutions of quantized bytes that filter each channel by itself.
+//
+// A lane holds one channel's inputs from up to four rows of one column, so that one dot product
+// takes a column of the kernel. For every four rows, and in them for each column, the weights have
+// those four bytes for each channel. Channels are filled up to whole panels, and there are at
+// least 8.
 #pragma once
 
-#include "kernels/geometry.h"
-#include "kernels/integer.h"
+#include "kernels/depthwise.h"
+#include "kernels/quads.h"
 
-// There is a group for each of at least NN_BLOCK channels, and at most NN_MOST_TAPS taps.
-// The weights come in blocks of channels, of which the last overlaps the one before if it must: a
-// row each of 32-bit biases, multipliers and shifts, then a row of 16-bit pairs for every two taps.
-// The biases allow for the input's zero point.
+// Four rows of the window. Those that are padding point to another, and are masked.
 typedef struct {
-    NnGeometry shape;
-    NnBytes x, y;
-} NnDepthwiseInt8;
+    const int8_t *rows[4];
+    int32_t keep, flip, padding;
+} NnFourRows;
 
-enum { NN_BLOCK = 8, NN_MOST_TAPS = 50 };
+enum { NN_MOST_FOURS = 4 };
 
-// One vector of channels for `pixels` pixels, `step` apart.
-NN_INLINE void nn_depthwise_int8_sums(const int8_t *const *taps, NnSize at, NnSize step,
-                                      const int32_t *weights, NnInts *sums, const int pixels,
-                                      const NnSize pairs, const int flip) {
-    NN_EACH (j, pixels)
-        sums[j] = nn_ints_nearest(nn_splat(0));
-    NN_EACH (i, pairs) {
-        NnPairs factors =
-            nn_pairs_load((const int16_t *)(const void *)(weights + (3 + i) * NN_BLOCK));
-        NN_EACH (j, pixels)
-            sums[j] = nn_dot(nn_pairs_of_rows(taps[2 * i] + at + j * step,
-                                              taps[2 * i + 1] + at + j * step, flip),
-                             factors, sums[j]);
-    }
-    NN_EACH (j, pixels)
-        sums[j] = nn_unscale(sums[j], nn_ints_load(weights));
-}
+typedef struct {
+    int32_t *totals;
+    NnSize pitch, weight_pitch; // the first is of the totals
+    NnFourRows fours[NN_MOST_FOURS];
+    NnStretch stretch;
+    const NnConvInt8 *layer;
+    const int32_t *bias, *weights;
+} NnDepthwiseTile;
 
-// All channels of `count` pixels along a row, whose windows start at given[i] + pixel * step.
-NN_INLINE void nn_depthwise_int8_run(const NnDepthwiseInt8 *layer, const int8_t *const *given,
-                                     NnSize step, NnSize count, const int32_t *weights, int8_t *y,
-                                     const NnSize pairs, const int flip) {
-    const NnSize channels = layer->shape.groups, y_step = layer->shape.y.pixel;
-    const NnBytes form = layer->y;
-    const int8_t *taps[NN_MOST_TAPS]; // a copy, which storing bytes can't change
-    for (NnSize i = 0; i < 2 * pairs; i++)
-        taps[i] = given[i];
-    for (NnSize block = 0; block < channels; block += NN_BLOCK, weights += (3 + pairs) * NN_BLOCK)
-        for (NnSize lane = 0; lane < NN_BLOCK; lane += NN_LANES) {
-            NnSize channel = nn_least(block, channels - NN_BLOCK) + lane;
-            NnInts multiplier = nn_ints_load(weights + NN_BLOCK + lane);
-            NnInts shift = nn_ints_load(weights + (NnSize)2 * NN_BLOCK + lane);
-            NnSize pixel = 0;
-            for (; pixel + 2 <= count; pixel += 2) {
-                NnInts sums[2];
-                nn_depthwise_int8_sums(taps, channel + pixel * step, step, weights + lane, sums, 2,
-                                       pairs, flip);
-                int8_t *to = y + pixel * y_step + channel;
-                nn_store_bytes_twice(to, nn_rescale(sums[0], multiplier, shift), to + y_step,
-                                     nn_rescale(sums[1], multiplier, shift), &form);
-            }
-            if (pixel < count) {
-                NnInts sum;
-                nn_depthwise_int8_sums(taps, channel + pixel * step, step, weights + lane, &sum, 1,
-                                       pairs, flip);
-                nn_store_bytes(y + pixel * y_step + channel, nn_rescale(sum, multiplier, shift),
-                               &form, NN_LANES);
+// As nn_depthwise_tile, for the vector of channels from `channel` on.
+NN_INLINE void nn_depthwise_int8_tile(NnDepthwiseTile *tile, NnSize channel, NnSize count,
+                                      int32_t *totals, const int taps, const int stride,
+                                      const int is_inside) {
+    const NnGeometry *shape = &tile->layer->shape;
+    const NnSize pitch = tile->weight_pitch, step = taps > 1 ? 1 : shape->width.stride;
+    const NnSize x_step = step * shape->x.pixel, width = shape->width.input;
+    const int32_t *weights = tile->weights + channel;
+    NnInts sums[NN_STRETCH];
+    NN_EACH (i, NN_STRETCH)
+        sums[i] = nn_first_sum(tile->bias + channel, pitch);
+    for (NnSize four = 0; four < (taps == 3 ? 1 : nn_blocks(shape->height.kernel, 4)); four++) {
+        const NnFourRows *rows = &tile->fours[four];
+        const NnInts keep = nn_ints_splat(rows->keep), flip = nn_ints_splat(rows->flip),
+                     padding = nn_ints_splat(rows->padding);
+        for (NnSize tap = 0; tap < (taps > 1 ? 1 : shape->width.kernel);
+             tap++, weights += taps * pitch) {
+            NnSize left = tile->stretch.left + tap * shape->width.dilation,
+                   at = left * shape->x.pixel + channel;
+            NnQuads factors[7];
+            NN_EACH (j, taps)
+                factors[j] = nn_quads(nn_ints_load(weights + j * pitch));
+            NN_EACH (column, (NN_STRETCH - 1) * stride + taps) {
+                NnInts bytes = padding;
+                if (is_inside || (size_t)(left + column * step) < (size_t)width)
+                    bytes = nn_ints_xor(
+                        nn_ints_and(nn_interleaved(rows->rows, at, count, taps == 3 ? 3 : 4), keep),
+                        flip);
+                NnQuads value = nn_quads(bytes);
+                NN_EACH (j, taps)
+                    if (column >= j && (column - j) % stride == 0 &&
+                        (column - j) / stride < NN_STRETCH)
+                        sums[(column - j) / stride] =
+                            nn_dot(value, factors[j], sums[(column - j) / stride]);
+                at += x_step;
+                NN_PIN(at);
             }
         }
-}
-
-static void nn_depthwise_int8_row(const NnDepthwiseInt8 *layer, const int8_t *image,
-                                  const int32_t *weights, const int8_t *padding, NnSize top,
-                                  int8_t *y) {
-    const NnGeometry *shape = &layer->shape;
-    const NnAxis *height = &shape->height, *width = &shape->width;
-    NnSize right = width->input - (width->kernel - 1) * width->dilation;
-    int is_inside = top >= 0 && top + (height->kernel - 1) * height->dilation < height->input;
-    for (NnSize column = 0, count; column < width->output; column += count) {
-        NnSize left = column * width->stride - width->before, used = 0;
-        const int8_t *taps[NN_MOST_TAPS + 1];
-        for (NnSize i = 0; i < height->kernel; i++)
-            for (NnSize j = 0; j < width->kernel; j++) {
-                NnSize down = top + i * height->dilation, across = left + j * width->dilation;
-                taps[used++] =
-                    down >= 0 && down < height->input && across >= 0 && across < width->input
-                        ? image + down * shape->x.row + across * shape->x.pixel
-                        : padding;
-            }
-        taps[used] = used ? taps[used - 1] : padding;
-        count = is_inside && left >= 0 && left < right
-                    ? nn_least(nn_blocks(right - left, width->stride), width->output - column)
-                    : 1;
-        NnSize step = width->stride * shape->x.pixel;
-        int8_t *to = y + column * shape->y.pixel;
-        if (used == 9 && !layer->x.flip)
-            nn_depthwise_int8_run(layer, taps, step, count, weights, to, 5, 0);
-        else
-            nn_depthwise_int8_run(layer, taps, step, count, weights, to, (used + 1) / 2,
-                                  (int)layer->x.flip);
+    }
+    const NnSize totals_pitch = tile->pitch;
+    NN_EACH (i, NN_STRETCH) {
+        nn_ints_store(totals, sums[i]);
+        totals += totals_pitch;
+        NN_PIN(totals);
     }
 }
 
-// `padding` holds the input's zero point for each channel.
-NN_KERNEL void nn_depthwise_int8(const NnDepthwiseInt8 *layer, const void *x, const void *weights,
-                                 const void *padding, void *y, NnShare share) {
+// The channels from `first` up to `end`. The last vector overlaps the one before, if there is one.
+NN_INLINE void nn_depthwise_int8_stretch(NnDepthwiseTile *tile, NnSize first, NnSize end,
+                                         const int taps, const int stride) {
+    int32_t *totals = tile->totals;
+    int is_inside = taps == 3 && tile->stretch.left >= 0 &&
+                    tile->stretch.left + (NnSize)(NN_STRETCH - 1) * stride + taps <=
+                        tile->layer->shape.width.input;
+    if (NN_LANES > 8 && end - first < NN_LANES) {
+        nn_depthwise_int8_tile(tile, first, (end - first) % NN_LANES, totals, taps, stride, 0);
+        return;
+    }
+    for (NnSize at = first; at < end; at += NN_LANES) {
+        NnSize channel = nn_least(at, end - NN_LANES);
+        if (is_inside)
+            nn_depthwise_int8_tile(tile, channel, NN_LANES, totals + (channel - first), taps,
+                                   stride, 1);
+        else
+            nn_depthwise_int8_tile(tile, channel, NN_LANES, totals + (channel - first), taps,
+                                   stride, 0);
+    }
+}
+
+// For the row of the result that the cursor is in.
+NN_KERNEL void nn_find_fours(NnDepthwiseTile *tile, const int8_t *x, const NnCursor *cursor) {
+    const NnGeometry *shape = &tile->layer->shape;
+    const int32_t flip = nn_flip(&tile->layer->x), padding = (tile->layer->x.zero ^ flip) & 255;
+    for (NnSize four = 0; four < nn_blocks(shape->height.kernel, 4); four++) {
+        uint32_t keep = 0;
+        NN_EACH (i, 4) {
+            NnSize tap = 4 * four + i;
+            NnSize row = cursor->row * shape->height.stride - shape->height.before +
+                         tap * shape->height.dilation;
+            int is_inside = tap < shape->height.kernel && (size_t)row < (size_t)shape->height.input;
+            tile->fours[four].rows[i] =
+                x + nn_place(&shape->x, cursor->image, is_inside ? row : 0, 0);
+            keep |= is_inside ? UINT32_C(255) << 8 * i : 0;
+        }
+        tile->fours[four].keep = (int32_t)keep;
+        tile->fours[four].padding = nn_four_of(padding);
+        tile->fours[four].flip =
+            (nn_four_of(flip) & (int32_t)keep) | (nn_four_of(padding) & (int32_t)~keep);
+    }
+}
+
+// The kernel has at most 4 * NN_MOST_FOURS rows, and the weights no offset.
+NN_KERNEL void nn_depthwise_int8(const NnConvInt8 *layer, const void *x, const void *constants,
+                                 const void *weights, const void *other, void *y, NnShare share) {
     const NnGeometry *shape = &layer->shape;
-    NnSize count = shape->images * shape->height.output;
-    for (NnSize i = nn_begin(share, count), end = nn_end(share, count); i < end; i++) {
-        NnSize image = i / shape->height.output, row = i % shape->height.output;
-        nn_depthwise_int8_row(layer, (const int8_t *)x + image * shape->x.image,
-                              (const int32_t *)weights, (const int8_t *)padding,
-                              row * shape->height.stride - shape->height.before,
-                              (int8_t *)y + image * shape->y.image + row * shape->y.row);
+    NnSize across = nn_blocks(shape->width.output, NN_STRETCH),
+           total = shape->images * shape->height.output * across;
+    NnSize first = nn_begin(share, total), end = nn_end(share, total);
+    NnCursor cursor =
+        nn_cursor(shape, first / across * shape->width.output + first % across * NN_STRETCH);
+    NnDepthwiseTile tile;
+    NnInts totals[NN_SUMS_COUNT / NN_LANES];
+    tile.pitch = nn_least(nn_blocks(shape->groups, NN_LANES) * NN_LANES, NN_SUMS_PITCH);
+    NnSums sums = {(const int32_t *)(const void *)totals,
+                   tile.pitch,
+                   shape->y.pixel,
+                   0,
+                   0,
+                   0,
+                   (const int8_t *)constants,
+                   NULL,
+                   NULL};
+    const int may_wait = shape->groups <= NN_SUMS_PITCH && nn_result_is_even(shape);
+    tile.layer = layer;
+    tile.weight_pitch = nn_blocks(shape->groups, NN_PANEL) * NN_PANEL;
+    tile.bias = (const int32_t *)constants;
+    tile.weights = (const int32_t *)weights;
+    for (NnSize i = first, pixels; i < end; i++, nn_advance(shape, &cursor, pixels)) {
+        if (i == first || cursor.column == 0)
+            nn_find_fours(&tile, (const int8_t *)x, &cursor);
+        tile.stretch.left = cursor.column * shape->width.stride - shape->width.before;
+        pixels = nn_least(shape->width.output - cursor.column, NN_STRETCH);
+        for (NnSize channel = 0; channel < shape->groups; channel += sums.count) {
+            NnSize left = shape->groups - channel; // what a piece leaves must fill a vector
+            if (!sums.rows)
+                nn_aim_sums(&sums, other, y,
+                            nn_place(&shape->y, cursor.image, cursor.row, cursor.column) + channel,
+                            channel,
+                            left <= NN_SUMS_PITCH             ? left
+                            : left < NN_SUMS_PITCH + NN_PANEL ? NN_SUMS_PITCH - NN_PANEL
+                                                              : NN_SUMS_PITCH);
+            tile.totals = (int32_t *)(void *)totals + sums.rows * tile.pitch;
+            NN_BY_WIDTH(nn_depthwise_int8_stretch, shape->width,
+                        shape->width.kernel != 3 || shape->height.kernel <= 3, &tile, channel,
+                        channel + sums.count);
+            nn_add_sums(&layer->finish, &sums, pixels, may_wait && i + 1 < end);
+        }
     }
 }

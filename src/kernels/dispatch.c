@@ -2,15 +2,23 @@
 #include "base/threads.h"
 #include "kernels/kernels.h"
 
-const KernelInfo kernel_infos[KERNEL_COUNT] = {
-#define KERNEL(constant, function, Parameters, count)                                              \
-    {#function, #Parameters, sizeof(Parameters), count},
-#include "kernels/kernels.def"
-#undef KERNEL
-};
+const char *kernels_of_host(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+        return "avx512";
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? "avx2" : "sse2";
+#elif defined(__aarch64__)
+    return "neon";
+#else
+    return "portable";
+#endif
+}
 
 static const KernelFunction *best_kernels(void) {
 #ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
+        __builtin_cpu_supports("avx512vl"))
+        return avx512_kernels;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return avx2_kernels;
 #endif

@@ -1,6 +1,7 @@
 // Moving elements of any size.
 #pragma once
 
+#include "kernels/vector.h"
 #include "kernels/walk.h"
 
 typedef struct {
@@ -8,24 +9,41 @@ typedef struct {
     NnSize bytes; // of an element
 } NnMove;
 
+// A call of memcpy takes longer than a short run does. The last block overlaps the one before.
+NN_INLINE void nn_copy_run(char *to, const char *from, NnSize size) {
+    enum { BLOCK = 16 };
+    if (size < BLOCK || size > (NnSize)16 * BLOCK) {
+        memcpy(to, from, (size_t)size);
+        return;
+    }
+    for (NnSize at = 0; at < size; at += BLOCK)
+        memcpy(to + nn_least(at, size - BLOCK), from + nn_least(at, size - BLOCK), BLOCK);
+}
+
+NN_INLINE void nn_copy_strided(char *to, NnSize y_step, const char *from, NnSize x_step,
+                               NnSize count, const NnSize bytes) {
+    NnSize i = 0;
+    for (; i + 4 <= count; i += 4)
+        NN_EACH (j, 4)
+            memcpy(to + (i + j) * y_step, from + (i + j) * x_step, (size_t)bytes);
+    for (; i < count; i++)
+        memcpy(to + i * y_step, from + i * x_step, (size_t)bytes);
+}
+
 NN_INLINE void nn_copy_elements(const NnWalk *walk, const char *x, char *y, NnShare share,
                                 const NnSize bytes) {
     const NnSize x_step = walk->a[0] * bytes, y_step = walk->y[0] * bytes;
+    const NnSize x_row = walk->a[1] * bytes, y_row = walk->y[1] * bytes;
     NnRun run;
     NN_EACH_RUN (run, walk, share) {
         const char *from = x + run.a * bytes;
         char *to = y + run.y * bytes;
-        const NnSize count = run.count;
-        NnSize i = 0;
-        if (x_step == bytes && y_step == bytes) {
-            memcpy(to, from, (size_t)(count * bytes));
-            continue;
-        }
-        for (; i + 4 <= count; i += 4)
-            NN_EACH (j, 4)
-                memcpy(to + (i + j) * y_step, from + (i + j) * x_step, (size_t)bytes);
-        for (; i < count; i++)
-            memcpy(to + i * y_step, from + i * x_step, (size_t)bytes);
+        const NnSize count = run.count, rows = nn_take_rows(walk, &run);
+        for (NnSize row = 0; row < rows; row++)
+            if (x_step == bytes && y_step == bytes)
+                nn_copy_run(to + row * y_row, from + row * x_row, count * bytes);
+            else
+                nn_copy_strided(to + row * y_row, y_step, from + row * x_row, x_step, count, bytes);
     }
 }
 
@@ -33,6 +51,25 @@ NN_KERNEL void nn_copy(const NnMove *layer, const void *x, void *y, NnShare shar
     NN_EACH (power, 4)
         if (layer->bytes == 1 << power)
             nn_copy_elements(&layer->walk, (const char *)x, (char *)y, share, 1 << power);
+}
+
+// Rows of `count` floats from each of two tensors, by turns, into a dense y.
+typedef struct {
+    NnSize rows, count, a_pitch, b_pitch;
+} NnInterleave;
+
+// The last vector overlaps the one before, so a row has at least NN_PANEL.
+NN_KERNEL void nn_interleave(const NnInterleave *given, const float *a, const float *b, float *y,
+                             NnShare share) {
+    const NnInterleave layer = *given;
+    for (NnSize row = nn_begin(share, layer.rows), end = nn_end(share, layer.rows); row < end;
+         row++)
+        for (NnSize done = 0; done < layer.count; done += NN_LANES) {
+            NnSize at = nn_least(done, layer.count - NN_LANES);
+            nn_store_by_turns(y + 2 * (row * layer.count + at),
+                              nn_load(a + row * layer.a_pitch + at),
+                              nn_load(b + row * layer.b_pitch + at));
+        }
 }
 
 // y = condition ? a : b, where the condition has the walk's third strides.

@@ -9,6 +9,8 @@
 typedef struct {
     NnSize groups, group_stride, columns, column_stride;
     NnSize sizes[3], strides[3];
+    NnSize stack,
+        stack_stride; // if not 0: after so many groups, the next lie that far from the first
 } NnPack;
 
 NN_INLINE void nn_pack_row(const char *source, NnSize stride, NnSize columns, float *row) {
@@ -32,7 +34,10 @@ NN_KERNEL void nn_pack(const NnPack *layer, const void *source, const float *bia
     for (NnSize panel = nn_begin(share, count); panel < nn_end(share, count); panel++) {
         NnSize group = panel / panels, first = panel % panels * NN_PANEL;
         NnSize columns = layer->columns - first;
-        NnSize corner = group * layer->group_stride + first * layer->column_stride;
+        NnSize stacks = layer->stack ? group / layer->stack : 0;
+        NnSize corner = stacks * layer->stack_stride +
+                        (group - stacks * layer->stack) * layer->group_stride +
+                        first * layer->column_stride;
         float *row = packed + panel * (1 + sizes[0] * sizes[1] * sizes[2]) * NN_PANEL;
         nn_pack_row(bias ? (const char *)(bias + group * layer->columns + first) : NULL, bytes,
                     bias ? columns : 0, row);

@@ -95,30 +95,36 @@ typedef struct {
     NnSize is_logarithmic;
 } NnSoftmax;
 
+// Of the numbers times a positive factor, which is 1 for the logarithmic form.
+NN_INLINE void nn_softmax_row(const float *from, float *to, NnSize length, float factor,
+                              const int is_logarithmic) {
+    const float ranks[NN_PANEL] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    NnVector largest = nn_splat(nn_combine_row(NN_MAXIMUM, from, length)), sum = nn_splat(0);
+    NN_OVER_VECTORS(length, {
+        NnVector shifted = nn_sub(nn_load_some(from + at, count), largest);
+        NnVector power =
+            nn_exp2(nn_max(nn_splat(-127), nn_mul(shifted, nn_splat(factor * NN_LOG2_E))));
+        nn_store_some(to + at, is_logarithmic ? shifted : power, count);
+        if (count < NN_LANES)
+            power = nn_if_less(nn_load(ranks), nn_splat((float)count), power, nn_splat(0));
+        sum = nn_add(sum, power);
+    });
+    float total = nn_sum_of_lanes(sum);
+    NnVector change = nn_splat(is_logarithmic ? -logf(total) : 1 / total);
+    NN_OVER_VECTORS(length, {
+        NnVector value = nn_load_some(to + at, count);
+        nn_store_some(to + at, is_logarithmic ? nn_add(value, change) : nn_mul(value, change),
+                      count);
+    });
+}
+
 NN_KERNEL void nn_softmax(const NnSoftmax *layer, const float *x, float *y, NnShare share) {
-    const NnSize length = layer->length, is_logarithmic = layer->is_logarithmic;
-    for (NnSize i = nn_begin(share, layer->rows), end = nn_end(share, layer->rows); i < end; i++) {
-        const float *from = x + i * length;
-        float *to = y + i * length, tail[NN_LANES] = {0};
-        NnVector largest = nn_splat(nn_combine_row(NN_MAXIMUM, from, length)), sum = nn_splat(0);
-        NN_OVER_VECTORS(length, {
-            NnVector shifted = nn_sub(nn_load_some(from + at, count), largest);
-            NnVector power = nn_exp(shifted);
-            nn_store_some(to + at, is_logarithmic ? shifted : power, count);
-            if (count == NN_LANES)
-                sum = nn_add(sum, power);
-            else
-                nn_store(tail, power);
-        });
-        float total = nn_sum_of_lanes(sum);
-        for (NnSize j = 0; j < length % NN_LANES; j++)
-            total += tail[j];
-        NnVector scale = nn_splat(is_logarithmic ? 1 : 1 / total);
-        NnVector shift = nn_splat(is_logarithmic ? -logf(total) : 0);
-        NN_OVER_VECTORS(length, {
-            nn_store_some(to + at, nn_fma(nn_load_some(to + at, count), scale, shift), count);
-        });
-    }
+    const NnSize length = layer->length;
+    for (NnSize i = nn_begin(share, layer->rows), end = nn_end(share, layer->rows); i < end; i++)
+        if (layer->is_logarithmic)
+            nn_softmax_row(x + i * length, y + i * length, length, 1, 1);
+        else
+            nn_softmax_row(x + i * length, y + i * length, length, 1, 0);
 }
 
 // Normalises rows, then applies a scale and a bias along them, which may be NULL. y may be x.

@@ -1,22 +1,13 @@
-// Functions of one operand, element by element. The result may be the operand itself.
+// Functions of one operand, element by element. The result may be the operand itself. Those of
+// floats that have a form on vectors are in chain.h.
 #pragma once
 
-#include "kernels/functions.h"
+#include "kernels/vector.h"
 
 typedef struct {
     NnSize count;
-    float alpha, beta; // the bounds of a clip, or an activation's constants
+    float alpha, beta; // an activation's constants
 } NnMap;
-
-// `formula` computes a vector from `x`.
-#define NN_VECTOR_MAP(name, formula)                                                               \
-    NN_KERNEL void name(const NnMap *layer, const float *from, float *y, NnShare share) {          \
-        NnSize first = nn_begin(share, layer->count), total = nn_end(share, layer->count) - first; \
-        const float alpha = layer->alpha, beta = layer->beta;                                      \
-        (void)alpha, (void)beta;                                                                   \
-        NN_OVER_VECTORS(total, NnVector x = nn_load_some(from + first + at, count);                \
-                        nn_store_some(y + first + at, formula, count));                            \
-    }
 
 // `formula` computes a number from `x`.
 #define NN_SCALAR_MAP(name, Type, formula)                                                         \
@@ -29,22 +20,6 @@ typedef struct {
     }
 
 // clang-format off
-NN_VECTOR_MAP(nn_map_abs, nn_absolute(x))
-NN_VECTOR_MAP(nn_map_negate, nn_negated(x))
-NN_VECTOR_MAP(nn_map_sqrt, nn_root(x))
-NN_VECTOR_MAP(nn_map_rsqrt, nn_div(nn_splat(1), nn_root(x)))
-NN_VECTOR_MAP(nn_map_exp, nn_exp(x))
-NN_VECTOR_MAP(nn_map_tanh, nn_tanh(x))
-NN_VECTOR_MAP(nn_map_erf, nn_erf(x))
-NN_VECTOR_MAP(nn_map_sigmoid, nn_sigmoid(x))
-NN_VECTOR_MAP(nn_map_clip, nn_clamp(x, alpha, beta))
-NN_VECTOR_MAP(nn_map_leaky_relu, nn_leaky(x, nn_splat(alpha)))
-NN_VECTOR_MAP(nn_map_hard_sigmoid, nn_hard_sigmoid(x, alpha, beta))
-NN_VECTOR_MAP(nn_map_hard_swish, nn_mul(x, nn_hard_sigmoid(x, 1.0F / 6, 0.5F)))
-NN_VECTOR_MAP(nn_map_silu, nn_sigmoid_times(x, x))
-NN_VECTOR_MAP(nn_map_mish, nn_mish(x))
-NN_VECTOR_MAP(nn_map_gelu, nn_gelu(x))
-NN_VECTOR_MAP(nn_map_gelu_by_tanh, nn_gelu_by_tanh(x))
 NN_SCALAR_MAP(nn_map_sign, float, x > 0 ? 1 : x < 0 ? -1 : x)
 NN_SCALAR_MAP(nn_map_floor, float, floorf(x))
 NN_SCALAR_MAP(nn_map_ceil, float, ceilf(x))
@@ -92,10 +67,17 @@ NN_SCALAR_MAP(nn_map_not_int64, int64_t, ~x)
 NN_SCALAR_MAP(nn_map_not_bool, uint8_t, !x)
 // clang-format on
 
+typedef struct {
+    NnSize rows, count, x_pitch, y_pitch;
+} NnLookup;
+
 // Any function of a quantized byte, from a table of its 256 values.
-NN_KERNEL void nn_lookup(const NnMap *layer, const void *x, const void *table, void *y,
+NN_KERNEL void nn_lookup(const NnLookup *layer, const void *x, const void *table, void *y,
                          NnShare share) {
-    NnSize end = nn_end(share, layer->count);
-    for (NnSize i = nn_begin(share, layer->count); i < end; i++)
-        ((uint8_t *)y)[i] = ((const uint8_t *)table)[((const uint8_t *)x)[i]];
+    NnShare whole = {0, 1}, by_row = layer->rows > 1 ? share : whole,
+            by_byte = layer->rows > 1 ? whole : share;
+    NnSize row = nn_begin(by_row, layer->rows), first = nn_begin(by_byte, layer->count);
+    nn_look_up((const uint8_t *)table, (const uint8_t *)x + row * layer->x_pitch + first,
+               layer->x_pitch, (uint8_t *)y + row * layer->y_pitch + first, layer->y_pitch,
+               nn_end(by_row, layer->rows) - row, nn_end(by_byte, layer->count) - first);
 }

@@ -50,5 +50,36 @@ NN_INLINE void nn_next_run(const NnWalk *walk, NnRun *run) {
     }
 }
 
+// How many runs from this one on are whole, and follow each other along the second axis. Moves on
+// to the last of them, so that a kernel can take short runs in a plain loop.
+NN_INLINE NnSize nn_take_rows(const NnWalk *walk, NnRun *run) {
+    if (walk->rank < 2 || run->count < walk->sizes[0])
+        return 1;
+    NnSize rows = walk->sizes[1] - run->position[1];
+    rows = rows * run->count > run->remaining ? run->remaining / run->count : rows;
+    nn_move_run(walk, run, 1, rows - 1);
+    run->remaining -= (rows - 1) * run->count;
+    return rows;
+}
+
 #define NN_EACH_RUN(run, walk, share)                                                              \
     for (nn_first_run(walk, share, &(run)); (run).count > 0; nn_next_run(walk, &(run)))
+
+// Runs the statements for each run of `total` elements, with `p` and `q` at the first two operands'
+// and `result` at the last's.
+#define NN_OVER_RUNS(Type, walk, share, first, second, last, ...)                                  \
+    do {                                                                                           \
+        const NnSize a_row = (walk)->a[1], b_row = (walk)->b[1], y_row = (walk)->y[1];             \
+        NnRun run;                                                                                 \
+        NN_EACH_RUN (run, walk, share) {                                                           \
+            const Type *p = (const Type *)(first) + run.a, *q = (const Type *)(second) + run.b;    \
+            Type *result = (Type *)(last) + run.y;                                                 \
+            const NnSize total = run.count;                                                        \
+            for (NnSize rows = nn_take_rows(walk, &run);;                                          \
+                 p += a_row, q += b_row, result += y_row) {                                        \
+                __VA_ARGS__;                                                                       \
+                if (--rows == 0)                                                                   \
+                    break;                                                                         \
+            }                                                                                      \
+        }                                                                                          \
+    } while (0)

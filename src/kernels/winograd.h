@@ -5,15 +5,14 @@
 // infinity with a * a = 1 / 2, which loses less precision than whole numbers do.
 #pragma once
 
-#include "kernels/geometry.h"
-#include "kernels/vector.h"
+#include "kernels/chain.h"
 
 // The transformed tensors are [position, tile, channel], with positions `plane` floats apart and
 // the channels filled up to a multiple of NN_PANEL.
 typedef struct {
     NnGeometry shape;
     NnSize tile, plane;
-    float low, high;
+    NnEpilogue epilogue;
 } NnWinograd;
 
 #define NN_WINOGRAD_A 0.707106781F
@@ -114,12 +113,13 @@ NN_KERNEL void nn_winograd_input(const NnWinograd *layer, const float *x, const 
 }
 
 NN_INLINE void nn_winograd_output_tile(const NnWinograd *layer, const float *products,
-                                       const float *bias, const float *residual, float *y,
-                                       NnSize index, const int tile) {
+                                       const float *bias, const float *constants,
+                                       const float *other, float *y, NnSize index, const int tile) {
     const NnGeometry *shape = &layer->shape;
     const NnSize channels = shape->outputs, plane = layer->plane;
     const NnPitch pitch = shape->y;
-    const float low = layer->low, high = layer->high;
+    const float low = layer->epilogue.low, high = layer->epilogue.high,
+                *residual = layer->epilogue.adds_other ? other : NULL;
     NnCursor corner = nn_winograd_corner(shape, index, tile);
     NnSize rows = nn_least(shape->height.output - corner.row, tile);
     NnSize columns = shape->width.output - corner.column;
@@ -148,15 +148,19 @@ NN_INLINE void nn_winograd_output_tile(const NnWinograd *layer, const float *pro
                 }
         }
     });
+    for (NnSize i = 0; i < rows; i++)
+        nn_follow(&layer->epilogue, constants, other, y, first + i * pitch.row, 0,
+                  nn_least(columns, tile), channels, pitch.pixel);
 }
 
-// The bias and the residual may be NULL, and the residual may be y.
+// The bias may be NULL. The constants and the other tensor are as for nn_conv.
 NN_KERNEL void nn_winograd_output(const NnWinograd *layer, const float *products, const float *bias,
-                                  const float *residual, float *y, NnShare share) {
+                                  const float *constants, const float *other, float *y,
+                                  NnShare share) {
     NnSize count = nn_winograd_tiles(&layer->shape, layer->tile);
     for (NnSize i = nn_begin(share, count), end = nn_end(share, count); i < end; i++)
         if (layer->tile == 2)
-            nn_winograd_output_tile(layer, products, bias, residual, y, i, 2);
+            nn_winograd_output_tile(layer, products, bias, constants, other, y, i, 2);
         else
-            nn_winograd_output_tile(layer, products, bias, residual, y, i, 4);
+            nn_winograd_output_tile(layer, products, bias, constants, other, y, i, 4);
 }

@@ -1,4 +1,5 @@
 // Elementwise operators of two operands, and Select.
+#include "base/threads.h"
 #include "build/shorthand.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
@@ -187,6 +188,43 @@ static void check_integers(Evaluation *evaluation, int index, const int64_t *int
     }
 }
 
+typedef struct {
+    Loop loop;
+    Rows rows;
+    const uint8_t *operands[2];
+    uint8_t *results;
+    size_t size, result_size;
+} Zip;
+
+// The results from `begin` up to `end`, which may lie within rows.
+static void zip_range(void *argument, size_t begin, size_t end, int worker) {
+    const Zip *zip = argument;
+    const Rows *rows = &zip->rows;
+    int64_t position[MAX_RANK + 1] = {0}, offsets[2] = {0, 0};
+    for (int64_t axis = 0, rest = (int64_t)begin; rest > 0; rest /= rows->sizes[axis++]) {
+        position[axis] = rest % rows->sizes[axis];
+        for (int i = 0; axis > 0 && i < 2; i++)
+            offsets[i] += position[axis] * rows->strides[i][axis];
+    }
+    for (size_t length; begin < end; begin += length, position[0] = 0) {
+        const uint8_t *starts[2];
+        for (int i = 0; i < 2; i++)
+            starts[i] = zip->operands[i] +
+                        (size_t)(offsets[i] + position[0] * rows->strides[i][0]) * zip->size;
+        length = MINIMUM((size_t)(rows->sizes[0] - position[0]), end - begin);
+        zip->loop(zip->results + begin * zip->result_size, starts[0], (size_t)rows->strides[0][0],
+                  starts[1], (size_t)rows->strides[1][0], length);
+        for (int axis = 1; axis < rows->rank; axis++) {
+            bool wraps = ++position[axis] == rows->sizes[axis];
+            for (int i = 0; i < 2; i++)
+                offsets[i] += rows->strides[i][axis] * (wraps ? 1 - rows->sizes[axis] : 1);
+            if (!wraps)
+                break;
+            position[axis] = 0;
+        }
+    }
+}
+
 static void evaluate_binary(Evaluation *evaluation) {
     Element element = type_real_element(evaluation->input_types[0]);
     bool is_real = element_is_float(element), is_double = element == ELEMENT_FLOAT64;
@@ -201,23 +239,13 @@ static void evaluate_binary(Evaluation *evaluation) {
     }
     uint8_t *results = evaluation_output(evaluation, 0, made);
 
-    Rows rows = plan_rows(evaluation);
-    size_t length = (size_t)rows.sizes[0], size = element_size(working);
-    size_t row_bytes = length * element_size(made);
-    int64_t position[MAX_RANK + 1] = {0}, offsets[2] = {0, 0};
-    for (int64_t left = tensor_count(evaluation->outputs); left > 0; left -= rows.sizes[0]) {
-        loop(results, operands[0] + (size_t)offsets[0] * size, (size_t)rows.strides[0][0],
-             operands[1] + (size_t)offsets[1] * size, (size_t)rows.strides[1][0], length);
-        results += row_bytes;
-        for (int axis = 1; axis < rows.rank; axis++) {
-            bool wraps = ++position[axis] == rows.sizes[axis];
-            for (int i = 0; i < 2; i++)
-                offsets[i] += rows.strides[i][axis] * (wraps ? 1 - rows.sizes[axis] : 1);
-            if (!wraps)
-                break;
-            position[axis] = 0;
-        }
-    }
+    Zip zip = {loop,    plan_rows(evaluation), {operands[0], operands[1]},
+               results, element_size(working), element_size(made)};
+    size_t count = (size_t)tensor_count(evaluation->outputs);
+    if (elements_are_worth_sharing(count))
+        parallel_for(evaluation->context, count, zip_range, &zip);
+    else
+        zip_range(&zip, 0, count, 0);
 }
 
 // x + 0, x - 0, x * 1, x / 1 and x ^ 1 are x.

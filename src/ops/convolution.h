@@ -25,6 +25,8 @@ int64_t convolution_phase_count(const Convolution *convolution);
 Convolution convolution_phase(const Convolution *convolution, int64_t index);
 double convolution_work(const Convolution *convolution);
 
+#define NO_EPILOGUE ((NnEpilogue){.low = -INFINITY, .high = INFINITY})
+
 // The last two axes of a plain convolution for the kernels, with pixels so many elements apart.
 NnGeometry convolution_geometry(const Convolution *convolution, int64_t x_pixel, int64_t y_pixel);
 // The same for the product of dense matrices [rows, depth] and [depth, columns].
@@ -49,6 +51,11 @@ typedef struct {
     int shift;
 } Rescaling;
 
+// Without a bias. A scale below 2 ^ -32 has no multiplier.
+Rescaling rescaling_by(double scale);
+// What LiteRT's reference kernels make of a sum, in steps from the zero point. `is_wide` is for a
+// layer of int16.
+double rescaled_sum(const Rescaling *rescaling, int64_t sum, bool is_wide, bool rounds_once);
 // One for each output channel. `bias` and its type may be NULL.
 Rescaling *layer_rescalings(Arena *arena, const Type *x, const Type *weights, const Type *y,
                             const Tensor *bias, const Type *bias_type);

@@ -15,11 +15,23 @@ static const void *optional_bias(Evaluation *evaluation, Element element) {
     return evaluation->input_count > 2 ? evaluation_input(evaluation, 2, element) : NULL;
 }
 
+// Whether the weights may be packed once for all runs.
+static bool can_prepare(const Evaluation *evaluation, const Convolution *whole) {
+    return evaluation->prepared && !whole->is_transposed && evaluation->inputs[1]->rank <= 4;
+}
+
+static void *prepared_memory(Evaluation *evaluation, size_t size) {
+    if (!*evaluation->prepared)
+        buffer_retain(*evaluation->prepared = buffer_create(evaluation->context, size));
+    return (*evaluation->prepared)->data;
+}
+
 typedef struct {
     Evaluation *evaluation;
     const float *x, *bias, *zeros;
     const char *weights;
     float *packed, *y;
+    bool is_packed; // by an earlier run
 } FloatOperands;
 
 static void pack_floats(const FloatOperands *operands, const Convolution *part, int64_t depth_tap,
@@ -42,7 +54,8 @@ static void convolve_planes(const FloatOperands *operands, const Convolution *pa
     int64_t y_plane = part->y_steps[0] * part->groups * part->outputs;
     Convolution tapless = *part;
     tapless.sweeps[1].kernel = 0;
-    NnConv bias_layer = *layer;
+    NnConv bias_layer = *layer, tap_layer = *layer;
+    tap_layer.epilogue.adds_other = true;
     bias_layer.shape.height.kernel = 0;
     for (int64_t tap = -1; tap < depth->kernel; tap++) {
         bool is_bias = tap < 0;
@@ -55,9 +68,9 @@ static void convolve_planes(const FloatOperands *operands, const Convolution *pa
             if (is_bias || (source >= 0 && source < depth->input))
                 kernel_run(operands->evaluation->context,
                            &(KernelCall){KERNEL_CONV,
-                                         is_bias ? &bias_layer : layer,
+                                         is_bias ? &bias_layer : &tap_layer,
                                          {operands->x + source * x_plane, operands->packed,
-                                          operands->zeros, is_bias ? NULL : sum, sum},
+                                          operands->zeros, NULL, sum, sum},
                                          convolution_work(part) / (double)depth->output});
         }
     }
@@ -71,23 +84,25 @@ static bool is_planar(const Convolution *part) {
 static void convolve_floats(const FloatOperands *operands, const Convolution *part) {
     Context *context = operands->evaluation->context;
     int64_t channels = part->groups * part->outputs;
-    NnConv layer = {convolution_geometry(part, part->groups * part->inputs, channels), -INFINITY,
-                    INFINITY};
+    NnConv layer = {convolution_geometry(part, part->groups * part->inputs, channels), NO_EPILOGUE};
     float *y = operands->y + part->y_first * channels;
     if (!is_planar(part)) {
         convolve_planes(operands, part, &layer, y);
     } else if (convolution_is_depthwise(part)) {
-        depthwise_pack(part, operands->weights, operands->bias, operands->packed);
+        if (!operands->is_packed)
+            depthwise_pack(part, operands->weights, operands->bias, operands->packed);
         kernel_run(context, &(KernelCall){KERNEL_DEPTHWISE,
-                                          &(NnDepthwise){layer.shape, layer.low, layer.high},
-                                          {operands->x, operands->packed, y},
+                                          &layer,
+                                          {operands->x, operands->packed, NULL, NULL, y},
                                           2 * convolution_work(part)});
     } else {
-        pack_floats(operands, part, 0, operands->bias);
-        kernel_run(context, &(KernelCall){KERNEL_CONV,
-                                          &layer,
-                                          {operands->x, operands->packed, operands->zeros, NULL, y},
-                                          convolution_work(part)});
+        if (!operands->is_packed)
+            pack_floats(operands, part, 0, operands->bias);
+        kernel_run(context,
+                   &(KernelCall){KERNEL_CONV,
+                                 &layer,
+                                 {operands->x, operands->packed, operands->zeros, NULL, NULL, y},
+                                 convolution_work(part)});
     }
 }
 
@@ -96,6 +111,10 @@ static void evaluate_floats(Evaluation *evaluation) {
     Convolution whole = describe(evaluation, &weights);
     NnPack packing = convolution_packing(&whole);
     void *result = evaluation_output(evaluation, 0, ELEMENT_FLOAT32);
+    size_t count = convolution_is_depthwise(&whole) && is_planar(&whole) && !whole.is_transposed
+                       ? depthwise_float_count(&whole)
+                       : packed_float_count(&packing);
+    bool is_kept = can_prepare(evaluation, &whole), is_packed = is_kept && *evaluation->prepared;
     FloatOperands operands = {
         .evaluation = evaluation,
         .x = window_gather(evaluation, evaluation_view(evaluation, 0, ELEMENT_FLOAT32),
@@ -103,7 +122,9 @@ static void evaluate_floats(Evaluation *evaluation) {
         .bias = optional_bias(evaluation, ELEMENT_FLOAT32),
         .zeros = NEW_ARRAY(evaluation->arena, float, whole.inputs),
         .weights = weights.data,
-        .packed = evaluation_scratch(evaluation, packed_float_count(&packing), sizeof(float)),
+        .packed = is_kept ? prepared_memory(evaluation, count * sizeof(float))
+                          : evaluation_scratch(evaluation, count, sizeof(float)),
+        .is_packed = is_packed,
         .y = window_staging(evaluation, result, ELEMENT_FLOAT32)};
     for (int64_t i = 0; i < convolution_phase_count(&whole); i++) {
         Convolution part = convolution_phase(&whole, i);
@@ -214,23 +235,29 @@ static void evaluate_plainly(Evaluation *evaluation, Element element) {
     deliver(evaluation, sums, evaluation_output(evaluation, 0, element), element);
 }
 
-static int64_t shift_rounding_up(int64_t value, int shift) {
-    return (value + (INT64_C(1) << (shift - 1))) >> shift;
-}
-
-// A 16-bit layer keeps 16 bits of the multiplier. Past the ranges in which LiteRT's arithmetic
-// works, the product is exact.
-static double rescale(const Rescaling *rescaling, int64_t sum, bool is_wide, bool rounds_once) {
-    int shift = rescaling->shift;
-    if (rounds_once || shift > 7 ||
-        (sum < 0 ? -sum : sum) >= INT64_C(1) << (is_wide ? 47 : 31 - MAXIMUM(shift, 0)))
-        return round((double)sum * rescaling->scale);
-    if (is_wide) {
-        int64_t multiplier = MINIMUM(shift_rounding_up(rescaling->multiplier, 16), INT16_MAX);
-        return (double)shift_rounding_up(sum * multiplier, 15 - shift);
+// A call whose data lasts as long as the preparation does.
+static IntegerCall integer_call(Evaluation *evaluation, const IntegerLayer *layer,
+                                const Convolution *part, NnGeometry shape, bool is_kept) {
+    enum { HEAD = (sizeof(IntegerCall) + 63) / 64 * 64 }; // keeps the weights aligned
+    if (is_kept && *evaluation->prepared) {
+        IntegerCall call = *(const IntegerCall *)prepared_memory(evaluation, 0);
+        call.parameters.shape = shape;
+        return call;
     }
-    int64_t product = shift_rounding_up(sum * rescaling->multiplier, 31 - MAXIMUM(shift, 0));
-    return (double)(shift < 0 ? shift_rounding_up(product - (product < 0), -shift) : product);
+    IntegerStyle style = {layer_rounds_once(layer->op, layer->x) ? NN_ROUNDS_ONCE : NN_ROUNDS_TWICE,
+                          bytes_of_type(layer->y)};
+    IntegerCall call = integer_layer_call(evaluation->arena, layer, part, shape, &style);
+    if (is_kept) {
+        Bytes *parts[] = {&call.weights, &call.constants, &call.padding};
+        uint8_t *memory =
+            prepared_memory(evaluation, HEAD + call.weights.size + 4 + call.constants.size + 4 +
+                                            call.padding.size + 4);
+        for (size_t i = 0, at = HEAD; i < COUNT_OF(parts); at += (parts[i++]->size + 3) / 4 * 4)
+            if (parts[i]->size)
+                parts[i]->data = memcpy(memory + at, parts[i]->data, parts[i]->size);
+        memcpy(memory, &call, sizeof call);
+    }
+    return call;
 }
 
 static void evaluate_bytes(Evaluation *evaluation, const IntegerLayer *layer) {
@@ -243,14 +270,14 @@ static void evaluate_bytes(Evaluation *evaluation, const IntegerLayer *layer) {
         Convolution part = convolution_phase(&whole, i);
         NnGeometry shape = convolution_geometry(&part, whole.groups * whole.inputs, channels);
         IntegerCall call =
-            integer_layer_call(evaluation->arena, layer, &part, shape, bytes_of_type(layer->y));
-        const void *y = staging + part.y_first * channels;
-        kernel_run(
-            evaluation->context,
-            &(KernelCall){call.kernel,
+            integer_call(evaluation, layer, &part, shape, can_prepare(evaluation, &whole));
+        KernelCall run = {call.kernel,
                           &call.parameters,
-                          {x, call.weights.data, call.padding.size ? call.padding.data : y, y},
-                          convolution_work(&part)});
+                          {x, call.constants.data, call.weights.data, call.padding.data},
+                          convolution_work(&part)};
+        run.operands[kernel_infos[call.kernel].operand_count - 1] =
+            staging + part.y_first * channels;
+        kernel_run(evaluation->context, &run);
     }
     window_scatter(evaluation, staging, result, layer->y->element);
 }
@@ -260,11 +287,15 @@ static void evaluate_integers(Evaluation *evaluation) {
     Type weights = type_of_tensor(evaluation->inputs[1]);
     weights.quantization = evaluation->input_types[1]->quantization;
     const Tensor *bias = evaluation->input_count > 2 ? evaluation->inputs[2] : NULL;
-    const Rescaling *rescalings = layer_rescalings(evaluation->arena, x, &weights, y, bias,
-                                                   bias ? evaluation->input_types[2] : NULL);
+    bool is_prepared =
+        evaluation->prepared && *evaluation->prepared && tensor_count(evaluation->inputs[0]) > 0;
+    const Rescaling *rescalings = is_prepared
+                                      ? NULL
+                                      : layer_rescalings(evaluation->arena, x, &weights, y, bias,
+                                                         bias ? evaluation->input_types[2] : NULL);
     IntegerLayer layer = {evaluation->op, x, &weights, y, evaluation->inputs[1], rescalings};
-    if (weights.shape.rank <= 4 && tensor_count(evaluation->inputs[0]) > 0 &&
-        integer_layer_fits(&layer)) {
+    if (is_prepared || (weights.shape.rank <= 4 && tensor_count(evaluation->inputs[0]) > 0 &&
+                        integer_layer_fits(&layer))) {
         evaluate_bytes(evaluation, &layer);
         return;
     }
@@ -278,7 +309,7 @@ static void evaluate_integers(Evaluation *evaluation) {
         for (int64_t c = 0; c < channels; c++) {
             int64_t sum = (int64_t)pixel[c] + rescalings[c].bias;
             double stored =
-                rescale(&rescalings[c], sum, is_wide, once) + y->quantization->zero_points[0];
+                rescaled_sum(&rescalings[c], sum, is_wide, once) + y->quantization->zero_points[0];
             pixel[c] = MINIMUM(MAXIMUM(stored, low), high);
         }
     deliver(evaluation, sums, tensor_memory(evaluation_stored_output(evaluation, 0)), y->element);

@@ -167,28 +167,51 @@ static int64_t bias_in_units(const Tensor *bias, const Quantization *quantizatio
     return llround(fmax(fmin(units, 0x1p52), -0x1p52));
 }
 
+Rescaling rescaling_by(double scale) {
+    Rescaling rescaling = {.scale = scale};
+    int64_t multiplier = llround(ldexp(frexp(scale, &rescaling.shift), 31));
+    if (multiplier > INT32_MAX) {
+        multiplier /= 2;
+        rescaling.shift++;
+    }
+    if (rescaling.shift < -31)
+        multiplier = rescaling.shift = 0;
+    rescaling.multiplier = (int32_t)multiplier;
+    return rescaling;
+}
+
+static int64_t shift_rounding_up(int64_t value, int shift) {
+    return (value + (INT64_C(1) << (shift - 1))) >> shift;
+}
+
+// A 16-bit layer keeps 16 bits of the multiplier. Past the ranges in which LiteRT's arithmetic
+// works, the product is exact.
+double rescaled_sum(const Rescaling *rescaling, int64_t sum, bool is_wide, bool rounds_once) {
+    int shift = rescaling->shift;
+    if (rounds_once || shift > 7 ||
+        (sum < 0 ? -sum : sum) >= INT64_C(1) << (is_wide ? 47 : 31 - MAXIMUM(shift, 0)))
+        return round((double)sum * rescaling->scale);
+    if (is_wide) {
+        int64_t multiplier = MINIMUM(shift_rounding_up(rescaling->multiplier, 16), INT16_MAX);
+        return (double)shift_rounding_up(sum * multiplier, 15 - shift);
+    }
+    int64_t product = shift_rounding_up(sum * rescaling->multiplier, 31 - MAXIMUM(shift, 0));
+    return (double)(shift < 0 ? shift_rounding_up(product - (product < 0), -shift) : product);
+}
+
 Rescaling *layer_rescalings(Arena *arena, const Type *x, const Type *weights, const Type *y,
                             const Tensor *bias, const Type *bias_type) {
     int64_t channels = dim_value(weights->shape.dims[0]);
     Rescaling *rescalings = NEW_ARRAY(arena, Rescaling, channels);
     const Quantization *factors = weights->quantization;
     for (int64_t c = 0; c < channels; c++) {
-        Rescaling *rescaling = &rescalings[c];
         double unit =
             (double)x->quantization->scales[0] * factors->scales[factors->count > 1 ? c : 0];
-        if (bias)
-            rescaling->bias = bias_in_units(bias, bias_type->quantization, c, unit);
         // For uint8, LiteRT forms the product of the scales in float32.
-        rescaling->scale =
-            (x->element == ELEMENT_UINT8 ? (float)unit : unit) / y->quantization->scales[0];
-        int64_t multiplier = llround(ldexp(frexp(rescaling->scale, &rescaling->shift), 31));
-        if (multiplier > INT32_MAX) {
-            multiplier /= 2;
-            rescaling->shift++;
-        }
-        if (rescaling->shift < -31)
-            multiplier = rescaling->shift = 0;
-        rescaling->multiplier = (int32_t)multiplier;
+        rescalings[c] = rescaling_by((x->element == ELEMENT_UINT8 ? (float)unit : unit) /
+                                     y->quantization->scales[0]);
+        if (bias)
+            rescalings[c].bias = bias_in_units(bias, bias_type->quantization, c, unit);
     }
     return rescalings;
 }

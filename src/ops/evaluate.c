@@ -137,8 +137,8 @@ static bool describe_results(Evaluation *evaluation) {
     return has_work;
 }
 
-int evaluate_node(Arena *arena, const NodeSpec *spec, const Type *const *types,
-                  const Tensor *const *inputs, Tensor **results) {
+int evaluate_prepared(Arena *arena, const NodeSpec *spec, const Type *const *types,
+                      const Tensor *const *inputs, Buffer **prepared, Tensor **results) {
     const Type **sized = NEW_ARRAY(arena, const Type *, spec->input_count);
     for (int i = 0; i < spec->input_count; i++) {
         if (!inputs[i])
@@ -162,7 +162,8 @@ int evaluate_node(Arena *arena, const NodeSpec *spec, const Type *const *types,
                              .outputs = NEW_ARRAY(arena, Tensor, count),
                              .output_types = inference.outputs.items,
                              .arena = arena,
-                             .scratch = &scratch};
+                             .scratch = &scratch,
+                             .prepared = prepared};
     if (describe_results(&evaluation)) {
         const OperatorRule *rule = operator_rule(spec->op);
         (rule->evaluate ? rule->evaluate : evaluate_by_decomposition)(&evaluation);
@@ -175,4 +176,9 @@ int evaluate_node(Arena *arena, const NodeSpec *spec, const Type *const *types,
         buffer_release(scratch.buffers.items[i]);
     *results = evaluation.outputs;
     return count;
+}
+
+int evaluate_node(Arena *arena, const NodeSpec *spec, const Type *const *types,
+                  const Tensor *const *inputs, Tensor **results) {
+    return evaluate_prepared(arena, spec, types, inputs, NULL, results);
 }

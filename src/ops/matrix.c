@@ -102,8 +102,7 @@ static void multiply_floats(Evaluation *evaluation) {
                       .column_stride = strides[1],
                       .sizes = {1, 1, products.depth},
                       .strides = {0, 0, strides[0]}};
-    NnConv layer = {product_geometry(products.rows, products.depth, products.columns), -INFINITY,
-                    INFINITY};
+    NnConv layer = {product_geometry(products.rows, products.depth, products.columns), NO_EPILOGUE};
     float *packed = evaluation_scratch(evaluation, packed_float_count(&packing), sizeof(float));
     float *y = evaluation_output(evaluation, 0, ELEMENT_FLOAT32);
     double size = (double)(products.depth * products.columns);
@@ -115,7 +114,7 @@ static void multiply_floats(Evaluation *evaluation) {
         kernel_run(evaluation->context,
                    &(KernelCall){KERNEL_CONV,
                                  &layer,
-                                 {matrix_at(&products.a, i), packed, NULL, NULL, y},
+                                 {matrix_at(&products.a, i), packed, NULL, NULL, NULL, y},
                                  (double)products.rows * size});
     }
 }

@@ -203,7 +203,7 @@ static void evaluate_concat(Evaluation *evaluation) {
     for (int i = 0; i < evaluation->input_count; i++) {
         Tensor part = evaluation_operand_as_result(evaluation, i);
         Tensor place = tensor_sliced(result, axis, start, part.sizes[axis], 1);
-        tensor_assign(&place, &part);
+        tensor_assign_shared(evaluation->context, &place, &part);
         start += part.sizes[axis];
     }
 }

@@ -46,7 +46,7 @@ static void fill_with_constant(Evaluation *evaluation, const Tensor *result) {
         element_convert(result->element, &stored, ELEMENT_INT32, quantization->zero_points, 1);
     }
     fill = tensor_broadcast(&fill, result->rank, result->sizes);
-    tensor_assign(result, &fill);
+    tensor_assign_shared(evaluation->context, result, &fill);
 }
 
 static void evaluate_pad(Evaluation *evaluation) {
@@ -56,7 +56,7 @@ static void evaluate_pad(Evaluation *evaluation) {
     fill_with_constant(evaluation, result);
     for (int i = 0; i < x.rank; i++)
         inside = tensor_sliced(&inside, i, dim_value(pad->before.dims[i]), x.sizes[i], 1);
-    tensor_assign(&inside, &x);
+    tensor_assign_shared(evaluation->context, &inside, &x);
     for (int axis = 0; axis < x.rank && pad->pad_mode != PAD_CONSTANT; axis++) {
         int64_t before = dim_value(pad->before.dims[axis]);
         for (int64_t i = 0; i < result->sizes[axis]; i++) {

@@ -1,6 +1,7 @@
 // Pool and ArgMaxPool.
 #include "base/threads.h"
 #include "build/shorthand.h"
+#include "kernels/kernels.h"
 #include "ops/window.h"
 
 #include <math.h>
@@ -115,12 +116,45 @@ static Tensor real_operand(Evaluation *evaluation) {
     return evaluation_view(evaluation, 0, type_real_element(evaluation->input_types[0]));
 }
 
+// The maximum of a plane of float32 or of stored bytes, by the kernels. Returns whether it is one.
+static bool pick_by_kernel(Evaluation *evaluation, Tensor x, bool is_stored) {
+    Window window = window_of_evaluation(evaluation);
+    if (evaluation->attributes->reduction != REDUCTION_MAXIMUM || window.rank != 2 ||
+        (is_stored ? element_bits(x.element) != 8 : x.element != ELEMENT_FLOAT32))
+        return false;
+    Sweep sweeps[MAX_SPATIAL_RANK];
+    window_sweeps(&window, sweeps);
+    NnAxis height = sweep_axis(&sweeps[1]), width = sweep_axis(&sweeps[2]);
+    int64_t channels = x.sizes[window.channel_axis];
+    NnPool pool = {{x.sizes[0],
+                    channels,
+                    1,
+                    1,
+                    height,
+                    width,
+                    {height.input * width.input * channels, width.input * channels, channels},
+                    {height.output * width.output * channels, width.output * channels, channels}},
+                   .x = {.low = is_stored ? (int32_t)element_lowest(x.element) : 0}};
+    void *result = is_stored ? tensor_memory(evaluation_stored_output(evaluation, 0))
+                             : evaluation_output(evaluation, 0, x.element);
+    void *staging = window_staging(evaluation, result, x.element);
+    kernel_run(evaluation->context,
+               &(KernelCall){is_stored ? KERNEL_POOL_INT8 : KERNEL_POOL,
+                             &pool,
+                             {window_gather(evaluation, x, x.element), staging},
+                             2 * (double)tensor_count(&x)});
+    window_scatter(evaluation, staging, result, x.element);
+    return true;
+}
+
 // Under one quantization the stored integers are pooled, and a mean rounds away from zero.
 static void evaluate_pool(Evaluation *evaluation) {
     const Quantization *quantization = evaluation->input_types[0]->quantization;
     bool is_stored = quantization && quantization->count == 1 &&
                      quantization_equal(quantization, evaluation->output_types[0].quantization);
     Tensor x = is_stored ? *evaluation->inputs[0] : real_operand(evaluation);
+    if (pick_by_kernel(evaluation, x, is_stored))
+        return;
     Pooling pooling = start_pooling(evaluation, x);
     pooling.rounds = is_stored;
     pooling.zero = is_stored ? quantization->zero_points[0] : 0;

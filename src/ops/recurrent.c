@@ -52,6 +52,10 @@ static void infer_recurrent(Inference *inference) {
             !inference->attributes.limits_share || inference->input_count <= RNN_RECURRENT_BIAS ||
                 !inference->inputs[RNN_RECURRENT_BIAS],
             "a layer that limits x's share has only one bias");
+    REQUIRE(context,
+            inference->attributes.limits_share ||
+                inference->attributes.hidden_high <= inference->attributes.hidden_low,
+            "only a layer that limits x's share has bounds on h");
     REQUIRE(context, inference->attributes.limit >= 0 && inference->attributes.cell_limit >= 0,
             "a clipping threshold can't be negative");
     Dim directions = dim_of(recurrence_direction_count(&inference->attributes));
@@ -157,6 +161,9 @@ static void step_lstm(const Cell *cell, double *h, double *c) {
                        cell->attributes->cell_limit);
         h[i] = gate(cell, sums[3] + peeps[2] * c[i]) *
                activated(cell->attributes, cell->attributes->activation, c[i]);
+        if (cell->attributes->hidden_high > cell->attributes->hidden_low)
+            h[i] =
+                MINIMUM(MAXIMUM(h[i], cell->attributes->hidden_low), cell->attributes->hidden_high);
     }
 }
 

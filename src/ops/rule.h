@@ -44,6 +44,10 @@ typedef struct {
     const Type *output_types;
     Arena *arena; // for small things, until the evaluation ends
     struct Scratch *scratch;
+    // If not NULL, this node will be computed again with the same operands after its first. A rule
+    // may leave a retained buffer here with what it has prepared from those, and finds it the next
+    // time.
+    Buffer **prepared;
 } Evaluation;
 
 // An operand's real numbers as a row-major array of `element`, or NULL if it is absent.
@@ -100,3 +104,6 @@ Inference infer_node(Arena *arena, const NodeSpec *spec, const Type *const *type
 // are.
 int evaluate_node(Arena *arena, const NodeSpec *spec, const Type *const *types,
                   const Tensor *const *inputs, Tensor **results);
+// The same, with the evaluation's `prepared`.
+int evaluate_prepared(Arena *arena, const NodeSpec *spec, const Type *const *types,
+                      const Tensor *const *inputs, Buffer **prepared, Tensor **results);

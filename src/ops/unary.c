@@ -1,4 +1,5 @@
 // Elementwise operators of one operand.
+#include "base/threads.h"
 #include "build/shorthand.h"
 #include "ops/ranges.h"
 #include "ops/rule.h"
@@ -8,8 +9,8 @@
 
 // Each formula serves float and double: `x` and the attributes have the type `Real`.
 #define REAL(number) ((Real)(number))
-#define CLAMP(x, low, high)                                                                        \
-    ((x) < (low) ? ((low) < (high) ? (low) : (high)) : (x) > (high) ? (high) : (x))
+#define AT_LEAST(x, low) ((x) < (low) ? (low) : (x))
+#define CLAMP(x, low, high) (AT_LEAST(x, low) > (high) ? (high) : AT_LEAST(x, low))
 #define SOFTPLUS(x) (((x) > 0 ? (x) : 0) + log1p(exp(-fabs(x))))
 #define REAL_FORMULAS(X)                                                                           \
     X(ABS, fabs(x))                                                                                \
@@ -38,10 +39,10 @@
     X(ATANH, atanh(x))                                                                             \
     X(ERF, erf(x))                                                                                 \
     X(SIGMOID, 1 / (1 + exp(-x)))                                                                  \
-    X(CLIP, CLAMP(x, REAL(with.low), REAL(with.high)))                                             \
-    X(LEAKY_RELU, x < 0 ? REAL(with.slope) * x : x)                                                \
-    X(ELU, REAL(with.scale) * (x < 0 ? REAL(with.slope) * expm1(x) : x))                           \
-    X(HARD_SIGMOID, CLAMP(REAL(with.slope) * x + REAL(with.intercept), 0, 1))                      \
+    X(CLIP, CLAMP(x, low, high))                                                                   \
+    X(LEAKY_RELU, x < 0 ? REAL(with->slope) * x : x)                                               \
+    X(ELU, REAL(with->scale) * (x < 0 ? REAL(with->slope) * expm1(x) : x))                         \
+    X(HARD_SIGMOID, CLAMP(REAL(with->slope) * x + REAL(with->intercept), 0, 1))                    \
     X(HARD_SWISH, CLAMP(x + 3, 0, 6) * x / 6)                                                      \
     X(SILU, x / (1 + exp(-x)))                                                                     \
     X(MISH, tanh(SOFTPLUS(x)) * x)                                                                 \
@@ -49,15 +50,15 @@
     X(SOFTSIGN, x / (1 + fabs(x)))                                                                 \
     X(GELU,                                                                                        \
       x / 2 *                                                                                      \
-          (1 + (with.approximate ? tanh(REAL(GELU_SCALE) * (x + REAL(GELU_CUBIC) * x * x * x))     \
-                                 : erf(x * REAL(M_SQRT1_2)))))
+          (1 + (with->approximate ? tanh(REAL(GELU_SCALE) * (x + REAL(GELU_CUBIC) * x * x * x))    \
+                                  : erf(x * REAL(M_SQRT1_2)))))
 
 #define INTEGER_FORMULAS(X)                                                                        \
     X(ABS, x < 0 ? (int64_t)(0 - (uint64_t)x) : x)                                                 \
     X(NEGATE, (int64_t)(0 - (uint64_t)x))                                                          \
     X(SIGN, (x > 0) - (x < 0))                                                                     \
     X(NOT, ~x)                                                                                     \
-    X(CLIP, CLAMP(x, whole_bound(with.low), whole_bound(with.high)))
+    X(CLIP, CLAMP(x, low, high))
 
 static const double GELU_SCALE = M_2_SQRTPI * M_SQRT1_2, GELU_CUBIC = 0.044715;
 
@@ -65,19 +66,32 @@ static int64_t whole_bound(double bound) {
     return bound >= 0x1p63 ? INT64_MAX : bound > -0x1p63 ? (int64_t)bound : INT64_MIN;
 }
 
+#define BOUND_OF(Real, bound)                                                                      \
+    _Generic((Real)0, int64_t : whole_bound(bound), default : (Real)(bound))
+
 typedef void (*Loop)(void *results, const void *operands, size_t count,
                      const Attributes *attributes);
 
+// Blocks of a constant length are what compilers make vectors of.
+enum { BLOCK = 16 };
+
 #define DEFINE_LOOP(name, Type, formula)                                                           \
+    static inline void name##_span(Type results[restrict], const Type operands[restrict],          \
+                                   size_t count, const Attributes *restrict with) {                \
+        typedef Type Real;                                                                         \
+        const Real low = BOUND_OF(Real, with->low), high = BOUND_OF(Real, with->high);             \
+        (void)low, (void)high;                                                                     \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            Real x = operands[i];                                                                  \
+            results[i] = (formula);                                                                \
+        }                                                                                          \
+    }                                                                                              \
     static void name(void *results, const void *operands, size_t count,                            \
                      const Attributes *attributes) {                                               \
-        typedef Type Real;                                                                         \
-        const Attributes with = *attributes;                                                       \
-        for (size_t i = 0; i < count; i++) {                                                       \
-            Real x = ((const Real *)operands)[i];                                                  \
-            ((Real *)results)[i] = (formula);                                                      \
-        }                                                                                          \
-        (void)with;                                                                                \
+        size_t i = 0;                                                                              \
+        for (; i + BLOCK <= count; i += BLOCK)                                                     \
+            name##_span((Type *)results + i, (const Type *)operands + i, BLOCK, attributes);       \
+        name##_span((Type *)results + i, (const Type *)operands + i, count - i, attributes);       \
     }
 #define X(op, formula)                                                                             \
     DEFINE_LOOP(float_##op, float, formula) DEFINE_LOOP(double_##op, double, formula)
@@ -124,6 +138,20 @@ static void infer_unary(Inference *inference) {
     infer_output(inference, x->element, x->shape);
 }
 
+typedef struct {
+    Loop loop;
+    char *results;
+    const char *operands;
+    size_t size;
+    const Attributes *attributes;
+} Mapping;
+
+static void map_range(void *argument, size_t begin, size_t end, int worker) {
+    const Mapping *mapping = argument;
+    mapping->loop(mapping->results + begin * mapping->size,
+                  mapping->operands + begin * mapping->size, end - begin, mapping->attributes);
+}
+
 static void evaluate_unary(Evaluation *evaluation) {
     Element element = type_real_element(evaluation->input_types[0]);
     size_t count = (size_t)tensor_count(evaluation->outputs);
@@ -141,8 +169,13 @@ static void evaluate_unary(Evaluation *evaluation) {
         loop = integer_loops[evaluation->op];
         working = ELEMENT_INT64;
     }
-    loop(evaluation_output(evaluation, 0, working), evaluation_input(evaluation, 0, working), count,
-         evaluation->attributes);
+    Mapping mapping = {loop, evaluation_output(evaluation, 0, working),
+                       evaluation_input(evaluation, 0, working), element_size(working),
+                       evaluation->attributes};
+    if (elements_are_worth_sharing(count))
+        parallel_for(evaluation->context, count, map_range, &mapping);
+    else
+        map_range(&mapping, 0, count, 0);
 }
 
 static Value *simplify_unary(Builder *builder, const NodeSpec *spec, const Type *results) {

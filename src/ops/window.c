@@ -235,7 +235,10 @@ const void *window_gather(Evaluation *evaluation, Tensor tensor, Element element
     const void *dense = tensor.data;
     if (!tensor_is_dense(&tensor)) {
         void *copy = evaluation_scratch(evaluation, count, element_size(tensor.element));
-        tensor_copy_to(&tensor, copy);
+        Tensor target =
+            tensor_borrow(evaluation->context, tensor.element, tensor.rank, tensor.sizes,
+                          (Bytes){copy, count * element_size(tensor.element)});
+        tensor_assign_shared(evaluation->context, &target, &tensor);
         dense = copy;
     }
     if (tensor.element == element)
@@ -262,5 +265,5 @@ void window_scatter(Evaluation *evaluation, const void *staging, void *result, E
     Tensor source = tensor_borrow(evaluation->context, element, output->rank,
                                   with_channels_last(&target).sizes, bytes);
     source = tensor_transposed(&source, permutation_moving(output->rank, output->rank - 1, 1));
-    tensor_assign(&target, &source);
+    tensor_assign_shared(evaluation->context, &target, &source);
 }

@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "ir/state.h"
 #include "ops/ranges.h"
+#include "ops/rule.h"
 #include "ops/validate.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/legalize.h"
@@ -90,9 +91,17 @@ static void hoist_slices(Pipeline *pipeline, Graph *graph) {
         graph_hoist_slices(graph);
 }
 
+static bool computes_with_integers(const Node *node) {
+    return node_is_quantized(node) && !operator_rule(node->op)->sees_storage &&
+           !operator_has(node->op, MOVES | OPAQUE);
+}
+
 static void join_quantized(Pipeline *pipeline, Graph *graph) {
-    if (pipeline->target->quantized_form == QUANTIZED_NODES)
-        graph_join_quantized(graph);
+    if (pipeline->target->quantized_form != QUANTIZED_NODES)
+        return;
+    graph->rounds_once |=
+        !graph_has_node(graph, computes_with_integers) && graph_has_node(graph, node_is_quantized);
+    graph_join_quantized(graph, pipeline->target->has_slow_integer_kernels);
 }
 
 // Hardware has no Cast from 64 bits, with which a node would get at such a piece.

@@ -1,14 +1,15 @@
 #include "quantize/cost.h"
 
+#include "codegen/compile.h"
 #include "ir/state.h"
 #include "ops/rule.h"
 #include "verify/compare.h"
-
-#include <string.h>
+#include "verify/sample.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 // A recipe is tried on as many samples as this much work pays for, within limits.
 #define WORK_OF_TRIAL 1e10
@@ -113,12 +114,19 @@ Baseline baseline_create(const Graph *graph, const Samples *samples) {
     double affordable = fmin(fmax(WORK_OF_TRIAL / work_of(graph), FEWEST_TRIED), MOST_TRIED);
     Baseline baseline = {samples, MINIMUM(samples->count, 2 * (size_t)affordable),
                          (size_t)affordable};
-    baseline.outputs = NEW_ARRAY(graph->context->arena, Tensor *, baseline.count);
-    for (size_t i = 0; i < baseline.count; i++) {
-        progress(graph->context, "running the float model", (double)i / (double)baseline.count);
-        baseline.outputs[i] = samples_run(samples, sample_at(&baseline, i), graph, NULL);
-    }
+    baseline.outputs = NEW_ARRAY(graph->context->arena, KeptOutputs, samples->count);
+    for (size_t i = 0; i < baseline.count; i++)
+        baseline.outputs[sample_at(&baseline, i)].is_wanted = true;
     return baseline;
+}
+
+void baseline_complete(const Baseline *baseline, const Graph *graph) {
+    for (size_t i = 0; i < baseline->count; i++) {
+        KeptOutputs *kept = &baseline->outputs[sample_at(baseline, i)];
+        progress(graph->context, "running the float model", (double)i / (double)baseline->count);
+        if (!kept->tensors)
+            kept->tensors = samples_run(baseline->samples, sample_at(baseline, i), graph, NULL);
+    }
 }
 
 // Each row's range becomes 255 steps.
@@ -145,6 +153,34 @@ static void spell_out_hybrid_layers(Graph *graph, void *unused) {
     }
 }
 
+// Compiling pays after a few samples. Its packed weights are never freed, so it is only for models
+// of moderate size.
+static const Program *program_for(const Baseline *baseline, const Graph *graph, size_t count) {
+    enum { FEWEST_SAMPLES = 8, MOST_BYTES = 1 << 25 };
+    size_t bytes = 0;
+    FOR_EACH (const Value *, constant, graph->constants)
+        bytes += constant->uses ? tensor_bytes(constant->constant) : 0;
+    if (count < FEWEST_SAMPLES || bytes > MOST_BYTES || graph->state.count ||
+        graph_has_free_inputs(graph))
+        return NULL;
+    Tensor *inputs = samples_load(baseline->samples, 0);
+    const Program *program = graph_compile(graph, inputs, false);
+    tensors_release(inputs, graph->inputs.count);
+    return program;
+}
+
+static Tensor *run_sample(const Samples *samples, size_t index, const Graph *graph,
+                          const Program *program) {
+    if (!program)
+        return samples_run(samples, index, graph, NULL);
+    ProgressHandler handler = graph->context->on_progress;
+    graph->context->on_progress = NULL;
+    Tensor *inputs = samples_load(samples, index), *outputs = program_call(program, inputs, NULL);
+    tensors_release(inputs, graph->inputs.count);
+    graph->context->on_progress = handler;
+    return outputs;
+}
+
 OutputCost *baseline_measure(const Baseline *baseline, const Graph *model, size_t count) {
     Context *context = model->context;
     Graph *graph = graph_clone(model);
@@ -152,14 +188,18 @@ OutputCost *baseline_measure(const Baseline *baseline, const Graph *model, size_
     size_t output_count = (size_t)graph_own_output_count(graph);
     Energy *energies = NEW_ARRAY(context->arena, Energy, output_count);
     count = MINIMUM(count, baseline->count);
+    const Program *program = program_for(baseline, graph, count);
     for (size_t i = 0; i < count; i++) {
         progress(context, "measuring", (double)i / (double)count);
-        Tensor *outputs = samples_run(baseline->samples, sample_at(baseline, i), graph, NULL);
+        Tensor *outputs = run_sample(baseline->samples, sample_at(baseline, i), graph, program);
         for (size_t k = 0; k < output_count; k++)
-            energies[k].sum_of_ratios += bounded(
-                add_energy(context, &energies[k], &baseline->outputs[i][k], (Numbers){outputs[k]}));
+            energies[k].sum_of_ratios += bounded(add_energy(
+                context, &energies[k], &baseline->outputs[sample_at(baseline, i)].tensors[k],
+                (Numbers){outputs[k]}));
         tensors_release(outputs, output_count);
     }
+    if (program)
+        graph_discard((Graph *)program->graph);
     graph_discard(graph);
     OutputCost *costs = NEW_ARRAY(context->arena, OutputCost, output_count);
     for (size_t k = 0; k < output_count; k++)

@@ -11,11 +11,13 @@
 typedef struct {
     const Samples *samples;
     size_t count;
-    size_t trial_count; // how many of those are enough to choose between two recipes
-    Tensor **outputs;   // for each sample, a tensor for each output
+    size_t trial_count;   // how many of those are enough to choose between two recipes
+    KeptOutputs *outputs; // for each of all samples
 } Baseline;
 
+// Chooses the samples. Calibration may then fill in their outputs, and the second does the rest.
 Baseline baseline_create(const Graph *graph, const Samples *samples);
+void baseline_complete(const Baseline *baseline, const Graph *graph);
 // Runs `model` on the first `count` samples of the baseline, and gives the cost at each output.
 OutputCost *baseline_measure(const Baseline *baseline, const Graph *model, size_t count);
 // Builds the recipe's model, measures it in that way, and discards it.

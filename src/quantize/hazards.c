@@ -66,7 +66,7 @@ static RealRange range_of_scores(const Statistics *statistics) {
 // In integers a mask must be close enough to the scores to be added to them. A Clip below the
 // lowest score then keeps the masked sums out of the range. Returns the size that a mask needs.
 static double clip_masked_scores(Graph *graph, const Values *scores, const Samples *samples) {
-    const Statistics *statistics = graph_calibrate(graph, samples);
+    const Statistics *statistics = graph_calibrate(graph, samples, NULL);
     double size = 0;
     for (size_t i = 0; i < scores->count; i++) {
         Node *softmax = scores->items[i]->producer;
@@ -134,7 +134,7 @@ void graph_repair_norms(Graph *graph, const Samples *samples) {
     FOR_EACH_NODE (node, graph) {
         if (!is_norm(node) || node_input(node, 0)->id >= measured_count)
             continue;
-        statistics = statistics ? statistics : graph_calibrate(graph, samples);
+        statistics = statistics ? statistics : graph_calibrate(graph, samples, NULL);
         RealRange range = statistics[node_input(node, 0)->id].range;
         double peak = fmax(-range.low, range.high);
         if (peak > 2 * LARGEST_OPERAND) {

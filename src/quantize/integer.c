@@ -2,12 +2,12 @@
 #include "ir/state.h"
 #include "passes/simplify/simplify.h"
 #include "quantize/plan.h"
+#include "quantize/recurrent.h"
 #include "quantize/weights.h"
 
 #include <math.h>
 
-// Quantizes `value`, from its stored form if it has just been dequantized.
-static Value *build_stored(Builder *builder, Value *value, const Quantization *quantization) {
+Value *build_stored(Builder *builder, Value *value, const Quantization *quantization) {
     const Node *dequantize = value_made_by(value, OP_DEQUANTIZE);
     return build_quantize(builder, dequantize ? node_input(dequantize, 0) : value, quantization);
 }
@@ -37,19 +37,33 @@ static Element bias_storage(const Plan *plan) {
     return plan->storage == ELEMENT_INT16 ? plan->kernels->wide_bias : ELEMENT_INT32;
 }
 
-// The steps of an unrolled loop share their weights, and go on doing so where the scales allow.
+typedef struct {
+    Tensor stored;
+    const Quantization *quantization;
+} RoundedWeights;
+
+// Of the recipe's graph. Where the scales allow, they are rounded once for all recipes, and the
+// steps of an unrolled loop go on sharing them.
 static Value *stored_once(const Plan *plan, Builder *builder, const Value *weights,
                           const float *least_scales) {
-    void **slot = map_slot(plan->stored_weights, KEY_OF(weights));
-    const Value *known = *slot;
-    bool fits = known && known->uses;
-    for (size_t i = 0; fits && i < known->type.quantization->count; i++)
-        fits = known->type.quantization->scales[i] >= least_scales[i];
-    if (!fits)
-        *slot = build_stored_weights(builder, weights,
-                                     &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales,
-                                                     .largest = largest_weight(plan)});
-    return *slot;
+    void **slot = map_slot(plan->recipe->rounded_weights, KEY_OF(weights));
+    RoundedWeights *known = *slot ? *slot : (*slot = NEW(builder->context->arena, RoundedWeights));
+    bool fits = known->quantization;
+    for (size_t i = 0; fits && i < known->quantization->count; i++)
+        fits = known->quantization->scales[i] >= least_scales[i];
+    Value **built = (Value **)map_slot(plan->stored_weights, KEY_OF(weights));
+    if (fits)
+        return *built && (*built)->uses
+                   ? *built
+                   : (*built =
+                          build_quantized_constant(builder, &known->stored, known->quantization));
+    *built = build_stored_weights(builder, weights,
+                                  &(WeightFormat){ELEMENT_INT8, .least_scales = least_scales,
+                                                  .largest = largest_weight(plan)});
+    buffer_release(known->stored.buffer);
+    *known = (RoundedWeights){*(*built)->constant, (*built)->type.quantization};
+    buffer_retain(known->stored.buffer);
+    return *built;
 }
 
 static void store_parameters(const Plan *plan, Builder *builder, const Node *original,
@@ -62,7 +76,7 @@ static void store_parameters(const Plan *plan, Builder *builder, const Node *ori
     for (size_t i = 0; operands[2] && bias_storage(plan) == ELEMENT_INT32 && i < channels; i++)
         least_scales[i] =
             (float)(fabs(tensor_real(operands[2]->constant, (int64_t)i)) / input_scale / (1 << 29));
-    Value *stored = stored_once(plan, builder, operands[1], least_scales);
+    Value *stored = stored_once(plan, builder, node_input(original, 1), least_scales);
     operands[2] = build_corrected_bias(builder, plan->recipe, original, stored, operands[2]);
     operands[1] = stored;
     if (!operands[2])
@@ -85,8 +99,8 @@ static const Node *make_integer(const Plan *plan, Node *node) {
     node_locate(builder.context, node);
     NodeSpec spec = node_spec(node);
     Value **operands = spec.inputs;
-    bool is_weighted = operator_has(node->op, WEIGHTED);
-    for (int i = 0; i < (is_weighted ? 1 : node->input_count); i++)
+    bool is_weighted = operator_has(node->op, WEIGHTED), is_recurrent = node_is_recurrent(node);
+    for (int i = 0; i < (is_weighted || is_recurrent ? 1 : node->input_count); i++)
         if (value_is_float32(operands[i]))
             operands[i] =
                 build_stored(&builder, operands[i], operand_quantization(plan, original, i));
@@ -94,7 +108,9 @@ static const Node *make_integer(const Plan *plan, Node *node) {
         store_parameters(plan, &builder, original, operands);
     spec.quantization = plan->quantizations[node_output(original)->id];
     bool is_implied = node->op == OP_CLIP && quantization_implies_clip(spec.quantization, node);
-    Value *results = is_implied ? operands[0] : build_node(&builder, &spec);
+    Value *results = is_implied     ? operands[0]
+                     : is_recurrent ? build_integer_recurrence(plan, &builder, original, spec)
+                                    : build_node(&builder, &spec);
 
     Value **reals = NEW_ARRAY(plan->arena, Value *, node->output_count);
     for (int i = 0; i < node->output_count; i++) {
@@ -164,10 +180,13 @@ static Graph *build_by_plan(const Plan *plan, bool *is_refused) {
     for (Node *node = first, *next; node; node = next) {
         next = node->next;
         int id = original_of(node)->id;
+        if (!plan->scalings[id] && node_is_recurrent(node) &&
+            !node_is_among(node, &plan->recipe->spared))
+            narrow_recurrent_weights(plan->recipe, node);
         const Node *made = plan->scalings[id] ? make_integer(plan, node) : NULL;
         // A layer keeps its small weights even where it must compute in float.
         if (made && made->graph && target->quantized_form == QUANTIZED_NODES &&
-            !operator_has(made->op, WEIGHTED))
+            !operator_has(made->op, WEIGHTED) && !node_is_recurrent(made))
             is_refused[id] |= target->supports(target, made).gap != GAP_NONE;
     }
     if (request->interface != ELEMENT_FLOAT32)
@@ -200,9 +219,11 @@ Graph *build_integer_model(const Recipe *recipe) {
     const IntegerKernels *kernels = recipe->request->target->integer_kernels;
     Plan plan = {recipe, arena_create(source->context), kernels,
                  recipe->request->mode == MODE_INT16 ? ELEMENT_INT16 : kernels->bytes};
-    plan.stored_weights = &(Map){.arena = plan.arena};
+
     bool *is_refused = NEW_ARRAY(plan.arena, bool, source->node_count);
     for (;;) {
+
+        plan.stored_weights = &(Map){.arena = plan.arena};
         plan_choose_nodes(&plan, is_refused);
         plan_choose_scales(&plan);
         Graph *graph = build_by_plan(&plan, is_refused);

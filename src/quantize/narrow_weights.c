@@ -1,4 +1,5 @@
 // Building a model that computes in float from integer weights.
+#include "build/recurrence.h"
 #include "quantize/plan.h"
 #include "quantize/weights.h"
 
@@ -103,7 +104,7 @@ static void narrow_graph(Graph *graph, void *user) {
             continue;
         Builder builder = builder_before(node);
         const Attributes *attributes = node->attributes;
-        bool is_recurrent = node->op == OP_RNN || node->op == OP_GRU || node->op == OP_LSTM;
+        bool is_recurrent = node_is_recurrent(node);
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
             narrow_layer(rounding, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {
@@ -123,4 +124,12 @@ Graph *build_narrow_weights_model(const Recipe *recipe) {
     arena_destroy(rounding.stored.arena);
     graph_sweep(graph);
     return graph;
+}
+
+void narrow_recurrent_weights(const Recipe *recipe, Node *node) {
+    WeightRounding rounding = {recipe, {.arena = arena_create(node->graph->context)}};
+    Builder builder = builder_before(node);
+    narrow_operand(&rounding, &builder, node, RNN_WEIGHTS);
+    narrow_operand(&rounding, &builder, node, RNN_RECURRENT_WEIGHTS);
+    arena_destroy(rounding.stored.arena);
 }

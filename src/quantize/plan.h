@@ -24,5 +24,6 @@ void plan_choose_scales(Plan *plan);
 
 // The quantization that covers `range` and stores zero exactly. For int16 it is symmetric.
 const Quantization *quantization_covering(Context *context, Element storage, RealRange range);
-// Of a constant's numbers.
-RealRange constant_range(const Value *constant);
+
+// Quantizes `value`, from its stored form if it has just been dequantized.
+Value *build_stored(Builder *builder, Value *value, const Quantization *quantization);

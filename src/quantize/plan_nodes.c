@@ -1,7 +1,9 @@
 // Which nodes compute in integers.
 #include "ir/state.h"
+#include "passes/legalize/quantized.h"
 #include "quantize/plan.h"
 #include "quantize/precision.h"
+#include "quantize/recurrent.h"
 
 #include <math.h>
 
@@ -12,6 +14,12 @@ enum { UNEVEN_JOIN = 4, RUINOUS_JOIN = 16 };
 static Scaling scaling_by_rule(const Plan *plan, const Node *node) {
     if (operator_has(node->op, MOVES))
         return SCALING_SHARED;
+    const QuantizeRequest *request = plan->recipe->request;
+    if (node_is_recurrent(node))
+        return recurrence_has_integer_form(node, request) ? SCALING_OWN : SCALING_NONE;
+    if (request->target->has_slow_integer_kernels && request->interface == ELEMENT_FLOAT32 &&
+        node_is_slow_in_integers(node))
+        return SCALING_NONE;
     Scaling scaling = plan->kernels->scalings[node->op];
     Reduction reduction = node->attributes->reduction;
     if (node->op == OP_REDUCE && reduction != REDUCTION_MEAN && reduction != REDUCTION_SUM)
@@ -24,11 +32,9 @@ static Scaling scaling_by_rule(const Plan *plan, const Node *node) {
 }
 
 static bool has_finite_range(const Plan *plan, const Value *value) {
-    if (value->constant) {
-        RealRange range = constant_range(value);
-        return isfinite(range.high - range.low);
-    }
     const Statistics *statistics = &plan->recipe->statistics[value->id];
+    if (value->constant)
+        return isfinite(statistics->range.high - statistics->range.low);
     return statistics->bins && !statistics->has_infinity;
 }
 
@@ -53,8 +59,7 @@ static bool can_be_integer(const Plan *plan, const Node *node, Scaling scaling) 
 }
 
 static double width_of(const Plan *plan, const Value *value) {
-    RealRange range =
-        value->constant ? constant_range(value) : plan->recipe->statistics[value->id].range;
+    RealRange range = plan->recipe->statistics[value->id].range;
     return fmax(range.high, 0) - fmin(range.low, 0);
 }
 
@@ -193,6 +198,7 @@ void plan_choose_nodes(Plan *plan, const bool *is_refused) {
                    "small numbers in integers, so they stay float",
                    node_name(first));
     }
+    mark_cell_moves(graph, stays_float);
     FOR_EACH_NODE (node, graph) {
         Scaling scaling = scaling_by_rule(plan, node);
         if (!scaling || node_is_among(node, &recipe->spared) ||

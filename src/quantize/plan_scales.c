@@ -4,6 +4,7 @@
 // numbers that matter to someone: a convolution before a ReLU spends no steps on negative ones.
 #include "ir/state.h"
 #include "quantize/plan.h"
+#include "quantize/recurrent.h"
 
 #include <math.h>
 
@@ -43,20 +44,6 @@ const Quantization *quantization_covering(Context *context, Element storage, Rea
         return quantization_single(context, storage, (float)(fmax(-low, high) / highest), 0);
     double scale = (high - low) / (highest - lowest);
     return quantization_single(context, storage, (float)scale, llround(lowest - low / scale));
-}
-
-RealRange constant_range(const Value *constant) {
-    Tensor dense = tensor_converted(constant->graph->context, constant->constant, ELEMENT_FLOAT32);
-    const float *reals = dense.data;
-    float low = 0, high = 0;
-    bool has_nan = false;
-    for (int64_t i = 0, count = tensor_count(&dense); i < count; i++) {
-        low = MINIMUM(reals[i], low);
-        high = MAXIMUM(reals[i], high);
-        has_nan |= isnan(reals[i]);
-    }
-    buffer_discard(dense.buffer);
-    return has_nan ? EVERYTHING : (RealRange){low, high};
 }
 
 static bool shares_scale(const Plan *plan, const Node *node) {
@@ -215,6 +202,23 @@ static void join_operands(Plan *plan, Group *groups, const Node *node) {
     }
 }
 
+// A recurrent layer's kernel has one scale for its first h, its last h, and all between.
+static void dictate_hidden_scale(const Plan *plan, Group *groups, const Node *node) {
+    const Value *values[] = {node->outputs[0], node->outputs[1], node_input(node, RNN_FIRST_H)};
+    RealRange range = NOTHING;
+    size_t count = values[2] ? 3 : 2;
+    for (size_t i = 0; i < count; i++)
+        range =
+            range_union(range, values[i]->constant ? constant_range(values[i])
+                                                   : plan->recipe->statistics[values[i]->id].range);
+    const Quantization *quantization =
+        quantization_covering(node->graph->context, plan->storage, range);
+    for (size_t i = 0; i < count; i++) {
+        Group *group = group_of(groups, values[i]);
+        group->quantization = group->quantization ? group->quantization : quantization;
+    }
+}
+
 // XNNPACK refuses a layer whose result has steps 256 times finer than its products, as a nearly
 // dead one may.
 static double least_width(const Plan *plan, const Node *layer) {
@@ -222,7 +226,7 @@ static double least_width(const Plan *plan, const Node *layer) {
     if (!layer || !operator_has(layer->op, WEIGHTED) || !plan->scalings[layer->id] ||
         plan->storage == ELEMENT_INT16)
         return 0;
-    RealRange weights = constant_range(node_input(layer, 1));
+    RealRange weights = plan->recipe->statistics[node_input(layer, 1)->id].range;
     double product = plan->quantizations[node_input(layer, 0)->id]->scales[0] *
                      fmax(-weights.low, weights.high) / INT8_MAX;
     return product / FINEST * UINT8_MAX;
@@ -259,6 +263,8 @@ void plan_choose_scales(Plan *plan) {
         if (plan->scalings[node->id] == SCALING_FIXED)
             groups[node_output(node)->id].quantization =
                 quantization_fixed_for(graph->context, plan->kernels, node->op, plan->storage);
+        if (plan->scalings[node->id] && node_is_recurrent(node))
+            dictate_hidden_scale(plan, groups, node);
         if (shares_scale(plan, node))
             join_operands(plan, groups, node);
         FOR_EACH_RESULT (result, node)

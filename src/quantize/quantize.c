@@ -8,13 +8,14 @@
 #include "quantize/cost.h"
 #include "quantize/half.h"
 #include "quantize/hazards.h"
+#include "quantize/recurrent.h"
 #include "quantize/selection.h"
 
 #include <math.h>
 
 // The dB that tighter ranges must gain on the samples. They were fitted to those very samples, and
 // cut off more of any others, which a smaller gain doesn't make up for.
-#define WORTH_EQUALIZING 0.3
+#define WORTH_A_CHANGE 0.3
 #define WORTH_CUTTING 1.0
 
 static Value *widen_node(Builder *builder, Node *node, const void *target) {
@@ -50,6 +51,26 @@ static Value *pool_to_mean(Builder *builder, Node *node) {
     Axes axes = axes_range(window.first_axis, window.first_axis + window.rank);
     return is_global ? build_reduce(builder, node_input(node, 0), REDUCTION_MEAN, axes, true)
                      : NULL;
+}
+
+static Value *spell_out_hard_swish(Builder *builder, Node *node) {
+    return node_is_slow_in_integers(node) ? operator_rule(node->op)->decompose(builder, node)
+                                          : NULL;
+}
+
+// Fits the graph, with the nodes that are best made integers. What is slow in integers stays float,
+// unless the interface shows that there must be no floats. Then a sum and a product may do.
+static void fit_for_integers(Pipeline *pipeline, Graph *graph, const QuantizeRequest *request) {
+    static const RewriteRule rules[] = {{OP_POOL, pool_to_mean}, {0}};
+    static const RewriteRule quick_rules[] = {{OP_HARD_SWISH, spell_out_hard_swish}, {0}};
+    graph_rewrite(graph, (const RewriteRule *[]){rules, NULL});
+    pipeline_run(pipeline, graph, STAGE_FIT);
+    if (graph_spell_out_recurrences(graph, request))
+        pipeline_run(pipeline, graph, STAGE_FIT);
+    if (request->target->has_slow_integer_kernels && request->interface != ELEMENT_FLOAT32) {
+        graph_rewrite(graph, (const RewriteRule *[]){quick_rules, NULL});
+        pipeline_run_pass(pipeline, graph, "legalize");
+    }
 }
 
 static void forget_origins(Graph *graph, void *unused) {
@@ -119,8 +140,8 @@ static bool try_equalizing(Search *search) {
         return false;
     graph_visit(graph, forget_origins, NULL);
     candidate.graph = graph;
-    candidate.statistics = graph_calibrate(graph, candidate.request->samples);
-    return try_candidate(search, candidate, WORTH_EQUALIZING);
+    candidate.statistics = graph_calibrate(graph, candidate.request->samples, NULL);
+    return try_candidate(search, candidate, WORTH_A_CHANGE);
 }
 
 // No refinement helps every model, so each is kept only if the outputs gain by it.
@@ -139,7 +160,8 @@ static Recipe refine(const Baseline *baseline, Recipe plain, QuantizationCost *c
         Recipe candidate = search.best;
         candidate.ranges = method;
         if (request->mode == MODE_INT8 && request->ranges == RANGES_BEST)
-            try_candidate(&search, candidate, WORTH_CUTTING);
+            try_candidate(&search, candidate,
+                          search.best.ranges == RANGES_MIN_MAX ? WORTH_CUTTING : WORTH_A_CHANGE);
     }
     return search.best;
 }
@@ -177,20 +199,26 @@ Graph *graph_quantize(Graph *graph, const QuantizeRequest *request, Quantization
     Pipeline pipeline = {request->target, .dump = request->dump};
     widen(&pipeline, graph);
     Recipe recipe = {request, graph, .spared = layers_to_keep(graph, &request->kept),
+                     .rounded_weights = &(Map){.arena = context->arena},
                      .ranges = request->ranges == RANGES_BEST ? RANGES_MIN_MAX : request->ranges};
     if (is_half && !target_computes_in_half(context, request->target))
         graph_repair_norms(graph, samples);
-    static const RewriteRule integer_rules[] = {{OP_POOL, pool_to_mean}, {0}};
     if (is_integer)
-        graph_rewrite(graph, (const RewriteRule *[]){integer_rules, NULL});
-    pipeline_run(&pipeline, graph, STAGE_FIT);
+        fit_for_integers(&pipeline, graph, request);
+    else
+        pipeline_run(&pipeline, graph, STAGE_FIT);
+    graph->rounds_once = false; // every target is to give the same integers
     Baseline baseline = baseline_create(graph, samples);
+    Graph *unrepaired = graph_clone(graph);
+    int value_count = graph->value_count;
     if (is_half || is_integer)
         graph_repair_masks(graph, request);
     graph_visit(graph, forget_origins, NULL);
-
     if (is_half || has_data)
-        recipe.statistics = graph_calibrate(graph, samples);
+        recipe.statistics = graph_calibrate(
+            graph, samples, graph->value_count == value_count ? baseline.outputs : NULL);
+    baseline_complete(&baseline, unrepaired);
+    graph_discard(unrepaired);
     if (!is_half && has_data)
         recipe = refine(&baseline, recipe, cost);
     Graph *quantized = build_useful_model(&baseline, &recipe, cost);

@@ -11,7 +11,8 @@ typedef struct {
     const Statistics *statistics; // of `graph`; NULL if the mode needs none and there is no data
     RangeMethod ranges;
     bool corrects_biases;
-    Map spared; // the names of the layers that stay float
+    Map spared;           // the names of the layers that stay float
+    Map *rounded_weights; // shared by all recipes, which mostly round them alike
     // NULL while recipes are being tried. For the final one it collects the layers that stay float,
     // and the reasons for that are then told to the user.
     Strings *float_layers;
@@ -30,6 +31,8 @@ Graph *build_half_model(const Recipe *recipe);
 Graph *build_narrow_weights_model(const Recipe *recipe);
 Graph *build_integer_model(const Recipe *recipe);
 Graph *recipe_build(const Recipe *recipe);
+// Stores the weights of a recurrent layer of such a copy in 8 bits. It goes on computing in float.
+void narrow_recurrent_weights(const Recipe *recipe, Node *node);
 
 // The node of the recipe's graph that a node of a fresh copy stands for.
 static inline const Node *original_of(const Node *copy) {

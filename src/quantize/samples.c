@@ -16,6 +16,7 @@ typedef struct Progress {
     const Graph *graph;
     size_t next;
     Tensor *inputs;
+    Preparations preparations;
 } Progress;
 
 static Samples samples_create(const Graph *graph, size_t count,
@@ -249,7 +250,8 @@ static Tensor *run_next(const Samples *samples, Progress *progress, const Observ
     const Graph *graph = progress->graph;
     Tensor *inputs = samples_load(samples, progress->next++);
     inputs_copy_state(graph, inputs, progress->inputs);
-    Tensor *outputs = graph_run(graph, inputs, observer);
+    Tensor *outputs = graph_run_with(
+        graph, inputs, (RunSettings){observer, .preparations = &progress->preparations});
     tensors_release(inputs, graph->inputs.count);
     inputs_carry_state(graph, progress->inputs, outputs);
     for (int i = graph_own_output_count(graph); i < graph_output_count(graph); i++) {
@@ -267,6 +269,7 @@ static Progress *progress_of(const Samples *samples, const Graph *graph) {
     if (other.graph != graph) {
         if (other.graph)
             tensors_release(other.inputs, other.graph->inputs.count);
+        preparations_release(&other.preparations);
         other = (Progress){graph, SIZE_MAX,
                            NEW_ARRAY(graph->context->arena, Tensor, graph->inputs.count)};
     }

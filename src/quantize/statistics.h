@@ -14,7 +14,10 @@ int bin_of(float real);
 double bin_centre(int bin);
 
 typedef struct {
-    RealRange range; // of the finite numbers; `low` is above `high` if there were none
+    // Of the finite numbers; `low` is above `high` if there were none. A constant has only this,
+    // and it is
+    // its constant_range.
+    RealRange range;
     bool has_infinity;
     double *bins; // NULL for a value that isn't float32 or was never computed
     // For the operand of a Softmax, the lowest maximum that any row had; otherwise -INFINITY.
@@ -26,8 +29,16 @@ typedef struct {
     double *sums, *squares, count;
 } Statistics;
 
-// By the id of each value.
-const Statistics *graph_calibrate(const Graph *graph, const Samples *samples);
+typedef struct {
+    bool is_wanted;
+    Tensor *tensors;
+} KeptOutputs;
+
+// Of a constant's numbers and zero; everything if one is a NaN.
+RealRange constant_range(const Value *constant);
+
+// By the id of each value. `outputs` is NULL, or has room for those of each sample.
+const Statistics *graph_calibrate(const Graph *graph, const Samples *samples, KeptOutputs *outputs);
 
 // The range to spread over `steps`, for numbers that lie in `seen` as `bins` says.
 RealRange range_by_method(RangeMethod method, const double *bins, RealRange seen, double steps);

@@ -252,6 +252,18 @@ static void run_jittered(void *argument) {
     graph_release_outputs(source, graph_run_with(source, run->comparison->source_inputs, settings));
 }
 
+// What a program fuses away is inside a group of nodes, whose roundings add up.
+static void forget_unseen(Matcher *matcher, int count) {
+    bool *was_seen = NEW_ARRAY(matcher->arena, bool, count);
+    FOR_EACH_ITEM (const LayerError, layer, matcher->errors)
+        was_seen[layer->source->id] = true;
+    for (int i = 0; i < count; i++)
+        if (!was_seen[i]) {
+            buffer_release(matcher->kept[i].buffer);
+            matcher->kept[i] = (Tensor){0};
+        }
+}
+
 static bool accepts_all(Matcher *matcher, const LayerComparison *comparison) {
     bool accepts = true;
     FOR_EACH_ITEM (LayerError, layer, matcher->errors) {
@@ -291,6 +303,7 @@ LayerErrors compare_layers(const LayerComparison *comparison) {
         comparison->run(comparison->user, comparison->other_inputs, &substitution);
     else
         graph_run(comparison->other, comparison->other_inputs, &substitution);
+    forget_unseen(&matcher, count);
     for (int run = 0;
          comparison->accepts && !accepts_all(&matcher, comparison) && run < JITTER_RUNS; run++)
         attempt(context, run_jittered,

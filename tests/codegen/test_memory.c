@@ -3,7 +3,7 @@
 #include "codegen/lowering.h"
 #include "support/unit.h"
 
-enum { UNIT = PROGRAM_ALIGNMENT };
+enum { UNIT = 64 }; // the alignment for a desktop
 
 static Block *block_of(Context *context, int64_t size) {
     Block *block = NEW(context->arena, Block);
@@ -25,7 +25,7 @@ static bool overlap(const Block *a, const Block *b) {
 // Step i writes block i, and reads two of the few before it.
 static void check_random_program(Context *context, int count, uint64_t seed) {
     enum { REACH = 6 };
-    Program program = {0};
+    Program program = {.options = {processor_at(-1)}};
     Block **blocks = NEW_ARRAY(context->arena, Block *, count);
     int *last_reads = NEW_ARRAY(context->arena, int, count);
     for (int i = 0; i < count; i++) {
@@ -55,7 +55,7 @@ TEST(blocks_that_live_together_lie_apart) {
 }
 
 static int64_t workspace_of_chain(Context *context, bool works_in_place, bool reads_first_again) {
-    Program program = {0};
+    Program program = {.options = {processor_at(-1)}};
     Block *first = block_of(context, UNIT), *last = first;
     add_step(context, &program, NULL, NULL, first);
     for (int i = 0; i < 5; i++) {
@@ -76,7 +76,7 @@ TEST(a_chain_takes_only_what_lives_at_once) {
 }
 
 TEST(what_a_loop_reads_lives_until_the_loop_ends) {
-    Program program = {0};
+    Program program = {.options = {processor_at(-1)}};
     Block *outer = block_of(context, UNIT), *inner = block_of(context, UNIT),
           *late = block_of(context, UNIT);
     add_step(context, &program, NULL, NULL, outer);
@@ -91,7 +91,7 @@ TEST(what_a_loop_reads_lives_until_the_loop_ends) {
 }
 
 TEST(a_part_lies_within_its_whole_and_weights_lie_apart) {
-    Program program = {0};
+    Program program = {.options = {processor_at(-1)}};
     Block *whole = block_of(context, 300), *part = block_of(context, 100);
     *part = (Block){.size = 100, .offset = 200, .parent = whole};
     Block weights[] = {{SPACE_WEIGHTS, .size = 1}, {SPACE_WEIGHTS, .size = UNIT + 1}};

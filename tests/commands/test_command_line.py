@@ -233,6 +233,6 @@ def test_passes_are_dumped_when_the_target_refuses(tmp_path):
 
 def test_a_refusal_gives_advice_when_quantizing_too(tmp_path):
     model = tmp_path / "m.nnf"
-    model.write_text("nnf 1 input x: float32[n, 2] y = Tanh(x) output y")
+    model.write_text("nnf 1 input x: float32[2, n] y = Tanh(x) output y")
     message = refusal(model, tmp_path / "m.c", "--quantize", "int8-weights")
     assert "It converts with --shape" in message

@@ -9,10 +9,13 @@ from support.measure import assert_close
 from support.program import convert, run_nnferry
 from support.runtimes import run_onnx
 
-# Where SSE2, plain C and NEON have code of their own to try.
-OTHER_PATHS = dict.fromkeys(
-    [graphs.blocks, graphs.elementwise, graphs.quantized], ("clang", "portable", "aarch64")
-) | dict.fromkeys([graphs.reductions, graphs.recurrences], ("portable", "aarch64"))
+# Code made without --cpu is right on these too. test_instruction_sets.py has the rest.
+OTHER_PATHS = {
+    graphs.blocks: ("portable",),
+    graphs.elementwise: ("clang", "portable", "aarch64"),
+    graphs.quantized: ("clang", "aarch64"),
+    graphs.reductions: ("portable",),
+}
 
 
 def assert_agrees(got, wanted, family):

@@ -28,6 +28,7 @@
 #define BYTE_PAIR "input x: " BYTES(0.1) " input z: " BYTES(0.07) " y: " BYTES(0.3)
 #define BYTE_WEIGHTS(inputs, count)                                                                \
     " constant w: int8[5, " #inputs ", 3, 3](scale=0.02) = <" #count "q> "
+#define NARROW(weights) "input x: float32[3, 37] constant n: " weights " "
 #define CELL(rows, count)                                                                          \
     "input x: ~[4, 2, 5] constant w: ~[1, " #rows ", 5] = <" #count "> constant r: ~[1, " #rows    \
     ", 5] = <" #count "> "
@@ -42,6 +43,14 @@ static const char *const cases[] = {
     IMAGE(19) "y = Pool(x, kernel=[3, 2], strides=[2, 2], reduction=maximum, channels_last=true)",
     CELL(20, 100) "y, h, c = Lstm(x, w, r, gate_activation=sigmoid)",
     CELL(15, 75) "y, h = Gru(x, w, r, gate_activation=sigmoid, reset_after=true)",
+    "input x: ~[1, 29, 11, 5] " WEIGHTS(
+        5, 5, 3,
+        225) "a = Conv(x, w, b, channels_last=true) c = Conv(a, w, b, channels_last=true, " PADS
+             ") y = Conv(c, w, b, channels_last=true, strides=[2, 2])",
+    "input x: ~[2, 3, 21, 5] input k: ~[2, 3, 37, 5] input v: ~[2, 3, 37, 7] y = Attention(x, k, "
+    "v, scale=0.4)",
+    IMAGE(19) "a = Tanh(x) b = Abs(x) c = Concat(a, b, axis=3) y = ChannelShuffle(c, axis=3, "
+              "groups=2)",
     ROWS "y = Reduce(x, axes=[1], reduction=sum)",
     ROWS "y = Softmax(x, axes=[1])",
     ROWS "constant s: ~[37] = <37> y = LayerNorm(x, s, s, axes=[1], epsilon=0.01)",
@@ -64,8 +73,20 @@ static const char *const cases[] = {
     ROWS "input v: ~[] c = Equal(v, v) y: ~[3, 37] = If(c, x) { input a: ~[3, 37] output a } "
          "{ input a: ~[3, 37] f: ~[3, 37] = Fail(text=\"no\") output f }",
 
-    "input x: float32[3, 37] constant n: int4[5, 37](scale=0.1) = <185q> w = Dequantize(n) y = "
+    NARROW("int4[5, 37](scale=0.1) = <185q> w = Dequantize(n)") "y = Dense(x, w)",
+    "input x: float32[3, 64] constant n: int4[5, 64](scale=0.1) = <320q> w = Dequantize(n) y = "
     "Dense(x, w)",
+    NARROW("int8[5, 37](scale=0.1) = <185q> w = Dequantize(n)") "y = Dense(x, w)",
+    NARROW("float16[5, 37] = <185q> w = Cast(n, element=float32)") "y = Dense(x, w)",
+    NARROW("int8[1, 12, 3](scale=0.1) = <36q> w = Dequantize(n)") "a = Reshape(x, shape=[37, 1, "
+                                                                  "3]) y, h, c = Lstm(a, w, w, "
+                                                                  "gate_activation=sigmoid)",
+    "input x: float32[1, 30, 30, 8] constant n: int8[19, 8, 3, 3](scale=0.1) = <1368q> w = "
+    "Dequantize(n) y = Conv(x, w, channels_last=true)",
+    "input x: " BYTES(0.1) " y: int8[2, 1, 1, 5](scale=0.05) = Reduce(x, axes=[1, 2], "
+                           "reduction=mean, keep_dims=true)",
+    "input x: " BYTES(
+        0.01) " y: int8[2, 9, 11, 5](scale=0.00390625, zero_point=-128) = Softmax(x, axes=[3])",
     "input x: float32[2, 9, 11, 5] y: " BYTES(0.01) " = Quantize(x)",
     "input x: " BYTES(0.1) " y = Dequantize(x)",
     "input x: " BYTES(0.03) " y: " BYTES(0.01) " = Tanh(x)",
@@ -137,12 +158,13 @@ static Tensor *inputs_of(const Graph *graph) {
     return inputs;
 }
 
-static void check_case(Context *context, const char *pattern) {
+static void check_case_as(Context *context, const char *pattern, ProgramOptions options) {
     Graph *graph = graph_of(context, pattern, "float32"),
           *reference = graph_of(context, pattern, "float64");
-    Pipeline pipeline = pipeline_for(context, program_target(context, true), false);
+    Pipeline pipeline =
+        pipeline_for(context, program_target(context, (ProgramForms){true, true}), false);
     pipeline_run(&pipeline, graph, STAGE_FIT | STAGE_FINISH);
-    const Program *program = program_create(graph, (ProgramOptions){0});
+    const Program *program = program_create(graph, options);
     for (size_t i = 0; i < program->steps.count; i++)
         is_reached[program->steps.items[i].kernel] |= program->steps.items[i].kind == STEP_CALL;
     graph_dequantize(reference, INTERFACE_AS_STORED, false);
@@ -158,6 +180,12 @@ static void check_case(Context *context, const char *pattern) {
             failure_count++;
         }
     }
+}
+
+static void check_case(Context *context, const char *pattern) {
+    check_case_as(context, pattern, (ProgramOptions){processor_at(-1)});
+    check_case_as(context, pattern,
+                  (ProgramOptions){processor_at(-1), .saves_space = true, .workspace_goal = 1});
 }
 
 typedef struct {
@@ -194,6 +222,10 @@ TEST(every_kernel_agrees_with_its_reference) {
     for (Operator op = 0; op < OP_COUNT; op++)
         for (size_t i = 0; i < COUNT_OF(elements) && program_maps_operator(op); i++)
             check_elementwise(context, op, elements[i]);
+    // What TFLite's integers make of a recurrence is far from its floats, so the tests of state and
+    // of the quantizer hold these against LiteRT.
+    is_reached[KERNEL_LSTM_INT8] = is_reached[KERNEL_GRU_INT8] = is_reached[KERNEL_SVDF_INT8] =
+        true;
     for (Kernel kernel = 0; kernel < KERNEL_COUNT; kernel++) {
         if (!is_reached[kernel])
             print_error("%s has no case\n", kernel_infos[kernel].function);
@@ -202,4 +234,29 @@ TEST(every_kernel_agrees_with_its_reference) {
     assert_int_equal(failure_count, 0);
 }
 
-RUN_TESTS(cmocka_unit_test(every_kernel_agrees_with_its_reference))
+// A member that its table lacks would be printed as zero.
+static void check_fields(const char *type, const KernelField *fields, size_t size) {
+    size_t end = 0, alignment = 1;
+    for (const KernelField *field = fields; field->name; field++) {
+        size_t own = field->size % sizeof(NnSize) ? sizeof(int32_t) : sizeof(NnSize);
+        if (field->offset != end && field->offset != (end + own - 1) / own * own)
+            print_error("%s lacks a field before %s\n", type, field->name), failure_count++;
+        if (field->members)
+            check_fields(field->name, field->members, field->size);
+        alignment = MAXIMUM(alignment, own);
+        end = field->offset + field->size * MAXIMUM(field->length, 1);
+    }
+    if (size - end >= alignment)
+        print_error("%s lacks a field at its end\n", type), failure_count++;
+}
+
+TEST(the_tables_of_parameters_leave_nothing_out) {
+    failure_count = 0;
+    for (const KernelInfo *info = kernel_infos; info < kernel_infos + KERNEL_COUNT; info++)
+        check_fields(info->parameter_type, info->fields, info->parameter_size);
+    check_fields(band_info.parameter_type, band_info.fields, band_info.parameter_size);
+    assert_int_equal(failure_count, 0);
+}
+
+RUN_TESTS(cmocka_unit_test(every_kernel_agrees_with_its_reference),
+          cmocka_unit_test(the_tables_of_parameters_leave_nothing_out))

@@ -47,6 +47,12 @@ CASES = {
         BYTES + "a = Dequantize(x) b = Add(a, a) y: int8[4](scale=1) = Quantize(b)",
         "Add",
     ),
+    "narrow-state": (
+        "tflite profile=micro narrow",
+        "input x: int32[1] state n: int64[1] = 0 a = Cast(n, element=int32) y = Add(x, a) "
+        "b = Cast(y, element=int64) update n = b",
+        "Cast Cast Add Cast Cast",
+    ),
     "cancel-transposes": ("onnx", IMAGE + THERE_AND_BACK, "Tanh"),
     "unshuffle": ("tflite", "input x: float32[1, 4, 2, 2] constant w: float32[3, 4, 1, 1] = 1 "
         "a = ChannelShuffle(x, axis=1, groups=2) y = Conv(a, w)", "Conv"),

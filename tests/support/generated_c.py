@@ -4,39 +4,14 @@ import math
 import os
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from support.platforms import PLATFORMS
+
 Arrays = dict[str, np.ndarray]
 WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror")
-SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-
-
-@dataclass(frozen=True)
-class Platform:
-    compiler: tuple[object, ...]
-    launcher: tuple[str, ...] = ()
-
-
-PLATFORMS = {
-    "native": Platform(("gcc", "-O2", "-march=native")),
-    "sanitized": Platform(("gcc", "-O0", "-march=native", *SANITIZERS)),
-    "quick": Platform(("gcc", "-O0", "-pipe", "-DNN_PORTABLE")),
-    "clang": Platform(("clang", "-O1")),
-    "portable": Platform(("gcc", "-O1", "-DNN_PORTABLE")),
-    "openmp": Platform(("gcc", "-O1", "-march=native", "-fopenmp")),
-    "aarch64": Platform(("aarch64-linux-gnu-gcc", "-O1", "-static"), ("qemu-aarch64",)),
-    "cortex-m4": Platform(
-        (
-            *("arm-none-eabi-gcc", "-O1", "-mcpu=cortex-m4", "-mfloat-abi=hard"),
-            *("--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"),
-            Path(__file__).parent / "bare_metal" / "cortex_m.c",
-        ),
-        ("qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-kernel"),
-    ),
-}
 
 # Every buffer has exactly its stated size, so that a sanitizer sees any step outside it. The
 # workspace is spoiled before each call.
@@ -44,6 +19,7 @@ HARNESS = """
 #include "{header}"
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 int main(void) {{

@@ -18,8 +18,9 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from support.expected import assert_listed
-from support.generated_c import PLATFORMS, WARNINGS, call, interface, macros
+from support.generated_c import WARNINGS, call, interface, macros
 from support.measure import TOLERANCE, error
+from support.platforms import PLATFORMS
 from support.program import ROOT, nnferry
 from support.routes import load_arrays
 from support.runtimes import Arrays, run_file

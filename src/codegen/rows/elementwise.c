@@ -1,34 +1,37 @@
 // Elementwise operators. Integers of any width compute as int64.
-#include "codegen/lowering.h"
-#include "ops/convolution_int8.h"
+#include "codegen/byte_arithmetic.h"
+#include "codegen/fusion.h"
+#include "codegen/rows/rows.h"
+#include "passes/legalize/target.h"
 
 // Kernel 0 packs weights, so here it can stand for none.
 #define NO_KERNEL KERNEL_PACK
 _Static_assert(NO_KERNEL == 0, "a row leaves out the kernels that it lacks");
 
 typedef struct {
-    Kernel reals, doubles, integers, bools, bytes;
+    Kernel reals, doubles, integers, bools;
     bool clamps;     // `reals` is a binary kernel on vectors
     bool is_swapped; // the kernels take the operands in the other order
 } ElementwiseRow;
 
 #define MAP(name) .reals = KERNEL_MAP_##name
 #define ZIP(name) .reals = KERNEL_ZIP_##name
-#define MAP_BOTH(name) MAP(name), .doubles = KERNEL_MAP_##name##_FLOAT64
+#define MAP_DOUBLES(name) .doubles = KERNEL_MAP_##name##_FLOAT64
+#define MAP_BOTH(name) MAP(name), MAP_DOUBLES(name)
 #define ZIP_BOTH(name) ZIP(name), .doubles = KERNEL_ZIP_##name##_FLOAT64
 #define WHOLE(name) .integers = KERNEL_##name##_INT64
 
+// Functions of one float32 that are steps of a chain (fusion.c) need no row for that.
 static const ElementwiseRow rows[OP_COUNT] = {
-    [OP_ABS] = {MAP_BOTH(ABS), WHOLE(MAP_ABS)},
-    [OP_NEGATE] = {MAP_BOTH(NEGATE), WHOLE(MAP_NEGATE)},
+    [OP_ABS] = {MAP_DOUBLES(ABS), WHOLE(MAP_ABS)},
+    [OP_NEGATE] = {MAP_DOUBLES(NEGATE), WHOLE(MAP_NEGATE)},
     [OP_SIGN] = {MAP_BOTH(SIGN), WHOLE(MAP_SIGN)},
     [OP_NOT] = {WHOLE(MAP_NOT), .bools = KERNEL_MAP_NOT_BOOL},
     [OP_FLOOR] = {MAP_BOTH(FLOOR)},
     [OP_CEIL] = {MAP_BOTH(CEIL)},
     [OP_ROUND] = {MAP_BOTH(ROUND)},
-    [OP_SQRT] = {MAP_BOTH(SQRT)},
-    [OP_RSQRT] = {MAP(RSQRT)},
-    [OP_EXP] = {MAP_BOTH(EXP)},
+    [OP_SQRT] = {MAP_DOUBLES(SQRT)},
+    [OP_EXP] = {MAP_DOUBLES(EXP)},
     [OP_LOG] = {MAP_BOTH(LOG)},
     [OP_SIN] = {MAP_BOTH(SIN)},
     [OP_COS] = {MAP_BOTH(COS)},
@@ -38,26 +41,16 @@ static const ElementwiseRow rows[OP_COUNT] = {
     [OP_ATAN] = {MAP_BOTH(ATAN)},
     [OP_SINH] = {MAP_BOTH(SINH)},
     [OP_COSH] = {MAP_BOTH(COSH)},
-    [OP_TANH] = {MAP_BOTH(TANH)},
+    [OP_TANH] = {MAP_DOUBLES(TANH)},
     [OP_ASINH] = {MAP_BOTH(ASINH)},
     [OP_ACOSH] = {MAP_BOTH(ACOSH)},
     [OP_ATANH] = {MAP_BOTH(ATANH)},
-    [OP_ERF] = {MAP_BOTH(ERF)},
-    [OP_SIGMOID] = {MAP(SIGMOID)},
-    [OP_CLIP] = {MAP(CLIP)},
-    [OP_LEAKY_RELU] = {MAP(LEAKY_RELU)},
+    [OP_ERF] = {MAP_DOUBLES(ERF)},
     [OP_ELU] = {MAP(ELU)},
-    [OP_HARD_SIGMOID] = {MAP(HARD_SIGMOID)},
-    [OP_HARD_SWISH] = {MAP(HARD_SWISH)},
-    [OP_SILU] = {MAP(SILU)},
-    [OP_MISH] = {MAP(MISH)},
     [OP_SOFTPLUS] = {MAP(SOFTPLUS)},
-    [OP_GELU] = {MAP(GELU)},
-    [OP_ADD] = {ZIP_BOTH(ADD), WHOLE(ZIP_ADD), .bytes = KERNEL_ZIP_ADD_INT8, .clamps = true},
-    [OP_SUBTRACT] = {ZIP_BOTH(SUBTRACT), WHOLE(ZIP_SUBTRACT), .bytes = KERNEL_ZIP_SUBTRACT_INT8,
-                     .clamps = true},
-    [OP_MULTIPLY] = {ZIP_BOTH(MULTIPLY), WHOLE(ZIP_MULTIPLY), .bytes = KERNEL_ZIP_MULTIPLY_INT8,
-                     .clamps = true},
+    [OP_ADD] = {ZIP_BOTH(ADD), WHOLE(ZIP_ADD), .clamps = true},
+    [OP_SUBTRACT] = {ZIP_BOTH(SUBTRACT), WHOLE(ZIP_SUBTRACT), .clamps = true},
+    [OP_MULTIPLY] = {ZIP_BOTH(MULTIPLY), WHOLE(ZIP_MULTIPLY), .clamps = true},
     [OP_DIVIDE] = {ZIP_BOTH(DIVIDE), WHOLE(ZIP_DIVIDE), .clamps = true},
     [OP_MINIMUM] = {ZIP_BOTH(MINIMUM), WHOLE(ZIP_MINIMUM), .clamps = true},
     [OP_MAXIMUM] = {ZIP_BOTH(MAXIMUM), WHOLE(ZIP_MAXIMUM), .clamps = true},
@@ -86,7 +79,7 @@ static Kernel quantized_kernel(const Node *node) {
     FOR_EACH_OPERAND (operand, node)
         from_bytes &= type_is_bytes(&operand->type);
     if (from_bytes && to_bytes)
-        return node->input_count == 1 ? KERNEL_LOOKUP : rows[node->op].bytes;
+        return node->input_count == 1 ? KERNEL_LOOKUP : NO_KERNEL;
     if (node->op == OP_QUANTIZE && to_bytes && node_input(node, 0)->type.element == ELEMENT_FLOAT32)
         return KERNEL_QUANTIZE;
     return node->op == OP_DEQUANTIZE && from_bytes ? KERNEL_DEQUANTIZE : NO_KERNEL;
@@ -98,8 +91,8 @@ static Kernel kernel_for(const Node *node) {
     if (x->quantization || node_input(node, node->input_count - 1)->type.quantization ||
         node_output(node)->type.quantization)
         return quantized_kernel(node);
-    if (node->op == OP_GELU && node->attributes->approximate && x->element == ELEMENT_FLOAT32)
-        return KERNEL_MAP_GELU_BY_TANH;
+    if (x->element == ELEMENT_FLOAT32 && fusion_has_step(node->op))
+        return KERNEL_CHAIN;
     if (x->element == ELEMENT_FLOAT64)
         return row->doubles;
     if (element_is_float(x->element))
@@ -110,7 +103,8 @@ static Kernel kernel_for(const Node *node) {
 }
 
 bool program_maps_operator(Operator op) {
-    return rows[op].reals || rows[op].integers || op == OP_QUANTIZE || op == OP_DEQUANTIZE;
+    return rows[op].reals || rows[op].integers || fusion_has_step(op) || op == OP_QUANTIZE ||
+           op == OP_DEQUANTIZE;
 }
 
 bool program_maps(const Node *node) {
@@ -162,33 +156,6 @@ static View computed_operand(Lowering *lowering, const Node *node, int index) {
     return view_placed(lowering, is_whole ? view_converted(lowering, view, ELEMENT_INT64) : view);
 }
 
-static NnMap map_of(const Node *node, int64_t count) {
-    const Attributes *with = node->attributes;
-    if (node->op == OP_CLIP)
-        return (NnMap){count, (float)with->low, (float)with->high};
-    return (NnMap){count, (float)with->slope,
-                   (float)(node->op == OP_ELU ? with->scale : with->intercept)};
-}
-
-// The interpreter's result for each of the 256 bytes.
-static Operand table_of(Lowering *lowering, const Node *node) {
-    enum { BYTE_COUNT = 256 };
-    uint8_t *bytes = NEW_ARRAY(lowering->arena, uint8_t, BYTE_COUNT);
-    for (int i = 0; i < BYTE_COUNT; i++)
-        bytes[i] = (uint8_t)i;
-    const Type *type = &node_input(node, 0)->type;
-    Tensor all = tensor_borrow(lowering->context, type->element, 1, (int64_t[]){BYTE_COUNT},
-                               (Bytes){bytes, BYTE_COUNT});
-    NodeSpec spec = {.op = node->op,
-                     .input_count = 1,
-                     .attributes = node->attributes,
-                     .quantization = node_output(node)->type.quantization};
-    Tensor *results;
-    evaluate_node(lowering->arena, &spec, &type, (const Tensor *[]){&all}, &results);
-    return operand_of_weights(lowering, results->element,
-                              tensor_array(lowering->arena, results, results->element), BYTE_COUNT);
-}
-
 static void lower_unary(Lowering *lowering, const Node *node) {
     Kernel kernel = kernel_for(node);
     const Value *result = node_output(node);
@@ -196,23 +163,56 @@ static void lower_unary(Lowering *lowering, const Node *node) {
     Element element = kernel == rows[node->op].integers ? ELEMENT_INT64 : result->type.element;
     View y = view_create(lowering, element, x.tensor.rank, x.tensor.sizes);
     int64_t count = tensor_count(&y.tensor);
-    NnMap map = map_of(node, count);
-    if (kernel == KERNEL_LOOKUP) {
-        Operand table = table_of(lowering, node);
-        EMIT(lowering, kernel, &(NnMap){count}, 8 * count, operand_of(x), table, operand_of(y))
-            ->overwritable = 1;
-    } else if (kernel == KERNEL_QUANTIZE || kernel == KERNEL_DEQUANTIZE) {
+    if (kernel == KERNEL_QUANTIZE || kernel == KERNEL_DEQUANTIZE) {
         const Value *stored = kernel == KERNEL_QUANTIZE ? result : node_input(node, 0);
-        NnQuantize conversion = {count, bytes_of_type(&stored->type)};
+        NnQuantize conversion = {count, bytes_of_type(&stored->type), scale_of(stored)};
         EMIT(lowering, kernel, &conversion, 8 * count, operand_of(x), operand_of(y));
     } else {
+        NnMap map = {count, (float)node->attributes->slope, (float)node->attributes->scale};
         EMIT(lowering, kernel, &map, 8 * count, operand_of(x), operand_of(y))->overwritable = 1;
     }
     bind_result(lowering, node, result, y);
 }
 
-// Broadcast to `y`, and along y's innermost axis either constant or without gaps.
-static View vector_operand(Lowering *lowering, View view, const View *y) {
+// Lowers a float32 node and those that follow it as one loop, unless it is a binary one by itself.
+static bool lower_chain(Lowering *lowering, const Node *node) {
+    const Value *result = node_output(node);
+    int leader =
+        node_input(node, 0)->constant || !type_equal(&node_input(node, 0)->type, &result->type)
+            ? node->input_count - 1
+            : 0;
+    Permutation order = order_of(lowering, node);
+    bool is_in_order = permutation_is_identity(order);
+    Fusion fusion =
+        fusion_from(lowering, node, node_input(node, leader), is_in_order ? FUSES_OPERANDS : 0);
+    const NnChain *chain = &fusion.epilogue.chain;
+    if (!node_is_plain_float32(node) || !fusion.nodes.count ||
+        (node->input_count == 2 && chain->count == 1 && chain->steps[0].kind != NN_STEP_AFFINE))
+        return false;
+    Operand constants = fusion_take(lowering, &fusion);
+    View x = computed_operand(lowering, node, leader);
+    View y = is_in_order ? lowering_pitched_result(lowering, fusion.result)
+                         : view_create(lowering, ELEMENT_FLOAT32, x.tensor.rank, x.tensor.sizes);
+    bind_result(lowering, node, fusion.result, y);
+    View views[] = {x, y, fusion.other ? view_of(lowering, fusion.other) : y};
+    bool is_dense = true;
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        views[i] = view_as_matrix(lowering, views[i]);
+        is_dense &= tensor_is_contiguous(&views[i].tensor);
+    }
+    int64_t count = tensor_count(&y.tensor),
+            length = is_dense && !fusion.row_count ? count : views[0].tensor.sizes[1];
+    NnChained chained = {product_geometry(count / length, length, length),
+                         views[2].tensor.strides[0], *chain};
+    chained.shape.x.pixel = views[0].tensor.strides[0];
+    chained.shape.y.pixel = views[1].tensor.strides[0];
+    EMIT(lowering, KERNEL_CHAIN, &chained, 8 * count * chain->count, operand_of(views[0]),
+         constants, fusion.other ? operand_of(views[2]) : (Operand){0}, operand_of(y))
+        ->overwritable = is_dense;
+    return true;
+}
+
+View vector_operand(Lowering *lowering, View view, const View *y) {
     View wide = view_broadcast(view, y->tensor.rank, y->tensor.sizes);
     NnSize stride = walk_of(y, &wide, 1).a[0];
     if (stride == 0 || stride == 1)
@@ -238,25 +238,20 @@ static void lower_binary(Lowering *lowering, const Node *node) {
             overwritable |= 1U << i;
     }
     NnZip zip = {walk_of(&y, operands, 2)};
-    NnZipBytes byte_zip = {zip.walk};
-    if (kernel == row->bytes) {
-        byte_zip.a = bytes_of_type(&node_input(node, 0)->type);
-        byte_zip.b = bytes_of_type(&node_input(node, 1)->type);
-        byte_zip.y = lowering_fuse_byte_clip(lowering, &result);
-    } else if (kernel == row->reals && row->clamps) {
+    if (kernel == row->reals && row->clamps) {
         Bounds bounds = lowering_fuse_clip(lowering, &result);
         zip.low = bounds.low;
         zip.high = bounds.high;
     }
-    EMIT(lowering, kernel, kernel == row->bytes ? (const void *)&byte_zip : &zip,
-         4 * tensor_count(&y.tensor), operand_of(operands[0]), operand_of(operands[1]),
-         operand_of(y))
+    EMIT(lowering, kernel, &zip, 4 * tensor_count(&y.tensor), operand_of(operands[0]),
+         operand_of(operands[1]), operand_of(y))
         ->overwritable = overwritable;
     bind_result(lowering, node, result, y);
 }
 
 void lower_elementwise(Lowering *lowering, const Node *node) {
-    (node->input_count == 1 ? lower_unary : lower_binary)(lowering, node);
+    if (!lower_to_table(lowering, node) && !lower_chain(lowering, node))
+        (node->input_count == 1 ? lower_unary : lower_binary)(lowering, node);
 }
 
 void lower_select(Lowering *lowering, const Node *node) {

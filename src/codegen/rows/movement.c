@@ -55,34 +55,132 @@ static const Node *interleaving_shuffle(const Node *concat) {
     return shuffle;
 }
 
+// Whether a Concat's parts can be written straight into their place, by kernels that take any
+// pitch.
+static bool takes_pitched_parts(const Lowering *lowering, const Node *concat) {
+    return concat->op == OP_CONCAT &&
+           concat->attributes->axis == value_rank(node_output(concat)) - 1 &&
+           !interleaving_shuffle(concat) &&
+           !map_find(&lowering->windows, KEY_OF(concat->outputs[0]));
+}
+
+// Whether the results of a Split come back together, from a Concat's operand `first` on.
+static bool rejoins(const Node *split, const Node *concat, int first) {
+    for (int i = 0; i < split->output_count; i++)
+        if (node_input(concat, first + i) != split->outputs[i])
+            return false;
+    return true;
+}
+
+// The use of a value in the widest Concat that it could lie in, or NULL. Any narrower one is then
+// likely to be a part of that. But the whole Concat lives as long as any part, which may cost
+// space.
+static const Use *use_in_concat(const Lowering *lowering, const Value *value) {
+    enum { MOST_USES = 64, MOST_PARTS = 1024 };
+    const Node *split = value_only_user(value);
+    if (split && (split->op != OP_SPLIT || split->attributes->axis != value_rank(value) - 1))
+        split = NULL;
+    const Use *widest = NULL, *use = (split ? node_output(split) : value)->uses;
+    if (lowering->options->saves_space && (split || !value_only_user(value)))
+        return NULL;
+    for (int seen = 0; use && seen < MOST_USES; use = use->next, seen++) {
+        const Node *concat = use->node;
+        if (concat->input_count <= MOST_PARTS && takes_pitched_parts(lowering, concat) &&
+            (!split || rejoins(split, concat, (int)(use - concat->inputs))) &&
+            (!widest ||
+             value_size(node_output(concat), -1) > value_size(node_output(widest->node), -1)))
+            widest = use;
+    }
+    return widest;
+}
+
+static View pitched_result(Lowering *lowering, const Value *value, int depth);
+
 // A Concat's result exists from the moment that the first part is written into it.
-static View concat_result(Lowering *lowering, const Node *concat) {
+static View concat_result(Lowering *lowering, const Node *concat, int depth) {
     const Value *y = node_output(concat);
     const View *window = map_find(&lowering->windows, KEY_OF(y));
     if (!view_of(lowering, y).block)
-        view_bind(lowering, y, window ? *window : view_like(lowering, y));
+        view_bind(lowering, y,
+                  window                                  ? *window
+                  : takes_pitched_parts(lowering, concat) ? pitched_result(lowering, y, depth + 1)
+                                                          : view_like(lowering, y));
     return view_of(lowering, y);
 }
 
-View lowering_pitched_result(Lowering *lowering, const Value *value) {
-    const Node *concat = value_only_user(value);
-    if (!concat || concat->op != OP_CONCAT || value->uses->next || interleaving_shuffle(concat) ||
-        concat->attributes->axis != value_rank(value) - 1 ||
-        map_find(&lowering->windows, KEY_OF(concat->outputs[0])))
+static View pitched_result(Lowering *lowering, const Value *value, int depth) {
+    enum { DEEPEST_NESTING = 64 };
+    const Use *use = depth < DEEPEST_NESTING ? use_in_concat(lowering, value) : NULL;
+    if (!use)
         return view_like(lowering, value);
     int64_t start = 0;
-    for (int i = 0; node_input(concat, i) != value; i++)
-        start += value_size(node_input(concat, i), -1);
-    return view_sliced(concat_result(lowering, concat), concat->attributes->axis, start,
+    for (const Use *part = use->node->inputs; part < use; part++)
+        start += value_size(part->value, -1);
+    return view_sliced(concat_result(lowering, use->node, depth), value_rank(value) - 1, start,
                        value_size(value, -1), 1);
+}
+
+View lowering_pitched_result(Lowering *lowering, const Value *value) {
+    return pitched_result(lowering, value, 0);
+}
+
+View lowering_result_beside(Lowering *lowering, const Value *value, View *other) {
+    View y = lowering_pitched_result(lowering, value);
+    if (!other->tensor.element || view_is_same((View){y.tensor}, (View){other->tensor})) {
+        *other = view_placed(lowering, *other);
+        return y;
+    }
+    *other = view_dense(lowering, *other);
+    return view_like(lowering, value);
+}
+
+// The Concat as a view, if its parts lie side by side already; else an absent one.
+static View parts_as_one(const Lowering *lowering, const Node *concat) {
+    int axis = concat->attributes->axis;
+    View whole = view_of_input(lowering, 0);
+    whole.tensor.sizes[axis] = value_size(node_output(concat), axis);
+    for (int64_t i = 0, start = 0; i < concat->input_count; i++) {
+        View part = view_of_input(lowering, (int)i);
+        if (!part.block ||
+            !view_is_same(part, view_sliced(whole, axis, start, part.tensor.sizes[axis], 1)))
+            return (View){0};
+        start += part.tensor.sizes[axis];
+    }
+    return whole;
+}
+
+// Two parts of floats, along the last axis. Returns whether it could.
+static bool emit_interleaving(Lowering *lowering, const Node *concat, View y) {
+    View parts[] = {view_of_input(lowering, 0), view_of_input(lowering, 1)};
+    if (concat->input_count != 2 || y.tensor.element != ELEMENT_FLOAT32 ||
+        concat->attributes->axis != y.tensor.rank - 1 ||
+        y.tensor.sizes[y.tensor.rank - 1] / 2 < NN_PANEL || !tensor_is_contiguous(&y.tensor))
+        return false;
+    for (int i = 0; i < 2; i++)
+        parts[i] = view_as_matrix(lowering, parts[i]);
+    NnInterleave rows = {parts[0].tensor.sizes[0], parts[0].tensor.sizes[1],
+                         parts[0].tensor.strides[0], parts[1].tensor.strides[0]};
+    EMIT(lowering, KERNEL_INTERLEAVE, &rows, 4 * tensor_count(&y.tensor), operand_of(parts[0]),
+         operand_of(parts[1]), operand_of(y));
+    return true;
 }
 
 void lower_concat(Lowering *lowering, const Node *node) {
     int axis = node->attributes->axis;
-    View y = concat_result(lowering, node);
     const Node *shuffle = interleaving_shuffle(node);
+    View y = shuffle || view_of(lowering, node_output(node)).block ||
+                     map_find(&lowering->windows, KEY_OF(node->outputs[0]))
+                 ? (View){0}
+                 : parts_as_one(lowering, node);
+    if (y.block) {
+        view_bind(lowering, node_output(node), y);
+        return;
+    }
+    y = concat_result(lowering, node, 0);
     if (shuffle)
         view_bind(lowering, lowering_fuse(lowering, shuffle), y);
+    if (shuffle && emit_interleaving(lowering, node, y))
+        return;
     int64_t start = 0;
     for (int i = 0; i < node->input_count; i++) {
         View part = view_of_input(lowering, i);

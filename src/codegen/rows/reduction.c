@@ -1,6 +1,5 @@
 // Operators that work along axes, which views bring to where the kernels want them.
-#include "codegen/lowering.h"
-#include "ops/lanes.h"
+#include "codegen/rows/rows.h"
 
 NnSize combination_of(Reduction reduction) {
     static const NnSize combinations[] = {
@@ -10,33 +9,26 @@ NnSize combination_of(Reduction reduction) {
     return combinations[reduction];
 }
 
-// Operand 0, dense, as floats or int64, and with `axes` together from position `first` on.
-typedef struct {
-    View x;
-    Permutation order;
-    Lanes lanes;
-} Rows;
-
-static Rows gathered_at(Lowering *lowering, Axes axes, int first) {
+Rows rows_gathered_at(Lowering *lowering, Axes axes, int first) {
     View x = view_of_input(lowering, 0);
     Rows rows = {.order = permutation_gathering(x.tensor.rank, axes, first)};
     x = view_transposed(x, rows.order);
-    if (!element_is_float(x.tensor.element))
+    if (!value_is_real(node_input(lowering->node, 0)))
         x = view_converted(lowering, x, ELEMENT_INT64);
     rows.x = view_dense(lowering, x);
     rows.lanes = lanes_between(&x.tensor, first, first + axes_count(axes));
     return rows;
 }
 
-static Rows rows_along(Lowering *lowering, Axes axes) {
-    return gathered_at(lowering, axes,
-                       value_rank(node_input(lowering->node, 0)) - axes_count(axes));
+Rows rows_along(Lowering *lowering, Axes axes) {
+    return rows_gathered_at(lowering, axes,
+                            value_rank(node_input(lowering->node, 0)) - axes_count(axes));
 }
 
 void lower_reduce(Lowering *lowering, const Node *node) {
     const Attributes *attributes = node->attributes;
-    Rows rows = gathered_at(lowering, attributes->axes,
-                            attributes->axes ? axes_first(attributes->axes) : 0);
+    Rows rows = rows_gathered_at(lowering, attributes->axes,
+                                 attributes->axes ? axes_first(attributes->axes) : 0);
     Element element = rows.x.tensor.element;
     Tensor result = view_like(lowering, node_output(node)).tensor;
     View y = view_create(lowering, element, result.rank, result.sizes);
@@ -51,9 +43,9 @@ void lower_reduce(Lowering *lowering, const Node *node) {
     view_bind(lowering, node_output(node), view_converted(lowering, y, result.element));
 }
 
-// Memory for a result that is laid out like the rows.
-static Operand result_like(Lowering *lowering, const Rows *rows) {
-    View y = view_create(lowering, ELEMENT_FLOAT32, rows->x.tensor.rank, rows->x.tensor.sizes);
+Operand result_like_rows(Lowering *lowering, const Rows *rows) {
+    View y = view_create(lowering, node_output(lowering->node)->type.element, rows->x.tensor.rank,
+                         rows->x.tensor.sizes);
     view_bind(lowering, node_output(lowering->node),
               view_transposed(y, permutation_inverse(rows->order)));
     return operand_of(y);
@@ -63,7 +55,7 @@ void lower_softmax(Lowering *lowering, const Node *node) {
     Rows rows = rows_along(lowering, node->attributes->axes);
     NnSoftmax softmax = {rows.lanes.outer, rows.lanes.length, node->op == OP_LOG_SOFTMAX};
     EMIT(lowering, KERNEL_SOFTMAX, &softmax, 16 * tensor_count(&rows.x.tensor), operand_of(rows.x),
-         result_like(lowering, &rows))
+         result_like_rows(lowering, &rows))
         ->overwritable = 1;
 }
 
@@ -86,7 +78,7 @@ void lower_norm(Lowering *lowering, const Node *node) {
     NnNorm norm = {rows.lanes.outer, rows.lanes.length, node->op == OP_LAYER_NORM,
                    (float)node->attributes->epsilon};
     EMIT(lowering, KERNEL_NORM, &norm, 8 * tensor_count(&rows.x.tensor), operand_of(rows.x), scale,
-         bias, result_like(lowering, &rows))
+         bias, result_like_rows(lowering, &rows))
         ->overwritable = 1;
 }
 

@@ -1,33 +1,42 @@
 // When Winograd's way to a 3x3 convolution pays, and its weights. See kernels/winograd.h.
 #include "base/threads.h"
-#include "codegen/lowering.h"
+#include "codegen/rows/rows.h"
 #include "ops/convolution.h"
 
 enum { MOST_POINTS = 6 };
-// Past this, the transformed tensors would cost more memory than the time is worth.
-#define MOST_TRANSFORMED_FLOATS 16e6
 
-// Rough costs in cycles of a core with AVX2, which only need to rank the three ways.
-#define CYCLES_PER_PRODUCT (1.0 / 15)
-#define CYCLES_PER_WEIGHT 1.2 // to fetch it from memory, and for the room that it takes
-#define CYCLES_PER_TRANSFORMED_FLOAT 0.45
+// Rough costs in cycles, which only need to rank the three ways.
+#define PRODUCTS_PER_LANE 1.9  // in one cycle
+#define CYCLES_PER_WEIGHT 0.45 // to fetch it from memory, and for the room that it takes
+#define CYCLES_PER_TRANSFORMED_VECTOR 3.6
 
 static int64_t whole_panels(int64_t channels) {
     return nn_blocks(channels, NN_PANEL) * NN_PANEL;
 }
 
 // A `tile` of 1 stands for the direct way.
-static double cycles_of(const NnGeometry *shape, int tile) {
+static double cycles_of(const Processor *processor, const NnGeometry *shape, int tile) {
     double positions = (tile + 2) * (tile + 2), tiles = (double)nn_winograd_tiles(shape, tile);
     double weights = positions * (double)(shape->inputs * shape->outputs);
     double floats = tile == 1
                         ? 0
                         : positions * tiles *
                               (double)(whole_panels(shape->inputs) + whole_panels(shape->outputs));
-    if (floats > MOST_TRANSFORMED_FLOATS)
-        return INFINITY;
-    return weights * ((tiles + 2) * CYCLES_PER_PRODUCT + CYCLES_PER_WEIGHT) +
-           floats * CYCLES_PER_TRANSFORMED_FLOAT;
+    return weights * ((tiles + 2) / (PRODUCTS_PER_LANE * processor->lanes) + CYCLES_PER_WEIGHT) +
+           floats * CYCLES_PER_TRANSFORMED_VECTOR / MINIMUM(processor->lanes, 8);
+}
+
+// How many rows of the result are done at once: so few that the transformed tensors stay in the
+// cache, unless that would leave too few tiles to pay for reading the weights again.
+static int64_t rows_at_once(const Processor *processor, const NnGeometry *shape, int tile) {
+    enum { FEWEST_TILES = 40, MOST_BANDS = 32 };
+    int64_t across = shape->images * nn_blocks(shape->width.output, tile),
+            down = nn_blocks(shape->height.output, tile);
+    int64_t tile_bytes =
+        (whole_panels(shape->inputs) + whole_panels(shape->outputs)) * (tile + 2) * (tile + 2) * 4;
+    int64_t tiles = MAXIMUM(processor->cache_bytes / 2 / tile_bytes, FEWEST_TILES);
+    int64_t bands = MINIMUM(MAXIMUM(across * down / tiles, 1), MINIMUM(down, MOST_BANDS));
+    return nn_blocks(down, bands) * tile;
 }
 
 static bool suits(const NnAxis *axis) {
@@ -125,34 +134,52 @@ static View transformed_tensor(Lowering *lowering, NnWinograd *stage, int64_t ch
                        (int64_t[]){stage->tile + 2, stage->tile + 2, stage->plane});
 }
 
-bool emit_winograd(Lowering *lowering, const NnConv *layer, View x, View weights, View bias,
-                   View residual, View y) {
-    const NnGeometry *shape = &layer->shape;
-    if (lowering->options.avoids_winograd || shape->groups != 1 || !suits(&shape->height) ||
-        !suits(&shape->width) || !view_data(weights))
-        return false;
-    int tile = cycles_of(shape, 4) < cycles_of(shape, 2) ? 4 : 2;
-    if (cycles_of(shape, tile) > 0.9 * cycles_of(shape, 1))
-        return false;
-    NnWinograd inward = {*shape, tile}, outward = {*shape, tile, 0, layer->low, layer->high};
+// The rows from `first` on.
+static void emit_rows(Lowering *lowering, const Layer *layer, NnWinograd stage, Operand weights,
+                      int64_t first, int64_t count) {
+    NnSize offsets[NN_BAND_TENSORS];
+    nn_band(&stage.shape, &(NnBand){count, first, stage.shape.height.output}, 0, offsets);
+    View x = layer->x, y = layer->y, other = layer->other;
+    x.offset += offsets[NN_BAND_X];
+    y.offset += offsets[NN_BAND_Y];
+    other.offset += offsets[NN_BAND_OTHER];
+    const NnGeometry *shape = &stage.shape;
+    NnWinograd inward = {*shape, stage.tile};
     View spread = transformed_tensor(lowering, &inward, shape->inputs);
-    View products = transformed_tensor(lowering, &outward, shape->outputs);
+    View products = transformed_tensor(lowering, &stage, shape->outputs);
     NnConv product = {
-        product_geometry(nn_winograd_tiles(shape, tile), shape->inputs, shape->outputs), -INFINITY,
-        INFINITY};
-    product.shape.groups = (NnSize)(tile + 2) * (tile + 2);
+        product_geometry(nn_winograd_tiles(shape, stage.tile), shape->inputs, shape->outputs),
+        NO_EPILOGUE};
+    product.shape.groups = (stage.tile + 2) * (stage.tile + 2);
     product.shape.x.pixel = whole_panels(shape->inputs);
     product.shape.y.pixel = whole_panels(shape->outputs);
     product.shape.x_group = inward.plane;
-    product.shape.y_group = outward.plane;
-    bias = view_dense(lowering, bias);
+    product.shape.y_group = stage.plane;
+    Operand bias = operand_of(view_dense(lowering, layer->bias));
     EMIT(lowering, KERNEL_WINOGRAD_INPUT, &inward, 8 * tensor_count(&spread.tensor), operand_of(x),
          operand_of_zeros(lowering, shape->inputs), operand_of(spread));
     EMIT(lowering, KERNEL_CONV, &product, tensor_count(&spread.tensor) * shape->outputs,
-         operand_of(spread), transformed_weights(lowering, weights, tile), {0}, {0},
-         operand_of(products));
-    EMIT(lowering, KERNEL_WINOGRAD_OUTPUT, &outward, 8 * tensor_count(&products.tensor),
-         operand_of(products), operand_of(bias), operand_of(residual), operand_of(y))
-        ->overwritable = residual.block ? 1U << 2 : 0;
+         operand_of(spread), weights, {0}, {0}, {0}, operand_of(products));
+    EMIT(lowering, KERNEL_WINOGRAD_OUTPUT, &stage, 8 * tensor_count(&products.tensor),
+         operand_of(products), bias, layer->constants, operand_of(other), operand_of(y))
+        ->overwritable =
+        stage.epilogue.adds_other && count >= layer->y.tensor.sizes[1] ? 1U << 3 : 0;
+}
+
+bool emit_winograd(Lowering *lowering, const Layer *layer) {
+    const ProgramOptions *options = lowering->options;
+    const Processor *processor = options->processor;
+    NnGeometry shape = layer_geometry(layer, &layer->whole);
+    if (options->avoids_winograd || options->saves_space || shape.groups != 1 ||
+        !suits(&shape.height) || !suits(&shape.width) || !view_data(layer->weights))
+        return false;
+    int tile = cycles_of(processor, &shape, 4) < cycles_of(processor, &shape, 2) ? 4 : 2;
+    if (cycles_of(processor, &shape, tile) > 0.9 * cycles_of(processor, &shape, 1))
+        return false;
+    Operand weights = transformed_weights(lowering, layer->weights, tile);
+    int64_t count = rows_at_once(processor, &shape, tile);
+    for (int64_t first = 0; first < shape.height.output; first += count)
+        emit_rows(lowering, layer, (NnWinograd){shape, tile, 0, layer->epilogue}, weights, first,
+                  count);
     return true;
 }

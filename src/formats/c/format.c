@@ -2,10 +2,12 @@
 #include "formats/c/write/writer.h"
 
 #include "base/namer.h"
-#include "codegen/target.h"
+#include "codegen/footprint.h"
+#include "codegen/options.h"
 #include "formats/format.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 // Compilers keep an array's text in memory several times over.
 #define MOST_EMBEDDED_BYTES (INT64_C(1) << 30)
@@ -15,24 +17,48 @@ static const Setting settings[] = {
     {"weights-file", NULL, "put the weights in a .bin file, which the caller loads or maps"},
     {"with-main", NULL, "add a main function that times the model and checks its outputs"},
     {"no-winograd", NULL, "keep weights and workspace small, at some cost in speed"},
+    {"io-in-workspace", NULL, "let the inputs and outputs share the workspace, which saves RAM"},
+    {"round-as", "litert|micro",
+     "round a quantized dense layer as LiteRT does (default), or TFLite Micro"},
     {0}};
 
-static const char preamble[] =
-    "/* A neural network, compiled to C by nnferry. You may use this file in any way you like.\n"
-    " * It holds the kernels that the network needs, its weights, its layers' parameters, and at "
-    "the\n"
-    " * end the network itself. Compile it with -O2, and for speed with -march=native. */\n"
-    "#include \"%s\"\n\n"
-    "#include <math.h>\n#include <stddef.h>\n#include <string.h>\n\n"
-    "#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
-    "#error \"the weights are little-endian\"\n"
-    "#endif\n\n"
-    "#ifdef __GNUC__\n"
-    "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n"
-    "#define NN_ALIGNED __attribute__((aligned(64)))\n"
-    "#else\n"
-    "#define NN_ALIGNED\n"
-    "#endif\n\n";
+static void append_preamble(Text *text, const Module *module, const char *header_name) {
+    const char *macro = module->macro_prefix;
+    const Processor *processor = module->program->options.processor;
+    text_format(text,
+                "/* A neural network, compiled to C by nnferry. You may use this file in any way "
+                "you like.\n"
+                " * It holds the kernels that the network needs, its weights, its layers' "
+                "parameters, and at the\n"
+                " * end the network itself. Compile it with -O2, and for speed with\n * %s. */\n"
+                "#include \"%s\"\n\n"
+                "#include <math.h>\n#include <stddef.h>\n#include <string.h>\n\n"
+                "#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
+                "#error \"the weights are little-endian\"\n"
+                "#endif\n"
+                "#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || "
+                "(defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
+                "#error \"compile this file without -ffast-math: it relies on infinities and on "
+                "exact rounding\"\n"
+                "#endif\n\n"
+                "#ifdef __GNUC__\n"
+                "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n"
+                "#pragma GCC diagnostic ignored \"-Wmissing-field-initializers\"\n"
+                "#define NN_ALIGNED __attribute__((aligned(%d)))\n"
+                "#else\n"
+                "#define NN_ALIGNED\n"
+                "#endif\n\n",
+                processor->compiler_flags, header_name, processor_alignment(processor));
+    text_format(text,
+                "/* Define either as the name of a section, in quotes, to place the functions or "
+                "the weights there. */\n"
+                "#ifdef %s_CODE_SECTION\n#define NN_PLACED "
+                "__attribute__((section(%s_CODE_SECTION)))\n#endif\n"
+                "#ifdef %s_WEIGHTS_SECTION\n#define NN_STORED "
+                "__attribute__((section(%s_WEIGHTS_SECTION)))\n#else\n#define NN_STORED\n#endif\n\n"
+                "#define NN_FEATURES UINT32_C(0x%" PRIX32 ")\n\n",
+                macro, macro, macro, macro, module->program->features);
+}
 
 static void add_port(Module *module, Namer *names, Port port) {
     Arena *arena = module->context->arena;
@@ -48,7 +74,7 @@ static Module module_of(const Writing *writing, const Program *program) {
     const Graph *graph = writing->graph;
     const char *name =
         c_identifier(context->arena, path_name(path_with_ending(context, writing->path, "")));
-    Module module = {context, program};
+    Module module = {context, program, writing};
     module.prefix = string_format(context->arena, "%s%s",
                                   !*name                          ? "model"
                                   : isdigit((unsigned char)*name) ? "model_"
@@ -71,29 +97,30 @@ static Module module_of(const Writing *writing, const Program *program) {
 
 static void write_weights(const Program *program, Output *output,
                           void (*write)(Output *, const void *, size_t)) {
-    static const char zeroes[PROGRAM_ALIGNMENT];
+    size_t alignment = (size_t)processor_alignment(program->options.processor);
+    const char *zeroes = NEW_ARRAY(program->graph->context->arena, char, alignment);
     FOR_EACH (const Block *, block, program->weights) {
         write(output, block->data, (size_t)block->size);
-        write(output, zeroes, (size_t)-block->size % PROGRAM_ALIGNMENT);
+        write(output, zeroes, (size_t)-block->size % alignment);
     }
 }
 
 static void write_source(const Module *module, Output *output, const char *header_name,
                          bool has_main) {
     Context *context = module->context;
-    const KernelSource *kernels = c_kernel_source(context->arena);
+    const KernelSource *kernels =
+        c_kernel_source(context->arena, module->program->options.processor);
     if (c_kernels_define(kernels, string_format(context->arena, "%s_run", module->prefix)))
         fail_usage(context, "the kernels have a function %s_run of their own: choose another name",
                    module->prefix);
-    const char *body = c_body(module, kernels),
-               *self_test = has_main ? c_main_function(module) : "";
+    const char *body = c_body(module), *self_test = has_main ? c_main_function(module) : "";
     Text text = {.arena = context->arena};
-    text_format(&text, preamble, header_name);
+    append_preamble(&text, module, header_name);
     c_append_kernels(&text, kernels, string_format(context->arena, "%s%s", body, self_test));
     c_write(output, text_string(&text));
     if (!module->weights_name) {
         output_expect(output, 3 * (uint64_t)module->program->weight_bytes);
-        c_array_open(output, "packed_weights", (uint64_t)module->program->weight_bytes);
+        c_array_open(output, "packed_weights NN_STORED", (uint64_t)module->program->weight_bytes);
         write_weights(module->program, output, c_array_write);
         c_array_close(output);
     }
@@ -108,6 +135,18 @@ static void write_source(const Module *module, Output *output, const char *heade
     }
 }
 
+// On a microcontroller that links a library of floating point, which the user may not expect.
+static void mention_detours(const Program *program) {
+    FOR_EACH_ITEM (const Step, step, program->steps)
+        if (program->options.saves_space && step->kind == STEP_CALL &&
+            step->kernel == KERNEL_DEQUANTIZE && !value_is_output(node_output(step->node))) {
+            notice(program->graph->context,
+                   "layers such as '%s' compute in float32 between the integer ones",
+                   node_name(node_output(step->node)->uses->node));
+            return;
+        }
+}
+
 static void write_c(Writing *writing) {
     Context *context = writing->context;
     const char *header_path = path_with_ending(context, writing->path, ".h");
@@ -118,9 +157,10 @@ static void write_c(Writing *writing) {
     if (strpbrk(path_name(header_path), "\"\\?\n\r"))
         fail_usage(context, "C can't include a header with a quote, backslash, question mark or "
                             "line break in its name");
-    ProgramOptions options = {.avoids_winograd = option_text(writing->options, "no-winograd")};
-    const Program *program = program_create(writing->graph, options);
+    const Program *program =
+        program_within_budgets(writing->graph, program_options_of(context, writing->options));
     writing->weight_bytes = program->weight_bytes;
+    mention_detours(program);
     REQUIRE(context, has_weights_file || program->weight_bytes <= MOST_EMBEDDED_BYTES,
             "%lld bytes of weights are too many for a C compiler: add --weights-file",
             (long long)program->weight_bytes);
@@ -132,15 +172,15 @@ static void write_c(Writing *writing) {
     if (has_weights_file)
         write_weights(program, output_create(context, weights_path), output_write);
     writing->operator_count = (int)program->steps.count;
-    writing->written = (void *)program;
+    writing->program = program;
 }
 
 static Tensor *run_written(Writing *writing, const Tensor *inputs, const Observer *observer) {
-    return program_run(writing->written, inputs, observer);
+    return program_run(writing->program, inputs, observer);
 }
 
 static const Target *c_target(Context *context, const Options *options) {
-    return program_target(context, option_text(options, "quantize"));
+    return program_target(context, program_forms_of(context, options));
 }
 
 const Format c_format = {.name = "c",

@@ -205,31 +205,41 @@ static Value *build_joined(Builder *builder, const Node *node, const Quantizatio
     return rebuild(builder, node, operands, quantization);
 }
 
+bool node_is_slow_in_integers(const Node *node) {
+    enum { FEWEST_THAT_MATTER = 4096 }; // more than a classifier has classes
+    const Value *result = node_output(node);
+    Dim count = shape_count(node->graph->context, value_shape(result));
+    if (dim_is_known(count) && dim_value(count) < FEWEST_THAT_MATTER)
+        return false;
+    return node->op == OP_HARD_SWISH || (node->op == OP_SOFTMAX && value_rank(result) > 2) ||
+           (node->op == OP_MATMUL && !value_is_foldable(node_input(node, 1)));
+}
+
 static bool commutes_with_quantize(const Node *node) {
     return node->op == OP_CLIP || (picks_elements(node) && node->output_count == 1);
 }
 
 // Whether a Quantize of `value` would vanish into what produces it.
-static bool absorbs_quantize(const Value *value, int steps_left) {
+static bool absorbs_quantize(const Value *value, bool spares_slow, int steps_left) {
     const Node *node = value->producer;
     if (value->constant || value_made_by(value, OP_DEQUANTIZE))
         return true;
     if (!node || !value_only_user(value) || !steps_left)
         return false;
     if (!commutes_with_quantize(node))
-        return can_join(node);
+        return can_join(node) && !(spares_slow && node_is_slow_in_integers(node));
     for (int i = 0; i < picked_operand_count(node); i++)
-        if (!absorbs_quantize(node_input(node, i), steps_left - 1))
+        if (!absorbs_quantize(node_input(node, i), spares_slow, steps_left - 1))
             return false;
     return true;
 }
 
-static Value *absorb_quantize(Builder *builder, Node *quantize) {
+static Value *absorb_quantize(Builder *builder, Node *quantize, bool spares_slow) {
     const Value *x = node_input(quantize, 0);
     const Quantization *quantization = node_output(quantize)->type.quantization;
     const Node *node = x->producer;
     if (!node || x->type.quantization || !is_single(quantization) ||
-        !absorbs_quantize(x, MOST_STEPS_UP))
+        !absorbs_quantize(x, spares_slow, MOST_STEPS_UP))
         return NULL;
     if (node->op == OP_DEQUANTIZE)
         return build_quantize(builder, node_input(node, 0), quantization);
@@ -245,8 +255,15 @@ static Value *absorb_quantize(Builder *builder, Node *quantize) {
     return rebuild(builder, node, operands, quantization);
 }
 
+static Value *absorb_any(Builder *builder, Node *quantize) {
+    return absorb_quantize(builder, quantize, false);
+}
+
+static Value *absorb_unless_slow(Builder *builder, Node *quantize) {
+    return absorb_quantize(builder, quantize, true);
+}
+
 static const RewriteRule joining_rules[] = {
-    {OP_QUANTIZE, absorb_quantize},
     {ANY_OPERATOR, sink_dequantize},
     {OP_ARG_REDUCE, join_arg_reduce},
     {0},
@@ -339,13 +356,15 @@ static const RewriteRule signing_rules[] = {
     {0},
 };
 
-void graph_join_quantized(Graph *graph) {
+void graph_join_quantized(Graph *graph, bool spares_slow) {
+    const RewriteRule absorbing_rules[] = {
+        {OP_QUANTIZE, spares_slow ? absorb_unless_slow : absorb_any}, {0}};
     static const RewriteRule moving_rules[] = {{ANY_OPERATOR, move_to_int8}, {0}};
     bool has_pairs =
         graph_count_nodes(graph, OP_QUANTIZE) || graph_count_nodes(graph, OP_DEQUANTIZE);
     if (has_pairs)
-        graph_rewrite(graph,
-                      (const RewriteRule *const[]){joining_rules, stored_movement_rules, NULL});
+        graph_rewrite(graph, (const RewriteRule *const[]){absorbing_rules, joining_rules,
+                                                          stored_movement_rules, NULL});
     bool needs_int8 = graph_has_node(graph, needs_signed_bytes);
     if (has_pairs || needs_int8)
         graph_rewrite(graph, (const RewriteRule *const[]){signing_rules,

@@ -7,7 +7,11 @@
 // Makes quantized nodes, with the same scales, of the float operators that lie between Dequantize
 // and Quantize. If uint8 meets weights that integer kernels take only with int8, all of the model
 // but its interface moves to int8, which changes no real number.
-void graph_join_quantized(Graph *graph);
+// With `spares_slow`, the operators that are slow in integers stay as they are.
+void graph_join_quantized(Graph *graph, bool spares_slow);
+
+// XNNPACK has no integer kernel for these, and LiteRT's own take many times as long as floats do.
+bool node_is_slow_in_integers(const Node *node);
 
 typedef enum {
     INTERFACE_FLOAT,    // quantized inputs and outputs become float32, with a notice

@@ -91,6 +91,7 @@ struct Target {
     bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
     Narrowing *narrowing;  // set by pipeline_for
     bool needs_fixed_sizes;
+    bool keeps_recurrences; // spelled out, each of their steps would be code of its own
     // Tried in order on a refused node, before the general substitutes. May be NULL.
     const SubstituteRow *substitutes;
     // Applied last, with the layout settled: the format's, its hardware's, and NULL to end them.
@@ -106,6 +107,8 @@ struct Target {
     const struct IntegerKernels *integer_kernels; // NULL for QUANTIZED_NEVER
     // Its int8 kernels may saturate if a stored weight is further from zero than this. 0 for none.
     int largest_weight;
+    // Its usual runtime has only plain loops for the nodes that are `node_is_slow_in_integers`.
+    bool has_slow_integer_kernels;
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
     const struct Dialect *dialect; // of a target that is made of rows (export/writer.h)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from support.corpus import model_of, reference, scoreboard
-from support.generated_c import PLATFORMS, WARNINGS, CompiledModel, call, macros, run_c
+from support.generated_c import WARNINGS, CompiledModel, call, macros, run_c
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
-from support.program import convert, refusal
+from support.platforms import PLATFORMS
+from support.program import convert, refusal, report
 from support.runtimes import run_onnx, run_tflite
 
 NATIVE = ("gcc", "-O1", "-std=c99", *WARNINGS)
@@ -63,7 +64,7 @@ def test_object_is_self_contained_and_constant(tmp_path):
     }
     text = source.read_text()
     assert "nn_conv(" in text
-    assert not re.search("nn_pool|nn_exp|nn_conv_int8|nn_zip", text)
+    assert not re.search("nn_pool|nn_conv_int8|nn_zip", text)
 
 
 def test_same_input_gives_the_same_bytes(tmp_path):
@@ -140,10 +141,18 @@ def test_an_index_out_of_range_is_reported(tmp_path):
 
 def test_a_free_size_names_the_flag(tmp_path):
     graph = OnnxGraph()
-    y = graph.Relu(graph.input("batch", 3, value=np.ones((2, 3), np.float32)))
+    y = graph.Relu(graph.input(2, "length", value=np.ones((2, 3), np.float32)))
     model = graph.save(tmp_path / "m.onnx", y)
     assert "--shape" in refusal(model, tmp_path / "m.c")
     convert(model, tmp_path / "m.c", "--shape", "2,3")
+
+
+def test_a_free_batch_becomes_one(tmp_path):
+    graph = OnnxGraph()
+    y = graph.Relu(graph.input("batch", 3, value=np.ones((2, 3), np.float32)))
+    said = report("convert", graph.save(tmp_path / "m.onnx", y), "-o", tmp_path / "m.c")
+    assert macros(tmp_path / "m.c")["INPUT_0_SHAPE"] == "{1, 3}"
+    assert "batch is 1" in said["notices"][0]
 
 
 def test_a_size_that_depends_on_the_data_names_the_flag(tmp_path):

@@ -202,7 +202,7 @@ def network(tmp_path_factory):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_saved_model_of_tensorflow_2(network, target):
-    assert_computes(*network[1:], target)
+    assert_computes(*network[1:], target, "--signature", "serving_default")
 
 
 def test_any_tensor_of_a_function_can_be_an_input_or_an_output(network):
@@ -211,11 +211,6 @@ def test_any_tensor_of_a_function_can_be_an_input_or_an_output(network):
     assert_computes(folder, {"x": inputs["x"]}, hidden, "run", "--output", "hidden")
     rest = {**hidden, "count": inputs["count"]}
     assert_computes(folder, rest, {"y": wanted["y"]}, "onnx", "--input", "hidden", "--output", "y")
-
-
-def test_a_model_that_keeps_state_is_refused(network, tmp_path):
-    message = refusal(network[1], tmp_path / "model.onnx", "--signature", "counted")
-    assert "AssignAddVariableOp" in message
 
 
 @pytest.mark.parametrize("lowered", [False, True])

@@ -4,8 +4,11 @@
 extern void start_library(void) __asm__("_start");
 
 static void reset(void) {
-    volatile uint32_t *coprocessor_access = (volatile uint32_t *)0xE000ED88;
-    *coprocessor_access |= 0xFU << 20;
+#ifdef __ARM_ARCH_6M__
+    *(volatile uint32_t *)0xE000ED14 |= 8; // an M3 that stands in must trap unaligned accesses too
+#else
+    *(volatile uint32_t *)0xE000ED88 |= 0xFU << 20;
+#endif
     start_library();
 }
 

@@ -1,6 +1,8 @@
 // The generated functions: a commented call for each step.
 #include "formats/c/write/writer.h"
 
+#include <inttypes.h>
+
 static const char macros[] =
     "#define WORK(Type, offset) ((Type *)((char *)workspace + (offset)))\n"
     "#define WEIGHTS(Type, offset) ((const Type *)((const char *)weights + (offset)))\n\n"
@@ -12,6 +14,14 @@ static const char macros[] =
     "#define WAIT\n"
     "#endif\n"
     "#define RUN(kernel, ...) kernel(__VA_ARGS__, share); WAIT\n\n";
+
+static const char band_macro[] =
+    "/* Runs a layer on this turn's rows. `part` is its parameters, and `at` where its tensors "
+    "start. */\n"
+    "#define BAND(Type, step, band, kernel, ...) { \\\n"
+    "    Type part = step; \\\n"
+    "    NnSize at[NN_BAND_TENSORS]; \\\n"
+    "    if (nn_band(&part.shape, &band, turn, at)) { RUN(kernel, &part, __VA_ARGS__) } }\n\n";
 
 static const char state_macros[] =
     "/* The state begins with a cursor for each window, which says how far that has moved. */\n"
@@ -40,10 +50,12 @@ static const char *operand_text(const Module *module, Operand operand) {
 
 static void append_comment(Text *text, const Module *module, const Step *step, int indent) {
     Context *context = module->context;
-    const char *comment = step->kernel == KERNEL_SLIDE   ? "/* The windows move on. */"
+    const char *comment = step->kernel == KERNEL_SLIDE ? "/* The windows move on. */"
+                          : step->kernel == KERNEL_KEEP
+                              ? "/* The rows that are still needed move up. */"
                           : module->program->state_bytes ? "/* The outputs and the state. */"
                                                          : "/* The outputs. */";
-    if (step->node) {
+    if (step->node && step->kernel != KERNEL_KEEP) {
         Node named = *step->node;
         named.provenance = step->provenance;
         comment = string_format(context->arena, "/* %s: %s */",
@@ -53,15 +65,36 @@ static void append_comment(Text *text, const Module *module, const Step *step, i
     c_append_wrapped(text, comment, indent);
 }
 
-static void append_call(Text *text, const Module *module, size_t index, int indent) {
+// The text of the function that computes, and of the constants that it needs.
+typedef struct {
+    Text code, constants;
+    Map defined;
+    bool has_bands;
+} Body;
+
+static void append_call(Body *body, const Module *module, size_t index, int indent) {
     const Step *step = &module->program->steps.items[index];
     const KernelInfo *kernel = &kernel_infos[step->kernel];
-    Text call = {.arena = text->arena};
-    text_format(&call, "RUN(%s, &step_%zu", kernel->function, index);
-    for (int i = 0; i < kernel->operand_count; i++)
+    Text call = {.arena = body->code.arena};
+    const char *parameters =
+        c_parameters(&body->constants, &body->defined, kernel, step->parameters,
+                     string_format(call.arena, "step_%zu", index));
+    body->has_bands |= step->band != NULL;
+    if (step->band)
+        text_format(&call, "BAND(%s, %s, %s, %s", kernel->parameter_type, parameters,
+                    c_parameters(&body->constants, &body->defined, &band_info, step->band,
+                                 string_format(call.arena, "band_%zu", index)),
+                    kernel->function);
+    else
+        text_format(&call, "RUN(%s, &%s", kernel->function, parameters);
+    for (int i = 0; i < kernel->operand_count; i++) {
         text_format(&call, ", %s", operand_text(module, step->operands[i]));
+        for (int tensor = 0; step->band && tensor < NN_BAND_TENSORS; tensor++)
+            if (step_band_operand(step, tensor) == i)
+                text_format(&call, " + at[%d]", tensor);
+    }
     text_append(&call, ")");
-    c_append_wrapped(text, text_string(&call), indent);
+    c_append_wrapped(&body->code, text_string(&call), indent);
 }
 
 // Every thread must have read a condition before any goes on to overwrite it.
@@ -76,25 +109,28 @@ static void append_control(Text *text, const Module *module, const Step *step, i
     else if (step->kind == STEP_WHILE && program->status.block)
         text_format(text, "while (*(%s) && *%s == 0) {\n", condition,
                     operand_text(module, program->status));
+    else if (step->kind == STEP_REPEAT)
+        text_format(text, "for (NnSize turn = 0; turn < %" PRId64 "; turn++) {\n", step->rounds);
     else if (step->kind == STEP_WHILE)
         text_format(text, "while (*(%s)) {\n", condition);
     else
         text_append(text, step->kind == STEP_ELSE ? "} else {\n" : "}\n");
     if (step->kind != STEP_END)
         *indent += 4;
-    text_format(text, "%*sWAIT\n", *indent, "");
+    if (step->kind != STEP_REPEAT && program->steps.items[step->partner].kind != STEP_REPEAT)
+        text_format(text, "%*sWAIT\n", *indent, "");
 }
 
-static void append_layers(Text *text, const Module *module) {
-    c_append_wrapped(
-        text,
-        string_format(
-            text->arena,
-            "static void compute(%sconst void *weights, void *workspace, NnShare share) {",
-            c_port_list(module, true)),
-        0);
+static void append_layers(Body *body, const Module *module) {
+    Text *text = &body->code;
+    c_append_wrapped(text,
+                     string_format(text->arena,
+                                   "static NN_PLACED void compute(%sconst void *weights, void "
+                                   "*workspace, NnShare share) {",
+                                   c_port_list(module, true)),
+                     0);
     Text unused = {.arena = text->arena};
-    for (size_t i = 0; i < module->ports.count; i++)
+    for (size_t i = 0; !module->program->options.holds_interface && i < module->ports.count; i++)
         text_format(&unused, "(void)%s, ", module->ports.items[i].parameter);
     text_append(&unused, module->program->state_bytes ? "(void)state, " : "");
     text_append(&unused, "(void)weights, (void)workspace, (void)share;");
@@ -102,11 +138,12 @@ static void append_layers(Text *text, const Module *module) {
     int indent = 4;
     for (size_t i = 0; i < module->program->steps.count; i++) {
         const Step *step = &module->program->steps.items[i];
-        if ((i == 0 || step->node != step[-1].node) && step->kind != STEP_ELSE &&
-            step->kind != STEP_END)
+        bool starts_node = i == 0 || step->node != step[-1].node || step[-1].kind == STEP_REPEAT;
+        if (starts_node && step->kind != STEP_ELSE && step->kind != STEP_END &&
+            step->kind != STEP_REPEAT)
             append_comment(text, module, step, indent);
         if (step->kind == STEP_CALL)
-            append_call(text, module, i, indent);
+            append_call(body, module, i, indent);
         else
             append_control(text, module, step, &indent);
     }
@@ -123,7 +160,8 @@ static bool is_worth_threads(const Program *program) {
 
 static void append_entry(Text *text, const Module *module) {
     Operand status = module->program->status;
-    c_append_wrapped(text, string_format(text->arena, "%s {", c_run_signature(module)), 0);
+    c_append_wrapped(text, string_format(text->arena, "NN_PLACED %s {", c_run_signature(module)),
+                     0);
     if (status.block)
         text_format(text, "    *%s = 0;\n", operand_text(module, status));
     text_format(text, "#ifdef _OPENMP\n#pragma omp parallel%s\n",
@@ -144,24 +182,14 @@ static void append_entry(Text *text, const Module *module) {
                 status.block ? operand_text(module, status) : "0");
 }
 
-const char *c_body(const Module *module, const KernelSource *source) {
-    Text text = {.arena = module->context->arena}, line = text;
-    for (size_t i = 0; i < module->program->steps.count; i++) {
-        const Step *step = &module->program->steps.items[i];
-        if (step->kind != STEP_CALL)
-            continue;
-        const KernelInfo *kernel = &kernel_infos[step->kernel];
-        line.size = 0;
-        text_format(&line, "static const %s step_%zu = ", kernel->parameter_type, i);
-        c_append_initializer(&line, source, kernel->parameter_type, step->parameters,
-                             kernel->parameter_size);
-        text_append(&line, ";");
-        c_append_wrapped(&text, text_string(&line), 0);
-    }
-    text_format(&text, "\n%s%s", module->program->state_bytes ? state_macros : "", macros);
-    append_layers(&text, module);
-    append_entry(&text, module);
-    return text_string(&text);
+const char *c_body(const Module *module) {
+    Arena *arena = module->context->arena;
+    Body body = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
+    append_layers(&body, module);
+    append_entry(&body.code, module);
+    return string_format(arena, "%s\n%s%s%s%s", text_string(&body.constants),
+                         module->program->state_bytes ? state_macros : "", macros,
+                         body.has_bands ? band_macro : "", text_string(&body.code));
 }
 
 void c_write_reset(const Module *module, Output *output) {

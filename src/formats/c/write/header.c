@@ -1,9 +1,16 @@
 // The generated header: the model's interface.
 #include "formats/c/write/writer.h"
 
+#include "codegen/footprint.h"
+#include "wire/sha256.h"
+
+#include <inttypes.h>
+
 const char *c_port_list(const Module *module, bool has_types) {
     Text text = {.arena = module->context->arena};
     FOR_EACH_ITEM (const Port, port, module->ports) {
+        if (module->program->options.holds_interface)
+            break;
         if (has_types)
             text_format(&text, "%s%s *", port->is_output ? "" : "const ",
                         c_type_name(port->value->type.element));
@@ -51,27 +58,51 @@ static void append_port(Text *text, const Module *module, const Port *port) {
         text_format(text, "%s%s", axis ? ", " : "", dim_text(context, type->shape.dims[axis]));
     text_format(text, "%s}\n#define %s_ELEMENTS %s\n", type->shape.rank ? "" : "0", stem,
                 dim_text(context, shape_count(context, &type->shape)));
+    const Program *program = module->program;
+    Operand place =
+        port->is_output ? program->outputs.items[port->index] : program->inputs.items[port->index];
+    if (program->options.holds_interface)
+        text_format(text, "#define %s_OFFSET %" PRId64 "\n", stem,
+                    place.block->offset + place.offset);
     if (type->quantization)
         append_quantization(text, stem, type->quantization);
     text_append(text, "\n");
+}
+
+static void append_origin(Text *text, const Module *module) {
+    const Writing *writing = module->writing;
+    const char *macro = module->macro_prefix;
+    text_format(text, "#define %s_NNFERRY_VERSION \"%s\"\n#define %s_SOURCE_NAME \"%s\"\n", macro,
+                NNFERRY_VERSION, macro, c_escaped(text->arena, path_name(writing->source_path)));
+    if (writing->source_content.size)
+        text_format(text, "#define %s_SOURCE_SHA256 \"%s\"\n", macro,
+                    sha256_text(text->arena, writing->source_content));
 }
 
 const char *c_header(const Module *module) {
     const Program *program = module->program;
     const char *macro = module->macro_prefix;
     Text text = {.arena = module->context->arena};
+    text_format(&text,
+                "/* A neural network, compiled to C by nnferry. */\n"
+                "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n",
+                macro, macro);
+    append_origin(&text, module);
     text_format(
         &text,
-        "/* A neural network, compiled to C by nnferry. */\n"
-        "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n"
-        "/* Tensors are row-major. A quantized one stands for SCALE * (stored - ZERO_POINT). */\n"
+        "\n/* Tensors are row-major. A quantized one stands for SCALE * (stored - ZERO_POINT). */\n"
         "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
-        macro, macro, macro, graph_public_input_count(program->graph), macro,
+        macro, graph_public_input_count(program->graph), macro,
         graph_public_output_count(program->graph));
     for (size_t i = 0; i < module->ports.count; i++)
         append_port(&text, module, &module->ports.items[i]);
     text_format(&text, "#define %s_WORKSPACE_BYTES %lld\n#define %s_WORKSPACE_ALIGNMENT %d\n",
-                macro, (long long)program->workspace_bytes, macro, PROGRAM_ALIGNMENT);
+                macro, (long long)program->workspace_bytes, macro,
+                processor_alignment(program->options.processor));
+    text_format(
+        &text,
+        "/* At most, if it is compiled with optimisation. */\n#define %s_STACK_BYTES %" PRId64 "\n",
+        macro, program_stack_bytes(program));
     text_format(&text, "#define %s_WEIGHTS_BYTES %lld\n", macro, (long long)program->weight_bytes);
     if (program->state_bytes)
         text_format(&text, "#define %s_STATE_BYTES %lld\n", macro, (long long)program->state_bytes);
@@ -88,11 +119,16 @@ const char *c_header(const Module *module) {
     text_format(
         &text,
         "/* Runs the network and returns %s.\n"
-        " * No output may overlap another argument. The workspace needs no contents and keeps\n"
-        " * none, and calls with different ones may run at the same time.%s */\n",
+        " * %s, and calls with different ones may run at the same time.%s */\n",
         program->status.block ? "0; or 1 if an index is out of range, or 2 if the input\n"
                                 " * takes a branch that can't run at these sizes"
                               : "0",
+        program->options.holds_interface
+            ? "Put the inputs at their byte offsets before each call, and find the outputs at "
+              "theirs.\n"
+              " * The rest of the workspace needs no contents"
+            : "No output may overlap another argument. The workspace needs no contents and keeps\n"
+              " * none",
         module->weights_name
             ? "\n * `weights` are the contents of their file, aligned like the workspace."
             : "");

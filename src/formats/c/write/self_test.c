@@ -42,7 +42,7 @@ void c_write_samples(const Module *module, Output *output) {
     const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
     const Tensor *outputs = NULL;
     for (int call = 0; call < calls_in_a_row(module); call++)
-        outputs = program_call(module->program, inputs);
+        outputs = program_call(module->program, inputs, NULL);
     FOR_EACH_ITEM (const Port, port, module->ports) {
         const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
         c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
@@ -95,7 +95,10 @@ const char *c_main_function(const Module *module) {
     text_format(&call, "is_right &= %s_run(", module->prefix);
     FOR_EACH_ITEM (const Port, port, module->ports) {
         const char *type = c_type_name(port->value->type.element);
-        if (port->is_output) {
+        if (module->program->options.holds_interface) {
+            text_format(&text, "    char *%s = (char *)workspace + %s_%s_%d_OFFSET;\n",
+                        port->parameter, macro, port->is_output ? "OUTPUT" : "INPUT", port->index);
+        } else if (port->is_output) {
             text_format(&text, "    static %s %s[%s_OUTPUT_%d_ELEMENTS + 1];\n", type,
                         port->parameter, macro, port->index);
             text_format(&call, "%s, ", port->parameter);
@@ -117,6 +120,10 @@ const char *c_main_function(const Module *module) {
     if (has_state)
         text_format(&text, "        if (runs %% %d == 0)\n            %s_reset(state);\n", calls,
                     module->prefix);
+    FOR_EACH_ITEM (const Port, port, module->ports)
+        if (module->program->options.holds_interface && !port->is_output)
+            text_format(&text, "        memcpy(%s, stored_%s.bytes, sizeof stored_%s.bytes - 1);\n",
+                        port->parameter, port->parameter, port->parameter);
     c_append_wrapped(&text, text_string(&call), 8);
     text_format(
         &text,

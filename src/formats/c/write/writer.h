@@ -7,13 +7,14 @@
 // The kernels' source, cut into its top-level definitions.
 typedef struct KernelSource KernelSource;
 
-KernelSource *c_kernel_source(Arena *arena);
+KernelSource *c_kernel_source(Arena *arena, const Processor *processor);
 bool c_kernels_define(const KernelSource *source, const char *name);
 // Appends the definitions that `user` mentions, and those that they need in turn.
 void c_append_kernels(Text *text, const KernelSource *source, const char *user);
-// Appends an initializer for `value`, a struct of the kernels that is called `type`.
-void c_append_initializer(Text *text, const KernelSource *source, const char *type,
-                          const void *value, size_t size);
+// In parameters.c. Defines `name` as a kernel's parameters, unless equal ones are `defined`
+// already. Returns the name that has them.
+const char *c_parameters(Text *definitions, Map *defined, const KernelInfo *info, const void *value,
+                         const char *name);
 
 // An input or an output.
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     Context *context;
     const Program *program;
+    const Writing *writing;
     const char *prefix, *macro_prefix; // as in `m` and `M`
     const char *weights_name;          // of their own file, or NULL
     VECTOR(Port) ports;                // the inputs, then the outputs
@@ -43,7 +45,8 @@ const char *c_escaped(Arena *arena, const char *string);
 void c_append_wrapped(Text *text, const char *line, int indent);
 
 void c_write(Output *output, const char *string);
-// A constant array called `name`, with a member `bytes`, written piece by piece.
+// A constant array called `name`, with a member `bytes`, written piece by piece. The name may
+// follow an attribute.
 void c_array_open(Output *output, const char *name, uint64_t size);
 void c_array_write(Output *output, const void *data, size_t size);
 void c_array_close(Output *output);
@@ -54,7 +57,7 @@ const char *c_port_list(const Module *module, bool has_types);
 const char *c_run_signature(const Module *module);
 const char *c_header(const Module *module);
 // In body.c: the layers' parameters and the functions that run them.
-const char *c_body(const Module *module, const KernelSource *source);
+const char *c_body(const Module *module);
 // The function that resets the state, with the arrays that it needs; nothing if there is no state.
 void c_write_reset(const Module *module, Output *output);
 // In self_test.c: the arrays that the main function needs, and that function.

@@ -356,6 +356,7 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
     Target *target = COPY_ARRAY(context->arena, Target, plain, 1);
     target->name = profile->title;
     target->supports = supports;
+    target->has_slow_integer_kernels = false;
     target->hardware = &judge->hardware;
     // Nothing inside a loop is calibrated, so there it would stay float.
     const char *mode = option_text(options, "quantize");

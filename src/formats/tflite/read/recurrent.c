@@ -141,6 +141,10 @@ static Value *build_with_states(const Layer *layer, Operator op, Attributes attr
     for (int i = 0; i < count; i++)
         operands[RNN_FIRST_H + i] = first_recurrent_state(layer, i, operands[RNN_X]);
     const Quantization *stored = state_tensor(layer, 0)->type.quantization;
+    if (attributes.limits_share) {
+        attributes.hidden_low = quantization_range(stored).low;
+        attributes.hidden_high = quantization_range(stored).high;
+    }
     Value *results = build_node(
         import->builder, &(NodeSpec){op, operands, operators[op].most_inputs, &attributes,
                                      stored ? stored : tflite_declared(import, 0)->quantization});

@@ -31,7 +31,10 @@ static const Target *make_target(Context *context, const char *name,
 }
 
 const Target *tflite_target(Context *context, const Options *options) {
-    return make_target(context, "TFLite", tflite_tables);
+    Target *target =
+        COPY_ARRAY(context->arena, Target, make_target(context, "TFLite", tflite_tables), 1);
+    target->has_slow_integer_kernels = true;
+    return target;
 }
 
 const Target *circle_target(Context *context, const Options *options) {
