@@ -1,74 +1,34 @@
 """Generated C against ONNX Runtime and LiteRT."""
 
 import ctypes
+import os
+import re
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from bench.tables import Table, duration, figure, ratio
+from bench.models import float_models, int8_models
+from bench.tables import Table, duration, ratio
 from bench.timing import ROUNDS, SLOW_ROUNDS, Command, time_commands
-from support.corpus import model_of
-from support.environments import python_of
 from support.generated_c import call, interface, macros
-from support.program import PROGRAM, ROOT, convert, report
+from support.program import PROGRAM, convert
 from support.runtimes import load_tflite
-from support.vision_models import example_input, exported
 
 COMPILE = ("gcc", "-O2", "-march=native")
-TINY = ("mlperf-kws-int8", "mlperf-vww-int8", "mlperf-resnet8-int8")
+THREADS = (1, 2)
+# A regular expression, for a quick look at some rows, as in "int8 Mobile".
+CHOSEN = os.environ.get("BENCH_MODELS", "")
+# A runtime's call costs more than this whole model, which would flatter the means.
+LEFT_OUT = "mnist-lstm-float"
 Call = Callable[[], object]
-
-SMALLEST_ARENA = """
-import sys
-from tflite_micro.python.tflite_micro import runtime
-low, high = 1024, 1 << 20
-while high - low > 16:
-    middle = (low + high) // 2
-    try:
-        runtime.Interpreter.from_file(sys.argv[1], arena_size=middle)
-        high = middle
-    except RuntimeError:
-        low = middle
-print(high)
-"""
-
-
-def quantized(source: Path) -> Path:
-    """By ONNX Runtime's own quantizer: int8, with a scale for each output channel."""
-    from onnxruntime.quantization import quantize_static
-
-    class Images:
-        def __init__(self) -> None:
-            self.seeds = iter(range(4))
-
-        def get_next(self) -> dict[str, Any] | None:
-            seed = next(self.seeds, None)
-            return None if seed is None else {"input": example_input(seed)}
-
-    path = source.with_suffix(".int8.onnx")
-    if not path.exists():
-        quantize_static(source, path, Images(), per_channel=True)
-    return path
-
-
-def float_models() -> dict[str, Path]:
-    vision = {"ResNet-18": exported("resnet18", "torchscript")}
-    for name in ("ResNet-50", "MobileNetV2", "ShuffleNetV2", "ViT-Tiny"):
-        vision[name] = exported(name, "torchscript")
-    small = ("blazeface-fp16", "mlperf-resnet8-float", "mnist-lstm-float")
-    return vision | {name: model_of(f"tflite/{name}") for name in small}
-
-
-def int8_models() -> dict[str, Path]:
-    tiny = {name: model_of(f"tflite/{name}") for name in TINY}
-    return tiny | {"MobileNetV2": quantized(exported("MobileNetV2", "torchscript"))}
 
 
 def noise(shape: Any, element: Any) -> Any:
@@ -77,17 +37,28 @@ def noise(shape: Any, element: Any) -> Any:
     )
 
 
-def generated_call(source: Path, threads: int) -> Call:
+def library_of(source: Path, threads: int) -> Path:
     library = source.with_name(f"m{threads}.so")
-    openmp = ["-fopenmp"] if threads > 1 else []
-    call(*COMPILE, *openmp, "-shared", "-fPIC", source, "-lm", "-o", library)
+    call(*COMPILE, *["-fopenmp"] * (threads > 1), "-shared", "-fPIC", source, "-lm", "-o", library)
+    return library
+
+
+def aligned(contents: np.ndarray) -> np.ndarray:
+    memory = np.zeros(contents.nbytes + 64, np.uint8)
+    memory = memory[-memory.ctypes.data % 64 :][: contents.nbytes]
+    memory[:] = np.frombuffer(contents.data, np.uint8)
+    return memory
+
+
+def generated_call(source: Path, library: Path, threads: int) -> Call:
     model = ctypes.CDLL(str(library))
-    if openmp:
+    if threads > 1:
         model.omp_set_num_threads(threads)
-    memory = np.zeros(int(macros(source)["WORKSPACE_BYTES"]) + 64, np.uint8)
     arrays = [noise(array.shape, array.dtype) for array in interface(source, "INPUT").values()]
-    arrays += [*interface(source, "OUTPUT").values(), memory[-memory.ctypes.data % 64 :]]
-    pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
+    arrays += interface(source, "OUTPUT").values()
+    arrays.append(np.fromfile(source.with_suffix(".bin"), np.uint8))
+    arrays.append(np.zeros(int(macros(source)["WORKSPACE_BYTES"]), np.uint8))
+    pointers = [aligned(array).ctypes.data_as(ctypes.c_void_p) for array in arrays]
     return lambda: model.m_run(*pointers)
 
 
@@ -99,9 +70,8 @@ def onnx_call(path: Path, threads: int) -> Call:
     binding = session.io_binding()
     for given in session.get_inputs():
         shape = [size if isinstance(size, int) else 1 for size in given.shape]
-        binding.bind_cpu_input(
-            given.name, noise(shape, np.int8 if "int8" in given.type else np.float32)
-        )
+        element = given.type.removeprefix("tensor(")[:-1].replace("float", "float32")
+        binding.bind_cpu_input(given.name, noise(shape, np.dtype(element)))
     for made in session.get_outputs():
         binding.bind_output(made.name)
     return lambda: session.run_with_iobinding(binding)
@@ -115,154 +85,100 @@ def tflite_call(path: Path, threads: int) -> Call:
     return model.invoke
 
 
-def time_in_bursts(calls: dict[str, Call]) -> dict[str, float]:
-    """Medians. A pause before each rival's burst lets the last one's threads stop spinning."""
-    seconds: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
+def time_in_bursts(calls: dict[str, Call], pause: float) -> dict[str, float]:
+    """Medians. A pause lets the last rival's threads fall asleep; as long again wakes the next."""
+    medians: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(2 * ROUNDS + 1):
         for name, timed in calls.items():
-            time.sleep(0.1)
+            time.sleep(pause)
+            warm = time.perf_counter() + pause
             timed()
-            end = time.perf_counter() + 0.2
+            while time.perf_counter() < warm:
+                timed()
+            seconds = []
+            end = time.perf_counter() + 0.04
             while (start := time.perf_counter()) < end:
                 timed()
-                seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(found) for name, found in seconds.items()}
+                seconds.append(time.perf_counter() - start)
+            medians[name].append(statistics.median(seconds))
+    return {name: statistics.median(found) for name, found in medians.items()}
 
 
-def peak_rate(folder: Path) -> float:
-    """Multiply-adds a second on one core."""
-    library = folder / "peak.so"
-    call(
-        *COMPILE,
-        "-shared",
-        "-fPIC",
-        "-I",
-        ROOT / "src",
-        ROOT / "bench" / "fma_peak.c",
-        "-o",
-        library,
-    )
-    function = ctypes.CDLL(str(library)).fma_peak
-    function.restype = ctypes.c_double
-    rates = []
-    for _ in range(20):
-        start = time.perf_counter()
-        count = function(ctypes.c_long(2_000_000), (ctypes.c_float * 2)(0.5))
-        rates.append(count / (time.perf_counter() - start))
-    return max(rates)
-
-
-@dataclass
-class Forms:
-    """One model for each runtime. What the source isn't, nnferry converts it to."""
-
-    source: Path
-    c: Path
-    onnx: Path
-    tflite: Path
-
-
-def fixed_sizes(source: Path) -> list[str]:
-    """The flag that sets a TFLite file's free batch size to its default."""
-    if source.suffix != ".tflite":
-        return []
-    return ["--shape", ",".join(map(str, load_tflite(source).get_input_details()[0]["shape"]))]
-
-
-def forms_of(source: Path, folder: Path) -> Forms:
-    folder.mkdir()
-    flags = fixed_sizes(source)
-    c = convert(source, folder / "m.c", *flags)
+def time_model(source: Path, folder: Path) -> Iterator[dict[str, float]]:
+    """For each number of threads. What the source isn't, nnferry converts it to."""
+    c = convert(source, folder / "m.c", "--cpu", "native", "--weights-file", "--state", "reset")
     if source.suffix == ".onnx":
-        return Forms(source, c, source, convert(source, folder / "m.tflite", "--io-layout", "nhwc"))
-    return Forms(source, c, convert(source, folder / "m.onnx", *flags), source)
+        onnx, tflite = source, convert(source, folder / "m.tflite", "--io-layout", "nhwc")
+    else:
+        shape = ",".join(map(str, load_tflite(source).get_input_details()[0]["shape"]))
+        onnx, tflite = convert(source, folder / "m.onnx", "--shape", shape), source
+    with ThreadPoolExecutor() as pool:
+        libraries = list(pool.map(lambda threads: library_of(c, threads), THREADS))
+    for threads, library in zip(THREADS, libraries, strict=True):
+        calls = {
+            "c": generated_call(c, library, threads),
+            "onnx": onnx_call(onnx, threads),
+            "tflite": tflite_call(tflite, threads),
+        }
+        yield time_in_bursts(calls, 0.06 * (threads > 1))
 
 
-def run_seconds(forms: Forms, repeats: int) -> float:
-    data = forms.c.with_name("in.npz")
-    inputs = interface(forms.c, "INPUT")
-    np.savez(data, **{name: noise(array.shape, array.dtype) for name, array in inputs.items()})
-    command = ("run", forms.source, "--data", data, "--threads", 1, "--repeat", repeats)
-    return statistics.median(report(*command)["run_seconds"] for _ in range(SLOW_ROUNDS))
+def instruction_set() -> str:
+    defined = call(*COMPILE, "-dM", "-E", "-x", "c", os.devnull)
+    known = {
+        "AVX512VNNI": "AVX-512 with VNNI",
+        "AVX512BW": "AVX-512",
+        "AVXVNNI": "AVX2 with VNNI",
+        "AVX2": "AVX2",
+        "ARM_FEATURE_DOTPROD": "NEON with dot products",
+        "ARM_NEON": "NEON",
+    }
+    return next((name for macro, name in known.items() if f"__{macro}" in defined), "no vectors")
 
 
-def speed_table(title: str, models: dict[str, Forms], threads: int, peak: float) -> Table:
-    columns = ["Model", "Generated C", "ONNX Runtime", "LiteRT", "Against the faster"]
-    method = (
-        f"{title}, {threads} thread{'s' * (threads > 1)}: the median time of a call. The code is "
-        f"built with `{' '.join(COMPILE)}{' -fopenmp' * (threads > 1)}`. A runtime that doesn't "
-        "read the model's format gets nnferry's conversion."
-    )
-    if threads == 1:
-        method += (
-            f" The core's measured peak is {figure(peak / 1e9)} billion float32 multiply-adds a "
-            "second. The share counts the model's own, of which Winograd's way needs fewer. "
-            "`nnferry run` is timed with `--repeat 21`, and then for its first call alone."
-        )
+def speed_table(title: str, models: dict[str, Path]) -> Table:
+    rivals = ["C", "ONNX Runtime", "LiteRT", "against the faster"]
     table = Table(
-        method,
-        columns + ["Share of the peak", "`nnferry run`", "First call"] * (threads == 1),
+        f"{title}, on {instruction_set()}: the median time of a call, on one thread and then on "
+        f"two. The code is made with `--cpu native --weights-file`, and built with "
+        f"`{' '.join(COMPILE)}`, and `-fopenmp` for two. A runtime that doesn't read the model's "
+        "format gets nnferry's conversion, and LiteRT gets its images channels-last.",
+        ["Model", *rivals, "C, two threads", *rivals[1:]],
     )
     ratios = []
-    for name, forms in models.items():
-        calls = {
-            "c": generated_call(forms.c, threads),
-            "onnx": onnx_call(forms.onnx, threads),
-            "tflite": tflite_call(forms.tflite, threads),
-        }
-        seconds = time_in_bursts(calls)
-        ratios.append(seconds["c"] / min(seconds["onnx"], seconds["tflite"]))
-        cells = [*map(duration, seconds.values()), ratio(ratios[-1], 1)]
-        if threads == 1:
-            products = report("inspect", forms.source, *fixed_sizes(forms.source))["macs"]
-            cells += [f"{products / seconds['c'] / peak:.0%}"]
-            cells += [duration(run_seconds(forms, repeats)) for repeats in (21, 1)]
-        table.add(name, *cells)
-    mean = ratio(statistics.geometric_mean(ratios), 1)
-    table.add("Geometric mean", "", "", "", mean, *[""] * (len(table.columns) - len(columns)))
+    for name, source in models.items():
+        with tempfile.TemporaryDirectory() as folder:
+            found = list(time_model(source, Path(folder)))
+        own = [each["c"] / min(each["onnx"], each["tflite"]) for each in found]
+        cells = ([*map(duration, each.values()), ratio(own[i], 1)] for i, each in enumerate(found))
+        table.add(name + ", not in the means" * (name == LEFT_OUT), *chain(*cells))
+        ratios += [own] * (name != LEFT_OUT)
+    for name, summary in (("Geometric mean", statistics.geometric_mean), ("Worst", max)):
+        columns = (["", "", "", ratio(summary(each), 1)] for each in zip(*ratios, strict=True))
+        table.add(name, *chain(*columns))
     return table
 
 
-def build_table(forms: Forms) -> Table:
-    generate = Command([PROGRAM, "convert", forms.source, "-o", forms.c], forms.c)
-    build = Command([*COMPILE, "-c", forms.c, "-o", forms.c.with_suffix(".o")], rounds=SLOW_ROUNDS)
+def build_table(source: Path, folder: Path) -> Table:
+    c = folder / "m.c"
+    generate = Command([PROGRAM, "convert", source, "-o", c, "--cpu", "native"], c)
+    build = Command([*COMPILE, "-c", c, "-o", c.with_suffix(".o")], rounds=SLOW_ROUNDS)
     costs = time_commands({"generate": generate, "compile": build})
     table = Table(
-        "ResNet-18 with its weights in the source.", ["Generating and verifying", "Compiling"]
+        f"ResNet-18 with its weights in the source, for {instruction_set()}.",
+        ["Generating and verifying", "Compiling"],
     )
     table.add(*(duration(cost.seconds) for cost in costs.values()))
     return table
 
 
-def memory_table(models: dict[str, Forms]) -> Table:
-    table = Table(
-        "Bytes of workspace, and of the smallest arena in which the `tflite-micro` package loads "
-        "the model. The arena also holds the input and the output.",
-        ["Model", "Workspace", "With input and output", "Arena"],
-    )
-    for name in TINY:
-        forms = models[name]
-        workspace = int(macros(forms.c)["WORKSPACE_BYTES"])
-        ports = sum(
-            a.nbytes for side in ("INPUT", "OUTPUT") for a in interface(forms.c, side).values()
-        )
-        arena = int(call(python_of("tflite_micro"), "-c", SMALLEST_ARENA, forms.source).split()[-1])
-        table.add(name, *map(figure, (workspace, workspace + ports, arena)))
-    return table
-
-
 def run() -> Iterator[Table]:
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        groups = {
-            title: {
-                name: forms_of(path, folder / f"{title}-{name}") for name, path in models.items()
-            }
-            for title, models in (("float32", float_models()), ("int8", int8_models()))
+    for title, models in {"float32": float_models(), "int8": int8_models()}.items():
+        chosen = {
+            name: path for name, path in models.items() if re.search(CHOSEN, f"{title} {name}")
         }
-        peak = peak_rate(folder)
-        for threads in (1, 2):
-            for title, forms in groups.items():
-                yield speed_table(title, forms, threads, peak)
-        yield build_table(groups["float32"]["ResNet-18"])
-        yield memory_table(groups["int8"])
+        if chosen:
+            yield speed_table(title, chosen)
+    if not CHOSEN:
+        with tempfile.TemporaryDirectory() as folder:
+            yield build_table(float_models()["ResNet-18"], Path(folder))

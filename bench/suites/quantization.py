@@ -16,13 +16,15 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from PIL import Image
 
-from bench.tables import Table, duration
-from bench.timing import Command, CommandFailed, run_once
+from bench.suites.generated_c import instruction_set, tflite_call
+from bench.tables import Table, duration, ratio
+from bench.timing import Command, CommandFailed, run_once, time_calls
 from support.corpus import description, model_of
 from support.environments import CACHE, python_of
 from support.onnx_quantizer import quantize
 from support.program import PROGRAM, ROOT, convert
 from support.runtimes import load_tflite
+from support.vision_models import example_input, exported
 
 FOLDER = CACHE / "quantization" / "v1"  # a change to the data or the peers needs a new name
 SAMPLES = 64
@@ -187,6 +189,25 @@ def cell(number: float, spelling: Callable[[float], str]) -> str:
     return "fails" if math.isnan(number) else spelling(number)
 
 
+def speed_table(folder: Path) -> Table:
+    table = Table(
+        f"Our files in LiteRT, on one thread of {instruction_set()}: the median time of a call.",
+        ["Model", "float32", "int8", "int8 / float32"],
+    )
+    for name in ("mobilenet_v3_large", "lcnet_100", "mobilevit_xxs"):
+        source = exported(name, "torchscript")
+        np.save(folder / "samples.npy", example_input(batch=4))
+        # Seeded weights quantize badly, and sparing layers for that would flatter the time.
+        integers = ("--quantize", "int8", "--calibrate", folder / "samples.npy", "--min-snr", -99)
+        files = {
+            kind: convert(source, folder / f"{kind}.tflite", "--io-layout", "nhwc", *flags)
+            for kind, flags in {"float": (), "int8": integers}.items()
+        }
+        real, narrow = time_calls({kind: tflite_call(f, 1) for kind, f in files.items()}).values()
+        table.add(f"`{name}`", duration(real), duration(narrow), ratio(narrow, real))
+    return table
+
+
 def run() -> Iterator[Table]:
     tools = {
         "tflite": "nnferry, TFLite",
@@ -219,4 +240,5 @@ def run() -> Iterator[Table]:
         quality.add(f"`{name}`", *(cell(snr, "{:.1f}".format) for snr in (*snrs, leads[-1])))
         times.add(f"`{name}`", *(cell(results[tool].seconds, duration) for tool in tools))
     quality.add("mean", *[""] * len(tools), f"{statistics.mean(leads):.1f}")
-    yield from (quality, times)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from (quality, times, speed_table(Path(folder)))
