@@ -51,7 +51,7 @@ CASES = {
         "tflite profile=micro narrow",
         "input x: int32[1] state n: int64[1] = 0 a = Cast(n, element=int32) y = Add(x, a) "
         "b = Cast(y, element=int64) update n = b",
-        "Cast Cast Add Cast Cast",
+        "Cast Cast Add Cast",
     ),
     "cancel-transposes": ("onnx", IMAGE + THERE_AND_BACK, "Tanh"),
     "unshuffle": ("tflite", "input x: float32[1, 4, 2, 2] constant w: float32[3, 4, 1, 1] = 1 "
