@@ -42,6 +42,8 @@ class ReadingKeywords(TypedDict, total=False):
     random_weights: bool | None
     max_detections: int | None
     bn_epsilon: float | None
+    context: int | None
+    prefill: int | None
 
 
 class ImageKeywords(ReadingKeywords, total=False):

@@ -106,3 +106,11 @@ void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t size)
     *capacity = larger;
     return grown;
 }
+
+const void *shared_zeroes(Context *context, size_t size) {
+    if (size > context->zeroes.size) {
+        size = MAXIMUM(size, 2 * context->zeroes.size);
+        context->zeroes = (Bytes){arena_allocate(context->arena, size, 1), size};
+    }
+    return context->zeroes.data;
+}

@@ -15,6 +15,9 @@ Context *arena_context(const Arena *arena);
 void *arena_allocate(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *data, size_t count, size_t size);
 
+// At least `size` bytes of zeroes, which last as long as the context and are never written.
+const void *shared_zeroes(Context *context, size_t size);
+
 #define NEW(arena, Type) ((Type *)arena_allocate(arena, 1, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_allocate(arena, (size_t)(count), sizeof(Type)))
 #define COPY_ARRAY(arena, Type, data, count)                                                       \

@@ -56,6 +56,7 @@ struct Context {
     struct ThreadPool *pool;
     struct DimTable *dims;
     void *interned_attributes;
+    Bytes zeroes; // see shared_zeroes
 };
 
 // NULL when memory has run out.

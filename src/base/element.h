@@ -5,8 +5,8 @@
 
 typedef enum { KIND_NONE, KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL } ElementKind;
 
-// Constant, name, kind, bits, and the C type that holds one. In memory a 4-bit number takes a whole
-// byte: readers unpack and writers pack.
+// Constant, name, kind, bits, and the C type that holds one. A 4-bit number takes a whole byte
+// once it is decoded (base/encoding.h).
 #define ELEMENTS(X)                                                                                \
     X(FLOAT32, "float32", KIND_FLOAT, 32, float)                                                   \
     X(FLOAT16, "float16", KIND_FLOAT, 16, uint16_t)                                                \

@@ -1,5 +1,6 @@
 #include "base/tensor.h"
 
+#include "base/encoding.h"
 #include "base/map.h"
 
 #include <inttypes.h>
@@ -18,7 +19,7 @@ int64_t element_count_checked(Context *context, int64_t rank, const int64_t *siz
     return is_empty ? 0 : nonzero;
 }
 
-static Tensor row_major(Context *context, Element element, int64_t rank, const int64_t *sizes) {
+Tensor tensor_outline(Context *context, Element element, int64_t rank, const int64_t *sizes) {
     element_count_checked(context, rank, sizes);
     Tensor tensor = {.element = element, .rank = rank_checked(context, rank)};
     int64_t stride = 1;
@@ -31,7 +32,7 @@ static Tensor row_major(Context *context, Element element, int64_t rank, const i
 
 Tensor tensor_borrow(Context *context, Element element, int64_t rank, const int64_t *sizes,
                      Bytes bytes) {
-    Tensor tensor = row_major(context, element, rank, sizes);
+    Tensor tensor = tensor_outline(context, element, rank, sizes);
     REQUIRE(context, tensor_bytes(&tensor) == bytes.size,
             "a tensor of %" PRId64 " %s numbers needs %zu bytes, but has %zu",
             tensor_count(&tensor), element_name(element), tensor_bytes(&tensor), bytes.size);
@@ -40,7 +41,7 @@ Tensor tensor_borrow(Context *context, Element element, int64_t rank, const int6
 }
 
 Tensor tensor_allocate(Context *context, Element element, int rank, const int64_t *sizes) {
-    Tensor tensor = row_major(context, element, rank, sizes);
+    Tensor tensor = tensor_outline(context, element, rank, sizes);
     tensor.buffer = buffer_create(context, tensor_bytes(&tensor));
     tensor.data = tensor.buffer->data;
     return tensor;
@@ -68,12 +69,16 @@ size_t tensor_bytes(const Tensor *tensor) {
     return (size_t)tensor_count(tensor) * element_size(tensor->element);
 }
 
-bool tensor_is_contiguous(const Tensor *tensor) {
+static bool is_row_major(const Tensor *tensor) {
     int64_t stride = 1;
     for (int i = tensor->rank; i-- > 0; stride *= tensor->sizes[i])
         if (tensor->sizes[i] != 1 && tensor->strides[i] != stride)
             return tensor_count(tensor) == 0;
     return true;
+}
+
+bool tensor_is_contiguous(const Tensor *tensor) {
+    return !tensor->encoded && is_row_major(tensor);
 }
 
 bool tensor_is_dense(const Tensor *tensor) {
@@ -90,15 +95,14 @@ Tensor tensor_transposed(const Tensor *tensor, Permutation permutation) {
     return view;
 }
 
-static const uint8_t *advanced(const Tensor *tensor, int64_t elements) {
-    return (const uint8_t *)tensor->data + elements * (int64_t)element_size(tensor->element);
-}
-
 Tensor tensor_sliced(const Tensor *tensor, int axis, int64_t start, int64_t size, int64_t step) {
     Tensor view = *tensor;
     view.sizes[axis] = size;
-    if (tensor_count(&view))
-        view.data = advanced(tensor, start * tensor->strides[axis]);
+    int64_t skipped = tensor_count(&view) ? start * tensor->strides[axis] : 0;
+    if (tensor->encoded)
+        view.first += skipped;
+    else if (skipped)
+        view.data = (const uint8_t *)view.data + skipped * (int64_t)element_size(view.element);
     if (size > 1)
         view.strides[axis] *= step;
     return view;
@@ -135,10 +139,12 @@ static bool find_strides(const Tensor *tensor, Tensor *view) {
 }
 
 Tensor tensor_reshaped(Context *context, const Tensor *tensor, int rank, const int64_t *sizes) {
-    Tensor view = row_major(context, tensor->element, rank, sizes);
+    Tensor view = tensor_outline(context, tensor->element, rank, sizes);
     view.data = tensor->data;
     view.buffer = tensor->buffer;
-    if (tensor_is_contiguous(tensor) || find_strides(tensor, &view))
+    view.encoded = tensor->encoded;
+    view.first = tensor->first;
+    if (is_row_major(tensor) || find_strides(tensor, &view))
         return view;
     Tensor copy = tensor_allocate(context, tensor->element, rank, sizes);
     tensor_copy_to(tensor, tensor_memory(&copy));
@@ -170,6 +176,10 @@ Tensor tensor_converted(Context *context, const Tensor *tensor, Element element)
     return copy;
 }
 
+Tensor tensor_decoded(Context *context, const Tensor *tensor) {
+    return tensor->encoded ? tensor_converted(context, tensor, tensor->element) : *tensor;
+}
+
 const void *tensor_array(Arena *arena, const Tensor *tensor, Element element) {
     if (element == tensor->element && tensor_is_dense(tensor))
         return tensor->data;
@@ -178,37 +188,83 @@ const void *tensor_array(Arena *arena, const Tensor *tensor, Element element) {
     return array;
 }
 
-static const uint8_t *address_of(const Tensor *tensor, int64_t index) {
+// The range is cut into whole positions along `axis`, and a part of one at either end. The axes
+// before that one have size 1.
+static void read_range(const Tensor *tensor, int axis, int64_t first, int64_t count,
+                       uint8_t *target) {
+    int64_t size = (int64_t)element_size(tensor->element);
+    if (is_row_major(tensor)) {
+        if (tensor->encoded)
+            tensor->encoded->decode(tensor->encoded, tensor->first + first, (size_t)count, target);
+        else
+            memcpy(target, (const uint8_t *)tensor->data + first * size, (size_t)(count * size));
+        return;
+    }
+    int64_t inner = tensor_count_between(tensor, axis + 1, tensor->rank);
+    for (int64_t taken; count; first += taken, count -= taken, target += taken * size) {
+        int64_t whole = first % inner ? 0 : count / inner;
+        Tensor part = tensor_sliced(tensor, axis, first / inner, MAXIMUM(whole, 1), 1);
+        taken = whole ? whole * inner : MINIMUM(count, inner - first % inner);
+        if (whole > 1)
+            tensor_copy_to(&part, target);
+        else
+            read_range(&part, axis + 1, first % inner, taken, target);
+    }
+}
+
+void tensor_read(const Tensor *tensor, int64_t first, size_t count, void *target) {
+    if (count)
+        read_range(tensor, 0, first, (int64_t)count, target);
+}
+
+// Where an element's bytes are: in the tensor's memory, or else in `room`.
+static const uint8_t *bytes_of_element(const Tensor *tensor, int64_t index, uint64_t *room) {
     int64_t offset = 0;
     for (int i = tensor->rank; i-- > 0 && index; index /= tensor->sizes[i])
         offset += index % tensor->sizes[i] * tensor->strides[i];
-    return advanced(tensor, offset);
+    if (!tensor->encoded)
+        return (const uint8_t *)tensor->data + offset * (int64_t)element_size(tensor->element);
+    tensor->encoded->decode(tensor->encoded, tensor->first + offset, 1, room);
+    return (const uint8_t *)room;
 }
 
 double tensor_real(const Tensor *tensor, int64_t index) {
     double real;
-    element_convert(ELEMENT_FLOAT64, &real, tensor->element, address_of(tensor, index), 1);
+    element_convert(ELEMENT_FLOAT64, &real, tensor->element,
+                    bytes_of_element(tensor, index, &(uint64_t){0}), 1);
     return real;
 }
 
 int64_t tensor_integer(const Tensor *tensor, int64_t index) {
     int64_t integer;
-    element_convert(ELEMENT_INT64, &integer, tensor->element, address_of(tensor, index), 1);
+    element_convert(ELEMENT_INT64, &integer, tensor->element,
+                    bytes_of_element(tensor, index, &(uint64_t){0}), 1);
     return integer;
 }
 
+static bool has_same_type(const Tensor *a, const Tensor *b) {
+    return a->element == b->element && a->rank == b->rank &&
+           !memcmp(a->sizes, b->sizes, (size_t)a->rank * sizeof(int64_t));
+}
+
+bool tensor_is_same_view(const Tensor *a, const Tensor *b) {
+    return has_same_type(a, b) && a->data == b->data && a->first == b->first &&
+           !memcmp(a->strides, b->strides, (size_t)a->rank * sizeof(int64_t)) &&
+           encoded_is_same(a->encoded, b->encoded);
+}
+
 bool tensor_equal(const Tensor *a, const Tensor *b) {
-    size_t axes_size = (size_t)a->rank * sizeof(int64_t);
-    if (a->element != b->element || a->rank != b->rank ||
-        memcmp(a->sizes, b->sizes, axes_size) != 0)
-        return false;
-    if (a->data == b->data && memcmp(a->strides, b->strides, axes_size) == 0)
-        return true;
-    if (tensor_is_contiguous(a) && tensor_is_contiguous(b))
-        return memcmp(a->data, b->data, tensor_bytes(a)) == 0;
-    for (int64_t i = 0, count = tensor_count(a); i < count; i++)
-        if (memcmp(address_of(a, i), address_of(b, i), element_size(a->element)) != 0)
+    enum { BATCH = 1024 };
+    if (!has_same_type(a, b) || tensor_is_same_view(a, b))
+        return has_same_type(a, b);
+    uint64_t left[BATCH], right[BATCH];
+    for (int64_t done = 0, count = tensor_count(a); done < count; done += BATCH) {
+        size_t size = (size_t)MINIMUM(count - done, BATCH);
+        tensor_read(a, done, size, left);
+        tensor_read(b, done, size, right);
+        if (memcmp(left, right, size * element_size(a->element)) != 0)
             return false;
+    }
     return true;
 }
 
@@ -218,34 +274,8 @@ uint64_t tensor_hash(const Tensor *tensor) {
     uint64_t hash = hash_bytes(sizes, tensor->element);
     int64_t count = tensor_count(tensor);
     for (int64_t i = 0; i < count; i += count / SAMPLES + 1)
-        hash = hash_bytes((Bytes){address_of(tensor, i), element_size(tensor->element)}, hash);
+        hash = hash_bytes(
+            (Bytes){bytes_of_element(tensor, i, &(uint64_t){0}), element_size(tensor->element)},
+            hash);
     return hash;
-}
-
-Tensor tensor_to_nibbles(Context *context, const Tensor *tensor) {
-    int64_t count = tensor_count(tensor), size = (count + 1) / 2;
-    Tensor dense = tensor_converted(context, tensor, tensor->element);
-    Tensor packed = tensor_allocate(context, ELEMENT_UINT8, 1, &size);
-    const uint8_t *numbers = dense.data;
-    uint8_t *bytes = tensor_memory(&packed);
-    for (int64_t i = 0; i < count; i += 2)
-        bytes[i / 2] = (uint8_t)((numbers[i] & 0xF) | (i + 1 < count ? numbers[i + 1] << 4 : 0));
-    if (dense.buffer != tensor->buffer)
-        buffer_discard(dense.buffer);
-    return packed;
-}
-
-Tensor tensor_from_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
-                           Bytes packed) {
-    size_t count = (size_t)element_count_checked(context, rank, sizes);
-    REQUIRE(context, packed.size == (count + 1) / 2, "%zu 4-bit numbers can't take %zu bytes",
-            count, packed.size);
-    Tensor tensor = tensor_allocate(context, element, rank, sizes);
-    uint8_t *numbers = tensor_memory(&tensor);
-    int sign = element == ELEMENT_INT4 ? 8 : 0;
-    for (size_t i = 0; i < count; i++) {
-        int nibble = packed.data[i / 2] >> (i % 2 * 4) & 0xF;
-        numbers[i] = (uint8_t)((nibble ^ sign) - sign);
-    }
-    return tensor;
 }

@@ -10,6 +10,8 @@
 // No tensor has more elements, and no axis is longer.
 #define MAX_ELEMENTS (INT64_C(1) << 36)
 
+typedef struct Encoded Encoded;
+
 typedef struct {
     Element element;
     int rank;
@@ -17,6 +19,9 @@ typedef struct {
     int64_t strides[MAX_RANK]; // in elements; zero repeats and a negative one reverses
     const void *data;          // the first element, which may be unaligned
     Buffer *buffer;            // NULL if the data is borrowed. Copying a Tensor does not retain it
+    // In the place of `data`: a way to get the numbers (base/encoding.h), and where the first is.
+    const Encoded *encoded;
+    int64_t first;
 } Tensor;
 
 typedef struct {
@@ -28,6 +33,8 @@ typedef VECTOR(NamedTensor) NamedTensors;
 // The product of `sizes`. Fails if one is negative or a limit is passed.
 int64_t element_count_checked(Context *context, int64_t rank, const int64_t *sizes);
 
+// A row-major tensor that has no numbers yet.
+Tensor tensor_outline(Context *context, Element element, int64_t rank, const int64_t *sizes);
 // A row-major view of `bytes`. Fails unless they are exactly as many as the sizes need.
 Tensor tensor_borrow(Context *context, Element element, int64_t rank, const int64_t *sizes,
                      Bytes bytes);
@@ -40,7 +47,7 @@ int64_t tensor_count(const Tensor *tensor);
 // The product of the sizes of the axes from `first` up to `end`.
 int64_t tensor_count_between(const Tensor *tensor, int first, int end);
 size_t tensor_bytes(const Tensor *tensor);
-// Row-major without gaps.
+// Row-major without gaps, in memory.
 bool tensor_is_contiguous(const Tensor *tensor);
 // Contiguous, and aligned for its element.
 bool tensor_is_dense(const Tensor *tensor);
@@ -54,15 +61,10 @@ Tensor tensor_reshaped(Context *context, const Tensor *tensor, int rank, const i
 
 // A dense tensor of `element`: the same one if it is that already, else a copy in a new buffer.
 Tensor tensor_converted(Context *context, const Tensor *tensor, Element element);
-// The same as a bare row-major array, with any copy made in `arena`.
+// The tensor itself, or a dense copy if it is encoded.
+Tensor tensor_decoded(Context *context, const Tensor *tensor);
+// The numbers as a bare row-major array, with any copy made in `arena`.
 const void *tensor_array(Arena *arena, const Tensor *tensor, Element element);
-
-// In memory a 4-bit number takes a byte. Files hold two in each, the first in the low half.
-// This gives such bytes as a uint8 vector, in a new buffer.
-Tensor tensor_to_nibbles(Context *context, const Tensor *tensor);
-// Fails unless `packed` has exactly as many bytes as the sizes need.
-Tensor tensor_from_nibbles(Context *context, Element element, int rank, const int64_t *sizes,
-                           Bytes packed);
 
 // One element, by row-major index. Too slow for loops over weights.
 double tensor_real(const Tensor *tensor, int64_t index);
@@ -70,6 +72,8 @@ int64_t tensor_integer(const Tensor *tensor, int64_t index);
 
 // Copies the elements into memory, in row-major order.
 void tensor_copy_to(const Tensor *tensor, void *target);
+// Copies `count` of them, from the row-major position `first` on. Any thread may call it.
+void tensor_read(const Tensor *tensor, int64_t first, size_t count, void *target);
 // Streams them into a file in that order, through a small buffer.
 void tensor_write(const Tensor *tensor, Output *output);
 // Copies between two views of the same element and sizes; `target` views writable memory.
@@ -78,6 +82,8 @@ void tensor_assign(const Tensor *target, const Tensor *source);
 // coincide.
 void tensor_assign_shared(Context *context, const Tensor *target, const Tensor *source);
 
+// Whether both show the same memory in the same way.
+bool tensor_is_same_view(const Tensor *a, const Tensor *b);
 // Same element, sizes and bits.
 bool tensor_equal(const Tensor *a, const Tensor *b);
 // Equal for equal tensors. It reads only a sample, so it takes constant time.

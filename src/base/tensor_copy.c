@@ -1,5 +1,5 @@
 // Copying between strided views at close to the speed of memory.
-#include "base/tensor.h"
+#include "base/encoding.h"
 #include "base/threads.h"
 
 #include <string.h>
@@ -146,9 +146,59 @@ static void run_loops(uint8_t *target, const uint8_t *source, const Loop *loops,
                   count - 1, copy_plane);
 }
 
+// A tensor of the same type as `like`, in `memory`.
+static Tensor row_major_in(const Tensor *like, const void *memory) {
+    Tensor ordered = {like->element, like->rank, .data = memory};
+    int64_t stride = 1;
+    for (int i = like->rank; i-- > 0; stride *= like->sizes[i]) {
+        ordered.sizes[i] = like->sizes[i];
+        ordered.strides[i] = stride;
+    }
+    return ordered;
+}
+
+// Numbers are decoded in the order in which they are stored: straight into the target if it has
+// that order too, and otherwise tile by tile.
+static void assign_decoded(const Tensor *target, const Tensor *source) {
+    enum { MOST_IN_TILE = 4096 };
+    Tensor plain = *source;
+    plain.encoded = NULL;
+    int64_t count = tensor_count(source);
+    if (tensor_is_contiguous(&plain) && tensor_is_contiguous(target)) {
+        tensor_read(source, 0, (size_t)count, tensor_memory(target));
+        return;
+    }
+    int longest = 0, adjacent = -1, last = source->rank - 1;
+    for (int axis = 0; axis <= last; axis++) {
+        longest = source->sizes[axis] > source->sizes[longest] ? axis : longest;
+        adjacent = source->strides[axis] == 1 && source->sizes[axis] > 1 ? axis : adjacent;
+    }
+    for (int half = 0; count > MOST_IN_TILE && half < 2; half++) {
+        int64_t length = source->sizes[longest], start = half * (length / 2);
+        Tensor to = tensor_sliced(target, longest, start, (length + half) / 2, 1);
+        Tensor from = tensor_sliced(source, longest, start, (length + half) / 2, 1);
+        assign_decoded(&to, &from);
+    }
+    if (count > MOST_IN_TILE)
+        return;
+    Permutation order = permutation_moving(source->rank, adjacent < 0 ? last : adjacent, last);
+    Tensor from = tensor_transposed(source, order), to = tensor_transposed(target, order);
+    uint32_t tile[MOST_IN_TILE];
+    int64_t run = adjacent < 0 ? 1 : from.sizes[last];
+    for (int64_t at = 0; at < count; at += run)
+        tensor_read(&from, at, (size_t)run,
+                    (uint8_t *)tile + (size_t)at * element_size(from.element));
+    plain = row_major_in(&from, tile);
+    tensor_assign(&to, &plain);
+}
+
 void tensor_assign(const Tensor *target, const Tensor *source) {
     if (tensor_count(source) == 0)
         return;
+    if (source->encoded) {
+        assign_decoded(target, source);
+        return;
+    }
     Loop loops[MAX_RANK + 2];
     int count = plan_loops(target, source, loops);
     int64_t size = (int64_t)element_size(source->element);
@@ -157,18 +207,18 @@ void tensor_assign(const Tensor *target, const Tensor *source) {
 }
 
 void tensor_copy_to(const Tensor *tensor, void *target) {
-    Tensor ordered = *tensor;
-    ordered.data = target;
-    int64_t stride = 1;
-    for (int i = tensor->rank; i-- > 0; stride *= tensor->sizes[i])
-        ordered.strides[i] = stride;
+    Tensor ordered = row_major_in(tensor, target);
     tensor_assign(&ordered, tensor);
 }
 
 // Writes `tensor`, whose axes before `axis` have size 1, in pieces that fit `piece`.
 static void write_pieces(const Tensor *tensor, int axis, Buffer *piece, Output *output) {
     if (tensor_bytes(tensor) <= piece->size) {
-        tensor_copy_to(tensor, piece->data);
+        Tensor ordered = row_major_in(tensor, piece->data);
+        if (tensor->encoded)
+            tensor_assign_shared(piece->context, &ordered, tensor);
+        else
+            tensor_assign(&ordered, tensor);
         output_write(output, piece->data, tensor_bytes(tensor));
         return;
     }
@@ -188,7 +238,7 @@ void tensor_write(const Tensor *tensor, Output *output) {
     }
     // A piece should stay in the cache, yet use whole cache lines of a transposed source.
     size_t wanted = PIECE_BYTES;
-    if (tensor->strides[0] == 1)
+    if (tensor->rank && bytes && tensor->strides[0] == 1)
         wanted = MAXIMUM(wanted, bytes / (size_t)tensor->sizes[0] * 2 * TILE);
     Buffer *piece =
         buffer_create(output_context(output), MINIMUM(bytes, MINIMUM(wanted, LARGEST_PIECE_BYTES)));

@@ -69,7 +69,7 @@ static Picture picture_of(const Step *step, int tensor) {
 }
 
 // Which of a reader's tensors is the writer's result, row for row; -1 if the operand is none such.
-static int tensor_read(const Step *reader, int operand, const Step *writer) {
+static int tensor_read_from(const Step *reader, int operand, const Step *writer) {
     for (int tensor = 0; tensor < NN_BAND_TENSORS; tensor++) {
         if (tensor == NN_BAND_Y || step_band_operand(reader, tensor) != operand)
             continue;
@@ -114,7 +114,7 @@ static bool add_member(const Planner *planner, Group *group, size_t index) {
         for (int i = 0; other != index && i < MOST_KERNEL_OPERANDS; i++) {
             if (steps[other].operands[i].block != block)
                 continue;
-            int tensor = other > index ? tensor_read(&steps[other], i, step) : -1;
+            int tensor = other > index ? tensor_read_from(&steps[other], i, step) : -1;
             if (tensor < 0 ||
                 !follow_reader(member, &steps[other], &group->members[other].band, tensor))
                 return false;

@@ -220,8 +220,13 @@ NnBytes lowering_fuse_byte_clip(Lowering *lowering, const Value **result) {
 
 IntegerLayer integer_layer_of(Arena *arena, const Node *node) {
     const Value *weights = node_input(node, 1), *bias = node_input(node, 2);
+    Tensor stored = *weights->constant;
+    if (stored.encoded)
+        stored = tensor_borrow(
+            arena_context(arena), stored.element, stored.rank, stored.sizes,
+            (Bytes){tensor_array(arena, &stored, stored.element), tensor_bytes(&stored)});
     IntegerLayer layer = {node->op, &node_input(node, 0)->type, &weights->type,
-                          &node_output(node)->type, weights->constant};
+                          &node_output(node)->type, COPY_ARRAY(arena, Tensor, &stored, 1)};
     layer.rescalings = layer_rescalings(arena, layer.x, layer.weight_type, layer.y,
                                         bias ? bias->constant : NULL, bias ? &bias->type : NULL);
     return layer;

@@ -66,6 +66,8 @@ static const struct {
     [KERNEL_CONV_ROWS_FLOAT16] = {768, 0},
     [KERNEL_CONV_ROWS_INT8] = {768, 0},
     [KERNEL_CONV_ROWS_INT4] = {768, 0},
+    [KERNEL_DENSE_BLOCKS_INT4] = {1536, 4096},
+    [KERNEL_DENSE_BLOCKS_INT8] = {1536, 4096},
     [KERNEL_LSTM] = {768, 0},
     [KERNEL_GRU] = {768, 0},
     [KERNEL_CONV_INT8] = {0, 69632},

@@ -35,6 +35,8 @@ typedef void (*Lower)(Lowering *lowering, const Node *node);
 
 // Views, in views.c. An absent value gives a view without an element.
 View view_of(const Lowering *lowering, const Value *value);
+// Frees what view_of has decoded, if anything. Nothing may point into that any longer.
+void view_forget(const Lowering *lowering, const Value *constant);
 View view_of_input(const Lowering *lowering, int index);
 void view_bind(Lowering *lowering, const Value *value, View view);
 // Dense, in a new block of the workspace.
@@ -110,6 +112,9 @@ const Node **nodes_in_order(Arena *arena, const Graph *graph, bool is_wanted, si
 // rows/layers.c
 void lower_convolution(Lowering *lowering, const Node *node);
 void lower_matmul(Lowering *lowering, const Node *node);
+// rows/blocks.c
+void lower_round_blocks(Lowering *lowering, const Node *node);
+void lower_dense_blocks(Lowering *lowering, const Node *node);
 // rows/pooling.c
 void lower_pool(Lowering *lowering, const Node *node);
 // rows/attention.c

@@ -157,7 +157,7 @@ void program_plan(Context *context, Program *program) {
         resolve(&program->checkpoints.items[i].place);
     for (size_t i = 0; i < used.count; i++) {
         Block *block = used.items[i];
-        if (block->space == SPACE_WEIGHTS) {
+        if (block->space == SPACE_WEIGHTS && !block->is_placed) {
             block->offset = program->weight_bytes;
             program->weight_bytes += aligned(block->size, alignment);
             PUSH(context->arena, program->weights, block);

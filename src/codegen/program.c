@@ -106,6 +106,7 @@ static const Lower lowerings[OP_COUNT] = {
     [OP_CONV] = lower_convolution,
     [OP_CONV_TRANSPOSE] = lower_convolution,
     [OP_DENSE] = lower_convolution,
+    [OP_ROUND_BLOCKS] = lower_round_blocks,
     [OP_MATMUL] = lower_matmul,
     [OP_ATTENTION] = lower_attention,
     [OP_POOL] = lower_pool,
@@ -151,6 +152,8 @@ static Lower lowering_for(Context *context, const Node *node) {
         return lower_empty;
     if (program_expands(node))
         return lower_expansion;
+    if (program_runs_blocks(node))
+        return lower_dense_blocks;
     if (program_runs_integer_recurrence(node))
         return lower_integer_recurrence;
     if (node->op != OP_POOL && program_runs_on_bytes(node))
@@ -224,6 +227,18 @@ static View interface_view(Lowering *lowering, const Value *value, Space space, 
     return view;
 }
 
+// The earlier program's weights keep their places.
+static void inherit_weights(Lowering *lowering, const Program *earlier) {
+    FOR_EACH (const Block *, block, earlier->weights) {
+        Block *own =
+            operand_of_weights(lowering, ELEMENT_INT8, block->data, (size_t)block->size).block;
+        own->offset = block->offset;
+        own->is_placed = true;
+        PUSH(lowering->arena, lowering->program->weights, own);
+    }
+    lowering->program->weight_bytes = earlier->weight_bytes;
+}
+
 const Program *program_create(const Graph *graph, ProgramOptions options) {
     Context *context = graph->context;
     Program *program = NEW(context->arena, Program);
@@ -231,6 +246,8 @@ const Program *program_create(const Graph *graph, ProgramOptions options) {
     program->options = options;
     Lowering lowering = {context,           context->arena,   program,
                          &program->options, {context->arena}, {context->arena}};
+    if (options.earlier)
+        inherit_weights(&lowering, options.earlier);
     size_t input_count = graph_public_input_count(graph);
     int output_count = graph_public_output_count(graph);
     View *inputs = NEW_ARRAY(context->arena, View, graph->inputs.count);

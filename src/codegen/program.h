@@ -31,7 +31,7 @@ typedef struct Block {
     bool is_scratch;  // of one step, which needs no contents and leaves none
     bool is_partial;  // it holds only some rows of its tensor at a time
     size_t first_step, last_step;
-    bool is_used;
+    bool is_used, is_placed;
 } Block;
 
 // Without a block, it is absent. In a finished program, no operand's block has a parent.
@@ -83,11 +83,12 @@ typedef struct {
     const Processor *processor;
     bool saves_space; // as the processor says, or to meet a budget
     bool avoids_winograd;
-    bool rounds_as_micro;   // as TFLite Micro does, where that differs from LiteRT
-    bool holds_interface;   // the inputs and outputs lie in the workspace
-    bool keeps_workspace;   // ready from the start, so that no run waits for fresh memory
-    int64_t ram, flash;     // the budgets in bytes, or 0
-    int64_t workspace_goal; // to stay within if possible, whatever it costs; or 0
+    bool rounds_as_micro;          // as TFLite Micro does, where that differs from LiteRT
+    bool holds_interface;          // the inputs and outputs lie in the workspace
+    bool keeps_workspace;          // ready from the start, so that no run waits for fresh memory
+    int64_t ram, flash;            // the budgets in bytes, or 0
+    int64_t workspace_goal;        // to stay within if possible, whatever it costs; or 0
+    const struct Program *earlier; // whose weights it shares and adds to, or NULL
 } ProgramOptions;
 
 typedef struct Program {
@@ -128,6 +129,7 @@ bool program_runs_attention(const Node *node);
 bool program_runs_on_bytes(const Node *node); // arithmetic, a reduction, a pool or a Softmax
 bool program_runs_integer_recurrence(const Node *node); // an Lstm, a Gru or an Svdf
 bool program_runs_integer_layer(const Node *node);
-bool program_runs_int16(const Node *node); // a layer, a Clip, or a conversion from or to float32
-bool program_expands(const Node *node);    // a Cast or Dequantize of weights
+bool program_runs_blocks(const Node *node); // a Dense with quantized weights, after RoundBlocks
+bool program_runs_int16(const Node *node);  // a layer, a Clip, or a conversion from or to float32
+bool program_expands(const Node *node);     // a Cast or Dequantize of weights
 bool program_runs_recurrence(const Node *node);

@@ -125,7 +125,7 @@ static Verdict supports(const Target *target, const Node *node) {
     bool keeps_weights =
         node->op == OP_CAST ? forms->keeps_half_weights : forms->keeps_integer_weights;
     if ((keeps_weights && program_expands(node)) || program_runs_on_bytes(node) ||
-        program_runs_integer_recurrence(node))
+        program_runs_integer_recurrence(node) || program_runs_blocks(node))
         return SUPPORTED;
     if (node->op == OP_ATTENTION && forms->saves_stack)
         return REFUSED(GAP_OPERATOR);

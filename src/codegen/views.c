@@ -11,7 +11,18 @@ enum { SHORT_RUN = 8 };
 View view_of(const Lowering *lowering, const Value *value) {
     if (!value)
         return (View){0};
-    return value->constant ? (View){*value->constant} : lowering->views[value->id];
+    View *view = &lowering->views[value->id];
+    if (value->constant && !view->tensor.element)
+        *view = (View){tensor_decoded(lowering->context, value->constant)};
+    return *view;
+}
+
+void view_forget(const Lowering *lowering, const Value *constant) {
+    View *view = &lowering->views[constant->id];
+    if (constant->constant && constant->constant->encoded) {
+        buffer_discard(view->tensor.buffer);
+        *view = (View){0};
+    }
 }
 
 View view_of_input(const Lowering *lowering, int index) {

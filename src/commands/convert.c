@@ -2,6 +2,7 @@
 #include "base/threads.h"
 #include "commands/advice.h"
 #include "commands/check.h"
+#include "commands/decoder.h"
 #include "commands/flags.h"
 #include "commands/footprint.h"
 #include "commands/inputs.h"
@@ -19,6 +20,7 @@ typedef struct {
     Reading *reading;
     Graph *source, *fitted;
     Quantizing quantizing;
+    const DecoderWeights *decoder;   // in the place of that, for all signatures; or NULL
     int read_count, certified_count; // of operators
     Outcome outcome;
     Report interface, verification, quantization;
@@ -71,6 +73,8 @@ static void make_fitted(void *argument) {
     part->read_count = graph_count_nodes(part->source, OP_COUNT);
     pipeline_dump(pipeline, part->source, "reading");
     pipeline_run(pipeline, part->source, STAGE_PREPARE);
+    if (part->decoder)
+        decoder_apply(part->decoder, part->source);
     if (request->quantize && request->verifies)
         check_float_conversion(part);
     if (part->command.mismatch)
@@ -194,8 +198,8 @@ static void report_parts(Report *report, const Writing *writing, Parts parts,
         report_close(report, ']');
     }
     report_operators(report, writing, parts);
-    if (writing->program)
-        report_footprint(report, writing->program, false);
+    if (writing->signatures.items[0].program)
+        report_footprint(report, writing->signatures.items[0].program, false);
     report_include(report, &worst->verification, is_alone);
     report_include(report, &first->quantization, is_alone);
 }
@@ -217,13 +221,19 @@ static Reading *prepare(Command *command, const char *path) {
 static Parts read_parts(Command *command, Reading *first) {
     Context *context = command->context;
     Request *request = &command->request;
-    Readings readings = load_signatures(first, request->writer->holds_signatures);
+    Readings readings = load_signatures(first, request->writer->holds_signatures ||
+                                                   (request->writer->holds_joint_signatures &&
+                                                    first->format->has_joint_signatures));
     context->location.file = first->path;
     Strings paths = data_for_signatures(request->data, readings);
     request->pipeline.dump = request->dump_path ? output_create(context, request->dump_path) : NULL;
+    // Once its weights are rounded, a decoder is converted like any model that comes with such.
+    const DecoderWeights *decoder = decoder_weights_as_requested(request, first);
+    request->quantize = decoder ? NULL : request->quantize;
     Parts parts = {0};
     for (size_t i = 0; i < readings.count; i++) {
-        Part part = {*command, readings.items[i], readings.items[i]->builder->graph};
+        Part part = {*command, readings.items[i], readings.items[i]->builder->graph,
+                     .decoder = decoder};
         part.command.report = report_create(context->arena);
         part.command.request.data = paths.items[i];
         PUSH(context->arena, parts, part);
@@ -252,6 +262,8 @@ void command_convert(Command *command) {
     for (size_t i = 0; i < parts.count; i++)
         check_part(command, &parts.items[i], &writing, i);
     report_parts(report, &writing, parts, state_path);
+    if (parts.items[0].decoder)
+        report_decoder_weights(command, parts.items[0].decoder);
     double seconds = clock_seconds() - command->started;
     report_number(report, "seconds", seconds);
     report_line(report, "time", "%.0f ms", 1000 * seconds);

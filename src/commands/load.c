@@ -160,7 +160,8 @@ void work_on_signature(const Reading *reading, void (*work)(void *), void *argum
     Context *context = reading->context;
     if (attempt(context, work, argument))
         return;
-    if (!reading->is_one_of_all || reading->signatures.count < 2)
+    if (!reading->is_one_of_all || reading->signatures.count < 2 ||
+        reading->format->has_joint_signatures)
         fail_again(context);
     fail_adding(
         context,

@@ -27,19 +27,19 @@ static void report_names(Report *report, const char *format, const char *heading
 
 static void report_reader(Command *command, const Format *format) {
     Arena *arena = command->context->arena;
-    Strings names = {0};
+    Strings names = format->architectures ? format->architectures(arena) : (Strings){0};
     for (const ImportRow *const *table = format->operators; table && *table; table++)
         for (const ImportRow *row = *table; row->name; row++)
             PUSH(arena, names, row->name);
     for (const AddedRow *added = command->options->added_rows; added; added = added->next)
         if (string_equal(added->format, format->name))
             PUSH(arena, names, added->row.name);
-    for (int op = 0; !format->operators && op < OP_RESULT; op++)
+    for (int op = 0; !format->operators && !format->architectures && op < OP_RESULT; op++)
         PUSH(arena, names, operators[op].name);
-    report_names(
-        &command->report, format->name,
-        string_format(arena, "--from %s reads these %s operators", format->name, format->title),
-        names);
+    report_names(&command->report, format->name,
+                 string_format(arena, "--from %s reads these %s %s", format->name, format->title,
+                               format->architectures ? "architectures" : "operators"),
+                 names);
 }
 
 static void report_writer(Command *command, const Format *format) {

@@ -88,8 +88,7 @@ static const char *snr_text(Context *context, double snr) {
     return snr > 0 ? "exact" : "not finite";
 }
 
-// JSON has no infinity, and null means that nothing was measured.
-static void report_snr(Report *report, double snr) {
+void report_snr(Report *report, double snr) {
     const double beyond_any = 999;
     report_number(report, "snr", isinf(snr) ? copysign(beyond_any, snr) : snr);
 }

@@ -16,3 +16,5 @@ const Tensor *quantizing_inputs(const Quantizing *quantizing, const Graph *quant
 // Sets command->mismatch if --min-snr was not reached. `weight_bytes` is the Writing's.
 void report_quantization(Command *command, const Quantizing *quantizing, const Graph *fitted,
                          int64_t weight_bytes);
+// As the member `snr`. JSON has no infinity, and null means that nothing was measured.
+void report_snr(Report *report, double snr);

@@ -1,11 +1,12 @@
 #include "commands/request.h"
 
 #include "commands/load.h"
+#include "quantize/scales.h"
 #include "wire/image.h"
 
 #include <math.h>
 
-enum { SMALLEST_BLOCK = 32, LARGEST_BLOCK = 1 << 16 };
+enum { LARGEST_BLOCK = 1 << 16 };
 
 const char *const quantize_mode_names[] = {"fp16", "int8-weights", "int4-weights",
                                            "int8", "int16",        NULL};
@@ -87,6 +88,16 @@ static Pipeline parse_pipeline(Context *context, const Options *options, const F
     return pipeline;
 }
 
+static int parse_block_size(Context *context, const Options *options, const Target *target) {
+    int usual = target_takes_blocks(context, target, USUAL_BLOCK_SIZE) ? USUAL_BLOCK_SIZE : 0;
+    int size = (int)option_integer(context, options, "block-size", usual, 0, LARGEST_BLOCK);
+    if (size % USUAL_BLOCK_SIZE)
+        fail_usage(context, "--block-size must be a multiple of %d, or 0", USUAL_BLOCK_SIZE);
+    REQUIRE(context, !size || usual, "%s has no weights in blocks here; leave out --block-size",
+            target->name);
+    return size;
+}
+
 // Takes --io-type away from the pipeline, since it is the quantizer that then stores the interface.
 static QuantizeRequest *parse_quantize(Context *context, const Options *options, Request *request) {
     int mode = option_choice(context, options, "quantize", quantize_mode_names, -1);
@@ -119,14 +130,11 @@ static QuantizeRequest *parse_quantize(Context *context, const Options *options,
         .target = target,
         .interface = interface,
         .ranges = (RangeMethod)option_choice(context, options, "ranges", range_method_names, 0),
-        .block_size =
-            (int)option_integer(context, options, "block-size", 0, SMALLEST_BLOCK, LARGEST_BLOCK),
+        .block_size = mode == MODE_INT4_WEIGHTS ? parse_block_size(context, options, target) : 0,
         .equalizes = !option_text(options, "no-equalize"),
         .corrects_biases = !option_text(options, "no-bias-correction"),
         .kept = option_texts(context, options, "keep-float"),
         .least_snr = option_real(context, options, "min-snr", NAN)};
-    if (quantize.block_size % SMALLEST_BLOCK)
-        fail_usage(context, "--block-size must be a multiple of %d", SMALLEST_BLOCK);
     return COPY_ARRAY(context->arena, QuantizeRequest, &quantize, 1);
 }
 

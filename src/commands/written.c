@@ -61,8 +61,8 @@ static const Graph *read_back(const Check *check, const Tensor *inputs) {
 }
 
 static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {
-    Writing *writing = ((Written *)user)->writing;
-    return writing->format->run_written(writing, inputs, observer);
+    const Written *written = user;
+    return written->writing->format->run_written(&written->signature, inputs, observer);
 }
 
 bool target_is_narrowed(const Target *target) {

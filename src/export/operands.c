@@ -10,6 +10,15 @@ Value *stored_weights_of(const Value *value) {
     return widens && node_input(widening, 0)->constant ? node_input(widening, 0) : NULL;
 }
 
+bool layer_has_tied_weights(const Node *node) {
+    if (node->op != OP_DENSE || !element_is_float(node_output(node)->type.element))
+        return false;
+    FOR_EACH_USE (use, node_input(node, 1))
+        if (use->node->op == OP_GATHER)
+            return true;
+    return false;
+}
+
 Tensor weights_with_inputs_first(Context *context, const Tensor *weights, int groups) {
     int64_t outputs = weights->sizes[0] / groups, inputs = weights->sizes[1];
     int64_t taps = tensor_count_between(weights, 2, weights->rank);

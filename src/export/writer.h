@@ -14,6 +14,7 @@
 typedef struct {
     const char *name; // NULL unless the model has several
     Graph *graph;
+    const struct Program *program; // set by a writer that compiles the graph
 } Signature;
 typedef VECTOR(Signature) Signatures;
 
@@ -32,8 +33,7 @@ typedef struct {
     const struct Format *format;
     Signatures signatures; // `graph` first; others only for a format that `holds_signatures`
     const char *source_path;
-    Bytes source_content;          // empty for a folder
-    const struct Program *program; // set by a writer that compiles the graph
+    Bytes source_content; // empty for a folder
     // In the file. They start as the graph's, and a writer whose operators differ sets its own.
     int operator_count, transpose_count;
     int64_t weight_bytes; // set by a writer that pads or repacks the graph's constants

@@ -22,16 +22,20 @@ struct Format {
     void (*read)(Reading *reading);
     // The reader's tables of operators, ended by NULL.
     const ImportRow *const *operators;
+    Strings (*architectures)(Arena *arena); // for a format that has those in place of operators
+    bool has_joint_signatures;              // its models' signatures are of no use apart
 
     // NULL for a format that holds any graph as it is.
     const Target *(*target)(Context *context, const Options *options);
     const char *const *profiles; // the values of --profile, ended by NULL; or NULL
     bool holds_signatures;       // more than one
+    bool holds_joint_signatures; // it does if they are of no use apart
     // Stages its files with base/output.h; they are committed once the check has passed.
     void (*write)(Writing *writing);
     // How the result is checked: by `run_written` if there is one, else by reading the file back if
     // some format can, and else by running the graph that the writer was given.
-    Tensor *(*run_written)(Writing *writing, const Tensor *inputs, const Observer *observer);
+    Tensor *(*run_written)(const Signature *signature, const Tensor *inputs,
+                           const Observer *observer);
     const char *read_back_as; // the format that reads its files, if it has no reader of its own
     bool lacks_interface;     // its files don't list their outputs, so reading one back names them
 };

@@ -8,7 +8,7 @@ void reading_start(Reading *reading) {
     *reading->builder = builder_for(graph_create(reading->context));
     reading->cuts = reading->state_by_name = (Map){.arena = arena};
     reading->unsupported = (Tally){0};
-    reading->state.count = 0;
+    reading->state.count = reading->sensitive_weights.count = 0;
     reading->source_node_count = 0;
     FOR_EACH_ITEM (ShapeRequest, request, reading->shapes)
         request->was_used = false;

@@ -47,6 +47,11 @@ typedef struct {
     // The caller reads the other signatures too. So whatever one of them changes is state, a flag
     // need not apply to this one, and it is left to the caller to settle the state.
     bool is_one_of_all;
+    // For a model that predicts tokens: a further signature, which takes
+    // int32 [1, length] and gives the logits after each token. Otherwise it is NULL.
+    const char *scoring_signature;
+    int64_t context_length;
+    Strings sensitive_weights; // the names of those that most deserve more bits, in that order
     int source_node_count;
     // Set when the numbers follow the source only loosely, or not at all, with the reason.
     const char *unverifiable;

@@ -24,10 +24,11 @@ Value *reading_state(Reading *reading, const char *name, const Type *type, const
     name = string_copy(context->arena, name);
     Value *before = graph_add_unlisted_input(builder->graph, name, type);
     piece = NEW(context->arena, ReadState);
-    *piece = (ReadState){{{name, initial ? *initial : state_zeroes(context, type),
-                           permutation_identity(type->shape.rank)},
-                          before},
-                         after_name};
+    *piece = (ReadState){
+        {{name, initial ? tensor_decoded(context, initial) : state_zeroes(context, type),
+          permutation_identity(type->shape.rank)},
+         before},
+        after_name};
     buffer_retain(piece->link.piece.initial.buffer);
     map_put(&reading->state_by_name, name, piece);
     PUSH(context->arena, reading->state, piece);

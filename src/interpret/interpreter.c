@@ -77,6 +77,8 @@ static void define(Frame *frame, const Value *value, Tensor tensor, bool binds_s
         fail(context, "'%s' must be %s, but is %s", value->name ? value->name : "a tensor",
              type_text(context, &value->type), type_text(context, &actual));
     }
+    if (tensor.encoded)
+        exchange(&tensor, tensor_decoded(context, &tensor));
     Jitter *jitter = frame->machine->jitter;
     if (jitter && value->producer)
         exchange(&tensor, jitter_result(jitter, value, &tensor));
@@ -271,6 +273,8 @@ static Tensor *run_graph(Machine *machine, const Graph *graph, const Tensor *inp
     }
     context->location = location;
     Tensor *outputs = take_operands(&frame, graph->result, results_arena);
+    for (int i = 0; i < graph_output_count(graph); i++)
+        exchange(&outputs[i], tensor_decoded(context, &outputs[i]));
     release_operands(&frame, graph->result);
     arena_destroy(frame.scratch);
     arena_destroy(arena);

@@ -162,6 +162,11 @@ static Tensor moved_stored(Context *context, Jitter *jitter, const Tensor *tenso
 Tensor jitter_terms(Jitter *jitter, const Node *node, const Tensor *tensor) {
     if (rounds_inside(node))
         return moved_stored(node->graph->context, jitter, tensor, 1);
+    if (node->op == OP_ROUND_BLOCKS) { // far enough for some numbers to pass a tie, as any may
+        Jitter further = *jitter;
+        further.steps *= 4096;
+        return moved_floats(node->graph->context, &further, tensor, ROUNDS_RELATIVELY, false);
+    }
     Rounds rounds = rounding_of(node);
     if (rounds != ROUNDS_AS_A_SUM && rounds != ROUNDS_ITS_OPERAND)
         return *tensor;

@@ -61,8 +61,10 @@ Value *graph_add_constant(Graph *graph, const Tensor *tensor, const Quantization
     type.quantization = quantization;
     type_check(graph->context, &type);
     Value *value = add_value(graph, &type);
-    value->constant = COPY_ARRAY(graph->context->arena, Tensor, tensor, 1);
-    buffer_retain(tensor->buffer);
+    // Only weights are worth keeping encoded, so whatever looks at one number can take its `data`.
+    Tensor kept = tensor_count(tensor) > 1 ? *tensor : tensor_decoded(graph->context, tensor);
+    value->constant = COPY_ARRAY(graph->context->arena, Tensor, &kept, 1);
+    buffer_retain(kept.buffer);
     PUSH(graph->context->arena, graph->constants, value);
     return value;
 }

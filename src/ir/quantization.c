@@ -1,4 +1,5 @@
 // Scales and zero points, and converting between stored integers and real numbers.
+#include "base/threads.h"
 #include "ir/type.h"
 
 #include <inttypes.h>
@@ -20,12 +21,11 @@ const Quantization *quantization_create(Context *context, const Quantization *de
     copy->scales = COPY_ARRAY(context->arena, float, copy->scales, copy->count);
     copy->zero_points = copy->zero_points
                             ? COPY_ARRAY(context->arena, int32_t, copy->zero_points, copy->count)
-                            : NEW_ARRAY(context->arena, int32_t, copy->count);
+                            : shared_zeroes(context, copy->count * sizeof(int32_t));
+    int64_t lowest = element_lowest(copy->storage), highest = element_highest(copy->storage);
     for (size_t i = 0; i < copy->count; i++) {
         REQUIRE(context, isfinite(copy->scales[i]), "a quantization scale is %g", copy->scales[i]);
-        REQUIRE(context,
-                copy->zero_points[i] >= element_lowest(copy->storage) &&
-                    copy->zero_points[i] <= element_highest(copy->storage),
+        REQUIRE(context, copy->zero_points[i] >= lowest && copy->zero_points[i] <= highest,
                 "the zero point %" PRId32 " is outside the range of %s", copy->zero_points[i],
                 element_name(copy->storage));
     }
@@ -134,7 +134,9 @@ static bool is_plain_bytes(const Quantization *quantization) {
 
 // What turns a stored byte into an unsigned one with the same order.
 static int flip_of(const Quantization *quantization) {
-    return quantization->storage == ELEMENT_INT8 ? BYTE_OFFSET : 0;
+    return quantization->storage == ELEMENT_INT8 || quantization->storage == ELEMENT_INT4
+               ? BYTE_OFFSET
+               : 0;
 }
 
 static inline void dequantize_bytes(const uint8_t *restrict bytes, float *restrict reals,
@@ -161,8 +163,49 @@ static inline void quantize_bytes(const float *restrict reals, uint8_t *restrict
     }
 }
 
+typedef struct {
+    const Tensor *stored;
+    const Quantization *quantization;
+    size_t run; // of adjacent numbers that share a scale
+    float *reals;
+} Runs;
+
+// Weights of a byte or less, in runs of whole blocks, are the other case that is worth vectors.
+// Returns 0 for anything else.
+static size_t run_of(const Tensor *stored, const Quantization *quantization) {
+    int axis = quantization->axis, block_size = quantization->block_size;
+    bool has_runs =
+        block_size ? axis == stored->rank - 1 && stored->sizes[axis] % block_size == 0 : axis == 0;
+    size_t run = (size_t)tensor_count(stored) / quantization->count;
+    return has_runs && element_size(stored->element) == 1 && run % BLOCK == 0 ? run : 0;
+}
+
+static void dequantize_runs(void *argument, size_t begin, size_t end, int worker) {
+    const Runs *runs = argument;
+    const Quantization *all = runs->quantization;
+    uint8_t bytes[8 * BATCH];
+    size_t last = end * runs->run, index = begin, left = runs->run;
+    for (size_t done = begin * runs->run, size; done < last; done += size) {
+        size = MINIMUM(last - done, sizeof bytes);
+        tensor_read(runs->stored, (int64_t)done, size, bytes);
+        for (size_t at = 0; at < size; at += BLOCK) {
+            dequantize_bytes(bytes + at, runs->reals + done + at, BLOCK,
+                             &(Quantization){all->storage, .scales = all->scales + index,
+                                             all->zero_points + index});
+            left -= BLOCK;
+            index += !left;
+            left = left ? left : runs->run;
+        }
+    }
+}
+
 void dequantize_to(Context *context, const Tensor *stored, const Quantization *quantization,
                    float *reals) {
+    Runs runs = {stored, quantization, run_of(stored, quantization), reals};
+    if (runs.run && elements_are_worth_sharing((size_t)tensor_count(stored))) {
+        parallel_for(context, quantization->count, dequantize_runs, &runs);
+        return;
+    }
     Tensor ordered = tensor_converted(context, stored, stored->element);
     ScaleWalk walk = start_walk(stored, quantization);
     size_t count = (size_t)tensor_count(stored), size = element_size(stored->element);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "kernels/conv.h"
+#include "kernels/integer.h"
+#include "kernels/pack.h"
 #include "kernels/reduce.h"
 
 // How many elements apart the batches, the heads and the rows of a tensor are.
@@ -11,6 +13,7 @@ typedef struct {
 
 // `sharing` heads in a row have the same keys and values. Those are as nn_pack leaves them, with a
 // group for each head, if `is_packed`. A mask is floats to add, or bools that say what may be seen.
+// With bools it is nn_pack_seen that packs.
 typedef struct {
     NnSize batches, heads, sharing, queries, keys, depth, width;
     NnHeads q, k, v, mask, y;
@@ -25,23 +28,64 @@ NN_INLINE NnSize nn_head_at(const NnHeads *pitch, NnSize batch, NnSize head, NnS
     return batch * pitch->batch + head * pitch->head + row * pitch->row;
 }
 
+// How many keys there are up to the last that some query may see. In a cache, the rest are empty.
+NN_INLINE NnSize nn_seen_keys(const NnAttention *layer, const uint8_t *mask) {
+    NnSize seen = 1;
+    for (NnSize batch = layer->mask.batch ? layer->batches : 1; batch-- > 0;)
+        for (NnSize head = layer->mask.head ? layer->heads : 1; head-- > 0;)
+            for (NnSize row = layer->mask.row ? layer->queries : 1; row-- > 0;) {
+                const uint8_t *allowed = mask + nn_head_at(&layer->mask, batch, head, row);
+                NnSize end = layer->keys;
+                while (end - 8 >= seen &&
+                       !(nn_word_at(allowed + end - 8) | nn_word_at(allowed + end - 4)))
+                    end -= 8;
+                while (end > seen && !allowed[end - 1])
+                    end--;
+                seen = end;
+            }
+    return seen;
+}
+
+// How many floats a head's keys or values take once they are packed.
+NN_INLINE NnSize nn_packed_head(NnSize depth, NnSize columns) {
+    return nn_blocks(columns, NN_PANEL) * NN_PANEL * (depth + 1);
+}
+
+// Packs just those keys and values. Each head has room for all.
+NN_KERNEL void nn_pack_seen(const NnAttention *layer, const float *k, const float *v,
+                            const void *mask, float *packed_k, float *packed_v, NnShare share) {
+    const NnSize seen = nn_seen_keys(layer, (const uint8_t *)mask),
+                 heads = layer->heads / layer->sharing;
+    const NnPack keys = {1, 0, seen, layer->k.row, {1, 1, layer->depth}, {0, 0, 1}, 0, 0};
+    const NnPack values = {1, 0, layer->width, 1, {1, 1, seen}, {0, 0, layer->v.row}, 0, 0};
+    for (NnSize i = 0; i < layer->batches * heads; i++) {
+        nn_pack(&keys, k + nn_head_at(&layer->k, i / heads, i % heads, 0), NULL,
+                packed_k + i * nn_packed_head(layer->depth, layer->keys), share);
+        nn_pack(&values, v + nn_head_at(&layer->v, i / heads, i % heads, 0), NULL,
+                packed_v + i * nn_packed_head(layer->keys, layer->width), share);
+    }
+}
+
 // From one query's scores to its weights. It sees none of the keys from `visible` on.
 NN_KERNEL void nn_attend(const NnAttention *layer, float *scores, const void *mask,
                          NnSize visible) {
     const NnVector scale = nn_splat(layer->scale);
-    int sees_any = !layer->has_bools;
+    NnVector seen = nn_splat(layer->has_bools ? 0 : 1);
     const NnSize changed = mask || layer->scale <= 0 ? visible : 0;
     NN_OVER_VECTORS(changed, {
         NnVector added =
             mask && !layer->has_bools ? nn_load_some((const float *)mask + at, count) : nn_splat(0);
-        nn_store_some(scores + at, nn_fma(nn_load_some(scores + at, count), scale, added), count);
+        NnVector score = nn_fma(nn_load_some(scores + at, count), scale, added);
+        if (layer->has_bools) {
+            NnVector flags = nn_floats_of(
+                nn_ints_and(nn_widen_some((const int8_t *)mask + at, count), nn_ints_splat(255)));
+            score = nn_if_less(nn_splat(0), flags, score, nn_splat(-1e30F));
+            seen = nn_add(seen, flags);
+        }
+        nn_store_some(scores + at, score, count);
     });
-    for (NnSize i = 0; layer->has_bools && i < visible; i++) {
-        scores[i] = ((const uint8_t *)mask)[i] ? scores[i] : -1e30F;
-        sees_any |= ((const uint8_t *)mask)[i];
-    }
     nn_softmax_row(scores, scores, visible, changed ? 1 : layer->scale, 0);
-    visible = sees_any ? visible : 0;
+    visible = nn_sum_of_lanes(seen) > 0 ? visible : 0;
     memset(scores + visible, 0, (size_t)(layer->keys - visible) * sizeof *scores);
 }
 
@@ -67,6 +111,8 @@ NN_INLINE void nn_score_plainly(const NnAttention *layer, const float *q, const 
                                 const uint8_t *allowed, float *scores, NnSize visible) {
     for (NnSize i = 0; i < visible; i++, k += layer->k.row) {
         NnVector sum = nn_splat(0);
+        for (NnSize at = 0; at < layer->depth; at += 16)
+            NN_PREFETCH((uintptr_t)(k + at) + NN_LOOKAHEAD);
         if (!allowed || allowed[i])
             NN_OVER_VECTORS(layer->depth, sum = nn_fma(nn_load_some(q + at, count),
                                                        nn_load_some(k + at, count), sum));
@@ -85,11 +131,13 @@ NN_INLINE void nn_mix_plainly(const NnAttention *layer, const float *weights, co
             sums[j] = nn_splat(0);
         for (NnSize i = 0; i < keys; i++)
             NN_EACH (j, 4)
-                if (at + j * NN_LANES < layer->width)
-                    sums[j] = nn_fma(nn_splat(weights[i]),
-                                     nn_load_some(v + i * layer->v.row + at + j * NN_LANES,
-                                                  layer->width - at - j * NN_LANES),
-                                     sums[j]);
+                if (at + j * NN_LANES < layer->width) {
+                    const float *values = v + i * layer->v.row + at + j * NN_LANES;
+                    NN_PREFETCH((uintptr_t)values + NN_LOOKAHEAD);
+                    sums[j] =
+                        nn_fma(nn_splat(weights[i]),
+                               nn_load_some(values, layer->width - at - j * NN_LANES), sums[j]);
+                }
         NN_EACH (j, 4)
             if (at + j * NN_LANES < layer->width)
                 nn_store_some(y + at + j * NN_LANES, sums[j], layer->width - at - j * NN_LANES);
@@ -97,8 +145,12 @@ NN_INLINE void nn_mix_plainly(const NnAttention *layer, const float *weights, co
 }
 
 // The mask may be NULL.
-NN_KERNEL void nn_attention(const NnAttention *layer, const float *q, const float *k,
+NN_KERNEL void nn_attention(const NnAttention *given, const float *q, const float *k,
                             const float *v, const void *mask, float *y, NnShare share) {
+    NnAttention shortened = *given;
+    const NnAttention *layer = &shortened;
+    if (layer->has_bools)
+        shortened.keys = nn_seen_keys(given, (const uint8_t *)mask);
     NnVector memory[NN_MOST_SCORES / NN_LANES];
     float *scores = (float *)(void *)memory;
     const NnSize pitch = nn_blocks(layer->keys, NN_LANES) * NN_LANES,

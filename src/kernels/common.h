@@ -122,6 +122,9 @@ enum {
 #define NN_PREFETCH(address) (void)(address)
 #endif
 
+// A kernel that reads a long stretch of memory once asks for it so many bytes ahead.
+#define NN_LOOKAHEAD 6144
+
 NN_INLINE NnSize nn_least(NnSize a, NnSize b) {
     return a < b ? a : b;
 }

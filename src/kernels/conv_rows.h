@@ -57,6 +57,8 @@ NN_INLINE void nn_rows_step(const NnRowsTile *tile, const float *const *x, NnSiz
                             NnSize count, const NnVector *scales, NnVector sums[][NN_ROWS_OUTPUTS],
                             const int pixels, const int outputs, const int bits) {
     NN_EACH (j, outputs) {
+        if (pixels == 1) // each weight is used once, so the wait for memory is what counts
+            NN_PREFETCH((uintptr_t)tile->weights[j] + (uintptr_t)(at * bits / 8) + NN_LOOKAHEAD);
         NnVector factors = nn_weights_at(tile->weights[j], at, count, bits);
         factors = scales ? nn_mul(factors, scales[j]) : factors;
         NN_EACH (i, pixels)

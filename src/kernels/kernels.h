@@ -8,6 +8,7 @@
 #include "kernels/attention.h"
 #include "kernels/band.h"
 #include "kernels/binary.h"
+#include "kernels/blocks.h"
 #include "kernels/cast.h"
 #include "kernels/conv.h"
 #include "kernels/conv_int8.h"

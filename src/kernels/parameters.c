@@ -40,6 +40,11 @@ FIELDS(NnConv, STRUCT(NnConv, shape, NnGeometry), STRUCT(NnConv, epilogue, NnEpi
 FIELDS(NnConvRows, STRUCT(NnConvRows, shape, NnGeometry), STRUCT(NnConvRows, epilogue, NnEpilogue),
        NUMBER(NnConvRows, block));
 FIELDS(NnWiden, NUMBER(NnWiden, runs), NUMBER(NnWiden, length), NUMBER(NnWiden, bits));
+FIELDS(NnRoundBlocks, NUMBER(NnRoundBlocks, rows), NUMBER(NnRoundBlocks, blocks),
+       NUMBER(NnRoundBlocks, x_pitch));
+FIELDS(NnDenseBlocks, NUMBER(NnDenseBlocks, rows), NUMBER(NnDenseBlocks, blocks),
+       NUMBER(NnDenseBlocks, span), NUMBER(NnDenseBlocks, outputs), NUMBER(NnDenseBlocks, y_pitch),
+       STRUCT(NnDenseBlocks, epilogue, NnEpilogue));
 FIELDS(NnChained, STRUCT(NnChained, shape, NnGeometry), NUMBER(NnChained, other_pitch),
        STRUCT(NnChained, chain, NnChain));
 FIELDS(NnHeads, NUMBER(NnHeads, batch), NUMBER(NnHeads, head), NUMBER(NnHeads, row));

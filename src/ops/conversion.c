@@ -1,6 +1,7 @@
 // Operators that change how numbers are stored, or nothing at all.
 #include "ops/conversion.h"
 
+#include "base/encoding.h"
 #include "build/shorthand.h"
 #include "ops/rule.h"
 
@@ -12,6 +13,17 @@ static void infer_cast(Inference *inference) {
 
 static void evaluate_conversion(Evaluation *evaluation) {
     evaluation->outputs[0] = evaluation_view(evaluation, 0, evaluation->outputs->element);
+}
+
+// Weights in bfloat16 are widened only as they are used or written.
+static void evaluate_cast(Evaluation *evaluation) {
+    enum { FEWEST_WEIGHTS = 1 << 14 };
+    const Tensor *x = evaluation->inputs[0];
+    if (x->element == ELEMENT_BFLOAT16 && evaluation->outputs->element == ELEMENT_FLOAT32 &&
+        tensor_count(x) >= FEWEST_WEIGHTS)
+        evaluation->outputs[0] = tensor_widened(evaluation->context, x);
+    else
+        evaluate_conversion(evaluation);
 }
 
 // A cast of a cast skips the first if that loses nothing, or nothing that matters.
@@ -30,7 +42,7 @@ static Value *simplify_cast(Builder *builder, const NodeSpec *spec, const Type *
 }
 
 const OperatorRule cast_rule = {.infer = infer_cast,
-                                .evaluate = evaluate_conversion,
+                                .evaluate = evaluate_cast,
                                 .simplify = simplify_cast,
                                 .axes = AXES_OF_ALL,
                                 .sees_storage = true};

@@ -318,10 +318,12 @@ static void evaluate_integers(Evaluation *evaluation) {
 void convolution_evaluate(Evaluation *evaluation) {
     const Type *const *types = evaluation->input_types;
     Element element = type_real_element(types[0]);
-    if (layer_is_integer(types[0], types[1], &evaluation->output_types[0]))
+    if (layer_is_integer(types[0], types[1], &evaluation->output_types[0])) {
+        evaluation_decode_operands(evaluation);
         evaluate_integers(evaluation);
-    else if (element_is_float(element) && element != ELEMENT_FLOAT64)
+    } else if (element_is_float(element) && element != ELEMENT_FLOAT64) {
         evaluate_floats(evaluation);
-    else
+    } else {
         evaluate_plainly(evaluation, element);
+    }
 }

@@ -23,6 +23,16 @@ void *evaluation_scratch(Evaluation *evaluation, size_t count, size_t size) {
     return tensor_memory(&memory);
 }
 
+void evaluation_decode_operands(Evaluation *evaluation) {
+    for (int i = 0; i < evaluation->input_count; i++) {
+        if (!evaluation->inputs[i] || !evaluation->inputs[i]->encoded)
+            continue;
+        Tensor decoded =
+            hold(evaluation, tensor_decoded(evaluation->context, evaluation->inputs[i]));
+        evaluation->inputs[i] = COPY_ARRAY(evaluation->arena, Tensor, &decoded, 1);
+    }
+}
+
 Tensor evaluation_view(Evaluation *evaluation, int index, Element element) {
     Tensor view = *evaluation->inputs[index];
     const Quantization *quantization = evaluation->input_types[index]->quantization;
@@ -31,7 +41,7 @@ Tensor evaluation_view(Evaluation *evaluation, int index, Element element) {
         dequantize_to(evaluation->context, &view, quantization, tensor_memory(&reals));
         view = reals;
     }
-    if (view.element == element)
+    if (view.element == element && !view.encoded)
         return view;
     return hold(evaluation, tensor_converted(evaluation->context, &view, element));
 }
@@ -60,7 +70,7 @@ Tensor evaluation_operand_as_result(Evaluation *evaluation, int index) {
 
 Tensor *evaluation_stored_output(Evaluation *evaluation, int index) {
     Tensor *output = &evaluation->outputs[index];
-    if (!output->data)
+    if (!output->data && !output->encoded)
         *output = scratch_like(evaluation, output, output->element);
     return output;
 }
@@ -157,17 +167,18 @@ int evaluate_prepared(Arena *arena, const NodeSpec *spec, const Type *const *typ
                              .attributes = &inference.attributes,
                              .input_count = spec->input_count,
                              .output_count = count,
-                             .inputs = (const Tensor **)inputs,
+                             .inputs = COPY_ARRAY(arena, const Tensor *, inputs, spec->input_count),
                              .input_types = sized,
                              .outputs = NEW_ARRAY(arena, Tensor, count),
                              .output_types = inference.outputs.items,
                              .arena = arena,
                              .scratch = &scratch,
                              .prepared = prepared};
-    if (describe_results(&evaluation)) {
-        const OperatorRule *rule = operator_rule(spec->op);
+    const OperatorRule *rule = operator_rule(spec->op);
+    if (!rule->takes_encoded)
+        evaluation_decode_operands(&evaluation);
+    if (describe_results(&evaluation))
         (rule->evaluate ? rule->evaluate : evaluate_by_decomposition)(&evaluation);
-    }
     for (int i = 0; i < count; i++) {
         store_result(&evaluation, i);
         buffer_retain(evaluation.outputs[i].buffer);

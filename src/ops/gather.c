@@ -42,15 +42,20 @@ static void evaluate_gather(Evaluation *evaluation) {
     Lanes lanes = lanes_between(&x, attributes->axis, attributes->axis + 1);
     Lanes batches = lanes_between(evaluation->inputs[1], 0, attributes->batch_dims);
     const int64_t *indices = evaluation_input(evaluation, 1, ELEMENT_INT64);
-    // A table that is only unaligned needs no copy: its rows are read as bytes.
-    const char *source = tensor_is_contiguous(&x) ? x.data : evaluation_dense(evaluation, &x);
+    // A table that is only unaligned needs no copy, and of an encoded one only some rows are
+    // wanted.
+    const char *source =
+        tensor_is_contiguous(&x) || x.encoded ? x.data : evaluation_dense(evaluation, &x);
     char *target = tensor_memory(evaluation_stored_output(evaluation, 0));
     size_t size = (size_t)lanes.inner * element_size(x.element);
     for (int64_t outer = 0; outer < lanes.outer; outer++) {
         const int64_t *own = indices + outer / (lanes.outer / batches.length) * batches.inner;
         for (int64_t i = 0; i < batches.inner; i++, target += size) {
             int64_t block = outer * lanes.length + index_checked(evaluation, own[i], lanes.length);
-            memcpy(target, source + (size_t)block * size, size);
+            if (source)
+                memcpy(target, source + (size_t)block * size, size);
+            else
+                tensor_read(&x, block * lanes.inner, (size_t)lanes.inner, target);
         }
     }
 }
@@ -176,7 +181,8 @@ static Value *decompose_gather(Builder *builder, const Node *node) {
                               BUILD(builder, OP_ADD, indices, starts));
 }
 
-const OperatorRule gather_rule = {.infer = infer_gather,
+const OperatorRule gather_rule = {.takes_encoded = true,
+                                  .infer = infer_gather,
                                   .evaluate = evaluate_gather,
                                   .decompose = decompose_gather,
                                   .simplify = simplify_gather,

@@ -156,7 +156,8 @@ static Value *decompose_matmul(Builder *builder, const Node *node) {
                : NULL;
 }
 
-const OperatorRule dense_rule = {.infer = infer_dense,
+const OperatorRule dense_rule = {.takes_encoded = true,
+                                 .infer = infer_dense,
                                  .evaluate = convolution_evaluate,
                                  .decompose = decompose_dense,
                                  .cost = product_cost};

@@ -40,8 +40,10 @@ static Value *simplify_reshape(Builder *builder, const NodeSpec *spec, const Typ
     return repeated(spec) ? skip_producer(builder, spec, spec->attributes) : NULL;
 }
 
-const OperatorRule reshape_rule = {
-    .infer = infer_reshape, .evaluate = evaluate_reshape, .simplify = simplify_reshape};
+const OperatorRule reshape_rule = {.takes_encoded = true,
+                                   .infer = infer_reshape,
+                                   .evaluate = evaluate_reshape,
+                                   .simplify = simplify_reshape};
 
 static void infer_transpose(Inference *inference) {
     const Type *x = inference->inputs[0];
@@ -69,8 +71,10 @@ static Value *simplify_transpose(Builder *builder, const NodeSpec *spec, const T
     return skip_producer(builder, spec, ATTRIBUTES(.permutation = permutation));
 }
 
-const OperatorRule transpose_rule = {
-    .infer = infer_transpose, .evaluate = evaluate_transpose, .simplify = simplify_transpose};
+const OperatorRule transpose_rule = {.takes_encoded = true,
+                                     .infer = infer_transpose,
+                                     .evaluate = evaluate_transpose,
+                                     .simplify = simplify_transpose};
 
 static void infer_slice(Inference *inference) {
     Context *context = inference->context;
@@ -129,7 +133,8 @@ static Value *simplify_slice(Builder *builder, const NodeSpec *spec, const Type 
     return skip_producer(builder, spec, &slice);
 }
 
-const OperatorRule slice_rule = {.infer = infer_slice,
+const OperatorRule slice_rule = {.takes_encoded = true,
+                                 .infer = infer_slice,
                                  .evaluate = evaluate_slice,
                                  .simplify = simplify_slice,
                                  .axes = AXES_OF_FIRST};
@@ -176,7 +181,8 @@ static Value *decompose_split(Builder *builder, const Node *node) {
     return value_bundle(builder->context, parts, sizes.count);
 }
 
-const OperatorRule split_rule = {.infer = infer_split,
+const OperatorRule split_rule = {.takes_encoded = true,
+                                 .infer = infer_split,
                                  .evaluate = evaluate_split,
                                  .decompose = decompose_split,
                                  .simplify = simplify_split,

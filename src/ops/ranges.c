@@ -87,6 +87,9 @@ static RealRange range_of_constant(const Value *value) {
     const Tensor *tensor = value->constant;
     if (element_is_float(tensor->element) && tensor_count(tensor) > MOST_FLOATS_READ)
         return any_real;
+    if (tensor->encoded && element_is_integer(tensor->element))
+        return (RealRange){(double)element_lowest(tensor->element),
+                           (double)element_highest(tensor->element), true};
     Context *context = value->graph->context;
     Tensor reals = tensor_converted(context, tensor, ELEMENT_FLOAT64);
     RealRange range = {tensor_count(tensor) ? INFINITY : 0, tensor_count(tensor) ? -INFINITY : 0,

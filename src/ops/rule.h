@@ -50,6 +50,8 @@ typedef struct {
     Buffer **prepared;
 } Evaluation;
 
+// For a rule that `takes_encoded`, where it needs their memory after all.
+void evaluation_decode_operands(Evaluation *evaluation);
 // An operand's real numbers as a row-major array of `element`, or NULL if it is absent.
 const void *evaluation_input(Evaluation *evaluation, int index, Element element);
 // The same as a tensor, which keeps its strides if it needs no conversion.
@@ -84,6 +86,8 @@ typedef struct {
     Value *(*simplify)(Builder *builder, const NodeSpec *spec, const Type *results);
     AxisRule axes;
     bool sees_storage, checks_own_axes;
+    // Its operands may be encoded (base/encoding.h). Any other rule gets them decoded.
+    bool takes_encoded;
     // If not 0, the results from 1 on continue the operands from this one on. Where such an
     // operand is quantized, its result is stored in the same way.
     int first_continued;

@@ -49,25 +49,24 @@ static Value *stored_once(WeightRounding *rounding, Builder *builder, const Node
 
 // A Dense takes its weights as they are stored where the target has a kernel for that, which is
 // quicker and needs less memory.
-static void narrow_layer(WeightRounding *rounding, Builder *builder, Node *node) {
+void narrow_layer(Builder *builder, Node *node, Value *stored, const Target *target) {
+    node_set_input(node, 1, stored);
+    if (node->op == OP_DENSE && target->supports(target, node).gap == GAP_NONE) {
+        Attributes hybrid = *node->attributes;
+        hybrid.asymmetric_input = true;
+        node_replace(node, build_like(builder, node, &hybrid, node_input(node, 0)));
+    } else {
+        node_set_input(node, 1, build_dequantize(builder, stored));
+    }
+}
+
+static void round_layer(WeightRounding *rounding, Builder *builder, Node *node) {
     const Recipe *recipe = rounding->recipe;
-    const Target *target = recipe->request->target;
     Value *stored = stored_once(rounding, builder, node, node_input(node, 1));
     node_set_input(
         node, 2,
         build_corrected_bias(builder, recipe, original_of(node), stored, node_input(node, 2)));
-    node_set_input(node, 1, stored);
-    if (node->op == OP_DENSE && target->supports(target, node).gap == GAP_NONE) {
-        node_replace(node, build_like(builder, node, ATTRIBUTES(.asymmetric_input = true),
-                                      node_input(node, 0)));
-        return;
-    }
-    Value *reals = build_dequantize(builder, stored);
-    node_set_input(node, 1, reals);
-    REQUIRE(builder->context,
-            !stored->type.quantization->block_size ||
-                target->supports(target, reals->producer).gap == GAP_NONE,
-            "%s has no weights in blocks here; leave out --block-size", target->name);
+    narrow_layer(builder, node, stored, recipe->request->target);
 }
 
 // Any other matrices are stored as rows.
@@ -82,12 +81,14 @@ static void narrow_operand(WeightRounding *rounding, Builder *builder, Node *nod
     node_set_input(node, index, build_reshape(builder, reals, *value_shape(weights)));
 }
 
-// Only the rows that are looked up are made float. No runtime gathers 4-bit numbers.
-static void narrow_table(Builder *builder, Node *node) {
-    Value *table = node_input(node, 0);
-    const Value *stored = build_stored_weights(builder, table, &(WeightFormat){ELEMENT_INT8});
-    Shape column = shape_filled(value_rank(table), 1);
-    column.dims[0] = value_dim(table, 0);
+// Only the rows that are looked up are made float, if the target can look up bytes.
+void narrow_table(Builder *builder, Node *node, Value *stored, const Target *target) {
+    if (target->widens_while_loading) {
+        node_set_input(node, 0, build_dequantize(builder, stored));
+        return;
+    }
+    Shape column = shape_filled(value_rank(stored), 1);
+    column.dims[0] = value_dim(stored, 0);
     Value *scales =
         build_floats(builder, ELEMENT_FLOAT32, &column, stored->type.quantization->scales);
     Value *levels = build_like(builder, node, NULL, build_constant(builder, stored->constant));
@@ -106,13 +107,16 @@ static void narrow_graph(Graph *graph, void *user) {
         const Attributes *attributes = node->attributes;
         bool is_recurrent = node_is_recurrent(node);
         if (operator_has(node->op, WEIGHTED) && is_worth_storing(node_input(node, 1))) {
-            narrow_layer(rounding, &builder, node);
+            round_layer(rounding, &builder, node);
         } else if (is_recurrent || node->op == OP_MATMUL) {
             narrow_operand(rounding, &builder, node, is_recurrent ? 2 : 0);
             narrow_operand(rounding, &builder, node, 1);
         } else if (node->op == OP_GATHER && !attributes->axis && !attributes->batch_dims &&
                    is_worth_storing(node_input(node, 0))) {
-            narrow_table(&builder, node);
+            narrow_table(
+                &builder, node,
+                build_stored_weights(&builder, node_input(node, 0), &(WeightFormat){ELEMENT_INT8}),
+                rounding->recipe->request->target);
         }
     }
 }

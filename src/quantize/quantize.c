@@ -98,7 +98,7 @@ static void find_layer(Graph *graph, void *user) {
     }
 }
 
-static Map layers_to_keep(Graph *graph, const Strings *names) {
+Map layers_to_keep(Graph *graph, const Strings *names) {
     Arena *arena = graph->context->arena;
     Map kept = {.arena = arena};
     for (size_t i = 0; i < names->count; i++) {

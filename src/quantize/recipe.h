@@ -21,6 +21,9 @@ typedef struct {
 // Whether the node comes from a layer in `names`, or gives a value of such a name.
 bool node_is_among(const Node *node, const Map *names);
 
+// Such names for --keep-float. Fails if one is no layer's.
+Map layers_to_keep(Graph *graph, const Strings *names);
+
 static inline bool value_is_float32(const Value *value) {
     return value && value->type.element == ELEMENT_FLOAT32;
 }

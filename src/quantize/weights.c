@@ -1,54 +1,8 @@
 #include "quantize/weights.h"
 
-#include "base/threads.h"
 #include "ops/window.h"
 
 #include <math.h>
-
-// So that a product of scales stays a normal float.
-#define SMALLEST_SCALE 1e-12F
-
-// Each run of `length` weights gets a scale.
-typedef struct {
-    const WeightFormat *format;
-    const float *reals;
-    int8_t *levels;
-    float *scales;
-    size_t length;
-    size_t taps; // adjacent weights that see neighbouring pixels of one channel
-} Rounder;
-
-// Ties go to even. Unlike rintf, this needs no call where the processor lacks the instruction.
-static float nearest_level(float steps, float lowest, float highest) {
-    const float shift = 0x1.8p23F;
-    steps = steps > lowest ? steps : lowest;
-    return (MINIMUM(steps, highest) + shift) - shift;
-}
-
-static float peak_of(const float *reals, size_t count) {
-    float peak = 0;
-    for (size_t i = 0; i < count; i++)
-        peak = MAXIMUM(fabsf(reals[i]), peak);
-    return peak;
-}
-
-// With few levels, it pays to cut off the largest weights.
-static float least_squares_scale(const float *reals, size_t count, float lowest, float highest) {
-    enum { TRIALS = 12 };
-    float peak = MAXIMUM(peak_of(reals, count), SMALLEST_SCALE), best = 0, least = INFINITY;
-    for (int trial = 0; trial < TRIALS; trial++) {
-        float scale = peak / highest * (1 - 0.05F * (float)trial), inverse = 1 / scale, error = 0;
-        for (size_t i = 0; i < count; i++) {
-            float steps = reals[i] * inverse, off = steps - nearest_level(steps, lowest, highest);
-            error += off * off;
-        }
-        if (!trial || error * scale * scale < least) {
-            least = error * scale * scale;
-            best = scale;
-        }
-    }
-    return best;
-}
 
 // Neighbouring pixels are alike, so what counts most is the sum of a kernel's errors. The taps that
 // were closest to a tie are rounded the other way until that sum is within half a step.
@@ -75,52 +29,19 @@ static void balance_kernel(const float *reals, int8_t *levels, size_t taps, floa
     }
 }
 
-static void round_runs(void *argument, size_t begin, size_t end, int worker) {
-    const Rounder *rounder = argument;
-    const WeightFormat *format = rounder->format;
-    size_t length = rounder->length;
-    // LiteRT's int8 kernels want weights that can be negated.
-    float highest = (float)(format->largest ? format->largest : element_highest(format->storage));
-    float lowest = format->storage == ELEMENT_INT8 ? -highest : -highest - 1;
-    for (size_t run = begin; run < end; run++) {
-        const float *reals = rounder->reals + run * length;
-        int8_t *levels = rounder->levels + run * length;
-        float scale = format->storage == ELEMENT_INT8
-                          ? peak_of(reals, length) / highest
-                          : least_squares_scale(reals, length, lowest, highest);
-        scale = fmaxf(fmaxf(scale, SMALLEST_SCALE),
-                      format->least_scales ? format->least_scales[run] : 0);
-        if (format->block_size) // LiteRT stores these scales as float16
-            scale = float_from_half(half_from_float(fminf(fmaxf(scale, 0x1p-24F), 65504)));
-        float inverse = 1 / scale;
-        rounder->scales[run] = scale;
-        for (size_t i = 0; i < length; i++)
-            levels[i] = (int8_t)nearest_level(reals[i] * inverse, lowest, highest);
-        for (size_t i = 0; rounder->taps > 1 && i < length; i += rounder->taps)
-            balance_kernel(reals + i, levels + i, rounder->taps, inverse, highest);
-    }
-}
-
 Value *build_stored_weights(Builder *builder, const Value *weights, const WeightFormat *format) {
     Context *context = builder->context;
-    Arena *arena = arena_create(context);
     Tensor dense = tensor_converted(context, weights->constant, ELEMENT_FLOAT32);
-    Tensor stored = tensor_allocate(context, format->storage, dense.rank, dense.sizes);
-    size_t count = (size_t)tensor_count(&dense);
-    REQUIRE(context, count, "its weights are empty");
-    size_t length =
-        format->block_size ? (size_t)format->block_size : count / (size_t)dense.sizes[0];
-    size_t taps = format->block_size || dense.rank < 3 ? 1 : length / (size_t)dense.sizes[1];
-    Rounder rounder = {
-        format, dense.data, tensor_memory(&stored), NEW_ARRAY(arena, float, count / length),
-        length, taps};
-    parallel_for(context, count / length, round_runs, &rounder);
-    Quantization quantization = {format->storage, format->block_size ? dense.rank - 1 : 0,
-                                 format->block_size, count / length, rounder.scales};
-    Value *result =
-        build_quantized_constant(builder, &stored, quantization_create(context, &quantization));
+    const Quantization *quantization = weight_scales(context, &dense, format);
+    Tensor levels = weight_levels(context, &dense, format, quantization);
+    levels = tensor_decoded(context, &levels);
+    size_t count = (size_t)tensor_count(&dense), run = count / quantization->count;
+    size_t taps = format->block_size || dense.rank < 3 ? 1 : run / (size_t)dense.sizes[1];
+    for (size_t i = 0; taps > 1 && i < count; i += taps)
+        balance_kernel((const float *)dense.data + i, (int8_t *)tensor_memory(&levels) + i, taps,
+                       1 / quantization->scales[i / run], (float)weight_highest(format));
+    Value *result = build_quantized_constant(builder, &levels, quantization);
     buffer_discard(dense.buffer);
-    arena_destroy(arena);
     return result;
 }
 

@@ -2,16 +2,15 @@
 #pragma once
 
 #include "quantize/recipe.h"
-
-typedef struct {
-    Element storage;           // int8 or int4
-    int block_size;            // along the last axis, which it divides; or 0
-    const float *least_scales; // for each row, or NULL
-    int largest;               // level of int8; 0 for 127
-} WeightFormat;
+#include "quantize/scales.h"
 
 // A symmetric constant with a scale for each position along axis 0, or for each block.
 Value *build_stored_weights(Builder *builder, const Value *weights, const WeightFormat *format);
+
+// These give a layer, and a Gather of rows, such a constant in the place of its float one. A table
+// has 8 bits, since no runtime gathers 4-bit numbers.
+void narrow_layer(Builder *builder, Node *node, Value *stored, const Target *target);
+void narrow_table(Builder *builder, Node *node, Value *stored, const Target *target);
 
 // If the recipe corrects biases: the bias that makes up for the mean error of `stored`, which
 // stands for the weights of `original`. Otherwise `bias` itself, which may be NULL.

@@ -56,7 +56,7 @@ static void find_counterparts(Matcher *matcher, const LayerComparison *compariso
             graph_output(comparison->fitted ? comparison->fitted : comparison->source, i)->producer;
         matcher->counterparts[graph_output(comparison->other, i)->id] =
             (Counterpart){source, fitted, comparison->output_orders[i]};
-        if (source->constant && !matcher->kept[source->id].data) {
+        if (source->constant && !matcher->kept[source->id].element) {
             matcher->kept[source->id] = *source->constant;
             buffer_retain(source->constant->buffer);
         }
@@ -192,7 +192,7 @@ static void compare_and_substitute(void *user, const Value *value, Tensor *tenso
     Matcher *matcher = user;
     const Counterpart *counterpart = &matcher->counterparts[value->id];
     const Value *source = counterpart->source;
-    if (!source || !matcher->kept[source->id].data)
+    if (!source || !matcher->kept[source->id].element)
         return;
     Search search = {matcher->context,
                      {matcher->kept[source->id], source->type.quantization},
@@ -228,7 +228,7 @@ static void compare_and_substitute(void *user, const Value *value, Tensor *tenso
 static void measure_rounding(void *user, const Value *value, Tensor *tensor) {
     Matcher *matcher = user;
     const Tensor *exact = &matcher->kept[value->id];
-    if (!exact->data)
+    if (!exact->element)
         return;
     const Quantization *quantization = value->type.quantization;
     Difference moved = numbers_difference(matcher->context, (Numbers){*exact, quantization},

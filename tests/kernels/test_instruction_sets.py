@@ -48,6 +48,34 @@ def test_integers_are_exact_and_floats_close(platform, tmp_path):
     assert_as_litert(model, graph.feeds, run_c(source, graph.feeds, platform))
 
 
+@pytest.mark.parametrize("platform", [*SETS, "openmp", "sanitized"])
+def test_blocks_give_the_products_of_the_rounded_numbers(platform, tmp_path):
+    random = np.random.default_rng(0)
+    x = random.integers(-127, 128, (11, 2, 32))
+    x[:, :, 5] = 127  # so that the scale is a power of two, and no number is near a tie
+    x = np.float32(
+        (x + random.uniform(-0.4, 0, x.shape)).clip(-127)
+        * 2.0 ** random.integers(-3, 3, (11, 2, 1))
+    )
+    steps = 2.0 ** np.round(np.log2(x[:, :, 5:6] / 127))
+    x[:, :, 5:6] = 127 * steps
+    rounded, wanted = (np.round(x / steps) * steps).reshape(11, 64), {}
+    lines = ["nnf 2", "input x: float32[11, 64]", "r = RoundBlocks(x)"]
+    for bits, form, count in ((4, "axis=1, block_size=32", 2), (8, "axis=0", 1)):
+        levels = random.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (37, 64))
+        scales = random.integers(1, 200, (37, count)) / 256
+        lines += [
+            f"constant w{bits}: int{bits}[37, 64]({form}, scale={scales.ravel().tolist()})"
+            f" = {levels.ravel().tolist()}",
+            f"y{bits} = Dense(r, w{bits})",
+        ]
+        wanted[f"y{bits}"] = np.float32(rounded @ (levels * scales.repeat(64 // count, 1)).T)
+    (tmp_path / "m.nnf").write_text("\n".join([*lines, "output y4", "output y8"]))
+    source = convert(tmp_path / "m.nnf", tmp_path / "m.c", "--cpu", PLATFORMS[platform].cpu)
+    assert "nn_dense_blocks_int4, &" in source.read_text()
+    assert_close(run_c(source, {"x": x.reshape(11, 64)}, platform), wanted, 1e-6)
+
+
 @pytest.mark.parametrize("cpu", ["native", "cortex-m0", "cortex-m55", "wasm"])
 @pytest.mark.parametrize("element", ["int8", "uint8"])
 def test_code_for_any_processor_is_right_on_this_one(cpu, element, tmp_path):

@@ -29,6 +29,8 @@
 #define BYTE_WEIGHTS(inputs, count)                                                                \
     " constant w: int8[5, " #inputs ", 3, 3](scale=0.02) = <" #count "q> "
 #define NARROW(weights) "input x: float32[3, 37] constant n: " weights " "
+#define ROUNDED(weights)                                                                           \
+    "input x: float32[11, 64] constant w: " weights " r = RoundBlocks(x) y = Dense(r, w)"
 #define CELL(rows, count)                                                                          \
     "input x: ~[4, 2, 5] constant w: ~[1, " #rows ", 5] = <" #count "> constant r: ~[1, " #rows    \
     ", 5] = <" #count "> "
@@ -52,6 +54,8 @@ static const char *const cases[] = {
     IMAGE(19) "a = Tanh(x) b = Abs(x) c = Concat(a, b, axis=3) y = ChannelShuffle(c, axis=3, "
               "groups=2)",
     ROWS "y = Reduce(x, axes=[1], reduction=sum)",
+    "input x: ~[2, 4, 9, 5] input k: ~[2, 2, 37, 5] input m: bool[9, 20] constant f: bool[9, 17] = "
+    "false all = Concat(m, f, axis=1) y = Attention(x, k, k, all, scale=0.4)",
     ROWS "y = Softmax(x, axes=[1])",
     ROWS "constant s: ~[37] = <37> y = LayerNorm(x, s, s, axes=[1], epsilon=0.01)",
     ROWS "y, z = TopK(x, axis=1, count=5) output z",
@@ -77,6 +81,8 @@ static const char *const cases[] = {
     "input x: float32[3, 64] constant n: int4[5, 64](scale=0.1) = <320q> w = Dequantize(n) y = "
     "Dense(x, w)",
     NARROW("int8[5, 37](scale=0.1) = <185q> w = Dequantize(n)") "y = Dense(x, w)",
+    ROUNDED("int4[2, 64](axis=1, block_size=32, scale=[0.5, 0.25, 1, 0.75]) = <128q>"),
+    ROUNDED("int8[2, 64](axis=0, scale=[0.5, 0.75]) = <128q>") " output r",
     NARROW("float16[5, 37] = <185q> w = Cast(n, element=float32)") "y = Dense(x, w)",
     NARROW("int8[1, 12, 3](scale=0.1) = <36q> w = Dequantize(n)") "a = Reshape(x, shape=[37, 1, "
                                                                   "3]) y, h, c = Lstm(a, w, w, "

@@ -121,6 +121,7 @@ static const Case cases[] = {
     {X "y, z = Split(x, axis=2, dims=[2, $c - 2]) output z"},
     {X "input i: int64[2] input u: float32[$a, 2, $c] y = Scatter(x, i, u, axis=1, wraps=true)", -3,
      2},
+    {"input x: float32[$a, $b, 64] y = RoundBlocks(x)"},
     {X "y = Tile(x, shape=[2 * $a, $b, 3 * $c])"},
     {X "y = Pad(x, before=[0, 2, 1], after=[1, 0, 3], pad_mode=reflect)"},
     {X "y = Pad(x, before=[0, 2, 1], after=[1, 0, 3], pad_mode=symmetric)"},

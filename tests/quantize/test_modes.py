@@ -34,8 +34,8 @@ def network(tmp_path_factory):
 MODES = {
     ("fp16",): (55, 0.56),
     ("int8-weights",): (35, 0.38),
-    ("int4-weights",): (13, 0.26),
-    ("int4-weights", "--block-size", "32"): (13, 0.28),
+    ("int4-weights",): (13, 0.28),
+    ("int4-weights", "--block-size", "0"): (13, 0.26),
     ("int8",): (27, 0.4),
     ("int16",): (35, 0.42),
 }
@@ -155,9 +155,9 @@ def test_free_sizes_and_the_order_of_the_interface_survive(tmp_path):
 def test_blocks_that_tflite_lacks_become_floats_with_a_word(network, tmp_path):
     source, _, feeds, _ = network
     blocks, result = tmp_path / "blocks.onnx", tmp_path / "m.tflite"
-    quantize(source, blocks, "int4-weights", None, "--block-size", 32)
+    quantize(source, blocks, "int4-weights", None)
     assert "became float32" in " ".join(report("convert", blocks, "-o", result)["notices"])
-    quantize(blocks, result, "int4-weights", None, "--block-size", 32)
+    quantize(blocks, result, "int4-weights", None)
     assert result.stat().st_size < 0.28 * source.stat().st_size
     assert snr(only_output(result, feeds), only_output(blocks, feeds)) > 20
 

@@ -47,6 +47,24 @@ static Operand packed_heads(Lowering *lowering, View view, int axis, NnHeads *pi
     return packed_weights(lowering, &packing, view, (View){0});
 }
 
+// The same for both the keys and the values, as far as the mask shows them in each call.
+static void pack_seen(Lowering *lowering, NnAttention *attention, View mask, Operand *keys,
+                      Operand *values) {
+    int64_t heads = attention->heads / attention->sharing;
+    const int64_t each[] = {nn_packed_head(attention->depth, attention->keys),
+                            nn_packed_head(attention->keys, attention->width)};
+    Operand packed[2];
+    for (int i = 0; i < 2; i++)
+        packed[i] = operand_of(view_create(lowering, ELEMENT_FLOAT32, 3,
+                                           (int64_t[]){attention->batches, heads, each[i]}));
+    EMIT(lowering, KERNEL_PACK_SEEN, attention, 8 * packed[0].block->size, *keys, *values,
+         operand_of(mask), packed[0], packed[1]);
+    attention->k = (NnHeads){heads * each[0], each[0]};
+    attention->v = (NnHeads){heads * each[1], each[1]};
+    *keys = packed[0];
+    *values = packed[1];
+}
+
 void lower_attention(Lowering *lowering, const Node *node) {
     Shape shape = shape_padded(value_shape(node_output(node)), RANK);
     int64_t sizes[RANK];
@@ -77,9 +95,13 @@ void lower_attention(Lowering *lowering, const Node *node) {
                              .is_causal = node->attributes->causal,
                              .has_bools = mask.tensor.element == ELEMENT_BOOL,
                              .scale = (float)node->attributes->scale};
-    Operand keys = attention.is_packed ? packed_heads(lowering, k, 2, &attention.k) : operand_of(k);
-    Operand values =
-        attention.is_packed ? packed_heads(lowering, v, 3, &attention.v) : operand_of(v);
+    Operand keys = operand_of(k), values = operand_of(v);
+    if (attention.is_packed && attention.has_bools) {
+        pack_seen(lowering, &attention, mask, &keys, &values);
+    } else if (attention.is_packed) {
+        keys = packed_heads(lowering, k, 2, &attention.k);
+        values = packed_heads(lowering, v, 3, &attention.v);
+    }
     EMIT(lowering, KERNEL_ATTENTION, &attention, operator_rule(node->op)->cost(node), operand_of(q),
          keys, values, operand_of(mask), operand_of(y));
     while (y.tensor.rank > value_rank(node_output(node)))

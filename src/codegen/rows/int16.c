@@ -64,7 +64,7 @@ void emit_int16_phase(Lowering *lowering, const Convolution *part, NnGeometry sh
         4,
         {channels, part->sweeps[1].kernel, part->sweeps[2].kernel, part->inputs},
         {part->weight_output, part->weight_steps[1], part->weight_steps[2], part->weight_input},
-        (const int8_t *)weights->constant->data + part->weight_first};
+        (const int8_t *)view_data(view_of(lowering, weights)) + part->weight_first};
     NnShorts form = shorts_within(node_output(node), 0, bounds);
     Operand ordered = operand_of(view_dense(lowering, (View){taps}));
     EMIT(lowering, KERNEL_CONV_INT16, (&(NnConvInt16){shape, form.low, form.high}),

@@ -1,6 +1,7 @@
 // Convolutions and products of matrices.
 #include "codegen/fusion.h"
 #include "codegen/rows/rows.h"
+#include "export/operands.h"
 #include "ops/convolution_int8.h"
 #include "ops/ranges.h"
 
@@ -98,6 +99,8 @@ static bool takes_rows(const Lowering *lowering, const Layer *layer) {
     if (whole->is_transposed || !run)
         return false;
     return layer->narrow ||
+           (layer_has_tied_weights(lowering->node) &&
+            layer_reads_narrow(lowering, lowering->node)) ||
            (whole->outputs <= MOST_OUTPUTS && run >= INPUTS_FOR_EACH * whole->outputs) ||
            (lowering->options->saves_space && (whole->outputs % NN_PANEL || layer->weights.block));
 }
@@ -138,6 +141,8 @@ static void emit_float_phase(Lowering *lowering, const Layer *layer, const Convo
     View weights = layer->weights;
     weights.offset += part->weight_first;
     Operand packed = packed_weights(lowering, &packing, weights, layer->bias);
+    if (lowering->node->op == OP_DENSE && !weights.block)
+        view_forget(lowering, node_input(lowering->node, 1));
     bool is_inside = is_pointwise(&conv.shape.height) && is_pointwise(&conv.shape.width);
     Operand zeros = is_inside ? (Operand){0} : operand_of_zeros(lowering, part->inputs);
     Step *step = EMIT(lowering, KERNEL_CONV, &conv, convolution_work(part), x, packed, zeros,

@@ -69,21 +69,33 @@ static void add_port(Module *module, Namer *names, Port port) {
     PUSH(arena, module->ports, port);
 }
 
-static Module module_of(const Writing *writing, const Program *program) {
+static const char *in_capitals(Arena *arena, const char *name) {
+    char *capitals = arena_copy(arena, name, strlen(name) + 1, 1);
+    for (char *at = capitals; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return capitals;
+}
+
+static Module module_of(const Writing *writing, const Signature *signature) {
     Context *context = writing->context;
-    const Graph *graph = writing->graph;
+    const Graph *graph = signature->graph;
     const char *name =
         c_identifier(context->arena, path_name(path_with_ending(context, writing->path, "")));
-    Module module = {context, program, writing};
+    Module module = {context, signature->program, writing};
     module.prefix = string_format(context->arena, "%s%s",
                                   !*name                          ? "model"
                                   : isdigit((unsigned char)*name) ? "model_"
                                                                   : "",
                                   name);
-    char *capitals = arena_copy(context->arena, module.prefix, strlen(module.prefix) + 1, 1);
-    for (char *at = capitals; *at; at++)
-        *at = (char)toupper((unsigned char)*at);
-    module.macro_prefix = capitals;
+    module.macro_prefix = in_capitals(context->arena, module.prefix);
+    module.private_ending =
+        signature->name
+            ? string_format(context->arena, "_%s", c_identifier(context->arena, signature->name))
+            : "";
+    module.function = string_format(context->arena, "%s%s", module.prefix,
+                                    signature->name ? module.private_ending : "_run");
+    module.port_prefix =
+        signature->name ? in_capitals(context->arena, module.function) : module.macro_prefix;
     Namer names = namer_create(context->arena);
     for (int i = 0; i < (int)graph_public_input_count(graph); i++)
         add_port(&module, &names,
@@ -105,15 +117,16 @@ static void write_weights(const Program *program, Output *output,
     }
 }
 
-static void write_source(const Module *module, Output *output, const char *header_name,
-                         bool has_main) {
+static void write_source(Modules modules, Output *output, const char *header_name, bool has_main) {
+    const Module *module = modules.items;
     Context *context = module->context;
     const KernelSource *kernels =
         c_kernel_source(context->arena, module->program->options.processor);
-    if (c_kernels_define(kernels, string_format(context->arena, "%s_run", module->prefix)))
-        fail_usage(context, "the kernels have a function %s_run of their own: choose another name",
-                   module->prefix);
-    const char *body = c_body(module), *self_test = has_main ? c_main_function(module) : "";
+    FOR_EACH_ITEM (const Module, each, modules)
+        if (c_kernels_define(kernels, each->function))
+            fail_usage(context, "the kernels have a function %s of their own: choose another name",
+                       each->function);
+    const char *body = c_body(modules), *self_test = has_main ? c_main_function(module) : "";
     Text text = {.arena = context->arena};
     append_preamble(&text, module, header_name);
     c_append_kernels(&text, kernels, string_format(context->arena, "%s%s", body, self_test));
@@ -147,6 +160,39 @@ static void mention_detours(const Program *program) {
         }
 }
 
+static bool has_same_state(const Program *a, const Program *b) {
+    bool is_same = a->state_bytes == b->state_bytes && a->pieces.count == b->pieces.count;
+    for (size_t i = 0; is_same && i < a->pieces.count; i++) {
+        const StatePiece *p = &a->graph->state.items[i], *q = &b->graph->state.items[i];
+        is_same = string_equal(p->name, q->name) && permutation_equal(p->order, q->order) &&
+                  tensor_is_same_view(&a->pieces.items[i].layout, &b->pieces.items[i].layout) &&
+                  a->pieces.items[i].whole->offset == b->pieces.items[i].whole->offset;
+    }
+    return is_same;
+}
+
+// Gives each signature a program, all with the same weights and sizes. Returns the first.
+static const Program *compile_signatures(Writing *writing) {
+    Context *context = writing->context;
+    ProgramOptions options = program_options_of(context, writing->options);
+    int64_t workspace_bytes = 0;
+    FOR_EACH_ITEM (Signature, signature, writing->signatures) {
+        signature->program = program_within_budgets(signature->graph, options);
+        REQUIRE(context, !options.earlier || has_same_state(options.earlier, signature->program),
+                "the signatures would hold their state differently; give --state explicit");
+        workspace_bytes = MAXIMUM(workspace_bytes, signature->program->workspace_bytes);
+        options.earlier = signature->program;
+    }
+    FOR_EACH_ITEM (Signature, signature, writing->signatures) {
+        Program *shared = COPY_ARRAY(context->arena, Program, signature->program, 1);
+        shared->weights = options.earlier->weights;
+        shared->weight_bytes = options.earlier->weight_bytes;
+        shared->workspace_bytes = workspace_bytes;
+        signature->program = shared;
+    }
+    return writing->signatures.items[0].program;
+}
+
 static void write_c(Writing *writing) {
     Context *context = writing->context;
     const char *header_path = path_with_ending(context, writing->path, ".h");
@@ -157,26 +203,30 @@ static void write_c(Writing *writing) {
     if (strpbrk(path_name(header_path), "\"\\?\n\r"))
         fail_usage(context, "C can't include a header with a quote, backslash, question mark or "
                             "line break in its name");
-    const Program *program =
-        program_within_budgets(writing->graph, program_options_of(context, writing->options));
+    const Program *program = compile_signatures(writing);
     writing->weight_bytes = program->weight_bytes;
     mention_detours(program);
     REQUIRE(context, has_weights_file || program->weight_bytes <= MOST_EMBEDDED_BYTES,
             "%lld bytes of weights are too many for a C compiler: add --weights-file",
             (long long)program->weight_bytes);
-    Module module = module_of(writing, program);
-    module.weights_name = has_weights_file ? path_name(weights_path) : NULL;
-    write_source(&module, output_create(context, writing->path), path_name(header_path),
+    Modules modules = {0};
+    writing->operator_count = 0;
+    FOR_EACH_ITEM (const Signature, signature, writing->signatures) {
+        Module module = module_of(writing, signature);
+        module.weights_name = has_weights_file ? path_name(weights_path) : NULL;
+        PUSH(context->arena, modules, module);
+        writing->operator_count += (int)signature->program->steps.count;
+    }
+    write_source(modules, output_create(context, writing->path), path_name(header_path),
                  option_text(writing->options, "with-main"));
-    c_write(output_create(context, header_path), c_header(&module));
+    c_write(output_create(context, header_path), c_header(modules));
     if (has_weights_file)
         write_weights(program, output_create(context, weights_path), output_write);
-    writing->operator_count = (int)program->steps.count;
-    writing->program = program;
 }
 
-static Tensor *run_written(Writing *writing, const Tensor *inputs, const Observer *observer) {
-    return program_run(writing->program, inputs, observer);
+static Tensor *run_written(const Signature *signature, const Tensor *inputs,
+                           const Observer *observer) {
+    return program_run(signature->program, inputs, observer);
 }
 
 static const Target *c_target(Context *context, const Options *options) {
@@ -188,5 +238,6 @@ const Format c_format = {.name = "c",
                          .endings = ".c",
                          .write_settings = settings,
                          .target = c_target,
+                         .holds_joint_signatures = true,
                          .write = write_c,
                          .run_written = run_written};

@@ -169,12 +169,13 @@ PROTO_MESSAGE(MilProgram, MIL_PROGRAM_FIELDS)
 
 // The weight file is a header, and then a record and the data for each tensor, all aligned.
 enum { BLOB_ALIGNMENT = 64, BLOB_FILE_VERSION = 2 };
-enum { BLOB_FLOAT16 = 1, BLOB_FLOAT32, BLOB_UINT8, BLOB_INT8 };
+enum { BLOB_FLOAT16 = 1, BLOB_FLOAT32, BLOB_UINT8, BLOB_INT8, BLOB_INT4 = 8, BLOB_UINT4 = 11 };
 #define BLOB_SENTINEL UINT32_C(0xDEADBEEF)
 
 typedef struct {
     uint32_t sentinel, data_type;
     uint64_t size, offset;
+    uint64_t unused_bits; // at the end of numbers that are packed
 } BlobRecord;
 
 // The order of a recurrent operation's gates, in the letters of build/recurrence.h.

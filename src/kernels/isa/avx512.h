@@ -120,6 +120,9 @@ NN_INLINE NnInts nn_dot_of_bytes(NnInts x, NnInts weights, NnInts sum) {
 NN_INLINE NnInts nn_odd_bytes(NnInts a) { return _mm512_srai_epi16(a, 8); }
 NN_INLINE NnInts nn_even_bytes(NnInts a) { return nn_odd_bytes(_mm512_slli_epi16(a, 8)); }
 NN_INLINE NnInts nn_dot_of_pairs(NnInts a, NnInts b) { return _mm512_madd_epi16(a, b); }
+#define NN_HAS_NIBBLES
+NN_INLINE NnInts nn_dot_of_nibbles(NnInts weights, NnInts x, NnInts sum) { return _mm512_add_epi16(sum, _mm512_maddubs_epi16(weights, x)); }
+NN_INLINE NnInts nn_sum_of_halves(NnInts sum) { return nn_dot_of_pairs(sum, _mm512_set1_epi16(1)); }
 #endif
 #endif
 // clang-format on

@@ -64,6 +64,23 @@ NN_INLINE void nn_narrow(int8_t *p, NnInts a) { vstrbq_s32(p, a); }
 NN_INLINE void nn_narrow_masked(int8_t *p, NnInts a, NnSize count) { vstrbq_p_s32(p, a, vctp32q((uint32_t)count)); }
 #endif
 
+#if !defined(NN_HAS_QUADS) && defined(NN_HELIUM)
+#define NN_HAS_QUADS
+#define NN_DOT_FLIP 0
+NN_INLINE NnInts nn_byte_of(NnInts a, int byte) { return nn_ints_right(vshlq_r_s32(a, 24 - 8 * byte), 24); }
+NN_INLINE NnInts nn_interleaved(const int8_t *const *rows, NnSize at, NnSize count, const int row_count) {
+    NnInts quads = nn_ints_splat(0);
+    NN_EACH (i, row_count)
+        quads = vorrq_s32(quads, vshlq_r_s32(nn_ints_and(nn_widen_masked(rows[i] + at, count), nn_ints_splat(255)), 8 * i));
+    return quads;
+}
+NN_INLINE NnInts nn_dot_of_bytes(NnInts x, NnInts weights, NnInts sum) {
+    NN_EACH (i, 4)
+        sum = nn_ints_add(sum, nn_ints_mul(nn_byte_of(x, i), nn_byte_of(weights, i)));
+    return sum;
+}
+#endif
+
 #if !defined(NN_HAS_PRODUCTS) && defined(NN_HELIUM)
 #define NN_HAS_PRODUCTS
 NN_INLINE void nn_copy_bytes(int8_t *to, const int8_t *from, NnSize count) {

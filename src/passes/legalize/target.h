@@ -109,6 +109,8 @@ struct Target {
     int largest_weight;
     // Its usual runtime has only plain loops for the nodes that are `node_is_slow_in_integers`.
     bool has_slow_integer_kernels;
+    // It holds narrow weights only for a Dequantize, and plain bytes in 32 bits.
+    bool widens_while_loading;
     // For `nnferry ops`: whether some nodes with this operator are supported.
     bool (*has_operator)(const Target *target, Operator op);
     const struct Dialect *dialect; // of a target that is made of rows (export/writer.h)

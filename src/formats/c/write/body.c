@@ -78,13 +78,14 @@ static void append_call(Body *body, const Module *module, size_t index, int inde
     Text call = {.arena = body->code.arena};
     const char *parameters =
         c_parameters(&body->constants, &body->defined, kernel, step->parameters,
-                     string_format(call.arena, "step_%zu", index));
+                     string_format(call.arena, "step_%zu%s", index, module->private_ending));
     body->has_bands |= step->band != NULL;
     if (step->band)
-        text_format(&call, "BAND(%s, %s, %s, %s", kernel->parameter_type, parameters,
-                    c_parameters(&body->constants, &body->defined, &band_info, step->band,
-                                 string_format(call.arena, "band_%zu", index)),
-                    kernel->function);
+        text_format(
+            &call, "BAND(%s, %s, %s, %s", kernel->parameter_type, parameters,
+            c_parameters(&body->constants, &body->defined, &band_info, step->band,
+                         string_format(call.arena, "band_%zu%s", index, module->private_ending)),
+            kernel->function);
     else
         text_format(&call, "RUN(%s, &%s", kernel->function, parameters);
     for (int i = 0; i < kernel->operand_count; i++) {
@@ -125,9 +126,9 @@ static void append_layers(Body *body, const Module *module) {
     Text *text = &body->code;
     c_append_wrapped(text,
                      string_format(text->arena,
-                                   "static NN_PLACED void compute(%sconst void *weights, void "
+                                   "static NN_PLACED void compute%s(%sconst void *weights, void "
                                    "*workspace, NnShare share) {",
-                                   c_port_list(module, true)),
+                                   module->private_ending, c_port_list(module, true)),
                      0);
     Text unused = {.arena = text->arena};
     for (size_t i = 0; !module->program->options.holds_interface && i < module->ports.count; i++)
@@ -174,19 +175,23 @@ static void append_entry(Text *text, const Module *module) {
                       "        NnShare share = {0, 1};\n"
                       "#endif\n");
     c_append_wrapped(text,
-                     string_format(text->arena, "compute(%s%s, workspace, share);",
-                                   c_port_list(module, false),
+                     string_format(text->arena, "compute%s(%s%s, workspace, share);",
+                                   module->private_ending, c_port_list(module, false),
                                    module->weights_name ? "weights" : "packed_weights.bytes"),
                      8);
     text_format(text, "    }\n    return %s%s;\n}\n", status.block ? "*" : "",
                 status.block ? operand_text(module, status) : "0");
 }
 
-const char *c_body(const Module *module) {
+const char *c_body(Modules modules) {
+    const Module *module = modules.items;
     Arena *arena = module->context->arena;
     Body body = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
-    append_layers(&body, module);
-    append_entry(&body.code, module);
+    FOR_EACH_ITEM (const Module, each, modules) {
+        text_append(&body.code, each == module ? "" : "\n");
+        append_layers(&body, each);
+        append_entry(&body.code, each);
+    }
     return string_format(arena, "%s\n%s%s%s%s", text_string(&body.constants),
                          module->program->state_bytes ? state_macros : "", macros,
                          body.has_bands ? band_macro : "", text_string(&body.code));

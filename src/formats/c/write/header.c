@@ -22,7 +22,7 @@ const char *c_port_list(const Module *module, bool has_types) {
 }
 
 const char *c_run_signature(const Module *module) {
-    return string_format(module->context->arena, "int %s_run(%s%svoid *workspace)", module->prefix,
+    return string_format(module->context->arena, "int %s(%s%svoid *workspace)", module->function,
                          c_port_list(module, true),
                          module->weights_name ? "const void *weights, " : "");
 }
@@ -48,7 +48,7 @@ static void append_quantization(Text *text, const char *stem, const Quantization
 static void append_port(Text *text, const Module *module, const Port *port) {
     Context *context = module->context;
     const Type *type = &port->value->type;
-    const char *stem = string_format(context->arena, "%s_%s_%d", module->macro_prefix,
+    const char *stem = string_format(context->arena, "%s_%s_%d", module->port_prefix,
                                      port->is_output ? "OUTPUT" : "INPUT", port->index);
     text_format(text, "/* %s: %s */\n", port->parameter, type_text(context, type));
     text_format(text, "#define %s_NAME \"%s\"\n", stem, c_escaped(context->arena, port->name));
@@ -79,7 +79,17 @@ static void append_origin(Text *text, const Module *module) {
                     sha256_text(text->arena, writing->source_content));
 }
 
-const char *c_header(const Module *module) {
+static void append_ports(Text *text, const Module *module) {
+    const Graph *graph = module->program->graph;
+    text_format(text, "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
+                module->port_prefix, graph_public_input_count(graph), module->port_prefix,
+                graph_public_output_count(graph));
+    FOR_EACH_ITEM (const Port, port, module->ports)
+        append_port(text, module, port);
+}
+
+const char *c_header(Modules modules) {
+    const Module *module = modules.items;
     const Program *program = module->program;
     const char *macro = module->macro_prefix;
     Text text = {.arena = module->context->arena};
@@ -88,21 +98,20 @@ const char *c_header(const Module *module) {
                 "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n",
                 macro, macro);
     append_origin(&text, module);
-    text_format(
-        &text,
-        "\n/* Tensors are row-major. A quantized one stands for SCALE * (stored - ZERO_POINT). */\n"
-        "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
-        macro, graph_public_input_count(program->graph), macro,
-        graph_public_output_count(program->graph));
-    for (size_t i = 0; i < module->ports.count; i++)
-        append_port(&text, module, &module->ports.items[i]);
+    text_append(&text, "\n/* Tensors are row-major. A quantized one stands for SCALE * (stored - "
+                       "ZERO_POINT). */\n");
+    int64_t stack_bytes = 0;
+    FOR_EACH_ITEM (const Module, each, modules) {
+        append_ports(&text, each);
+        stack_bytes = MAXIMUM(stack_bytes, program_stack_bytes(each->program));
+    }
     text_format(&text, "#define %s_WORKSPACE_BYTES %lld\n#define %s_WORKSPACE_ALIGNMENT %d\n",
                 macro, (long long)program->workspace_bytes, macro,
                 processor_alignment(program->options.processor));
     text_format(
         &text,
         "/* At most, if it is compiled with optimisation. */\n#define %s_STACK_BYTES %" PRId64 "\n",
-        macro, program_stack_bytes(program));
+        macro, stack_bytes);
     text_format(&text, "#define %s_WEIGHTS_BYTES %lld\n", macro, (long long)program->weight_bytes);
     if (program->state_bytes)
         text_format(&text, "#define %s_STATE_BYTES %lld\n", macro, (long long)program->state_bytes);
@@ -132,7 +141,8 @@ const char *c_header(const Module *module) {
         module->weights_name
             ? "\n * `weights` are the contents of their file, aligned like the workspace."
             : "");
-    c_append_wrapped(&text, string_format(text.arena, "%s;", c_run_signature(module)), 0);
+    FOR_EACH_ITEM (const Module, each, modules)
+        c_append_wrapped(&text, string_format(text.arena, "%s;", c_run_signature(each)), 0);
     text_append(&text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
     return text_string(&text);
 }

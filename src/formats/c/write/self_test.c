@@ -57,11 +57,13 @@ static void append_check(Text *text, const Module *module, const Port *port) {
     const Type *type = &port->value->type;
     static const char *const kinds[] = {"NN_FLOAT", "NN_BRAIN_FLOAT", "NN_SIGNED", "NN_UNSIGNED",
                                         "NN_BOOL"};
+    // Processors differ in their last bits, which decide how some inputs of a layer are rounded.
+    bool rounds_inputs = graph_count_nodes(module->program->graph, OP_ROUND_BLOCKS);
     const char *share = !element_is_float(type->element)   ? "0"
+                        : rounds_inputs                    ? "1e-1"
                         : element_size(type->element) == 2 ? "1e-2"
                                                            : "1e-3";
-    const char *stem =
-        string_format(text->arena, "%s_OUTPUT_%d", module->macro_prefix, port->index);
+    const char *stem = string_format(text->arena, "%s_OUTPUT_%d", module->port_prefix, port->index);
     c_append_wrapped(
         text,
         string_format(
@@ -92,15 +94,16 @@ const char *c_main_function(const Module *module) {
         &text,
         "%sint main(void) {\n    static int64_t NN_ALIGNED workspace[%s_WORKSPACE_BYTES / 8];\n",
         helpers, macro);
-    text_format(&call, "is_right &= %s_run(", module->prefix);
+    text_format(&call, "is_right &= %s(", module->function);
     FOR_EACH_ITEM (const Port, port, module->ports) {
         const char *type = c_type_name(port->value->type.element);
         if (module->program->options.holds_interface) {
             text_format(&text, "    char *%s = (char *)workspace + %s_%s_%d_OFFSET;\n",
-                        port->parameter, macro, port->is_output ? "OUTPUT" : "INPUT", port->index);
+                        port->parameter, module->port_prefix, port->is_output ? "OUTPUT" : "INPUT",
+                        port->index);
         } else if (port->is_output) {
             text_format(&text, "    static %s %s[%s_OUTPUT_%d_ELEMENTS + 1];\n", type,
-                        port->parameter, macro, port->index);
+                        port->parameter, module->port_prefix, port->index);
             text_format(&call, "%s, ", port->parameter);
         } else {
             text_format(&call, "(const %s *)(const void *)&stored_%s, ", type, port->parameter);

@@ -25,6 +25,8 @@ typedef struct {
     int index;
 } Port;
 
+// The generated code for one signature. Those of one model share their weights, state and
+// workspace.
 typedef struct {
     Context *context;
     const Program *program;
@@ -32,7 +34,11 @@ typedef struct {
     const char *prefix, *macro_prefix; // as in `m` and `M`
     const char *weights_name;          // of their own file, or NULL
     VECTOR(Port) ports;                // the inputs, then the outputs
+    const char *function;              // as in `m_run` or `m_decode`
+    const char *port_prefix;           // of their macros, as in `M` or `M_DECODE`
+    const char *private_ending;        // of its static names, as in `` or `_decode`
 } Module;
+typedef VECTOR(Module) Modules;
 
 // In text.c.
 const char *c_type_name(Element element);
@@ -55,9 +61,9 @@ void c_array_close(Output *output);
 // with a comma.
 const char *c_port_list(const Module *module, bool has_types);
 const char *c_run_signature(const Module *module);
-const char *c_header(const Module *module);
+const char *c_header(Modules modules);
 // In body.c: the layers' parameters and the functions that run them.
-const char *c_body(const Module *module);
+const char *c_body(Modules modules);
 // The function that resets the state, with the arrays that it needs; nothing if there is no state.
 void c_write_reset(const Module *module, Output *output);
 // In self_test.c: the arrays that the main function needs, and that function.

@@ -1,4 +1,5 @@
 // Turns an ML Program into a source graph, and reads its constants.
+#include "base/encoding.h"
 #include "formats/coreml/read/reader.h"
 
 #include <string.h>
@@ -25,17 +26,16 @@ static DataType data_type_of(Context *context, int64_t code) {
     return types[code];
 }
 
-const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits,
-                             bool is_signed) {
+const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits) {
     REQUIRE(context, packed.size == (uint64_t)(count * bits + 7) / 8,
             "%zu bytes are not %lld numbers of %d bits", packed.size, (long long)count, bits);
     uint8_t *numbers = NEW_ARRAY(context->arena, uint8_t, count);
-    unsigned mask = (1U << bits) - 1, sign = is_signed ? 1U << (bits - 1) : 0;
+    unsigned mask = (1U << bits) - 1;
     for (size_t i = 0; i < (size_t)count; i++) {
         size_t bit = i * (size_t)bits, at = bit / 8;
         unsigned pair =
             packed.data[at] | (at + 1 < packed.size ? (unsigned)packed.data[at + 1] << 8 : 0);
-        numbers[i] = (uint8_t)(((pair >> bit % 8 & mask) ^ sign) - sign);
+        numbers[i] = (uint8_t)(pair >> bit % 8 & mask);
     }
     return numbers;
 }
@@ -74,11 +74,12 @@ static Tensor tensor_of(CoremlReader *reader, const MilValue *value) {
         sizes[axis] = type->dimensions.items[axis].constant->size;
     if (value->has.blob || data->has.bytes) {
         Bytes bytes = value->has.blob ? blob_bytes(reader, value->blob) : data->bytes->values.bytes;
+        if (data_type.packed_bits == 4)
+            return tensor_from_nibbles(context, element, rank, sizes, bytes);
         if (data_type.packed_bits) {
             int64_t count = element_count_checked(context, rank, sizes);
-            bytes = (Bytes){coreml_unpack(context, bytes, count, data_type.packed_bits,
-                                          element == ELEMENT_INT4),
-                            (size_t)count};
+            bytes =
+                (Bytes){coreml_unpack(context, bytes, count, data_type.packed_bits), (size_t)count};
         }
         return tensor_borrow(context, element, rank, sizes, bytes);
     }

@@ -154,7 +154,7 @@ static Value *unpacked(Import *import, const char *name, int bits) {
                    (size_t)tensor_count(packed)};
     Tensor tensor =
         tensor_borrow(context, ELEMENT_UINT8, shape.rank, sizes,
-                      (Bytes){coreml_unpack(context, bytes, count, bits, false), (size_t)count});
+                      (Bytes){coreml_unpack(context, bytes, count, bits), (size_t)count});
     return build_constant(import->builder, &tensor);
 }
 

@@ -65,8 +65,7 @@ typedef struct {
 typedef VECTOR(CoremlBlock) CoremlBlocks;
 
 // `count` numbers of `bits` each, the lowest bit first, as a byte each.
-const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits,
-                             bool is_signed);
+const uint8_t *coreml_unpack(Context *context, Bytes packed, int64_t count, int bits);
 
 // An operation's arguments are its node's attributes, each with this as `other`. Those that are
 // small constants can also be read as numbers or strings.

@@ -1,4 +1,5 @@
 // The blocks, operations and constants of a program that is being written.
+#include "base/encoding.h"
 #include "export/contents.h"
 #include "formats/coreml/write/writer.h"
 
@@ -17,6 +18,8 @@ static const struct {
     [ELEMENT_FLOAT16] = {MIL_FLOAT16, "fp16", BLOB_FLOAT16},
     [ELEMENT_INT8] = {MIL_INT8, "int8", BLOB_INT8},
     [ELEMENT_UINT8] = {MIL_UINT8, "uint8", BLOB_UINT8},
+    [ELEMENT_INT4] = {MIL_INT4, "int4", BLOB_INT4},
+    [ELEMENT_UINT4] = {MIL_UINT4, "uint4", BLOB_UINT4},
     [ELEMENT_INT32] = {MIL_INT32, "int32"},
     [ELEMENT_BOOL] = {MIL_BOOL, "bool"},
     [ELEMENT_NONE] = {MIL_STRING},
@@ -156,11 +159,13 @@ static Operand *emit_constant(Writer *writer, Type type, MilValue *value) {
 static MilValue *blob_value(Writer *writer, const Type *type, const Tensor *tensor) {
     output_align(coreml_file(writer)->weights, BLOB_ALIGNMENT);
     uint64_t offset = output_size(coreml_file(writer)->weights);
-    BlobRecord record = {BLOB_SENTINEL, data_types[type->element].blob_code, tensor_bytes(tensor),
-                         offset + BLOB_ALIGNMENT};
+    bool has_nibbles = element_bits(type->element) == 4;
+    Tensor packed = has_nibbles ? tensor_to_nibbles(writer->context, tensor, 0) : *tensor;
+    BlobRecord record = {BLOB_SENTINEL, data_types[type->element].blob_code, tensor_bytes(&packed),
+                         offset + BLOB_ALIGNMENT, has_nibbles && tensor_count(tensor) % 2 ? 4 : 0};
     output_write(coreml_file(writer)->weights, &record, sizeof record);
     output_align(coreml_file(writer)->weights, BLOB_ALIGNMENT);
-    tensor_write(tensor, coreml_file(writer)->weights);
+    tensor_write(&packed, coreml_file(writer)->weights);
     coreml_file(writer)->blob_count++;
 
     MilValue *value = NEW(writer->arena, MilValue);
@@ -175,7 +180,8 @@ MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor) {
     Arena *arena = writer->arena;
     Type type = type_of_tensor(tensor);
     size_t count = (size_t)tensor_count(tensor);
-    if (data_types[type.element].blob_code && count >= FEWEST_IN_BLOB) {
+    if (data_types[type.element].blob_code &&
+        (count >= FEWEST_IN_BLOB || element_bits(type.element) == 4)) {
         Map *blobs = coreml_file(writer)->blobs;
         void **stored = blobs ? contents_slot(blobs, tensor) : &(void *){NULL};
         return *stored = *stored ? *stored : blob_value(writer, &type, tensor);

@@ -3,7 +3,8 @@
 
 // Core ML wants every argument spelled out, and iOS 17 added these two.
 static Operand *validation(Writer *writer) {
-    return coreml_file(writer)->release >= IOS_17 ? coreml_flag(writer, false) : NULL;
+    bool may_be_wrong = !node_input(writer->node, 1)->constant;
+    return coreml_file(writer)->release >= IOS_17 ? coreml_flag(writer, may_be_wrong) : NULL;
 }
 
 static Verdict check_gather(const Target *target, const Node *node) {

@@ -33,6 +33,11 @@ static Release choose_release(const Writing *writing) {
         notice(context, "states need iOS 18 or macOS 15; with --state explicit, less will do");
         return IOS_18;
     }
+    if (coreml_needs_ios18(writing->graph)) {
+        notice(context,
+               "weights in blocks need iOS 18 or macOS 15; with --block-size 0, less will do");
+        return IOS_18;
+    }
     if (!coreml_needs_ios17(writing->graph))
         return IOS_16;
     notice(context,

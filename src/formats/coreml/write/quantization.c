@@ -9,6 +9,15 @@ static bool rounds_activation(const Node *node) {
     return node->op == OP_QUANTIZE || (node->op == OP_DEQUANTIZE && !node_input(node, 0)->constant);
 }
 
+static bool widens_blocks(const Node *node) {
+    const Value *x = node->op == OP_DEQUANTIZE ? node_input(node, 0) : NULL;
+    return x && x->type.quantization->block_size;
+}
+
+bool coreml_needs_ios18(Graph *graph) {
+    return graph_has_node(graph, widens_blocks);
+}
+
 bool coreml_needs_ios17(Graph *graph) {
     return graph_has_node(graph, rounds_activation);
 }
@@ -75,8 +84,11 @@ static bool fits_quantization(const Value *value) {
     if (!quantization)
         return true;
     int bits = element_bits(quantization->storage);
-    return !quantization->block_size && (value->constant ? bits <= 8 && value_rank(value) > 1
-                                                         : bits == 8 && value_rank(value) > 0);
+    if (quantization->block_size)
+        return value->constant && bits <= 8 && value_rank(value) > 1 &&
+               value_size(value, quantization->axis) % quantization->block_size == 0;
+    return (value->constant ? bits <= 8 && value_rank(value) > 1
+                            : bits == 8 && value_rank(value) > 0);
 }
 
 static Verdict check_quantization(const Target *target, const Node *node) {
@@ -95,6 +107,36 @@ static MilValue *zero_points(Writer *writer, const Quantization *quantization) {
     Tensor wide = parameters(quantization, ELEMENT_INT32, quantization->zero_points);
     Tensor bytes = tensor_converted(writer->context, &wide, byte_for(quantization->storage));
     return coreml_stored_value(writer, &bytes);
+}
+
+static void bind_value(Writer *writer, const char *name, const Tensor *tensor) {
+    MilArgument *argument = NEW(writer->arena, MilArgument);
+    PUSH(writer->arena, argument->bindings,
+         (MilBinding){.value = coreml_stored_value(writer, tensor)});
+    MilOperation *operation = coreml_last_operation(writer);
+    PUSH(writer->arena, operation->inputs, (MilInput){.key = name, .value = argument});
+}
+
+// From iOS 18 on, such an operation has its constants as arguments, and may have 4-bit ones.
+static Operand *write_blocks(Writer *writer, const Node *node) {
+    const Value *stored = node_input(node, 0);
+    const Quantization *quantization = stored->type.quantization;
+    Tensor blocks = *stored->constant;
+    blocks.sizes[quantization->axis] /= quantization->block_size;
+    size_t size = quantization->count * sizeof(float);
+    Operand *y = coreml_emit_constant(writer, "constexpr_blockwise_shift_scale",
+                                      coreml_result_type(node), NULL, 0);
+    Tensor scales = tensor_borrow(writer->context, ELEMENT_FLOAT32, blocks.rank, blocks.sizes,
+                                  (Bytes){(const uint8_t *)quantization->scales, size});
+    bind_value(writer, "data", stored->constant);
+    bind_value(writer, "scale", &scales);
+    if (!quantization_is_symmetric(quantization)) {
+        Tensor offsets = tensor_borrow(writer->context, ELEMENT_INT32, blocks.rank, blocks.sizes,
+                                       (Bytes){(const uint8_t *)quantization->zero_points, size});
+        offsets = tensor_converted(writer->context, &offsets, quantization->storage);
+        bind_value(writer, "offset", &offsets);
+    }
+    return y;
 }
 
 static Operand *write_quantized_weights(Writer *writer, const Node *node) {
@@ -117,7 +159,7 @@ static void *write_quantization(Writer *writer, const Node *node) {
     const Value *x = node_input(node, 0), *y = node_output(node);
     bool quantizes = node->op == OP_QUANTIZE;
     if (!quantizes && x->constant)
-        return write_quantized_weights(writer, node);
+        return (widens_blocks(node) ? write_blocks : write_quantized_weights)(writer, node);
     const Quantization *quantization = (quantizes ? y : x)->type.quantization;
     Element storage = quantization->storage;
     Tensor scales = parameters(quantization, ELEMENT_FLOAT32, quantization->scales);

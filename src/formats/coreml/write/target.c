@@ -46,6 +46,7 @@ const Target *coreml_target(Context *context, const Options *options) {
                                   .keeps_state = coreml_keeps_state,
                                   .encode_state = coreml_encode_state,
                                   .lacks_64_bits = true,
+                                  .widens_while_loading = true,
                                   .quantized_form = QUANTIZED_PAIRS,
                                   .integer_kernels = &fusing_integer_kernels};
     return export_target(context, &target,

@@ -65,8 +65,9 @@ Verdict coreml_check_real(const Target *target, const Node *node);
 
 // Whether the program will hold the value as a constant, perhaps as float16 or quantized.
 bool coreml_is_weight(const Value *value);
-// Whether a graph has nodes that only the operations of iOS 17 can express.
+// Whether a graph has nodes that only the operations of iOS 17, or of iOS 18, can express.
 bool coreml_needs_ios17(Graph *graph);
+bool coreml_needs_ios18(Graph *graph);
 
 // A new block for the graph's nodes, which takes all operations until it is closed.
 void coreml_open_block(Writer *writer);

@@ -1,4 +1,5 @@
 // ONNX Runtime's operators on weights that are quantized in blocks.
+#include "base/encoding.h"
 #include "formats/onnx/read/quantization.h"
 
 // The first `count` numbers of each of the `rows` of a constant, in which a byte may hold two.
@@ -9,6 +10,7 @@ static Value *unpacked_rows(Import *import, int index, int64_t rows, int64_t cou
     REQUIRE(context, packed->element == ELEMENT_UINT8 && bytes % rows == 0,
             "input %d doesn't hold whole rows of bytes", index);
     int64_t sizes[] = {rows, bytes / rows * (8 / bits)};
+    buffer_retain(packed->buffer); // the numbers borrow its bytes, and may outlive its value
     Bytes data = {tensor_array(context->arena, packed, ELEMENT_UINT8), (size_t)bytes};
     Tensor numbers = bits == 4 ? tensor_from_nibbles(context, ELEMENT_UINT4, 2, sizes, data)
                                : tensor_borrow(context, ELEMENT_UINT8, 2, sizes, data);
@@ -29,6 +31,12 @@ static Value *with_positive_scales(Builder *builder, Value *weights, OnnxScaling
     Value *given = build_folded(builder, build_cast(builder, scaling->scale, ELEMENT_FLOAT32));
     if (!given || !weights->constant || !scaling->zero_point->constant ||
         scaling->zero_point->type.element != weights->type.element)
+        return weights;
+    const float *scales = tensor_array(context->arena, given->constant, ELEMENT_FLOAT32);
+    int64_t positive_count = 0;
+    while (positive_count < tensor_count(given->constant) && scales[positive_count] > 0)
+        positive_count++;
+    if (positive_count == tensor_count(given->constant))
         return weights;
     Tensor points = tensor_broadcast(scaling->zero_point->constant, 2, given->constant->sizes);
     Tensor copies[] = {writable_copy(context, weights->constant), writable_copy(context, &points),

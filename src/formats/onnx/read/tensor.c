@@ -1,4 +1,5 @@
 // The contents of ONNX's tensors: raw, in typed fields, in side files, or sparse.
+#include "base/encoding.h"
 #include "formats/onnx/read/reader.h"
 
 #include <inttypes.h>

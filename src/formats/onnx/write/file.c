@@ -1,5 +1,6 @@
 // Assembling an ONNX file from steps, and streaming its weights.
 #include "formats/onnx/write/file.h"
+#include "base/encoding.h"
 #include "formats/onnx/write/writer.h"
 
 #include <inttypes.h>
@@ -94,7 +95,7 @@ static void add_initializers(const Writer *writer, OnnxGraph *graph) {
         proto.dims.items = COPY_ARRAY(writer->arena, int64_t, tensor->sizes, tensor->rank);
         proto.dims.count = (size_t)tensor->rank;
         if (element_bits(tensor->element) == 4) {
-            Tensor packed = tensor_to_nibbles(writer->context, tensor);
+            Tensor packed = tensor_to_nibbles(writer->context, tensor, 0);
             tensor = COPY_ARRAY(writer->arena, Tensor, &packed, 1);
         }
         PROTO_SET(&proto, raw_data, (ProtoBytes){.tensor = tensor});

@@ -1,4 +1,5 @@
 // From a file to a model in memory. Weights are borrowed.
+#include "base/encoding.h"
 #include "formats/tflite/model.h"
 
 #include <inttypes.h>
@@ -89,8 +90,7 @@ static void parse_data(Parser *parser, FlatTable table, TfliteTensor *tensor) {
     int64_t sizes[MAX_RANK];
     shape_required(context, &type->shape, sizes, "a constant");
     Tensor *data = NEW(parser->arena, Tensor);
-    if (!is_sparse && element_bits(type->element) == 4)
-        spend(parser, bytes.size / 8);
+
     if (is_sparse)
         *data = tflite_densify(context, type, bytes, flat_table(table, TENSOR_SPARSITY));
     else if (element_bits(type->element) == 4)

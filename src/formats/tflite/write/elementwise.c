@@ -223,7 +223,7 @@ static Verdict check_quantization(const Target *target, const Node *node) {
     return REFUSED(GAP_OTHER,
                    x->constant
                        ? "it has no DEQUANTIZE for blocks or for uint4; --quantize int4-weights "
-                         "--block-size 32 rounds the weights anew and keeps them small"
+                         "rounds the weights anew and keeps them small"
                        : "it quantizes only to int8, uint8 and int16, and not in blocks");
 }
 

@@ -1,4 +1,5 @@
 // From a model in memory to a file. Weights stay views until they are streamed out.
+#include "base/encoding.h"
 #include "base/map.h"
 #include "export/contents.h"
 #include "formats/tflite/model.h"
@@ -20,6 +21,7 @@ typedef struct {
     Map contents;                   // the index of each
     FlatObjects codes;
     Map code_indices;
+    Map quantizations; // the FlatObject for each, which signatures share
 } Serializer;
 
 static FlatObject make_list(Serializer *serializer, FlatObjects objects) {
@@ -46,7 +48,7 @@ static size_t buffer_index(Serializer *serializer, const Tensor *tensor) {
     if (!tensor || tensor_count(tensor) == 0)
         return 0;
     if (element_bits(tensor->element) == 4) {
-        Tensor packed = tensor_to_nibbles(arena_context(serializer->arena), tensor);
+        Tensor packed = tensor_to_nibbles(serializer->context, tensor, 0);
         tensor = COPY_ARRAY(serializer->arena, Tensor, &packed, 1);
     }
     void **index = contents_slot(&serializer->contents, tensor);
@@ -60,6 +62,9 @@ static size_t buffer_index(Serializer *serializer, const Tensor *tensor) {
 static FlatObject make_quantization(Serializer *serializer, const Quantization *quantization) {
     FlatBuilder *flat = serializer->flat;
     size_t count = quantization->count;
+    FlatObject **made = (FlatObject **)map_slot(&serializer->quantizations, KEY_OF(quantization));
+    if (*made)
+        return **made;
     FlatFields fields = {0};
     flat_set_object(
         &fields, QUANTIZATION_SCALE,
@@ -69,7 +74,8 @@ static FlatObject make_quantization(Serializer *serializer, const Quantization *
         flat_make_numbers(flat, ELEMENT_INT64, ELEMENT_INT32, quantization->zero_points, count));
     flat_set_integer(&fields, QUANTIZATION_QUANTIZED_DIMENSION, ELEMENT_INT32,
                      MAXIMUM(quantization->axis, 0), 0);
-    return flat_make_table(flat, &fields);
+    *made = NEW(serializer->arena, FlatObject);
+    return **made = flat_make_table(flat, &fields);
 }
 
 // A free size is 1 in the shape and -1 in its signature.
@@ -134,7 +140,7 @@ static FlatObject make_block_scales(Serializer *serializer, const TfliteTensor *
     Tensor scales =
         tensor_borrow(serializer->context, ELEMENT_FLOAT32, 2, sizes,
                       (Bytes){(const uint8_t *)blocks->scales, blocks->count * sizeof(float)});
-    scales = tensor_converted(serializer->context, &scales, ELEMENT_FLOAT16);
+    scales = tensor_halved(serializer->context, &scales);
     return make_tensor(serializer,
                        &(TfliteTensor){.type = type_of_tensor(&scales),
                                        .data = COPY_ARRAY(serializer->arena, Tensor, &scales, 1),
@@ -307,8 +313,12 @@ static FlatObject make_buffers(Serializer *serializer) {
 void tflite_serialize(const TfliteModel *model, Output *output) {
     Context *context = output_context(output);
     Arena *arena = arena_create(context);
-    Serializer serializer = {context, arena, flat_builder_create(arena), .contents.arena = arena,
-                             .code_indices.arena = arena};
+    Serializer serializer = {context,
+                             arena,
+                             flat_builder_create(arena),
+                             .contents.arena = arena,
+                             .code_indices.arena = arena,
+                             .quantizations = {arena}};
     PUSH(arena, serializer.buffers, NULL);
 
     FlatObjects subgraphs = {0}, signatures = {0}, metadata = {0};
