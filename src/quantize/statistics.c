@@ -105,16 +105,17 @@ static void measure_part(void *argument, size_t begin, size_t end, int worker) {
         counts[bin_of(reals[at])] += is_moderate(reals[at]);
 }
 
-// Leaves a thread's counts at zero.
+// Leaves a thread's counts at zero. Each extreme stands for itself alone, whether it was met or
+// not: a lone outlier would otherwise weigh many times too much, or nothing.
 static void collect_counts(const Calibration *calibration, int worker) {
     const Share *share = &calibration->shares[worker];
     uint32_t *counts = calibration->counts[worker];
     double *bins = calibration->current->bins, step = (double)calibration->step;
+    int lowest = bin_of(share->low), highest = bin_of(share->high);
     // -0 counts as negative here, but not in a range.
-    for (int bin = MAXIMUM(bin_of(share->low) - 1, 0),
-             last = MINIMUM(bin_of(share->high) + 1, BIN_COUNT - 1);
-         bin <= last; bin++) {
-        bins[bin] += step * counts[bin];
+    for (int bin = MAXIMUM(lowest - 1, 0); bin <= MINIMUM(highest + 1, BIN_COUNT - 1); bin++) {
+        bool is_extreme = bin == lowest || bin == highest;
+        bins[bin] += is_extreme ? 1 + step * (MAXIMUM(counts[bin], 1) - 1) : step * counts[bin];
         counts[bin] = 0;
     }
 }
