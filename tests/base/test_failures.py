@@ -40,4 +40,5 @@ def test_objects_of_arenas_fail(reader, ending, tmp_path):
     if not SANITIZED.is_dir():
         pytest.skip("`make test-unit` makes the sanitized build")
     tool = built("tool_fail_in_turn", SANITIZED)
-    assert failures(tool, "allocation", reader, ending, tmp_path, step=13) >= 20
+    step = 101 if reader == "huggingface" else 13  # even the smallest transformer is large
+    assert failures(tool, "allocation", reader, ending, tmp_path, step) >= 20

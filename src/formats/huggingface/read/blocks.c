@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_LAYERS = 1024 };
+enum { MOST_LAYERS = 1024, WIDEST_HEAD = 65536 };
 
 bool transformer_has_setting(const Transformer *model, const char *key) {
     return strings_have(json_keys(model->config.defaults), key);
@@ -29,6 +29,8 @@ void transformer_read_sizes(Transformer *model) {
             (long long)model->key_heads);
     if (model->layer_count > MOST_LAYERS)
         fail_at_limit(model->context, "it has more than the limit of %d layers", MOST_LAYERS);
+    if (model->head_width > WIDEST_HEAD)
+        fail_at_limit(model->context, "a head has more than the limit of %d features", WIDEST_HEAD);
 
     double spread = (double)model->head_width;
     if (transformer_has_setting(model, "query_pre_attn_scalar"))
