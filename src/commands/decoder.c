@@ -32,7 +32,8 @@ static Tensor read_passages(Context *context, const char *path, int64_t context_
     Tensor tokens = tokens_in(context, content);
     Type type = type_of_tensor(&tokens);
     int64_t count = tensor_count(&tokens), given = tokens.rank ? tokens.sizes[tokens.rank - 1] : 0;
-    REQUIRE(context, element_is_integer(tokens.element) && given > 1 && count,
+    REQUIRE(context, given > 1 && count, "a passage needs at least two tokens");
+    REQUIRE(context, element_is_integer(tokens.element),
             "the tokens must be integers, as one long text or a row for each passage, not %s",
             type_text(context, &type));
     for (int64_t i = 0; i < count; i++)
@@ -64,9 +65,14 @@ static Graph *read_scoring(const Reading *given, int64_t length) {
 const DecoderWeights *decoder_weights_as_requested(const Request *request, const Reading *reading) {
     Context *context = reading->context;
     const QuantizeRequest *quantize = request->quantize;
-    if (!reading->scoring_signature || !quantize ||
-        (quantize->mode != MODE_INT4_WEIGHTS && quantize->mode != MODE_INT8_WEIGHTS))
+    if (!reading->scoring_signature || !quantize)
         return NULL;
+    if (quantize->mode != MODE_INT4_WEIGHTS && quantize->mode != MODE_INT8_WEIGHTS) {
+        if (request->calibration && reading->is_one_of_all)
+            fail_usage(context, "a decoder is calibrated only for int4-weights and int8-weights; "
+                                "leave out --calibrate");
+        return NULL;
+    }
     if (!isnan(quantize->least_snr))
         fail_usage(
             context,

@@ -23,6 +23,12 @@ NamedTensors load_data(Context *context, const char *path) {
     return data;
 }
 
+static bool has_array_for(const NamedTensors *data, const Value *input) {
+    const Tensor *array = array_named(data, input->name);
+    Type type = array ? type_of_tensor(array) : (Type){0};
+    return array && shape_may_equal(&type.shape, value_shape(input));
+}
+
 Strings data_for_signatures(const char *path, Readings readings) {
     Context *context = readings.items[0]->context;
     NamedTensors data = load_data(context, path); // in any case, so that no output takes its place
@@ -32,7 +38,7 @@ Strings data_for_signatures(const char *path, Readings readings) {
         const Graph *graph = reading->builder->graph;
         bool names_all = graph_own_input_count(graph) > 0;
         for (size_t i = 0; i < graph_own_input_count(graph); i++)
-            names_all = names_all && array_named(&data, graph->inputs.items[i]->name);
+            names_all = names_all && has_array_for(&data, graph->inputs.items[i]);
         PUSH(context->arena, paths, names_all ? path : NULL);
         is_taken |= names_all;
     }

@@ -107,7 +107,9 @@ const Format *format_detect(Context *context, const char *path, Bytes content) {
         return best;
     const char *kind = guess_kind(content);
     REQUIRE(context, !kind, "this is not a model but %s", kind);
-    REQUIRE(context, content.data, "this folder holds no model; name the model's own file");
+    REQUIRE(
+        context, content.data,
+        "this folder holds no model; name the model's own file, or a folder with its config.json");
     REQUIRE(context, !by_ending,
             "despite its name this is no %s model: it is corrupt, or another kind of file; "
             "export or download it again",

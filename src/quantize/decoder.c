@@ -41,9 +41,12 @@ static Entries list_matrices(DecoderWeights *weights) {
             continue;
         int64_t length = value_size(reals, 1);
         int block_size = request->block_size;
-        bool has_nibbles = request->mode == MODE_INT4_WEIGHTS && !is_table &&
-                           value_size(reals, 0) >= 4 &&
-                           length % MAXIMUM(block_size, USUAL_BLOCK_SIZE) == 0;
+        bool wants_nibbles =
+            request->mode == MODE_INT4_WEIGHTS && !is_table && value_size(reals, 0) >= 4;
+        bool has_nibbles = wants_nibbles && length % MAXIMUM(block_size, USUAL_BLOCK_SIZE) == 0;
+        if (wants_nibbles && !has_nibbles)
+            notice(context, "layers with %lld inputs keep 8 bits, since that is no multiple of %d",
+                   (long long)length, MAXIMUM(block_size, USUAL_BLOCK_SIZE));
         Entry *entry = NEW(context->arena, Entry);
         *entry = (Entry){{{has_nibbles ? ELEMENT_INT4 : ELEMENT_INT8, has_nibbles ? block_size : 0,
                            .has_short_scales = true}},

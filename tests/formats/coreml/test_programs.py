@@ -71,7 +71,8 @@ def test_every_written_operation_is_read_from_one_of_their_packages(theirs):
     source = "".join(file.read_text() for file in folder.glob("write/*.c"))
     written = set(re.findall(r'"(\w+)"', source)) & set(SSAOpRegistry.core_ops)
     assert {"conv", "while_loop", "constexpr_cast", "reduce_argmin"} <= written
-    read = {"classify", "read_state"}  # by test_image_classifier, and in test_state.py
+    # By test_image_classifier, in test_state.py, and among the compressed weights below.
+    read = {"classify", "read_state", "constexpr_blockwise_shift_scale"}
     read = read.union(*(operation_names(theirs(name)[0]) for name in THEIRS))
     assert sorted(written - read) == []
 

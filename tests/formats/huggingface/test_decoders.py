@@ -118,7 +118,7 @@ def test_a_position_outside_the_context_is_an_error(ending, tmp_path):
     for count, position in ((1, 16), (4, 13), (1, -1), (4, -2), (4, 2**31 - 2)):
         with pytest.raises(RuntimeError):
             model.read(TOKENS[:count], position)
-    assert_close(model.read(TOKENS[:16], 0), wanted[-1])
+    assert_close(model.read(TOKENS[12:16], 12), wanted[-1])
 
 
 @pytest.mark.parametrize("flags", [(), ("--quantize", "int4-weights")], ids=["float", "int4"])

@@ -67,6 +67,13 @@ def test_old_names_and_an_untied_head_are_read(tmp_path):
     assert_gives(tmp_path, tmp_path, texts(True), outputs_of(model, texts(True)), with_c=False)
 
 
+def test_roberta_counts_its_positions_from_the_padding(tmp_path):
+    settings = save_tiny("RobertaModel", tmp_path).config
+    most = settings.max_position_embeddings - settings.pad_token_id - 1
+    too_long = f"--shape=input_ids=1,{most + 1}"
+    assert f"at most {most} tokens" in refusal(tmp_path, tmp_path / "m.onnx", too_long)
+
+
 def add_modules(folder, pooling, *further):
     kinds = {"": "Transformer", "1_Pooling": "Pooling", **{f"2_{kind}": kind for kind in further}}
     modules = [

@@ -116,6 +116,19 @@ def test_a_cache_refuses_positions_whose_scale_would_change(folder, tmp_path):
     assert "--context" in refusal(folder, tmp_path / "m.onnx", "--prefill", 65, status=2)
 
 
+def test_the_signatures_keep_their_shapes(folder, tmp_path):
+    result = tmp_path / "m.tflite"
+    assert "--prefill" in refusal(folder, result, "--shape", "tokens=1,5", status=2)
+    np.savez(tmp_path / "x.npz", tokens=np.int32([[4, 5, 6]]), position=np.int32([2]))
+    found = report("convert", folder, "-o", result, "--prefill", 3, "--data", tmp_path / "x.npz")
+    assert found["verification"]["status"] == "passed"
+
+
+def test_a_prefill_that_fills_the_context_gets_a_main(folder, tmp_path):
+    result = convert(folder, tmp_path / "m.c", "--context", 16, "--with-main")
+    assert "stored_tokens" in result.read_text()
+
+
 def test_weights_must_be_safetensors_inside_the_folder(folder, tmp_path):
     outside = shutil.move(folder / "model.safetensors", tmp_path / "other.safetensors")
     assert "save_pretrained" in refusal(folder, tmp_path / "m.onnx")

@@ -36,15 +36,29 @@ static int calls_in_a_row(const Module *module) {
     return module->program->state_bytes ? 4 : 1;
 }
 
+typedef struct {
+    const Module *module;
+    SampleStyle style;
+    const Tensor *inputs, *outputs;
+} Sample;
+
+static void make_sample(void *argument) {
+    Sample *sample = argument;
+    sample->inputs = graph_sample_inputs(sample->module->program->graph, sample->style);
+    for (int call = 0; call < calls_in_a_row(sample->module); call++)
+        sample->outputs = program_call(sample->module->program, sample->inputs, NULL);
+}
+
+// A model may reject made-up input, as a position too near the end of its cache.
 void c_write_samples(const Module *module, Output *output) {
+    enum { MOST_ROUNDS = 16 };
     Context *context = module->context;
-    const Graph *graph = module->program->graph;
-    const Tensor *inputs = graph_sample_inputs(graph, (SampleStyle){0});
-    const Tensor *outputs = NULL;
-    for (int call = 0; call < calls_in_a_row(module); call++)
-        outputs = program_call(module->program, inputs, NULL);
+    Sample sample = {module};
+    while (!attempt(context, make_sample, &sample))
+        if (++sample.style.round == MOST_ROUNDS)
+            fail_again(context);
     FOR_EACH_ITEM (const Port, port, module->ports) {
-        const Tensor *tensor = &(port->is_output ? outputs : inputs)[port->index];
+        const Tensor *tensor = &(port->is_output ? sample.outputs : sample.inputs)[port->index];
         c_array_open(output, string_format(context->arena, "stored_%s", port->parameter),
                      tensor_bytes(tensor));
         c_array_write(output, tensor_array(context->arena, tensor, tensor->element),

@@ -54,18 +54,18 @@ static Value *build_checked(const Transformer *model, Value *places) {
     return BUILD(model->builder, OP_GATHER, table, places);
 }
 
-// A negative position would count from the end in ONNX, so it becomes one past the end.
+// A negative position would count from the end in ONNX, and in C let later tokens into the cache.
+// So it becomes one past the end.
 static void read_positions(Decoder *decoder, Dim length) {
     Transformer *model = decoder->model;
     Builder *builder = model->builder;
     Value *first =
         reading_input(model->reading, "position", ELEMENT_INT32, &SHAPE(dim_of(1)), NULL);
-    transformer_enter(model, "position", "Input");
-    Value *places = BUILD(builder, OP_ADD, first, build_iota(builder, ELEMENT_INT32, length));
-    Value *checked = BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_LESS, places, 0),
-                           build_scalar_like(builder, places, (double)model->cache_length), places);
-    decoder->places = places;
-    decoder->positions = build_checked(model, checked);
+    transformer_enter(model, "position", "a place in the context");
+    first = BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_LESS, first, 0),
+                  build_scalar_like(builder, first, (double)model->cache_length), first);
+    decoder->places = BUILD(builder, OP_ADD, first, build_iota(builder, ELEMENT_INT32, length));
+    decoder->positions = build_checked(model, decoder->places);
 }
 
 // NULL where being causal is enough.
@@ -192,8 +192,11 @@ Strings transformer_build_decoder(Transformer *model, const char *head) {
             model->context,
             "nnferry takes sentence-transformers' modules only after an encoder." EXPORT_ADVICE);
     choose_context(model);
-    Value *tokens = reading_input(reading, "tokens", ELEMENT_INT32,
-                                  &SHAPE(dim_of(1), choose_length(model)), NULL);
+    Dim length = choose_length(model);
+    Value *tokens =
+        reading_input(reading, "tokens", ELEMENT_INT32, &SHAPE(dim_of(1), length), NULL);
+    if (dim_is_known(length) && !dim_equal(length, value_dim(tokens, -1)))
+        fail_usage(model->context, "--shape can't change a decoder's signatures; give --prefill");
     REQUIRE(model->context, dim_is(value_dim(tokens, 0), 1),
             "a decoder takes one text at a time, so its tokens are [1, length]");
     Decoder decoder = {model, .window = read_window(model)};

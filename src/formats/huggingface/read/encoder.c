@@ -91,12 +91,15 @@ static Value *build_positions(Transformer *model, Value *tokens) {
     Builder *builder = model->builder;
     Value *table = transformer_table(model, POSITION_TABLE, model->most_positions);
     Dim length = value_dim(tokens, 1);
-    REQUIRE(model->context, !dim_is_known(length) || dim_value(length) <= model->most_positions,
-            "the model takes at most %lld tokens", (long long)model->most_positions);
-    if (!transformer_has(model, COUNTS_FROM_PADDING))
+    bool skips = transformer_has(model, COUNTS_FROM_PADDING);
+    double padding = skips ? checked_int(model->context,
+                                         json_integer(config_find(&model->config, "pad_token_id")))
+                           : -1;
+    int64_t most = model->most_positions - (int64_t)padding - 1;
+    REQUIRE(model->context, !dim_is_known(length) || dim_value(length) <= most,
+            "the model takes at most %lld tokens", (long long)most);
+    if (!skips)
         return BUILD(builder, OP_GATHER, table, build_iota(builder, ELEMENT_INT32, length));
-    double padding =
-        checked_int(model->context, json_integer(config_find(&model->config, "pad_token_id")));
     Value *counts = build_cast(builder, build_with_scalar(builder, OP_NOT_EQUAL, tokens, padding),
                                ELEMENT_INT32);
     counts = BUILD(builder, OP_MULTIPLY,
