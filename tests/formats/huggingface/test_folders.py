@@ -126,7 +126,7 @@ def test_the_signatures_keep_their_shapes(folder, tmp_path):
 
 def test_a_prefill_that_fills_the_context_gets_a_main(folder, tmp_path):
     result = convert(folder, tmp_path / "m.c", "--context", 16, "--with-main")
-    assert "stored_tokens" in result.read_text()
+    assert "stored_in_tokens" in result.read_text()
 
 
 def test_weights_must_be_safetensors_inside_the_folder(folder, tmp_path):
