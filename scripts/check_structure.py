@@ -26,6 +26,7 @@ MUTUAL = {"ops", "build"}
 FAMILIES = {
     "aliases",
     "attention",
+    "classical",
     "control",
     "custom",
     "detection",

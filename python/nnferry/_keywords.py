@@ -28,6 +28,7 @@ class ReadingKeywords(TypedDict, total=False):
     outputs: Names | None
     set: Mapping[str, ArrayLike] | Names | None
     state: Literal["keep", "explicit", "reset"] | None
+    define: Mapping[str, FilePath] | Names | None
     carry: Mapping[str, str] | Names | None
     plugins: FilePath | Sequence[FilePath] | None
     threads: int | None
@@ -83,6 +84,7 @@ class InspectKeywords(FittingKeywords, total=False):
 class ConvertKeywords(FittingKeywords, ImageKeywords, total=False):
     to: str | None
     io_layout: Literal["keep", "nhwc", "nchw"] | None
+    noise: Literal["keep", "input"] | None
     dequantize: bool | None
     data: Data | None
     tolerance: float | None

@@ -88,7 +88,7 @@ RUNTIMES = [
     Runtime("TensorFlow", "tensorflow", ("tensorflow",), run_saved_model, Path.is_dir),
 ]
 # After these flags, the graph is no longer the one that a runtime would run.
-CUTS = ("input", "inputs", "output", "outputs", "set", "signature", "carry")
+CUTS = ("input", "inputs", "output", "outputs", "set", "signature", "carry", "define")
 # The flags of `verify` that don't say how to read a model.
 CHECKING = ("tolerance", "layers")
 

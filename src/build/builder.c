@@ -72,7 +72,7 @@ Value *build_node(Builder *builder, const NodeSpec *spec) {
                        !attributes_are_known(spec->attributes, operators[own.op].attributes);
     const OperatorRule *rule = operator_rule(own.op);
     Value *result = NULL;
-    if (!operator_has(own.op, OPAQUE) && own.op != OP_IDENTITY && !has_symbols) {
+    if (!(operators[own.op].traits & (OPAQUE | DRAWS)) && own.op != OP_IDENTITY && !has_symbols) {
         if (rule->simplify && may_simplify(&inference))
             result = rule->simplify(builder, &own, inference.outputs.items);
         if (!result)

@@ -112,3 +112,5 @@ Value *build_loop(Builder *builder, Value *condition, Value *const *initial, int
 // A new graph that does what `graph` does for inputs of the given shapes, with all that follows
 // from their sizes worked out. Fails if the graph doesn't accept those shapes.
 Graph *graph_specialized(const Graph *graph, const Shape *shapes);
+// Builds what `graph` does to `arguments`. Returns its output, or a bundle of several.
+Value *build_inlined(Builder *builder, const Graph *graph, Value *const *arguments);

@@ -56,7 +56,8 @@ static bool widens_weights(Operator op, const Value *operand, const Type *result
         return operand->constant && value_rank(operand) > 0;
     bool is_wider = element_size(result->element) > element_size(operand->type.element);
     return operand->constant && is_wider && tensor_count(operand->constant) > FEW_WEIGHTS &&
-           op == OP_CAST && element_is_float(operand->type.element);
+           op == OP_CAST && element_is_float(operand->type.element) &&
+           element_is_float(result->element);
 }
 
 static bool is_worth_folding(const Inference *inference) {

@@ -146,3 +146,7 @@ Graph *graph_specialized(const Graph *graph, const Shape *shapes) {
     graph_sweep(special);
     return special;
 }
+
+Value *build_inlined(Builder *builder, const Graph *graph, Value *const *arguments) {
+    return copy_graph(builder, graph, arguments, &(Map){.arena = builder->context->arena});
+}

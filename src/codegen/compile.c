@@ -46,6 +46,7 @@ static void compile(void *argument) {
     if (!compilation->is_required && !is_worth_compiling(graph))
         return;
     Pipeline pipeline = pipeline_for(context, program_target(context, (ProgramForms){0}), false);
+    pipeline.exposes_noise = false; // such a model is left to the interpreter
     pipeline_run(&pipeline, graph, ALL_STAGES);
     compilation->program =
         program_create(graph, (ProgramOptions){processor_of_host(), .keeps_workspace = true});

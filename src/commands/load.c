@@ -5,6 +5,7 @@
 #include "import/state.h"
 #include "passes/state.h"
 
+#include "import/definition.h"
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -87,6 +88,29 @@ static void parse_state(Reading *reading) {
     }
 }
 
+// A definition gets none of the model's flags, so it can't use one itself.
+static Graph *read_definition(const Reading *user, const char *path, const Reading *hooks) {
+    Options options = {.added_rows = user->options->added_rows};
+    Reading *reading = load_prepare(user->context, &options, path, NULL);
+    reading->shape_of_input = hooks->shape_of_input;
+    reading->use = hooks->use;
+    return load_graph(reading);
+}
+
+// A path is likelier than a name to hold another '='.
+static void parse_definitions(Reading *reading) {
+    Context *context = reading->context;
+    Strings pairs = option_texts(context, reading->options, "define");
+    FOR_EACH (const char *, pair, pairs) {
+        const char *equals = strchr(pair, '=');
+        if (!equals || equals == pair || !equals[1])
+            fail_usage(context, "--define takes NAME=FILE, not '%s'", pair);
+        const char *name = string_format(context->arena, "%.*s", (int)(equals - pair), pair);
+        PUSH(context->arena, reading->definitions,
+             definition_create(context, name, equals + 1, read_definition));
+    }
+}
+
 Reading *load_prepare(Context *context, const Options *options, const char *path,
                       const Format *format) {
     Reading *reading = NEW(context->arena, Reading);
@@ -107,6 +131,7 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
     for (size_t i = 0; i < constants.count; i++)
         PUSH(context->arena, reading->fixed, parse_constant(context, constants.items[i]));
     parse_state(reading);
+    parse_definitions(reading);
     if (!format && option_text(options, "from"))
         format = format_reader_named(context, option_text(options, "from"));
 

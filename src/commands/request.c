@@ -83,6 +83,8 @@ static Pipeline parse_pipeline(Context *context, const Options *options, const F
                      option_text(options, "narrow"));
     int storage = option_choice(context, options, "io-type", storages, -1);
     pipeline.storage = storage < 0 ? ELEMENT_NONE : elements[storage];
+    pipeline.exposes_noise |=
+        option_choice(context, options, "noise", (const char *[]){"keep", "input", NULL}, 0);
     pipeline.dequantizes = option_text(options, "dequantize");
     pipeline.layout = (InterfaceLayout)option_choice(context, options, "io-layout", layouts, 0);
     return pipeline;

@@ -20,6 +20,7 @@ typedef struct {
     Graph *graph;
     const Program *program; // NULL if the interpreter runs it
     Tensor *inputs, *outputs;
+    int draws;
     double seconds;
     double *step_seconds, *least_seconds; // under --layers: of each step in this call, and in any
 } Run;
@@ -81,8 +82,9 @@ static double call(Run *run) {
     if (run->outputs)
         graph_release_outputs(run->graph, run->outputs);
     double started = clock_seconds();
-    run->outputs = run->program ? program_call(run->program, run->inputs, run->step_seconds)
-                                : graph_run(run->graph, run->inputs, NULL);
+    run->outputs =
+        run->program ? program_call(run->program, run->inputs, run->step_seconds)
+                     : graph_run_with(run->graph, run->inputs, (RunSettings){.draws = &run->draws});
     if (!run->program)
         inputs_carry_state(run->graph, run->inputs, run->outputs);
     double seconds = clock_seconds() - started;

@@ -41,7 +41,9 @@ Substitute substitute_power;
 Substitute substitute_divide_by_product, substitute_divide_by_power, substitute_divide_by_floor;
 // A quantized Clip is left out if the range of its result has the same effect.
 Substitute substitute_clip_by_range;
-// A Gather from a small constant table, as a Dense layer on one-hot rows.
+// A Gather from a small constant table, as a Dense layer on one-hot rows. Their numbers must be
+// exact in float16.
+enum { MOST_ROWS_BY_PRODUCT = 1024 };
 Substitute substitute_gather_by_product;
 // A Gather whose negative indices are made positive without integer arithmetic.
 Substitute substitute_wrap_in_float;

@@ -1,4 +1,5 @@
 // A source node's operands and attributes, as an importer asks for them.
+#include "build/formula.h"
 #include "import/source.h"
 
 #include <math.h>
@@ -55,6 +56,23 @@ Value *import_copies(Import *import) {
 Value *import_relu(Import *import) {
     double high = import->variant ? (double)import->variant : INFINITY;
     return build_clip(import->builder, import_input(import, 0), 0, high);
+}
+
+static Value *find_in_node(void *user, const char *name) {
+    Import *import = user;
+    int position = string_index((const char *[]){"x", "y", "z", NULL}, name);
+    if (position >= 0)
+        return import_optional(import, position);
+    return import_attribute(import, name)
+               ? build_scalar_like(import->builder, import_input(import, 0),
+                                   import_real(import, name, 0))
+               : NULL;
+}
+
+Value *import_formula(Import *import) {
+    FormulaScope scope = {import->builder, type_real_element(&import_input(import, 0)->type),
+                          find_in_node, import};
+    return build_formula_in(&scope, import->row->formula);
 }
 
 Value *import_reciprocal(Import *import) {

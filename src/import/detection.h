@@ -46,6 +46,9 @@ typedef struct {
 
 // Suppresses within each class, and keeps the best of all, best first.
 Detections detection_suppress(Builder *builder, const Suppression *suppression);
+// For one class, with scores [n]. Each choice also scales the others' scores by
+// exp(-overlap^2 / (2 sigma)). Gives the results of NonMaxSuppression, and then the chosen scores.
+Value *detection_suppress_softly(Builder *builder, const Suppression *suppression, double sigma);
 
 // `x` with exactly `rows` rows, and `filler` in those from `count` on.
 Value *detection_padded(Builder *builder, Value *x, Value *count, int64_t rows, double filler);

@@ -1,5 +1,6 @@
 #include "import/reading.h"
 
+#include "import/definition.h"
 #include "import/state.h"
 
 void reading_start(Reading *reading) {
@@ -8,6 +9,7 @@ void reading_start(Reading *reading) {
     *reading->builder = builder_for(graph_create(reading->context));
     reading->cuts = reading->state_by_name = (Map){.arena = arena};
     reading->unsupported = (Tally){0};
+    reading->stub = NULL;
     reading->state.count = reading->sensitive_weights.count = 0;
     reading->source_node_count = 0;
     FOR_EACH_ITEM (ShapeRequest, request, reading->shapes)
@@ -92,6 +94,10 @@ Value *reading_input(Reading *reading, const char *name, Element element, const 
     Context *context = reading->context;
     REQUIRE(context, !map_get(&reading->cuts, name), "the model has two inputs called '%s'", name);
     Type type = {element, declared ? *declared : (Shape){0}, quantization};
+    if (reading->shape_of_input)
+        PUSH(context->arena, reading->shapes,
+             (ShapeRequest){string_copy(context->arena, name),
+                            *reading->shape_of_input(reading->use, name, element)});
     Value *value = fixed_input(reading, name, &type, declared);
     if (!value) {
         ShapeRequest *nameless = find_request(reading, NULL);
@@ -209,6 +215,14 @@ void readings_check_flags(Reading *const *readings, size_t count) {
         require_input(readings, count, "--set", constant->name);
     FOR_EACH_ITEM (const Carry, carry, first->carries)
         require_input(readings, count, "--carry", carry->input);
+    for (size_t index = 0; index < first->definitions.count; index++) {
+        bool was_used = false;
+        for (size_t i = 0; i < count; i++)
+            was_used |= readings[i]->definitions.items[index]->first_user != NULL;
+        REQUIRE(first->context, was_used,
+                "--define names '%s', but the outputs depend on no such layer or operator",
+                first->definitions.items[index]->row.name);
+    }
 }
 
 void reading_finish(Reading *reading, Value *const *outputs, const char *const *names,
@@ -271,7 +285,7 @@ void reading_refuse_unsupported(Reading *reading) {
     fail_at_limit(context,
                   "nnferry can't read these %s operators:%s\nCut them off with --output, or with "
                   "--input and its --shape; "
-                  "'nnferry ops --from %s' lists those that it reads.",
+                  "'nnferry ops --from %s' lists those that it reads.%s",
                   reading->format_title, tally_text(context, &reading->unsupported),
-                  reading->format_name);
+                  reading->format_name, reading->stub ? reading->stub : "");
 }

@@ -23,6 +23,7 @@ typedef enum { STATE_KEEP, STATE_EXPLICIT, STATE_RESET } StateMode; // --state
 
 typedef struct ImportRow ImportRow;
 typedef struct ReadState ReadState;
+typedef struct Definition Definition;
 
 // One model that is being read.
 typedef struct {
@@ -41,6 +42,10 @@ typedef struct {
     NamedTensors fixed; // inputs that become constants
     VECTOR(Carry) carries;
     StateMode state_mode;
+    VECTOR(Definition *) definitions; // see import/definition.h
+    // For a model that is such a definition: gives each of its inputs a shape, in their order.
+    const Shape *(*shape_of_input)(void *use, const char *name, Element element);
+    void *use;
 
     const char *signature; // to read; if NULL, reading_choose_signature sets it
     Strings signatures;    // all that the model has, the one that was read among them
@@ -57,6 +62,7 @@ typedef struct {
     const char *unverifiable;
 
     Tally unsupported;
+    const char *stub;          // of a definition for one of those, or NULL
     Map cuts;                  // what each declared input has become
     VECTOR(ReadState *) state; // see import/state.h
     Map state_by_name;

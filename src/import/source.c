@@ -1,6 +1,7 @@
 // The walk over a source graph.
 #include "import/source.h"
 
+#include "import/definition.h"
 #include "import/state.h"
 
 Scope *scope_create(Builder *builder, Scope *outer) {
@@ -28,7 +29,18 @@ const ImportRow *import_row_named(const ImportRow *const *tables, const char *na
     return NULL;
 }
 
-const ImportRow *source_added_row(const Reading *reading, const char *operation) {
+static const ImportRow *definition_named(const Reading *reading, const char *name) {
+    for (size_t i = reading->definitions.count; i-- > 0;)
+        if (string_equal(reading->definitions.items[i]->row.name, name))
+            return &reading->definitions.items[i]->row;
+    return NULL;
+}
+
+const ImportRow *source_added_row(const Reading *reading, const char *operation, const char *node) {
+    const ImportRow *defined = definition_named(reading, node);
+    defined = defined ? defined : definition_named(reading, operation);
+    if (defined)
+        return defined;
     const AddedRow *added = reading->options ? reading->options->added_rows : NULL;
     for (; added; added = added->next)
         if (string_equal(added->row.name, operation) &&
@@ -37,8 +49,8 @@ const ImportRow *source_added_row(const Reading *reading, const char *operation)
     return NULL;
 }
 
-const ImportRow *source_row(const Reading *reading, const char *operation) {
-    const ImportRow *added = source_added_row(reading, operation);
+const ImportRow *source_row(const Reading *reading, const char *operation, const char *node) {
+    const ImportRow *added = source_added_row(reading, operation, node);
     return added ? added : import_row_named(reading->operators, operation);
 }
 
@@ -60,7 +72,7 @@ typedef struct Step {
     struct Step **producers; // of the inputs and then of `also_needs`; NULL where there is none
     size_t next_need;
     Visit visit;
-    bool is_needed;
+    bool is_needed, is_added;
 } Step;
 
 typedef struct {
@@ -134,6 +146,12 @@ static void mark_needed(Walk *walk, Strings wanted) {
     }
 }
 
+static void note_unsupported(Reading *reading, const SourceNode *node, const char *operation) {
+    reading_note_unsupported(reading, operation, name_of(node));
+    if (!reading->stub)
+        reading->stub = definition_stub(reading->context, node, name_of(node));
+}
+
 static void find_rows(Walk *walk) {
     const SourceGraph *graph = walk->graph;
     const ImportRow *const *tables = graph->tables ? graph->tables : walk->reading->operators;
@@ -144,13 +162,15 @@ static void find_rows(Walk *walk) {
         const char *operation = step->node->operation ? step->node->operation : "";
         void **slot = map_slot(&walk->rows, bytes_of_string(operation));
         if (!*slot)
-            *slot = (void *)source_added_row(walk->reading, operation);
-        if (!*slot)
             *slot = (void *)import_row_named(tables, operation);
-        step->row = *slot || !graph->fallback ? *slot : graph->fallback(graph->reader, step->node);
+        step->row = source_added_row(walk->reading, operation, name_of(step->node));
+        step->is_added = step->row != NULL;
         if (!step->row)
-            reading_note_unsupported(walk->reading, operation, name_of(step->node));
-        else if (graph->look_inside && !source_added_row(walk->reading, operation))
+            step->row =
+                *slot || !graph->fallback ? *slot : graph->fallback(graph->reader, step->node);
+        if (!step->row)
+            note_unsupported(walk->reading, step->node, operation);
+        else if (graph->look_inside && !step->is_added)
             graph->look_inside(graph->reader, step->node);
         lacks_any |= !step->row;
     }
@@ -196,7 +216,7 @@ static void import_node(const Walk *walk, const Step *step) {
                      .input_count = checked_int(context, (int64_t)node->inputs.count),
                      .output_count = checked_int(context, (int64_t)node->outputs.count),
                      .graph = walk->graph,
-                     .is_added = source_added_row(walk->reading, node->operation) != NULL};
+                     .is_added = step->is_added};
     for (size_t i = 0; i < need_count(node); i++) {
         const char *name = need_at(node, i);
         Value *value = is_present(name) ? value_named(walk, name) : NULL;

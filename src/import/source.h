@@ -46,7 +46,8 @@ struct ImportRow {
     const char *name;
     // Returns the node's output, or a bundle of them. A bundle may have more than the node names.
     Value *(*import)(Import *import);
-    int variant; // lets rows share a function: often the Operator to build
+    int variant;         // lets rows share a function: often the Operator to build
+    const char *formula; // for a function such as import_formula (build/formula.h)
 };
 
 // Defines `name` as a list of the tables that follow, which other files define, ended by NULL.
@@ -85,6 +86,8 @@ typedef struct {
     void (*expose)(Import *import);
     // A layer's weights for an added row, which takes them in order. `shape` may be NULL.
     Value *(*weight)(Import *import, int index, const Shape *shape);
+    // The index of the one weight that the file calls `name`, or -1. May be NULL.
+    int (*weight_named)(Import *import, const char *name);
 } SourceGraph;
 
 // One node being imported.
@@ -100,7 +103,7 @@ struct Import {
     Value **inputs; // NULL where absent
     int input_count, output_count;
     const SourceGraph *graph;
-    bool is_added; // whether the row came through the public API
+    bool is_added; // whether the row is a definition, or came through the public API
 };
 
 // `builder` may be the outer scope's own, as when a function is inlined.
@@ -119,9 +122,10 @@ void source_import_model(Reading *reading, const SourceGraph *graph, Scope *scop
 // The outputs that no node consumes, in the order of the nodes.
 Strings source_loose_ends(Context *context, const SourceGraph *graph);
 const ImportRow *import_row_named(const ImportRow *const *tables, const char *name);
-// The row that was added for an operator, or NULL; and that or else the format's own.
-const ImportRow *source_added_row(const Reading *reading, const char *operation);
-const ImportRow *source_row(const Reading *reading, const char *operation);
+// The row that was defined or added for a node's name or its operator, or NULL; and that or else
+// the format's own.
+const ImportRow *source_added_row(const Reading *reading, const char *operation, const char *node);
+const ImportRow *source_row(const Reading *reading, const char *operation, const char *node);
 
 // Rows for an Operator, given as the variant, that takes the node's inputs and no attribute; and
 // for a node that passes its first input on.
@@ -130,6 +134,8 @@ Value *import_identity(Import *import);
 // All the node's inputs, combined by a binary operator; and the row for one given as the variant.
 Value *import_combined(Import *import, Operator op);
 Value *import_variadic(Import *import);
+// The row's formula, in which x, y and z are the inputs, and any other name is an attribute.
+Value *import_formula(Import *import);
 // Rows that several formats have.
 Value *import_copies(Import *import); // the input, as each of the node's outputs
 Value *import_relu(Import *import);   // the variant is its ceiling, or 0 for none

@@ -23,6 +23,7 @@ typedef struct {
     Probe *probe;               // or NULL
     Jitter *jitter;             // or NULL
     Preparations *preparations; // or NULL
+    int *draws;
 } Machine;
 
 // One run of a graph or subgraph.
@@ -206,6 +207,8 @@ static Tensor *run_operator(Frame *frame, const Node *node) {
     else
         attributes = attributes_substituted(arena, &attributes, operators[node->op].attributes,
                                             bound_size, frame->machine);
+    if (operator_has(node->op, DRAWS))
+        attributes.draw = *frame->machine->draws = *frame->machine->draws % INT32_MAX + 1;
     NodeSpec spec = {.op = node->op,
                      .input_count = node->input_count,
                      .attributes = &attributes,
@@ -288,7 +291,8 @@ Tensor *graph_run_with(const Graph *graph, const Tensor *inputs, RunSettings set
                        {.arena = arena},
                        .probe = settings.probe,
                        .jitter = settings.jitter,
-                       settings.preparations};
+                       settings.preparations,
+                       settings.draws ? settings.draws : &(int){0}};
     Tensor *given = COPY_ARRAY(arena, Tensor, inputs, graph->inputs.count);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         if (inputs[i].buffer && !inputs[i].buffer->references) // the caller's outlive the run

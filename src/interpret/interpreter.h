@@ -39,6 +39,7 @@ typedef struct {
     Probe *probe;
     Jitter *jitter;
     Preparations *preparations;
+    int *draws; // counts Random nodes over several runs. Without it, each run has the same noise
 } RunSettings;
 
 // Takes a tensor for each input, as stored, and gives one for each output, retained once.

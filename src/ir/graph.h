@@ -40,6 +40,7 @@ struct Value {
     Value **items;          // of a bundle
     int item_count;
     void *handle;
+    bool is_complex; // a handle of build/complex.h
 };
 
 // The layers of the source that a node came from: one, or the union of two sets.

@@ -27,6 +27,7 @@ typedef enum {
     BOUNDED = 1 << 11, // its results lie in a range that no operand can widen
     PICKS = 1 << 12,   // its results are among its operands' numbers, or are positions or signs
     ORDERS = 1 << 13,  // it compares numbers, and so runtimes differ on what a NaN gives
+    DRAWS = 1 << 14,   // its results are random, so it is never folded or merged
 } Trait;
 
 enum { MANY = 1 << 20, MOST_OPERATOR_ATTRIBUTES = 15 };

@@ -3,6 +3,7 @@
 
 #include "base/encoding.h"
 #include "build/shorthand.h"
+#include "ops/ranges.h"
 #include "ops/rule.h"
 
 static void infer_cast(Inference *inference) {
@@ -26,19 +27,14 @@ static void evaluate_cast(Evaluation *evaluation) {
         evaluate_conversion(evaluation);
 }
 
-// A cast of a cast skips the first if that loses nothing, or nothing that matters.
 static Value *simplify_cast(Builder *builder, const NodeSpec *spec, const Type *results) {
     Value *x = spec->inputs[0];
     if (x->type.element == results->element)
         return x;
     const Node *earlier = value_made_by(x, OP_CAST);
-    if (!earlier)
+    if (!earlier || !cast_can_be_skipped(earlier, results->element))
         return NULL;
-    Value *original = node_input(earlier, 0);
-    bool is_undone = earlier->attributes->incidental && original->type.element == results->element;
-    if (!is_undone && !element_holds(x->type.element, original->type.element))
-        return NULL;
-    return BUILD_WITH(builder, OP_CAST, spec->attributes, original);
+    return BUILD_WITH(builder, OP_CAST, spec->attributes, node_input(earlier, 0));
 }
 
 const OperatorRule cast_rule = {.infer = infer_cast,

@@ -289,6 +289,8 @@ static RealRange range_of_result(const Value *value, int *visits) {
         return range_of_sizes(node);
     case OP_READ_SIZES:
         return operand(node, 0, visits);
+    case OP_RANDOM: // no generator's normal numbers reach further
+        return with->normal ? (RealRange){-16, 16} : (RealRange){0, 1};
     case OP_RANGE:
         return sum(operand(node, 0, visits),
                    repeated(context, operand(node, 1, visits), with->count));
@@ -590,4 +592,12 @@ static bool search_step(const Value *value, int *visits) {
 
 bool value_meets_step(const Value *value) {
     return search_step(value, &(int){0});
+}
+
+bool cast_can_be_skipped(const Node *cast, Element next) {
+    const Value *original = node_input(cast, 0);
+    Element element = node_output(cast)->type.element;
+    return (cast->attributes->incidental && original->type.element == next) ||
+           element_holds(element, original->type.element) ||
+           (element_is_integer(element) && range_fits(value_range(original), element));
 }

@@ -33,3 +33,6 @@ bool value_is_finite(const Value *value, bool trusts_inputs, const Value *shared
 // Whether the value soon meets an operator that jumps, such as Floor or a comparison, where its
 // last bit can decide the result.
 bool value_meets_step(const Value *value);
+
+// Whether a Cast loses nothing, or nothing that matters to a cast of its result to `next`.
+bool cast_can_be_skipped(const Node *cast, Element next);

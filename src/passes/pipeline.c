@@ -12,6 +12,7 @@
 #include "passes/legalize/names.h"
 #include "passes/legalize/narrowing.h"
 #include "passes/legalize/quantized.h"
+#include "passes/noise.h"
 #include "passes/raise/raise.h"
 #include "passes/simplify/simplify.h"
 #include "passes/state.h"
@@ -32,6 +33,11 @@ static void place_state(Pipeline *pipeline, Graph *graph) {
     const Target *target = pipeline->target;
     if (target && graph_kept_state_count(graph))
         graph->exposes_state = !target->keeps_state || !target->keeps_state(target, graph);
+}
+
+static void expose_noise(Pipeline *pipeline, Graph *graph) {
+    if (pipeline->exposes_noise)
+        graph_expose_noise(graph);
 }
 
 static void store_interface(Pipeline *pipeline, Graph *graph) {
@@ -174,6 +180,7 @@ typedef struct {
 
 static const Pass passes[] = {
     {STAGE_PREPARE, "place-state", place_state},
+    {STAGE_PREPARE, "expose-noise", expose_noise},
     {STAGE_PREPARE, "store-interface", store_interface},
     {STAGE_PREPARE, "dequantize", dequantize},
 
@@ -214,7 +221,8 @@ Pipeline pipeline_for(Context *context, const Target *target, bool may_narrow) {
         return (Pipeline){0};
     Target *own = COPY_ARRAY(context->arena, Target, target, 1);
     own->narrowing = COPY_ARRAY(context->arena, Narrowing, &(Narrowing){may_narrow}, 1);
-    return (Pipeline){own};
+    return (Pipeline){own, .exposes_noise =
+                               target->hardware || !target->has_operator(target, OP_RANDOM)};
 }
 
 void pipeline_dump(const Pipeline *pipeline, const Graph *graph, const char *name) {

@@ -23,6 +23,7 @@ typedef enum { IO_LAYOUT_KEEP, IO_LAYOUT_NHWC, IO_LAYOUT_NCHW } InterfaceLayout;
 typedef struct {
     const Target *target;   // NULL for a format that holds any graph
     bool dequantizes;       // --dequantize
+    bool exposes_noise;     // --noise input, or the target draws none itself
     Element storage;        // --io-type for a model that is quantized already, or none
     InterfaceLayout layout; // --io-layout
     Output *dump;           // --dump-passes, or NULL

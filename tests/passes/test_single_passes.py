@@ -23,6 +23,7 @@ RESHAPES = IMAGE + "a = Reshape(x, shape=[2, 16]) y = Reshape(a, shape=[32])"
 # For each pass: the format and flags, a graph whose output is y, and the operators that it leaves.
 CASES = {
     "place-state": ("onnx", TOTAL, "Add"),
+    "expose-noise": ("c", IMAGE + "a = Random(shape=[4]) y = Add(x, a)", "Add"),
     "store-interface": ("tflite io-type=float", TANH_OF_BYTES, "Quantize Tanh Dequantize"),
     "dequantize": ("tflite dequantize", TANH_OF_BYTES, "Dequantize Tanh Quantize"),
     "dequantize-interface": ("tflite dequantize", BYTES + "a = Dequantize(x) y = Tanh(a)", "Tanh"),

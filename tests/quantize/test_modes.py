@@ -152,11 +152,13 @@ def test_free_sizes_and_the_order_of_the_interface_survive(tmp_path):
         assert min(snr(got[name], wanted[name]) for name in got) > 30
 
 
-def test_blocks_that_tflite_lacks_become_floats_with_a_word(network, tmp_path):
+def test_blocks_stay_integers_in_tflite(network, tmp_path):
     source, _, feeds, _ = network
     blocks, result = tmp_path / "blocks.onnx", tmp_path / "m.tflite"
     quantize(source, blocks, "int4-weights", None)
-    assert "became float32" in " ".join(report("convert", blocks, "-o", result)["notices"])
+    assert not report("convert", blocks, "-o", result)["notices"]
+    assert result.stat().st_size < 0.4 * source.stat().st_size
+    assert snr(only_output(result, feeds), only_output(blocks, feeds)) > 80
     quantize(blocks, result, "int4-weights", None)
     assert result.stat().st_size < 0.28 * source.stat().st_size
     assert snr(only_output(result, feeds), only_output(blocks, feeds)) > 20

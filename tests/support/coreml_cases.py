@@ -242,6 +242,9 @@ def converted_program(path, x):
             Builder.local_response_norm(x=x, size=3, alpha=0.4, beta=0.6, k=2.0),
             Builder.resize_bilinear(x=x, sampling_mode="UNALIGN_CORNERS", **sizes),
             Builder.resize_bilinear(x=x, sampling_mode="STRICT_ALIGN_CORNERS", **sizes),
+            Builder.add(x=x, y=Builder.random_uniform(shape=[8], low=2.0, high=2.000001)),
+            Builder.add(x=x, y=Builder.random_normal(shape=[8], mean=3.0, stddev=1e-7)),
+            Builder.gather_along_axis(x=x, indices=Builder.argsort(x=x, axis=2), axis=2),
         )
 
     save_converted(program, path)
@@ -264,5 +267,8 @@ def converted_program(path, x):
         functional.local_response_norm(x, 3, 0.4, 0.6, 2),
         functional.interpolate(x, (9, 5), mode="bilinear"),
         functional.interpolate(x, (9, 5), mode="bilinear", align_corners=True),
+        x + 2,
+        x + 3,
+        x.sort(2, descending=True).values,
     ]
     return [y.numpy() for y in wanted]

@@ -33,6 +33,9 @@ def tensors_of(sections: list[str], channels: int) -> list[np.ndarray]:
             tensors += [*norm, kernel] if kind == "convolutional" else [kernel, *norm]
         elif kind == "batchnorm":
             tensors += [random.uniform(-0.5, 0.5, channels), *statistics(channels)]
+        elif kind.startswith("implicit"):
+            channels = int(keys["filters"])
+            tensors.append(random.uniform(0.5, 1.5, (channels, 1, 1)))
         elif kind == "route":
             channels = sum(widths[int(index)] for index in keys["layers"].split(",")) // groups
         elif kind == "scale_channels":

@@ -154,14 +154,18 @@ def judge(trial: Trial, profile: str, folder: Path) -> tuple[str, str]:
         return "refused" if is_refused else "wrong", done.stderr
     summary = json.loads(done.stdout)
     given = trial.inputs | {f"{name}:0": value for name, value in trial.inputs.items()}
+    if "state_file" in summary:  # hardware that keeps no state is given it
+        given |= np.load(summary["state_file"])
     inputs = {spec["name"]: stored(given[spec["name"]], spec) for spec in summary["inputs"]}
     try:
-        got = RUNNERS[profile](result, inputs).values()
+        got = list(RUNNERS[profile](result, inputs).values())
     except (Rejected, RuntimeError, ValueError) as failure:
         return "wrong", str(failure)
     if not (wanted := trial.wanted):
         nnferry(*words)
         wanted = list(run_tflite(result, inputs).values())
+    elif "state_file" in summary:
+        got = got[: -len(summary["state"])]
     if "quantization" in summary:
         rows = zip(got, wanted, summary["outputs"], summary["quantization"]["outputs"], strict=True)
         faults = [excess_noise(*row) for row in rows]

@@ -81,15 +81,19 @@ def run_in_old_litert(release: str, path: Path, inputs: Arrays) -> list[np.ndarr
     return list(np.load(made).values()) if made.exists() else None
 
 
-def run_on_gpu(path: Path, inputs: Arrays) -> Arrays:
-    """LiteRT's GPU accelerator in float32, over a software Vulkan. It takes all or fails."""
+def run_on_gpu(path: Path, inputs: Arrays, allows_cpu: bool = False) -> Arrays:
+    """LiteRT's GPU accelerator in float32, over a software Vulkan.
+
+    It takes all or fails, unless it `allows_cpu`.
+    """
     os.environ.setdefault("VK_ICD_FILENAMES", SOFTWARE_VULKAN)
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import GpuOptions, Options
 
     precise = GpuOptions(enforce_f32=True)
-    options = Options(hardware_accelerators=HardwareAccelerator.GPU, gpu_options=precise)
+    hardware = HardwareAccelerator.GPU | (HardwareAccelerator.CPU if allows_cpu else 0)
+    options = Options(hardware_accelerators=hardware, gpu_options=precise)
     model = CompiledModel.from_file(str(path), options=options)
     names = model.get_signature_by_index(0)
     given, made = model.create_input_buffers(0), model.create_output_buffers(0)

@@ -111,11 +111,10 @@ static bool is_finite(double real) {
 }
 
 Value *substitute_gather_by_product(Builder *builder, Node *node, const Verdict *verdict) {
-    enum { MOST_ROWS = 1024 };
     Value *table = node_input(node, 0), *indices = node_input(node, 1);
     const Attributes *with = node->attributes;
     if (!node_is_plain_float32(node) || with->axis || with->batch_dims || with->wraps ||
-        value_size(table, 0) > MOST_ROWS || !holds_for_all(table, is_finite))
+        value_size(table, 0) > MOST_ROWS_BY_PRODUCT || !holds_for_all(table, is_finite))
         return NULL;
     Value *column =
         build_flatten(builder, build_cast(builder, indices, ELEMENT_FLOAT32), value_rank(indices));

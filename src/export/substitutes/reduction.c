@@ -91,7 +91,7 @@ Value *substitute_reduce_along_width(Builder *builder, Node *node, const Verdict
 Value *substitute_top_k_by_sorting(Builder *builder, Node *node, const Verdict *verdict) {
     Attributes all = *node->attributes;
     all.count = value_dim(node_input(node, 0), all.axis);
-    if (dim_is_known(node->attributes->count) || !dim_is_known(all.count) ||
+    if (dim_is_known(node->attributes->count) || dim_equal(all.count, node->attributes->count) ||
         node_is_quantized(node))
         return NULL;
     Value *sorted = build_like(builder, node, &all, node_input(node, 0)), *results[2];

@@ -56,10 +56,10 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
     return string_ends_with(path, ".caffemodel") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
-IMPORT_TABLES(caffe_imports, caffe_detection_imports, caffe_elementwise_imports,
-              caffe_matrix_imports, caffe_movement_imports, caffe_normalization_imports,
-              caffe_recurrent_imports, caffe_reduction_imports, caffe_sampling_imports,
-              caffe_window_imports);
+IMPORT_TABLES(caffe_imports, caffe_detection_imports, caffe_detection_proposals_imports,
+              caffe_elementwise_imports, caffe_matrix_imports, caffe_movement_imports,
+              caffe_normalization_imports, caffe_recurrent_imports, caffe_reduction_imports,
+              caffe_sampling_imports, caffe_window_imports);
 
 static const Setting read_settings[] = {RANDOM_WEIGHTS_SETTING, MAX_DETECTIONS_SETTING, {0}};
 

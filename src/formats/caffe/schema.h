@@ -397,6 +397,17 @@ PROTO_MESSAGE(CaffeSuppression, CAFFE_SUPPRESSION_FIELDS)
     X(OPTIONAL, BOOL, normalized_bbox, TEXT_ONLY + 1, true)
 PROTO_MESSAGE(CaffeDetectionOutput, CAFFE_DETECTION_OUTPUT_FIELDS)
 
+#define CAFFE_PROPOSAL_FIELDS(X) \
+    X(OPTIONAL, UINT32, feat_stride, 1, 16) \
+    X(OPTIONAL, UINT32, base_size, 2, 16) \
+    X(OPTIONAL, UINT32, min_size, 3) \
+    X(REPEATED, FLOAT, ratio, 4) \
+    X(REPEATED, FLOAT, scale, 5) \
+    X(OPTIONAL, UINT32, pre_nms_topn, 6, 6000) \
+    X(OPTIONAL, UINT32, post_nms_topn, 7, 300) \
+    X(OPTIONAL, FLOAT, nms_thresh, 8, 0.7)
+PROTO_MESSAGE(CaffeProposal, CAFFE_PROPOSAL_FIELDS)
+
 #define CAFFE_ROI_POOLING_FIELDS(X) \
     X(OPTIONAL, UINT32, pooled_h, 1) \
     X(OPTIONAL, UINT32, pooled_w, 2) \
@@ -490,6 +501,7 @@ PROTO_MESSAGE(CaffeUpsample, CAFFE_UPSAMPLE_FIELDS)
     X(OPTIONAL, MESSAGE(CaffeRelu), relu6_param, 100000) \
     X(OPTIONAL, MESSAGE(CaffeRoiPooling), roi_pooling_param, 8266711) \
     X(OPTIONAL, MESSAGE(CaffeUpsample), upsample_param, TEXT_ONLY) \
+    X(OPTIONAL, MESSAGE(CaffeProposal), proposal_param, TEXT_ONLY + 3) \
     X(IGNORED, ANY, mish_param, TEXT_ONLY + 1) \
     X(IGNORED, ANY, engine, TEXT_ONLY + 2)
 PROTO_MESSAGE(CaffeLayer, CAFFE_LAYER_FIELDS)

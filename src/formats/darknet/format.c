@@ -10,6 +10,7 @@ enum {
     HAS_WEIGHTS = 1,
     MAY_NORMALIZE = 2, // it takes `batch_normalize`
     IS_HEAD = 4,       // its result is a list of boxes, which no other layer can read
+    IS_SOURCE = 8,     // it doesn't read the layer before it
 };
 
 typedef struct {
@@ -29,10 +30,15 @@ static const Kind kinds[] = {
     {"local_avgpool", "local_avg", "pool"},
     {"avgpool", "avg", "avgpool"},
     {"softmax", "soft", "softmax"},
-    {"route", NULL, "concat", NULL, "layers"},
+    {"route", NULL, "concat", NULL, "layers", IS_SOURCE},
     {"shortcut", NULL, "shortcut", "linear", "from"},
     {"scale_channels", NULL, "scale_channels", "linear", "from"},
     {"sam", NULL, "sam", "linear", "from"},
+    {"shift_channels", NULL, "shift_channels", NULL, "from"},
+    {"control_channels", NULL, "control_channels", NULL, "from"},
+    {"implicit", NULL, "implicit", NULL, NULL, HAS_WEIGHTS | IS_SOURCE},
+    {"implicit_add", NULL, "implicit", NULL, NULL, HAS_WEIGHTS | IS_SOURCE},
+    {"implicit_mul", NULL, "implicit", NULL, NULL, HAS_WEIGHTS | IS_SOURCE},
     {"upsample", NULL, "upsample"},
     {"reorg", NULL, "reorg"},
     {"reorg3d", NULL, "reorg"},
@@ -100,7 +106,7 @@ static const char *result_at(const Outline *outline, int64_t position, int line)
 static Strings inputs_of(const Outline *outline, const IniSection *section, const Kind *kind) {
     Context *context = outline->context;
     Strings inputs = {0};
-    if (!string_equal(kind->type, "route"))
+    if (!(kind->traits & IS_SOURCE))
         PUSH(context->arena, inputs,
              outline->results.count ? result_at(outline, -1, section->line) : "data");
     if (!kind->sources)
@@ -156,13 +162,17 @@ static void add_layer(Outline *outline, const IniSection *section) {
     WeightStream *weights = &outline->network->weights;
     size_t index = outline->results.count;
     Kind kind = kind_of(section->name);
-    if (source_added_row(outline->reading, kind.type)) { // which imports the whole section
+    Strings inputs = inputs_of(outline, section, &kind);
+    if (string_equal(kind.type, "silence") || string_equal(kind.type, "empty")) {
+        PUSH(arena, outline->results, inputs.items[0]); // it only takes up a number
+        return;
+    }
+    const char *name = name_of(outline, section, &kind, inputs.count);
+    if (source_added_row(outline->reading, kind.type, name)) { // which imports the whole section
         kind.activation = NULL;
         kind.traits = HAS_WEIGHTS | (kind.traits & IS_HEAD);
     }
-    Strings inputs = inputs_of(outline, section, &kind);
-    SourceNode *node = add_node(outline, kind.type, name_of(outline, section, &kind, inputs.count),
-                                (DarknetOrigin){section->line});
+    SourceNode *node = add_node(outline, kind.type, name, (DarknetOrigin){section->line});
     node->inputs = inputs;
     // The last attribute of a name counts, so the first entry goes last.
     for (size_t i = section->entries.count; i-- > 0;) {
@@ -183,8 +193,8 @@ static void add_layer(Outline *outline, const IniSection *section) {
     const char *activation = given && kind.activation ? given->value : kind.activation;
     if (activation && !string_equal(activation, "linear")) {
         // OpenCV numbers an activation after the next layer.
-        const char *name = string_format(arena, "%s_%zu", activation, index + 1);
-        node = add_node(outline, "activation", name, appended);
+        const char *result = string_format(arena, "%s_%zu", activation, index + 1);
+        node = add_node(outline, "activation", result, appended);
         add_attribute(arena, node, "activation", activation, false);
     }
     PUSH(arena, outline->results, kind.traits & IS_HEAD ? NULL : node->name);

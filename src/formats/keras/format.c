@@ -161,10 +161,14 @@ typedef struct {
 static void walk(void *argument) {
     const Walk *job = argument;
     Keras *keras = job->keras;
-    SourceGraph graph = {
-        keras->nodes.items,          keras->nodes.count,          .reader = keras,
-        .fallback = note_python,     .around = keras_import_call, .expose = keras_expose,
-        .weight = keras_added_weight};
+    SourceGraph graph = {keras->nodes.items,
+                         keras->nodes.count,
+                         .reader = keras,
+                         .fallback = note_python,
+                         .around = keras_import_call,
+                         .expose = keras_expose,
+                         .weight = keras_added_weight,
+                         .weight_named = keras_added_weight_named};
     source_import_model(keras->reading, &graph, job->scope, job->outputs);
 }
 
@@ -186,9 +190,10 @@ static void read_keras(Reading *reading) {
         return;
     size_t size = strlen(context->message);
     if (keras.needs_python)
-        (void)snprintf(context->message + size, sizeof context->message - size,
-                       "\nA Lambda or custom layer holds Python, which is never run. Export a "
-                       "SavedModel with model.export() and convert that");
+        (void)snprintf(
+            context->message + size, sizeof context->message - size,
+            "\nA Lambda or custom layer holds Python, which is never run. Define it, or export a "
+            "SavedModel with model.export() and convert that");
     fail_again(context);
 }
 
@@ -221,9 +226,9 @@ IMPORT_TABLES(keras_imports, keras_attention_imports, keras_control_imports,
               keras_elementwise_imports, keras_elementwise_activations_imports,
               keras_elementwise_layers_imports, keras_elementwise_merging_imports,
               keras_indexing_imports, keras_matrix_imports, keras_movement_imports,
-              keras_movement_layers_imports, keras_normalization_imports, keras_recurrent_imports,
-              keras_reduction_imports, keras_sampling_imports, keras_signal_imports,
-              keras_window_imports);
+              keras_movement_layers_imports, keras_normalization_imports,
+              keras_quantization_imports, keras_recurrent_imports, keras_reduction_imports,
+              keras_sampling_imports, keras_signal_imports, keras_window_imports);
 
 const Format keras_format = {
     .name = "keras",

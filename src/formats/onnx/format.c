@@ -23,11 +23,13 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
 
 // Operators of other domains go by "domain.Name".
 IMPORT_TABLES(onnx_imports, onnx_aliases_imports, onnx_attention_imports,
-              onnx_attention_fused_imports, onnx_attention_linear_imports, onnx_control_imports,
-              onnx_control_sequences_imports, onnx_detection_imports, onnx_elementwise_imports,
+              onnx_attention_fused_imports, onnx_attention_linear_imports, onnx_classical_imports,
+              onnx_classical_trees_imports, onnx_control_imports, onnx_control_sequences_imports,
+              onnx_detection_imports, onnx_elementwise_imports, onnx_elementwise_random_imports,
               onnx_indexing_imports, onnx_matrix_imports, onnx_movement_imports,
               onnx_normalization_imports, onnx_quantization_imports,
-              onnx_quantization_blocks_imports, onnx_recurrent_imports, onnx_reduction_imports,
+              onnx_quantization_blocks_imports, onnx_quantization_packing_imports,
+              onnx_quantization_qonnx_imports, onnx_recurrent_imports, onnx_reduction_imports,
               onnx_sampling_imports, onnx_signal_imports, onnx_window_imports);
 
 const Format onnx_format = {

@@ -1,13 +1,17 @@
 // PyTorch's exported programs: the format, and what every node needs before and after its row.
+#include "build/complex.h"
 #include "formats/pytorch/read/operators.h"
 #include "import/state.h"
 
 IMPORT_TABLES(pytorch_tables, pytorch_control_imports, pytorch_detection_imports,
               pytorch_elementwise_imports, pytorch_elementwise_activations_imports,
-              pytorch_elementwise_functions_imports, pytorch_indexing_imports,
-              pytorch_matrix_imports, pytorch_movement_imports, pytorch_movement_creation_imports,
+              pytorch_elementwise_functions_imports, pytorch_elementwise_random_imports,
+              pytorch_elementwise_special_imports, pytorch_indexing_imports, pytorch_matrix_imports,
+              pytorch_matrix_algebra_imports, pytorch_movement_imports,
+              pytorch_movement_creation_imports, pytorch_movement_diagonals_imports,
               pytorch_movement_views_imports, pytorch_normalization_imports,
               pytorch_quantization_imports, pytorch_recurrent_imports, pytorch_reduction_imports,
+              pytorch_reduction_losses_imports, pytorch_reduction_ordering_imports,
               pytorch_sampling_imports, pytorch_signal_imports, pytorch_signal_complex_imports,
               pytorch_window_imports);
 
@@ -17,7 +21,13 @@ static Value *find_stored(void *user, Scope *scope, const char *name) {
     if (!stored)
         return NULL;
     Context *context = scope->builder->context;
-    Tensor tensor = pytorch_stored(&reader->archive, stored);
+    Value *value = pytorch_stored(scope->builder, &reader->archive, stored);
+    if (value->handle) {
+        REQUIRE(context, !map_get(&reader->changed, stored),
+                "the model changes '%s', which is a subclass of Tensor", stored);
+        return value;
+    }
+    Tensor tensor = *value->constant;
     Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
     bool is_complex = pytorch_is_complex(json_find(json_get(graph, "tensor_values"), name));
     const char *changed =
@@ -33,9 +43,8 @@ static Value *find_stored(void *user, Scope *scope, const char *name) {
     Type type = type_of_tensor(&tensor);
     if (after)
         return reading_state(reader->reading, stored, &type, &tensor, after);
-    Value *value = build_constant(scope->builder, &tensor);
     value->name = stored;
-    return is_complex ? pytorch_complex_from_pairs(scope->builder, value) : value;
+    return is_complex ? build_from_pairs(scope->builder, value) : value;
 }
 
 static Element element_of(void *user, const char *name) {
@@ -64,10 +73,44 @@ static Value *as_declared(Import *import, Value *result, Json description) {
     return build_cast(import->builder, result, pytorch_element(description));
 }
 
+static bool takes_scalars_as_vectors(const Import *import) {
+    static const char *const along_an_axis[] = {"aten.argsort",        "aten.cosine_similarity",
+                                                "aten.gather",         "aten.index_add",
+                                                "aten.index_copy",     "aten.index_fill",
+                                                "aten.index_reduce",   "aten.index_select",
+                                                "aten.kthvalue",       "aten.median",
+                                                "aten.msort",          "aten.nanmedian",
+                                                "aten.scatter",        "aten.scatter_add",
+                                                "aten.scatter_reduce", "aten.sort",
+                                                "aten.topk",           NULL};
+    return !import->is_added && import->input_count && !value_rank(import->inputs[0]) &&
+           string_index(along_an_axis, import->node->operation) >= 0;
+}
+
+// For an operator that works along an axis, of which a scalar has none.
+static Value *import_on_vectors(Import *import) {
+    Builder *builder = import->builder;
+    FOR_EACH_ITEM (const SourceAttribute, attribute, import->node->attributes) {
+        const Argument *argument = attribute->other;
+        int input = argument->holds_tensors && argument->count ? argument->items->input : -1;
+        if (input >= 0 && !value_rank(import->inputs[input]))
+            import->inputs[input] = build_vector(builder, import->inputs[input]);
+    }
+    Value *vectors = import->row->import(import), *results[2] = {NULL};
+    for (int i = 0; i < MINIMUM(import->output_count, 2); i++) {
+        Json sizes = json_find(((const Call *)import->node->data)->results[i], "sizes");
+        Value *result = value_item(vectors, i);
+        results[i] =
+            result && !json_count(sizes) ? build_reshape(builder, result, (Shape){0}) : result;
+    }
+    return value_bundle(import->context, results, 2);
+}
+
 static Value *import_real_node(Import *import) {
     const Call *call = import->node->data;
     if (!call->put_through)
-        return import->row->import(import);
+        return takes_scalars_as_vectors(import) ? import_on_vectors(import)
+                                                : import->row->import(import);
     REQUIRE(import->context, call->put_through->put && !import->is_added,
             "its result is changed in place, which nnferry can't trace back to its input; clone() "
             "it before the change");
@@ -80,8 +123,14 @@ static Value *import_real_node(Import *import) {
 static Value *import_call(Import *import) {
     const Call *call = import->node->data;
     bool is_complex = pytorch_is_complex(call->results[0]);
-    for (int i = 0; i < import->input_count; i++)
-        is_complex |= import->inputs[i]->handle != NULL;
+    for (int i = 0; i < import->input_count; i++) {
+        is_complex |= import->inputs[i]->is_complex;
+        REQUIRE(import->context,
+                !import->inputs[i]->handle || import->inputs[i]->is_complex ||
+                    string_starts_with(import->node->operation, "export."),
+                "it takes a subclass of Tensor, whose meaning only Python knows; call "
+                "run_decompositions() before saving");
+    }
     Value *results =
         is_complex ? pytorch_import_complex(import, import_real_node) : import_real_node(import);
     Value **declared = NEW_ARRAY(import->context->arena, Value *, import->output_count);
@@ -121,7 +170,8 @@ static void read_program(Reading *reading) {
                      .changed = {arena},
                      .changed_inputs = {arena},
                      .changed_memory = {arena},
-                     .sizes = {arena}};
+                     .sizes = {arena},
+                     .batchings = {arena}};
     const Program *program =
         pytorch_program(reading, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
     Scope *scope = scope_create(reading->builder, NULL);

@@ -184,7 +184,7 @@ static void read_tensorflow(Reading *reading) {
         meta = around;
     }
 
-    TensorflowReader reader = {.importer = tensorflow_importer(context, tensorflow_element),
+    TensorflowReader reader = {.importer = tensorflow_importer(context),
                                .reading = reading,
                                .context = context,
                                .arena = arena,
@@ -203,10 +203,7 @@ static void read_tensorflow(Reading *reading) {
 }
 
 IMPORT_TABLES(tensorflow_imports, TENSORFLOW_SHARED_ROWS, tensorflow_control_imports,
-              tensorflow_control_lists_imports, tensorflow_elementwise_random_imports,
-              tensorflow_movement_constants_imports, tensorflow_normalization_imports,
-              tensorflow_recurrent_imports, tensorflow_sampling_imports, tensorflow_signal_imports,
-              tensorflow_window_imports);
+              tensorflow_indexing_tables_imports, tensorflow_movement_constants_imports);
 
 const Format tensorflow_format = {
     .name = "tensorflow",

@@ -12,8 +12,9 @@
 
 IMPORT_TABLES(tflite_imports, tflite_control_imports, tflite_custom_imports,
               tflite_elementwise_imports, tflite_matrix_imports, tflite_movement_imports,
-              tflite_normalization_imports, tflite_recurrent_imports, tflite_signal_imports,
-              tflite_variable_imports, tflite_window_imports);
+              tflite_normalization_imports, tflite_recurrent_imports,
+              tflite_custom_landmarks_imports, tflite_indexing_imports, tflite_variable_imports,
+              tflite_window_imports);
 
 static const Setting read_settings[] = {
     {"signature", "NAME", "take only this one, of a model that has several"},

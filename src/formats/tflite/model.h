@@ -22,8 +22,10 @@ typedef struct {
     Builtin builtin;
     TfliteTensors inputs, outputs, intermediates; // an absent input is NULL
     BuiltinOptions options;
-    bool has_unknown_option; // reading: a field of a newer schema is set
+    FlatTable stablehlo_options; // reading
+    bool has_unknown_option;     // reading: a field of a newer schema is set
     const char *custom_code;
+    int custom_version; // reading
     Bytes custom_options;
     const char *layer; // writing: of the source, or NULL
 } TfliteOperator;

@@ -97,7 +97,7 @@ enum {
 };
 
 // The TensorTypes without an element that the reader or the writer has a use for.
-enum { TENSOR_TYPE_COMPLEX64 = 8, TENSOR_TYPE_RESOURCE = 13 };
+enum { TENSOR_TYPE_COMPLEX64 = 8, TENSOR_TYPE_RESOURCE = 13, TENSOR_TYPE_VARIANT = 14 };
 
 // The choices of options.
 enum { TFLITE_SAME, TFLITE_VALID };

@@ -15,14 +15,20 @@ static Value *import_suppression(Import *import) {
                                                       import_real(import, "iou_threshold", 0.5));
     Value *lowest =
         version >= 3 ? tensorflow_scalar(import, 4) : build_scalar_like(builder, scores, -FLT_MAX);
-    REQUIRE(context, version < 5 || import_constant_real(import, 5, "soft_nms_sigma") == 0,
-            "soft suppression is not supported");
+    double sigma = version < 5 ? 0 : import_constant_real(import, 5, "soft_nms_sigma");
+    REQUIRE(context, sigma >= 0, "soft_nms_sigma can't be negative");
     Dim most = tensorflow_dim(import, 2, ANY_SIZE);
     int64_t room = dim_range(context, most).high;
     if (room > INT32_MAX)
         room = value_size(scores, 0);
-    Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = (int)room),
-                               import_input(import, 0), scores, overlap, lowest);
+    // Unlike TFLite's, TensorFlow's soft suppression takes no notice of the threshold.
+    if (sigma > 0 && !import_flag(import, "soft_and_hard", false))
+        overlap = build_scalar_like(builder, scores, 1);
+    Suppression all = {import_input(import, 0), scores, overlap, lowest, .most = room};
+    Value *choice =
+        sigma > 0 ? detection_suppress_softly(builder, &all, sigma)
+                  : BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = (int)room),
+                               all.boxes, scores, overlap, lowest);
     Value *indices = value_item(choice, 0), *count = value_item(choice, 1);
     if (!dim_is_known(most))
         count = BUILD(builder, OP_MINIMUM, count, build_size(builder, ELEMENT_INT32, most));
@@ -35,7 +41,9 @@ static Value *import_suppression(Import *import) {
                               build_contents(builder, count, (Interval){0, room}).items[0]);
     if (version < 5)
         return BUNDLE(context, indices, count);
-    Value *chosen = BUILD(builder, OP_GATHER, scores, indices);
+    Value *chosen =
+        sigma > 0 ? build_slice(builder, value_item(choice, 2), 0, dim_of(0), value_dim(indices, 0))
+                  : BUILD(builder, OP_GATHER, scores, indices);
     if (is_padded)
         chosen = BUILD(builder, OP_SELECT,
                        BUILD(builder, OP_LESS, build_iota(builder, ELEMENT_INT32, most), count),

@@ -1,4 +1,5 @@
 // Operators that work on each element by itself.
+#include "import/complex.h"
 #include "import/tensorflow/operators.h"
 
 #include <math.h>
@@ -81,7 +82,13 @@ static Value *import_clip(Import *import) {
 }
 
 static Value *import_cast(Import *import) {
-    Value *x = import_input(import, 0);
+    Value *x = complex_input(import, 0);
+    Element part = tensorflow_part_element(import_integer(import, "DstT", 0));
+    if (part) {
+        import_ignore(import, "Truncate");
+        return build_complex_cast(import->builder, x, part);
+    }
+    x = complex_parts(x).real;
     Element element = tensorflow_element_attribute(import, "DstT", ELEMENT_NONE);
     REQUIRE(import->context,
             !import_flag(import, "Truncate", false) || !element_is_float(element) ||
@@ -195,5 +202,8 @@ const ImportRow tensorflow_shared_elementwise_imports[] = {
     {"ClipByValue", import_clip, 0},
     {"Cast", import_cast, 0},
     {"Bucketize", import_bucketize, 0},
+    {"Lgamma", import_formula, .formula = "LogGamma(x)"},
+    {"Digamma", import_formula, .formula = "Digamma(x)"},
+    {"Erfinv", import_formula, .formula = "InverseErf(x)"},
     {0},
 };

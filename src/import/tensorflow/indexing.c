@@ -1,4 +1,5 @@
 // Operators that pick or place elements by index.
+#include "build/ordering.h"
 #include "import/tensorflow/operators.h"
 
 #include <float.h>
@@ -72,35 +73,6 @@ static Value *import_sparse_to_dense(Import *import) {
     Value *dense = build_expand(builder, tensorflow_scalar(import, 3), tensorflow_shape(import, 1));
     Value *values = build_expand(builder, import_input(import, 2), SHAPE(value_dim(indices, 0)));
     return scatter(builder, dense, indices, values, REDUCTION_NONE);
-}
-
-// What a segment without members holds.
-static Value *neutral_value(Import *import, Element element) {
-    bool is_maximum = import->variant == REDUCTION_MAXIMUM;
-    if (!is_maximum && import->variant != REDUCTION_MINIMUM)
-        return build_scalar(import->builder, element, import->variant == REDUCTION_PRODUCT);
-    if (element_is_integer(element))
-        return build_integers(
-            import->builder, element, &(Shape){0},
-            &(int64_t){is_maximum ? element_lowest(element) : element_highest(element)});
-    REQUIRE(import->context, element == ELEMENT_FLOAT32, "its data must be float32 or integers");
-    return build_scalar(import->builder, element, is_maximum ? -FLT_MAX : FLT_MAX);
-}
-
-// Negative ids are dropped, by way of a spare segment in front.
-static Value *import_segments(Import *import) {
-    Builder *builder = import->builder;
-    Context *context = import->context;
-    Value *data = import_input(import, 0), *ids = import_input(import, 1);
-    Dim count = tensorflow_dim(import, 2, ANY_SIZE);
-    REQUIRE(context, value_rank(ids) <= value_rank(data), "the ids have too many axes");
-    Shape rest = shape_without(value_shape(data), axes_range(0, value_rank(ids)));
-    Shape shape = shape_inserted(context, &rest, 0, dim_add(context, count, dim_of(1)));
-    ids = build_with_scalar(builder, OP_MAXIMUM, build_with_scalar(builder, OP_ADD, ids, 1), 0);
-    Value *all = scatter(
-        builder, build_expand(builder, neutral_value(import, data->type.element), shape),
-        build_unsqueeze(builder, ids, AXIS(value_rank(ids))), data, (Reduction)import->variant);
-    return build_slice(builder, all, 0, dim_of(1), count);
 }
 
 static Value *import_one_hot(Import *import) {
@@ -267,6 +239,34 @@ static Value *import_diagonal_part(Import *import) {
     return BUILD_WITH(import->builder, OP_SLICE, &slice, build_reshape(import->builder, x, flat));
 }
 
+// A row of coordinates for each of the sizes.
+static Value *import_unravel(Import *import) {
+    Builder *builder = import->builder;
+    Value *rest = import_input(import, 0), *coordinates[MAX_RANK];
+    Shape shape = tensorflow_shape(import, 1);
+    REQUIRE(import->context, shape.rank, "it has no sizes");
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        Value *size = build_size(builder, rest->type.element, shape.dims[axis]);
+        coordinates[axis] = axis ? BUILD(builder, OP_FLOOR_MODULO, rest, size) : rest;
+        rest = BUILD(builder, OP_FLOOR_DIVIDE, rest, size);
+    }
+    return build_stack(builder, coordinates, shape.rank, 0);
+}
+
+// The variant says whether it takes an axis.
+static Value *import_unique(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    bool has_axis = import->variant &&
+                    !dim_is(shape_count(import->context, value_shape(import_input(import, 1))), 0);
+    REQUIRE(import->context, has_axis || value_rank(x) == 1, "its input must be a vector");
+    Unique unique = build_unique(
+        builder, x, has_axis ? tensorflow_axis(import, 1, value_rank(x)) : 0, UNIQUE_AS_MET);
+    Element element = tensorflow_element_attribute(import, "out_idx", ELEMENT_INT32);
+    return BUNDLE(import->context, unique.items, build_cast(builder, unique.inverse, element),
+                  build_cast(builder, unique.counts, element));
+}
+
 const ImportRow tensorflow_shared_indexing_imports[] = {
     {"Gather", import_gather, false},
     {"GatherV2", import_gather, true},
@@ -291,10 +291,6 @@ const ImportRow tensorflow_shared_indexing_imports[] = {
     {"ResourceScatterMax", import_slice_scatter, REDUCTION_MAXIMUM},
     {"ResourceScatterMin", import_slice_scatter, REDUCTION_MINIMUM},
     {"SparseToDense", import_sparse_to_dense, 0},
-    {"UnsortedSegmentSum", import_segments, REDUCTION_SUM},
-    {"UnsortedSegmentProd", import_segments, REDUCTION_PRODUCT},
-    {"UnsortedSegmentMax", import_segments, REDUCTION_MAXIMUM},
-    {"UnsortedSegmentMin", import_segments, REDUCTION_MINIMUM},
     {"OneHot", import_one_hot, 0},
     {"Where", import_where, 0},
     {"ListDiff", import_difference, 0},
@@ -310,5 +306,10 @@ const ImportRow tensorflow_shared_indexing_imports[] = {
     {"MatrixSetDiagV3", import_set_diagonal, 0},
     {"MatrixDiagPart", import_diagonal_part, 0},
     {"MatrixDiagPartV3", import_diagonal_part, 0},
+    {"UnravelIndex", import_unravel, 0},
+    {"Unique", import_unique, false},
+    {"UniqueV2", import_unique, true},
+    {"UniqueWithCounts", import_unique, false},
+    {"UniqueWithCountsV2", import_unique, true},
     {0},
 };

@@ -4,8 +4,7 @@
 Element tensorflow_element_attribute(Import *import, const char *name, Element fallback) {
     if (fallback && !import_attribute(import, name))
         return fallback;
-    const TensorflowImporter *importer = import->reader;
-    return importer->element(import->context, import_integer(import, name, 0));
+    return tensorflow_element(import->context, import_integer(import, name, 0));
 }
 
 bool tensorflow_is_channels_last(Import *import) {
@@ -54,4 +53,9 @@ Shape tensorflow_shape(Import *import, int index) {
 
 Value *tensorflow_scalar(Import *import, int index) {
     return build_reshape(import->builder, import_input(import, index), (Shape){0});
+}
+
+void *tensorflow_handle(const Value *value, HandleKind kind) {
+    bool is_ours = value && value->handle && !value->is_complex;
+    return is_ours && *(HandleKind *)value->handle == kind ? value->handle : NULL;
 }

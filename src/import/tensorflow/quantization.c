@@ -18,10 +18,10 @@ static int bit_count(Import *import, int64_t bits) {
 }
 
 // `axis` is -1 for a single grid.
-static Value *on_grids(Import *import, const Grid *grids, size_t count, int axis, int bits) {
+static Value *on_grids(Import *import, Value *x, const Grid *grids, size_t count, int axis,
+                       int bits) {
     Builder *builder = import->builder;
     Arena *arena = import->context->arena;
-    Value *x = import_input(import, 0);
     REQUIRE(import->context, x->type.element == ELEMENT_FLOAT32, "its input must be float32");
     Element storage = bits <= 8 ? ELEMENT_INT8 : ELEMENT_INT16;
     float *scales = NEW_ARRAY(arena, float, count);
@@ -74,23 +74,31 @@ static size_t range_operands(Import *import, const Tensor **lows, const Tensor *
     return (size_t)tensor_count(*lows);
 }
 
-static Value *import_fake_quantization(Import *import) {
+Value *tensorflow_fake_quantized(Import *import, Value *x, const Tensor *lows, const Tensor *highs,
+                                 int64_t bits, bool is_narrow) {
     Context *context = import->context;
+    size_t count = (size_t)tensor_count(lows);
+    Grid *grids = NEW_ARRAY(context->arena, Grid, count);
+    for (size_t i = 0; i < count; i++)
+        grids[i] =
+            nudged_grid(context, (float)tensor_real(lows, (int64_t)i),
+                        (float)tensor_real(highs, (int64_t)i), bit_count(import, bits), is_narrow);
+    int axis = count > 1 ? axis_checked(context, -1, value_rank(x)) : -1;
+    return on_grids(import, x, grids, count, axis, bit_count(import, bits));
+}
+
+static Value *import_fake_quantization(Import *import) {
+    Value *x = import_input(import, 0);
     int bits = bit_count(import, import_integer(import, "num_bits", 8));
     bool is_narrow = import_flag(import, "narrow_range", false);
     if (import->variant == RANGE_IN_ATTRIBUTES) {
-        Grid grid = nudged_grid(context, (float)import_real(import, "min", -6),
+        Grid grid = nudged_grid(import->context, (float)import_real(import, "min", -6),
                                 (float)import_real(import, "max", 6), bits, is_narrow);
-        return on_grids(import, &grid, 1, -1, bits);
+        return on_grids(import, x, &grid, 1, -1, bits);
     }
     const Tensor *lows, *highs;
-    size_t count = range_operands(import, &lows, &highs);
-    Grid *grids = NEW_ARRAY(context->arena, Grid, count);
-    for (size_t i = 0; i < count; i++)
-        grids[i] = nudged_grid(context, (float)tensor_real(lows, (int64_t)i),
-                               (float)tensor_real(highs, (int64_t)i), bits, is_narrow);
-    int axis = count > 1 ? axis_checked(context, -1, value_rank(import_input(import, 0))) : -1;
-    return on_grids(import, grids, count, axis, bits);
+    range_operands(import, &lows, &highs);
+    return tensorflow_fake_quantized(import, x, lows, highs, bits, is_narrow);
 }
 
 // Zero stays in the middle, and the end of the range that needs the wider steps sets them.
@@ -131,7 +139,7 @@ static Value *import_quantize_and_dequantize(Import *import) {
     for (size_t i = 0; i < count; i++)
         grids[i] = centred_grid(context, (float)tensor_real(lows, (int64_t)i),
                                 (float)tensor_real(highs, (int64_t)i), grid);
-    return on_grids(import, grids, count, count > 1 ? axis : -1, bits);
+    return on_grids(import, x, grids, count, count > 1 ? axis : -1, bits);
 }
 
 // How the graph transform tool stores weights in eight bits.

@@ -1,27 +1,6 @@
-// Matrix products, reductions and rankings.
+// Reductions and rankings.
+#include "build/ordering.h"
 #include "import/tensorflow/operators.h"
-
-static Value *import_matmul(Import *import) {
-    bool is_batched = import->variant;
-    Attributes attributes = {
-        .transpose_a = import_flag(import, is_batched ? "adj_x" : "transpose_a", false),
-        .transpose_b = import_flag(import, is_batched ? "adj_y" : "transpose_b", false)};
-    Builder *builder = import->builder;
-    Value *a = import_input(import, 0), *b = import_input(import, 1);
-    Element element = tensorflow_element_attribute(import, "Tout", a->type.element);
-    return BUILD_WITH(builder, OP_MATMUL, &attributes, build_cast(builder, a, element),
-                      build_cast(builder, b, element));
-}
-
-static Value *import_einsum(Import *import) {
-    for (int i = 0; i < import->input_count; i++)
-        import_input(import, i);
-    const char *equation = import_string(import, "equation", "");
-    return build_node(import->builder, &(NodeSpec){.op = OP_EINSUM,
-                                                   .inputs = import->inputs,
-                                                   .input_count = import->input_count,
-                                                   .attributes = ATTRIBUTES(.equation = equation)});
-}
 
 static Value *import_reduce(Import *import) {
     Value *x = import_input(import, 0);
@@ -70,24 +49,10 @@ static Value *import_cumulative_sum(Import *import) {
     return BUILD_WITH(import->builder, OP_CUMULATIVE_SUM, &attributes, import_input(import, 0));
 }
 
-// x moved along the scan's direction, with ones coming in.
-static Value *shifted(Builder *builder, Value *x, const Attributes *scan, int64_t distance) {
-    Dim amount = dim_of(scan->reverse ? -distance : distance);
-    return build_pad_axis(builder, x, scan->axis, amount, dim_of(-dim_value(amount)),
-                          build_scalar_like(builder, x, 1));
-}
-
-// Each step doubles the number of factors that an element has gathered.
-static Value *import_cumulative_product(Import *import) {
-    Builder *builder = import->builder;
+static Value *import_running(Import *import) {
     Attributes scan = scan_attributes(import);
-    Value *x = import_input(import, 0);
-    int64_t size = value_size(x, scan.axis);
-    if (scan.exclusive && size)
-        x = shifted(builder, x, &scan, 1);
-    for (int64_t distance = 1; distance < size; distance *= 2)
-        x = BUILD(builder, OP_MULTIPLY, x, shifted(builder, x, &scan, distance));
-    return x;
+    return build_running(import->builder, import_input(import, 0), (Reduction)import->variant,
+                         &scan);
 }
 
 static Value *import_softmax(Import *import) {
@@ -127,11 +92,6 @@ static Value *import_search_sorted(Import *import) {
 }
 
 const ImportRow tensorflow_shared_reduction_imports[] = {
-    {"MatMul", import_matmul, false},
-    {"BatchMatMul", import_matmul, true},
-    {"BatchMatMulV2", import_matmul, true},
-    {"BatchMatMulV3", import_matmul, true},
-    {"Einsum", import_einsum, 0},
     {"Sum", import_reduce, REDUCTION_SUM},
     {"Mean", import_reduce, REDUCTION_MEAN},
     {"Prod", import_reduce, REDUCTION_PRODUCT},
@@ -146,7 +106,8 @@ const ImportRow tensorflow_shared_reduction_imports[] = {
     {"TopK", import_top_k, false},
     {"TopKV2", import_top_k, true},
     {"Cumsum", import_cumulative_sum, 0},
-    {"Cumprod", import_cumulative_product, 0},
+    {"Cumprod", import_running, REDUCTION_PRODUCT},
+    {"CumulativeLogsumexp", import_running, REDUCTION_LOG_SUM_EXP},
     {"Softmax", import_softmax, OP_SOFTMAX},
     {"LogSoftmax", import_softmax, OP_LOG_SOFTMAX},
     {"SoftmaxCrossEntropyWithLogits", import_cross_entropy, false},

@@ -74,8 +74,12 @@ Value *substitute_element(Builder *builder, Node *node, const Verdict *verdict) 
     Attributes attributes = *node->attributes;
     attributes.element = attributes.element == lacking ? element : attributes.element;
     spec.attributes = &attributes;
-    // Narrow integers wrap, which a later node may depend on.
-    return converted_back(builder, node, build_node(builder, &spec), element_is_float(lacking));
+    // Narrow integers wrap, which a later node may depend on. Those that were only copied as floats
+    // are still whole.
+    bool loses_nothing =
+        element_is_float(lacking) || (element_is_integer(lacking) && element_is_float(element) &&
+                                      operator_has(node->op, COPIES));
+    return converted_back(builder, node, build_node(builder, &spec), loses_nothing);
 }
 
 Value *substitute_expanded_operands(Builder *builder, Node *node, const Verdict *verdict) {

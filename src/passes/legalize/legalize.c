@@ -135,7 +135,7 @@ static void collect_refusals(Graph *graph, void *user) {
             continue;
         const char *name =
             node->op == OP_CUSTOM ? node->attributes->custom_name : operators[node->op].name;
-        if (verdict.gap == GAP_ELEMENT && !verdict.reason &&
+        if (verdict.gap == GAP_ELEMENT && !verdict.reason && node->op != OP_CAST &&
             narrowing_is_possible(node, verdict.lacking, verdict.element))
             verdict.reason = string_format(
                 context->arena, "not for %s; if %s is enough for your numbers, give --narrow",

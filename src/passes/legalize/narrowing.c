@@ -71,7 +71,20 @@ static bool is_idle_bound(const Node *node, int index, Element element) {
            (node->op == OP_MAXIMUM && value_range(bound).high <= (double)element_highest(element));
 }
 
+// Rounding keeps the order of numbers. So comparing any integer with one that is exact as a float,
+// and whose neighbours are too, comes out the same.
+static bool compares_with_small(const Node *node, Element element) {
+    bool has_small = false;
+    for (int i = 0; i < 2 && operator_has(node->op, COMPARES) && element_is_float(element); i++) {
+        RealRange range = value_range(node_input(node, i));
+        has_small |= range_fits((RealRange){range.low - 1, range.high + 1, true}, element);
+    }
+    return has_small;
+}
+
 static bool integers_narrow(const Node *node, Element lacking, Element element) {
+    if (compares_with_small(node, element))
+        return true;
     bool is_modular = !element_is_float(element);
     bool operands_fit = true, results_fit = true;
     for (int i = 0; i < node->input_count; i++) {

@@ -1,5 +1,6 @@
 // Identities of moving data, and operators that can absorb a movement. They assume nothing about
 // the numbers, and what they need of sizes they prove.
+#include "ops/ranges.h"
 #include "ops/window.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/target.h"
@@ -23,10 +24,7 @@ static Value *merge_with_same(Builder *builder, Node *node) {
     const Node *earlier = value_made_by(node_input(node, 0), node->op);
     bool merges = earlier && keeps_storage(earlier) && keeps_storage(node);
     if (merges && node->op == OP_CAST)
-        merges = element_holds(node_output(earlier)->type.element,
-                               node_input(earlier, 0)->type.element) ||
-                 (earlier->attributes->incidental &&
-                  node_input(earlier, 0)->type.element == node_output(node)->type.element);
+        merges = cast_can_be_skipped(earlier, node_output(node)->type.element);
     return merges ? build_like(builder, node, NULL, node_input(node, 0)) : NULL;
 }
 

@@ -22,7 +22,7 @@ static void share_scalars(Graph *graph, Map *seen) {
 }
 
 static bool may_share(const Node *node) {
-    return !operator_has(node->op, OPAQUE) && !operator_has(node->op, DEFINES_SYMBOLS) &&
+    return !(operators[node->op].traits & (OPAQUE | DEFINES_SYMBOLS | DRAWS)) &&
            node->op != OP_DROPOUT && node->input_count <= MOST_KEYED_OPERANDS;
 }
 

@@ -69,7 +69,7 @@ def test_schema_matches_caffes_descriptors():
     later_or_forked = {
         "CaffeLayer": "swish_param clip_param shuffle_channel_param interp_param permute_param "
         "prior_box_param detection_output_param norm_param relu6_param roi_pooling_param "
-        "upsample_param mish_param engine",
+        "upsample_param proposal_param mish_param engine",
         "CaffeNet": "engine mem_param",
         "CaffePooling": "round_mode ceil_mode",
         "CaffeDropout": "scale_train engine",

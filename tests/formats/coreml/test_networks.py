@@ -181,3 +181,25 @@ def test_schema_has_the_types_of_their_fields():
             if all(nested) and nested not in pairs:
                 pairs.append(nested)
     assert not [where for where, is_unknown in unmatched.items() if is_unknown]
+
+
+def test_the_forget_bias_adds_nothing(tmp_path):
+    """Apple's converter sets it for Keras's layers, and copies their weights as they are."""
+    torch.manual_seed(0)
+    lstm, x = nn.LSTM(4, 3), torch.randn(5, 1, 4)
+
+    def gates(tensor):
+        return [tensor.detach().chunk(4)[gate].numpy() for gate in (0, 1, 3, 2)]
+
+    builder = NeuralNetworkBuilder(
+        [("x", datatypes.Array(5, 1, 4, 1, 1))], [("y", None)], disable_rank5_shape_mapping=True
+    )
+    weights = (
+        gates(lstm.weight_hh_l0),
+        gates(lstm.weight_ih_l0),
+        gates(lstm.bias_ih_l0 + lstm.bias_hh_l0),
+    )
+    builder.add_unilstm("lstm", *weights, 3, 4, ["x"], ["y"], output_all=True, forget_bias=True)
+    assert_layers(
+        builder, tmp_path / "m.mlmodel", x[..., None, None], {"y": lstm(x)[0][..., None, None]}
+    )

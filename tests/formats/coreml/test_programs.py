@@ -10,6 +10,7 @@ import pytest
 import torch
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 from coremltools.optimize import coreml as optimize
+from onnx import TensorProto
 from torch import nn
 
 from support import coreml_cases as cases
@@ -244,3 +245,44 @@ def test_default_sizes_agree_and_a_free_size_may_be_long(tmp_path):
     a, b = (x.type.multiArrayType for x in ct.utils.load_spec(str(package)).description.input)
     assert a.shape[1] == b.shape[0]
     assert a.shapeRange.sizeRanges[1].upperBound >= 480_000
+
+
+def test_a_cast_to_bfloat16_rounds_as_pytorch_does(tmp_path):
+    graph = OnnxGraph()
+    ties = 1 + np.arange(64) / 256
+    spread = graph.random.standard_normal(400) * 10.0 ** graph.random.integers(-20, 20, 400)
+    x = torch.tensor(
+        [*ties, *spread, 0, np.inf, torch.finfo(torch.bfloat16).min], dtype=torch.float32
+    )
+    y = graph.Cast(
+        graph.Cast(graph.input(value=x.numpy()), to=TensorProto.BFLOAT16), to=TensorProto.FLOAT
+    )
+    package = convert(graph.save(tmp_path / "m.onnx", y), tmp_path / "m.mlpackage")
+    assert_type_checks(package)
+    assert_close(run_nnferry(package, graph.feeds), [x.bfloat16().float().numpy()], 0)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_the_best_of_as_many_as_the_data_has(largest, tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(30)
+    kept = graph.Compress(x, graph.Greater(x, 0.0))
+    values, places = graph.TopK(kept, graph.Min(graph.Shape(kept), [9]), largest=largest, outputs=2)
+    source = graph.save(tmp_path / "m.onnx", values, graph.Cast(places, to=TensorProto.INT32))
+    package = convert(source, tmp_path / "m.mlpackage")
+    assert_type_checks(package)
+    for shift in (0, -1):
+        feeds = {"x": graph.feeds["x"] + np.float32(shift)}
+        assert_close(run_nnferry(package, feeds), run_onnx(source, feeds))
+
+
+def test_a_shared_weight_is_stored_once(tmp_path):
+    graph = OnnxGraph()
+    x, weights = graph.input(1, 64), graph.weight(64, 64)
+    for _ in range(6):
+        x = graph.Tanh(graph.MatMul(x, weights))
+    package = assert_converts(
+        graph.save(tmp_path / "m.onnx", x), tmp_path / "m.mlpackage", graph.feeds
+    )
+    assert_type_checks(package)
+    assert (package / "Data/com.apple.CoreML/weights/weight.bin").stat().st_size < 1.2 * 64 * 64 * 4

@@ -162,6 +162,8 @@ ACTIVATIONS = {
     "ramp": lambda x: x.clip(0) + 0.1 * x,
     "elu": elu,
     "selu": lambda x: 1.0507 * elu(x, 1.6732),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "hard_mish": lambda x: np.where(x > 0, x, np.where(x > -2, x * x / 2 + x, 0)),
     "gelu": lambda x: x / 2 * (1 + np.tanh(0.797885 * x + 0.035677 * x**3)),
 }
 IN_NUMPY = {
@@ -173,6 +175,21 @@ IN_NUMPY = {
     "normalized connected": (
         ["connected output=5 inputs=960 batch_normalize=1 activation=linear"],
         lambda x, bias, matrix, *norm: normalized(x.reshape(1, -1) @ matrix.T, bias, *norm),
+    ),
+    "implicit knowledge": (
+        [
+            "activation activation=linear",
+            "implicit_add filters=4",
+            "implicit_mul filters=4",
+            "implicit filters=4",
+            "silence",
+            "route layers=0",
+            "shift_channels from=1",
+            "control_channels from=2",
+            "shortcut from=0",
+            "shift_channels from=3",
+        ],
+        lambda x, shift, factor, other: (x + shift) * factor + x + other,
     ),
     "dilation": ([conv(3, 3, more="pad=1 dilation=2 stride_y=3 stride_x=2")], dilated),
     "average": (["local_avgpool size=3 stride=2"], averaged),
@@ -210,4 +227,5 @@ def test_matches_numpy(tmp_path, name):
 
 def test_every_layer_is_reached():
     lists = [*IN_OPENCV.values(), *(sections for sections, _ in IN_NUMPY.values())]
-    assert {section.split()[0] for each in lists for section in each} == operators_of("darknet")
+    reached = {section.split()[0] for each in lists for section in each}
+    assert reached - {"silence"} == operators_of("darknet")

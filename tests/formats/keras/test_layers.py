@@ -24,8 +24,8 @@ MODELS += [
 every_model = pytest.mark.parametrize(
     ("describe", "package"), MODELS, ids=[f"{f.__name__}-{package}" for f, package in MODELS]
 )
-# These need a GPU to run, and have their own test in test_files.py.
-TESTED_APART = {"CuDNNGRU", "CuDNNLSTM"}
+# In test_files.py, since they need a GPU to run; and in test_quantized.py.
+TESTED_APART = {"CuDNNGRU", "CuDNNLSTM", "QuantizeLayer"}
 
 
 @pytest.mark.parametrize(

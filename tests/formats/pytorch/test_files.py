@@ -81,7 +81,7 @@ def declared(model, name):
             "not valid",
         ),
         (WEIGHTS, lambda w: mix(w)["tensor_meta"].update(dtype=29), "float8"),
-        (WEIGHTS, lambda w: mix(w).update(use_pickle=True), "'mix' is a tensor subclass"),
+        (WEIGHTS, lambda w: mix(w).update(use_pickle=True), "only Python can load"),
         (WEIGHTS, lambda w: mix(w).update(path_name="../gone"), "lacks its entry"),
         (WEIGHTS, lambda w: w["config"].pop("mix"), "lacks the tensor 'mix'"),
         (MODEL, lambda m: m["schema_version"].update(major=9), "version 9"),

@@ -29,7 +29,7 @@ def test_decomposed(tmp_path, group):
 
 
 def test_core_aten_is_read():
-    """All but gradients, random numbers, and questions about memory."""
+    """All but gradients, shuffling, and questions about memory."""
     core = set()
     for name in torch._C._dispatch_get_all_op_names():
         space, _, rest = name.partition("::")
@@ -41,8 +41,6 @@ def test_core_aten_is_read():
     read = nnferry("ops", "--from", "pytorch").stdout.replace(",", " ").split()
     lacking = {operator for operator in core if f"aten.{operator}" not in read}
     assert lacking == {
-        "rand",
-        "randn",
         "randperm",
         "sym_is_contiguous",
         "sym_storage_offset",

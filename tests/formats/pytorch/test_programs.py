@@ -298,7 +298,7 @@ def test_a_changed_input_is_noted(tmp_path):
     [
         (nn.Dropout(), "model.eval()"),
         (nn.BatchNorm1d(3), "model.eval()"),
-        (Function(lambda x: x + torch.rand(3) + x.lgamma()), "aten.lgamma"),
+        (Function(lambda x: x + torch.special.airy_ai(x)), "airy_ai"),
         (Function(lambda x: x.view(torch.int32)), "bits of one type"),
         (Function(torch.fft.fft), "view_as_real"),
     ],

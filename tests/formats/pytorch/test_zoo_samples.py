@@ -3,7 +3,6 @@
 They have what a model's author rarely thinks of: scalars, empty tensors and every keyword.
 """
 
-import functools
 import pickle
 
 import numpy as np
@@ -21,23 +20,29 @@ pytestmark = pytest.mark.zoo
 
 FOLDER = CACHE / "models" / f"samples-{torch.__version__}"
 MOST_SAMPLES = 12
-COMPOSITES = ("nn.functional.", "fft.", "__")
 # Their results are random, or whatever was in memory.
-UNDEFINED = ("empty", "dropout", "rrelu", "resize", "unpool", "fractional", "_loss")
+UNDEFINED = ("empty", "dropout", "rrelu", "resize", "unpool", "fractional", "rand", "lowrank")
+RANDOM = {
+    "bernoulli",
+    "cauchy",
+    "exponential",
+    "geometric",
+    "log_normal",
+    "multinomial",
+    "normal",
+    "uniform",
+}
+# Sparse tensors; and the order of a NaN, on which runtimes differ.
+UNLIKE = {"sparse.sampled_addmm", "sparse.mm", "masked.argmin"}
 # Their samples of integers have ties, whose order PyTorch doesn't define.
 TIED = ("topk", "kthvalue")
 
 
-def is_read(operator):
-    read = nnferry_operators()
-    name = operator.name.replace(".", "_")
-    is_known = operator.name.startswith(COMPOSITES) or f"aten.{name}" in read
-    return is_known and not any(word in name for word in UNDEFINED)
-
-
-@functools.cache
-def nnferry_operators():
-    return set(nnferry("ops", "--from", "pytorch").stdout.replace(",", " ").split())
+def is_defined(operator):
+    return (
+        not any(word in operator.name for word in UNDEFINED)
+        and operator.name not in RANDOM | UNLIKE
+    )
 
 
 def as_case(operator, sample, title, inputs):
@@ -85,7 +90,7 @@ def exported(operator, dtype):
     [
         pytest.param(operator, dtype, id=f"{operator.full_name}-{dtype}")
         for operator in op_db
-        if is_read(operator)
+        if is_defined(operator)
         for dtype in ("float32", "int64")
         if operator.supports_dtype(getattr(torch, dtype), "cpu")
         and not (dtype == "int64" and operator.name in TIED)

@@ -12,15 +12,21 @@ from support import (
     tensorflow_operator_cases,
     tensorflow_stateful_cases,
     tensorflow_stored_cases,
+    tensorflow_tail_cases,
 )
+from support.noise import assert_distributed_alike
 from support.program import convert, refusal, report
-from support.runtimes import onnx_operators, run_tflite, tflite_operators
+from support.runtimes import onnx_operators, run_file, run_tflite, tflite_operators
 from support.schema import assert_schema_matches
 from support.tensorflow_graphs import TARGETS, Cases, assert_computes, operators_in, session, v1
 
 pytestmark = pytest.mark.frameworks
 
-FAMILIES = tensorflow_operator_cases.FAMILIES + tensorflow_control_cases.FAMILIES
+FAMILIES = (
+    *tensorflow_operator_cases.FAMILIES,
+    *tensorflow_control_cases.FAMILIES,
+    *tensorflow_tail_cases.FAMILIES,
+)
 
 
 @pytest.mark.parametrize(
@@ -71,9 +77,26 @@ def test_retired_operators_agree_with_tensorflow(tmp_path):
     assert_computes(path, feeds, wanted, "run", *(f"--output={name}" for name in names))
 
 
+@pytest.mark.parametrize("ending", ["onnx", "tflite"])
+def test_noise_is_distributed_as_in_tensorflow(ending, tmp_path):
+    graph, logits = tensorflow_tail_cases.noise_graph(), np.float32([[0, 1, -1], [2, 0, 0]])
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    flags = [
+        f"--output={name}" for name in ("normal", "uniform", "integers", "truncated", "classes")
+    ]
+    got = run_file(convert(tmp_path / "m.pb", tmp_path / f"m.{ending}", *flags), {"logits": logits})
+    with session(graph) as running:
+        for name, array in got.items():
+            assert_distributed_alike(array, running.run(f"{name}:0", {"logits:0": logits}))
+
+
 def test_every_row_of_the_table_is_tested():
     graphs = [family().graph_def() for family in FAMILIES]
-    graphs += [old_graph()[0], *tensorflow_stored_cases.graphs_with_variables()]
+    graphs += [
+        tensorflow_tail_cases.noise_graph().as_graph_def(),
+        old_graph()[0],
+        *tensorflow_stored_cases.graphs_with_variables(),
+    ]
     graphs += [
         tensorflow_stateful_cases.graph_def(case) for case in tensorflow_stateful_cases.CASES
     ]
@@ -149,19 +172,13 @@ def test_fake_quantization_becomes_real(tmp_path):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda x: tf.linalg.inv(x) + tf.math.lgamma(x) * tf.math.lgamma(-x), "Lgamma"),
-        (lambda x: tf.linalg.inv(x) + tf.math.lgamma(x), "MatrixInverse"),
-        (lambda x: tf.map_fn(tf.math.digamma, tf.linalg.inv(x)), "Digamma"),
-        (lambda x: x + tf.random.uniform([3, 3]), "random"),
+        (lambda x: tf.linalg.sqrtm(x) + tf.math.zeta(x, x) * tf.math.zeta(-x, x), "Zeta"),
+        (lambda x: tf.linalg.sqrtm(x) + tf.math.zeta(x, x), "MatrixSquareRoot"),
+        (lambda x: tf.map_fn(tf.math.bessel_i0e, tf.linalg.sqrtm(x)), "BesselI0e"),
+        (lambda x: x + tf.random.stateless_uniform([3, 3], [1, 2]), "StatelessRandom"),
         (lambda x: tf.linalg.diag_part(x, k=1), "only the main diagonal"),
         (lambda x: tf.reduce_sum(x, tf.cast(x[0, 0], tf.int32)), "the axes"),
         (lambda x: tf.raw_ops.Switch(data=x, pred=True)[0], "never computed"),
-        (
-            lambda x: tf.image.non_max_suppression_with_scores(
-                tf.tile(x[:, :2], [1, 2]), x[0], 2, soft_nms_sigma=0.5
-            )[0],
-            "soft",
-        ),
     ],
 )
 def test_what_cannot_be_converted_is_refused(build, message, tmp_path):

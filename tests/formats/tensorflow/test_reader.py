@@ -80,7 +80,8 @@ def test_a_loop_of_the_corpus_becomes_a_gru(tmp_path):
     assert "GRU" in operators
     assert "Loop" not in operators
     assert "--input" in refusal(model, tmp_path / "m.onnx")
-    assert "--shape Mfcc=" in refusal(model, tmp_path / "m.onnx", "--input", "Mfcc")
+    cut = ("--input", "Mfcc")
+    assert "--shape" in refusal(model, tmp_path / "m.onnx", *cut)
 
 
 CHAIN = node("z", "Neg", "y:0", "^x") + node("y", "Relu", "x") + placeholder("x")

@@ -13,6 +13,8 @@ from support.tflite_models import BUILTINS, SOURCES, TfliteGraph, as_list, versi
 
 # The kernels of these quantize their float input on the fly, which only TFLite's must repeat.
 HYBRID_TOLERANCE = 0.03
+# These have tests of their own.
+APART = re.compile("CUSTOM|RANDOM_|MULTINOMIAL|UNIQUE|STABLEHLO_(?!COMPOSITE)")
 
 
 def saved(name, folder):
@@ -70,6 +72,7 @@ def test_the_cases_reach_every_builtin_that_is_read_or_written(tmp_path):
     only_in_circle = {name for name, (code, _) in BUILTINS.items() if code < 0}
     rows = rows_in("read/*.c", r'(?:\{"|X\()(\w+)')
     assert len(rows) > 100
+    rows = {row for row in rows if not APART.match(row)}
     assert rows - read == only_in_circle & rows_in("read/*.c", r'"(\w+)"')
-    # Custom operators have tests of their own.
-    assert rows_in("write/*.c", r"BUILTIN[_(](\w+)") - written - only_in_circle == {"CUSTOM"}
+    untried = rows_in("write/*.c", r"BUILTIN[_(](\w+)") - written - only_in_circle
+    assert all(map(APART.match, untried)), untried

@@ -188,8 +188,10 @@ def test_unsupported_operators_are_listed_together(source, result):
     graph = TfliteGraph()
     x = graph.input(4)
     graph.LSH_PROJECTION(x)  # no output needs it
-    message = refusal(graph.save(source, graph.SKIP_GRAM(graph.UNIQUE(graph.UNIQUE(x)))), result)
-    assert "UNIQUE" in message and "SKIP_GRAM" in message and "LSH" not in message
+    message = refusal(
+        graph.save(source, graph.SKIP_GRAM(graph.HASHTABLE_SIZE(graph.HASHTABLE_SIZE(x)))), result
+    )
+    assert "HASHTABLE_SIZE" in message and "SKIP_GRAM" in message and "LSH" not in message
 
 
 def set_field(path, value):

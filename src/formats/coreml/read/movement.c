@@ -1,5 +1,6 @@
 // Reads a program's operations that move and repeat elements.
 #include "build/idioms.h"
+#include "build/noise.h"
 #include "build/update.h"
 #include "formats/coreml/read/reader.h"
 
@@ -164,6 +165,17 @@ static Value *read_fill(Import *import) {
     return build_expand(import->builder, coreml_argument(import, "value"), shape);
 }
 
+// The variant says whether the noise is normal.
+static Value *read_random(Import *import) {
+    import_ignore(import, "seed");
+    bool is_normal = import->variant;
+    double shift = import_real(import, is_normal ? "mean" : "low", 0);
+    double scale =
+        is_normal ? import_real(import, "stddev", 1) : import_real(import, "high", 1) - shift;
+    return build_spread_noise(import->builder, coreml_argument_shape(import, "shape"), is_normal,
+                              scale, shift);
+}
+
 static Value *read_range(Import *import) {
     return build_range(import->builder, coreml_argument(import, "start"),
                        coreml_argument(import, "end"), coreml_argument(import, "step"));
@@ -235,6 +247,8 @@ const ImportRow coreml_movement_imports[] = {
     {"tile", read_tile},
     {"fill", read_fill},
     {"range_1d", read_range},
+    {"random_normal", read_random, true},
+    {"random_uniform", read_random, false},
     {"pad", read_pad},
     {"depth_to_space", read_blocks, OP_DEPTH_TO_SPACE},
     {"space_to_depth", read_blocks, OP_SPACE_TO_DEPTH},

@@ -182,8 +182,7 @@ MilValue *coreml_stored_value(Writer *writer, const Tensor *tensor) {
     size_t count = (size_t)tensor_count(tensor);
     if (data_types[type.element].blob_code &&
         (count >= FEWEST_IN_BLOB || element_bits(type.element) == 4)) {
-        Map *blobs = coreml_file(writer)->blobs;
-        void **stored = blobs ? contents_slot(blobs, tensor) : &(void *){NULL};
+        void **stored = contents_slot(coreml_file(writer)->blobs, tensor);
         return *stored = *stored ? *stored : blob_value(writer, &type, tensor);
     }
 

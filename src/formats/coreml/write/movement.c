@@ -141,10 +141,22 @@ static void *write_blocks(Writer *writer, const Node *node) {
                : EMIT_FOR(writer, export_name(writer, node), node, {"block_size", size});
 }
 
+// A seed of -1 asks for new numbers at each run.
+static void *write_random(Writer *writer, const Node *node) {
+    const Shape *shape = &node->attributes->shape;
+    bool is_normal = node->attributes->normal;
+    return EMIT(writer, is_normal ? "random_normal" : "random_uniform", coreml_result_type(node),
+                {"shape", export_sizes(writer, shape->dims, shape->rank)},
+                {is_normal ? "mean" : "low", coreml_scalar(writer, ELEMENT_FLOAT32, 0)},
+                {is_normal ? "stddev" : "high", coreml_scalar(writer, ELEMENT_FLOAT32, 1)},
+                {"seed", coreml_integer(writer, -1)});
+}
+
 const ExportRow coreml_movement_exports[] = {
     {OP_RESHAPE, "reshape", 0, write_reshape, .most_rank = MAX_RANK},
     {OP_SIZES, "shape", 0, write_sizes},
     {OP_RANGE, "range_1d", NUMBERS, write_range, check_range},
+    {OP_RANDOM, "random_uniform", 0, write_random},
     {OP_TRANSPOSE, "transpose", 0, write_transpose},
     {OP_SLICE, "slice_by_index", 0, write_slice},
     {OP_CONCAT, "concat", 0, write_concat},

@@ -104,7 +104,7 @@ void coreml_write(Writing *writing) {
                        choose_release(writing),
                        .weights = output_create_in_package(
                            context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
-                       .blobs = writing->signatures.count > 1 ? &(Map){arena} : NULL,
+                       .blobs = &(Map){arena},
                        .real = ELEMENT_FLOAT32,
                        .state_names = {arena},
                        .names = namer_create(arena),

@@ -31,8 +31,7 @@ static bool is_narrowing(const Node *cast, int most_bits) {
 
 static Verdict check_cast(const Target *target, const Node *node) {
     Element element = node->attributes->element;
-    if (element == ELEMENT_UINT32 || element == ELEMENT_UINT64 ||
-        (element == ELEMENT_BFLOAT16 && is_narrowing(node, 16)))
+    if (element == ELEMENT_UINT32 || element == ELEMENT_UINT64)
         return REFUSED(GAP_OTHER, "not to this element type");
     const Value *x = node_input(node, 0);
     bool is_half = x->type.element == ELEMENT_FLOAT16 && element_is_float(element) &&
@@ -48,6 +47,19 @@ static Operand *wrapped(Writer *writer, Operand *x, Element element) {
     turns = EMIT(writer, "floor_div", x->type, {"x", turns}, {"y", count});
     return EMIT(writer, "sub", x->type, {"x", x},
                 {"y", EMIT(writer, "mul", x->type, {"x", turns}, {"y", count})});
+}
+
+// Veltkamp's split leaves the 8 leading bits of a float32, rounded to the nearest. Numbers so large
+// that it would overflow, such as a mask's, stay as they are.
+static Operand *rounded_to_bfloat16(Writer *writer, Operand *x) {
+    Type type = x->type, truths = {ELEMENT_BOOL, type.shape};
+    Operand *factor = coreml_scalar(writer, ELEMENT_FLOAT32, 0x1p16 + 1);
+    Operand *grown = EMIT(writer, "mul", type, {"x", x}, {"y", factor});
+    Operand *excess = EMIT(writer, "sub", type, {"x", grown}, {"y", x});
+    Operand *head = EMIT(writer, "sub", type, {"x", grown}, {"y", excess});
+    Operand *fits = EMIT(writer, "less", truths, {"x", EMIT(writer, "abs", type, {"x", x})},
+                         {"y", coreml_scalar(writer, ELEMENT_FLOAT32, 0x1p111)});
+    return EMIT(writer, "select", type, {"cond", fits}, {"a", head}, {"b", x});
 }
 
 static Operand *write_half_weights(Writer *writer, const Node *node) {
@@ -66,6 +78,8 @@ static void *write_cast(Writer *writer, const Node *node) {
     Operand *x = coreml_input(writer, node, 0);
     bool was_integer = x->type.element == ELEMENT_INT32;
     x = coreml_cast(writer, x, coreml_carrier(element));
+    if (element == ELEMENT_BFLOAT16 && is_narrowing(node, 16))
+        return rounded_to_bfloat16(writer, x);
     bool wraps = was_integer && element_is_integer(element) && is_narrowing(node, 16);
     return wraps ? wrapped(writer, x, element) : x;
 }

@@ -40,11 +40,30 @@ static void *write_arg_reduce(Writer *writer, const Node *node) {
 }
 
 static Verdict check_top(const Target *target, const Node *node) {
-    return supported_if(dim_is_known(node->attributes->count), GAP_FREE_SIZE);
+    const Attributes *top = node->attributes;
+    return supported_if(dim_is_known(top->count) ||
+                            dim_equal(top->count, value_dim(node_input(node, 0), top->axis)),
+                        GAP_FREE_SIZE);
+}
+
+// The count of a topk is a constant, so an axis of free size is sorted whole.
+static Operand *write_sort(Writer *writer, const Node *node) {
+    Type values = coreml_result_type(node);
+    Operand *axis = coreml_integer(writer, node->attributes->axis);
+    Operand *order = EMIT(writer, "argsort", ((Type){ELEMENT_INT32, values.shape}),
+                          {"x", coreml_input(writer, node, 0)}, {"axis", axis},
+                          {"ascending", coreml_flag(writer, node->attributes->smallest)});
+    Operand *sorted =
+        EMIT_FOR(writer, "gather_along_axis", node, {"indices", order}, {"axis", axis},
+                 {"validate_indices",
+                  coreml_file(writer)->release >= IOS_17 ? coreml_flag(writer, false) : NULL});
+    return COPY_ARRAY(writer->arena, Operand, ((Operand[]){*sorted, *order}), 2);
 }
 
 static void *write_top(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
+    if (!dim_is_known(attributes->count))
+        return write_sort(writer, node);
     Type values = coreml_result_type(node), types[] = {values, {ELEMENT_INT32, values.shape}};
     Operand *yes = coreml_flag(writer, true);
     return coreml_emit(

@@ -33,7 +33,7 @@ typedef struct {
     CoremlScope *scope;
     Output *weights;
     uint32_t blob_count;
-    Map *blobs; // the MilValue for each weight, by its contents; NULL if there is just one function
+    Map *blobs; // the MilValue for each weight, by its contents
     int operator_count;
     Map state_names; // by the name of each piece
     Namer names;     // in the current function

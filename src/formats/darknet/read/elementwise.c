@@ -1,6 +1,7 @@
 // Activations, and the layers that combine two images.
 #include "formats/darknet/read/reader.h"
 
+#include "build/formula.h"
 #include <math.h>
 
 static Value *import_activation(Import *import) {
@@ -8,13 +9,16 @@ static Value *import_activation(Import *import) {
         const char *name;
         Operator op;
         Attributes attributes;
-        double gain; // of the result, above 1
+        double gain;         // of the result, above 1
+        const char *formula; // in the place of the operator
     } activations[] = {
         {"linear", OP_IDENTITY},
         {"logistic", OP_SIGMOID},
         {"tanh", OP_TANH},
         {"swish", OP_SILU},
+        {"silu", OP_SILU},
         {"mish", OP_MISH},
+        {"hard_mish", .formula = "x: x * Minimum(Maximum(x / 2 + 1, 0), 1)"},
         {"relu", OP_CLIP, {.high = INFINITY}},
         {"relu6", OP_CLIP, {.high = 6}},
         {"hardtan", OP_CLIP, {.low = -1, .high = 1}},
@@ -30,6 +34,8 @@ static Value *import_activation(Import *import) {
     for (size_t i = 0; i < COUNT_OF(activations); i++)
         names[i] = activations[i].name;
     int choice = import_choice(import, "activation", names, 0);
+    if (activations[choice].formula)
+        return FORMULA(import->builder, activations[choice].formula, import_input(import, 0));
     Value *y = BUILD_WITH(import->builder, activations[choice].op, &activations[choice].attributes,
                           import_input(import, 0));
     return darknet_scaled(import->builder, y, 1 + activations[choice].gain);
@@ -104,6 +110,22 @@ static Value *import_product(Import *import) {
     return BUILD(import->builder, OP_MULTIPLY, x, factors);
 }
 
+// YOLOR's "implicit knowledge": a learned number for each channel. The variant is its WeightRole.
+static Value *import_implicit(Import *import) {
+    import_ignore(import, "mean std");
+    REQUIRE(import->context, import_positive(import, "atoms", 1) == 1, "its 'atoms' must be 1");
+    return weight_stream_take(&((DarknetNetwork *)import->reader)->weights, import,
+                              (WeightRole)import->variant,
+                              SIZES(1, import_positive(import, "filters", 128), 1, 1));
+}
+
+// Adds such numbers to the previous layer, or multiplies it by them.
+static Value *import_with_channels(Import *import) {
+    REQUIRE(import->context, import->input_count == 2, "its 'from' must name one layer");
+    return BUILD(import->builder, (Operator)import->variant, darknet_image(import, 0),
+                 darknet_image(import, 1));
+}
+
 static Value *import_dropout(Import *import) {
     import_ignore(import, "dropblock dropblock_size_rel dropblock_size_abs");
     return BUILD_WITH(import->builder, OP_DROPOUT,
@@ -118,10 +140,15 @@ static Value *import_cost(Import *import) {
 
 const ImportRow darknet_elementwise_imports[] = {
     {"activation", import_activation},
+    {"control_channels", import_with_channels, OP_MULTIPLY},
     {"cost", import_cost},
     {"dropout", import_dropout},
+    {"implicit", import_implicit, WEIGHT_OFFSET},
+    {"implicit_add", import_implicit, WEIGHT_OFFSET},
+    {"implicit_mul", import_implicit, WEIGHT_FACTOR},
     {"sam", import_product, 0},
     {"scale_channels", import_product, AXIS(2) | AXIS(3)},
+    {"shift_channels", import_with_channels, OP_ADD},
     {"shortcut", import_shortcut},
     {"softmax", import_softmax},
     {0},

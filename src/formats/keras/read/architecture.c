@@ -130,11 +130,14 @@ static void parse_precision(Keras *keras, Layer *layer) {
     const Argument *policy = argument_find(&layer->config, "dtype");
     const Argument *inside = argument_find(policy, "config");
     const char *name = argument_string(inside->kind ? argument_find(inside, "name") : policy);
-    Element element = name ? element_named(name) : ELEMENT_NONE;
+    if (!name)
+        name = argument_string(argument_find(inside, "mode"));
+    Element element =
+        name && !argument_find(inside, "mode")->kind ? element_named(name) : ELEMENT_NONE;
     layer->element = element && element_is_float(element) ? element : ELEMENT_FLOAT32;
     if (name && string_starts_with(name, "mixed_"))
         layer->mixed = element_named(name + strlen("mixed_"));
-    else if (policy->kind && !element)
+    else if (policy->kind && !element && !(name && keras_parse_storage(keras, layer, name)))
         layer->problem = string_format(
             keras->context->arena,
             "its dtype policy (%s) is not supported. If Keras quantized the model, convert the "
@@ -277,6 +280,14 @@ static bool is_operator(const Keras *keras, const char *class_name, Json descrip
             !import_row_named(keras_format.operators, class_name));
 }
 
+// Classes of widely used packages that compute what a row does, and have its settings.
+static const char *const well_known[][2] = {
+    {"FixedDropout", "Dropout"},                      // efficientnet
+    {"QuantizeLayer", "QuantizeLayer"},               // Model Optimization Toolkit
+    {"SyncBatchNormalization", "BatchNormalization"}, // tf.keras.layers.experimental
+    {"TpuBatchNormalization", "BatchNormalization"},  // TensorFlow's own models
+};
+
 // Sets the layer's kind and the name of its row.
 static void classify(Keras *keras, Layer *layer, Json description) {
     static const char *const functional[] = {"Functional", "Model", NULL};
@@ -288,7 +299,10 @@ static void classify(Keras *keras, Layer *layer, Json description) {
     layer->may_be_python = !is_built_in(description) ||
                            json_is_null(json_find(description, "module")) ||
                            string_equal(layer->class_name, "Lambda");
-    if (!is_built_in(description)) {
+    const char *known = keras_renamed(well_known, COUNT_OF(well_known), layer->class_name);
+    if (known != layer->class_name) {
+        layer->operation = known;
+    } else if (!is_built_in(description)) {
         if (import_row_named(keras_format.operators, layer->operation))
             layer->operation = string_format(arena, "%s (custom)", layer->class_name);
     } else if (string_equal(layer->class_name, "Sequential")) {
@@ -350,6 +364,7 @@ Layer *keras_parse_layer(Keras *keras, Json description) {
         parse_connections(keras, layer, config);
     }
     keras_list_weights(keras, layer);
+    keras_list_quantizers(keras, layer);
     share(keras, layer, description);
     return layer;
 }

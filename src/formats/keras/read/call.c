@@ -49,7 +49,7 @@ Value *keras_import_call(Import *import) {
     import_ignore(import, "name training");
     if (layer->kind != LAYER_OPERATOR)
         import_ignore(import, "dtype batch_input_shape batch_shape input_shape input_dim mask");
-    Value *result = import->row->import(import);
+    Value *result = keras_rounded(import, "output", import->row->import(import));
     for (size_t i = 0; i < call->positional.items.count; i++)
         REQUIRE(import->context,
                 !call->positional.items.items[i].kind ||
@@ -57,7 +57,7 @@ Value *keras_import_call(Import *import) {
                 "argument %zu of the call is not understood", i + 1);
     for (size_t i = 0; import->is_added && i < layer->weights.count; i++)
         REQUIRE(import->context, layer->weights.items[i].value,
-                "it has %zu weights, but the importer takes %zu", layer->weights.count, i);
+                "it has %zu weights, but its definition takes %zu", layer->weights.count, i);
     return layer->mixed ? narrow_output(import, result) : result;
 }
 
@@ -293,27 +293,34 @@ bool keras_has_weight(Import *import, const char *name) {
     return find_weight(import, name) != NULL;
 }
 
-Value *keras_weight(Import *import, const char *name, Shape shape) {
+const Tensor *keras_stored(Import *import, const char *name, const Shape *shape) {
     Context *context = import->context;
     const Keras *keras = import->reader;
-    Weight *weight = find_weight(import, name);
-    if (!weight)
-        return NULL;
-    const Hdf5Object *stored = weight->stored;
+    const Weight *weight = find_weight(import, name);
+    const Hdf5Object *stored = weight ? weight->stored : NULL;
     REQUIRE(context, stored, "weight '%s' is missing%s", name,
             keras->has_weights ? " from the file" : ". Name the file of weights with --weights");
     REQUIRE(context, !stored->problem, "weight '%s' (%s) can't be read: %s", name, stored->path,
             stored->problem);
     Shape found = type_of_tensor(&stored->tensor).shape;
-    REQUIRE(context, shape_equal(&found, &shape),
+    REQUIRE(context, !shape || shape_equal(&found, shape),
             "weight '%s' (%s) has the shape %s, where the layer needs %s", name, stored->path,
-            shape_text(context, &found), shape_text(context, &shape));
-    REQUIRE(context, element_is_float(stored->tensor.element), "weight '%s' (%s) holds %s", name,
-            stored->path, element_name(stored->tensor.element));
+            shape_text(context, &found), shape_text(context, shape));
+    return &stored->tensor;
+}
+
+Value *keras_weight(Import *import, const char *name, Shape shape) {
+    Weight *weight = find_weight(import, name);
+    if (!weight)
+        return NULL;
+    const Tensor *stored = keras_stored(import, name, &shape);
+    REQUIRE(import->context, element_is_float(stored->element), "weight '%s' (%s) holds %s", name,
+            weight->stored->path, element_name(stored->element));
     if (!weight->value)
         weight->value =
-            build_cast(import->builder, build_constant(import->builder, &stored->tensor),
-                       keras_call_of(import->node)->layer->element);
+            keras_rounded(import, name,
+                          build_cast(import->builder, build_constant(import->builder, stored),
+                                     keras_call_of(import->node)->layer->element));
     return weight->value;
 }
 
@@ -324,6 +331,18 @@ Value *keras_added_weight(Import *import, int index, const Shape *shape) {
     const Weight *weight = &layer->weights.items[index];
     Shape stored = weight->stored ? type_of_tensor(&weight->stored->tensor).shape : (Shape){0};
     return keras_weight(import, weight->name, shape ? *shape : stored);
+}
+
+int keras_added_weight_named(Import *import, const char *name) {
+    const Layer *layer = keras_call_of(import->node)->layer;
+    int index = -1, count = 0;
+    for (size_t i = 0; i < layer->weights.count; i++) {
+        if (string_equal(path_name(layer->weights.items[i].name), name)) {
+            index = (int)i;
+            count++;
+        }
+    }
+    return count == 1 ? index : -1;
 }
 
 // The tensors among the arguments are the node's inputs already.

@@ -34,6 +34,7 @@ Value *keras_import_call(Import *import);
 // SourceGraph's hooks for an added row.
 void keras_expose(Import *import);
 Value *keras_added_weight(Import *import, int index, const Shape *shape);
+int keras_added_weight_named(Import *import, const char *name);
 // Fails if the model calls the layer with training=True.
 void keras_require_inference(Import *import);
 // The same, unless the rate of dropout that the setting `key` gives is zero.
@@ -73,6 +74,9 @@ bool keras_has_weight(Import *import, const char *name);
 // Fails, naming it, if the file lacks it or has it in another shape.
 Value *keras_weight(Import *import, const char *name, Shape shape);
 
+// A weight that the layer must have, as the file holds it. `shape` may be NULL.
+const Tensor *keras_stored(Import *import, const char *name, const Shape *shape);
+
 // The mask that travels with a tensor, or NULL.
 Value *keras_mask_of(Import *import, const Argument *tensor);
 // The bool mask for input `index` of the layer: from the keyword `mask`, or else the tensor's own.
@@ -91,6 +95,15 @@ Attributes keras_convolution_window(Import *import, int rank, int *kernel);
 // The weight `name` as a Conv takes it.
 Value *keras_kernel(Import *import, const char *name, const Attributes *window, int rank,
                     const int *kernel, int64_t inputs, int64_t outputs);
+// quantization.c: `x`, rounded if the layer has a Quantizer at that place.
+Value *keras_rounded(Import *import, const char *place, Value *x);
+// The rest concern a layer's Storage. A weight of two axes, which may be stored as integers:
+Value *keras_matrix(Import *import, const char *name, Shape shape, int channel_axis);
+// The product of `x` with an int8 kernel of `shape`.
+Value *keras_quantized_einsum(Import *import, const char *equation, Value *x, Shape shape);
+// `x` as the layer rounds it, if it does, with a scale for each slice that a product sums.
+Value *keras_rounded_input(Import *import, Value *x, Axes summed);
+
 // attention.c: `scores` with a very low number wherever `mask` is false.
 Value *keras_mask_scores(Builder *builder, Value *scores, Value *mask);
 // elementwise.c: brings two operands to the element that NumPy would compute in.

@@ -187,7 +187,7 @@ static Value *apply(Import *import, const char *name, Value *x) {
     }
     fail(import->context,
          "the activation %s is not one that is built in. If it is Python, which is never run, "
-         "export a SavedModel with model.export() and convert that",
+         "--define the layer, or export a SavedModel with model.export() and convert that",
          name);
 }
 
@@ -197,7 +197,8 @@ Value *keras_activate(Import *import, const char *key, const char *fallback, Val
     const char *custom = argument_string(argument_find(setting, "config"));
     if (!name)
         name = string_format(import->context->arena, "'%s'", custom ? custom : "function");
-    return apply(import, name, x);
+    x = apply(import, name, keras_rounded(import, "pre_activation", x));
+    return keras_rounded(import, "post_activation", x);
 }
 
 static Value *import_activation(Import *import) {

@@ -9,7 +9,8 @@ static Value *import_dense(Import *import) {
     import_ignore(import, "use_bias lora_rank lora_alpha input_length");
     Value *x = keras_real_input(import);
     Dim units = dim_of(keras_size(import, "units"));
-    Value *kernel = keras_weight(import, "kernel", SHAPE(value_dim(x, -1), units));
+    Value *kernel = keras_matrix(import, "kernel", SHAPE(value_dim(x, -1), units), 1);
+    x = keras_rounded_input(import, x, AXIS(value_rank(x) - 1));
     Value *y = BUILD(builder, OP_DENSE, x, build_transpose(builder, kernel, PERMUTATION(1, 0)),
                      keras_weight(import, "bias", SHAPE(units)));
     return keras_keep_mask(import, keras_activate(import, "activation", "linear", y));
@@ -39,6 +40,15 @@ static const Dim *size_of_letter(const Subscripts *term, DimList sizes, int omit
     return found && axis >= 0 && axis < sizes.count ? &sizes.items[axis] : NULL;
 }
 
+// The axes of an input of `rank` that the output lacks.
+static Axes summed_axes(const Subscripts *input, const Subscripts *output, int rank) {
+    int first = input->is_open_left ? rank - input->count : 0;
+    Axes axes = 0;
+    for (int i = MAXIMUM(-first, 0); i < input->count; i++)
+        axes |= strchr(output->letters, input->letters[i]) ? 0 : AXIS(first + i);
+    return axes;
+}
+
 static Value *import_einsum_dense(Import *import) {
     Context *context = import->context;
     import_ignore(import, "lora_rank lora_alpha");
@@ -60,8 +70,11 @@ static Value *import_einsum_dense(Import *import) {
         REQUIRE(context, size, "the equation '%s' doesn't fit the shapes", equation);
         shape_append(context, &shape, *size);
     }
-    Value *y = BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.equation = equation), x,
-                          keras_weight(import, "kernel", shape));
+    x = keras_rounded_input(import, x, summed_axes(&input, &output, value_rank(x)));
+    Value *y = keras_call_of(import->node)->layer->storage.bits
+                   ? keras_quantized_einsum(import, equation, x, shape)
+                   : BUILD_WITH(import->builder, OP_EINSUM, ATTRIBUTES(.equation = equation), x,
+                                keras_weight(import, "kernel", shape));
 
     // The bias has the output's axes from the first of `bias_axes` on.
     const char *bias_axes = import_string(import, "bias_axes", "");
@@ -82,11 +95,11 @@ static Value *as_indices(Builder *builder, Value *x) {
 
 static Value *import_embedding(Import *import) {
     Builder *builder = import->builder;
-    import_ignore(import, "input_length lora_rank lora_alpha sparse");
+    import_ignore(import, "input_length lora_rank lora_alpha sparse quantization_config");
     Value *x = keras_operand(import, 0, "inputs", ELEMENT_NONE);
     Value *table =
-        keras_weight(import, "embeddings",
-                     SIZES(keras_size(import, "input_dim"), keras_size(import, "output_dim")));
+        keras_matrix(import, "embeddings",
+                     SIZES(keras_size(import, "input_dim"), keras_size(import, "output_dim")), 0);
     if (import_flag(import, "mask_zero", false))
         keras_set_mask(import, 0, build_with_scalar(builder, OP_NOT_EQUAL, x, 0));
     return BUILD(builder, OP_GATHER, table, as_indices(builder, x));

@@ -20,6 +20,19 @@ typedef struct {
     int64_t output_count; // as far as its model uses them
 } Invocation;
 
+// Where quantization-aware training rounds. The range is in the weights PLACE_min and PLACE_max.
+typedef struct {
+    const char *place; // the name of a weight, or "pre_activation", "post_activation" or "output"
+    int64_t bits;
+    bool is_narrow;
+} Quantizer;
+
+// How Keras 3 has stored a layer's main weight.
+typedef struct {
+    int bits;           // 8 or 4; or 0 for floats
+    int64_t block_size; // 0 for one scale to a channel
+} Storage;
+
 typedef enum { LAYER_PLAIN, LAYER_OPERATOR, LAYER_SEQUENTIAL, LAYER_FUNCTIONAL } LayerKind;
 
 typedef struct Layer Layer;
@@ -46,6 +59,8 @@ struct Layer {
     Layer *original;          // itself, or the first mention of a layer that models share
 
     VECTOR(Weight) weights;
+    VECTOR(Quantizer) quantizers;
+    Storage storage;
     bool has_run;        // as a stateful layer
     const char *problem; // why it can't be used, should an output need it
 };
@@ -91,6 +106,11 @@ const char *keras_renamed(const char *const (*table)[2], size_t count, const cha
 
 // version1.c: rewrites a layer of Keras 1 in the words of Keras 2.
 void keras_upgrade_layer(Keras *keras, Layer *layer);
+// quantizers.c: makes a wrapper of quantization-aware training into the layer that it wraps, and
+// lists the further weights of a quantized layer. The first says whether it knows the dtype policy.
+bool keras_parse_storage(Keras *keras, Layer *layer, const char *policy);
+void keras_list_quantizers(Keras *keras, Layer *layer);
+
 // operator_layers.c: gives a layer that wraps a TensorFlow function the row of that function.
 void keras_unwrap_operator(Keras *keras, Layer *layer);
 // The arguments of that function, for a layer that holds a node of a graph and is given `tensors`.

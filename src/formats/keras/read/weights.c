@@ -111,13 +111,9 @@ static bool has_weights(const Layer *layer) {
 }
 
 // A layer that only an added row knows has as many weights as the file holds for it.
-static void adopt_weights(Keras *keras, Layer *layer, size_t count) {
-    Arena *arena = keras->context->arena;
-    if (layer->weights.count || layer->parts.count ||
-        !source_added_row(keras->reading, layer->operation))
-        return;
-    for (size_t i = 0; i < count; i++)
-        PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu", i), true});
+static bool adopts_weights(const Keras *keras, const Layer *layer) {
+    return !layer->weights.count && !layer->parts.count &&
+           source_added_row(keras->reading, layer->operation, layer->name);
 }
 
 // The old layout.
@@ -173,6 +169,36 @@ static Bytes last_word(const char *name) {
     return (Bytes){(const uint8_t *)name, strcspn(name, ":")};
 }
 
+// `names` are those of the outermost layer's group. Within a model a layer's own have its name as a
+// folder, but a wrapper may stand in for its one layer. An adopted name is as in "0/gain".
+static void adopt_listed_weights(Keras *keras, Layer *layer, Strings names) {
+    Arena *arena = keras->context->arena;
+    size_t adopted = adopts_weights(keras, layer) ? names.count : 0;
+    for (size_t i = 0; i < adopted; i++) {
+        const char *word = string_from_bytes(arena, last_word(names.items[i]));
+        PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu/%s", i, word), true});
+    }
+    if (layer->parts.count == 1 && !layer->weights.count) {
+        adopt_listed_weights(keras, layer->parts.items[0], names);
+        return;
+    }
+    Map by_folder = {.arena = arena};
+    for (size_t i = 0; layer->parts.count && i < names.count; i++) {
+        Strings folders = string_split(arena, names.items[i], '/');
+        for (size_t j = 0; j + 1 < folders.count; j++) {
+            void **slot = map_slot(&by_folder, bytes_of_string(folders.items[j]));
+            Strings *inside = *slot = *slot ? *slot : NEW(arena, Strings);
+            if (!inside->count || inside->items[inside->count - 1] != names.items[i])
+                PUSH(arena, *inside, names.items[i]);
+        }
+    }
+    FOR_EACH (Layer *, part, layer->parts) {
+        const Strings *inside = part->name ? map_get(&by_folder, part->name) : NULL;
+        if (inside && part->original == part)
+            adopt_listed_weights(keras, part, *inside);
+    }
+}
+
 // Names don't decide, but one that belongs to another kind of weight shows that the order is off.
 static const char *find_misfit(Slots *slots, Strings names) {
     Map kinds = {.arena = slots->arena};
@@ -226,8 +252,8 @@ static void collect_owners(Keras *keras, const Layer *model, Layers *owners) {
 static void find_old_weights(Keras *keras, const Layer *model, const Hdf5Object *file) {
     Arena *arena = keras->context->arena;
     FOR_EACH (Layer *, part, model->parts)
-        adopt_weights(keras, part,
-                      listed_names(arena, hdf5_find(file, part->name), "weight_names").count);
+        adopt_listed_weights(keras, part,
+                             listed_names(arena, hdf5_find(file, part->name), "weight_names"));
     Layers owners = {0};
     collect_owners(keras, model, &owners);
     Strings all = listed_names(arena, file, "layer_names");
@@ -355,7 +381,9 @@ static void find_new_weights(Keras *keras, Layer *layer, const Hdf5Object *group
                                         "operations", "pipeline_layers"};
     Arena *arena = keras->context->arena;
     const Hdf5Object *variables = hdf5_find(group, "vars");
-    adopt_weights(keras, layer, variables ? variables->member_names.count : 0);
+    size_t adopted = variables && adopts_weights(keras, layer) ? variables->member_names.count : 0;
+    for (size_t i = 0; i < adopted; i++)
+        PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu", i), true});
     find_own_weights(arena, layer, group);
     if (!layer->parts.count)
         return;

@@ -194,6 +194,37 @@ static Value *import_attention(Import *import) {
                   attention.key, attention.value, value_item(results, 1));
 }
 
+// The scores or probabilities, after the subgraph `name` if the node has one.
+static Value *modified(Import *import, const char *name, Value *x) {
+    if (!import_attribute(import, name))
+        return x;
+    Values results =
+        onnx_inline(import, import->builder, onnx_subgraph(import, name), (Values){&x, 1});
+    REQUIRE(import->context, results.count == 1, "the subgraph '%s' must have one output", name);
+    return results.items[0];
+}
+
+static Value *import_flex_attention(Import *import) {
+    Builder *builder = import->builder;
+    Element element = onnx_ranked(import, 0, 4, 4)->type.element;
+    Element wide = onnx_element_attribute(import, "softmax_precision",
+                                          element == ELEMENT_FLOAT64 ? element : ELEMENT_FLOAT32);
+    Value *query = build_cast(builder, import_input(import, 0), wide), *shared[2];
+    for (int i = 0; i < 2; i++)
+        shared[i] =
+            repeated_heads(builder, build_cast(builder, onnx_ranked(import, 1 + i, 4, 4), wide),
+                           value_dim(query, 1));
+    Value *scores =
+        BUILD_WITH(builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), query, shared[0]);
+    scores =
+        build_with_scalar(builder, OP_MULTIPLY, scores,
+                          import_real(import, "scale", 1 / sqrt((double)value_size(query, 3))));
+    scores = softmax_with_sinks(builder, modified(import, "score_mod", scores), NULL);
+    return build_cast(builder,
+                      BUILD(builder, OP_MATMUL, modified(import, "prob_mod", scores), shared[1]),
+                      element);
+}
+
 static Value *every_other(Builder *builder, Value *x, int64_t first, Dim count) {
     Attributes slice = slice_of_all(value_shape(x));
     slice_narrow(builder->context, &slice, 3, dim_of(first),
@@ -267,6 +298,7 @@ static Value *import_rotary_embedding(Import *import) {
 const ImportRow onnx_attention_imports[] = {
     {"Attention", import_attention},
     {"RotaryEmbedding", import_rotary_embedding, false},
+    {"ai.onnx.preview.FlexAttention", import_flex_attention},
     {"com.microsoft.RotaryEmbedding", import_rotary_embedding, true},
     {NULL},
 };

@@ -156,9 +156,9 @@ static Value *import_quantized_attention(Import *import) {
     refuse_inputs_from(import, END);
     Value *operands[] = {import_input(import, X), onnx_ranked(import, WEIGHTS, 2, 2)};
     for (int i = 0; i < 2; i++)
-        operands[i] = onnx_dequantize(import->builder, operands[i],
-                                      (OnnxScaling){import_input(import, SCALES + i),
-                                                    import_optional(import, ZERO_POINTS + i), -1});
+        operands[i] = build_from_levels(import->builder, operands[i],
+                                        (Scaling){import_input(import, SCALES + i),
+                                                  import_optional(import, ZERO_POINTS + i), -1});
     return project_and_attend(import, operands[0], operands[1], MASK, PAST, END);
 }
 

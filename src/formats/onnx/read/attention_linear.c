@@ -1,4 +1,5 @@
 // LinearAttention: a recurrence over the tokens, whose state is a matrix for each head.
+#include "build/iteration.h"
 #include "formats/onnx/read/reader.h"
 
 #include <math.h>
@@ -89,8 +90,8 @@ static Value *import_linear_attention(Import *import) {
     Shape shape = SHAPE(batch, dim_of(heads), value_dim(key, 4), value_dim(value, 4));
     Value *state = past ? build_reshape(builder, build_cast(builder, past, ELEMENT_FLOAT32), shape)
                         : build_filled(builder, ELEMENT_FLOAT32, &shape, 0);
-    Values results = onnx_scan(import, (Values){&state, 1, 1}, scanned,
-                               1 + (size_t)recurrence.keeps_states, step, &recurrence);
+    Values results = build_scan(import->builder, (Values){&state, 1, 1}, scanned,
+                                1 + (size_t)recurrence.keeps_states, step, &recurrence);
     Dim width = dim_multiply(context, dim_of(MAXIMUM(heads, query_heads)), value_dim(value, 4));
     Value *y = build_reshape(builder, results.items[1], SHAPE(tokens, batch, width));
     Element element = import_input(import, QUERY)->type.element;

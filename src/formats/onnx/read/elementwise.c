@@ -81,6 +81,17 @@ static Value *import_cast(Import *import) {
     return build_cast(import->builder, import_input(import, 0), element);
 }
 
+// Between integers of one width, a Cast keeps the bits. The graph can't see those of a float.
+static Value *import_bit_cast(Import *import) {
+    Value *x = import_input(import, 0);
+    Element from = x->type.element, to = onnx_element_attribute(import, "to", ELEMENT_NONE);
+    REQUIRE(import->context,
+            !element_is_float(from) && element_is_integer(to) &&
+                element_size(from) == element_size(to),
+            "the bits of %s can't be taken as %s", element_name(from), element_name(to));
+    return build_cast(import->builder, x, to);
+}
+
 static Value *import_dropout(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0);
@@ -235,6 +246,7 @@ const ImportRow onnx_elementwise_imports[] = {
     {"Asinh", import_directly, OP_ASINH},
     {"Atan", import_directly, OP_ATAN},
     {"Atanh", import_directly, OP_ATANH},
+    {"BitCast", import_bit_cast},
     {"BitShift", import_shift},
     {"BitwiseAnd", import_binary, OP_AND},
     {"BitwiseNot", import_directly, OP_NOT},

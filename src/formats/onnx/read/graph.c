@@ -376,7 +376,8 @@ static void note_unsupported_below(OnnxFile *file, const OnnxNode *node, int dep
     }
     const char *operation = operation_of(file->context->arena, node);
     const OnnxFunction *function = map_get(&file->functions, operation);
-    if (function && !map_get(&file->checked, operation) && !source_row(file->reading, operation)) {
+    if (function && !map_get(&file->checked, operation) &&
+        !source_row(file->reading, operation, node->name)) {
         map_put(&file->checked, operation, function);
         note_unsupported_in(file, function->node.items, function->node.count, depth + 1);
     }
@@ -387,7 +388,7 @@ static void note_unsupported_in(OnnxFile *file, const OnnxNode *nodes, size_t co
         const OnnxNode *node = &nodes[i];
         const char *operation = operation_of(file->context->arena, node);
         const char *name = !*node->name && node->output.count ? node->output.items[0] : node->name;
-        if (!source_row(file->reading, operation) && !map_get(&file->functions, operation))
+        if (!source_row(file->reading, operation, name) && !map_get(&file->functions, operation))
             reading_note_unsupported(file->reading, operation, name);
         note_unsupported_below(file, node, depth);
     }

@@ -1,4 +1,5 @@
 // Gathers and scatters, and the operators that choose positions.
+#include "build/ordering.h"
 #include "formats/onnx/read/reader.h"
 
 Value *onnx_gather(Builder *builder, Value *x, Value *indices, int axis) {
@@ -124,6 +125,19 @@ static Value *import_top_k(Import *import) {
     return BUILD_WITH(import->builder, OP_TOP_K, &top, x);
 }
 
+static Value *import_unique(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    if (!import_attribute(import, "axis"))
+        x = build_vector(builder, x);
+    Unique unique =
+        build_unique(builder, x, import_axis(import, x, 0),
+                     import_flag(import, "sorted", true) ? UNIQUE_SORTED : UNIQUE_AS_MET);
+    return BUNDLE(import->context, unique.items, build_cast(builder, unique.firsts, ELEMENT_INT64),
+                  build_cast(builder, unique.inverse, ELEMENT_INT64),
+                  build_cast(builder, unique.counts, ELEMENT_INT64));
+}
+
 const ImportRow onnx_indexing_imports[] = {
     {"Compress", import_compress},
     {"Gather", import_gather, OP_GATHER},
@@ -137,5 +151,6 @@ const ImportRow onnx_indexing_imports[] = {
     {"ScatterND", import_scatter, OP_SCATTER_ND},
     {"TensorScatter", import_tensor_scatter},
     {"TopK", import_top_k},
+    {"Unique", import_unique},
     {NULL},
 };

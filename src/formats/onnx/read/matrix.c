@@ -1,4 +1,5 @@
 // Products of matrices.
+#include "build/linear_algebra.h"
 #include "formats/onnx/read/reader.h"
 
 static Value *swap_last_axes(Builder *builder, Value *x) {
@@ -98,11 +99,21 @@ static Value *import_einsum(Import *import) {
                                                    .attributes = &equation});
 }
 
+static Value *import_determinant(Import *import) {
+    return build_determinant(import->builder, import_input(import, 0));
+}
+
+static Value *import_inverse(Import *import) {
+    return build_inverse(import->builder, import_input(import, 0));
+}
+
 const ImportRow onnx_matrix_imports[] = {
+    {"Det", import_determinant},
     {"Einsum", import_einsum},
     {"Gemm", import_gemm},
     {"GroupedMatMul", import_grouped_matmul},
     {"MatMul", import_matmul},
     {"com.microsoft.FusedMatMul", import_fused_matmul},
+    {"com.microsoft.Inverse", import_inverse},
     {NULL},
 };

@@ -6,100 +6,18 @@
 
 #include <math.h>
 
-OnnxScaling onnx_scaling_at(Import *import, int first, int64_t axis) {
-    return (OnnxScaling){import_input(import, first), import_optional(import, first + 1), axis, 0};
-}
-
-static bool is_single(Context *context, const Value *value) {
-    return dim_is(shape_count(context, value_shape(value)), 1);
-}
-
-// NULL unless the scales are constant and positive, and are one or lie along one axis or in blocks.
-static const Quantization *constant_quantization(Builder *builder, const OnnxScaling *scaling,
-                                                 Element storage, int rank) {
-    Context *context = builder->context;
-    Value *scale = build_folded(builder, scaling->scale);
-    Value *zero_point = scaling->zero_point ? build_folded(builder, scaling->zero_point) : NULL;
-    if (!scale ||
-        (scaling->zero_point && (!zero_point || !element_is_integer(zero_point->type.element))))
-        return NULL;
-    Quantization description = {
-        .storage = storage, .axis = -1, .count = (size_t)tensor_count(scale->constant)};
-    if (description.count != 1) {
-        if (scaling->block_size == 0 && value_rank(scale) > 1)
-            return NULL;
-        description.axis = axis_checked(context, scaling->axis, rank);
-        description.block_size = scaling->block_size;
-    }
-    description.scales = tensor_array(context->arena, scale->constant, ELEMENT_FLOAT32);
-    for (size_t i = 0; i < description.count; i++)
-        if (!(description.scales[i] > 0 && isfinite(description.scales[i])))
-            return NULL;
-    if (zero_point) {
-        Tensor points = *zero_point->constant;
-        if (tensor_count(&points) == 1) {
-            points.rank = 0;
-            points = tensor_broadcast(&points, 1, (int64_t[]){(int64_t)description.count});
-        }
-        if ((size_t)tensor_count(&points) != description.count)
-            return NULL;
-        description.zero_points = tensor_array(context->arena, &points, ELEMENT_INT32);
-    }
-    return quantization_create(context, &description);
-}
-
-// Scales or zero points as float32, in a shape that broadcasts to x.
-static Value *spread(Builder *builder, Value *parameter, const OnnxScaling *scaling,
-                     const Value *x) {
-    Context *context = builder->context;
-    parameter = build_cast(builder, parameter, ELEMENT_FLOAT32);
-    if (is_single(context, parameter))
-        return build_reshape(builder, parameter, (Shape){0});
-    int axis = axis_checked(context, scaling->axis, value_rank(x));
-    if (scaling->block_size == 0)
-        return value_rank(parameter) == 1
-                   ? build_along_axis(builder, parameter, axis, value_rank(x))
-                   : parameter;
-    Value *blocks = build_with_scalar(builder, OP_DIVIDE,
-                                      build_iota(builder, ELEMENT_INT32, value_dim(x, axis)),
-                                      scaling->block_size);
-    return BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), parameter, blocks);
-}
-
-Value *onnx_dequantize(Builder *builder, Value *x, OnnxScaling scaling) {
-    REQUIRE(builder->context, element_is_integer(x->type.element), "%s can't be dequantized",
-            type_text(builder->context, &x->type));
-    const Quantization *quantization =
-        constant_quantization(builder, &scaling, x->type.element, value_rank(x));
-    if (quantization)
-        return build_dequantize(builder, build_reinterpret(builder, x, quantization));
-    Value *y = build_cast(builder, x, ELEMENT_FLOAT32);
-    if (scaling.zero_point)
-        y = BUILD(builder, OP_SUBTRACT, y, spread(builder, scaling.zero_point, &scaling, x));
-    return BUILD(builder, OP_MULTIPLY, y, spread(builder, scaling.scale, &scaling, x));
+Scaling onnx_scaling_at(Import *import, int first, int64_t axis) {
+    return (Scaling){import_input(import, first), import_optional(import, first + 1), axis, 0};
 }
 
 // To the zero point's type, or else to `storage`.
-static Value *quantize(Builder *builder, Value *x, OnnxScaling scaling, Element storage) {
-    if (scaling.zero_point)
-        storage = scaling.zero_point->type.element;
-    REQUIRE(builder->context, element_is_integer(storage), "it can't quantize to %s",
-            element_name(storage));
-    x = build_cast(builder, x, ELEMENT_FLOAT32);
-    const Quantization *quantization =
-        constant_quantization(builder, &scaling, storage, value_rank(x));
-    if (quantization)
-        return build_reinterpret(builder, build_quantize(builder, x, quantization), NULL);
-    Value *y = BUILD(builder, OP_ROUND,
-                     BUILD(builder, OP_DIVIDE, x, spread(builder, scaling.scale, &scaling, x)));
-    if (scaling.zero_point)
-        y = BUILD(builder, OP_ADD, y, spread(builder, scaling.zero_point, &scaling, x));
-    y = build_clip(builder, y, (double)element_lowest(storage), (double)element_highest(storage));
-    return build_cast(builder, y, storage);
+static Value *quantize(Builder *builder, Value *x, Scaling scaling, Element storage) {
+    return build_to_levels(builder, x, scaling,
+                           scaling.zero_point ? scaling.zero_point->type.element : storage);
 }
 
-static OnnxScaling read_scaling(Import *import) {
-    OnnxScaling scaling = onnx_scaling_at(import, 1, import_integer(import, "axis", 1));
+static Scaling read_scaling(Import *import) {
+    Scaling scaling = onnx_scaling_at(import, 1, import_integer(import, "axis", 1));
     scaling.block_size = import_int(import, "block_size", 0);
     REQUIRE(import->context, scaling.block_size >= 0, "attribute 'block_size' is negative");
     return scaling;
@@ -115,14 +33,14 @@ static Value *import_quantize(Import *import) {
 }
 
 static Value *import_dequantize(Import *import) {
-    OnnxScaling scaling = read_scaling(import);
+    Scaling scaling = read_scaling(import);
     return build_cast(import->builder,
-                      onnx_dequantize(import->builder, import_input(import, 0), scaling),
+                      build_from_levels(import->builder, import_input(import, 0), scaling),
                       onnx_element_attribute(import, "output_dtype", scaling.scale->type.element));
 }
 
 // Spreads the range of x, with zero included, over uint8.
-static OnnxScaling dynamic_scaling(Builder *builder, Value *x) {
+static Scaling dynamic_scaling(Builder *builder, Value *x) {
     Axes all = axes_range(0, value_rank(x));
     Value *low =
         build_clip(builder, build_reduce(builder, x, REDUCTION_MINIMUM, all, false), -INFINITY, 0);
@@ -134,20 +52,20 @@ static OnnxScaling dynamic_scaling(Builder *builder, Value *x) {
     Value *zero = BUILD(builder, OP_NEGATE, BUILD(builder, OP_DIVIDE, low, scale));
     zero = build_cast(builder, BUILD(builder, OP_ROUND, build_clip(builder, zero, 0, UINT8_MAX)),
                       ELEMENT_UINT8);
-    return (OnnxScaling){scale, zero};
+    return (Scaling){scale, zero};
 }
 
 static Value *import_dynamic_quantize(Import *import) {
     Value *x = import_input(import, 0);
-    OnnxScaling scaling = dynamic_scaling(import->builder, x);
+    Scaling scaling = dynamic_scaling(import->builder, x);
     return BUNDLE(import->context, quantize(import->builder, x, scaling, ELEMENT_UINT8),
                   scaling.scale, scaling.zero_point);
 }
 
 // The operand at `first`, with its scale and zero point after it.
 static Value *real_operand(Import *import, int first, int64_t axis) {
-    return onnx_dequantize(import->builder, import_input(import, first),
-                           onnx_scaling_at(import, first + 1, axis));
+    return build_from_levels(import->builder, import_input(import, first),
+                             onnx_scaling_at(import, first + 1, axis));
 }
 
 // Quantizes with the scale at `first`. Without a zero point, the type is that of input `like`.
@@ -165,7 +83,7 @@ static Value *real_bias(Import *import, int index, double factor) {
     Value *scale = BUILD(builder, OP_MULTIPLY, import_input(import, 1), import_input(import, 4));
     if (factor != 1)
         scale = build_with_scalar(builder, OP_MULTIPLY, scale, factor);
-    return onnx_dequantize(builder, bias, (OnnxScaling){.scale = scale, .axis = -1});
+    return build_from_levels(builder, bias, (Scaling){.scale = scale, .axis = -1});
 }
 
 static Value *import_linear_conv(Import *import) {
@@ -245,8 +163,8 @@ static Value *centred_operand(Import *import, int index, int64_t axis) {
     Value *zero_point = import_optional(import, index + 2);
     Value *ones = build_filled(builder, ELEMENT_FLOAT32,
                                zero_point ? value_shape(zero_point) : &(Shape){0}, 1);
-    return onnx_dequantize(builder, import_input(import, index),
-                           (OnnxScaling){ones, zero_point, axis});
+    return build_from_levels(builder, import_input(import, index),
+                             (Scaling){ones, zero_point, axis});
 }
 
 enum { LARGEST_CENTRED_BYTE = 255 };
@@ -305,17 +223,17 @@ static Value *import_integer_matmul_to_float(Import *import) {
     Builder *builder = import->builder;
     Value *operands[2];
     for (int i = 0; i < 2; i++)
-        operands[i] = onnx_dequantize(
+        operands[i] = build_from_levels(
             builder, import_input(import, i),
-            (OnnxScaling){import_input(import, 2 + i), import_optional(import, 4 + i), -1});
+            (Scaling){import_input(import, 2 + i), import_optional(import, 4 + i), -1});
     Value *y = build_cast(builder, onnx_matmul(builder, operands[0], operands[1]),
                           import_input(import, 2)->type.element);
     return build_affine(builder, y, NULL, import_optional(import, 6));
 }
 
 Value *onnx_rounded_dynamically(Builder *builder, Value *x) {
-    OnnxScaling scaling = dynamic_scaling(builder, x);
-    return onnx_dequantize(builder, quantize(builder, x, scaling, ELEMENT_UINT8), scaling);
+    Scaling scaling = dynamic_scaling(builder, x);
+    return build_from_levels(builder, quantize(builder, x, scaling, ELEMENT_UINT8), scaling);
 }
 
 static Value *import_dynamic_matmul(Import *import) {

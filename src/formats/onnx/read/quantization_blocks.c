@@ -26,7 +26,7 @@ static Tensor writable_copy(Context *context, const Tensor *tensor) {
 
 // Symmetric quantizers choose each scale's sign, which a Quantization can't hold. Mirroring such a
 // block and its zero point within their range gives the same reals under a positive scale.
-static Value *with_positive_scales(Builder *builder, Value *weights, OnnxScaling *scaling) {
+static Value *with_positive_scales(Builder *builder, Value *weights, Scaling *scaling) {
     Context *context = builder->context;
     Value *given = build_folded(builder, build_cast(builder, scaling->scale, ELEMENT_FLOAT32));
     if (!given || !weights->constant || !scaling->zero_point->constant ||
@@ -64,7 +64,7 @@ static Value *with_positive_scales(Builder *builder, Value *weights, OnnxScaling
 // Packed weights [rows, columns] in blocks along the rows, whose scales and zero points are the
 // input `scales` and the next. Without zero points, the middle of the range is zero.
 static Value *read_blocks(Import *import, int index, int scales, int64_t rows, int64_t columns,
-                          int bits, OnnxScaling *scaling) {
+                          int bits, Scaling *scaling) {
     Builder *builder = import->builder;
     int64_t blocks = (columns + scaling->block_size - 1) / scaling->block_size;
     Value *weights = unpacked_rows(import, index, rows, columns, bits);
@@ -88,16 +88,16 @@ static Value *import_block_matmul(Import *import) {
     REQUIRE(import->context, bits == 4 || bits == 8, "weights of %d bits are not supported", bits);
     onnx_refuse_input(import, GROUPS, "g_idx");
     import_ignore(import, "accuracy_level");
-    OnnxScaling scaling = {.axis = 1, .block_size = import_positive(import, "block_size", 0)};
+    Scaling scaling = {.axis = 1, .block_size = import_positive(import, "block_size", 0)};
     Value *weights = read_blocks(import, WEIGHTS, SCALES, outputs, inputs, bits, &scaling);
     Value *x = import_input(import, X);
     return BUILD(builder, OP_DENSE, x,
-                 build_cast(builder, onnx_dequantize(builder, weights, scaling), x->type.element),
+                 build_cast(builder, build_from_levels(builder, weights, scaling), x->type.element),
                  import_optional(import, BIAS));
 }
 
 // Whether a matrix of 4-bit numbers has a scale, and any zero point, for each block of each row.
-static bool has_blocks_in_rows(Context *context, const Value *table, const OnnxScaling *scaling) {
+static bool has_blocks_in_rows(Context *context, const Value *table, const Scaling *scaling) {
     if (element_bits(table->type.element) != 4 || value_rank(table) != 2 ||
         axis_checked(context, scaling->axis, 2) != 1)
         return false;
@@ -116,8 +116,7 @@ static Value *import_block_gather(Import *import) {
     int bits = import_int(import, "bits", 4);
     REQUIRE(import->context, bits == 4 || (bits == 8 && table->type.element == ELEMENT_UINT8),
             "a table of %d bits is not supported", bits);
-    OnnxScaling scaling =
-        onnx_scaling_at(import, SCALES, import_integer(import, "quantize_axis", 1));
+    Scaling scaling = onnx_scaling_at(import, SCALES, import_integer(import, "quantize_axis", 1));
     scaling.block_size = import_positive(import, "block_size", 128);
     if (table->type.element == ELEMENT_UINT8) {
         Value *packed = onnx_ranked(import, TABLE, 2, 2);
@@ -132,7 +131,7 @@ static Value *import_block_gather(Import *import) {
     }
     int axis =
         axis_checked(import->context, import_integer(import, "gather_axis", 0), value_rank(table));
-    Value *rows = onnx_gather(builder, onnx_dequantize(builder, table, scaling),
+    Value *rows = onnx_gather(builder, build_from_levels(builder, table, scaling),
                               import_input(import, INDICES), axis);
     return build_cast(builder, rows, element);
 }

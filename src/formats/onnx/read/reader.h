@@ -49,11 +49,6 @@ void onnx_count_inlined(OnnxFile *file, size_t node_count);
 
 // One of the two graphs of an If.
 const OnnxGraph *onnx_branch(Import *import, bool is_then);
-// Maps the state and a row of each scanned tensor to the next state and a row of each result.
-typedef Values (*OnnxStep)(Builder *builder, Values arguments, void *user);
-// A Scan over first axes whose body is a function. Gives the last state and the stacked rows.
-Values onnx_scan(Import *import, Values state, Values scanned, size_t row_count, OnnxStep step,
-                 void *user);
 
 // fork.c
 

@@ -1,4 +1,5 @@
 // RNN, GRU and LSTM.
+#include "build/iteration.h"
 #include "build/recurrence.h"
 #include "formats/onnx/read/quantization.h"
 
@@ -156,10 +157,9 @@ static Value *real_weights(Import *import, int index, Dim direction) {
     Builder *builder = import->builder;
     int scales = PEEPHOLES + 1 + 2 * (index - WEIGHTS);
     Value *stored = build_index(builder, onnx_ranked(import, index, 3, 3), 0, direction);
-    OnnxScaling scaling = {
-        build_index(builder, onnx_ranked(import, scales, 1, 2), 0, direction),
-        build_index(builder, onnx_ranked(import, scales + 1, 1, 2), 0, direction)};
-    return onnx_dequantize(builder, build_move_axis(builder, stored, 1, 0), scaling);
+    Scaling scaling = {build_index(builder, onnx_ranked(import, scales, 1, 2), 0, direction),
+                       build_index(builder, onnx_ranked(import, scales + 1, 1, 2), 0, direction)};
+    return build_from_levels(builder, build_move_axis(builder, stored, 1, 0), scaling);
 }
 
 // The last h and c of one direction, and every h.
@@ -179,8 +179,8 @@ static Values run_rounding(Import *import, Value *x, Dim direction, Axes reverse
                          : build_filled(builder, ELEMENT_FLOAT32,
                                         &SHAPE(value_dim(x, 1), value_dim(weights, 1)), 0);
     }
-    Values results =
-        onnx_scan(import, (Values){state, 2, 2}, (Values){&sums, 1, 1}, 1, step_rounding, weights);
+    Values results = build_scan(import->builder, (Values){state, 2, 2}, (Values){&sums, 1, 1}, 1,
+                                step_rounding, weights);
     results.items[2] = build_reverse(builder, results.items[2], reversed);
     return results;
 }

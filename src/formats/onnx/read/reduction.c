@@ -1,4 +1,6 @@
 // Reductions, running sums, and the losses.
+#include "build/losses.h"
+#include "build/ordering.h"
 #include "formats/onnx/read/reader.h"
 
 static Value *reduce(Import *import, Value *x, Reduction reduction) {
@@ -67,40 +69,19 @@ static Value *import_cumulative_sum(Import *import) {
     return BUILD_WITH(import->builder, OP_CUMULATIVE_SUM, &running, x);
 }
 
-// x moved along the axis in the direction of the product, with ones coming in.
-static Value *shifted(Builder *builder, Value *x, const Attributes *running, int64_t distance) {
-    int64_t before = running->reverse ? -distance : distance;
-    Value *padded = build_pad_axis(builder, x, running->axis, dim_of(MAXIMUM(before, 0)),
-                                   dim_of(MAXIMUM(-before, 0)), build_scalar_like(builder, x, 1));
-    return build_slice(builder, padded, running->axis, dim_of(MAXIMUM(-before, 0)),
-                       value_dim(x, running->axis));
-}
-
-// Each round doubles the number of factors in every element.
-static Value *import_cumulative_product(Import *import) {
-    Builder *builder = import->builder;
+static Value *import_running(Import *import) {
     Value *x = import_input(import, 0);
     Attributes running = read_running(import, x);
-    if (running.exclusive)
-        x = shifted(builder, x, &running, 1);
-    for (int64_t distance = 1; distance < value_size(x, running.axis); distance *= 2)
-        x = BUILD(builder, OP_MULTIPLY, x, shifted(builder, x, &running, distance));
-    return x;
+    return build_running(import->builder, x, (Reduction)import->variant, &running);
 }
 
-// x - max - log1p(what the others add to the sum), which keeps the digits of a result near zero.
-static Value *exact_log_softmax(Builder *builder, Value *input, Axes axes) {
-    Element element = input->type.element;
-    Value *x = element_bits(element) < 32 ? build_cast(builder, input, ELEMENT_FLOAT32) : input;
-    x = BUILD(builder, OP_SUBTRACT, x, build_reduce(builder, x, REDUCTION_MAXIMUM, axes, true));
-    Value *is_peak = build_with_scalar(builder, OP_EQUAL, x, 0);
-    Value *powers = BUILD(builder, OP_SELECT, is_peak, build_scalar_like(builder, x, 0),
-                          BUILD(builder, OP_EXP, x));
-    Value *peaks = build_reduce(builder, build_cast(builder, is_peak, x->type.element),
-                                REDUCTION_SUM, axes, true);
-    Value *others = BUILD(builder, OP_ADD, build_reduce(builder, powers, REDUCTION_SUM, axes, true),
-                          build_with_scalar(builder, OP_SUBTRACT, peaks, 1));
-    return build_cast(builder, BUILD(builder, OP_SUBTRACT, x, BUILD(builder, OP_LOG1P, others)),
+static Value *import_running_log_sum(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = import_input(import, 0);
+    Element element = x->type.element;
+    Value *wide = element_bits(element) < 32 ? build_cast(builder, x, ELEMENT_FLOAT32) : x;
+    Attributes running = {.axis = import_axis(import, x, 0)};
+    return build_cast(builder, build_running(builder, wide, REDUCTION_LOG_SUM_EXP, &running),
                       element);
 }
 
@@ -115,43 +96,19 @@ static Value *with_exact_log_softmax(Value *log_probabilities) {
     if (!node)
         return log_probabilities;
     Builder builder = builder_before(node);
-    Value *exact = exact_log_softmax(&builder, node_input(node, 0), node->attributes->axes);
+    Value *exact = build_exact_log_softmax(&builder, node_input(node, 0), node->attributes->axes);
     value_replace_uses(source, exact);
     return source == log_probabilities ? exact : log_probabilities;
 }
 
-// -weight[target] * log_probabilities[target], without the targets that are to be ignored.
 static Value *likelihood_loss(Import *import, Value *log_probabilities) {
-    enum { NONE, SUM, MEAN };
-    static const char *const reductions[] = {"none", "sum", "mean", NULL};
-    Builder *builder = import->builder;
-    Value *target = import_input(import, 1);
-    Value *zero = build_scalar_like(builder, log_probabilities, 0);
-    Value *counts = build_filled(builder, ELEMENT_BOOL, value_shape(target), 1);
-    if (import_attribute(import, "ignore_index")) {
-        int64_t ignored = import_integer(import, "ignore_index", 0);
-        counts = BUILD(builder, OP_NOT_EQUAL, target,
-                       build_integers(builder, target->type.element, &(Shape){0}, &ignored));
-        target = BUILD(builder, OP_SELECT, counts, target, build_scalar_like(builder, target, 0));
-    }
-    Value *chosen = BUILD_WITH(builder, OP_GATHER_ELEMENTS, ATTRIBUTES(.axis = 1, .wraps = true),
-                               log_probabilities, build_unsqueeze(builder, target, AXIS(1)));
-    Value *weight = import_optional(import, 2)
-                        ? onnx_gather(builder, import_input(import, 2), target, 0)
-                        : build_scalar_like(builder, zero, 1);
-    Value *loss = BUILD(builder, OP_MULTIPLY, weight,
-                        BUILD(builder, OP_NEGATE, build_squeeze(builder, chosen, AXIS(1))));
-    loss = BUILD(builder, OP_SELECT, counts, loss, zero);
-    int reduction = import_choice(import, "reduction", reductions, MEAN);
-    if (reduction == NONE)
-        return loss;
-    Axes all = axes_range(0, value_rank(loss));
-    loss = build_reduce(builder, loss, REDUCTION_SUM, all, false);
-    if (reduction == SUM)
-        return loss;
-    weight = BUILD(builder, OP_SELECT, counts, weight, zero);
-    return BUILD(builder, OP_DIVIDE, loss,
-                 build_reduce(builder, weight, REDUCTION_SUM, all, false));
+    static const char *const names[] = {"none", "sum", "mean", NULL};
+    static const Reduction reductions[] = {REDUCTION_NONE, REDUCTION_SUM, REDUCTION_MEAN};
+    int64_t ignored = import_integer(import, "ignore_index", 0);
+    Likelihood loss = {log_probabilities, import_input(import, 1), import_optional(import, 2),
+                       import_attribute(import, "ignore_index") ? &ignored : NULL,
+                       reductions[import_choice(import, "reduction", names, 2)]};
+    return build_likelihood_loss(import->builder, &loss);
 }
 
 static Value *import_likelihood_loss(Import *import) {
@@ -160,16 +117,17 @@ static Value *import_likelihood_loss(Import *import) {
 
 static Value *import_cross_entropy_loss(Import *import) {
     Value *log_probabilities =
-        exact_log_softmax(import->builder, onnx_ranked(import, 0, 2, MAX_RANK), AXIS(1));
+        build_exact_log_softmax(import->builder, onnx_ranked(import, 0, 2, MAX_RANK), AXIS(1));
     return BUNDLE(import->context, likelihood_loss(import, log_probabilities), log_probabilities);
 }
 
 const ImportRow onnx_reduction_imports[] = {
     {"ArgMax", import_arg_reduce, REDUCTION_MAXIMUM},
     {"ArgMin", import_arg_reduce, REDUCTION_MINIMUM},
-    {"CumProd", import_cumulative_product},
+    {"CumProd", import_running, REDUCTION_PRODUCT},
     {"CumSum", import_cumulative_sum},
     {"Hardmax", import_hardmax},
+    {"LogCumSumExp", import_running_log_sum},
     {"NegativeLogLikelihoodLoss", import_likelihood_loss},
     {"ReduceL1", import_reduce_l1},
     {"ReduceL2", import_reduce, REDUCTION_L2},

@@ -1,5 +1,5 @@
 // Fourier transforms and their windows.
-#include "build/idioms.h"
+#include "build/fourier.h"
 #include "formats/onnx/read/reader.h"
 
 #include <math.h>
@@ -22,12 +22,7 @@ static Value *import_dft(Import *import) {
         length = onnx_dim(import, 1, ANY_SIZE);
     else if (is_inverse && is_one_sided)
         length = dim_multiply(context, dim_subtract(context, length, dim_of(1)), dim_of(2));
-    x = build_move_axis(builder, x, axis, last);
-    Value *y = is_inverse && is_one_sided
-                   ? build_real_inverse_fourier(builder, x, length)
-                   : build_fourier(builder, build_signal_of_length(builder, x, length), is_inverse,
-                                   is_one_sided);
-    return build_move_axis(builder, y, last, axis);
+    return build_fourier(builder, x, (Fourier){axis, length, is_inverse, is_one_sided});
 }
 
 static Value *import_stft(Import *import) {
@@ -51,7 +46,8 @@ static Value *import_stft(Import *import) {
                            build_iota(builder, ELEMENT_INT32, length));
     Value *framed = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = 1), x, samples);
     framed = build_affine(builder, framed, build_along_axis(builder, window, 0, 2), NULL);
-    return build_fourier(builder, framed, false, import_flag(import, "onesided", true));
+    return build_fourier(builder, framed,
+                         (Fourier){2, length, false, import_flag(import, "onesided", true)});
 }
 
 enum { HANN, HAMMING, BLACKMAN };

@@ -85,11 +85,18 @@ static Edge *write_by_rows(Writer *writer, const Node *node) {
     return given->rank == 2 ? y : onnx_emit_reshape(writer, y, &shapes[1], wanted);
 }
 
+// ONNX Runtime turns a MatMul with such weights into an operator that rounds its input to bytes.
+// It leaves a Gemm alone.
+static bool has_weights_in_blocks(const Node *node) {
+    const Value *stored = stored_weights_of(node_input(node, 1));
+    return stored && stored->type.quantization && stored->type.quantization->block_size;
+}
+
 static void *write_dense(Writer *writer, const Node *node) {
     int block_size = packed_block_size(writer, node);
     if (block_size)
         return write_packed_dense(writer, node, block_size);
-    if (suits_gemm(node) || layer_has_tied_weights(node))
+    if (suits_gemm(node) || layer_has_tied_weights(node) || has_weights_in_blocks(node))
         return write_by_rows(writer, node);
     Edge *x = onnx_operand(writer, node, 0);
     Value *weights = last_two_swapped(writer, node_input(node, 1));

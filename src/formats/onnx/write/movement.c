@@ -226,6 +226,13 @@ static void *write_range(Writer *writer, const Node *node) {
     return y;
 }
 
+// Only the kinds that take after a tensor can have free sizes.
+static void *write_random(Writer *writer, const Node *node) {
+    const Shape *shape = &node->attributes->shape;
+    Edge *like = EMIT(writer, "ConstantOfShape", export_sizes(writer, shape->dims, shape->rank));
+    return EMIT(writer, node->attributes->normal ? "RandomNormalLike" : "RandomUniformLike", like);
+}
+
 const ExportRow onnx_movement_exports[] = {
     {OP_RESHAPE, "Reshape", STORABLE, write_reshape},
     {OP_TRANSPOSE, "Transpose", STORABLE, write_transpose},
@@ -240,5 +247,6 @@ const ExportRow onnx_movement_exports[] = {
     {OP_SIZES, "Shape", 0, write_sizes},
     {OP_READ_SIZES, .write = write_read_sizes},
     {OP_RANGE, "Range", REALS | INDICES, write_range},
+    {OP_RANDOM, .write = write_random},
     {0},
 };

@@ -40,6 +40,7 @@ CONDITION(is_unscaled, a->scale == 1)
 CONDITION(is_standard_elu, a->scale == 1 && a->slope == 1)
 CONDITION(is_gentle, a->slope >= 0 && a->slope <= 1)
 CONDITION(is_sixth, (float)a->slope == 1.0F / 6 && a->intercept == 0.5)
+CONDITION(is_normal, a->normal)
 CONDITION(is_approximate, a->approximate)
 CONDITION(has_axes, a->axes != 0)
 CONDITION(has_one_axis, axes_count(a->axes) == 1)
@@ -181,6 +182,8 @@ static const Row rows[] = {
     {OP_RANGE, NUMBER, {"$0 + $1 * torch.arange({count}, dtype={type}, device=$0.device)",
                         "$0 + $1 * ops.cast(ops.arange({count}), {type})",
                         "$0 + $1 * tf.cast(tf.range({count}), {type})"}},
+    {OP_RANDOM, ANY, {"torch.randn({sizes})", "keras.random.normal({sizes})", "tf.random.normal({sizes})"}, is_normal},
+    {OP_RANDOM, ANY, {"torch.rand({sizes})", "keras.random.uniform({sizes})", "tf.random.uniform({sizes})"}},
 
     {OP_GATHER, ANY, {"$0[$1]"}, is_lookup},
     {OP_GATHER, ANY, {"$0.index_select({axis}, $1.flatten()).reshape({sizes})",

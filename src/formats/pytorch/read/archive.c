@@ -1,4 +1,5 @@
 // The zip archive that torch.export.save writes, and the tensors in it.
+#include "formats/pytorch/read/pickled.h"
 #include "formats/pytorch/read/program.h"
 
 #include <string.h>
@@ -9,8 +10,7 @@ enum { SCHEMA_MAJOR = 8, STRIDED_LAYOUT = 7, COMPLEX_HALF = 9, COMPLEX_DOUBLE = 
     "\n    program = torch.export.export(model.eval(), (example_input,))"                          \
     "\n    torch.export.save(program, \"model.pt2\")"
 
-// The folder of the entry that is called `name` within it, or NULL.
-static const char *folder_of(const Zip *zip, const char *name) {
+const char *pytorch_folder_of(const Zip *zip, const char *name) {
     for (size_t i = 0; i < zip->entries.count; i++) {
         const char *entry = zip->entries.items[i].name, *slash = strchr(entry, '/');
         const char *rest = slash ? slash + 1 : entry;
@@ -36,8 +36,8 @@ typedef struct {
 static void probe_entries(void *argument) {
     ArchiveProbe *probe = argument;
     const Zip *zip = zip_open(probe->context, probe->content);
-    bool is_ours = folder_of(zip, "archive_format") || folder_of(zip, "data.pkl") ||
-                   folder_of(zip, "serialized_exported_program.json");
+    bool is_ours = pytorch_folder_of(zip, "archive_format") || pytorch_folder_of(zip, "data.pkl") ||
+                   pytorch_folder_of(zip, "serialized_exported_program.json");
     probe->likeness = is_ours ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
@@ -106,11 +106,12 @@ Archive pytorch_open(Context *context, Bytes content) {
     if (is_bare_pickle(content))
         refuse_checkpoint(context);
     Archive archive = {zip_open(context, content), .storages = {context->arena}};
-    if (folder_of(archive.zip, "data.pkl"))
-        (folder_of(archive.zip, "constants.pkl") ? refuse_torchscript : refuse_checkpoint)(context);
-    if (folder_of(archive.zip, "serialized_exported_program.json"))
+    if (pytorch_folder_of(archive.zip, "data.pkl"))
+        (pytorch_folder_of(archive.zip, "constants.pkl") ? refuse_torchscript
+                                                         : refuse_checkpoint)(context);
+    if (pytorch_folder_of(archive.zip, "serialized_exported_program.json"))
         refuse_old_archive(context);
-    archive.folder = folder_of(archive.zip, "archive_format");
+    archive.folder = pytorch_folder_of(archive.zip, "archive_format");
     REQUIRE(context, archive.folder, "this archive is not one that torch.export.save wrote");
     const ZipEntry *order = entry_named(&archive, "", "byteorder", "");
     REQUIRE(context, !order || bytes_are(zip_contents(archive.zip, order), "little"),
@@ -184,6 +185,28 @@ static Bytes storage_named(Archive *archive, const char *folder, const char *nam
     return *(Bytes *)*slot;
 }
 
+Tensor pytorch_view_storage(Context *context, Element element, const Placement *placement,
+                            int64_t first, Bytes storage, const char *name) {
+    Tensor tensor = {element, placement->rank};
+    if (!element_count_checked(context, tensor.rank, placement->sizes))
+        return tensor_allocate(context, element, tensor.rank, placement->sizes);
+    int64_t last = first;
+    for (int i = 0; i < tensor.rank; i++) {
+        tensor.sizes[i] = placement->sizes[i];
+        tensor.strides[i] = tensor.sizes[i] > 1 ? placement->strides[i] : 0;
+        REQUIRE(context, tensor.strides[i] >= 0, "'%s' has a negative stride", name);
+        last = checked_add(context, last,
+                           checked_multiply(context, tensor.sizes[i] - 1, tensor.strides[i]));
+    }
+    size_t size = element_size(element);
+    REQUIRE(context, storage.size,
+            "'%s' has no contents, as when a model is built on the meta device", name);
+    REQUIRE(context, first >= 0 && (uint64_t)last < storage.size / size,
+            "'%s' reaches past the %zu bytes that are stored for it", name, storage.size);
+    tensor.data = storage.data + (size_t)first * size;
+    return tensor;
+}
+
 // A complex tensor gets a last axis for its two parts.
 static Tensor view_storage(Json description, Bytes storage, const char *name) {
     Context *context = description.context;
@@ -191,27 +214,16 @@ static Tensor view_storage(Json description, Bytes storage, const char *name) {
     int64_t first = example_size(json_get(description, "storage_offset"));
     REQUIRE(context, pytorch_placement(description, &placement) && first >= 0,
             "the sizes or strides of '%s' are not valid", name);
-    int parts = pytorch_is_complex(description) ? 2 : 1;
-    Tensor tensor = {pytorch_element(description),
-                     rank_checked(context, placement.rank + parts - 1)};
-    first = checked_multiply(context, first, parts);
-    int64_t last = first;
-    for (int i = 0; i < tensor.rank; i++) {
-        int64_t size = tensor.sizes[i] = i < placement.rank ? placement.sizes[i] : parts;
-        if (size > 1)
-            tensor.strides[i] =
-                i < placement.rank ? checked_multiply(context, placement.strides[i], parts) : 1;
-        last = checked_add(context, last, checked_multiply(context, size - 1, tensor.strides[i]));
+    if (pytorch_is_complex(description)) {
+        for (int i = 0; i < placement.rank; i++)
+            placement.strides[i] = checked_multiply(context, placement.strides[i], 2);
+        int last = rank_checked(context, ++placement.rank) - 1;
+        placement.sizes[last] = 2;
+        placement.strides[last] = 1;
+        first = checked_multiply(context, first, 2);
     }
-    if (!element_count_checked(context, tensor.rank, tensor.sizes))
-        return tensor_allocate(context, tensor.element, tensor.rank, tensor.sizes);
-    size_t size = element_size(tensor.element);
-    REQUIRE(context, storage.size,
-            "'%s' has no contents, as when a model is built on the meta device", name);
-    REQUIRE(context, (uint64_t)last < storage.size / size,
-            "'%s' reaches past the %zu bytes that are stored for it", name, storage.size);
-    tensor.data = storage.data + (size_t)first * size;
-    return tensor;
+    return pytorch_view_storage(context, pytorch_element(description), &placement, first, storage,
+                                name);
 }
 
 const char *pytorch_memory_of(const Archive *archive, const char *name) {
@@ -221,16 +233,14 @@ const char *pytorch_memory_of(const Archive *archive, const char *name) {
         NULL);
 }
 
-Tensor pytorch_stored(Archive *archive, const char *name) {
-    Context *context = archive->zip->context;
+Value *pytorch_stored(Builder *builder, Archive *archive, const char *name) {
     bool is_weight = !json_is_null(json_find(archive->weights, name));
     Json record = json_find(is_weight ? archive->weights : archive->constants, name);
-    REQUIRE(context, !json_is_null(record), "the archive lacks the tensor '%s'", name);
-    REQUIRE(context, !json_boolean(json_get(record, "use_pickle")),
-            "'%s' is a tensor subclass or an object in a pickle, which only Python can load; make "
-            "it a plain tensor before the export",
-            name);
+    REQUIRE(builder->context, !json_is_null(record), "the archive lacks the tensor '%s'", name);
     Bytes storage = storage_named(archive, is_weight ? "data/weights/" : "data/constants/",
                                   json_string(json_get(record, "path_name")));
-    return view_storage(json_get(record, "tensor_meta"), storage, name);
+    if (json_boolean(json_get(record, "use_pickle")))
+        return pytorch_unpickle(builder, storage);
+    Tensor tensor = view_storage(json_get(record, "tensor_meta"), storage, name);
+    return build_constant(builder, &tensor);
 }

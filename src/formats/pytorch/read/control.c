@@ -1,4 +1,6 @@
-// torch.cond and torch.while_loop. Their arguments are named by position.
+// torch.cond, while_loop, scan, map and vmap. Their arguments are named by position.
+#include "build/batching.h"
+#include "build/iteration.h"
 #include "formats/pytorch/read/operators.h"
 
 // Builds the subgraph that is the argument `name`, on `operands`.
@@ -60,8 +62,65 @@ static Value *import_while_loop(Import *import) {
                       (int)first.count, build_round, import);
 }
 
+// The variant is the position of the tensors that every round gets as they are.
+static Values run_step(Builder *builder, Values arguments, void *user) {
+    Import *import = user;
+    Values fixed =
+        pytorch_values(import, string_format(import->context->arena, "%d", import->variant));
+    PUSH_ALL(import->context->arena, arguments, fixed.items, fixed.count);
+    return call(import, builder, "0", arguments);
+}
+
+static Values tensors_of(Import *import, const char *name) {
+    Values tensors = pytorch_values(import, name);
+    FOR_EACH (const Value *, tensor, tensors)
+        REQUIRE(import->context, tensor, "one of its operands is None");
+    return tensors;
+}
+
+// A map is a scan without state.
+static Value *import_scan(Import *import) {
+    bool has_state = import->variant == 3;
+    Values state = has_state ? tensors_of(import, "1") : (Values){0};
+    size_t count = (size_t)((const Call *)import->node->data)->result_count;
+    REQUIRE(import->context, count >= state.count, "it has fewer results than it carries");
+    Values results = build_scan(import->builder, state, tensors_of(import, has_state ? "2" : "1"),
+                                count - state.count, run_step, import);
+    return value_bundle(import->context, results.items, (int)results.count);
+}
+
+// Each vmap within another has the next level.
+static Batching *batching_at(Import *import, const char *argument) {
+    int64_t key[] = {pytorch_integer(import, argument, 0), (intptr_t)import->builder->graph};
+    void **slot = map_slot(&((Reader *)import->reader)->batchings, KEY_OF(key));
+    if (!*slot)
+        *slot =
+            COPY_ARRAY(import->context->arena, Batching, &(Batching){{import->context->arena}}, 1);
+    return *slot;
+}
+
+// (tensor, axis, level)
+static Value *import_batch_start(Import *import) {
+    Value *x = builder_capture(import->builder, pytorch_self(import));
+    return batching_item(
+        import->builder, batching_at(import, "2"),
+        build_move_axis(import->builder, x, pytorch_axis(import, "other", x, 0), 0));
+}
+
+// (tensor, level, size, axis)
+static Value *import_batch_end(Import *import) {
+    Value *item = builder_capture(import->builder, pytorch_self(import));
+    Value *whole = batching_whole(import->builder, batching_at(import, "other"), item,
+                                  pytorch_dim(import, "2", dim_of(0)));
+    return build_move_axis(import->builder, whole, 0, pytorch_axis(import, "3", whole, 0));
+}
+
 const ImportRow pytorch_control_imports[] = {
     {"higher_order.cond", import_cond},
+    {"higher_order.map_impl", import_scan, 2},
+    {"higher_order.scan", import_scan, 3},
     {"higher_order.while_loop", import_while_loop},
+    {"torch._functorch.predispatch._add_batch_dim", import_batch_start},
+    {"torch._functorch.predispatch._remove_batch_dim", import_batch_end},
     {NULL},
 };

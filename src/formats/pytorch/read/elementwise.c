@@ -1,4 +1,5 @@
 // Elementwise operators of several operands, and Python's own arithmetic on sizes.
+#include "build/formula.h"
 #include "formats/pytorch/read/operators.h"
 
 #include <math.h>
@@ -20,6 +21,28 @@ Value *pytorch_import_binary(Import *import) {
         pytorch_as_result(import, pytorch_argument(import, "other") ? "other" : "exponent");
     return combine(import->builder, (Operator)import->variant, pytorch_operand(import),
                    scaled(import, other, "alpha"));
+}
+
+static Element formula_element(Import *import) {
+    Element element = pytorch_result_element(import);
+    if (element != ELEMENT_BOOL)
+        return element;
+    element = pytorch_argument(import, "other") ? pytorch_promoted(import, "self", "other")
+                                                : pytorch_self(import)->type.element;
+    return element_is_float(element) ? element : ELEMENT_FLOAT64;
+}
+
+Value *pytorch_find_argument(void *user, const char *name) {
+    Import *import = user;
+    if (string_equal(name, "self") && pytorch_argument(import, "input"))
+        name = "input";
+    Value *value = pytorch_optional(import, name);
+    return value ? build_cast(import->builder, value, formula_element(import)) : NULL;
+}
+
+Value *pytorch_import_formula(Import *import) {
+    FormulaScope scope = {import->builder, formula_element(import), pytorch_find_argument, import};
+    return build_formula_in(&scope, import->row->formula);
 }
 
 static Value *import_reversed_subtraction(Import *import) {
@@ -85,37 +108,6 @@ static Value *import_add_product(Import *import) {
     Value *term = BUILD(import->builder, (Operator)import->variant,
                         pytorch_as_result(import, "tensor1"), pytorch_as_result(import, "tensor2"));
     return BUILD(import->builder, OP_ADD, pytorch_operand(import), scaled(import, term, "value"));
-}
-
-static Value *import_lerp(Import *import) {
-    Value *start = pytorch_operand(import);
-    Value *way = BUILD(import->builder, OP_SUBTRACT, pytorch_as_result(import, "end"), start);
-    return BUILD(import->builder, OP_ADD, start, scaled(import, way, "weight"));
-}
-
-static Value *import_hypot(Import *import) {
-    Builder *builder = import->builder;
-    Value *a = pytorch_operand(import), *b = pytorch_as_result(import, "other");
-    return BUILD(builder, OP_SQRT, build_affine(builder, a, a, BUILD(builder, OP_MULTIPLY, b, b)));
-}
-
-// log(exp(a) + exp(b)) = max + softplus(min - max), where equal infinities must not be subtracted.
-static Value *import_log_add_exp(Import *import) {
-    Builder *builder = import->builder;
-    Value *a = pytorch_operand(import), *b = pytorch_as_result(import, "other");
-    Value *larger = BUILD(builder, OP_MAXIMUM, a, b);
-    Value *gap = BUILD(builder, OP_SUBTRACT, BUILD(builder, OP_MINIMUM, a, b), larger);
-    gap = BUILD(builder, OP_SELECT, BUILD(builder, OP_EQUAL, a, b),
-                build_scalar_like(builder, a, 0), gap);
-    return BUILD(builder, OP_ADD, larger, BUILD(builder, OP_SOFTPLUS, gap));
-}
-
-static Value *import_x_log_y(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = pytorch_operand(import);
-    Value *logarithm = BUILD(builder, OP_LOG, pytorch_as_result(import, "other"));
-    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_EQUAL, x, 0), x,
-                 BUILD(builder, OP_MULTIPLY, x, logarithm));
 }
 
 // Python's numbers are scalars of bool, int64 or float64.
@@ -214,23 +206,35 @@ const ImportRow pytorch_elementwise_imports[] = {
     {"aten.clamp_max", import_clamp},
     {"aten.clamp_min", import_clamp},
     {"aten.clip", import_clamp},
+    {"aten.copysign", pytorch_import_formula, .formula = "SignBit(other) ? -Abs(self) : Abs(self)"},
     {"aten.div", import_divide},
     {"aten.divide", import_divide},
     {"aten.eq", import_comparison, OP_EQUAL},
     {"aten.float_power", pytorch_import_binary, OP_POWER},
     {"aten.floor_divide", pytorch_import_binary, OP_FLOOR_DIVIDE},
+    {"aten.fmax", pytorch_import_formula, .formula = "IsNan(self) | other > self ? other : self"},
+    {"aten.fmin", pytorch_import_formula, .formula = "IsNan(self) | other < self ? other : self"},
     {"aten.fmod", pytorch_import_binary, OP_REMAINDER},
     {"aten.ge", import_comparison, OP_GREATER_EQUAL},
     {"aten.greater", import_comparison, OP_GREATER},
     {"aten.greater_equal", import_comparison, OP_GREATER_EQUAL},
     {"aten.gt", import_comparison, OP_GREATER},
-    {"aten.hypot", import_hypot},
+    {"aten.heaviside", pytorch_import_formula, .formula = "self == 0 ? values : Number(self > 0)"},
+    {"aten.hypot", pytorch_import_formula, .formula = "Hypot(self, other)"},
+    {"aten.isclose", pytorch_import_formula,
+     .formula =
+         "rtol ?= 1e-5; atol ?= 1e-8; equal_nan ?= 0; d = Abs(self - other); self == other | "
+         "d < inf & d <= atol + rtol * Abs(other) | equal_nan != 0 & IsNan(self) & "
+         "IsNan(other)"},
     {"aten.item", import_item},
+    {"aten.ldexp", pytorch_import_formula, .formula = "self * 2^other"},
     {"aten.le", import_comparison, OP_LESS_EQUAL},
-    {"aten.lerp", import_lerp},
+    {"aten.lerp", pytorch_import_formula, .formula = "self + (end - self) * weight"},
     {"aten.less", import_comparison, OP_LESS},
     {"aten.less_equal", import_comparison, OP_LESS_EQUAL},
-    {"aten.logaddexp", import_log_add_exp},
+    {"aten.logaddexp", pytorch_import_formula, .formula = "LogAddExp(self, other)"},
+    {"aten.logaddexp2", pytorch_import_formula,
+     .formula = "LogAddExp(self * Log(2), other * Log(2)) / Log(2)"},
     {"aten.logical_and", import_logical, OP_AND},
     {"aten.logical_not", import_logical, OP_NOT},
     {"aten.logical_or", import_logical, OP_OR},
@@ -246,13 +250,17 @@ const ImportRow pytorch_elementwise_imports[] = {
     {"aten.pow", pytorch_import_binary, OP_POWER},
     {"aten.remainder", pytorch_import_binary, OP_FLOOR_MODULO},
     {"aten.rsub", import_reversed_subtraction},
+    {"aten.signbit", pytorch_import_formula, .formula = "SignBit(self)"},
+    {"aten.special_xlog1py", pytorch_import_formula,
+     .formula = "self == 0 & other == other ? 0 : self * Log1p(other)"},
+    {"aten.special_xlogy", pytorch_import_formula, .formula = "XLogY(self, other)"},
     {"aten.sub", pytorch_import_binary, OP_SUBTRACT},
     {"aten.subtract", pytorch_import_binary, OP_SUBTRACT},
     {"aten.sym_numel", import_size},
     {"aten.sym_size", import_size},
     {"aten.true_divide", pytorch_import_binary, OP_DIVIDE},
     {"aten.where", import_where},
-    {"aten.xlogy", import_x_log_y},
+    {"aten.xlogy", pytorch_import_formula, .formula = "XLogY(self, other)"},
     {"math.trunc", import_number_to_integer},
     {"torch._sym_sqrt", import_number_function, OP_SQRT},
     {"torch.sym_float", import_number_function, OP_CAST},

@@ -8,56 +8,9 @@ Value *pytorch_import_unary(Import *import) {
     return BUILD(import->builder, (Operator)import->variant, pytorch_operand(import));
 }
 
-static Value *import_inverse(Import *import) {
-    return build_scalar_with(import->builder, OP_DIVIDE, 1, pytorch_operand(import));
-}
-
-static Value *import_square(Import *import) {
-    Value *x = pytorch_operand(import);
-    return BUILD(import->builder, OP_MULTIPLY, x, x);
-}
-
-static Value *import_logarithm(Import *import) {
-    Value *natural = BUILD(import->builder, OP_LOG, pytorch_operand(import));
-    return build_with_scalar(import->builder, OP_DIVIDE, natural, log(import->variant));
-}
-
-static Value *import_power_of_two(Import *import) {
-    return build_scalar_with(import->builder, OP_POWER, 2, pytorch_operand(import));
-}
-
-// log(1 + x) and exp(x) - 1, which near zero need their series x * (1 + x * (a + x * b)).
-static Value *import_near_zero(Import *import) {
-    const double near = 0.01;
-    Builder *builder = import->builder;
-    Value *x = pytorch_operand(import);
-    bool is_log = import->variant == OP_LOG;
-    Value *far = is_log ? BUILD(builder, OP_LOG, build_with_scalar(builder, OP_ADD, x, 1))
-                        : build_with_scalar(builder, OP_SUBTRACT, BUILD(builder, OP_EXP, x), 1);
-    Value *series = build_with_scalar(builder, OP_MULTIPLY, x, is_log ? 1.0 / 3 : 1.0 / 6);
-    series = build_with_scalar(builder, OP_ADD, series, is_log ? -0.5 : 0.5);
-    series = build_affine(builder, series, x, build_scalar_like(builder, x, 1));
-    return BUILD(builder, OP_SELECT,
-                 build_with_scalar(builder, OP_LESS, BUILD(builder, OP_ABS, x), near),
-                 BUILD(builder, OP_MULTIPLY, series, x), far);
-}
-
-static Value *import_erfc(Import *import) {
-    return build_scalar_with(import->builder, OP_SUBTRACT, 1,
-                             BUILD(import->builder, OP_ERF, pytorch_operand(import)));
-}
-
 static Value *import_angle_unit(Import *import) {
     return build_with_scalar(import->builder, (Operator)import->variant, pytorch_operand(import),
                              M_PI / 180);
-}
-
-static Value *import_sinc(Import *import) {
-    Builder *builder = import->builder;
-    Value *x = build_with_scalar(builder, OP_MULTIPLY, pytorch_operand(import), M_PI);
-    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_EQUAL, x, 0),
-                 build_scalar_like(builder, x, 1),
-                 BUILD(builder, OP_DIVIDE, BUILD(builder, OP_SIN, x), x));
 }
 
 static Value *import_logit(Import *import) {
@@ -142,10 +95,10 @@ const ImportRow pytorch_elementwise_functions_imports[] = {
     {"aten.cosh", pytorch_import_unary, OP_COSH},
     {"aten.deg2rad", import_angle_unit, OP_MULTIPLY},
     {"aten.erf", pytorch_import_unary, OP_ERF},
-    {"aten.erfc", import_erfc},
+    {"aten.erfc", pytorch_import_formula, .formula = "Erfc(self)"},
     {"aten.exp", pytorch_import_unary, OP_EXP},
-    {"aten.exp2", import_power_of_two},
-    {"aten.expm1", import_near_zero, OP_EXP},
+    {"aten.exp2", pytorch_import_formula, .formula = "2^self"},
+    {"aten.expm1", pytorch_import_unary, OP_EXPM1},
     {"aten.fix", import_truncate},
     {"aten.floor", pytorch_import_unary, OP_FLOOR},
     {"aten.frac", import_fraction},
@@ -154,28 +107,34 @@ const ImportRow pytorch_elementwise_functions_imports[] = {
     {"aten.isnan", import_classify, IS_NAN},
     {"aten.isneginf", import_classify, IS_BELOW_ALL},
     {"aten.isposinf", import_classify, IS_ABOVE_ALL},
+    {"aten.isreal", import_filled_like_input, 1},
     {"aten.log", pytorch_import_unary, OP_LOG},
-    {"aten.log10", import_logarithm, 10},
-    {"aten.log1p", import_near_zero, OP_LOG},
-    {"aten.log2", import_logarithm, 2},
+    {"aten.log10", pytorch_import_formula, .formula = "Log(self) / Log(10)"},
+    {"aten.log1p", pytorch_import_unary, OP_LOG1P},
+    {"aten.log2", pytorch_import_formula, .formula = "Log(self) / Log(2)"},
     {"aten.logit", import_logit},
     {"aten.nan_to_num", import_nan_to_number},
     {"aten.neg", pytorch_import_unary, OP_NEGATE},
     {"aten.negative", pytorch_import_unary, OP_NEGATE},
     {"aten.rad2deg", import_angle_unit, OP_DIVIDE},
-    {"aten.reciprocal", import_inverse},
+    {"aten.reciprocal", pytorch_import_formula, .formula = "1 / self"},
     {"aten.round", import_round},
     {"aten.rsqrt", pytorch_import_unary, OP_RSQRT},
     {"aten.sgn", pytorch_import_unary, OP_SIGN},
     {"aten.sign", pytorch_import_unary, OP_SIGN},
     {"aten.sin", pytorch_import_unary, OP_SIN},
-    {"aten.sinc", import_sinc},
+    {"aten.sinc", pytorch_import_formula, .formula = "t = pi * self; t == 0 ? 1 : Sin(t) / t"},
     {"aten.sinh", pytorch_import_unary, OP_SINH},
     {"aten.special_erf", pytorch_import_unary, OP_ERF},
-    {"aten.special_expm1", import_near_zero, OP_EXP},
-    {"aten.special_log1p", import_near_zero, OP_LOG},
+    {"aten.special_erfc", pytorch_import_formula, .formula = "Erfc(self)"},
+    {"aten.special_exp2", pytorch_import_formula, .formula = "2^self"},
+    {"aten.special_expm1", pytorch_import_unary, OP_EXPM1},
+    {"aten.special_log1p", pytorch_import_unary, OP_LOG1P},
+    {"aten.special_logit", import_logit},
+    {"aten.special_sinc", pytorch_import_formula,
+     .formula = "t = pi * self; t == 0 ? 1 : Sin(t) / t"},
     {"aten.sqrt", pytorch_import_unary, OP_SQRT},
-    {"aten.square", import_square},
+    {"aten.square", pytorch_import_formula, .formula = "self^2"},
     {"aten.tan", pytorch_import_unary, OP_TAN},
     {"aten.tanh", pytorch_import_unary, OP_TANH},
     {"aten.trunc", import_truncate},

@@ -361,6 +361,27 @@ static Value *import_is_in(Import *import) {
         import->builder, import_flag(import, "invert", false) ? OP_EQUAL : OP_NOT_EQUAL, count, 0);
 }
 
+static Value *import_put(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = pytorch_self(import);
+    Value *y = pytorch_scatter_along(
+        builder, build_vector(builder, x), 0, build_vector(builder, pytorch_value(import, "index")),
+        build_vector(builder, pytorch_value(import, "source")),
+        import_flag(import, "accumulate", false) ? REDUCTION_SUM : REDUCTION_NONE);
+    return build_reshape(builder, y, *value_shape(x));
+}
+
+// A fixed number of rows, cut or filled up.
+static Value *import_nonzero_of_size(Import *import) {
+    Builder *builder = import->builder;
+    Value *found = BUILD(builder, OP_NON_ZERO, pytorch_self(import));
+    Dim size = pytorch_dim(import, "size", dim_of(0));
+    Value *filler =
+        build_size(builder, ELEMENT_INT64, pytorch_dim(import, "fill_value", dim_of(-1)));
+    return build_slice(builder, build_pad_axis(builder, found, 0, dim_of(0), size, filler), 0,
+                       dim_of(0), size);
+}
+
 const ImportRow pytorch_indexing_imports[] = {
     {"aten._embedding_bag", import_embedding_bag},
     {"aten._embedding_bag_forward_only", import_embedding_bag},
@@ -383,7 +404,9 @@ const ImportRow pytorch_indexing_imports[] = {
     {"aten.masked_select", import_masked_select},
     {"aten.nonzero", import_nonzero, false},
     {"aten.nonzero_numpy", import_nonzero, true},
+    {"aten.nonzero_static", import_nonzero_of_size},
     {"aten.one_hot", import_one_hot},
+    {"aten.put", import_put},
     {"aten.scatter", import_scatter, REDUCTION_NONE},
     {"aten.scatter_add", import_scatter, REDUCTION_SUM},
     {"aten.scatter_reduce", import_scatter, REDUCTION_SUM},

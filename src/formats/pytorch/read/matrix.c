@@ -1,9 +1,12 @@
 // Products of matrices, and attention.
 #include "formats/pytorch/read/operators.h"
 
+#include "build/formula.h"
 #include "build/idioms.h"
 #include "ops/attention.h"
+#include "ops/indices.h"
 
+#include "build/scaling.h"
 #include <math.h>
 
 static Value *import_linear(Import *import) {
@@ -15,6 +18,10 @@ static Value *import_linear(Import *import) {
     if (!bias || shape_equal(value_shape(bias), &SHAPE(value_dim(weights, 0))))
         return BUILD(builder, OP_DENSE, x, weights, bias);
     return BUILD(builder, OP_ADD, BUILD(builder, OP_DENSE, x, weights), bias);
+}
+
+static Value *import_byte_product(Import *import) {
+    return build_byte_product(import->builder, pytorch_self(import), pytorch_value(import, "mat2"));
 }
 
 enum { MATRICES, SUMMED_BATCHES, OUTER };
@@ -117,7 +124,11 @@ static Value *import_tensor_dot(Import *import) {
 static Value *import_cross(Import *import) {
     Builder *builder = import->builder;
     Value *a = pytorch_self(import), *b = pytorch_value(import, "other");
-    int axis = pytorch_axis(import, "dim", a, -1);
+    int first_of_three = 0; // which the older form, the variant, takes unless it is told an axis
+    while (import->variant && first_of_three < value_rank(a) - 1 &&
+           !dim_is(value_dim(a, first_of_three), 3))
+        first_of_three++;
+    int axis = pytorch_axis(import, "dim", a, import->variant ? first_of_three : -1);
     Value *products[2];
     for (int i = 0; i < 2; i++)
         products[i] = BUILD(builder, OP_MULTIPLY, build_roll(builder, a, axis, dim_of(2 - i)),
@@ -149,7 +160,82 @@ static Value *import_attention(Import *import) {
                                    operands[VALUES], mask);
 }
 
+static Value *import_chained_product(Import *import) {
+    Values factors = pytorch_values(import, "tensors");
+    Value *product = NULL;
+    FOR_EACH (Value *, factor, factors) {
+        REQUIRE(import->context, factor, "one of its tensors is None");
+        product = product ? build_matmul(import->builder, product, factor) : factor;
+    }
+    return product;
+}
+
+static Value *import_inner_product(Import *import) {
+    Value *a = pytorch_operand(import), *b = pytorch_as_result(import, "other");
+    if (!value_rank(a) || !value_rank(b))
+        return BUILD(import->builder, OP_MULTIPLY, a, b);
+    Shape shape = {0};
+    Integers last = {1, (int64_t[]){-1}};
+    a = as_rows(import, a, last, &shape);
+    b = as_rows(import, b, last, &shape);
+    return build_reshape(
+        import->builder,
+        BUILD_WITH(import->builder, OP_MATMUL, ATTRIBUTES(.transpose_b = true), a, b), shape);
+}
+
+static Value *import_kronecker_product(Import *import) {
+    Builder *builder = import->builder;
+    Value *a = pytorch_operand(import), *b = pytorch_as_result(import, "other");
+    int rank = MAXIMUM(value_rank(a), value_rank(b));
+    Shape outer = shape_padded(value_shape(a), rank), inner = shape_padded(value_shape(b), rank);
+    a = build_reshape(builder, a, outer);
+    for (int axis = 0; axis < rank; axis++)
+        a = build_repeat(builder, a, axis, inner.dims[axis]);
+    return BUILD(builder, OP_MULTIPLY, a, build_tile(builder, b, outer));
+}
+
+// A mixture of experts: runs of rows, which end at `offs`, each meet a matrix of their own. Sizes
+// must not depend on the data, so either every row fetches its matrix, if the rows are few, or all
+// matrices meet all rows.
+static Value *import_grouped_product(Import *import) {
+    Builder *builder = import->builder;
+    import_ignore(import, "out_dtype");
+    Value *x = pytorch_operand(import), *ends = pytorch_optional(import, "offs");
+    Value *weights =
+        pytorch_as_result(import, pytorch_argument(import, "weight") ? "weight" : "mat2");
+    if (!ends)
+        return build_matmul(builder, x, weights);
+    REQUIRE(import->context, value_rank(x) == 2 && value_rank(weights) == 3,
+            "nnferry groups only the rows of its first factor");
+    Dim rows = value_dim(x, 0), groups = value_dim(weights, 0);
+    Value *places = build_unsqueeze(builder, build_iota(builder, ELEMENT_INT32, rows), AXIS(1));
+    Value *group = FORMULA(
+        builder, "i ends n: g = Sum(Number(ends <= i)); Minimum(g, n - 1), g < n", places,
+        build_cast(builder, ends, ELEMENT_INT32), build_size(builder, ELEMENT_INT32, groups));
+    Value *y = NULL;
+    if (dim_at_most(import->context, rows, groups)) {
+        y = build_matmul(builder, build_unsqueeze(builder, x, AXIS(1)),
+                         build_gather(builder, weights, value_item(group, 0), 0));
+    } else {
+        Value *all = BUILD(builder, OP_DENSE, x,
+                           build_flatten(builder, build_move_axis(builder, weights, 1, 2), 2));
+        all = build_reshape(
+            builder, all,
+            SHAPE(dim_multiply(import->context, rows, groups), value_dim(weights, 2)));
+        y = build_gather(builder, all,
+                         BUILD(builder, OP_ADD,
+                               build_times_size(builder, build_vector(builder, places), groups),
+                               value_item(group, 0)),
+                         0);
+    }
+    return FORMULA(builder, "y is_used: is_used ? y : 0",
+                   build_reshape(builder, y, SHAPE(rows, value_dim(weights, 2))),
+                   build_unsqueeze(builder, value_item(group, 1), AXIS(1)));
+}
+
 const ImportRow pytorch_matrix_imports[] = {
+    {"aten._grouped_mm", import_grouped_product},
+    {"aten._int_mm", import_byte_product},
     {"aten._scaled_dot_product_flash_attention_for_cpu", import_attention},
     {"aten._trilinear", import_trilinear},
     {"aten.addbmm", import_add_product, SUMMED_BATCHES},
@@ -159,11 +245,15 @@ const ImportRow pytorch_matrix_imports[] = {
     {"aten.baddbmm", import_add_product, MATRICES},
     {"aten.bilinear", import_bilinear},
     {"aten.bmm", import_product, MATRICES},
+    {"aten.cross", import_cross, true},
     {"aten.dot", import_product, MATRICES},
     {"aten.einsum", import_einsum},
     {"aten.ger", import_product, OUTER},
+    {"aten.inner", import_inner_product},
+    {"aten.kron", import_kronecker_product},
     {"aten.linalg_cross", import_cross},
     {"aten.linalg_matmul", import_product, MATRICES},
+    {"aten.linalg_multi_dot", import_chained_product},
     {"aten.linear", import_linear},
     {"aten.matmul", import_product, MATRICES},
     {"aten.mm", import_product, MATRICES},
@@ -172,5 +262,6 @@ const ImportRow pytorch_matrix_imports[] = {
     {"aten.scaled_dot_product_attention", import_attention},
     {"aten.tensordot", import_tensor_dot},
     {"aten.vdot", import_product, MATRICES},
+    {"transformers.grouped_mm_fallback", import_grouped_product},
     {NULL},
 };

@@ -1,5 +1,6 @@
 // Operators that join, repeat, pad or reorder tensors.
 #include "build/idioms.h"
+#include "build/ordering.h"
 #include "formats/pytorch/read/operators.h"
 
 enum { CONCATENATE, STACK, HORIZONTAL, VERTICAL };
@@ -181,17 +182,71 @@ static Value *import_broadcast_all(Import *import) {
     return value_bundle(import->context, parts.items, (int)parts.count);
 }
 
+// column_stack and dstack, the variant being the axis. A tensor of lower rank gets that axis last.
+static Value *import_join_as_last(Import *import) {
+    Values parts = pytorch_values(import, "tensors");
+    FOR_EACH_ITEM (Value *, part, parts) {
+        REQUIRE(import->context, *part, "one of its tensors is None");
+        Shape shape = shape_padded(value_shape(*part), MAXIMUM(value_rank(*part), import->variant));
+        if (shape.rank == import->variant)
+            shape_append(import->context, &shape, dim_of(1));
+        *part = build_reshape(import->builder,
+                              build_cast(import->builder, *part, pytorch_result_element(import)),
+                              shape);
+    }
+    return build_concat(import->builder, parts.items, (int)parts.count, import->variant);
+}
+
+static Value *import_cartesian_product(Import *import) {
+    Value *grids = import_broadcast_all(import);
+    if (!grids->items)
+        return grids;
+    int count = grids->item_count;
+    return build_flatten(import->builder, build_stack(import->builder, grids->items, count, count),
+                         count);
+}
+
+// Between a spectrum's own order and the one with zero in the middle. The variant says which way.
+static Value *import_spectrum_shift(Import *import) {
+    Value *x = pytorch_self(import);
+    Axes axes = pytorch_axes(import, "dim", x);
+    for (int axis = 0; axis < value_rank(x); axis++) {
+        Dim size = dim_add(import->context, value_dim(x, axis), dim_of(import->variant));
+        if (axes_have(axes, axis))
+            x = build_roll(import->builder, x, axis,
+                           dim_floor_divide(import->context, size, dim_of(2)));
+    }
+    return x;
+}
+
+// Rising powers, along a new last axis.
+static Value *import_vandermonde(Import *import) {
+    Builder *builder = import->builder;
+    Value *x = pytorch_as_result(import, "x");
+    Dim count = pytorch_dim(import, "N", value_dim(x, -1));
+    int last = value_rank(x);
+    x = build_expand(builder, build_unsqueeze(builder, x, AXIS(last)), SHAPE(count));
+    return build_running(builder, x, REDUCTION_PRODUCT,
+                         ATTRIBUTES(.axis = last, .exclusive = true));
+}
+
 const ImportRow pytorch_movement_imports[] = {
     {"aten.broadcast_tensors", import_broadcast_all, false},
+    {"aten.cartesian_prod", import_cartesian_product, true},
     {"aten.cat", import_join, CONCATENATE},
     {"aten.channel_shuffle", import_channel_shuffle},
+    {"aten.column_stack", import_join_as_last, 1},
     {"aten.concat", import_join, CONCATENATE},
     {"aten.concatenate", import_join, CONCATENATE},
     {"aten.constant_pad_nd", import_pad, PAD_CONSTANT},
+    {"aten.dstack", import_join_as_last, 2},
+    {"aten.fft_fftshift", import_spectrum_shift, 0},
+    {"aten.fft_ifftshift", import_spectrum_shift, 1},
     {"aten.flip", import_flip},
     {"aten.fliplr", import_flip, AXIS(1)},
     {"aten.flipud", import_flip, AXIS(0)},
     {"aten.hstack", import_join, HORIZONTAL},
+    {"aten.linalg_vander", import_vandermonde},
     {"aten.meshgrid", import_broadcast_all, true},
     {"aten.pad", import_pad, PAD_CONSTANT},
     {"aten.pixel_shuffle", import_pixel_shuffle, OP_DEPTH_TO_SPACE},
@@ -206,6 +261,7 @@ const ImportRow pytorch_movement_imports[] = {
     {"aten.replication_pad3d", import_pad, PAD_EDGE},
     {"aten.roll", import_roll},
     {"aten.rot90", import_quarter_turns},
+    {"aten.row_stack", import_join, VERTICAL},
     {"aten.stack", import_join, STACK},
     {"aten.tile", import_repeat},
     {"aten.tril", import_triangle, false},

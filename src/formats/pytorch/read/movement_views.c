@@ -1,11 +1,17 @@
 // Operators that show a tensor in another shape or order, or a part of it, and the ways back.
+#include "build/fourier.h"
 #include "build/idioms.h"
+#include "build/scaling.h"
 #include "formats/pytorch/read/operators.h"
+#include "formats/pytorch/read/pickled.h"
 
 // The result gets its declared element afterwards, so this also serves every cast.
 static Value *import_same(Import *import) {
     import_ignore(import, "copy other requires_grad");
-    return pytorch_self(import);
+    Value *x = pytorch_self(import);
+    return x->type.element == ELEMENT_INT8 && pytorch_result_element(import) == ELEMENT_FLOAT32
+               ? build_whole_levels(import->builder, x)
+               : x;
 }
 
 static Value *import_dropout(Import *import) {
@@ -80,11 +86,16 @@ static Value *import_unsqueeze(Import *import) {
 }
 
 static Value *import_at_least(Import *import) {
-    Value *x = pytorch_self(import);
-    Shape shape = shape_padded(value_shape(x), MAXIMUM(value_rank(x), MINIMUM(import->variant, 2)));
-    if (shape.rank < import->variant)
-        shape_append(import->context, &shape, dim_of(1));
-    return build_reshape(import->builder, x, shape);
+    Values all = pytorch_values(import, pytorch_argument(import, "tensors") ? "tensors" : "self");
+    FOR_EACH_ITEM (Value *, x, all) {
+        REQUIRE(import->context, *x, "one of its tensors is None");
+        Shape shape =
+            shape_padded(value_shape(*x), MAXIMUM(value_rank(*x), MINIMUM(import->variant, 2)));
+        if (shape.rank < import->variant)
+            shape_append(import->context, &shape, dim_of(1));
+        *x = build_reshape(import->builder, *x, shape);
+    }
+    return value_bundle(import->context, all.items, (int)all.count);
 }
 
 static Value *import_expand(Import *import) {
@@ -284,71 +295,11 @@ Value *pytorch_put_part(Import *import, Value *update, int part) {
 
 // Views by strides
 
-// The operand with its two axes merged into a last one, of which `positions` are the diagonal.
-typedef struct {
-    Permutation order;
-    Value *moved, *merged, *positions;
-} Diagonal;
-
-static Diagonal diagonal_of(Import *import) {
-    Context *context = import->context;
-    Builder *builder = import->builder;
-    Value *x = pytorch_self(import);
-    int rank = value_rank(x);
-    int first = pytorch_axis(import, "dim1", x, 0), second = pytorch_axis(import, "dim2", x, 1);
-    REQUIRE(context, first != second, "its two axes are the same");
-    int64_t offset = (int64_t)import_int(import, "offset", 0) * (first < second ? 1 : -1);
-    Diagonal diagonal = {permutation_gathering(rank, AXIS(first) | AXIS(second), rank - 2)};
-    diagonal.moved = build_transpose(builder, x, diagonal.order);
-    Dim rows = value_dim(diagonal.moved, -2), columns = value_dim(diagonal.moved, -1);
-    Dim row = dim_of(MAXIMUM(-offset, 0)), column = dim_of(MAXIMUM(offset, 0));
-    Dim count = dim_minimum(context, dim_subtract(context, rows, row),
-                            dim_subtract(context, columns, column));
-    diagonal.merged = replace_axes(builder, diagonal.moved, rank - 2, rank - 1,
-                                   &SHAPE(dim_multiply(context, rows, columns)));
-    diagonal.positions =
-        BUILD_WITH(builder, OP_RANGE, ATTRIBUTES(.count = dim_maximum(context, count, dim_of(0))),
-                   build_size(builder, ELEMENT_INT32,
-                              dim_add(context, dim_multiply(context, row, columns), column)),
-                   build_size(builder, ELEMENT_INT32, dim_add(context, columns, dim_of(1))));
-    return diagonal;
-}
-
-static Value *import_diagonal(Import *import) {
-    Diagonal diagonal = diagonal_of(import);
-    return BUILD_WITH(import->builder, OP_GATHER,
-                      ATTRIBUTES(.axis = value_rank(diagonal.merged) - 1), diagonal.merged,
-                      diagonal.positions);
-}
-
-Value *pytorch_put_diagonal(Import *import, Value *update, int part) {
-    Builder *builder = import->builder;
-    Diagonal diagonal = diagonal_of(import);
-    Value *merged = pytorch_scatter_along(builder, diagonal.merged, value_rank(diagonal.merged) - 1,
-                                          diagonal.positions, update, REDUCTION_NONE);
-    return build_transpose(builder, build_reshape(builder, merged, *value_shape(diagonal.moved)),
-                           permutation_inverse(diagonal.order));
-}
-
-static Value *import_diagonal_scatter(Import *import) {
-    return pytorch_put_diagonal(import, pytorch_as_result(import, "src"), 0);
-}
-
-Value *pytorch_frames(Builder *builder, Value *x, int axis, Dim size, Dim step) {
-    Context *context = builder->context;
-    Dim room = dim_subtract(context, value_dim(x, axis), size);
-    Dim count = dim_add(context, dim_floor_divide(context, room, step), dim_of(1));
-    Value *positions =
-        build_strided_positions(builder, &SHAPE(count, size), &SHAPE(step, dim_of(1)), dim_of(0));
-    Value *frames = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = axis), x, positions);
-    return build_move_axis(builder, frames, axis + 1, -1);
-}
-
 static Value *import_unfold(Import *import) {
     Value *x = pytorch_self(import);
-    return pytorch_frames(import->builder, x, pytorch_axis(import, "dimension", x, 0),
-                          pytorch_dim(import, "size", dim_of(1)),
-                          pytorch_dim(import, "step", dim_of(1)));
+    return build_frames(import->builder, x, pytorch_axis(import, "dimension", x, 0),
+                        pytorch_dim(import, "size", dim_of(1)),
+                        pytorch_dim(import, "step", dim_of(1)));
 }
 
 // The elements of the operand in the order of its memory, of which it must be the whole start.
@@ -398,19 +349,37 @@ static Value *import_as_strided(Import *import) {
 
 // Growing would show memory that nothing wrote, and fails as a slice past the end.
 static Value *import_resize(Import *import) {
-    Shape shape = pytorch_shape(import, "size");
+    Shape shape = pytorch_argument(import, "size")
+                      ? pytorch_shape(import, "size")
+                      : *value_shape(pytorch_value(import, "the_template"));
     Value *kept = build_slice(import->builder, memory_of(import), 0, dim_of(0),
                               shape_count(import->context, &shape));
     return build_reshape(import->builder, kept, shape);
 }
 
+// hsplit, vsplit and dsplit, whose axis is the variant. Of a vector, hsplit takes the only one.
+static Value *import_split_named_axis(Import *import) {
+    int axis = MINIMUM(import->variant, value_rank(pytorch_self(import)) - 1);
+    import->variant = SECTIONS;
+    return split_parts(import, axis);
+}
+
+static Value *import_inner_tensor(Import *import) {
+    import_ignore(import, "src_subclass_tensor");
+    REQUIRE(import->context, import->input_count == 1, "it takes one tensor");
+    return pytorch_inner_tensor(import->builder, import->inputs[0],
+                                import_string(import, "attr", ""));
+}
+
 const ImportRow pytorch_movement_views_imports[] = {
     {"aten._to_copy", import_same},
     {"aten._unsafe_view", import_reshape},
+    {"aten.adjoint", import_permute, LAST_TWO},
     {"aten.alias", import_same},
     {"aten.alias_copy", import_same},
     {"aten.alpha_dropout", import_dropout},
     {"aten.as_strided", import_as_strided},
+    {"aten.as_strided_copy", import_as_strided},
     {"aten.atleast_1d", import_at_least, 1},
     {"aten.atleast_2d", import_at_least, 2},
     {"aten.atleast_3d", import_at_least, 3},
@@ -420,19 +389,20 @@ const ImportRow pytorch_movement_views_imports[] = {
     {"aten.contiguous", import_same},
     {"aten.detach", import_same},
     {"aten.detach_copy", import_same},
-    {"aten.diagonal", import_diagonal},
-    {"aten.diagonal_copy", import_diagonal},
-    {"aten.diagonal_scatter", import_diagonal_scatter},
     {"aten.dropout", import_dropout},
+    {"aten.dsplit", import_split_named_axis, 2},
     {"aten.expand", import_expand},
     {"aten.expand_as", import_expand},
     {"aten.expand_copy", import_expand},
     {"aten.feature_alpha_dropout", import_dropout},
     {"aten.feature_dropout", import_dropout},
     {"aten.flatten", import_flatten},
+    {"aten.hsplit", import_split_named_axis, 1},
     {"aten.lift_fresh", import_same},
     {"aten.lift_fresh_copy", import_same},
+    {"aten.mH", import_permute, LAST_TWO},
     {"aten.mT", import_permute, LAST_TWO},
+    {"aten.matrix_H", import_permute, LAST_TWO},
     {"aten.moveaxis", import_permute, MOVED},
     {"aten.movedim", import_permute, MOVED},
     {"aten.narrow", import_slice, NARROW},
@@ -447,6 +417,7 @@ const ImportRow pytorch_movement_views_imports[] = {
     {"aten.reshape", import_reshape},
     {"aten.reshape_as", import_reshape},
     {"aten.resize", import_resize},
+    {"aten.resize_as", import_resize},
     {"aten.resolve_conj", import_same},
     {"aten.resolve_neg", import_same},
     {"aten.select", import_slice, SELECT},
@@ -463,13 +434,17 @@ const ImportRow pytorch_movement_views_imports[] = {
     {"aten.swapaxes", import_permute, SWAPPED},
     {"aten.swapdims", import_permute, SWAPPED},
     {"aten.t", import_permute, LAST_TWO},
+    {"aten.t_copy", import_permute, LAST_TWO},
     {"aten.tensor_split", import_split, SECTIONS},
     {"aten.to", import_same},
     {"aten.transpose", import_permute, SWAPPED},
+    {"aten.transpose_copy", import_permute, SWAPPED},
     {"aten.type_as", import_same},
     {"aten.unbind", import_split, UNBIND},
+    {"aten.unbind_copy", import_split, UNBIND},
     {"aten.unflatten", import_unflatten},
     {"aten.unfold", import_unfold},
+    {"aten.unfold_copy", import_unfold},
     {"aten.unsafe_chunk", import_split, CHUNKS},
     {"aten.unsafe_split", import_split, BY_SIZE},
     {"aten.unsqueeze", import_unsqueeze},
@@ -477,5 +452,7 @@ const ImportRow pytorch_movement_views_imports[] = {
     {"aten.view", import_reshape},
     {"aten.view_as", import_reshape},
     {"aten.view_copy", import_reshape},
+    {"aten.vsplit", import_split_named_axis, 0},
+    {"export.access_subclass_inner_tensor", import_inner_tensor},
     {NULL},
 };

@@ -1,10 +1,24 @@
-// Normalization. The statistics that the native forms also return serve training, and are left out.
+// Normalization.
 #include "formats/pytorch/read/operators.h"
 
 #include <float.h>
 
 static Value *parameter(Import *import, const char *name) {
     return pytorch_argument(import, name) ? pytorch_as_result(import, name) : NULL;
+}
+
+// The native forms of the layer and group norms also give the mean and 1 / deviation of each row.
+static Value *with_statistics(Import *import, Value *y, Value *rows, Axes axes, bool keeps) {
+    Builder *builder = import->builder;
+    if (import->output_count == 1)
+        return y;
+    Value *deviations = BUILD(builder, OP_SQUARED_DIFFERENCE, rows,
+                              build_reduce(builder, rows, REDUCTION_MEAN, axes, true));
+    Value *variance = build_with_scalar(
+        builder, OP_ADD, build_reduce(builder, deviations, REDUCTION_MEAN, axes, keeps),
+        pytorch_real(import, "eps", 1e-5));
+    return BUNDLE(import->context, y, build_reduce(builder, rows, REDUCTION_MEAN, axes, keeps),
+                  BUILD(builder, OP_RSQRT, variance));
 }
 
 static Value *group_norm(Import *import, int64_t groups) {
@@ -19,8 +33,15 @@ static Value *group_norm(Import *import, int64_t groups) {
 
 static Value *import_group_norm(Import *import) {
     import_ignore(import, "cudnn_enabled N C HxW");
-    return group_norm(import,
-                      pytorch_integer(import, "num_groups", pytorch_integer(import, "group", 1)));
+    int64_t groups = pytorch_integer(import, "num_groups", pytorch_integer(import, "group", 1));
+    Value *y = group_norm(import, groups), *x = pytorch_self(import);
+    Dim length = dim_floor_divide(import->context,
+                                  shape_product(import->context, value_shape(x), 1, value_rank(x)),
+                                  dim_of(groups));
+    return with_statistics(
+        import, y,
+        build_reshape(import->builder, x, SHAPE(value_dim(x, 0), dim_of(groups), length)), AXIS(2),
+        false);
 }
 
 static Value *by_running_statistics(Import *import) {
@@ -66,8 +87,10 @@ static Attributes over_last_axes(Import *import, double epsilon) {
 static Value *import_layer_norm(Import *import) {
     import_ignore(import, "cudnn_enable");
     Attributes norm = over_last_axes(import, 1e-5);
-    return BUILD_WITH(import->builder, OP_LAYER_NORM, &norm, pytorch_self(import),
-                      parameter(import, "weight"), parameter(import, "bias"));
+    Value *x = pytorch_self(import);
+    Value *y = BUILD_WITH(import->builder, OP_LAYER_NORM, &norm, x, parameter(import, "weight"),
+                          parameter(import, "bias"));
+    return with_statistics(import, y, x, norm.axes, true);
 }
 
 static Value *import_rms_norm(Import *import) {

@@ -47,15 +47,19 @@ Value *pytorch_batched(Import *import, int spatial_rank);
 // Rows for the elementwise Operator that is the variant.
 Value *pytorch_import_unary(Import *import);
 Value *pytorch_import_binary(Import *import);
+// The row's formula, whose names are the arguments. They are cast to the result's element, or where
+// that is bool to the one in which they are compared.
+Value *pytorch_import_formula(Import *import);
+// The `user` is an Import, and the element is that of the scope that pytorch_import_formula makes.
+Value *pytorch_find_argument(void *user, const char *name);
+// The norm of that order over `axes`.
+Value *pytorch_norm(Builder *builder, Value *x, double order, Axes axes, bool keeps);
 
 // A bundle with a vector for each axis: the positions that are not zero.
 Value *pytorch_nonzero_columns(Builder *builder, Value *x);
 // x with the slices of `update` put, or combined, at the `positions` of an axis.
 Value *pytorch_scatter_along(Builder *builder, Value *x, int axis, Value *positions, Value *update,
                              Reduction reduction);
-// Windows of `size` elements, `step` apart: `axis` counts them, and a new last axis runs along
-// each.
-Value *pytorch_frames(Builder *builder, Value *x, int axis, Dim size, Dim step);
 
 // Ways back through views, as View.put wants them.
 Value *pytorch_put_permuted(Import *import, Value *update, int part);
@@ -63,9 +67,7 @@ Value *pytorch_put_sliced(Import *import, Value *update, int part);
 Value *pytorch_put_part(Import *import, Value *update, int part);
 Value *pytorch_put_diagonal(Import *import, Value *update, int part);
 
-// A complex tensor is a handle to its two parts.
-Value *pytorch_complex_from_pairs(Builder *builder, Value *pairs);
-// The first argument with a last axis for its parts, of which a real one has one.
-Value *pytorch_pairs(Import *import);
+// An argument in the result's precision, which may be complex (build/complex.h).
+Value *pytorch_maybe_complex(Import *import, const char *name);
 // Imports a node that has a complex operand or result.
 Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import *));

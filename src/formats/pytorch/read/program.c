@@ -214,7 +214,7 @@ static Aliases read_arguments(Frame *frame, SourceNode *node, Json serialized, b
     const Reading *reading = frame->trace->reading;
     // Only its Python schema says what an operator from another library changes. One that has an
     // added row and a result is taken to change nothing.
-    bool is_pure = source_added_row(reading, node->operation) && has_result(serialized);
+    bool is_pure = source_added_row(reading, node->operation, node->name) && has_result(serialized);
     bool is_foreign = !is_pure && !string_starts_with(node->operation, "aten.") &&
                       !import_row_named(pytorch_tables, node->operation);
     bool has_out = string_ends_with(target, "out");
@@ -276,7 +276,7 @@ static void trace_node(Frame *frame, Json serialized) {
     Json *results = NEW_ARRAY(arena, Json, outputs.count + written.count);
     Call *call = NEW(arena, Call);
     *call = (Call){operands.count ? operands.items[0]->description : (Json){trace->context},
-                   results, checked_int(trace->context, (int64_t)outputs.count)};
+                   results, checked_int(trace->context, (int64_t)outputs.count), is_in_place};
     node.data = call;
     for (size_t i = 0; i < outputs.count; i++) {
         Alias *alias = outputs.items[i] ? define(frame, outputs.items[i]) : NULL;

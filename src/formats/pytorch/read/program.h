@@ -15,8 +15,10 @@ typedef struct {
 
 Likeness pytorch_detect(Context *context, const char *path, Bytes content);
 Archive pytorch_open(Context *context, Bytes content);
-// A parameter, buffer or constant, by its name in the module.
-Tensor pytorch_stored(Archive *archive, const char *name);
+// A parameter, buffer or constant, by its name in the module. A subclass of Tensor is a handle.
+Value *pytorch_stored(Builder *builder, Archive *archive, const char *name);
+// The folder of the entry that is called `name` within it, or NULL.
+const char *pytorch_folder_of(const Zip *zip, const char *name);
 
 // The same text for all that share a storage; or NULL if the archive lacks the name.
 const char *pytorch_memory_of(const Archive *archive, const char *name);
@@ -32,6 +34,9 @@ typedef struct {
 } Placement;
 // False if that depends on data.
 bool pytorch_placement(Json description, Placement *placement);
+// The tensor that lies so in `storage`, from its element `first` on. `name` is for failures.
+Tensor pytorch_view_storage(Context *context, Element element, const Placement *placement,
+                            int64_t first, Bytes storage, const char *name);
 
 // A tensor or number in an argument.
 typedef struct {
@@ -72,6 +77,7 @@ typedef struct {
     Json operand;        // the description of its first input
     const Json *results; // of each output; null for a number
     int result_count;    // in the file; a node that is repeated may name fewer
+    bool is_in_place;
     // If set, the node doesn't take this view but writes its last input back through it.
     const View *put_through;
     int part;
@@ -112,6 +118,7 @@ typedef struct {
     Map changed, changed_inputs;
     Map changed_memory; // the name of the first kind, by pytorch_memory_of
     Map sizes;          // the Dim that was read from each computed number
+    Map batchings;      // of vmap, by their level
 } Reader;
 
 extern const ImportRow *const pytorch_tables[];

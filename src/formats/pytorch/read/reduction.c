@@ -1,4 +1,6 @@
-// Reductions, running totals, norms and sorting.
+// Reductions, running totals and norms.
+#include "build/formula.h"
+#include "build/ordering.h"
 #include "formats/pytorch/read/operators.h"
 
 #include <math.h>
@@ -79,7 +81,7 @@ static Value *import_variance(Import *import) {
                   build_reshape(builder, mean, *value_shape(y)));
 }
 
-static Value *norm(Builder *builder, Value *x, double order, Axes axes, bool keeps) {
+Value *pytorch_norm(Builder *builder, Value *x, double order, Axes axes, bool keeps) {
     if (order == 2 && axes)
         return build_reduce(builder, x, REDUCTION_L2, axes, keeps);
     x = order == 0 ? BUILD(builder, OP_ABS, BUILD(builder, OP_SIGN, x)) : BUILD(builder, OP_ABS, x);
@@ -93,21 +95,41 @@ static Value *norm(Builder *builder, Value *x, double order, Axes axes, bool kee
     return build_with_scalar(builder, OP_POWER, x, 1 / order);
 }
 
-// The variant says that an order over two axes means the norm of a matrix.
+// For an order of 1 or infinity, of either sign: the extreme among the sums of columns or of rows.
+static Value *matrix_norm(Import *import, Value *x, double order, int rows, int columns) {
+    REQUIRE(import->context, fabs(order) == 1 || isinf(order),
+            "nnferry has no norm of a matrix that needs its singular values");
+    Value *sums = pytorch_norm(import->builder, x, 1, AXIS(isinf(order) ? columns : rows), true);
+    Value *norm =
+        build_reduce(import->builder, sums, order > 0 ? REDUCTION_MAXIMUM : REDUCTION_MINIMUM,
+                     AXIS(rows) | AXIS(columns), import_flag(import, "keepdim", false));
+    return build_relu(import->builder, norm); // which is 0 where there are no sums
+}
+
+// Whether an order over two axes means the norm of a matrix, and whether those are the last two
+// unless others are named.
+enum { OF_VECTORS, OF_EITHER, OF_MATRICES };
+
 static Value *import_norm(Import *import) {
     static const char *const names[] = {"fro", NULL};
     Value *x = pytorch_operand(import);
-    Axes axes = pytorch_axes(import, "dim", x);
+    static const int64_t last_two[] = {-2, -1};
+    Integers listed = import_integers(import, "dim");
+    if (!listed.count &&
+        (import->variant == OF_MATRICES || (import->variant == OF_EITHER && value_rank(x) == 2)))
+        listed = (Integers){2, last_two};
+    Axes axes = listed.count && value_rank(x)
+                    ? axes_checked(import->context, listed.items, listed.count, value_rank(x))
+                    : axes_range(0, value_rank(x));
     const SourceAttribute *given = import_attribute(import, "ord");
-    double order = 2;
-    if (given && given->kind == SOURCE_STRINGS) {
-        import_choice(import, "ord", names, 0);
-    } else {
-        REQUIRE(import->context, !import->variant || !given || axes_count(axes) == 1,
-                "of the norms of a matrix, nnferry has only Frobenius'");
-        order = pytorch_real(import, given ? "ord" : "p", 2);
-    }
-    return norm(import->builder, x, order, axes, import_flag(import, "keepdim", false));
+    bool is_named =
+        given && given->kind == SOURCE_STRINGS && import_choice(import, "ord", names, 0) == 0;
+    double order = is_named ? 2 : pytorch_real(import, given ? "ord" : "p", 2);
+    if (import->variant != OF_VECTORS && given && !is_named && listed.count == 2)
+        return matrix_norm(import, x, order,
+                           axis_checked(import->context, listed.items[0], value_rank(x)),
+                           axis_checked(import->context, listed.items[1], value_rank(x)));
+    return pytorch_norm(import->builder, x, order, axes, import_flag(import, "keepdim", false));
 }
 
 static Value *import_cosine_similarity(Import *import) {
@@ -126,8 +148,9 @@ static Value *import_cosine_similarity(Import *import) {
 
 static Value *distance(Import *import, Value *a, Value *b) {
     Value *way = BUILD(import->builder, OP_SUBTRACT, a, b);
-    return norm(import->builder, way, pytorch_real(import, "p", 2),
-                AXIS(MAXIMUM(value_rank(way) - 1, 0)), import_flag(import, "keepdim", false));
+    return pytorch_norm(import->builder, way, pytorch_real(import, "p", 2),
+                        AXIS(MAXIMUM(value_rank(way) - 1, 0)),
+                        import_flag(import, "keepdim", false));
 }
 
 static Value *import_pairwise_distance(Import *import) {
@@ -165,19 +188,33 @@ static Value *import_cumulative_sum(Import *import) {
                : x;
 }
 
-// Each round doubles the run of elements that a place has taken in.
+// An extreme also gives its latest position.
 static Value *import_running(Import *import) {
     Builder *builder = import->builder;
-    Value *x = pytorch_operand(import);
-    int axis = pytorch_axis(import, "dim", x, 0);
-    int64_t size = value_rank(x) ? value_size(x, axis) : 1;
-    for (int64_t run = 1; run < size; run *= 2) {
-        Value *later = BUILD(builder, (Operator)import->variant,
-                             build_slice(builder, x, axis, dim_of(0), dim_of(size - run)),
-                             build_slice(builder, x, axis, dim_of(run), dim_of(size - run)));
-        x = CONCAT(builder, axis, build_slice(builder, x, axis, dim_of(0), dim_of(run)), later);
+    Value *given = pytorch_operand(import),
+          *x = value_rank(given) ? given : build_vector(builder, given);
+    Attributes running = {.axis = pytorch_axis(import, "dim", x, 0)};
+    Value *y = build_running(builder, x, (Reduction)import->variant, &running), *positions = NULL;
+    if (import->output_count > 1) {
+        positions = build_along_axis(builder,
+                                     build_iota(builder, ELEMENT_INT32, value_dim(x, running.axis)),
+                                     running.axis, value_rank(x));
+        positions = FORMULA(builder, "i x y: x == y | x != x ? i : 0", positions, x, y);
+        positions =
+            build_reshape(builder, build_running(builder, positions, REDUCTION_MAXIMUM, &running),
+                          *value_shape(given));
     }
-    return x;
+    return BUNDLE(import->context, build_reshape(builder, y, *value_shape(given)), positions);
+}
+
+// Each element along an axis, combined with the one before it.
+static Value *with_neighbours(Builder *builder, Operator op, Value *x, int axis) {
+    Context *context = builder->context;
+    Dim size = value_dim(x, axis),
+        count = dim_maximum(context, dim_subtract(context, size, dim_of(1)), dim_of(0));
+    return BUILD(builder, op,
+                 build_slice(builder, x, axis, dim_subtract(context, size, count), count),
+                 build_slice(builder, x, axis, dim_of(0), count));
 }
 
 static Value *import_difference(Import *import) {
@@ -192,54 +229,75 @@ static Value *import_difference(Import *import) {
         if (pytorch_argument(import, names[i]) && (order || i == 1))
             PUSH(import->context->arena, parts, pytorch_as_result(import, names[i]));
     Value *x = build_concat(builder, parts.items, (int)parts.count, axis);
-    for (int i = 0; i < order; i++) {
-        Dim size = dim_subtract(import->context, value_dim(x, axis), dim_of(1));
-        x = BUILD(builder, x->type.element == ELEMENT_BOOL ? OP_XOR : OP_SUBTRACT,
-                  build_slice(builder, x, axis, dim_of(1), size),
-                  build_slice(builder, x, axis, dim_of(0), size));
-    }
+    for (int i = 0; i < order; i++)
+        x = with_neighbours(builder, x->type.element == ELEMENT_BOOL ? OP_XOR : OP_SUBTRACT, x,
+                            axis);
     return x;
 }
 
-static Value *best(Builder *builder, Value *x, int axis, Dim count, bool is_descending) {
-    if (x->type.element == ELEMENT_BOOL)
-        x = build_cast(builder, x, ELEMENT_INT32);
-    return BUILD_WITH(builder, OP_TOP_K,
-                      ATTRIBUTES(.axis = axis, .count = count, .smallest = !is_descending,
-                                 .element = ELEMENT_INT64),
-                      x);
+static Value *import_whole_distance(Import *import) {
+    Value *way = BUILD(import->builder, OP_SUBTRACT, pytorch_operand(import),
+                       pytorch_as_result(import, "other"));
+    return pytorch_norm(import->builder, way, pytorch_real(import, "p", 2),
+                        axes_range(0, value_rank(way)), false);
 }
 
-enum { TOP, SORT, SORTING_POSITIONS };
-
-static Value *import_sort(Import *import) {
-    import_ignore(import, "sorted stable");
-    Value *x = pytorch_self(import);
-    int axis = pytorch_axis(import, "dim", x, -1);
-    bool is_descending = import->variant == TOP ? import_flag(import, "largest", true)
-                                                : import_flag(import, "descending", false);
-    Value *sorted =
-        best(import->builder, x, axis, pytorch_dim(import, "k", value_dim(x, axis)), is_descending);
-    return import->variant == SORTING_POSITIONS ? value_item(sorted, 1) : sorted;
+// Shortens each slice along `dim` whose norm is too large.
+static Value *import_renormalize(Import *import) {
+    Value *x = pytorch_operand(import);
+    Axes others = axes_range(0, value_rank(x)) & ~AXIS(pytorch_axis(import, "dim", x, 0));
+    return FORMULA(import->builder, "x norm most: x * (norm > most ? most / (norm + 1e-7) : 1)", x,
+                   pytorch_norm(import->builder, x, pytorch_real(import, "p", 2), others, true),
+                   pytorch_as_result(import, "maxnorm"));
 }
 
-// The k-th smallest. The median is the lower of two middle values.
-static Value *import_ranked(Import *import) {
-    Context *context = import->context;
+// The variant says whether it is the mean.
+static Value *import_without_nans(Import *import) {
     Builder *builder = import->builder;
-    Value *x = pytorch_self(import);
-    if (import->output_count == 1)
-        x = build_vector(builder, x);
-    int axis = pytorch_axis(import, "dim", x, -1);
-    Dim count = pytorch_dim(import, "k", dim_ceil_divide(context, value_dim(x, axis), dim_of(2)));
-    Value *sorted = best(builder, x, axis, count, false), *results[2];
-    for (int i = 0; i < 2; i++) {
-        results[i] = build_index(builder, value_item(sorted, i), axis,
-                                 dim_subtract(context, count, dim_of(1)));
-        if (import_flag(import, "keepdim", false))
-            results[i] = build_unsqueeze(builder, results[i], AXIS(axis));
-    }
-    return value_bundle(context, results, 2);
+    Value *terms = FORMULA(builder, "x: x == x ? x : 0, Number(x == x)", pytorch_operand(import));
+    Value *sum = reduce(import, value_item(terms, 0), REDUCTION_SUM);
+    return import->variant
+               ? BUILD(builder, OP_DIVIDE, sum, reduce(import, value_item(terms, 1), REDUCTION_SUM))
+               : sum;
+}
+
+static Value *import_sum_to_size(Import *import) {
+    Value *x = pytorch_operand(import);
+    Shape shape = pytorch_shape(import, "size");
+    REQUIRE(import->context, shape.rank <= value_rank(x),
+            "its result has more axes than its input");
+    Shape padded = shape_padded(&shape, value_rank(x));
+    return build_reshape(
+        import->builder,
+        build_reduce(import->builder, x, REDUCTION_SUM, shape_unit_axes(&padded), true), shape);
+}
+
+static Value *import_vector_product(Import *import) {
+    Value *terms = BUILD(import->builder, OP_MULTIPLY, pytorch_as_result(import, "x"),
+                         pytorch_as_result(import, "y"));
+    return build_reduce(import->builder, terms, REDUCTION_SUM,
+                        AXIS(pytorch_axis(import, "dim", terms, -1)), false);
+}
+
+// The variant says whether it gives the running total.
+static Value *import_trapezoids(Import *import) {
+    Builder *builder = import->builder;
+    Value *y = pytorch_as_result(import, "y"), *x = pytorch_find_argument(import, "x");
+    int axis = pytorch_axis(import, "dim", y, -1) - value_rank(y);
+    Value *widths = x ? NULL : build_scalar_like(builder, y, pytorch_real(import, "dx", 1));
+    if (x)
+        widths = with_neighbours(
+            builder, OP_SUBTRACT,
+            value_rank(x) == 1 ? build_along_axis(builder, x, axis, value_rank(y))
+                               : build_reshape(builder, x,
+                                               shape_padded(value_shape(x),
+                                                            MAXIMUM(value_rank(x), value_rank(y)))),
+            axis);
+    Value *areas = FORMULA(builder, "sums widths: sums * widths / 2",
+                           with_neighbours(builder, OP_ADD, y, axis), widths);
+    axis += value_rank(areas);
+    return import->variant ? BUILD_WITH(builder, OP_CUMULATIVE_SUM, ATTRIBUTES(.axis = axis), areas)
+                           : build_reduce(builder, areas, REDUCTION_SUM, AXIS(axis), false);
 }
 
 const ImportRow pytorch_reduction_imports[] = {
@@ -252,33 +310,40 @@ const ImportRow pytorch_reduction_imports[] = {
     {"aten.any", import_any_or_all, REDUCTION_MAXIMUM},
     {"aten.argmax", import_position, REDUCTION_MAXIMUM},
     {"aten.argmin", import_position, REDUCTION_MINIMUM},
-    {"aten.argsort", import_sort, SORTING_POSITIONS},
     {"aten.cdist", import_cross_distances},
     {"aten.cosine_similarity", import_cosine_similarity},
     {"aten.count_nonzero", import_count_nonzero},
-    {"aten.cummax", import_running, OP_MAXIMUM},
-    {"aten.cummin", import_running, OP_MINIMUM},
-    {"aten.cumprod", import_running, OP_MULTIPLY},
+    {"aten.cummax", import_running, REDUCTION_MAXIMUM},
+    {"aten.cummin", import_running, REDUCTION_MINIMUM},
+    {"aten.cumprod", import_running, REDUCTION_PRODUCT},
     {"aten.cumsum", import_cumulative_sum},
+    {"aten.cumulative_trapezoid", import_trapezoids, true},
     {"aten.diff", import_difference},
-    {"aten.frobenius_norm", import_norm, false},
-    {"aten.kthvalue", import_ranked},
-    {"aten.linalg_norm", import_norm, true},
-    {"aten.linalg_vector_norm", import_norm, false},
+    {"aten.dist", import_whole_distance},
+    {"aten.frobenius_norm", import_norm, OF_VECTORS},
+    {"aten.linalg_matrix_norm", import_norm, OF_MATRICES},
+    {"aten.linalg_norm", import_norm, OF_EITHER},
+    {"aten.linalg_vecdot", import_vector_product},
+    {"aten.linalg_vector_norm", import_norm, OF_VECTORS},
+    {"aten.logcumsumexp", import_running, REDUCTION_LOG_SUM_EXP},
     {"aten.logsumexp", import_reduce, REDUCTION_LOG_SUM_EXP},
     {"aten.max", import_extreme, REDUCTION_MAXIMUM},
     {"aten.mean", import_reduce, REDUCTION_MEAN},
-    {"aten.median", import_ranked},
     {"aten.min", import_extreme, REDUCTION_MINIMUM},
-    {"aten.norm", import_norm, false},
+    {"aten.nanmean", import_without_nans, true},
+    {"aten.nansum", import_without_nans, false},
+    {"aten.norm", import_norm, OF_VECTORS},
     {"aten.pairwise_distance", import_pairwise_distance},
     {"aten.pdist", import_own_distances},
     {"aten.prod", import_reduce, REDUCTION_PRODUCT},
-    {"aten.sort", import_sort, SORT},
+    {"aten.renorm", import_renormalize},
+    {"aten.special_logsumexp", import_reduce, REDUCTION_LOG_SUM_EXP},
     {"aten.std", import_variance, true},
     {"aten.std_mean", import_variance, true},
     {"aten.sum", import_reduce, REDUCTION_SUM},
-    {"aten.topk", import_sort, TOP},
+    {"aten.sum_to_size", import_sum_to_size},
+    {"aten.trapezoid", import_trapezoids, false},
+    {"aten.trapz", import_trapezoids, false},
     {"aten.var", import_variance, false},
     {"aten.var_mean", import_variance, false},
     {NULL},

@@ -1,214 +1,168 @@
-// Complex numbers, as rotary embeddings and spectrograms use them.
+// PyTorch's operators on complex numbers, as rotary embeddings and spectrograms use them.
+#include "build/complex.h"
 #include "formats/pytorch/read/operators.h"
+#include "import/complex.h"
 
-enum { REAL, IMAGINARY };
-
-typedef struct {
-    Value *parts[2];
-} Complex;
-
-static Value *complex_value(Builder *builder, Value *real, Value *imaginary) {
-    Complex number = {{build_expand(builder, real, *value_shape(imaginary)),
-                       build_expand(builder, imaginary, *value_shape(real))}};
-    return value_handle(builder->context, COPY_ARRAY(builder->context->arena, Complex, &number, 1));
-}
-
-Value *pytorch_complex_from_pairs(Builder *builder, Value *pairs) {
-    REQUIRE(builder->context, value_size(pairs, -1) == 2, "a complex number needs two parts");
-    int last = value_rank(pairs) - 1;
-    return complex_value(builder, build_index(builder, pairs, last, dim_of(REAL)),
-                         build_index(builder, pairs, last, dim_of(IMAGINARY)));
-}
-
-// An argument in the result's precision. A real one has no imaginary part.
-static Complex complex_argument(Import *import, const char *name) {
+Value *pytorch_maybe_complex(Import *import, const char *name) {
+    Builder *builder = import->builder;
+    Element element = pytorch_result_element(import);
     const Argument *argument = pytorch_argument(import, name);
     int input = argument && argument->count == 1 ? argument->items->input : -1;
-    Complex number = {{NULL}};
-    if (input >= 0 && import->inputs[input]->handle)
-        number = *(const Complex *)import->inputs[input]->handle;
-    else if (argument && argument->is_complex)
-        number = (Complex){{pytorch_values(import, name).items[REAL],
-                            pytorch_values(import, name).items[IMAGINARY]}};
-    else
-        number.parts[REAL] = pytorch_value(import, name);
-    for (int i = 0; i < 2 && number.parts[i]; i++)
-        number.parts[i] =
-            build_cast(import->builder, number.parts[i], pytorch_result_element(import));
-    return number;
-}
-
-static Value *imaginary_part(Builder *builder, Complex number) {
-    const Value *real = number.parts[REAL];
-    return number.parts[IMAGINARY]
-               ? number.parts[IMAGINARY]
-               : build_filled(builder, real->type.element, value_shape(real), 0);
-}
-
-Value *pytorch_pairs(Import *import) {
-    Complex x = complex_argument(import, "self");
-    return build_stack(import->builder, x.parts, x.parts[IMAGINARY] ? 2 : 1,
-                       value_rank(x.parts[REAL]));
+    Value *value = input >= 0 ? import->inputs[input] : NULL;
+    if (argument && argument->is_complex)
+        value = build_complex(builder, pytorch_values(import, name).items[0],
+                              pytorch_values(import, name).items[1]);
+    if (element == ELEMENT_BOOL) // they are being compared
+        element = complex_parts(import->inputs[0]).real->type.element;
+    return value && value->is_complex ? build_complex_cast(builder, value, element)
+                                      : build_cast(builder, pytorch_value(import, name), element);
 }
 
 static Value *import_from_pairs(Import *import) {
-    return pytorch_complex_from_pairs(import->builder, pytorch_self(import));
+    return build_from_pairs(import->builder, pytorch_self(import));
+}
+
+static Value *import_to_pairs(Import *import) {
+    return build_pairs(import->builder, pytorch_maybe_complex(import, "self"));
 }
 
 static Value *import_from_parts(Import *import) {
-    return complex_value(import->builder, pytorch_value(import, "real"),
+    return build_complex(import->builder, pytorch_value(import, "real"),
                          pytorch_value(import, "imag"));
 }
 
-static Value *from_polar(Builder *builder, Value *length, Value *angle) {
-    return complex_value(builder,
-                         BUILD(builder, OP_MULTIPLY, length, BUILD(builder, OP_COS, angle)),
-                         BUILD(builder, OP_MULTIPLY, length, BUILD(builder, OP_SIN, angle)));
-}
-
 static Value *import_polar(Import *import) {
-    return from_polar(import->builder, pytorch_value(import, "abs"),
-                      pytorch_value(import, "angle"));
+    return build_polar(import->builder, pytorch_value(import, "abs"),
+                       pytorch_value(import, "angle"));
 }
 
-static Value *import_part(Import *import) {
-    Complex x = complex_argument(import, "self");
-    return import->variant == REAL ? x.parts[REAL] : imaginary_part(import->builder, x);
+static Value *import_function(Import *import) {
+    return complex_function(import->builder, pytorch_maybe_complex(import, "self"),
+                            (ComplexFunction)import->variant);
 }
 
-static Value *import_angle(Import *import) {
-    Complex x = complex_argument(import, "self");
-    return BUILD(import->builder, OP_ATAN2, imaginary_part(import->builder, x), x.parts[REAL]);
+static Value *import_arithmetic(Import *import) {
+    static const char *const second_names[] = {"other", "exponent", "mat2"};
+    Value *other = NULL;
+    for (size_t i = 0; i < COUNT_OF(second_names); i++)
+        other = pytorch_argument(import, second_names[i])
+                    ? pytorch_maybe_complex(import, second_names[i])
+                    : other;
+    if (pytorch_argument(import, "alpha"))
+        other = build_complex_operator(import->builder, OP_MULTIPLY, other,
+                                       pytorch_maybe_complex(import, "alpha"));
+    return build_complex_operator(import->builder, (Operator)import->variant,
+                                  pytorch_maybe_complex(import, "self"), other);
 }
 
-static Complex conjugate(Builder *builder, Complex x) {
-    return (Complex){
-        {x.parts[REAL], x.parts[IMAGINARY] ? BUILD(builder, OP_NEGATE, x.parts[IMAGINARY]) : NULL}};
+static Value *import_reversed_subtraction(Import *import) {
+    return build_complex_operator(import->builder, OP_SUBTRACT,
+                                  pytorch_maybe_complex(import, "other"),
+                                  pytorch_maybe_complex(import, "self"));
 }
 
-static Value *import_conjugate(Import *import) {
-    Complex y = conjugate(import->builder, complex_argument(import, "self"));
-    return y.parts[IMAGINARY] ? complex_value(import->builder, y.parts[REAL], y.parts[IMAGINARY])
-                              : y.parts[REAL];
+static Value *import_inverse(Import *import) {
+    Value *one = build_scalar(import->builder, pytorch_result_element(import), 1);
+    return build_complex_operator(import->builder, OP_DIVIDE, one,
+                                  pytorch_maybe_complex(import, "self"));
 }
 
-static Value *squared_length(Builder *builder, Complex x) {
-    Value *imaginary = imaginary_part(builder, x);
-    return build_affine(builder, x.parts[REAL], x.parts[REAL],
-                        BUILD(builder, OP_MULTIPLY, imaginary, imaginary));
+// A cast to a real type drops the imaginary part.
+static Value *import_cast(Import *import) {
+    import_ignore(import, "copy other");
+    Value *x = pytorch_maybe_complex(import, "self");
+    REQUIRE(import->context, pytorch_result_element(import) != ELEMENT_BOOL,
+            "nnferry can't cast a complex number to bool");
+    return pytorch_is_complex(((const Call *)import->node->data)->results[0])
+               ? build_complex_cast(import->builder, x, pytorch_result_element(import))
+               : complex_parts(x).real;
 }
 
-static Value *import_length(Import *import) {
-    return BUILD(import->builder, OP_SQRT,
-                 squared_length(import->builder, complex_argument(import, "self")));
+static Value *import_einsum(Import *import) {
+    import_ignore(import, "path tensors");
+    return complex_einsum(import, import_string(import, "equation", ""));
 }
 
-static Value *import_exponential(Import *import) {
-    Builder *builder = import->builder;
-    Complex x = complex_argument(import, "self");
-    return from_polar(builder, BUILD(builder, OP_EXP, x.parts[REAL]), imaginary_part(builder, x));
-}
-
-static Value *import_sum(Import *import) {
-    Builder *builder = import->builder;
-    Operator op = (Operator)import->variant;
-    Complex a = complex_argument(import, "self"), b = complex_argument(import, "other");
-    return complex_value(
-        builder, BUILD(builder, op, a.parts[REAL], b.parts[REAL]),
-        BUILD(builder, op, imaginary_part(builder, a), imaginary_part(builder, b)));
-}
-
-// a / b = a * conjugate(b) / |b|^2
-static Value *import_product(Import *import) {
-    Builder *builder = import->builder;
-    Complex a = complex_argument(import, "self"), b = complex_argument(import, "other");
-    Value *divisor = import->variant == OP_DIVIDE ? squared_length(builder, b) : NULL;
-    b = divisor ? conjugate(builder, b) : b;
-    Value *parts[2] = {NULL};
-    for (int i = 0; i < 2 && a.parts[i]; i++) {
-        for (int j = 0; j < 2 && b.parts[j]; j++) {
-            Value *term = BUILD(builder, OP_MULTIPLY, a.parts[i], b.parts[j]),
-                  **sum = &parts[i ^ j];
-            *sum = *sum ? BUILD(builder, i & j ? OP_SUBTRACT : OP_ADD, *sum, term) : term;
-        }
-    }
-    REQUIRE(import->context, parts[IMAGINARY], "neither of its operands is complex");
-    for (int i = 0; i < 2 && divisor; i++)
-        parts[i] = BUILD(builder, OP_DIVIDE, parts[i], divisor);
-    return complex_value(builder, parts[REAL], parts[IMAGINARY]);
-}
-
-// Whether the node is linear in its complex operands, and has no other of floats.
-static bool treats_parts_alike(const Import *import) {
+// Whether the node is linear in its tensors of floats, and takes no number that it adds to them.
+static bool treats_parts_alike(Import *import) {
     static const char *const linear[] = {
-        "aten._to_copy", "aten.cat",          "aten.clone",           "aten.flip", "aten.gather",
-        "aten.index",    "aten.index_select", "aten.lift_fresh_copy", "aten.mean", "aten.neg",
-        "aten.repeat",   "aten.roll",         "aten.stack",           "aten.sum",  NULL};
-    const View *view = pytorch_view(import->node->operation);
-    bool is_linear =
-        view ? view->sharing != MAY_SHARE : string_index(linear, import->node->operation) >= 0;
-    for (int i = 0; i < import->input_count; i++)
-        is_linear &=
-            import->inputs[i]->handle || !element_is_float(import->inputs[i]->type.element);
-    return is_linear && import->input_count && import->inputs[0]->handle;
-}
-
-static Value *import_each_part(Import *import, Value *(*import_real_node)(Import *)) {
-    Arena *arena = import->context->arena;
-    Value *results[2];
-    for (int part = 0; part < 2; part++) {
-        Import half = *import;
-        half.inputs = COPY_ARRAY(arena, Value *, import->inputs, import->input_count);
-        for (int i = 0; i < half.input_count; i++)
-            if (half.inputs[i]->handle)
-                half.inputs[i] = ((const Complex *)half.inputs[i]->handle)->parts[part];
-        results[part] = import_real_node(&half);
+        "aten.cat",          "aten.clone",          "aten.concat",        "aten.constant_pad_nd",
+        "aten.copy",         "aten.cumsum",         "aten.empty",         "aten.empty_like",
+        "aten.fft_fftshift", "aten.fft_ifftshift",  "aten.flip",          "aten.gather",
+        "aten.index",        "aten.index_put",      "aten.index_select",  "aten.lift_fresh_copy",
+        "aten.mean",         "aten.new_zeros",      "aten.pad",           "aten.repeat",
+        "aten.roll",         "aten.select_scatter", "aten.slice_scatter", "aten.stack",
+        "aten.sum",          "aten.sym_size",       "aten.where",         "aten.zeros",
+        "aten.zeros_like",   "aten.fill",           "aten.masked_fill",   NULL};
+    static const char *const addends[] = {"value", "self", "other", "src"};
+    const char *operation = import->node->operation;
+    const View *view = pytorch_view(operation);
+    bool is_linear = view ? view->sharing != MAY_SHARE : string_index(linear, operation) >= 0;
+    for (size_t i = 0; is_linear && i < COUNT_OF(addends); i++) {
+        const Argument *argument = pytorch_argument(import, addends[i]);
+        is_linear = !argument || argument->holds_tensors ||
+                    (!argument->is_complex && pytorch_real(import, addends[i], 0) == 0);
     }
-    // A size has no second part, and a cast to a real type drops it.
-    if (!pytorch_is_complex(((const Call *)import->node->data)->results[0]))
-        return results[REAL];
-    Values joined = {0};
-    for (int i = 0; value_item(results[REAL], i); i++)
-        PUSH(arena, joined,
-             complex_value(import->builder, value_item(results[REAL], i),
-                           value_item(results[IMAGINARY], i)));
-    return value_bundle(import->context, joined.items, (int)joined.count);
+    return is_linear;
 }
 
 Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import *)) {
-    static const ImportRow complex_forms[] = {{"aten.abs", import_length},
-                                              {"aten.add", import_sum, OP_ADD},
-                                              {"aten.div", import_product, OP_DIVIDE},
-                                              {"aten.exp", import_exponential},
-                                              {"aten.mul", import_product, OP_MULTIPLY},
-                                              {"aten.sub", import_sum, OP_SUBTRACT},
+    static const ImportRow complex_forms[] = {{"aten._to_copy", import_cast},
+                                              {"aten.abs", import_arithmetic, OP_ABS},
+                                              {"aten.add", import_arithmetic, OP_ADD},
+                                              {"aten.bmm", import_arithmetic, OP_MATMUL},
+                                              {"aten.div", import_arithmetic, OP_DIVIDE},
+                                              {"aten.einsum", import_einsum},
+                                              {"aten.eq", import_arithmetic, OP_EQUAL},
+                                              {"aten.exp", import_arithmetic, OP_EXP},
+                                              {"aten.log", import_arithmetic, OP_LOG},
+                                              {"aten.matmul", import_arithmetic, OP_MATMUL},
+                                              {"aten.mm", import_arithmetic, OP_MATMUL},
+                                              {"aten.mul", import_arithmetic, OP_MULTIPLY},
+                                              {"aten.ne", import_arithmetic, OP_NOT_EQUAL},
+                                              {"aten.neg", import_arithmetic, OP_NEGATE},
+                                              {"aten.pow", import_arithmetic, OP_POWER},
+                                              {"aten.reciprocal", import_inverse},
+                                              {"aten.rsub", import_reversed_subtraction},
+                                              {"aten.sgn", import_arithmetic, OP_SIGN},
+                                              {"aten.sqrt", import_arithmetic, OP_SQRT},
+                                              {"aten.sub", import_arithmetic, OP_SUBTRACT},
+                                              {"aten.tanh", import_arithmetic, OP_TANH},
+                                              {"aten.to", import_cast},
+                                              {"aten.type_as", import_cast},
                                               {NULL}};
     extern ImportTable pytorch_signal_complex_imports, pytorch_signal_imports;
     static const ImportRow *const tables[] = {complex_forms, pytorch_signal_complex_imports,
                                               pytorch_signal_imports, NULL};
-    const char *operation = import->node->operation;
-    const ImportRow *row = import_row_named(tables, operation);
-    if (row) {
+    const Call *call = import->node->data;
+    const ImportRow *row = import_row_named(tables, import->node->operation);
+    if (row && !(call->put_through && call->put_through->put)) {
         import->row = row;
         import->variant = row->variant;
         return import_real_node(import);
     }
-    bool is_cast = string_equal(operation, "aten.to") || string_equal(operation, "aten._to_copy");
-    if (is_cast && import->input_count && !import->inputs[0]->handle) {
-        Complex x = complex_argument(import, "self");
-        return complex_value(import->builder, x.parts[REAL], imaginary_part(import->builder, x));
-    }
-    if (string_equal(operation, "aten.sym_size") || treats_parts_alike(import))
-        return import_each_part(import, import_real_node);
-    fail_firmly(import->context,
-                "nnferry can't apply it to complex numbers; use view_as_real() first");
+    static const char *const conjugating[] = {"aten.adjoint", "aten.mH", "aten.matrix_H", NULL};
+    bool conjugates = string_index(conjugating, import->node->operation) >= 0;
+    if (!treats_parts_alike(import) || (conjugates && call->put_through))
+        fail_firmly(import->context,
+                    "nnferry can't apply it to complex numbers; use view_as_real() first");
+    Value *result =
+        complex_import_parts(import, import_real_node, pytorch_is_complex(call->results[0]));
+    return conjugates ? build_conjugate(import->builder, result) : result;
 }
 
 const ImportRow pytorch_signal_complex_imports[] = {
-    {"aten._conj", import_conjugate},      {"aten._conj_physical", import_conjugate},
-    {"aten.angle", import_angle},          {"aten.complex", import_from_parts},
-    {"aten.conj", import_conjugate},       {"aten.conj_physical", import_conjugate},
-    {"aten.imag", import_part, IMAGINARY}, {"aten.polar", import_polar},
-    {"aten.real", import_part, REAL},      {"aten.view_as_complex", import_from_pairs},
-    {"aten.view_as_real", pytorch_pairs},  {NULL},
+    {"aten._conj", import_function, COMPLEX_CONJUGATE},
+    {"aten._conj_physical", import_function, COMPLEX_CONJUGATE},
+    {"aten.angle", import_function, COMPLEX_ANGLE},
+    {"aten.chalf", import_cast},
+    {"aten.complex", import_from_parts},
+    {"aten.conj", import_function, COMPLEX_CONJUGATE},
+    {"aten.conj_physical", import_function, COMPLEX_CONJUGATE},
+    {"aten.imag", import_function, COMPLEX_IMAGINARY},
+    {"aten.polar", import_polar},
+    {"aten.real", import_function, COMPLEX_REAL},
+    {"aten.view_as_complex", import_from_pairs},
+    {"aten.view_as_real", import_to_pairs},
+    {NULL},
 };

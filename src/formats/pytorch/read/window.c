@@ -1,6 +1,7 @@
 // Convolution and pooling. An input may lack its batch axis.
 #include "formats/pytorch/read/operators.h"
 
+#include "build/deformable.h"
 #include "build/idioms.h"
 #include "build/pooling.h"
 
@@ -200,6 +201,23 @@ static Value *import_columns_to_image(Import *import) {
     return build_squeeze(builder, y, value_rank(pytorch_self(import)) == 2 ? AXIS(0) : 0);
 }
 
+static Value *import_deformable_conv(Import *import) {
+    Attributes window = {
+        .strides = {import_positive(import, "stride_h", 1), import_positive(import, "stride_w", 1)},
+        .dilations = {import_positive(import, "dilation_h", 1),
+                      import_positive(import, "dilation_w", 1)},
+        .pads_before = {import_int(import, "pad_h", 0), import_int(import, "pad_w", 0)},
+        .groups = import_positive(import, "groups", 1)};
+    Value *mask = pytorch_optional(import, "mask");
+    DeformableConv layer = {pytorch_self(import),
+                            pytorch_value(import, "weight"),
+                            pytorch_value(import, "offset"),
+                            import_flag(import, "use_mask", false) ? mask : NULL,
+                            pytorch_optional(import, "bias"),
+                            import_positive(import, "offset_groups", 1)};
+    return build_deformable_conv(import->builder, &layer, window);
+}
+
 const ImportRow pytorch_window_imports[] = {
     {"aten._adaptive_avg_pool2d", import_adaptive_average, 2},
     {"aten._adaptive_avg_pool3d", import_adaptive_average, 3},
@@ -230,5 +248,6 @@ const ImportRow pytorch_window_imports[] = {
     {"aten.max_pool3d_with_indices", import_max_pool, 3},
     {"aten.max_unpool2d", import_max_unpool},
     {"aten.max_unpool3d", import_max_unpool},
+    {"torchvision.deform_conv2d", import_deformable_conv},
     {NULL},
 };

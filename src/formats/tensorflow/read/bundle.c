@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "formats/tensorflow/schema.h"
 #include "wire/crc32c.h"
 #include "wire/cursor.h"
 

@@ -1,7 +1,7 @@
 // Checkpoints: an index file, which is a sorted table of names, and shards that hold the numbers.
 #pragma once
 
-#include "formats/tensorflow/read/messages.h"
+#include "import/tensorflow/messages.h"
 
 typedef struct Bundle Bundle;
 

@@ -15,17 +15,10 @@ static Values build_region(Import *import, size_t index, Builder *builder,
     return results;
 }
 
-static Value *as_tensor(Context *context, Value *value) {
-    Value *tensor = tensorflow_list_unwrapped(value);
-    REQUIRE(context, tensor && !tensor->handle,
-            "only tensors, and lists whose items have a known shape, can pass through it");
-    return tensor;
-}
-
 // Any scalar but zero is true, and any other tensor that isn't empty.
 static Value *as_condition(Builder *builder, Value *value) {
     Context *context = builder->context;
-    value = as_tensor(context, value);
+    value = tensorflow_carried_tensor(context, value);
     if (value_rank(value))
         value = build_size(builder, ELEMENT_INT64, shape_count(context, value_shape(value)));
     return value->type.element == ELEMENT_BOOL ? value
@@ -42,7 +35,7 @@ static Value *build_chosen(Builder *builder, const Choice *choice, size_t index)
     Values results = *choice->results = build_region(choice->import, index, builder, NULL);
     Value **tensors = NEW_ARRAY(builder->context->arena, Value *, results.count);
     for (size_t i = 0; i < results.count; i++)
-        tensors[i] = as_tensor(builder->context, results.items[i]);
+        tensors[i] = tensorflow_carried_tensor(builder->context, results.items[i]);
     return value_bundle(builder->context, tensors, (int)results.count);
 }
 
@@ -117,37 +110,21 @@ static Value *build_round(Builder *body, Value *const *tensors, void *user) {
     Value **results = NEW_ARRAY(context->arena, Value *, count + 1);
     results[0] = condition_on(import, body, next.items);
     for (int i = 0; i < count; i++)
-        results[i + 1] = as_tensor(context, next.items[i]);
+        results[i + 1] = tensorflow_carried_tensor(context, next.items[i]);
     return value_bundle(context, results, count + 1);
 }
 
-// A list learns the shape of its items when the body first writes to it. To carry it as a tensor
-// that must be known before, so one round is built in a graph that is then dropped.
-static void shape_lists(Import *import) {
-    int count = import->input_count;
-    bool is_needed = false;
-    for (int i = 0; i < count; i++)
-        is_needed |= !tensorflow_list_unwrapped(import->inputs[i]);
-    if (!is_needed)
-        return;
-    Builder *trial = builder_open_subgraph(import->builder);
-    Value **carried = COPY_ARRAY(import->context->arena, Value *, import->inputs, count);
-    for (int i = 0; i < count; i++)
-        if (!carried[i]->handle)
-            carried[i] = builder_add_carried(trial, &carried[i]->type);
-    Values next = build_region(import, LOOP_BODY, trial, carried);
-    for (int i = 0; i < count; i++)
-        import->inputs[i] =
-            tensorflow_list_shaped(import->builder, import->inputs[i], next.items[i]);
+static Values build_loop_body(Import *import, Builder *builder, Value *const *carried) {
+    return build_region(import, LOOP_BODY, builder, carried);
 }
 
 static Value *import_loop(Import *import) {
     Context *context = import->context;
     int count = import->input_count;
-    shape_lists(import);
+    tensorflow_shape_lists(import, build_loop_body);
     Value **initial = NEW_ARRAY(context->arena, Value *, count);
     for (int i = 0; i < count; i++)
-        initial[i] = as_tensor(context, import->inputs[i]);
+        initial[i] = tensorflow_carried_tensor(context, import->inputs[i]);
     Value *condition = condition_on(import, import->builder, import->inputs);
     Value *last = build_loop(import->builder, condition, initial, count, build_round, import);
     return wrapped(context, import->inputs, last, (size_t)count);

@@ -98,8 +98,8 @@ static void add_cut(Interface *interface, const char *name, bool is_fixed) {
         return;
     Port port = port_named(interface, name);
     Reading *reading = interface->reader->reading;
-    bool can_be_built =
-        source_row(reading, port.vertex->node->op) && !tensorflow_is(port.vertex, "Placeholder*");
+    bool can_be_built = source_row(reading, port.vertex->node->op, port.vertex->node->name) &&
+                        !tensorflow_is(port.vertex, "Placeholder*");
     if (is_fixed || !can_be_built || has_rank(stored_shape(port)) ||
         reading_requested_shape(reading, name))
         add_input(interface, port, NULL);
@@ -288,7 +288,7 @@ void tensorflow_build_model(TensorflowReader *reader, const StoredSignature *sig
     for (size_t i = 0; i < outputs.count; i++) {
         const Endpoint *listed = endpoint_named(&signature->outputs, names.items[i]);
         REQUIRE(reader->context, !outputs.items[i]->handle,
-                "the output '%s' is a list, complex or random, and no plain tensor",
+                "the output '%s' is a list, a table or complex, and no plain tensor",
                 names.items[i]);
         if (listed && signature->is_checked)
             check_output(reading, listed, outputs.items[i]);

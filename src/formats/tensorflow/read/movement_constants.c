@@ -5,8 +5,7 @@ static Value *import_const(Import *import) {
     import_ignore(import, "value");
     const AttrValue *value = tensorflow_vertex_attribute(tensorflow_vertex(import), "value");
     REQUIRE(import->context, value->has.tensor, "it has no value");
-    Tensor tensor = tensorflow_tensor(import->context, value->tensor);
-    return build_constant(import->builder, &tensor);
+    return tensorflow_constant(import->builder, value->tensor);
 }
 
 // Lists and the like pass through as well.

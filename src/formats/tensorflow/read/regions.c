@@ -380,7 +380,7 @@ static void note_unsupported(const Region *region) {
             const Construct *loop = node->data;
             note_unsupported(&loop->regions[LOOP_CONDITION]);
             note_unsupported(&loop->regions[LOOP_BODY]);
-        } else if (!source_row(reader->reading, node->operation) &&
+        } else if (!source_row(reader->reading, node->operation, node->name) &&
                    !tensorflow_custom_row(reader, node)) {
             reading_note_unsupported(reader->reading, node->operation, node->name);
         }
@@ -408,7 +408,7 @@ Values tensorflow_import_region(const Region *region, Scope *scope, Strings want
                          .reader = reader,
                          .element_of = tensorflow_element_of,
                          .fallback = tensorflow_custom_row,
-                         .around = tensorflow_around,
+                         .around = tensorflow_import_node,
                          .expose = tensorflow_expose};
     return source_import(reader->reading, &graph, scope, wanted);
 }

@@ -28,6 +28,9 @@ static const struct {
     {"CombinedNonMaxSuppression",
      {"nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"}},
     {"ListDiff", {"out", "idx"}},
+    {"Unique*", {"y", "idx", "count"}},
+    {"LogMatrixDeterminant", {"sign", "log_abs_determinant"}},
+    {"CudnnRNN*", {"output", "output_h", "output_c", "reserve_space", "host_reserved"}},
 
     {"LSTMBlockCell BlockLSTM", {"i", "cs", "f", "o", "ci", "co", "h"}},
     {"GRUBlockCell", {"r", "u", "c", "h"}},

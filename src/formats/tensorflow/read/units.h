@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/namer.h"
-#include "formats/tensorflow/read/messages.h"
+#include "formats/tensorflow/schema.h"
+#include "import/tensorflow/messages.h"
 #include "import/tensorflow/operators.h"
 
 enum { MOST_CALL_DEPTH = 200 };

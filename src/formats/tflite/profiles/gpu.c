@@ -142,7 +142,9 @@ static Verdict check_cast(const TfliteOperator *operation) {
     Element to = tflite_output(operation)->type.element;
     if (from == ELEMENT_BOOL)
         return REFUSED(GAP_OTHER, "not from bool", substitute_cast_of_bool);
-    bool fits = ELEMENT_BIT(to) & (FLOATS | INT32S | (from == ELEMENT_FLOAT32 ? BOOLS : 0));
+    if (to == ELEMENT_BOOL && from != ELEMENT_FLOAT32)
+        return REFUSED(GAP_OTHER, "not from integers to bool", substitute_cast_of_bool);
+    bool fits = ELEMENT_BIT(to) & (FLOATS | INT32S | BOOLS);
     return fits ? SUPPORTED : REFUSED(GAP_ELEMENT, .lacking = to);
 }
 

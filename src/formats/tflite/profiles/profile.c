@@ -195,6 +195,8 @@ static bool has_empty_value(const Node *node) {
 
 static Verdict supports(const Target *target, const Node *node) {
     const Judge *judge = judge_of(target);
+    if (judge->profile->is_gpu && tflite_is_token_lookup(node))
+        return tflite_check_token_lookup(node);
     Verdict verdict = judge->plain->supports(target, node);
     if (verdict.gap == GAP_NEGATIVE_INDEX)
         verdict.substitute = substitute_wrap_in_float;
@@ -295,6 +297,13 @@ static int judge_written(const Target *target, const Graph *graph, Obstacles *ob
             const TfliteOperator *operation = subgraph->operators.items[j];
             if (handles_variable(operation->builtin))
                 continue;
+            if (judge->profile->is_gpu && tflite_looks_up_tokens(operation)) {
+                notice(context,
+                       "the lookup '%s' runs first, on the CPU, so allow that beside the GPU",
+                       operation->layer ? operation->layer : "");
+                count--;
+                continue;
+            }
             Verdict verdict = judge_operator(judge, operation);
             if (judge->profile->needs_integers &&
                 (has_floats(operation->inputs) || has_floats(operation->outputs)))

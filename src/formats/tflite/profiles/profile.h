@@ -27,7 +27,7 @@ typedef struct {
     bool takes_half_weights;
     bool takes_subgraphs;
     bool prefers_loops; // over unrolled recurrent layers, whose operators take room
-    bool is_gpu;        // see tflite_is_for_gpu
+    bool is_gpu;        // see tflite_is_for_gpu; it also leaves large lookups to the CPU
     // Asked of every operator before its row's check; NULL for none.
     Verdict (*check)(const TfliteOperator *operation);
     // Spellings that depend on a value's users, applied last; NULL for none.
@@ -75,3 +75,10 @@ Axes tflite_reduced_axes(const TfliteOperator *operation);
 Axes tflite_strided_axes(const TfliteOperator *operation);
 // Refuses a STRIDED_SLICE that goes backwards.
 Verdict tflite_check_forwards(const TfliteOperator *operation);
+
+// lookup.c: a text model begins by looking up its tokens in a table that a GPU can't index.
+// Whether a node or an operator is such a lookup, which is left to the CPU.
+bool tflite_is_token_lookup(const Node *node);
+bool tflite_looks_up_tokens(const TfliteOperator *operation);
+// SUPPORTED once nothing that the GPU might compute lies between the input and the lookup.
+Verdict tflite_check_token_lookup(const Node *node);

@@ -47,19 +47,25 @@ static Value **with_changes(const WhileLoop *loop, Value *const *changed) {
     Value **values =
         COPY_ARRAY(import->context->arena, Value *, import->inputs, import->input_count);
     for (size_t i = 0; i < loop->changing.count; i++)
-        values[loop->changing.items[i]] = changed[i];
+        values[loop->changing.items[i]] =
+            tensorflow_list_wrapped(import->context, values[loop->changing.items[i]], changed[i]);
     return values;
+}
+
+static Values build_round(Import *import, Builder *body, Value *const *values) {
+    return tflite_import_subgraph(import, body, tflite_options(import)->body_subgraph_index, values,
+                                  (size_t)import->input_count);
 }
 
 static Value *build_body(Builder *body, Value *const *carried, void *user) {
     const WhileLoop *loop = user;
     Import *import = loop->import;
-    Values next = tflite_import_subgraph(import, body, tflite_options(import)->body_subgraph_index,
-                                         with_changes(loop, carried), (size_t)import->input_count);
+    Values next = build_round(import, body, with_changes(loop, carried));
     Value **results = NEW_ARRAY(import->context->arena, Value *, loop->changing.count + 1);
     results[0] = build_test(import, body, next.items);
     for (size_t i = 0; i < loop->changing.count; i++)
-        results[1 + i] = next.items[loop->changing.items[i]];
+        results[1 + i] =
+            tensorflow_carried_tensor(import->context, next.items[loop->changing.items[i]]);
     return value_bundle(import->context, results, (int)loop->changing.count + 1);
 }
 
@@ -72,12 +78,15 @@ static Value *import_while(Import *import) {
             body->inputs.count == count && body->outputs.count == count &&
                 (size_t)import->output_count == count,
             "it and its body must have as many outputs as inputs");
+    for (int i = 0; i < import->input_count; i++)
+        REQUIRE(import->context, import->inputs[i], "input %d is missing", i);
+    tensorflow_shape_lists(import, build_round);
     WhileLoop loop = {import};
     Values values = {0};
     for (int i = 0; i < import->input_count; i++) {
         if (body->outputs.items[i] != body->inputs.items[i]) {
             PUSH(arena, loop.changing, i);
-            PUSH(arena, values, import_input(import, i));
+            PUSH(arena, values, tensorflow_carried_tensor(import->context, import->inputs[i]));
         }
     }
     Value *first = build_test(import, import->builder, import->inputs);
@@ -91,8 +100,9 @@ static Value *import_while(Import *import) {
 
 // A composite means what its decomposition does.
 static Value *import_composite(Import *import) {
-    return bundled(import, tflite_import_subgraph(import, import->builder,
-                                                  tflite_options(import)->body_subgraph_index,
+    int64_t index = flat_integer(tflite_operation(import)->stablehlo_options,
+                                 COMPOSITE_DECOMPOSITION_SUBGRAPH_INDEX, ELEMENT_INT32, 0);
+    return bundled(import, tflite_import_subgraph(import, import->builder, (int)index,
                                                   import->inputs, (size_t)import->input_count));
 }
 

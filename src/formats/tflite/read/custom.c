@@ -31,6 +31,50 @@ static Value *import_opaque(Import *import) {
 
 const ImportRow tflite_opaque_import = {"custom", import_opaque, 0};
 
+static const char flex_prefix[] = "Flex";
+
+bool tflite_is_known_flex(TensorflowImporter *importer, const TfliteOperator *operation) {
+    return string_starts_with(operation->custom_code, flex_prefix) &&
+           tensorflow_shared_row(importer, operation->custom_code + strlen(flex_prefix));
+}
+
+// Its options are the operator's name, and then the node as TensorFlow stores it.
+static Value *import_flex(Import *import) {
+    Arena *arena = import->context->arena;
+    const TfliteOperator *operation = tflite_operation(import);
+    Flex options = flex_decode(arena, operation->custom_options);
+    REQUIRE(import->context, options.members.count == 2, "its options hold no node of TensorFlow");
+    const NodeDef *node = proto_decode(arena, SCHEMA(NodeDef), options.members.items[1].bytes);
+    import->node->attributes.count = 0;
+    FOR_EACH_ITEM (const AttrEntry, entry, node->attr)
+        PUSH(arena, import->node->attributes,
+             tensorflow_source_attribute(arena, entry->key, entry->value));
+    return tensorflow_import_as(tflite_importer(import),
+                                operation->custom_code + strlen(flex_prefix), *import);
+}
+
+const ImportRow tflite_flex_import = {"Flex", import_flex, 0};
+
+// TensorFlow's operator of the same name. The kernel reads every option as an integer.
+static Value *import_audio(Import *import) {
+    Arena *arena = import->context->arena;
+    const TfliteOperator *operation = tflite_operation(import);
+    Flex options = flex_decode(arena, operation->custom_options);
+    import->node->attributes.count = 0;
+    FOR_EACH_ITEM (const Flex, option, options.members)
+        if (option->key)
+            PUSH(arena, import->node->attributes,
+                 (SourceAttribute){option->key, SOURCE_NUMBERS, 1, &option->integer});
+    return tensorflow_import_as(tflite_importer(import), operation->custom_code, *import);
+}
+
+static Value *refuse_compiled(Import *import) {
+    fail_firmly(import->context,
+                "%s has compiled this model, and left only commands for its accelerator in the "
+                "place of the layers. Convert the .tflite file that it was given",
+                import->variant ? "Vela" : "the Edge TPU compiler");
+}
+
 // MediaPipe's options are the runtime's own C structures, which begin with these integers.
 static Attributes mediapipe_window(Import *import, bool is_pool) {
     struct {
@@ -251,5 +295,9 @@ const ImportRow tflite_custom_imports[] = {
     {"custom Convolution2DTransposeBias", import_transposed_conv, 0},
     {"custom MaxPoolingWithArgmax2D", import_pool_with_positions, 0},
     {"custom MaxUnpooling2D", import_unpool, 0},
+    {"custom AudioSpectrogram", import_audio, 0},
+    {"custom Mfcc", import_audio, 0},
+    {"custom edgetpu-custom-op", refuse_compiled, false},
+    {"custom ethos-u", refuse_compiled, true},
     {0},
 };

@@ -1,7 +1,10 @@
 // Elementwise builtins, conversions and reductions.
 #include "formats/tflite/read/reader.h"
+#include "import/complex.h"
 
 static Value *import_plain(Import *import) {
+    if (import_has_complex_input(import) && !tflite_options(import)->fused_activation_function)
+        return complex_import_operator(import, (Operator)import->variant);
     return tflite_activated(
         import, TFLITE_BUILD(import, (Operator)import->variant, NULL, ALL_OPERANDS(import)));
 }
@@ -51,7 +54,10 @@ static Value *import_select(Import *import) {
 }
 
 static Value *import_cast(Import *import) {
-    Value *stored = tflite_reinterpreted(import->builder, import_input(import, 0), NULL);
+    if (tflite_result_tensor(import)->tensor_type == TENSOR_TYPE_COMPLEX64)
+        return build_complex_cast(import->builder, complex_input(import, 0), ELEMENT_FLOAT32);
+    Value *stored =
+        tflite_reinterpreted(import->builder, complex_parts(complex_input(import, 0)).real, NULL);
     REQUIRE(import->context, tflite_declared(import, 0)->element,
             "nnferry can't cast to this type");
     return build_cast(import->builder, stored, tflite_declared(import, 0)->element);
@@ -141,5 +147,28 @@ const ImportRow tflite_elementwise_imports[] = {
     {"REDUCE_MIN", import_reduce, REDUCTION_MINIMUM},
     {"REDUCE_ANY", import_reduce, REDUCTION_MAXIMUM},
     {"REDUCE_ALL", import_reduce, REDUCTION_MINIMUM},
+    {"STABLEHLO_ABS", import_plain, OP_ABS},
+    {"STABLEHLO_ADD", import_plain, OP_ADD},
+    {"STABLEHLO_AND", import_plain, OP_AND},
+    {"STABLEHLO_COSINE", import_plain, OP_COS},
+    {"STABLEHLO_DIVIDE", import_plain, OP_DIVIDE},
+    {"STABLEHLO_EXPONENTIAL", import_plain, OP_EXP},
+    {"STABLEHLO_FLOOR", import_plain, OP_FLOOR},
+    {"STABLEHLO_LOG", import_plain, OP_LOG},
+    {"STABLEHLO_LOGISTIC", import_plain, OP_SIGMOID},
+    {"STABLEHLO_MAXIMUM", import_plain, OP_MAXIMUM},
+    {"STABLEHLO_MINIMUM", import_plain, OP_MINIMUM},
+    {"STABLEHLO_MULTIPLY", import_plain, OP_MULTIPLY},
+    {"STABLEHLO_NEGATE", import_plain, OP_NEGATE},
+    {"STABLEHLO_OR", import_plain, OP_OR},
+    {"STABLEHLO_POWER", import_plain, OP_POWER},
+    {"STABLEHLO_REMAINDER", import_plain, OP_REMAINDER},
+    {"STABLEHLO_RSQRT", import_plain, OP_RSQRT},
+    {"STABLEHLO_SELECT", import_plain, OP_SELECT},
+    {"STABLEHLO_SHIFT_LEFT", import_plain, OP_SHIFT_LEFT},
+    {"STABLEHLO_SUBTRACT", import_plain, OP_SUBTRACT},
+    {"STABLEHLO_TANH", import_plain, OP_TANH},
+    {"STABLEHLO_CONVERT", import_cast, 0},
+    {"STABLEHLO_CLAMP", import_formula, .formula = "Minimum(Maximum(y, x), z)"},
     {0},
 };

@@ -84,9 +84,13 @@ static void parse_data(Parser *parser, FlatTable table, TfliteTensor *tensor) {
             "its data is compressed or lies in another file, which nnferry can't read");
     Bytes bytes = buffer_bytes(parser, flat_integer(table, TENSOR_BUFFER, ELEMENT_UINT32, 0));
     bool is_sparse = flat_has(table, TENSOR_SPARSITY);
-    if ((!bytes.size && !is_sparse) || tensor->type.element == ELEMENT_NONE)
+    Type stored = tensor->type, *type = &stored;
+    if (bytes.size && tensor->tensor_type == TENSOR_TYPE_COMPLEX64) { // kept as pairs of parts
+        stored.element = ELEMENT_FLOAT32;
+        shape_append(context, &stored.shape, dim_of(2));
+    }
+    if ((!bytes.size && !is_sparse) || stored.element == ELEMENT_NONE)
         return;
-    const Type *type = &tensor->type;
     int64_t sizes[MAX_RANK];
     shape_required(context, &type->shape, sizes, "a constant");
     Tensor *data = NEW(parser->arena, Tensor);
@@ -185,10 +189,7 @@ static void parse_option(Parser *parser, FlatTable table, int slot, const Option
 // Like the runtime, it takes options of the wrong type for none.
 static void parse_options(Parser *parser, FlatTable table, TfliteOperator *operation) {
     const BuiltinInfo *info = tflite_builtin(operation->builtin);
-    if (operation->builtin == BUILTIN_STABLEHLO_COMPOSITE)
-        operation->options.body_subgraph_index =
-            (int32_t)flat_integer(flat_table(table, OPERATOR_BUILTIN_OPTIONS_2),
-                                  COMPOSITE_DECOMPOSITION_SUBGRAPH_INDEX, ELEMENT_INT32, 0);
+    operation->stablehlo_options = flat_table(table, OPERATOR_BUILTIN_OPTIONS_2);
     if (!info || !info->options->field_count ||
         flat_integer(table, OPERATOR_BUILTIN_OPTIONS_TYPE, ELEMENT_UINT8, 0) !=
             info->options->union_type)
@@ -222,6 +223,7 @@ static TfliteOperator *parse_operator(Parser *parser, const TfliteSubgraph *subg
     if (operation->builtin != BUILTIN_CUSTOM)
         return operation;
     operation->custom_code = flat_string(code, OPERATOR_CODE_CUSTOM_CODE);
+    operation->custom_version = (int)flat_integer(code, OPERATOR_CODE_VERSION, ELEMENT_INT32, 1);
     operation->custom_options = flat_bytes(table, OPERATOR_CUSTOM_OPTIONS);
     int64_t offset = flat_integer(table, OPERATOR_LARGE_CUSTOM_OPTIONS_OFFSET, ELEMENT_UINT64, 0);
     if (offset > 1)

@@ -19,7 +19,10 @@
     X(SQUEEZE, "Squeeze") X(TILE, "Tile") X(TOPK_V2, "TopKV2") X(UNPACK, "Unpack")                 \
     X(UNSORTED_SEGMENT_MAX, "UnsortedSegmentMax") X(UNSORTED_SEGMENT_MIN, "UnsortedSegmentMin")    \
     X(UNSORTED_SEGMENT_PROD, "UnsortedSegmentProd") X(UNSORTED_SEGMENT_SUM, "UnsortedSegmentSum")  \
-    X(WHERE, "Where") X(ZEROS_LIKE, "ZerosLike")
+    X(WHERE, "Where") X(ZEROS_LIKE, "ZerosLike") X(SEGMENT_SUM, "SegmentSum") X(UNIQUE, "Unique")  \
+    X(RFFT2D, "RFFT2D") X(REAL, "Real") X(IMAG, "Imag") X(COMPLEX_ABS, "ComplexAbs")               \
+    X(RANDOM_UNIFORM, "RandomUniform") X(RANDOM_STANDARD_NORMAL, "RandomStandardNormal")           \
+    X(MULTINOMIAL, "Multinomial")
 // clang-format on
 
 static const char *const tensorflow_names[] = {
@@ -33,14 +36,16 @@ static Value *import_as_in_tensorflow(Import *import) {
 }
 
 static Value *import_split(Import *import) {
-    SourceAttribute count = {"num_split", SOURCE_NUMBERS, 1, &(int64_t){import->output_count}};
-    return tflite_import_as(import, import->variant ? "SplitV" : "Split", &count);
+    SourceAttribute count[] = {{"num_split", SOURCE_NUMBERS, 1, &(int64_t){import->output_count}},
+                               {0}};
+    return tflite_import_as(import, import->variant ? "SplitV" : "Split", count);
 }
 
 static Value *import_mirror_pad(Import *import) {
     const char *name = tflite_options(import)->mode == MIRROR_REFLECT ? "REFLECT" : "SYMMETRIC";
-    return tflite_import_as(import, "MirrorPad",
-                            &(SourceAttribute){"mode", SOURCE_STRINGS, 1, .strings = &name});
+    return tflite_import_as(
+        import, "MirrorPad",
+        (SourceAttribute[]){{"mode", SOURCE_STRINGS, 1, .strings = &name}, {0}});
 }
 
 // Under `offset`, the ends are given as lengths.
@@ -98,19 +103,6 @@ static Value *import_embedding(Import *import) {
     if (table->type.quantization && table->type.quantization->count > 1)
         table = build_dequantize(import->builder, table);
     return BUILD(import->builder, OP_GATHER, table, import_input(import, 0));
-}
-
-// The ids are sorted, so the last is the highest.
-static Value *import_segment_sum(Import *import) {
-    Builder *builder = import->builder;
-    Value *ids = import_input(import, 1);
-    Value *last =
-        build_index(builder, ids, 0, dim_subtract(import->context, value_dim(ids, 0), dim_of(1)));
-    Import unsorted = *import;
-    unsorted.inputs =
-        (Value *[]){import_input(import, 0), ids, build_with_scalar(builder, OP_ADD, last, 1)};
-    unsorted.input_count = 3;
-    return tflite_import_as(&unsorted, "UnsortedSegmentSum", NULL);
 }
 
 // A start is clamped so that the update fits.
@@ -181,9 +173,11 @@ static Value *import_suppression(Import *import) {
     else
         import->inputs[3] =
             build_with_scalar(import->builder, OP_SUBTRACT, overlap, FLT_EPSILON / 2);
-    SourceAttribute padded = {"pad_to_max_output_size", SOURCE_NUMBERS, 1, &(int64_t){true}};
+    SourceAttribute rules[] = {{"pad_to_max_output_size", SOURCE_NUMBERS, 1, &(int64_t){true}},
+                               {"soft_and_hard", SOURCE_NUMBERS, 1, &(int64_t){true}},
+                               {0}};
     return tflite_import_as(import, import->variant ? "NonMaxSuppressionV5" : "NonMaxSuppressionV4",
-                            &padded);
+                            rules);
 }
 
 const ImportRow tflite_movement_imports[] = {
@@ -196,7 +190,7 @@ const ImportRow tflite_movement_imports[] = {
     {"CONCATENATION", import_concat, 0},
     {"GATHER", import_gather, 0},
     {"EMBEDDING_LOOKUP", import_embedding, 0},
-    {"SEGMENT_SUM", import_segment_sum, 0},
+
     {"DYNAMIC_UPDATE_SLICE", import_update_slice, 0},
     {"BITCAST", import_bitcast, 0},
     {"NON_MAX_SUPPRESSION_V4", import_suppression, false},

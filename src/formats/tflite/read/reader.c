@@ -1,6 +1,7 @@
 // From a model in memory to a graph: names, the interface, and what all operators have in common.
 #include "formats/tflite/read/reader.h"
 
+#include "import/complex.h"
 #include "import/message_attributes.h"
 #include "import/tensorflow/operators.h"
 
@@ -112,10 +113,8 @@ static SourceAttribute attribute_of(Arena *arena, const OptionField *field,
     return attribute;
 }
 
-static Element element_of_type(Context *context, int64_t type) {
-    Element element = tflite_element(type);
-    REQUIRE(context, element, "the type %s is not supported", tflite_tensor_type_name(type));
-    return element;
+TensorflowImporter *tflite_importer(const Import *import) {
+    return &((Frame *)import->reader)->reader->importer;
 }
 
 Value *tflite_import_as(Import *import, const char *name, const SourceAttribute *extra) {
@@ -123,8 +122,8 @@ Value *tflite_import_as(Import *import, const char *name, const SourceAttribute 
     const TfliteOperator *operation = tflite_operation(import);
     const OptionTable *table = tflite_builtin(operation->builtin)->options;
     SourceNode node = *import->node;
-    if (extra)
-        PUSH(arena, node.attributes, *extra);
+    for (const SourceAttribute *each = extra; each && each->name; each++)
+        PUSH(arena, node.attributes, *each);
     for (int slot = 0; slot < table->field_count; slot++) {
         const OptionField *field = &table->fields[slot];
         // The two number their types differently, and results are brought to theirs afterwards.
@@ -134,7 +133,7 @@ Value *tflite_import_as(Import *import, const char *name, const SourceAttribute 
     }
     Import borrowed = *import;
     borrowed.node = &node;
-    return tensorflow_import_as(&((Frame *)import->reader)->reader->importer, name, borrowed);
+    return tensorflow_import_as(tflite_importer(import), name, borrowed);
 }
 
 // An option of a builtin that is zero needn't be asked for.
@@ -155,58 +154,41 @@ static void expose_options(Import *import) {
     }
 }
 
-static bool is_resource(const TfliteTensor *tensor) {
-    return tensor->tensor_type == TENSOR_TYPE_RESOURCE;
+// Inside the model, a resource stands for the contents of its variable, and these others for
+// complex numbers and for lists.
+static bool is_inner_only(const TfliteTensor *tensor) {
+    return tensor->tensor_type == TENSOR_TYPE_RESOURCE ||
+           tensor->tensor_type == TENSOR_TYPE_VARIANT ||
+           tensor->tensor_type == TENSOR_TYPE_COMPLEX64;
 }
 
-// Inside the model, a resource stands for the contents of its variable.
 static void require_element(Context *context, const TfliteTensor *tensor, bool is_inner) {
-    REQUIRE(context, tensor->type.element || (is_inner && is_resource(tensor)),
+    REQUIRE(context, tensor->type.element || (is_inner && is_inner_only(tensor)),
             "the tensor '%s' holds %s values, which nnferry can't convert; cut the graph with "
             "--input or --output",
             tensor->name, tflite_tensor_type_name(tensor->tensor_type));
 }
 
-static bool is_complex(const TfliteTensor *tensor) {
-    return tensor && tensor->tensor_type == TENSOR_TYPE_COMPLEX64;
-}
-
 // Gives a result the element and the quantization that the file declares.
 static Value *conformed(Import *import, Value *value, const TfliteTensor *tensor) {
     const Type *type = &tensor->type;
-    if (!value || is_complex(tensor) || is_resource(tensor))
+    if (!value || is_inner_only(tensor))
         return value;
+    REQUIRE(import->context, !value->handle,
+            "its result is complex or a list, unlike the tensor '%s'", tensor->name);
     require_element(import->context, tensor, true);
     if (value->type.element == type->element) // the kernel has copied stored integers
         return tflite_reinterpreted(import->builder, value, type->quantization);
     return build_converted(import->builder, value, type);
 }
 
-// A complex tensor is a bundle of its two parts, which a builtin that only moves elements moves
-// alike. A handle hides the bundle from the walk.
-static Value *import_on_parts(Import *import) {
-    Value *parts = import->inputs[0]->handle, *results[2];
-    for (int part = 0; part < 2; part++) {
-        import->inputs[0] = value_item(parts, part);
-        results[part] = import->row->import(import);
-    }
-    if (!is_complex(tflite_operation(import)->outputs.items[0]))
-        return results[0];
-    return value_handle(import->context, value_bundle(import->context, results, 2));
-}
-
-static bool only_moves(Builtin builtin) {
-    static const Builtin moving[] = {BUILTIN_RESHAPE,   BUILTIN_SQUEEZE, BUILTIN_EXPAND_DIMS,
-                                     BUILTIN_TRANSPOSE, BUILTIN_SLICE,   BUILTIN_STRIDED_SLICE,
-                                     BUILTIN_GATHER,    BUILTIN_PAD,     BUILTIN_SHAPE};
-    for (size_t i = 0; i < COUNT_OF(moving); i++)
-        if (moving[i] == builtin)
-            return true;
-    return false;
-}
-
-static bool takes_parts(Builtin builtin) {
-    return builtin == BUILTIN_REAL || builtin == BUILTIN_IMAG || builtin == BUILTIN_COMPLEX_ABS;
+// Builtins that are read as TensorFlow's operators see to complex numbers there.
+static Value *import_row(Import *import) {
+    static const char linear[] = "CONCATENATION GATHER RESHAPE SELECT SELECT_V2 SUM TRANSPOSE";
+    bool is_on_parts = !import->is_added && import_has_complex_input(import) &&
+                       tensorflow_is_among(import->row->name, linear);
+    return is_on_parts ? complex_import_parts(import, import->row->import, true)
+                       : import->row->import(import);
 }
 
 static Value *around(Import *import) {
@@ -214,12 +196,7 @@ static Value *around(Import *import) {
     const TfliteOperator *operation = tflite_operation(import);
     REQUIRE(context, !operation->has_unknown_option,
             "it has an option that is newer than nnferry, which may change the result");
-    bool on_parts = import->input_count && import->inputs[0] && import->inputs[0]->handle &&
-                    only_moves(operation->builtin);
-    for (int i = on_parts || takes_parts(operation->builtin); i < import->input_count; i++)
-        REQUIRE(context, !import->inputs[i] || !import->inputs[i]->handle,
-                "nnferry can't apply it to complex numbers");
-    Value *results = on_parts ? import_on_parts(import) : import->row->import(import);
+    Value *results = import_row(import);
     if (tflite_is_resized(import))
         tflite_refuse_frozen_sizes(import, value_item(results, 0));
     Value **outputs = NEW_ARRAY(context->arena, Value *, import->output_count);
@@ -234,6 +211,8 @@ static Value *find_tensor(void *frame, Scope *scope, const char *name) {
     Builder *builder = scope->builder;
     if (!tensor)
         return NULL;
+    if (tensor->data && tensor->tensor_type == TENSOR_TYPE_COMPLEX64)
+        return build_from_pairs(builder, build_constant(builder, tensor->data));
     require_element(builder->context, tensor, false);
     if (tensor->data)
         return build_quantized_constant(builder, tensor->data, tensor->type.quantization);
@@ -246,8 +225,12 @@ static Value *find_tensor(void *frame, Scope *scope, const char *name) {
 }
 
 static const ImportRow *fallback(void *frame, const SourceNode *node) {
-    return ((const TfliteOperator *)node->data)->builtin == BUILTIN_CUSTOM ? &tflite_opaque_import
-                                                                           : NULL;
+    const TfliteOperator *operation = node->data;
+    if (operation->builtin != BUILTIN_CUSTOM)
+        return NULL;
+    return tflite_is_known_flex(&((Frame *)frame)->reader->importer, operation)
+               ? &tflite_flex_import
+               : &tflite_opaque_import;
 }
 
 static void name_tensor(Context *context, Prepared *prepared, TfliteTensor *tensor, size_t index) {
@@ -481,8 +464,7 @@ void tflite_read(Reading *reading, Bytes file) {
     Context *context = reading->context;
     TfliteModel *model = tflite_parse(context, file);
     Reader reader = {reading, model, NEW_ARRAY(context->arena, Prepared, model->subgraphs.count),
-                     tensorflow_importer(context, element_of_type),
-                     MOST_IMPORTS_FOR_EACH_BYTE * file.size};
+                     tensorflow_importer(context), MOST_IMPORTS_FOR_EACH_BYTE * file.size};
     const TfliteSignature *signature = chosen_signature(reading, model);
     int entry = signature ? signature->subgraph : 0;
     reader.variables = tflite_version_variables(context, model, entry);

@@ -4,6 +4,7 @@
 #include "formats/tflite/read/variables.h"
 #include "formats/tflite/weights.h"
 #include "import/source.h"
+#include "import/tensorflow/operators.h"
 
 void tflite_read(Reading *reading, Bytes file);
 
@@ -45,11 +46,16 @@ Values tflite_import_subgraph(const Import *import, Builder *builder, int index,
 // Builds one tensor of a subgraph that has no inputs, in the outermost graph.
 Value *tflite_import_tensor(const Import *import, int index, const TfliteTensor *tensor);
 const TfliteSubgraph *tflite_subgraph(const Import *import, int index);
-// Runs TensorFlow's importer of the operator `name`, with the builtin's options and `extra`, which
-// may be NULL, as its attributes.
+// Runs TensorFlow's importer of the operator `name`, with the builtin's options and `extra` as its
+// attributes. That is NULL, or a list that ends without a name; only its first may replace an
+// option.
 Value *tflite_import_as(Import *import, const char *name, const SourceAttribute *extra);
 // The row for a custom operator that no table has.
 extern const ImportRow tflite_opaque_import;
+// The row for a Flex operator, which is one of TensorFlow's, and whether it knows this one.
+extern const ImportRow tflite_flex_import;
+bool tflite_is_known_flex(TensorflowImporter *importer, const TfliteOperator *operation);
+TensorflowImporter *tflite_importer(const Import *import);
 
 Value *tflite_build_layer(Import *import, Operator op, const Attributes *attributes, Value *x,
                           Value *weights, int bias_index);

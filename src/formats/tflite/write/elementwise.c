@@ -213,10 +213,10 @@ static bool is_convertible(const Value *value) {
 static Verdict check_quantization(const Target *target, const Node *node) {
     const Value *x = node_input(node, 0);
     const Quantization *made = node_output(node)->type.quantization;
-    // The kernels for several scales crash on a tensor without elements.
-    bool has_several =
-        (made && made->count > 1) || (x->type.quantization && x->type.quantization->count > 1);
-    if (has_several && !node_is_static(node))
+    // The kernels for several scales crash on a tensor without elements, and QUANTIZE's rounds ties
+    // away from zero.
+    const Quantization *given = x->type.quantization;
+    if ((made && made->count > 1) || (given && given->count > 1 && !node_is_static(node)))
         return REFUSED(GAP_OPERATOR);
     if (is_convertible(x) && is_convertible(node_output(node)))
         return SUPPORTED;

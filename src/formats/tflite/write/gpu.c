@@ -4,6 +4,7 @@
 // which is then never written. And it stores channels in fours: a division or a logarithm leaves
 // NaNs in the unused places of the last four, which a sum over the channels multiplies by zero.
 #include "formats/tflite/profiles/profile.h"
+#include <string.h>
 
 enum { CHANNELS_PER_SLICE = 4 };
 
@@ -109,7 +110,20 @@ static void find_used_outputs(Writer *writer, Map *stand_ins) {
     }
 }
 
+// A delegate takes only one run of operators, so what is left to the CPU must come before them all.
+static void move_lookups_first(TfliteSubgraph *subgraph) {
+    TfliteOperator **all = subgraph->operators.items;
+    for (size_t i = 0, moved = 0; i < subgraph->operators.count; i++) {
+        TfliteOperator *operation = all[i];
+        if (!tflite_looks_up_tokens(operation))
+            continue;
+        memmove(all + moved + 1, all + moved, (i - moved) * sizeof(TfliteOperator *));
+        all[moved++] = operation;
+    }
+}
+
 void tflite_guard_for_gpu(Writer *writer) {
+    move_lookups_first(tflite_file(writer)->subgraph);
     TfliteSubgraph *subgraph = tflite_file(writer)->subgraph;
     Location location = writer->context->location;
     Map spoiled = {.arena = writer->arena}, stand_ins = {.arena = writer->arena};

@@ -206,6 +206,14 @@ static void *write_range(Writer *writer, const Node *node) {
     return NULL;
 }
 
+static void *write_random(Writer *writer, const Node *node) {
+    const Shape *shape = &node->attributes->shape;
+    tflite_emit(
+        writer, node->attributes->normal ? BUILTIN_RANDOM_STANDARD_NORMAL : BUILTIN_RANDOM_UNIFORM,
+        NULL, TENSORS(export_sizes(writer, shape->dims, shape->rank)), tflite_result(writer, node));
+    return NULL;
+}
+
 const ExportRow tflite_indexing_exports[] = {
     {OP_GATHER, BUILTIN(GATHER), MOVABLE, write_gather, check_gather, .quantized = NARROW,
      .shares_scales = true},
@@ -219,6 +227,7 @@ const ExportRow tflite_indexing_exports[] = {
     {OP_REVERSE_SEQUENCE, BUILTIN(REVERSE_SEQUENCE), WIDE | UINT8S | INT16S, write_reverse_sequence,
      check_reverse_sequence},
     {OP_RANGE, BUILTIN(RANGE), MOVABLE, write_range, check_range},
+    {OP_RANDOM, BUILTIN(RANDOM_UNIFORM), 0, write_random},
     {OP_NON_ZERO, BUILTIN(WHERE), WIDE | BYTES | BOOLS},
     {0},
 };

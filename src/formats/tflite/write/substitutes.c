@@ -101,7 +101,32 @@ static Value *substitute_one_grouped_conv(Builder *builder, Node *node, const Ve
     return operator_rule(node->op)->decompose(builder, node);
 }
 
+// DEQUANTIZE has no blocks, but it takes each of them for a channel of its own.
+static Value *substitute_blocks_by_channels(Builder *builder, Node *node, const Verdict *verdict) {
+    enum { SHORTEST_BLOCK = 16 }; // below which the scales and zero points outweigh the gain
+    Context *context = builder->context;
+    const Value *x = node_input(node, 0);
+    const Quantization *blocks = x->type.quantization;
+    if (!x->constant || blocks->block_size < SHORTEST_BLOCK || verdict->target->hardware ||
+        value_size(x, blocks->axis) % blocks->block_size ||
+        (x->type.element != ELEMENT_INT4 && x->type.element != ELEMENT_INT8))
+        return NULL;
+    Permutation order =
+        permutation_gathering(value_rank(x), axes_range(0, value_rank(x)) & ~AXIS(blocks->axis), 0);
+    StoredWeights stored =
+        tflite_weights_transposed(context, (StoredWeights){*x->constant, blocks, true}, order);
+    Quantization channels = *stored.quantization;
+    channels.axis = channels.block_size = 0;
+    stored.quantization = quantization_create(context, &channels);
+    stored.tensor = tensor_reshaped(context, &stored.tensor, 2,
+                                    (int64_t[]){(int64_t)blocks->count, blocks->block_size});
+    Value *weights = build_reshape(builder, tflite_build_weights(builder, &stored),
+                                   shape_permuted(value_shape(x), order));
+    return build_transpose(builder, weights, permutation_inverse(order));
+}
+
 const SubstituteRow tflite_substitutes[] = {
+    {OP_DEQUANTIZE, substitute_blocks_by_channels},
     {OP_DEQUANTIZE, substitute_folded},
     {OP_ATAN, substitute_atan_by_atan2},
     {OP_HARD_SIGMOID, substitute_hard_sigmoid_by_relu6},

@@ -38,5 +38,7 @@ const Target *tflite_target(Context *context, const Options *options) {
 }
 
 const Target *circle_target(Context *context, const Options *options) {
-    return make_target(context, "Circle", circle_tables);
+    const Target *target = make_target(context, "Circle", circle_tables);
+    ((Dialect *)target->dialect)->rows[OP_RANDOM] = NULL; // which its runtimes lack
+    return target;
 }

@@ -136,14 +136,14 @@ static Value *read_gru(Import *import) {
     return build_layer(import, &layer);
 }
 
-// The variant is the number of directions.
+// The variant is the number of directions. By its description `forgetBias` adds 1 to a gate, but
+// Core ML adds nothing: Apple's converter sets it for Keras's layers, whose weights hold that 1.
 static Value *read_lstm(Import *import) {
     const NetLstm *lstm = coreml_net_settings(layer_of(import));
     const NetLstmSettings *settings = lstm->settings;
     REQUIRE(import->context, lstm->directions.count == (size_t)import->variant,
             "it has weights for %zu directions", lstm->directions.count);
-    REQUIRE(import->context, !settings->couples_gates && !settings->adds_forget_bias,
-            "coupled gates and an added forget bias are not supported");
+    REQUIRE(import->context, !settings->couples_gates, "coupled gates are not supported");
     Layer layer = {OP_LSTM,
                    {.direction = import->variant == 2 ? DIRECTION_BOTH : DIRECTION_FORWARD,
                     .cell_limit = settings->cell_limit == 0 ? LARGEST_INNER : settings->cell_limit},

@@ -1,7 +1,7 @@
 // From TensorFlow's messages to types, shapes and tensors.
 #pragma once
 
-#include "formats/tensorflow/schema.h"
+#include "import/tensorflow/schema.h"
 #include "ir/type.h"
 
 // ELEMENT_NONE for strings and the other types that a graph can't hold.

@@ -1,5 +1,5 @@
 // Batch norms and response norms.
-#include "formats/tensorflow/read/operators.h"
+#include "import/tensorflow/operators.h"
 
 // Normalises by the batch's own statistics, and returns them too, the variance being unbiased.
 static Value *batch_norm_in_training(Import *import, Value *x, int axis, double epsilon) {
@@ -67,7 +67,7 @@ static Value *import_local_response_norm(Import *import) {
     return BUILD_WITH(import->builder, OP_LOCAL_RESPONSE_NORM, &norm, import_input(import, 0));
 }
 
-const ImportRow tensorflow_normalization_imports[] = {
+const ImportRow tensorflow_shared_normalization_imports[] = {
     {"FusedBatchNorm", import_fused_batch_norm, 0},
     {"FusedBatchNormV2", import_fused_batch_norm, 0},
     {"FusedBatchNormV3", import_fused_batch_norm, 0},

@@ -1,7 +1,7 @@
 // The fused recurrent cells of TensorFlow 1. They are spelled out, so that a loop over them is
 // recognised like any other.
 #include "build/recurrence.h"
-#include "formats/tensorflow/read/operators.h"
+#include "import/tensorflow/operators.h"
 
 enum { LSTM_RESULTS = 7, LSTM_C = 1, LSTM_H = 6 };
 
@@ -107,7 +107,7 @@ static Value *import_lstm_block(Import *import) {
     return value_bundle(import->context, results, LSTM_RESULTS);
 }
 
-const ImportRow tensorflow_recurrent_imports[] = {
+const ImportRow tensorflow_shared_recurrent_imports[] = {
     {"GRUBlockCell", import_gru_cell, 0},
     {"LSTMBlockCell", import_lstm_cell, 0},
     {"BlockLSTM", import_lstm_block, 0},

@@ -1,5 +1,5 @@
 // Resizing images. A method that Resize can't match becomes a matrix product along each axis.
-#include "formats/tensorflow/read/operators.h"
+#include "import/tensorflow/operators.h"
 
 #include <math.h>
 
@@ -221,7 +221,7 @@ static Value *import_scale_and_translate(Import *import) {
     return x;
 }
 
-const ImportRow tensorflow_sampling_imports[] = {
+const ImportRow tensorflow_shared_sampling_imports[] = {
     {"ResizeNearestNeighbor", import_nearest, 0},
     {"ResizeBilinear", tensorflow_import_bilinear, 0},
     {"ResizeBicubic", import_bicubic, 0},

@@ -1,6 +1,6 @@
 // Convolutions and pools.
 #include "ops/window.h"
-#include "formats/tensorflow/read/operators.h"
+#include "import/tensorflow/operators.h"
 
 #include <inttypes.h>
 
@@ -232,7 +232,7 @@ static Value *import_bias_add(Import *import) {
                  tensorflow_channel_vector(import, 1, x, tensorflow_channel_axis(import, x)));
 }
 
-const ImportRow tensorflow_window_imports[] = {
+const ImportRow tensorflow_shared_window_imports[] = {
     {"Conv2D", import_conv, 2},
     {"FusedPadConv2D", import_fused_conv, 2},
     {"FusedResizeAndPadConv2D", import_fused_conv, 2},

@@ -1,4 +1,4 @@
-#include "formats/tensorflow/read/messages.h"
+#include "import/tensorflow/messages.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 //
 // A TensorArray is addressed by a handle and ordered by a "flow" that every change passes on. Here
 // the flow is the list, so the two kinds differ only in where their operands are.
-#include "formats/tensorflow/read/operators.h"
+#include "import/tensorflow/operators.h"
 
 typedef struct {
     HandleKind kind;
@@ -74,7 +74,8 @@ Value *tensorflow_list_wrapped(Context *context, const Value *like, Value *items
     return list ? list_value(context, (List){.items = items, .grows = list->grows}) : items;
 }
 
-Value *tensorflow_list_shaped(Builder *builder, Value *list, Value *written) {
+// A list with zeroes for items, shaped like those of `written`, unless it has items already.
+static Value *list_shaped(Builder *builder, Value *list, Value *written) {
     const List *empty = tensorflow_handle(list, HANDLE_LIST);
     Value *items = tensorflow_list_unwrapped(written);
     if (!empty || empty->items || !items || items->handle)
@@ -82,6 +83,32 @@ Value *tensorflow_list_shaped(Builder *builder, Value *list, Value *written) {
     List shaped = *empty;
     make_room_like(builder, &shaped, items);
     return list_value(builder->context, shaped);
+}
+
+Value *tensorflow_carried_tensor(Context *context, Value *value) {
+    Value *tensor = tensorflow_list_unwrapped(value);
+    REQUIRE(context, tensor && !tensor->handle,
+            "only tensors, and lists whose items have a known shape, can pass through it");
+    return tensor;
+}
+
+// A list learns the shape of its items when the body first writes to it. To carry it as a tensor
+// that must be known before, so one round is built in a graph that is then dropped.
+void tensorflow_shape_lists(Import *import, TensorflowRound build_round) {
+    int count = import->input_count;
+    bool is_needed = false;
+    for (int i = 0; i < count; i++)
+        is_needed |= !tensorflow_list_unwrapped(import->inputs[i]);
+    if (!is_needed)
+        return;
+    Builder *trial = builder_open_subgraph(import->builder);
+    Value **carried = COPY_ARRAY(import->context->arena, Value *, import->inputs, count);
+    for (int i = 0; i < count; i++)
+        if (!carried[i]->handle)
+            carried[i] = builder_add_carried(trial, &carried[i]->type);
+    Values next = build_round(import, trial, carried);
+    for (int i = 0; i < count; i++)
+        import->inputs[i] = list_shaped(import->builder, import->inputs[i], next.items[i]);
 }
 
 static Value *import_array(Import *import) {
@@ -232,7 +259,7 @@ static Value *import_pop(Import *import) {
                   build_index(import->builder, items, 0, last));
 }
 
-const ImportRow tensorflow_control_lists_imports[] = {
+const ImportRow tensorflow_shared_control_lists_imports[] = {
     {"TensorArrayV3", import_array, TENSOR_ARRAY},
     {"TensorArraySizeV3", import_length, TENSOR_ARRAY},
     {"TensorArrayReadV3", import_read, TENSOR_ARRAY},
