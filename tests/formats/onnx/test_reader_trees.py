@@ -101,7 +101,9 @@ def test_a_logistic_score_that_runtimes_read_differently_is_refused(tmp_path):
     settings = stumps(target_ids=[0] * 24, base_values=[0.0], post_transform="LOGISTIC")
     del settings["n_targets"]
     settings = {key.replace("target_", "class_"): value for key, value in settings.items()}
-    source = saved(
-        tmp_path / "a.onnx", "TreeEnsembleClassifier", 3, classlabels_int64s=[0, 1], **settings
-    )
+    settings |= {"classlabels_int64s": [0, 1], "domain": "ai.onnx.ml", "outputs": 2}
+    graph = OnnxGraph()
+    label, _ = graph.add("TreeEnsembleClassifier", graph.input(value=X), **settings)
+    graph.opsets["ai.onnx.ml"] = 3
+    source = graph.save(tmp_path / "a.onnx", label)
     assert "runtimes disagree" in refusal(source, tmp_path / "m.tflite")
