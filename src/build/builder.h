@@ -61,6 +61,7 @@ Value *build_quantized_constant(Builder *builder, const Tensor *tensor,
 Value *build_scalar(Builder *builder, Element element, double real);
 Value *build_integers(Builder *builder, Element element, const Shape *shape, const int64_t *data);
 Value *build_floats(Builder *builder, Element element, const Shape *shape, const float *data);
+Value *build_reals(Builder *builder, Element element, const Shape *shape, const double *data);
 // A scalar of the element that `like` stands for.
 Value *build_scalar_like(Builder *builder, const Value *like, double real);
 // A tensor of any shape that holds one number.

@@ -41,6 +41,10 @@ Value *build_floats(Builder *builder, Element element, const Shape *shape, const
     return build_converted_copy(builder, element, shape, ELEMENT_FLOAT32, data);
 }
 
+Value *build_reals(Builder *builder, Element element, const Shape *shape, const double *data) {
+    return build_converted_copy(builder, element, shape, ELEMENT_FLOAT64, data);
+}
+
 Value *build_scalar_like(Builder *builder, const Value *like, double real) {
     return build_scalar(builder, type_real_element(&like->type), real);
 }

@@ -46,15 +46,6 @@ static int64_t depth_of(Context *context, const Forest *forest) {
     return depth;
 }
 
-static Value *build_table(Builder *builder, Element element, Shape shape, const double *numbers) {
-    int64_t sizes[MAX_RANK];
-    shape_required(builder->context, &shape, sizes, "a table");
-    Tensor table = tensor_allocate(builder->context, element, shape.rank, sizes);
-    element_convert(element, tensor_memory(&table), ELEMENT_FLOAT64, numbers,
-                    (size_t)tensor_count(&table));
-    return build_constant(builder, &table);
-}
-
 // int32 [batch, trees]: the leaf that each tree picks.
 static Value *build_leaves(Builder *builder, const Forest *forest, Value *x) {
     Context *context = builder->context;
@@ -73,16 +64,18 @@ static Value *build_leaves(Builder *builder, const Forest *forest, Value *x) {
         for (int way = 0; way < WAY_COUNT; way++)
             ways[i * WAY_COUNT + way] = (double)place_of(context, forest, fork.next[way]);
     }
-    Value *feature_table = build_table(builder, ELEMENT_INT32, SIZES(count), features);
-    Value *threshold_table = build_table(builder, x->type.element, SIZES(count), thresholds);
-    Value *way_table = build_table(builder, ELEMENT_INT32, SIZES(count * WAY_COUNT), ways);
+    Value *feature_table = build_reals(builder, ELEMENT_INT32, &SHAPE(dim_of(count)), features);
+    Value *threshold_table =
+        build_reals(builder, x->type.element, &SHAPE(dim_of(count)), thresholds);
+    Value *way_table = build_reals(builder, ELEMENT_INT32, &SHAPE(dim_of(count * WAY_COUNT)), ways);
 
     int64_t trees = (int64_t)forest->roots.count;
     double *roots = NEW_ARRAY(context->arena, double, trees);
     for (int64_t i = 0; i < trees; i++)
         roots[i] = (double)place_of(context, forest, forest->roots.items[i]);
-    Value *places = build_expand(builder, build_table(builder, ELEMENT_INT32, SIZES(trees), roots),
-                                 SHAPE(value_dim(x, 0), dim_of(trees)));
+    Value *places =
+        build_expand(builder, build_reals(builder, ELEMENT_INT32, &SHAPE(dim_of(trees)), roots),
+                     SHAPE(value_dim(x, 0), dim_of(trees)));
     for (int64_t level = depth_of(context, forest); level > 0; level--) {
         Value *feature = BUILD_WITH(builder, OP_GATHER_ELEMENTS, ATTRIBUTES(.axis = 1), x,
                                     build_gather(builder, feature_table, places, 0));
@@ -149,9 +142,11 @@ static Value *sum_by_target(Builder *builder, const Forest *forest, Value *leave
     for (int64_t tree = 0; tree < trees; tree++)
         belongs[targets[tree] * trees + tree] = 1;
     Value *votes = build_gather(
-        builder, build_table(builder, element, SIZES(forest->leaf_count), weights), leaves, 0);
+        builder, build_reals(builder, element, &SHAPE(dim_of(forest->leaf_count)), weights), leaves,
+        0);
     return BUILD(builder, OP_DENSE, votes,
-                 build_table(builder, element, SIZES(forest->target_count, trees), belongs));
+                 build_reals(builder, element, &SHAPE(dim_of(forest->target_count), dim_of(trees)),
+                             belongs));
 }
 
 static Value *reduce_rows(Builder *builder, const Forest *forest, Value *leaves,
@@ -164,8 +159,8 @@ static Value *reduce_rows(Builder *builder, const Forest *forest, Value *leaves,
         double *score = &scores[vote->leaf * forest->target_count + vote->target];
         *score = none == 0 ? *score + vote->weight : (none > 0 ? fmin : fmax)(*score, vote->weight);
     }
-    Value *table =
-        build_table(builder, element, SIZES(forest->leaf_count, forest->target_count), scores);
+    Value *table = build_reals(
+        builder, element, &SHAPE(dim_of(forest->leaf_count), dim_of(forest->target_count)), scores);
     Value *y =
         build_reduce(builder, build_gather(builder, table, leaves, 0), reduction, AXIS(1), false);
     return none == 0 ? y : FORMULA(builder, "y: Abs(y) == inf ? 0 : y", y);

@@ -17,6 +17,11 @@ Value *build_spread_noise(Builder *builder, Shape shape, bool is_normal, double 
     return build_with_scalar(builder, OP_ADD, noise, shift);
 }
 
+Value *build_whole_noise(Builder *builder, Shape shape, Value *count) {
+    return FORMULA(builder, "u n: Minimum(Floor(u * n), n - 1)", build_noise(builder, shape, false),
+                   count);
+}
+
 // Gumbel's way: with this noise on the logits, the largest are a fair draw.
 Value *build_drawn_classes(Builder *builder, Value *logits, Dim count, bool replaces) {
     int last = axis_checked(builder->context, -1, value_rank(logits));

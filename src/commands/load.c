@@ -2,10 +2,10 @@
 
 #include "commands/flags.h"
 #include "formats/registry.h"
+#include "import/definition.h"
 #include "import/state.h"
 #include "passes/state.h"
 
-#include "import/definition.h"
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>

@@ -17,11 +17,8 @@ static Value *attribute_value(Import *import, const SourceAttribute *attribute, 
     REQUIRE(context, attribute->kind == SOURCE_NUMBERS || attribute->kind == SOURCE_STRINGS,
             "the attribute '%s' is no number", attribute->name);
     Reals reals = import_reals(import, attribute->name);
-    Tensor numbers =
-        tensor_borrow(context, ELEMENT_FLOAT64, reals.count != 1, &(int64_t){(int64_t)reals.count},
-                      (Bytes){(const uint8_t *)reals.items, reals.count * sizeof(double)});
-    numbers = tensor_converted(context, &numbers, element);
-    return build_constant(import->builder, &numbers);
+    Shape shape = reals.count == 1 ? (Shape){0} : SHAPE(dim_of((int64_t)reals.count));
+    return build_reals(import->builder, element, &shape, reals.items);
 }
 
 static Value *next_argument(Application *application, const char *name, Element element) {

@@ -105,7 +105,7 @@ static Value *build_by_matrix(Builder *builder, Value *x, bool is_inverse) {
                          *value_shape(x));
 }
 
-// The cosines and sines [rows, columns] of the turn by row * column / length of a circle. The
+// The complex numbers [rows, columns] that turn by row * column / length of a circle. The
 // product is reduced in integers, so that a float angle keeps its digits.
 static Value *build_turns(Builder *builder, Element element, Dim rows, Dim columns, Dim length,
                           bool is_inverse) {
@@ -114,16 +114,16 @@ static Value *build_turns(Builder *builder, Element element, Dim rows, Dim colum
         FORMULA(builder, "i k n: FloorModulo(i * k, n)",
                 build_unsqueeze(builder, build_iota(builder, ELEMENT_INT32, rows), AXIS(1)),
                 build_iota(builder, ELEMENT_INT32, columns), count);
-    return FORMULA(builder, "m n sign: t = m * (sign * 2 * pi / n); Cos(t), Sin(t)",
-                   build_cast(builder, steps, element), build_cast(builder, count, element),
-                   build_scalar(builder, element, is_inverse ? 1 : -1));
+    Value *parts = FORMULA(builder, "m n sign: t = m * (sign * 2 * pi / n); Cos(t), Sin(t)",
+                           build_cast(builder, steps, element), build_cast(builder, count, element),
+                           build_scalar(builder, element, is_inverse ? 1 : -1));
+    return build_complex(builder, value_item(parts, 0), value_item(parts, 1));
 }
 
 // x times the turns, elementwise or as matrices.
 static Value *build_turned(Builder *builder, Operator op, Value *x, Value *turns) {
-    Value *factor = build_complex(builder, value_item(turns, 0), value_item(turns, 1));
     return build_pairs(builder,
-                       build_complex_operator(builder, op, build_from_pairs(builder, x), factor));
+                       build_complex_operator(builder, op, build_from_pairs(builder, x), turns));
 }
 
 // At a free length the model makes the matrix as it runs.
@@ -153,11 +153,8 @@ static Value *build_in_two_steps(Builder *builder, const Node *node, Value *x, D
 
 static Value *build_phasors(Builder *builder, Element element, const Phasor *phasors,
                             int64_t count) {
-    Tensor pairs = tensor_borrow(builder->context, ELEMENT_FLOAT64, 2, (int64_t[]){count, 2},
-                                 (Bytes){(const uint8_t *)phasors, (size_t)count * sizeof(Phasor)});
-    pairs = tensor_converted(builder->context, &pairs, element);
-    Value *numbers = build_from_pairs(builder, build_constant(builder, &pairs));
-    return BUNDLE(builder->context, complex_parts(numbers).real, complex_parts(numbers).imaginary);
+    return build_from_pairs(builder, build_reals(builder, element, &SHAPE(dim_of(count), dim_of(2)),
+                                                 (const double *)phasors));
 }
 
 // Bluestein's way: since 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp

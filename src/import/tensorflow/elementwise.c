@@ -102,14 +102,11 @@ static Value *import_bucketize(Import *import) {
     Builder *builder = import->builder;
     Value *x = import_input(import, 0);
     Reals reals = import_reals(import, "boundaries");
-    Tensor boundaries =
-        tensor_borrow(import->context, ELEMENT_FLOAT64, 1, &(int64_t){(int64_t)reals.count},
-                      (Bytes){(const uint8_t *)reals.items, reals.count * sizeof(double)});
     Element element = element_is_float(x->type.element) ? x->type.element : ELEMENT_FLOAT32;
     Axes last = AXIS(value_rank(x));
-    Value *reached = BUILD(builder, OP_GREATER_EQUAL,
-                           build_unsqueeze(builder, build_cast(builder, x, element), last),
-                           build_cast(builder, build_constant(builder, &boundaries), element));
+    Value *reached = BUILD(
+        builder, OP_GREATER_EQUAL, build_unsqueeze(builder, build_cast(builder, x, element), last),
+        build_reals(builder, element, &SHAPE(dim_of((int64_t)reals.count)), reals.items));
     return build_reduce(builder, build_cast(builder, reached, ELEMENT_INT32), REDUCTION_SUM, last,
                         false);
 }

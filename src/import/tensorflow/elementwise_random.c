@@ -58,14 +58,14 @@ Value *tensorflow_settled_by_range(Import *import) {
     return settled;
 }
 
-static Value *noise_of(Import *import, bool is_normal) {
+static Shape noise_shape(Import *import) {
     import_ignore(import, "seed seed2");
-    return build_noise(import->builder, tensorflow_shape(import, 0), is_normal);
+    return tensorflow_shape(import, 0);
 }
 
 // The variant says whether the noise is normal. A formula reshapes its distribution.
 static Value *import_random(Import *import) {
-    Value *noise = noise_of(import, import->variant);
+    Value *noise = build_noise(import->builder, noise_shape(import), import->variant);
     if (import->row->formula)
         noise = FORMULA(import->builder, import->row->formula, noise);
     return build_cast(import->builder, noise,
@@ -76,8 +76,8 @@ static Value *import_random_integers(Import *import) {
     Builder *builder = import->builder;
     Value *low = import_input(import, 1);
     Value *count = BUILD(builder, OP_SUBTRACT, import_input(import, 2), low);
-    Value *offset = FORMULA(builder, "u n: Minimum(Floor(u * n), n - 1)", noise_of(import, false),
-                            build_cast(builder, count, ELEMENT_FLOAT32));
+    Value *offset = build_whole_noise(builder, noise_shape(import),
+                                      build_cast(builder, count, ELEMENT_FLOAT32));
     return BUILD(builder, OP_ADD, build_cast(builder, offset, low->type.element), low);
 }
 

@@ -2,6 +2,7 @@
 #include "formats/darknet/read/reader.h"
 
 #include "build/formula.h"
+
 #include <math.h>
 
 static Value *import_activation(Import *import) {

@@ -31,11 +31,8 @@ Value *onnx_number_vector(Import *import, const char *name, Element element) {
     Reals numbers = onnx_numbers(import, name);
     if (!numbers.count)
         return NULL;
-    Tensor vector =
-        tensor_borrow(import->context, ELEMENT_FLOAT64, 1, &(int64_t){(int64_t)numbers.count},
-                      (Bytes){(const uint8_t *)numbers.items, numbers.count * sizeof(double)});
-    vector = tensor_converted(import->context, &vector, element);
-    return build_constant(import->builder, &vector);
+    return build_reals(import->builder, element, &SHAPE(dim_of((int64_t)numbers.count)),
+                       numbers.items);
 }
 
 static Value *required_vector(Import *import, const char *name, Element element) {

@@ -37,14 +37,8 @@ static Value *import_stft(Import *import) {
     Dim length = window ? value_dim(window, 0) : value_dim(x, 1);
     if (import_optional(import, 3))
         length = dim_checked(context, import_constant_integer(import, 3, "the frame length"));
-    Dim frames = dim_add(
-        context, dim_of(1),
-        dim_floor_divide(context, dim_subtract(context, value_dim(x, 1), length), dim_of(step)));
-    Value *starts =
-        build_with_scalar(builder, OP_MULTIPLY, build_iota(builder, ELEMENT_INT32, frames), step);
-    Value *samples = BUILD(builder, OP_ADD, build_unsqueeze(builder, starts, AXIS(1)),
-                           build_iota(builder, ELEMENT_INT32, length));
-    Value *framed = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = 1), x, samples);
+    Value *framed =
+        build_move_axis(builder, build_frames(builder, x, 1, length, dim_of(step)), 3, 2);
     framed = build_affine(builder, framed, build_along_axis(builder, window, 0, 2), NULL);
     return build_fourier(builder, framed,
                          (Fourier){2, length, false, import_flag(import, "onesided", true)});

@@ -43,9 +43,8 @@ static Value *import_random_integers(Import *import) {
     double count = pytorch_real(import, "high", 0) - (double)low;
     REQUIRE(import->context, count >= 1 && count <= MOST_CHOICES,
             "nnferry draws from 1 to %d different integers", MOST_CHOICES);
-    Value *steps =
-        FORMULA(builder, "u n: Minimum(Floor(u * n), n - 1)", find_noise(import, "uniform"),
-                build_scalar(builder, ELEMENT_FLOAT32, count));
+    Value *steps = build_whole_noise(builder, noise_shape(import),
+                                     build_scalar(builder, ELEMENT_FLOAT32, count));
     return BUILD(builder, OP_ADD, build_cast(builder, steps, ELEMENT_INT64),
                  build_size(builder, ELEMENT_INT64, dim_of(low)));
 }

@@ -3,10 +3,10 @@
 
 #include "build/formula.h"
 #include "build/idioms.h"
+#include "build/scaling.h"
 #include "ops/attention.h"
 #include "ops/indices.h"
 
-#include "build/scaling.h"
 #include <math.h>
 
 static Value *import_linear(Import *import) {

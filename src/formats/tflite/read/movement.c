@@ -190,7 +190,6 @@ const ImportRow tflite_movement_imports[] = {
     {"CONCATENATION", import_concat, 0},
     {"GATHER", import_gather, 0},
     {"EMBEDDING_LOOKUP", import_embedding, 0},
-
     {"DYNAMIC_UPDATE_SLICE", import_update_slice, 0},
     {"BITCAST", import_bitcast, 0},
     {"NON_MAX_SUPPRESSION_V4", import_suppression, false},

@@ -4,6 +4,7 @@
 // which is then never written. And it stores channels in fours: a division or a logarithm leaves
 // NaNs in the unused places of the last four, which a sum over the channels multiplies by zero.
 #include "formats/tflite/profiles/profile.h"
+
 #include <string.h>
 
 enum { CHANNELS_PER_SLICE = 4 };

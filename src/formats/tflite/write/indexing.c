@@ -227,7 +227,11 @@ const ExportRow tflite_indexing_exports[] = {
     {OP_REVERSE_SEQUENCE, BUILTIN(REVERSE_SEQUENCE), WIDE | UINT8S | INT16S, write_reverse_sequence,
      check_reverse_sequence},
     {OP_RANGE, BUILTIN(RANGE), MOVABLE, write_range, check_range},
-    {OP_RANDOM, BUILTIN(RANDOM_UNIFORM), 0, write_random},
     {OP_NON_ZERO, BUILTIN(WHERE), WIDE | BYTES | BOOLS},
+    {0},
+};
+
+const ExportRow tflite_random_exports[] = {
+    {OP_RANDOM, BUILTIN(RANDOM_UNIFORM), 0, write_random},
     {0},
 };

@@ -2,13 +2,15 @@
 #include "export/integer_kernels.h"
 #include "formats/tflite/write/writer.h"
 
-// Circle has TFLite's operators, and some of its own before them.
-EXPORT_TABLES(circle_tables, circle_rows, tflite_control_exports, tflite_detection_exports,
-              tflite_elementwise_exports, tflite_conversion_exports, tflite_indexing_exports,
-              tflite_matrix_exports, tflite_movement_exports, tflite_normalization_exports,
-              tflite_recurrent_exports, tflite_reduction_exports, tflite_sampling_exports,
-              tflite_window_exports);
-static const ExportRow *const *const tflite_tables = circle_tables + 1;
+#define SHARED_TABLES                                                                              \
+    tflite_control_exports, tflite_detection_exports, tflite_elementwise_exports,                  \
+        tflite_conversion_exports, tflite_indexing_exports, tflite_matrix_exports,                 \
+        tflite_movement_exports, tflite_normalization_exports, tflite_recurrent_exports,           \
+        tflite_reduction_exports, tflite_sampling_exports, tflite_window_exports
+
+// Circle has some operators of its own, and its runtimes draw no random numbers.
+EXPORT_TABLES(circle_tables, circle_rows, SHARED_TABLES);
+EXPORT_TABLES(tflite_tables, tflite_random_exports, SHARED_TABLES);
 
 bool tflite_target_is_circle(const Target *target) {
     return target->dialect->tables == circle_tables;
@@ -38,7 +40,5 @@ const Target *tflite_target(Context *context, const Options *options) {
 }
 
 const Target *circle_target(Context *context, const Options *options) {
-    const Target *target = make_target(context, "Circle", circle_tables);
-    ((Dialect *)target->dialect)->rows[OP_RANDOM] = NULL; // which its runtimes lack
-    return target;
+    return make_target(context, "Circle", circle_tables);
 }
