@@ -80,8 +80,9 @@ def test_a_loop_of_the_corpus_becomes_a_gru(tmp_path):
     assert "GRU" in operators
     assert "Loop" not in operators
     assert "--input" in refusal(model, tmp_path / "m.onnx")
-    cut = ("--input", "Mfcc")
-    assert "--shape" in refusal(model, tmp_path / "m.onnx", *cut)
+    assert "--input and its --shape" in refusal(model, tmp_path / "m.onnx", "--input", "Mfcc")
+    cut = ("--input", "decoded_sample_data", "--input", "decoded_sample_data:1")
+    assert "--shape decoded_sample_data=" in refusal(model, tmp_path / "m.onnx", *cut)
 
 
 CHAIN = node("z", "Neg", "y:0", "^x") + node("y", "Relu", "x") + placeholder("x")

@@ -75,4 +75,4 @@ def test_the_cases_reach_every_builtin_that_is_read_or_written(tmp_path):
     rows = {row for row in rows if not APART.match(row)}
     assert rows - read == only_in_circle & rows_in("read/*.c", r'"(\w+)"')
     untried = rows_in("write/*.c", r"BUILTIN[_(](\w+)") - written - only_in_circle
-    assert all(map(APART.match, untried)), untried
+    assert untried == {"CUSTOM", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
