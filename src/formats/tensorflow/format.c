@@ -1,7 +1,7 @@
 // TensorFlow's three containers: a GraphDef, a checkpoint's MetaGraphDef, and a SavedModel.
 #include "formats/format.h"
-#include "formats/tensorflow/read/interface.h"
-#include "formats/tensorflow/read/operators.h"
+#include "import/graphdef/interface.h"
+#include "import/graphdef/operators.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -184,26 +184,18 @@ static void read_tensorflow(Reading *reading) {
         meta = around;
     }
 
-    TensorflowReader reader = {.importer = tensorflow_importer(context),
-                               .reading = reading,
-                               .context = context,
-                               .arena = arena,
-                               .checkpoint = checkpoint_of(reading, path, container),
-                               .functions = {.arena = arena},
-                               .names = namer_create(arena),
-                               .custom_nodes = {.arena = arena}};
-    tensorflow_load(&reader, meta);
+    TensorflowReader *reader =
+        tensorflow_reader_create(reading, meta, checkpoint_of(reading, path, container));
     const char *custom = option_text(reading->options, "custom-ops");
     if (custom)
-        tensorflow_load_custom_operators(&reader, custom);
+        tensorflow_load_custom_operators(reader, custom);
     const char *info = option_text(reading->options, "info");
     StoredSignature signature =
-        info ? tensorflow_read_info(context, info) : tensorflow_stored_signature(&reader);
-    tensorflow_build_model(&reader, &signature);
+        info ? tensorflow_read_info(context, info) : tensorflow_stored_signature(reader);
+    tensorflow_build_model(reader, &signature);
 }
 
-IMPORT_TABLES(tensorflow_imports, TENSORFLOW_SHARED_ROWS, tensorflow_control_imports,
-              tensorflow_indexing_tables_imports, tensorflow_movement_constants_imports);
+IMPORT_TABLES(tensorflow_imports, TENSORFLOW_GRAPH_ROWS);
 
 const Format tensorflow_format = {
     .name = "tensorflow",

@@ -199,5 +199,5 @@ def test_what_cannot_be_converted_is_refused(build, message, tmp_path):
 )
 def test_schema_matches_tensorflows_descriptors(message):
     assert_schema_matches(
-        "formats/tensorflow/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR
+        "import/graphdef/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR
     )
