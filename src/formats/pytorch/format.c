@@ -50,7 +50,8 @@ static Value *find_stored(void *user, Scope *scope, const char *name) {
 static Element element_of(void *user, const char *name) {
     const Reader *reader = user;
     Json graph = json_get(json_get(reader->archive.model, "graph_module"), "graph");
-    Json description = json_find(json_get(graph, "tensor_values"), name);
+    const char *old_name = map_get(&reader->program->old_names, name);
+    Json description = json_find(json_get(graph, "tensor_values"), old_name ? old_name : name);
     return json_is_null(description) ? ELEMENT_NONE : pytorch_element(description);
 }
 
@@ -172,7 +173,7 @@ static void read_program(Reading *reading) {
                      .changed_memory = {arena},
                      .sizes = {arena},
                      .batchings = {arena}};
-    const Program *program =
+    const Program *program = reader.program =
         pytorch_program(reading, json_get(json_get(reader.archive.model, "graph_module"), "graph"));
     Scope *scope = scope_create(reading->builder, NULL);
     pytorch_read_inputs(reading, &reader, program, scope);

@@ -4,9 +4,7 @@
 // and nothing links the result to the addition. So each tensor is followed as an Alias. A write
 // goes back through the views that led to it, up to the tensor that owns the memory, and any other
 // view of that memory is taken again when it is next read.
-#include "formats/pytorch/read/program.h"
-
-#include "base/namer.h"
+#include "formats/pytorch/read/names.h"
 
 #include <string.h>
 
@@ -33,6 +31,7 @@ typedef struct {
     const Reading *reading;
     VECTOR(SourceNode) nodes;
     Namer names; // of all source tensors
+    NodePlaces places;
     size_t added;
 } Trace;
 
@@ -294,6 +293,10 @@ static void trace_node(Frame *frame, Json serialized) {
         results[node.outputs.count] = written.items[i]->description;
         PUSH(arena, node.outputs, next_name(trace, written.items[i]));
     }
+    Json module_stack = json_find(json_find(serialized, "metadata"), "nn_module_stack");
+    if (node.outputs.count && !json_is_null(results[0]))
+        PUSH(arena, trace->places,
+             (NodePlace){trace->nodes.count, json_string_or(module_stack, "")});
     PUSH(arena, trace->nodes, node);
     for (size_t i = 0; i < written.count; i++)
         write_to(trace, written.items[i],
@@ -329,5 +332,7 @@ const Program *pytorch_program(const Reading *reading, Json graph) {
     program->last_inputs = current_names(&frame, inputs);
     program->nodes = trace.nodes.items;
     program->node_count = trace.nodes.count;
+    program->old_names.arena = context->arena;
+    pytorch_name_by_modules(reading, program, trace.places, &trace.names);
     return program;
 }

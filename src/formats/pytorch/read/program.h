@@ -89,6 +89,7 @@ typedef struct Program {
     // The tensor for each input and output of the graph; NULL for a literal.
     Strings inputs, outputs;
     Strings last_inputs; // what holds each input's contents at the end
+    Map old_names;       // the export's name for each tensor that is now called after its module
 } Program;
 
 const Program *pytorch_program(const Reading *reading, Json graph);
@@ -110,6 +111,7 @@ typedef struct {
 typedef struct {
     Reading *reading;
     Archive archive;
+    const Program *program; // the outermost
     VECTOR(SizeCondition) conditions;
     Map stored; // the module's name for each input of the graph that is no input of the user's
     // For those of them that the program changes, and for such inputs of the user's, the tensor
