@@ -153,7 +153,7 @@ class Tally:
         assert_listed(list_name, [*self.passed, *self.refused], self.refused)
 
 
-def produce(case: NodeCase, result: Path) -> tuple[int, str]:
+def produce(case: NodeCase, result: Path, flags: Sequence[object]) -> tuple[int, str]:
     """Converts a case, or runs it if the result is an archive of outputs."""
     source, given = result.with_name("source.onnx"), result.with_name("given.npz")
     source.write_bytes(case.model)
@@ -161,27 +161,31 @@ def produce(case: NodeCase, result: Path) -> tuple[int, str]:
     if result.suffix == ".npz":
         np.savez(given, **case.inputs)
         command = ["run", source, "--data", given]
-    done = nnferry(*command, "-o", result, status=None)
+    done = nnferry(*command, "-o", result, *flags, status=None)
     return done.returncode, done.stderr
 
 
 def faults_of(case: NodeCase, result: Path, run: Callable[[Path, Arrays], Arrays]) -> str:
     try:
+        if result.suffix == ".onnx":
+            onnx.checker.check_model(str(result), full_check=True)
         pairs = list(zip(run(result, case.inputs).values(), case.outputs, strict=True))
     except Exception as failure:
         return f"the runtime fails: {failure}"
     return "; ".join(fault for pair in pairs if (fault := difference(case, *pair)))
 
 
-def judge_batch(cases: Sequence[NodeCase], target: str, folder: Path, tally: Tally) -> None:
+def judge_batch(
+    cases: Sequence[NodeCase], target: str, folder: Path, tally: Tally, flags: Sequence[object]
+) -> None:
     """A conversion that is refused is tried again with constants, as exporters write them."""
     produced = {}
     for index, case in enumerate(cases):
         result = folder / f"case{index}.{'npz' if target == 'run' else target}"
-        status, message = produce(case, result)
+        status, message = produce(case, result, flags)
         if status == 1 and target != "run":
             case = case.frozen()
-            status, message = produce(case, result)
+            status, message = produce(case, result, flags)
         if status == 0:
             produced[result] = case
         else:
@@ -194,11 +198,11 @@ def judge_batch(cases: Sequence[NodeCase], target: str, folder: Path, tally: Tal
         (tally.wrong if faults else tally.passed)[case.name] = faults
 
 
-def sweep(cases: Sequence[NodeCase], target: str, folder: Path) -> Tally:
+def sweep(cases: Sequence[NodeCase], target: str, folder: Path, *flags: object) -> Tally:
     """Sends the cases through `nnferry run`, or converts them to files that end in `target`."""
     tally = Tally()
     for first in range(0, len(cases), CASES_IN_A_BATCH):
         with tempfile.TemporaryDirectory(dir=folder) as batch:
-            judge_batch(cases[first : first + CASES_IN_A_BATCH], target, Path(batch), tally)
+            judge_batch(cases[first : first + CASES_IN_A_BATCH], target, Path(batch), tally, flags)
     print(target, tally.counts())
     return tally

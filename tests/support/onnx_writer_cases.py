@@ -36,13 +36,15 @@ class Case:
         assert_close(run_onnx(result, feeds), run_onnx(folder / "source.onnx", feeds))
         model = onnx.load(result)
         assert model.opset_import[0].version == opset
+        # Opset 9 is written in the version that declares weights as inputs.
+        assert model.ir_version == helper.find_min_ir_version_for(model.opset_import) - (opset == 9)
         return model
 
 
 CASES: dict[str, Case] = {}
 
 
-def case(first: int = 13, last: int = NEWEST_IN_RUNTIME, source: int = 21) -> Any:
+def case(first: int = 9, last: int = NEWEST_IN_RUNTIME, source: int = 21) -> Any:
     def register(build: Callable[[OnnxGraph], list[str]]) -> None:
         CASES[build.__name__] = Case(build, range(first, last + 1), source)
 
@@ -98,7 +100,6 @@ def binary(g):
         *(g.add(name, a, b) for name in ("Add", "Sub", "Mul", "Div", "Min", "Max", "PRelu")),
         *(g.add(name, i, j) for name in ("Div", "Mod", "Equal", "LessOrEqual", "Greater")),
         *(g.add(name, p, q) for name in ("And", "Or", "Xor")),
-        g.Mod(a, b, fmod=1),
         g.Mod(i, j, fmod=1),
         g.Pow(g.Abs(a), b),
         g.Not(g.Equal(i, j)),
@@ -107,6 +108,11 @@ def binary(g):
         g.Clip(i, -3, 11),
         g.Cast(a, to=TensorProto.INT32),
     ]
+
+
+@case(first=10)
+def float_remainder(g):
+    return [g.Mod(g.input(2, 3, 5), g.input(3, 1), fmod=1)]
 
 
 @case(first=18)
@@ -272,7 +278,7 @@ def resizes(g):
     ]
 
 
-@case(first=16, last=21)
+@case(last=21)
 def sampling(g):
     x, boxes = g.input(2, 3, 8, 9), np.array([[0.5, 1, 9, 7], [2, 3, 12.5, 11]], np.float32)
     regions = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
@@ -284,12 +290,12 @@ def sampling(g):
     ]
 
 
-@case(first=17)
+@case()
 def fourier(g):
     return [g.DFT(g.input(3, 8, 2)), g.DFT(g.input(2, 3, 4, 2), inverse=1)]
 
 
-@case()
+@case(first=10)
 def suppression(g):
     corners = g.random.uniform(0, 1, (1, 12, 2)).astype(np.float32)
     boxes = g.input(value=np.concatenate([corners, corners + 0.6], axis=2))

@@ -23,6 +23,13 @@ def test_a_sample_through_a_writer(tmp_path, target, step):
     sweep(node_cases()[::step], target, tmp_path).assert_as_expected(f"nodes-{target}")
 
 
+@pytest.mark.parametrize("opset", [9, 11])
+def test_a_sample_in_an_old_opset(tmp_path, opset):
+    empty = [case for case in node_cases() if re.search("allowzero|affine_grid_2d$", case.name)]
+    tally = sweep(node_cases()[opset::19] + empty, "onnx", tmp_path, "--opset", opset)
+    tally.assert_as_expected(f"nodes-onnx-{opset}")
+
+
 @pytest.mark.parametrize("target", STEPS)
 def test_delicate_cases(tmp_path, target):
     cases = [case for case in node_cases() if any(word in case.name for word in DELICATE)]

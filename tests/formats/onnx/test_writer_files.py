@@ -1,5 +1,6 @@
 """What a written ONNX file looks like: names, sizes, compact forms and weights."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -125,10 +126,42 @@ def test_branch_that_makes_no_sense_fails_only_when_taken(tmp_path):
         run_onnx(result, {**graph.feeds, flag: np.array(False)})
 
 
-def test_what_an_opset_lacks_is_refused(tmp_path):
-    CASES["bits"].save(source := tmp_path / "source.onnx")
-    assert "--opset 18" in refusal(source, tmp_path / "m.onnx", "--opset", 17)
-    for opset in (12, 30, "new"):
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.opsets[0] > 9])
+def test_a_refusal_names_the_first_opset_that_would_do(name, tmp_path):
+    CASES[name].save(source := tmp_path / "source.onnx")
+    first = CASES[name].opsets[0]
+    for opset in (9, first - 1):
+        message = refusal(source, tmp_path / "m.onnx", "--opset", opset)
+        assert max(map(int, re.findall(r"--opset (\d+) or higher", message))) == first
+
+
+def test_old_opsets_keep_the_usual_layers_native(tmp_path):
+    graph = OnnxGraph()
+    y = graph.Clip(graph.Conv(graph.input(1, 3, 9, 8), graph.weight(4, 3, 2, 2)), 0.0, 6.0)
+    y = graph.MaxPool(y, kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
+    y = graph.Resize(y, None, [1.0, 1.0, 2.0, 3.0])
+    y = graph.Softmax(graph.MatMul(graph.Flatten(y), graph.weight(384, 5)))
+    for opset, resize in ((9, "Upsample"), (10, "Resize"), (11, "Resize")):
+        written = onnx_operators(simplified(graph, tmp_path, y, flags=["--opset", opset]))
+        assert written == ["Conv", "Clip", "MaxPool", resize, "Reshape", "Gemm", "Softmax"]
+
+
+def test_old_opsets_keep_nan_and_infinity(tmp_path):
+    graph = OnnxGraph()
+    numbers = np.float32([np.nan, np.inf, -np.inf, 0.5, 1.5, -2.5, -0.49999997, 8388609])
+    a, b = graph.input(value=numbers), graph.input(value=numbers[:, None])
+    tests = [graph.add(name, a, b) for name in ("Equal", "LessOrEqual", "GreaterOrEqual")]
+    outputs = graph.Round(a), graph.Not(graph.Equal(b, a)), *tests
+    source = graph.save(tmp_path / "source.onnx", *outputs)
+    got = run_onnx(convert(source, tmp_path / "m.onnx", "--opset", 9), graph.feeds)
+    np.testing.assert_equal(got, run_onnx(source, graph.feeds))
+
+
+def test_flags_that_an_opset_rules_out(tmp_path):
+    CASES["products"].save(source := tmp_path / "source.onnx")
+    flags = "--opset", 12, "--quantize", "int8-weights"
+    assert "--opset 13" in refusal(source, tmp_path / "m.onnx", *flags, status=2)
+    for opset in (8, 30, "new"):
         assert "opset" in refusal(source, tmp_path / "m.onnx", "--opset", opset, status=2)
 
 

@@ -55,7 +55,7 @@ def text_model(path, inputs, nodes):
 @pytest.mark.parametrize(("inputs", "nodes"), FORMS)
 def test_form(inputs, nodes, tmp_path):
     feeds = text_model(source := tmp_path / "m.nnf", inputs, nodes)
-    for opset in (13, 23):
+    for opset in (10 if "Modulo" in nodes else 9, 13, 23):
         result = assert_converts(source, tmp_path / "m.onnx", feeds, "--opset", opset)
         onnx.checker.check_model(str(result), full_check=True)
 

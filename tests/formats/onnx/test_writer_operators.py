@@ -17,7 +17,7 @@ from support.runtimes import onnx_operators, run_onnx
 @pytest.mark.parametrize("name", CASES)
 def test_case_at_its_oldest_the_default_and_its_newest_opset(name, tmp_path):
     opsets = CASES[name].opsets
-    for opset in sorted({opsets[0], 21, opsets[-1]}):
+    for opset in sorted({opsets[0], max(opsets[0], 11), 21, opsets[-1]}):
         CASES[name].check(tmp_path, opset)
 
 
@@ -58,7 +58,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("opset", [13, 21])
+@pytest.mark.parametrize("opset", [9, 13, 21])
 @pytest.mark.parametrize("element", ELEMENTS.split())
 def test_elements_that_onnx_runtime_lacks_are_avoided(element, opset, tmp_path):
     """The source may be one that ONNX Runtime refuses, so ONNX's own evaluator runs that."""

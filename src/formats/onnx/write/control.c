@@ -30,6 +30,15 @@ static void *write_if(Writer *writer, const Node *node) {
     return define_results(writer, node, first);
 }
 
+// Before opset 11, both branches must give the same shapes.
+static Verdict check_if(const Target *target, const Node *node) {
+    for (int i = 0; onnx_opset(target) < 11 && i < node->output_count; i++)
+        if (!shape_equal(value_shape(graph_output(node->graphs[0], i)),
+                         value_shape(graph_output(node->graphs[1], i))))
+            return REFUSED(GAP_OTHER);
+    return SUPPORTED;
+}
+
 static void *write_loop(Writer *writer, const Node *node) {
     static const Type counter = {ELEMENT_INT64}, flag = {ELEMENT_BOOL};
     const Graph *body = node->graphs[0];
@@ -139,7 +148,7 @@ static void *write_custom(Writer *writer, const Node *node) {
 }
 
 const ExportRow onnx_control_exports[] = {
-    {OP_IF, "If", 0, write_if},
+    {OP_IF, "If", 0, write_if, check_if},
     {OP_LOOP, "Loop", 0, write_loop},
     {OP_FAIL, .write = write_fail},
     {OP_CUSTOM, .write = write_custom, .check = check_custom},

@@ -18,9 +18,10 @@ static void *write_non_max_suppression(Writer *writer, const Node *node) {
     Edge *count = EMIT(writer, "Size", chosen);
     onnx_define(writer, node->outputs[1],
                 onnx_emit_cast(writer, count, ELEMENT_INT64, ELEMENT_INT32));
-    Edge *pads = EMIT(writer, "Concat", INTEGER_LIST(writer, 0), EMIT(writer, "Sub", most, count));
-    onnx_set_integer(writer, pads, "axis", 0);
-    return onnx_emit_cast(writer, EMIT(writer, "Pad", chosen, pads), ELEMENT_INT64, ELEMENT_INT32);
+    Edge *zeroes =
+        EMIT(writer, "Expand", INTEGER_LIST(writer, 0), EMIT(writer, "Sub", most, count));
+    Edge *padded = onnx_set_integer(writer, EMIT(writer, "Concat", chosen, zeroes), "axis", 0);
+    return onnx_emit_cast(writer, padded, ELEMENT_INT64, ELEMENT_INT32);
 }
 
 static void *write_roi_align(Writer *writer, const Node *node) {
@@ -40,9 +41,8 @@ static Verdict check_regions(const Target *target, const Node *node) {
     int opset = onnx_opset(target);
     if (opset >= 22)
         return REFUSED(GAP_OPERATOR, "ONNX Runtime runs it only up to --opset 21");
-    if (node->attributes->coordinates == COORDINATES_HALF_PIXEL && opset < 16)
-        return REFUSED(GAP_OPERATOR, "half-pixel boxes need --opset 16 or higher");
-    return SUPPORTED;
+    return supported_if(node->attributes->coordinates != COORDINATES_HALF_PIXEL || opset >= 16,
+                        GAP_OPERATOR);
 }
 
 static void *write_roi_pool(Writer *writer, const Node *node) {
@@ -56,8 +56,8 @@ static void *write_roi_pool(Writer *writer, const Node *node) {
 }
 
 const ExportRow onnx_detection_exports[] = {
-    {OP_NON_MAX_SUPPRESSION, "NonMaxSuppression", 0, write_non_max_suppression},
-    {OP_ROI_ALIGN, "RoiAlign", REALS, write_roi_align, check_regions},
+    {OP_NON_MAX_SUPPRESSION, "NonMaxSuppression", 0, write_non_max_suppression, .since = 10},
+    {OP_ROI_ALIGN, "RoiAlign", REALS, write_roi_align, check_regions, 10},
     {OP_ROI_POOL, "MaxRoiPool", FLOATS, write_roi_pool, check_regions},
     {0},
 };

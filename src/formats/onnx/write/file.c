@@ -9,11 +9,25 @@
 // that a runtime can map them.
 enum { SMALLEST_EXTERNAL_TENSOR = 1024, EXTERNAL_ALIGNMENT = 4096 };
 
-// The oldest version of the file format that may hold an opset, so that most programs load it.
+// Up to this version of the file format, each initializer is also declared as an input.
+enum { LAST_VERSION_OF_DECLARED_WEIGHTS = 3 };
+
+// The oldest version of the file format that may hold an opset, so that most programs load it. The
+// importers of opset 9's time, such as MXNet's, know a weight only by its declaration.
 static int64_t format_version(int opset) {
     static const struct {
         int opset, version;
-    } versions[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9}, {15, 8}, {0, 7}};
+    } versions[] = {{28, 14},
+                    {25, 13},
+                    {24, 12},
+                    {23, 11},
+                    {21, 10},
+                    {19, 9},
+                    {15, 8},
+                    {12, 7},
+                    {11, 6},
+                    {10, 5},
+                    {0, LAST_VERSION_OF_DECLARED_WEIGHTS}};
     size_t i = 0;
     while (opset < versions[i].opset)
         i++;
@@ -94,6 +108,11 @@ static void add_initializers(const Writer *writer, OnnxGraph *graph) {
         OnnxTensor proto = {.name = edge->name, .data_type = onnx_data_type(tensor->element)};
         proto.dims.items = COPY_ARRAY(writer->arena, int64_t, tensor->sizes, tensor->rank);
         proto.dims.count = (size_t)tensor->rank;
+        if (format_version(onnx_opset(writer->target)) <= LAST_VERSION_OF_DECLARED_WEIGHTS) {
+            Type type = type_of_tensor(tensor);
+            PUSH(writer->arena, graph->input,
+                 declaration_of(writer, &(Edge){.type = &type, .name = edge->name}));
+        }
         if (element_bits(tensor->element) == 4) {
             Tensor packed = tensor_to_nibbles(writer->context, tensor, 0);
             tensor = COPY_ARRAY(writer->arena, Tensor, &packed, 1);

@@ -14,8 +14,10 @@ static void *write_indexed(Writer *writer, const Node *node) {
                                              [REDUCTION_MAXIMUM] = "max",
                                              [REDUCTION_MINIMUM] = "min"};
     const Attributes *attributes = node->attributes;
-    Edge *y = EMIT(writer, export_name(writer, node), onnx_operand(writer, node, 0),
-                   write_indices(writer, node), onnx_operand(writer, node, 2));
+    bool has_old_name = node->op == OP_SCATTER_ELEMENTS && onnx_opset(writer->target) < 11;
+    Edge *y = EMIT(writer, has_old_name ? "Scatter" : export_name(writer, node),
+                   onnx_operand(writer, node, 0), write_indices(writer, node),
+                   onnx_operand(writer, node, 2));
     if (operator_takes(node->op, ATTRIBUTE_axis))
         onnx_with_axis(writer, node, y);
     if (attributes->batch_dims)
@@ -25,19 +27,27 @@ static void *write_indexed(Writer *writer, const Node *node) {
     return y;
 }
 
+static Verdict check_index_signs(const Target *target, const Node *node) {
+    return supported_if(!node->attributes->wraps || onnx_opset(target) >= 11, GAP_NEGATIVE_INDEX);
+}
+
 static Verdict check_gather(const Target *target, const Node *node) {
-    return supported_if(!node->attributes->batch_dims, GAP_OPERATOR);
+    bool takes_batches = node->op == OP_GATHER_ND && onnx_opset(target) >= 12;
+    return node->attributes->batch_dims && !takes_batches ? REFUSED(GAP_OPERATOR)
+                                                          : check_index_signs(target, node);
 }
 
 static Verdict check_scatter(const Target *target, const Node *node) {
     Reduction reduction = node->attributes->reduction;
+    if (reduction == REDUCTION_NONE && node->op == OP_SCATTER_ND && onnx_opset(target) < 11)
+        return REFUSED(GAP_OPERATOR, .substitute = onnx_scatter_by_rows);
     if (reduction == REDUCTION_NONE)
-        return SUPPORTED;
+        return check_index_signs(target, node);
     bool is_arithmetic = reduction == REDUCTION_SUM || reduction == REDUCTION_PRODUCT;
     if (!is_arithmetic && reduction != REDUCTION_MAXIMUM && reduction != REDUCTION_MINIMUM)
         return REFUSED(GAP_OPERATOR);
     if (onnx_opset(target) < (is_arithmetic ? 16 : 18))
-        return REFUSED(GAP_OPERATOR, "with this reduction it needs a higher --opset");
+        return REFUSED(GAP_OPERATOR);
     return verdict_on_element(node_input(node, 0), NUMBERS & ~ELEMENT_BIT(ELEMENT_FLOAT16));
 }
 
@@ -77,12 +87,12 @@ static void *write_non_zero(Writer *writer, const Node *node) {
 
 const ExportRow onnx_indexing_exports[] = {
     {OP_GATHER, "Gather", STORABLE, write_indexed, check_gather},
-    {OP_GATHER_ELEMENTS, "GatherElements", STORABLE, write_indexed},
-    {OP_GATHER_ND, "GatherND", STORABLE, write_indexed},
+    {OP_GATHER_ELEMENTS, "GatherElements", STORABLE, write_indexed, .since = 11},
+    {OP_GATHER_ND, "GatherND", STORABLE, write_indexed, check_gather, 11},
     {OP_SCATTER_ELEMENTS, "ScatterElements", STORABLE, write_indexed, check_scatter},
     {OP_SCATTER_ND, "ScatterND", STORABLE, write_indexed, check_scatter},
-    {OP_ONE_HOT, "OneHot", 0, write_one_hot, check_one_hot},
-    {OP_REVERSE_SEQUENCE, "ReverseSequence", NUMBERS | BOOLS, write_reverse_sequence},
+    {OP_ONE_HOT, "OneHot", 0, write_one_hot, check_one_hot, 11},
+    {OP_REVERSE_SEQUENCE, "ReverseSequence", NUMBERS | BOOLS, write_reverse_sequence, .since = 10},
     {OP_NON_ZERO, "NonZero", 0, write_non_zero},
     {0},
 };

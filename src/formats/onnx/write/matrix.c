@@ -71,6 +71,15 @@ static Edge *write_packed_dense(Writer *writer, const Node *node, int block_size
     return node_input(node, 2) ? EMIT(writer, "Add", y, onnx_operand(writer, node, 2)) : y;
 }
 
+// Before opset 11, Gemm must have a bias.
+static Edge *emit_gemm(Writer *writer, const Node *node, Edge *a, Edge *b, Edge *bias) {
+    if (!bias && onnx_opset(writer->target) < 11)
+        bias = onnx_edge(writer,
+                         build_reals(onnx_file(writer)->builder, node_output(node)->type.element,
+                                     &SHAPE(dim_of(1)), (double[]){0}));
+    return EMIT(writer, "Gemm", a, b, bias);
+}
+
 // Gemm takes the weights as they are, but only a matrix of inputs.
 static Edge *write_by_rows(Writer *writer, const Node *node) {
     const Shape *given = value_shape(node_input(node, 0)), *wanted = value_shape(node_output(node));
@@ -80,7 +89,8 @@ static Edge *write_by_rows(Writer *writer, const Node *node) {
     shapes[1] = SHAPE(rows, wanted->dims[given->rank - 1]);
     Edge *x = onnx_operand(writer, node, 0);
     x = given->rank == 2 ? x : onnx_emit_reshape(writer, x, given, &shapes[0]);
-    Edge *y = EMIT(writer, "Gemm", x, onnx_operand(writer, node, 1), onnx_operand(writer, node, 2));
+    Edge *y =
+        emit_gemm(writer, node, x, onnx_operand(writer, node, 1), onnx_operand(writer, node, 2));
     onnx_set_integer(writer, y, "transB", 1);
     return given->rank == 2 ? y : onnx_emit_reshape(writer, y, &shapes[1], wanted);
 }
@@ -110,7 +120,7 @@ static void *write_matmul(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *a = node_input(node, 0), *b = node_input(node, 1);
     if (suits_gemm(node) && (attributes->transpose_a || attributes->transpose_b)) {
-        Edge *y = EMIT(writer, "Gemm", onnx_edge(writer, a), onnx_edge(writer, b));
+        Edge *y = emit_gemm(writer, node, onnx_edge(writer, a), onnx_edge(writer, b), NULL);
         onnx_set_integer(writer, y, "transA", attributes->transpose_a);
         return onnx_set_integer(writer, y, "transB", attributes->transpose_b);
     }
@@ -127,6 +137,6 @@ static void *write_einsum(Writer *writer, const Node *node) {
 const ExportRow onnx_matrix_exports[] = {
     {OP_DENSE, "Gemm", REALS | INDICES | WIDE_UNSIGNED, write_dense},
     {OP_MATMUL, "MatMul", REALS | INDICES | WIDE_UNSIGNED, write_matmul},
-    {OP_EINSUM, "Einsum", REALS | INDICES, write_einsum},
+    {OP_EINSUM, "Einsum", REALS | INDICES, write_einsum, .since = 12},
     {0},
 };

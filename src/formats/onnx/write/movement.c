@@ -4,6 +4,9 @@
 #include "export/operands.h"
 #include "ops/padding.h"
 
+#include <float.h>
+#include <math.h>
+
 Edge *onnx_with_axis(Writer *writer, const Node *node, Edge *result) {
     return onnx_set_integer(writer, result, "axis", node->attributes->axis);
 }
@@ -81,26 +84,69 @@ static Bounds bounds_of(Context *context, const Node *slice, int axis) {
     return bounds;
 }
 
+// The lists of one Slice.
+typedef struct {
+    Dim starts[MAX_RANK], ends[MAX_RANK], axes[MAX_RANK], steps[MAX_RANK];
+    int count;
+    bool has_steps;
+} SliceLists;
+
+static void add_bounds(SliceLists *lists, int axis, Dim start, Dim end, int64_t step) {
+    lists->starts[lists->count] = start;
+    lists->ends[lists->count] = end;
+    lists->axes[lists->count] = dim_of(axis);
+    lists->steps[lists->count++] = dim_of(step);
+    lists->has_steps |= step != 1;
+}
+
+static Edge *emit_slice(Writer *writer, Edge *x, const SliceLists *lists) {
+    int count = lists->count;
+    if (onnx_opset(writer->target) >= 10) {
+        Edge *starts = export_sizes(writer, lists->starts, count);
+        Edge *ends = export_sizes(writer, lists->ends, count);
+        Edge *axes = export_sizes(writer, lists->axes, count);
+        return EMIT(writer, "Slice", x, starts, ends, axes,
+                    lists->has_steps ? export_sizes(writer, lists->steps, count) : NULL);
+    }
+    Edge *y = EMIT(writer, "Slice", x);
+    onnx_set_sizes(writer, y, "starts", (DimList){count, lists->starts});
+    onnx_set_sizes(writer, y, "ends", (DimList){count, lists->ends});
+    return onnx_set_sizes(writer, y, "axes", (DimList){count, lists->axes});
+}
+
+Edge *onnx_emit_slice(Writer *writer, Edge *x, int axis, int64_t start, int64_t end) {
+    SliceLists lists = {0};
+    add_bounds(&lists, axis, dim_of(start), dim_of(end), 1);
+    return emit_slice(writer, x, &lists);
+}
+
+static Edge *gather_slice_axis(Writer *writer, const Node *slice, Edge *x, int axis) {
+    const Attributes *attributes = slice->attributes;
+    Builder *builder = onnx_file(writer)->builder;
+    Value *start = build_size(builder, ELEMENT_INT64, attributes->starts.dims[axis]);
+    Value *step = build_size(builder, ELEMENT_INT64, attributes->steps.dims[axis]);
+    Value *positions = BUILD_WITH(builder, OP_RANGE,
+                                  ATTRIBUTES(.count = attributes->shape.dims[axis]), start, step);
+    Edge *y = EMIT(writer, "Gather", x, onnx_edge(writer, positions));
+    return onnx_set_integer(writer, y, "axis", axis);
+}
+
+// Opset 9 has neither steps nor computed bounds, so there an axis that needs them is gathered.
 static void *write_slice(Writer *writer, const Node *node) {
-    const Attributes *attributes = node->attributes;
     Axes axes = sliced_axes(node);
-    Dim starts[MAX_RANK], ends[MAX_RANK], steps[MAX_RANK];
-    int count = 0;
-    bool has_steps = false;
-    for (int axis = 0; axis < attributes->shape.rank; axis++) {
+    Edge *x = onnx_operand(writer, node, 0);
+    SliceLists lists = {0};
+    for (int axis = 0; axis < node->attributes->shape.rank; axis++) {
         if (!axes_have(axes, axis))
             continue;
         Bounds bounds = bounds_of(writer->context, node, axis);
-        starts[count] = bounds.start;
-        ends[count] = bounds.end;
-        steps[count++] = dim_of(bounds.step);
-        has_steps |= bounds.step != 1;
+        if (onnx_opset(writer->target) >= 10 ||
+            (bounds.step == 1 && dim_is_known(bounds.start) && dim_is_known(bounds.end)))
+            add_bounds(&lists, axis, bounds.start, bounds.end, bounds.step);
+        else
+            x = gather_slice_axis(writer, node, x, axis);
     }
-    if (!count)
-        return onnx_operand(writer, node, 0);
-    return EMIT(writer, "Slice", onnx_operand(writer, node, 0), export_sizes(writer, starts, count),
-                export_sizes(writer, ends, count), onnx_axes(writer, axes),
-                has_steps ? export_sizes(writer, steps, count) : NULL);
+    return lists.count ? emit_slice(writer, x, &lists) : x;
 }
 
 // A Slice of one position, without that axis, is a Gather.
@@ -116,7 +162,7 @@ static Edge *write_as_index(Writer *writer, const Node *reshape) {
         return NULL;
     Dim index = slice->attributes->starts.dims[axis];
     Dim from_end = dim_subtract(writer->context, index, value_dim(node_input(slice, 0), axis));
-    if (!dim_is_known(index) && dim_is_known(from_end))
+    if (!dim_is_known(index) && dim_is_known(from_end) && onnx_opset(writer->target) >= 11)
         index = from_end;
     Edge *y =
         EMIT(writer, "Gather", onnx_operand(writer, slice, 0), onnx_size_scalar(writer, index));
@@ -131,12 +177,19 @@ static void *write_reshape(Writer *writer, const Node *node) {
 }
 
 static void *write_split(Writer *writer, const Node *node) {
-    DimList sizes = node->attributes->dims;
-    Edge *first = EMIT(writer, "Split", onnx_operand(writer, node, 0),
-                       export_sizes(writer, sizes.items, sizes.count));
+    Edge *first = onnx_emit_with_sizes(writer, "Split", onnx_operand(writer, node, 0), "split",
+                                       node->attributes->dims, 13);
     for (int i = 1; i < node->output_count; i++)
         onnx_define(writer, node->outputs[i], onnx_add_result(writer, first));
     return onnx_with_axis(writer, node, first);
+}
+
+static Verdict check_split(const Target *target, const Node *node) {
+    DimList sizes = node->attributes->dims;
+    for (int i = 0; onnx_opset(target) < 13 && i < sizes.count; i++)
+        if (!dim_is_known(sizes.items[i]))
+            return REFUSED(GAP_FREE_SIZE);
+    return SUPPORTED;
 }
 
 // A size of 1 leaves an axis as it is, so only the others need computing.
@@ -156,6 +209,14 @@ static void *write_tile(Writer *writer, const Node *node) {
                 export_sizes(writer, repeats.dims, repeats.rank));
 }
 
+// Whether the number that a Pad fills in is one that an attribute holds.
+static bool has_plain_fill(const Node *pad, double *fill) {
+    *fill = 0;
+    return !node_input(pad, 1) ||
+           (value_is_uniform(node_input(pad, 1), fill) &&
+            (isinf(*fill) || (fabs(*fill) <= FLT_MAX && (float)*fill == *fill)));
+}
+
 static void *write_pad(Writer *writer, const Node *node) {
     static const char *const modes[] = {[PAD_CONSTANT] = "constant",
                                         [PAD_REFLECT] = "reflect",
@@ -168,13 +229,30 @@ static void *write_pad(Writer *writer, const Node *node) {
         pads[axis] = attributes->before.dims[axis];
         pads[rank + axis] = attributes->after.dims[axis];
     }
-    Edge *y = EMIT(writer, "Pad", onnx_operand(writer, node, 0),
-                   export_sizes(writer, pads, 2 * rank), onnx_operand(writer, node, 1));
+    Edge *x = onnx_operand(writer, node, 0), *y = NULL;
+    double fill = 0;
+    if (onnx_opset(writer->target) >= 11) {
+        y = EMIT(writer, "Pad", x, export_sizes(writer, pads, 2 * rank),
+                 onnx_operand(writer, node, 1));
+    } else {
+        y = onnx_set_sizes(writer, EMIT(writer, "Pad", x), "pads", (DimList){2 * rank, pads});
+        if (has_plain_fill(node, &fill) && fill != 0)
+            onnx_set_real(writer, y, "value", fill);
+    }
     return onnx_set_text(writer, y, "mode", modes[attributes->pad_mode]);
 }
 
 static Verdict check_pad(const Target *target, const Node *node) {
-    PadMode mode = node->attributes->pad_mode;
+    const Attributes *attributes = node->attributes;
+    PadMode mode = attributes->pad_mode;
+    Element element = node_output(node)->type.element;
+    double fill = 0;
+    if (onnx_opset(target) < 11 &&
+        !(element_is_float(element) && shape_is_known(&attributes->before) &&
+          shape_is_known(&attributes->after) && has_plain_fill(node, &fill)))
+        return REFUSED(GAP_OPERATOR);
+    if (onnx_opset(target) < 13 && element == ELEMENT_BOOL)
+        return verdict_on_element(node_input(node, 0), BYTES);
     if (mode == PAD_REFLECT && pad_may_go_around(node))
         return REFUSED(GAP_OPERATOR);
     return supported_if(mode != PAD_SYMMETRIC && (mode != PAD_WRAP || onnx_opset(target) >= 19),
@@ -189,8 +267,9 @@ static void *write_blocks(Writer *writer, const Node *node) {
 
 static Verdict check_blocks(const Target *target, const Node *node) {
     const Value *x = node_input(node, 0);
-    bool has_mode = node->op == OP_DEPTH_TO_SPACE || onnx_opset(target) >= 28;
-    return supported_if(value_rank(x) == 4 && (ELEMENT_BIT(x->type.element) & (REALS | BYTES)) &&
+    bool has_mode = onnx_opset(target) >= (node->op == OP_DEPTH_TO_SPACE ? 11 : 28);
+    unsigned elements = onnx_opset(target) >= 11 ? REALS | BYTES : REALS;
+    return supported_if(value_rank(x) == 4 && (ELEMENT_BIT(x->type.element) & elements) &&
                             (has_mode || !node->attributes->depth_major),
                         GAP_OPERATOR);
 }
@@ -211,12 +290,20 @@ static void *write_read_sizes(Writer *writer, const Node *node) {
     return onnx_operand(writer, node, 0);
 }
 
+// 0, 1, ... count - 1. An opset without Range finds them as the places of that many ones.
+static Edge *emit_iota(Writer *writer, Dim count) {
+    Edge *one = onnx_scalar(writer, ELEMENT_INT64, 1);
+    if (onnx_opset(writer->target) >= 11)
+        return EMIT(writer, "Range", onnx_scalar(writer, ELEMENT_INT64, 0),
+                    onnx_size_scalar(writer, count), one);
+    Edge *ones = EMIT(writer, "Expand", one, export_sizes(writer, &count, 1));
+    return onnx_emit_with_axes(writer, "Squeeze", EMIT(writer, "NonZero", ones), AXIS(0));
+}
+
 // ONNX derives the count from an end, which rounding could move. So only whole steps are left to
 // it.
 static void *write_range(Writer *writer, const Node *node) {
-    Edge *y = EMIT(writer, "Range", onnx_scalar(writer, ELEMENT_INT64, 0),
-                   onnx_size_scalar(writer, node->attributes->count),
-                   onnx_scalar(writer, ELEMENT_INT64, 1));
+    Edge *y = emit_iota(writer, node->attributes->count);
     y = onnx_emit_cast(writer, y, ELEMENT_INT64, node_output(node)->type.element);
     double real = 0;
     if (!value_is_uniform(node_input(node, 1), &real) || real != 1)
@@ -237,7 +324,7 @@ const ExportRow onnx_movement_exports[] = {
     {OP_RESHAPE, "Reshape", STORABLE, write_reshape},
     {OP_TRANSPOSE, "Transpose", STORABLE, write_transpose},
     {OP_SLICE, "Slice", STORABLE, write_slice},
-    {OP_SPLIT, "Split", STORABLE, write_split},
+    {OP_SPLIT, "Split", STORABLE, write_split, check_split},
     {OP_CONCAT, "Concat", STORABLE, write_along_axis},
     {OP_EXPAND, "Expand", NUMBERS | BOOLS, write_expand},
     {OP_TILE, "Tile", NUMBERS | BOOLS, write_tile},

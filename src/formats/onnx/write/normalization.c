@@ -4,20 +4,25 @@
 
 #include <float.h>
 
-// The last axis is written as -1, which is what the runtimes' own patterns look for.
+// The last axis is written as -1 where that is allowed, since the runtimes' patterns look for it.
 static Edge *with_first_axis(Writer *writer, const Node *node, Edge *y) {
     int axis = axes_first(node->attributes->axes);
+    bool is_last = axis == value_rank(node_input(node, 0)) - 1;
     return onnx_set_integer(writer, y, "axis",
-                            axis == value_rank(node_input(node, 0)) - 1 ? -1 : axis);
+                            is_last && onnx_opset(writer->target) >= 11 ? -1 : axis);
 }
 
 static void *write_along_one_axis(Writer *writer, const Node *node) {
     return with_first_axis(writer, node, onnx_emit_plainly(writer, node));
 }
 
+// Before opset 13, Softmax also covers all the axes after its own.
 static Verdict check_softmax(const Target *target, const Node *node) {
-    int count = axes_count(node->attributes->axes);
-    return supported_if(count == 1, count ? GAP_LAYOUT : GAP_OPERATOR);
+    Axes axes = node->attributes->axes;
+    if (!axes)
+        return REFUSED(GAP_OPERATOR);
+    bool is_last = axes_first(axes) == value_rank(node_input(node, 0)) - 1;
+    return supported_if(is_last || (axes_count(axes) == 1 && onnx_opset(target) >= 13), GAP_LAYOUT);
 }
 
 static Verdict check_l2_normalize(const Target *target, const Node *node) {

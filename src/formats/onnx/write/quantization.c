@@ -62,6 +62,8 @@ static bool can_convert(const Value *value, bool is_read, int opset) {
     const Quantization *quantization = value->type.quantization;
     if (!quantization)
         return true;
+    if (opset < 10 || (opset < 13 && quantization->axis >= 0))
+        return false;
     Element storage = written_storage(value, opset);
     if (storage == ELEMENT_INT32)
         return is_read && quantization_is_symmetric(quantization) && !quantization->block_size;
@@ -75,7 +77,9 @@ static Verdict check_conversion(const Target *target, const Node *node) {
     if (can_convert(node_input(node, 0), true, opset) &&
         can_convert(node_output(node), false, opset))
         return SUPPORTED;
-    return REFUSED(GAP_OPERATOR, "this opset has no such quantization; try --dequantize");
+    return REFUSED(GAP_OPERATOR, opset < OPSET_OF_BLOCKS
+                                     ? NULL
+                                     : "ONNX has no such quantization; try --dequantize");
 }
 
 const ExportRow onnx_quantization_exports[] = {

@@ -23,16 +23,10 @@ static void *write_reduce(Writer *writer, const Node *node) {
                                         [REDUCTION_L2] = "ReduceL2",
                                         [REDUCTION_LOG_SUM_EXP] = "ReduceLogSumExp"};
     const Attributes *attributes = node->attributes;
-    Edge *x = onnx_operand(writer, node, 0), *y = NULL;
+    Edge *x = onnx_operand(writer, node, 0);
     if (global_pool_of(node))
         return EMIT(writer, global_pool_of(node), x);
-    if (onnx_opset(writer->target) >= 18 || attributes->reduction == REDUCTION_SUM) {
-        y = onnx_emit_with_axes(writer, names[attributes->reduction], x, attributes->axes);
-    } else {
-        int axes[MAX_RANK], count = axes_list(attributes->axes, axes);
-        y = EMIT(writer, names[attributes->reduction], x);
-        onnx_set_integers(writer, y, "axes", axes, count);
-    }
+    Edge *y = onnx_emit_with_axes(writer, names[attributes->reduction], x, attributes->axes);
     return onnx_set_integer(writer, y, "keepdims", attributes->keep_dims);
 }
 
@@ -42,7 +36,9 @@ static Verdict check_reduce(const Target *target, const Node *node) {
     if (!node->attributes->axes || (reduction == REDUCTION_LOG_SUM_EXP && opset >= 28))
         return REFUSED(GAP_OPERATOR);
     unsigned elements = REALS | INDICES;
-    if (reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM)
+    if (node_input(node, 0)->type.element == ELEMENT_BOOL && opset < 12)
+        return REFUSED(GAP_OPERATOR);
+    if ((reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM) && opset >= 12)
         elements |= BYTES;
     // ONNX Runtime fails on an empty set of bools, and only uint8 has their extremes for one.
     if (node_input(node, 0)->type.element == ELEMENT_BOOL && (elements & BYTES))
@@ -61,16 +57,34 @@ static void *write_arg_reduce(Writer *writer, const Node *node) {
     return onnx_emit_cast(writer, y, ELEMENT_INT64, attributes->element);
 }
 
+static Verdict check_arg_reduce(const Target *target, const Node *node) {
+    return supported_if(!node->attributes->picks_last || onnx_opset(target) >= 12, GAP_OPERATOR);
+}
+
 static void *write_top_k(Writer *writer, const Node *node) {
     const Attributes *attributes = node->attributes;
-    Edge *values = EMIT(writer, "TopK", onnx_operand(writer, node, 0),
-                        export_sizes(writer, &attributes->count, 1));
+    Edge *x = onnx_operand(writer, node, 0);
+    Edge *values =
+        onnx_opset(writer->target) >= 10
+            ? EMIT(writer, "TopK", x, export_sizes(writer, &attributes->count, 1))
+            : onnx_set_integer(writer, EMIT(writer, "TopK", x), "k", dim_value(attributes->count));
     onnx_set_integer(writer, values, "axis", attributes->axis);
-    onnx_set_integer(writer, values, "largest", !attributes->smallest);
+    if (attributes->smallest)
+        onnx_set_integer(writer, values, "largest", 0);
     Edge *positions = onnx_add_result(writer, values);
     onnx_define(writer, node->outputs[1],
                 onnx_emit_cast(writer, positions, ELEMENT_INT64, attributes->element));
     return values;
+}
+
+static Verdict check_top_k(const Target *target, const Node *node) {
+    if (onnx_opset(target) >= 11)
+        return SUPPORTED;
+    if (node->attributes->smallest)
+        return REFUSED(GAP_OPERATOR);
+    if (onnx_opset(target) < 10 && !dim_is_known(node->attributes->count))
+        return REFUSED(GAP_FREE_SIZE);
+    return verdict_on_element(node_input(node, 0), REALS);
 }
 
 static void *write_cumulative_sum(Writer *writer, const Node *node) {
@@ -82,9 +96,9 @@ static void *write_cumulative_sum(Writer *writer, const Node *node) {
 
 const ExportRow onnx_reduction_exports[] = {
     {OP_REDUCE, "ReduceSum", 0, write_reduce, check_reduce},
-    {OP_ARG_REDUCE, "ArgMax", REALS | INDICES | BYTES, write_arg_reduce},
-    {OP_TOP_K, "TopK", REALS | INDICES, write_top_k},
+    {OP_ARG_REDUCE, "ArgMax", REALS | INDICES | BYTES, write_arg_reduce, check_arg_reduce},
+    {OP_TOP_K, "TopK", REALS | INDICES, write_top_k, check_top_k},
     {OP_CUMULATIVE_SUM, "CumSum", (REALS | INDICES) & ~ELEMENT_BIT(ELEMENT_FLOAT16),
-     write_cumulative_sum},
+     write_cumulative_sum, .since = 11},
     {0},
 };

@@ -1,6 +1,10 @@
 // Resizing, and sampling at coordinates.
 #include "formats/onnx/write/writer.h"
 
+#include <math.h>
+
+static const char *const interpolations[] = {"nearest", "linear", "cubic"};
+
 // Fills `scales` if they give the same sizes and coordinates as the node does.
 static bool find_scales(Context *context, const Node *node, float *scales) {
     const Attributes *attributes = node->attributes;
@@ -35,7 +39,6 @@ static bool needs_scales(const Node *node) {
 }
 
 static Edge *with_resampling(Writer *writer, const Attributes *attributes, Edge *y) {
-    static const char *const modes[] = {"nearest", "linear", "cubic"};
     static const char *const roundings[] = {"floor", "ceil", "round_prefer_floor",
                                             "round_prefer_ceil"};
     // floor((x + 0.5) / s) is the half-pixel position, rounded half up.
@@ -43,7 +46,7 @@ static Edge *with_resampling(Writer *writer, const Attributes *attributes, Edge 
                                               "align_corners",        "pytorch_half_pixel",
                                               "half_pixel_symmetric", "half_pixel"};
     bool is_centred = attributes->coordinates == COORDINATES_PIXEL_CENTRE;
-    onnx_set_text(writer, y, "mode", modes[attributes->interpolation]);
+    onnx_set_text(writer, y, "mode", interpolations[attributes->interpolation]);
     onnx_set_text(writer, y, "coordinate_transformation_mode",
                   coordinates[attributes->coordinates]);
     if (attributes->interpolation == INTERPOLATION_NEAREST)
@@ -57,19 +60,53 @@ static Edge *with_resampling(Writer *writer, const Attributes *attributes, Edge 
     return attributes->antialias ? onnx_set_integer(writer, y, "antialias", 1) : y;
 }
 
+static Edge *float_list(Writer *writer, const float *numbers, int count) {
+    return onnx_edge(writer, build_floats(onnx_file(writer)->builder, ELEMENT_FLOAT32,
+                                          &SHAPE(dim_of(count)), numbers));
+}
+
+// Before opset 11 there is only one way to resample: enlarging by scales, from the position
+// x / scale, which nearest rounds down. By a whole factor, the nearest centre is that same pixel.
+static bool find_upsampling(Context *context, const Node *node, float *scales) {
+    const Attributes *attributes = node->attributes;
+    Coordinates coordinates = attributes->coordinates;
+    bool is_nearest = attributes->interpolation == INTERPOLATION_NEAREST;
+    bool rounds_down = attributes->rounding == ROUNDING_FLOOR;
+    bool rounds_to_nearest = !rounds_down && attributes->rounding != ROUNDING_CEIL;
+    bool is_plain = coordinates == COORDINATES_ASYMMETRIC && (!is_nearest || rounds_down);
+    bool takes_centres =
+        is_nearest && (coordinates == COORDINATES_PIXEL_CENTRE
+                           ? rounds_down
+                           : rounds_to_nearest && coordinates != COORDINATES_ASYMMETRIC &&
+                                 coordinates != COORDINATES_ALIGN_CORNERS);
+    if (attributes->interpolation == INTERPOLATION_CUBIC || !find_scales(context, node, scales))
+        return false;
+    for (int axis = 0; axis < attributes->shape.rank; axis++)
+        if (scales[axis] < 1 ||
+            !(is_plain || (takes_centres && scales[axis] == floorf(scales[axis]))))
+            return false;
+    return true;
+}
+
 static void *write_resize(Writer *writer, const Node *node) {
     const Shape *shape = &node->attributes->shape;
+    int opset = onnx_opset(writer->target);
     Edge *x = onnx_operand(writer, node, 0), *y = NULL;
     float scales[MAX_RANK] = {0};
+    if (opset < 11 && find_upsampling(writer->context, node, scales)) {
+        y = EMIT(writer, opset < 10 ? "Upsample" : "Resize", x,
+                 float_list(writer, scales, shape->rank));
+        return onnx_set_text(writer, y, "mode", interpolations[node->attributes->interpolation]);
+    }
+    Edge *unused = opset < 13 ? float_list(writer, scales, 0) : NULL;
     if ((needs_scales(node) || !shape_is_known(shape)) &&
         find_scales(writer->context, node, scales)) {
-        Shape vector = SIZES(shape->rank);
-        Value *factors = build_floats(onnx_file(writer)->builder, ELEMENT_FLOAT32, &vector, scales);
-        y = EMIT(writer, "Resize", x, NULL, onnx_edge(writer, factors));
+        y = EMIT(writer, "Resize", x, unused, float_list(writer, scales, shape->rank));
     } else {
         REQUIRE(writer->context, !needs_scales(node),
                 "ONNX can't resize by a scale to a size that the scale doesn't give");
-        y = EMIT(writer, "Resize", x, NULL, NULL, export_sizes(writer, shape->dims, shape->rank));
+        y = EMIT(writer, "Resize", x, unused, unused,
+                 export_sizes(writer, shape->dims, shape->rank));
     }
     return with_resampling(writer, node->attributes, y);
 }
@@ -85,11 +122,13 @@ static Verdict check_resize(const Target *target, const Node *node) {
         return verdict;
     if ((attributes->coordinates == COORDINATES_HALF_PIXEL_SYMMETRIC && opset < 19) ||
         (attributes->antialias && opset < 18))
-        return REFUSED(GAP_OPERATOR, "this kind of resampling needs a higher --opset");
+        return REFUSED(GAP_OPERATOR);
     if (attributes->coordinates == COORDINATES_PIXEL_CENTRE &&
         (!is_nearest || attributes->rounding != ROUNDING_FLOOR))
         return REFUSED(GAP_OPERATOR);
     float scales[MAX_RANK];
+    if (opset < 11 && !find_upsampling(onnx_context(target), node, scales))
+        return REFUSED(GAP_OPERATOR);
     if (needs_scales(node) && shape_is_known(value_shape(x)) &&
         shape_is_known(&attributes->shape) && !find_scales(NULL, node, scales))
         return REFUSED(GAP_OPERATOR);

@@ -11,19 +11,33 @@ static void *read_sizes(Writer *writer, const SizeHolder *holder, int first, int
     if (count == holder->dims.count)
         return all;
     if (holder->is_contents || onnx_opset(writer->target) < 15)
-        return EMIT(writer, "Slice", all, INTEGER_LIST(writer, first), INTEGER_LIST(writer, end));
+        return onnx_emit_slice(writer, all, 0, first, end);
     return onnx_set_integer(writer, onnx_set_integer(writer, all, "start", first), "end", end);
+}
+
+// Div truncates, and so is one too high where the remainder and the divisor differ in sign.
+static Edge *emit_floor_quotient(Writer *writer, Edge *a, Edge *b) {
+    if (onnx_opset(writer->target) >= 10)
+        return onnx_emit_quotient(writer, EMIT(writer, "Sub", a, EMIT(writer, "Mod", a, b)), b);
+    Edge *rest = onnx_emit_remainder(writer, a, b);
+    Edge *signs = EMIT(writer, "Mul", rest, EMIT(writer, "Sign", b));
+    Edge *is_high = EMIT(writer, "Less", signs, INTEGER_LIST(writer, 0));
+    Edge *excess = onnx_emit_cast(writer, is_high, ELEMENT_BOOL, ELEMENT_INT64);
+    return EMIT(writer, "Sub", onnx_emit_quotient(writer, a, b), excess);
 }
 
 static void *combine_sizes(Writer *writer, DimView view, void *left, void *right) {
     static const char *const operations[] = {
         [DIM_ADD] = "Add", [DIM_MULTIPLY] = "Mul", [DIM_MINIMUM] = "Min", [DIM_MAXIMUM] = "Max"};
     Context *context = writer->context;
+    if ((view.kind == DIM_MINIMUM || view.kind == DIM_MAXIMUM) && onnx_opset(writer->target) < 12)
+        return EMIT(writer, "Where",
+                    EMIT(writer, view.kind == DIM_MINIMUM ? "Less" : "Greater", left, right), left,
+                    right);
     if (view.kind != DIM_FLOOR_DIVIDE)
         return EMIT(writer, operations[view.kind], left, right);
-    // Div truncates, whereas Mod goes with rounding down.
     if (dim_range(context, view.left).low < 0 || dim_range(context, view.right).low < 0)
-        left = EMIT(writer, "Sub", left, EMIT(writer, "Mod", left, right));
+        return emit_floor_quotient(writer, left, right);
     return onnx_emit_quotient(writer, left, right);
 }
 
@@ -80,6 +94,32 @@ static bool spell_without_sizes(Context *context, const Shape *from, const Shape
     return inferred == 0 || (inferred == 1 && !keeps_empty_axis);
 }
 
+// Before opset 14, a size of 0 always stands for the operand's size along that axis.
+static bool zero_may_be_misread(Context *context, const Shape *from, const Shape *to) {
+    for (int axis = 0; axis < to->rank; axis++) {
+        Dim dim = to->dims[axis];
+        bool may_be_zero = dim_is(dim, 0) ||
+                           (dim_depends_on_data(context, dim) && dim_range(context, dim).low < 1);
+        if (may_be_zero && (axis >= from->rank || !dim_equal(dim, from->dims[axis])))
+            return true;
+    }
+    return false;
+}
+
+// The elements of `x` at the rank of `shape`. If there are none, every axis has the size 0.
+static Edge *emit_emptied(Writer *writer, Edge *x, const Shape *shape) {
+    Context *context = writer->context;
+    Shape row = shape_filled(shape->rank, 1), copies = row;
+    Dim one_if_any = dim_of(1);
+    for (int axis = 0; axis < shape->rank; axis++)
+        one_if_any = dim_minimum(context, one_if_any, shape->dims[axis]);
+    for (int axis = 0; axis < shape->rank - 1; axis++)
+        copies.dims[axis] = one_if_any;
+    row.dims[shape->rank - 1] = dim_of(-1);
+    x = EMIT(writer, "Reshape", x, export_sizes(writer, row.dims, row.rank));
+    return EMIT(writer, "Expand", x, export_sizes(writer, copies.dims, copies.rank));
+}
+
 static Edge *emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shape *to) {
     if (!shape_is_known(to) && extra_unit_axes(from, to))
         return onnx_emit_with_axes(writer, "Squeeze", x, extra_unit_axes(from, to));
@@ -88,14 +128,12 @@ static Edge *emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shap
     int64_t spelling[MAX_RANK] = {0};
     if (spell_without_sizes(writer->context, from, to, spelling))
         return EMIT(writer, "Reshape", x, onnx_integers(writer, spelling, to->rank));
-    Edge *y = EMIT(writer, "Reshape", x, export_sizes(writer, to->dims, to->rank));
+    Edge *sizes = export_sizes(writer, to->dims, to->rank);
     if (onnx_opset(writer->target) >= 14)
-        return onnx_set_integer(writer, y, "allowzero", 1);
-    for (int axis = 0; axis < to->rank; axis++)
-        REQUIRE(writer->context,
-                !dim_is(to->dims[axis], 0) || (axis < from->rank && dim_is(from->dims[axis], 0)),
-                "reshaping to an empty axis needs --opset 14 or higher");
-    return y;
+        return onnx_set_integer(writer, EMIT(writer, "Reshape", x, sizes), "allowzero", 1);
+    return EMIT(writer, "Reshape",
+                zero_may_be_misread(writer->context, from, to) ? emit_emptied(writer, x, to) : x,
+                sizes);
 }
 
 Edge *onnx_emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shape *to) {
@@ -106,6 +144,7 @@ Edge *onnx_emit_reshape(Writer *writer, Edge *x, const Shape *from, const Shape 
     if (shape_equal(from, to))
         return x;
     Edge *y = emit_reshape(writer, x, from, to);
-    y->step->reshaped_from = COPY_ARRAY(writer->arena, Shape, from, 1);
+    if (y->step->inputs.items[0] == x)
+        y->step->reshaped_from = COPY_ARRAY(writer->arena, Shape, from, 1);
     return y;
 }

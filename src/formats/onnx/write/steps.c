@@ -50,8 +50,22 @@ Edge *onnx_emit_transpose(Writer *writer, Edge *x, Permutation permutation) {
     return onnx_set_integers(writer, y, "perm", axes, permutation.rank);
 }
 
+Edge *onnx_emit_with_sizes(Writer *writer, const char *operation, Edge *x, const char *name,
+                           DimList sizes, int since) {
+    if (onnx_opset(writer->target) >= since)
+        return EMIT(writer, operation, x, export_sizes(writer, sizes.items, sizes.count));
+    return onnx_set_sizes(writer, EMIT(writer, operation, x), name, sizes);
+}
+
 Edge *onnx_emit_with_axes(Writer *writer, const char *operation, Edge *x, Axes axes) {
-    return EMIT(writer, operation, x, onnx_axes(writer, axes));
+    Dim list[MAX_RANK] = {0};
+    int count = 0;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if (axes_have(axes, axis))
+            list[count++] = dim_of(axis);
+    static const char *const early[] = {"Squeeze", "Unsqueeze", "ReduceSum", NULL};
+    return onnx_emit_with_sizes(writer, operation, x, "axes", (DimList){count, list},
+                                string_index(early, operation) >= 0 ? 13 : 18);
 }
 
 OnnxAttribute *onnx_add_attribute(Writer *writer, Edge *result, const char *name,
@@ -86,6 +100,13 @@ Edge *onnx_set_integers(Writer *writer, Edge *result, const char *name, const in
     return result;
 }
 
+Edge *onnx_set_sizes(Writer *writer, Edge *result, const char *name, DimList sizes) {
+    OnnxAttribute *attribute = onnx_add_attribute(writer, result, name, ONNX_ATTRIBUTE_INTS);
+    for (int i = 0; i < sizes.count; i++)
+        PUSH(writer->arena, attribute->ints, dim_required(writer->context, sizes.items[i], name));
+    return result;
+}
+
 Edge *onnx_unshared_constant(Writer *writer, const Tensor *tensor) {
     buffer_retain(tensor->buffer);
     Edge *edge = NEW(writer->arena, Edge);
@@ -114,15 +135,6 @@ Edge *onnx_integers(Writer *writer, const int64_t *integers, int count) {
                    (size_t)count * sizeof *integers};
     Tensor tensor = tensor_borrow(writer->context, ELEMENT_INT64, 1, (int64_t[]){count}, bytes);
     return onnx_constant(writer, &tensor);
-}
-
-Edge *onnx_axes(Writer *writer, Axes axes) {
-    int64_t list[MAX_RANK] = {0};
-    int count = 0;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (axes_have(axes, axis))
-            list[count++] = axis;
-    return onnx_integers(writer, list, count);
 }
 
 void onnx_define(Writer *writer, Value *value, Edge *edge) {

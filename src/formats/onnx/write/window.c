@@ -82,6 +82,9 @@ static void *write_conv_transpose(Writer *writer, const Node *node) {
 
 static Verdict check_conv_transpose(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
+    // Opset 11 changed the side to which SAME gives an odd pixel.
+    if (attributes->padding != PADDING_EXPLICIT && onnx_opset(target) < 11)
+        return REFUSED(GAP_PADDING);
     for (int i = 0; i < node_spatial_rank(node); i++)
         if (attributes->pads_before[i] < 0 || -attributes->pads_after[i] >= attributes->strides[i])
             return REFUSED(GAP_PADDING);
@@ -112,11 +115,14 @@ static Verdict check_pool(const Target *target, const Node *node) {
     int opset = onnx_opset(target);
     const Attributes *attributes = node->attributes;
     bool is_mean = attributes->reduction == REDUCTION_MEAN;
-    Verdict verdict = verdict_on_element(node_input(node, 0), is_mean ? FLOATS : REALS | BYTES);
+    unsigned ordered = opset >= 12 ? REALS | BYTES : REALS;
+    Verdict verdict = verdict_on_element(node_input(node, 0), is_mean ? FLOATS : ordered);
     if (verdict.gap != GAP_NONE)
         return verdict;
-    if (is_mean && window_is_dilated(node->attributes) && opset < 19)
-        return REFUSED(GAP_OPERATOR, "a dilated average needs --opset 19 or higher");
+    if (window_is_dilated(node->attributes) && opset < (is_mean ? 19 : 10))
+        return REFUSED(GAP_OPERATOR);
+    if (attributes->ceil_mode && opset < 10)
+        return REFUSED(GAP_PADDING, .substitute = onnx_overhang_as_padding);
     if (attributes->ceil_mode && is_mean && attributes->counts_padding && opset < 19)
         return REFUSED(GAP_PADDING);
     for (int i = 0; i < node_spatial_rank(node); i++)
@@ -132,7 +138,9 @@ static void *write_arg_max_pool(Writer *writer, const Node *node) {
     const Shape *shape = value_shape(node_input(node, 0));
     Edge *positions = onnx_add_result(writer, write_pool(writer, node));
     Dim plane = shape_product(writer->context, shape, 2, shape->rank);
-    return EMIT(writer, "Mod", positions, export_sizes(writer, &plane, 1));
+    Edge *size = export_sizes(writer, &plane, 1);
+    return onnx_opset(writer->target) >= 10 ? EMIT(writer, "Mod", positions, size)
+                                            : onnx_emit_remainder(writer, positions, size);
 }
 
 const ExportRow onnx_window_exports[] = {

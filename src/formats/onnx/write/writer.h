@@ -62,6 +62,9 @@ static inline int onnx_opset(const Target *target) {
     return target->dialect->version;
 }
 
+// The context of a target's conversion. A node that is being judged may be in no graph.
+Context *onnx_context(const Target *target);
+
 // The elements that ONNX Runtime computes on a CPU. For float16 it casts by itself.
 enum {
     FLOATS = ELEMENT_BIT(ELEMENT_FLOAT32) | ELEMENT_BIT(ELEMENT_FLOAT16),
@@ -88,8 +91,16 @@ void *onnx_emit_plainly(Writer *writer, const Node *node);
 Edge *onnx_emit_quotient(Writer *writer, Edge *a, Edge *b);
 Edge *onnx_emit_cast(Writer *writer, Edge *x, Element from, Element to);
 Edge *onnx_emit_transpose(Writer *writer, Edge *x, Permutation permutation);
-// For Squeeze and Unsqueeze.
+// An operator of `x` and a list of sizes, which is an operand from the opset `since` on. Before
+// that it is the attribute `name`, and the sizes must be known.
+Edge *onnx_emit_with_sizes(Writer *writer, const char *operation, Edge *x, const char *name,
+                           DimList sizes, int since);
+// The same for the axes of Squeeze, Unsqueeze and the reductions.
 Edge *onnx_emit_with_axes(Writer *writer, const char *operation, Edge *x, Axes axes);
+// For integers: what is left of `a` after the quotient that is rounded toward zero.
+Edge *onnx_emit_remainder(Writer *writer, Edge *a, Edge *b);
+// From `start` up to `end` along one axis, in Python's terms.
+Edge *onnx_emit_slice(Writer *writer, Edge *x, int axis, int64_t start, int64_t end);
 // Gives the step of `first` one more result.
 Edge *onnx_add_result(Writer *writer, Edge *first);
 
@@ -99,6 +110,7 @@ Edge *onnx_set_real(Writer *writer, Edge *result, const char *name, double real)
 Edge *onnx_set_text(Writer *writer, Edge *result, const char *name, const char *text);
 Edge *onnx_set_integers(Writer *writer, Edge *result, const char *name, const int *integers,
                         int count);
+Edge *onnx_set_sizes(Writer *writer, Edge *result, const char *name, DimList sizes);
 // An attribute to be filled in.
 OnnxAttribute *onnx_add_attribute(Writer *writer, Edge *result, const char *name,
                                   OnnxAttributeType type);
@@ -110,7 +122,6 @@ Edge *onnx_scalar(Writer *writer, Element element, double real);
 Edge *onnx_integers(Writer *writer, const int64_t *integers, int count);
 #define INTEGER_LIST(writer, ...)                                                                  \
     onnx_integers(writer, (int64_t[]){__VA_ARGS__}, (int)COUNT_OF(((int64_t[]){__VA_ARGS__})))
-Edge *onnx_axes(Writer *writer, Axes axes);
 
 // The edge of a value or of an operand; NULL for an absent one.
 Edge *onnx_edge(Writer *writer, Value *value);
@@ -127,6 +138,10 @@ Scope *onnx_open_scope(Writer *writer, const char *name, Edge *condition);
 Edge *onnx_add_input(Writer *writer, const char *name, const Type *type);
 void onnx_write_nodes(Writer *writer, const Graph *graph);
 void onnx_close_scope(Writer *writer, const Graph *graph);
+
+// substitutes.c: these serve opsets that lack the node's own operator, or its form.
+Substitute onnx_compare_by_order, onnx_extreme_by_select, onnx_round_by_floor, onnx_scatter_by_rows,
+    onnx_overhang_as_padding;
 
 // sizes.c
 extern const SizeSteps onnx_size_steps;
