@@ -51,6 +51,16 @@ static void decode_halves(const Encoded *encoded, int64_t first, size_t count, v
     convert(encoded, first, count, ELEMENT_FLOAT16, target);
 }
 
+static void decode_levels(const Encoded *encoded, int64_t first, size_t count, void *target) {
+    float reals[BATCH];
+    FOR_EACH_BATCH (count) {
+        decode_floats(encoded, first + (int64_t)done, size, reals);
+        for (size_t i = 0; i < size; i++)
+            reals[i] = (float)(reals[i] * encoded->step + encoded->base);
+        memcpy((uint8_t *)target + done * sizeof *reals, reals, size * sizeof *reals);
+    }
+}
+
 static void round_block(const float *restrict reals, int8_t *restrict levels, float inverse,
                         float lowest, float highest) {
     for (size_t i = 0; i < BLOCK; i++)
@@ -109,7 +119,7 @@ bool encoded_is_same(const Encoded *a, const Encoded *b) {
         return a == b;
     return a->decode == b->decode && a->offset == b->offset && a->scales == b->scales &&
            a->run == b->run && a->lowest == b->lowest && a->highest == b->highest &&
-           tensor_is_same_view(&a->source, &b->source);
+           a->step == b->step && a->base == b->base && tensor_is_same_view(&a->source, &b->source);
 }
 
 // It shares its source's buffer, so whoever retains the one keeps the other.
@@ -127,6 +137,11 @@ Tensor tensor_widened(Context *context, const Tensor *tensor) {
     Decode *decode = tensor->element == ELEMENT_BFLOAT16 ? decode_brain_floats : decode_floats;
     return encoded_tensor(context, ELEMENT_FLOAT32, tensor->rank, tensor->sizes,
                           &(Encoded){decode, *tensor});
+}
+
+Tensor tensor_from_levels(Context *context, const Tensor *levels, double step, double base) {
+    return encoded_tensor(context, ELEMENT_FLOAT32, levels->rank, levels->sizes,
+                          &(Encoded){decode_levels, *levels, .step = step, .base = base});
 }
 
 Tensor tensor_halved(Context *context, const Tensor *tensor) {

@@ -18,6 +18,7 @@ struct Encoded {
     const float *scales; // of rounded ones: one for each `run`
     int64_t run;
     float lowest, highest;
+    double step, base; // of levels
 };
 
 // Whether both are sure to give the same numbers, without decoding any.
@@ -32,6 +33,8 @@ Tensor tensor_halved(Context *context, const Tensor *tensor);
 // as long as the context.
 Tensor tensor_rounded(Context *context, const Tensor *reals, Element element, const int bounds[2],
                       const float *scales, int64_t run);
+// The float32 numbers `base + step * level`, for a tensor of integers.
+Tensor tensor_from_levels(Context *context, const Tensor *levels, double step, double base);
 
 // Decoded, a 4-bit number takes a byte. Files hold two in each, the first in the low half. This
 // gives such bytes as a uint8 vector, with `offset` added to each number.

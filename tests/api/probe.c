@@ -73,6 +73,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"onnx", "test.Gain", import_gain, "input"},
         {"tflite", "custom Gain", import_gain, "input"},
         {"tensorflow", "Gain", import_gain, "input"},
+        {"tfjs", "Gain", import_gain, "input"},
         {"pytorch", "test.gain", import_gain, "input"},
         {"mxnet", "Gain", import_gain, "input"},
         {"caffe", "Gain", import_gain, "stored weight"},

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from flatbuffers import flexbuffers
 
+from support import tfjs_models
 from support.caffe_models import Net, blob_message, layer, noise, record, varint
 from support.darknet_models import HEADER
 from support.measure import assert_close
@@ -73,6 +74,12 @@ def tensorflow(folder):
     )
 
 
+def tfjs(folder):
+    gain = tfjs_models.node("y", "Gain", "x", "w", gain={"f": GAIN})
+    nodes = [tfjs_models.placeholder("x", *X.shape), tfjs_models.constant("w", 4), gain]
+    return tfjs_models.write_model(folder, nodes, {"w": W})
+
+
 def mxnet(folder):
     write_symbol(folder / "m-symbol.json", [f"Gain data,w gain={GAIN}"])
     listed = ",".join(map(str, W))
@@ -117,7 +124,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, darknet, nntrainer],
+     caffe_binary, darknet, nntrainer, tfjs],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

@@ -114,6 +114,7 @@ NESTED = {
     "functions.pbtxt": lambda: 'node { op: "Const" ' + "attr { value { func { " * DEEP,
     "keras.json": lambda: '{"class_name": "Sequential", "config": ' + "[" * DEEP,
     "m-symbol.json": lambda: '{"arg_nodes": [], "heads": [], "nodes": ' + "[" * DEEP,
+    "tfjs.json": lambda: '{"modelTopology": {"node": [' + '{"attr": {"f": {"func": ' * DEEP,
     "brackets.nnf": lambda: "nnf 1 input x: float32[" + "(" * DEEP,
     "signs.nnf": lambda: "nnf 1 input x: float32[" + "min(1, " * DEEP,
     "branches.nnf": lambda: "nnf 1 input c: bool[]\n" + IF * DEEP,
@@ -141,6 +142,7 @@ OVERSIZED = [
     ("mxnet", '"num_hidden": "2"', f'"num_hidden": "{HUGE}"', "shape"),
     ("nntrainer", "unit = 2", f"unit = {HUGE}", "cut short"),
     ("tensorflow", "size: 3", f"size: {HUGE}", "memory|too large"),
+    ("tfjs", '"shape": [3, 4]', f'"shape": [3, {HUGE}]', "cut short"),
     ("nnf", "[2, 3, 2, 2]", f"[{HUGE}, 3, 2, 2]", "don't fit"),
 ]
 
@@ -184,6 +186,7 @@ CYCLES = [
         'input: "x" input: "w" }',
         'input: "a" input: "w" }' + tensorflow_node("a", "p"),
     ),
+    ("tfjs", '["x", "w", "b"]', '["y", "w", "b"]'),
     ("mxnet", "[[0, 0, 0], [1", "[[4, 0, 0], [1"),
     ("darknet", "[maxpool]", "[route]\nlayers=1\n[maxpool]"),
     ("nntrainer", "unit = 2", "unit = 2\ninput_layers = y\n[z]\ntype = identity"),
@@ -291,6 +294,10 @@ def nntrainer_backbone_naming(path, folder):
     return edited("nntrainer", folder, "[y]", f"[more]\nbackbone = {path}\n[y]")[0]
 
 
+def tfjs_naming(path, folder):
+    return edited("tfjs", folder, "model.bin", path)[0]
+
+
 def mlpackage_naming(path, folder):
     model, _ = small_model("coreml", folder)
     manifest = json.loads((model / "Manifest.json").read_text())
@@ -312,6 +319,7 @@ def nnpackage_naming(path, folder):
         onnx_naming,
         nntrainer_weights_naming,
         nntrainer_backbone_naming,
+        tfjs_naming,
         mlpackage_naming,
         nnpackage_naming,
     ],

@@ -23,6 +23,7 @@ READERS = {
     "coreml": (".mlmodel Manifest.json", ""),
     "mxnet": ("-symbol.json", ".params"),
     "pytorch": (".pt2", ""),
+    "tfjs": ("model.json", ".bin"),
     "keras": (".h5 .keras config.json model.json", ".h5"),
     "caffe": (".prototxt", ".caffemodel"),
     "darknet": (".cfg", ".weights"),
@@ -47,8 +48,11 @@ def files_of(model: Path, weights: Path | None) -> tuple[str, dict[str, bytes]] 
     for reader, (own, others) in READERS.items():
         if not (first := [path for path in paths if path.name.endswith(tuple(own.split()))]):
             continue
+        if reader == "tfjs" and b"modelTopology" not in first[0].read_bytes():
+            continue
         if not model.is_dir():
             stem = model.name.split(".")[0].removesuffix("-symbol")
+            stem = "" if reader == "tfjs" else stem
             near = [path for path in model.parent.iterdir() if path.name.startswith(stem)]
             paths = [path for path in near if path.name.endswith(tuple(others.split()))]
         names = {path: str(path.relative_to(model.parent)) for path in first + paths}

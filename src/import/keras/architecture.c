@@ -92,7 +92,9 @@ static void parse_config(Keras *keras, Layer *layer, Json config) {
                                  json_kind(json_at(entry, 0)) == JSON_OBJECT &&
                                  (string_equal(key, "layers") || string_equal(key, "cells"));
         if (is_list_of_layers) {
-            add_parts(keras, layer, entry);
+            // TensorFlow.js repeats the settings of a layer's cell among the layer's own.
+            if (json_is_null(json_find(config, "cell")))
+                add_parts(keras, layer, entry);
         } else if (holds_python(layer, config, key)) {
             continue;
         } else if (!concerns_only_training(key) && !parse_object_entry(keras, layer, key, entry)) {

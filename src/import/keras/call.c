@@ -26,6 +26,10 @@ bool keras_is_on_theano(const Import *import) {
     return ((const Keras *)import->reader)->is_theano;
 }
 
+bool keras_is_on_tfjs(const Import *import) {
+    return ((const Keras *)import->reader)->is_on_tfjs;
+}
+
 bool keras_has(const Import *import, KerasChange change) {
     const Keras *keras = import->reader;
     return keras->version >= 3 && keras->minor_version >= (int)change;

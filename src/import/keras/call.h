@@ -18,6 +18,7 @@ int keras_version(const Import *import);
 // Whether the model was saved by an earlier release than this.
 bool keras_is_before(const Import *import, int major, int minor, int patch);
 bool keras_is_on_theano(const Import *import);
+bool keras_is_on_tfjs(const Import *import);
 // What Keras 3 has changed about masks, each with the minor version that did.
 typedef enum {
     KERAS_LISTS_PASS_MASKS = 4,         // a layer that takes a list of tensors gives a mask at all

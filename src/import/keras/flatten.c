@@ -462,6 +462,12 @@ static void declare_input(Keras *keras, Scope *scope, const char *name, const La
 // What Keras calls the input of a Sequential model that begins with `first`.
 static const char *implied_input_name(Keras *keras, const Layer *first) {
     Arena *arena = keras->context->arena;
+    // In TensorFlow.js, a model takes over the input of the model that it begins with.
+    while (keras->is_on_tfjs && first->kind == LAYER_SEQUENTIAL && first->parts.count)
+        first = first->parts.items[0];
+    Arguments inputs = argument_tensors(arena, &first->inputs);
+    if (keras->is_on_tfjs && (inputs.count || string_equal(first->operation, "InputLayer")))
+        return inputs.count ? inputs.items[0]->text : first->name;
     if (keras->version >= 2)
         return keras->version == 2 ? string_format(arena, "%s_input", first->name) : "input_layer";
     Text name = {.arena = arena};

@@ -13,6 +13,8 @@ IMPORT_TABLES(keras_imports, KERAS_ROWS);
 static int major_version(const KerasContents *contents) {
     if (contents->version && contents->version[0] >= '1' && contents->version[0] <= '9')
         return MINIMUM(contents->version[0] - '0', 3);
+    if (contents->tfjs_weights)
+        return 2;
     return json_is_null(json_find(contents->architecture, "module")) ? 1 : 3;
 }
 
@@ -31,6 +33,12 @@ static void read_release(Keras *keras, const KerasContents *contents) {
     keras->is_standalone =
         (keras->version == 1 || (keras->version == 2 && keras->minor_version < 4)) &&
         !(rest && string_ends_with(rest, "-tf"));
+    // TensorFlow.js computes as Keras 2.2 does, whichever release saved the model. It can't load
+    // one of Keras 3.
+    if (contents->tfjs_weights && keras->version == 2) {
+        keras->is_on_tfjs = keras->is_standalone = true;
+        keras->minor_version = 2;
+    }
 }
 
 // The name of any weight in the file, or NULL.
@@ -110,9 +118,13 @@ void keras_import_model(Reading *reading, const KerasContents *contents) {
                    .output_names = namer_create(context->arena)};
     read_release(&keras, contents);
     Layer *model = keras_parse_layer(&keras, contents->architecture);
-    keras.is_theano = was_trained_on_theano(&keras, contents);
-    keras.has_weights = contents->weights != NULL;
-    keras_find_weights(&keras, model, contents->weights);
+    keras.has_weights = contents->weights || contents->tfjs_weights;
+    if (contents->tfjs_weights) {
+        keras_find_named_weights(&keras, model, contents->tfjs_weights);
+    } else {
+        keras.is_theano = was_trained_on_theano(&keras, contents);
+        keras_find_weights(&keras, model, contents->weights);
+    }
 
     Walk job = {&keras, scope_create(reading->builder, NULL)};
     job.outputs = keras_flatten(&keras, model, job.scope);

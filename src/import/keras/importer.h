@@ -7,8 +7,9 @@
 
 typedef struct {
     Json architecture;
-    const Hdf5Object *weights; // NULL if there is no file of them
-    const char *version;       // may be NULL
+    const Hdf5Object *weights;        // NULL if there is no file of them
+    const char *version;              // may be NULL
+    const NamedTensors *tfjs_weights; // in the place of `weights`, for a TensorFlow.js model
 } KerasContents;
 
 #define KERAS_ROWS                                                                                 \

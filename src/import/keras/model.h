@@ -79,6 +79,7 @@ typedef struct {
     int version; // 1, 2 or 3
     int minor_version, patch_version;
     bool is_standalone;   // Keras 1 or 2 with a backend of its own, and not tf.keras
+    bool is_on_tfjs;      // one such backend, in effect, with a few ways of its own
     bool is_theano;       // which flips kernels and pads in its own way
     bool guesses_backend; // Keras 1 tells it only by the names of weights, and the file has none
     bool has_theano_ordering, has_tensorflow_ordering; // some layer of Keras 1 says "th", or "tf"
@@ -116,6 +117,11 @@ Argument keras_graph_operands(Keras *keras, const Layer *layer, const Argument *
 // weights.c: lists the weights that a layer must have, and finds those of a whole model.
 void keras_list_weights(Keras *keras, Layer *layer);
 void keras_find_weights(Keras *keras, Layer *model, const Hdf5Object *file);
+// Whether only an added row knows the layer, which then has as many weights as the file holds for
+// it.
+bool keras_adopts_weights(const Keras *keras, const Layer *layer);
+// weights_named.c: finds the weights of a TensorFlow.js model.
+void keras_find_named_weights(Keras *keras, Layer *model, const NamedTensors *weights);
 
 // flatten.c: declares the inputs in `scope`, fills keras->nodes, and returns the outputs' names.
 Strings keras_flatten(Keras *keras, Layer *model, Scope *scope);

@@ -2,6 +2,7 @@
 // function's name from TensorFlow 2.4 on, and before that as a node of a graph. Both get the row of
 // the function, as in "tf.reduce_mean".
 #include "import/keras/model.h"
+#include "wire/base64.h"
 
 #include <string.h>
 
@@ -54,22 +55,6 @@ static const char *short_name(const char *function) {
     return keras_renamed(aliases, COUNT_OF(aliases), function);
 }
 
-static const char *from_base64(Arena *arena, const char *encoded) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    Text text = {.arena = arena};
-    uint32_t bits = 0;
-    int count = 0;
-    for (; *encoded && strchr(digits, *encoded); encoded++) {
-        bits = bits << 6 | (uint32_t)(strchr(digits, *encoded) - digits);
-        count += 6;
-        if (count >= 8) {
-            count -= 8;
-            text_append_bytes(&text, &(uint8_t){(uint8_t)(bits >> count)}, 1);
-        }
-    }
-    return text_string(&text);
-}
-
 // An AttrValue as protobuf's JSON has it: one field, named after its type.
 static Argument attribute_value(Arena *arena, const Argument *field) {
     static const char *const types[][2] = {{"DT_FLOAT", "float32"},  {"DT_HALF", "float16"},
@@ -87,7 +72,7 @@ static Argument attribute_value(Arena *arena, const Argument *field) {
         if (text && string_equal(field->key, "i") && string_to_integer(text, &integer))
             *leaves.items[i] = argument_of_integer(integer);
         if (text && string_equal(field->key, "s"))
-            leaves.items[i]->text = from_base64(arena, text);
+            leaves.items[i]->text = string_from_bytes(arena, base64_decode(arena, text));
         if (text && string_equal(field->key, "type"))
             leaves.items[i]->text = keras_renamed(types, COUNT_OF(types), text);
     }

@@ -269,6 +269,7 @@ static Value *unless_empty(Builder *builder, Value *lengths, Value *value, Value
 }
 
 // A masked step repeats the output before it, or gives zero; so does any step before the first.
+// There TensorFlow.js gives the initial state.
 static States run_masked(const Cell *cell, Value *x, States first, Value *mask, bool gives_zero) {
     Builder *builder = cell->builder;
     REQUIRE(builder->context, value_rank(mask) == 2, "its mask must have 2 axes");
@@ -278,7 +279,10 @@ static States run_masked(const Cell *cell, Value *x, States first, Value *mask, 
     bool needs_c = cell->op == OP_LSTM && (cell->import->output_count > 2 || cell->is_stateful);
     States packed = run(cell, take_steps(builder, x, counting_steps_first(builder, mask)), first,
                         needs_c ? lengths : NULL, false);
-    Value *outputs = build_pad_axis(builder, packed.sequence, 1, dim_of(1), dim_of(0), NULL);
+    Value *outputs =
+        first.h && keras_is_on_tfjs(cell->import)
+            ? CONCAT(builder, 1, build_unsqueeze(builder, first.h, AXIS(1)), packed.sequence)
+            : build_pad_axis(builder, packed.sequence, 1, dim_of(1), dim_of(0), NULL);
     Value *positions = gives_zero ? BUILD(builder, OP_MULTIPLY, counts, flags) : counts;
     return (States){take_steps(builder, outputs, positions),
                     unless_empty(builder, lengths, take_steps(builder, outputs, lengths), first.h),
@@ -368,7 +372,8 @@ static Value *import_recurrent(Import *import) {
         start_from_state(&cell, x, &first);
 
     bool is_backward = import_flag(import, "go_backwards", false);
-    bool gives_zero = import_flag(import, "zero_output_for_mask", false);
+    bool gives_zero =
+        import_flag(import, "zero_output_for_mask", false) && !keras_is_on_tfjs(import);
     bool keeps_time_order = keras_call_of(import->node)->keeps_time_order;
     Axes reversed = is_backward ? AXIS(1) : 0;
     States last = mask ? run_masked(&cell, build_reverse(builder, x, reversed), first,

@@ -145,6 +145,8 @@ static Value *import_old_resize(Import *import) {
 
 // CenterCrop enlarges an image that is too small, and Keras 2's RandomCrop treats every image so.
 static Value *import_crop(Import *import) {
+    REQUIRE(import->context, !keras_is_on_tfjs(import),
+            "TensorFlow.js and Keras crop differently. Cut it off with --input");
     Builder *builder = import->builder;
     bool is_random = import->variant;
     if (is_random)

@@ -110,8 +110,7 @@ static bool has_weights(const Layer *layer) {
     return layer->weights.count > 0;
 }
 
-// A layer that only an added row knows has as many weights as the file holds for it.
-static bool adopts_weights(const Keras *keras, const Layer *layer) {
+bool keras_adopts_weights(const Keras *keras, const Layer *layer) {
     return !layer->weights.count && !layer->parts.count &&
            source_added_row(keras->reading, layer->operation, layer->name);
 }
@@ -173,7 +172,7 @@ static Bytes last_word(const char *name) {
 // folder, but a wrapper may stand in for its one layer. An adopted name is as in "0/gain".
 static void adopt_listed_weights(Keras *keras, Layer *layer, Strings names) {
     Arena *arena = keras->context->arena;
-    size_t adopted = adopts_weights(keras, layer) ? names.count : 0;
+    size_t adopted = keras_adopts_weights(keras, layer) ? names.count : 0;
     for (size_t i = 0; i < adopted; i++) {
         const char *word = string_from_bytes(arena, last_word(names.items[i]));
         PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu/%s", i, word), true});
@@ -381,7 +380,8 @@ static void find_new_weights(Keras *keras, Layer *layer, const Hdf5Object *group
                                         "operations", "pipeline_layers"};
     Arena *arena = keras->context->arena;
     const Hdf5Object *variables = hdf5_find(group, "vars");
-    size_t adopted = variables && adopts_weights(keras, layer) ? variables->member_names.count : 0;
+    size_t adopted =
+        variables && keras_adopts_weights(keras, layer) ? variables->member_names.count : 0;
     for (size_t i = 0; i < adopted; i++)
         PUSH(arena, layer->weights, (Weight){string_format(arena, "%zu", i), true});
     find_own_weights(arena, layer, group);

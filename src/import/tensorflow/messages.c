@@ -119,6 +119,10 @@ static size_t listed_count(const TensorProto *proto) {
 Tensor tensorflow_tensor(Context *context, const TensorProto *proto) {
     tensorflow_refuse_unknown(context, &proto->header);
     Element element = tensorflow_element(context, proto->dtype);
+    const Tensor *given_apart = proto->tensor_content.tensor;
+    if (given_apart)
+        return given_apart->element == element ? *given_apart
+                                               : tensor_converted(context, given_apart, element);
     int64_t sizes[MAX_RANK];
     int rank = tensorflow_sizes(context, proto->tensor_shape, sizes);
     if (proto->tensor_content.bytes.size)

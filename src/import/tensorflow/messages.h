@@ -16,7 +16,8 @@ int tensorflow_sizes(Context *context, const TensorShapeProto *shape, int64_t *s
 bool tensorflow_shape_allows(const TensorShapeProto *shape, const Shape *sizes);
 // As in `[?, 224, 224, 3]`.
 const char *tensorflow_shape_text(Context *context, const TensorShapeProto *shape);
-// Borrows the file's bytes where it can.
+// Borrows the file's bytes where it can. A reader may have put the numbers, of any element, into
+// `tensor_content.tensor`.
 Tensor tensorflow_tensor(Context *context, const TensorProto *proto);
 
 // NULL if the node lacks it.

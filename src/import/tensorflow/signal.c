@@ -15,6 +15,12 @@ Element tensorflow_part_element(int64_t type) {
 Value *tensorflow_constant(Builder *builder, const TensorProto *proto) {
     Context *context = builder->context;
     Element part = tensorflow_part_element(proto->dtype);
+    const Tensor *given_apart = proto->tensor_content.tensor;
+    if (given_apart) { // so that narrow weights stay behind a Cast
+        Value *numbers = build_cast(builder, build_constant(builder, given_apart),
+                                    part ? part : tensorflow_element(context, proto->dtype));
+        return part ? build_from_pairs(builder, numbers) : numbers;
+    }
     if (!part) {
         Tensor tensor = tensorflow_tensor(context, proto);
         return build_constant(builder, &tensor);
