@@ -190,7 +190,8 @@ Values build_iteration(Iteration *loop) {
     int64_t limit = INT64_MAX;
     bool is_limit_known = !loop->limit || scalar_is_known(loop->limit, &limit);
     Values results = {0};
-    if (is_limit_known && (limit <= MOST_UNROLLED_ROUNDS || values_have_handle(loop->state)) &&
+    if (is_limit_known && !loop->stays_rolled &&
+        (limit <= MOST_UNROLLED_ROUNDS || values_have_handle(loop->state)) &&
         unroll(loop, limit, &results))
         return results;
     return build_rolled(loop);

@@ -14,6 +14,7 @@ typedef struct {
     IterationStep step;
     void *user;
     bool is_scan;
+    bool stays_rolled; // however few its rounds, so that it can be raised to a recurrent layer
     Values state;
     Values scanned;   // of which each round takes a row
     Value *limit;     // the most rounds, or NULL

@@ -9,6 +9,7 @@ from flatbuffers import flexbuffers
 
 from support import tfjs_models
 from support.caffe_models import Net, blob_message, layer, noise, record, varint
+from support.cntk_models import model_file
 from support.darknet_models import HEADER
 from support.measure import assert_close
 from support.mxnet_models import write_symbol
@@ -86,6 +87,14 @@ def mxnet(folder):
     return folder / "m-symbol.json", "--shape=data=1,2,3,4", "--shape=w=4", f"--set=w={listed}"
 
 
+def cntk(folder):
+    return (
+        model_file("user_function", folder),
+        "--shape=x=1,2,3,4",
+        f"--set=w={','.join(map(str, W))}",
+    )
+
+
 def caffe_text(folder, settings=f"gain_param {{ inner: < gain: {GAIN}f; > }}", blobs=(W,)):
     net = Net(layer("Gain", f"param {{ lr_mult: 1 }} {settings}"), {"x": X}, {"y": list(blobs)})
     return net.save(folder / "m.prototxt")
@@ -124,7 +133,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, darknet, nntrainer, tfjs],
+     caffe_binary, cntk, darknet, nntrainer, tfjs],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -20,3 +21,7 @@ def run_in_cntk(*arguments: object) -> None:
         environment = {**os.environ, "LD_LIBRARY_PATH": f"{links}:{libraries}"}
         command = [python, "-W", "ignore", *map(str, arguments)]
         subprocess.run(command, env=environment, check=True)
+
+
+if __name__ == "__main__":
+    run_in_cntk(*sys.argv[1:])

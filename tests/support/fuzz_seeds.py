@@ -26,6 +26,7 @@ READERS = {
     "tfjs": ("model.json", ".bin"),
     "keras": (".h5 .keras config.json model.json", ".h5"),
     "caffe": (".prototxt", ".caffemodel"),
+    "cntk": (".model", ""),
     "darknet": (".cfg", ".weights"),
     "nntrainer": (".ini", ".bin"),
     "nnf": (".nnf", ".safetensors"),

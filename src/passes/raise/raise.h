@@ -10,3 +10,6 @@ extern const RewriteRule prelu_rules[];
 extern const RewriteRule attention_rules[];
 extern const RewriteRule recurrence_rules[]; // loops whose body is the step of an LSTM, GRU or RNN
 extern const RewriteRule scatter_rules[];    // writes into a cache
+
+// One of the recurrence_rules, from direction.c.
+Value *raise_backward_layer(Builder *builder, Node *slice);

@@ -287,6 +287,25 @@ static Value *for_one_direction(Builder *builder, Value *value) {
     return build_unsqueeze(builder, value, AXIS(0));
 }
 
+// NULL if no gate has one.
+static Value *peepholes_of(const Raising *raising, const Cell *cell) {
+    static const LstmGate order[] = {GATE_INPUT, GATE_FORGET, GATE_OUTPUT};
+    Builder *builder = raising->builder;
+    const Gate *gates = cell->gates;
+    if (!gates[GATE_INPUT].peephole && !gates[GATE_FORGET].peephole && !gates[GATE_OUTPUT].peephole)
+        return NULL;
+    Value *parts[COUNT_OF(order)];
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        const Gate *gate = &gates[order[i]];
+        parts[i] =
+            gate->peephole
+                ? build_with_scalar(builder, OP_MULTIPLY, fixed_operand(raising, gate->peephole),
+                                    gate->peephole_scale)
+                : build_filled(builder, cell->h->type.element, &SHAPE(value_dim(cell->h, 1)), 0);
+    }
+    return for_one_direction(builder, build_concat(builder, parts, COUNT_OF(order), 0));
+}
+
 static Value *first_state(const Raising *raising, int index) {
     if (index < 0 || holds(initial(raising, index), 0))
         return NULL;
@@ -335,6 +354,7 @@ static void build_layer(const Raising *raising, Layer *layer) {
     operands[RNN_LENGTHS] = lengths_of(raising, cell);
     operands[RNN_FIRST_H] = first_state(raising, layer->h);
     operands[RNN_FIRST_C] = first_state(raising, layer->c);
+    operands[RNN_PEEPHOLES] = peepholes_of(raising, cell);
     layer->results = build_recurrence(builder, cell->op, &cell->attributes, operands);
 }
 
@@ -389,4 +409,5 @@ static Value *raise_loop(Builder *builder, Node *loop) {
     return results;
 }
 
-const RewriteRule recurrence_rules[] = {{OP_LOOP, raise_loop}, {0}};
+const RewriteRule recurrence_rules[] = {
+    {OP_LOOP, raise_loop}, {OP_SLICE, raise_backward_layer}, {0}};

@@ -1,5 +1,7 @@
 #include "passes/raise/recurrent_cell.h"
 
+#include "build/recurrence.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -216,16 +218,35 @@ static bool add_gate_of(Cell *cell, const Affine *sum, Term input, Term recurren
     return true;
 }
 
+// Whether the product in an LSTM gate's sum is a peephole. The output gate's looks at the new c.
+static bool take_peephole(const Match *match, const Cell *cell, Gate *gate) {
+    const Value *seen = gate == &cell->gates[GATE_OUTPUT] ? cell->next_c : cell->c;
+    for (int i = 0; seen && i < 2; i++) {
+        Value *vector = node_input(gate->sum.product, i);
+        double shift;
+        Value *state = behind_scalars(value_behind_identities(node_input(gate->sum.product, !i)),
+                                      &gate->peephole_scale, &shift);
+        if (value_behind_identities(state) == seen && shift == 0 && !vector->type.quantization &&
+            loop_value_is_fixed(match->loop, vector) &&
+            shape_equal(value_shape(vector), &SHAPE(dim_of(match->units)))) {
+            gate->peephole = vector;
+            return true;
+        }
+    }
+    return false;
+}
+
 // Adds a gate that is activation(x * W + h * R + biases).
 static bool add_gate(const Match *match, Cell *cell, Value *value, bool is_candidate) {
     Activated gate;
-    if (!match_activated(match, value, &gate) || gate.sum.term_count != 2 || gate.sum.product ||
-        !take_activation(cell, &gate, is_candidate))
+    if (!match_activated(match, value, &gate) || gate.sum.term_count != 2 ||
+        (gate.sum.product && is_candidate) || !take_activation(cell, &gate, is_candidate))
         return false;
     const Term *terms = gate.sum.terms;
     int recurrent = terms[1].source == cell->h;
     return terms[recurrent].source == cell->h &&
-           add_gate_of(cell, &gate.sum, terms[!recurrent], terms[recurrent]);
+           add_gate_of(cell, &gate.sum, terms[!recurrent], terms[recurrent]) &&
+           (!gate.sum.product || take_peephole(match, cell, &cell->gates[cell->gate_count - 1]));
 }
 
 static Node *made_by(Value *value, Operator op) {

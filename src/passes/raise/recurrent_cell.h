@@ -32,6 +32,9 @@ typedef struct {
 typedef struct {
     Term input, recurrent;
     Affine sum, recurrent_sum; // for their biases; the second is inside a GRU's reset
+    // An LSTM's gate may also add peephole * peephole_scale * c, with a fixed vector.
+    Value *peephole;
+    double peephole_scale;
 } Gate;
 
 typedef struct {

@@ -11,7 +11,7 @@ from support.corpus import CORPUS, cases, corpus, description, model_of, referen
 from support.environments import python_of
 from support.measure import TOLERANCE, assert_close
 from support.onnx_node_cases import node_cases, sweep
-from support.program import convert
+from support.program import convert, run_nnferry
 from support.routes import load_arrays
 from support.runtimes import run_onnx
 
@@ -33,6 +33,7 @@ RUN_IN_CNTK = """
 import sys, numpy, cntk
 for path in sys.argv[1:]:
     model = cntk.Function.load(path, cntk.cpu(), format=cntk.ModelFormat.ONNX)
+    model.save(path + ".model")
     (x,) = numpy.load(path + ".in.npz").values()
     _, results = model.forward({model.arguments[0]: x}, model.outputs)
     numpy.savez(path + ".out.npz", *[results[output] for output in model.outputs])
@@ -96,3 +97,6 @@ def test_cnns_in_the_importers_of_abandoned_frameworks(peer, tmp_path):
         subprocess.run([python_of("mxnet"), "-c", RUN_IN_MXNET, *paths], check=True)
     for case, path in zip(IMPORTED, paths, strict=True):
         assert_matches(case, load_arrays(path.with_suffix(".onnx.out.npz")))
+        if peer == "cntk":  # Its own file has explicit padding, which its Python API can't ask for.
+            saved = path.with_suffix(".onnx.model")
+            assert_matches(case, run_nnferry(saved, reference(case)[0]))

@@ -76,6 +76,7 @@ def first_generation_cases(g):
         (cells.BasicRNNCell(3), {}, ["RNN"]),
         (stacked, {}, ["LSTM", "GRU"]),
         (cells.LSTMCell(3), {"sequence_length": lengths}, ["LSTM"]),
+        (cells.LSTMCell(3, use_peepholes=True), {}, ["LSTM"]),
         (cells.LSTMCell(3, num_proj=2, use_peepholes=True), {}, ["Loop"]),
     ]
     for index, (cell, options, _) in enumerate(cases):
