@@ -1,4 +1,5 @@
 // Subgraphs and the operators that own them, and the other operators with declared results.
+#include "build/branches.h"
 #include "build/shorthand.h"
 #include "ops/rule.h"
 
@@ -217,7 +218,7 @@ static Value *build_owner(Builder *builder, NodeSpec spec, Value *condition, Val
     return build_node(builder, &spec);
 }
 
-static Value *build_if_of(Builder *builder, Value *condition, Builder *const *branches) {
+Value *build_if_of(Builder *builder, Value *condition, Builder *const *branches) {
     Context *context = builder->context;
     share_captures(branches[0], branches[1]);
     const Graph *then_graph = branches[0]->graph, *else_graph = branches[1]->graph;

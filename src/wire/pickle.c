@@ -124,8 +124,8 @@ static const Operation operations[256] = {
     [0x95] = {skip, .size = 8}, // the length of a frame
     ['('] = {mark},
     ['N'] = {gather, PICKLE_NONE},
-    [0x88] = {push_truth, PICKLE_INTEGER, true},
-    [0x89] = {push_truth, PICKLE_INTEGER, false},
+    [0x88] = {push_truth, PICKLE_TRUTH, true},
+    [0x89] = {push_truth, PICKLE_TRUTH, false},
     ['K'] = {push_integer, PICKLE_INTEGER, 1},
     ['M'] = {push_integer, PICKLE_INTEGER, 2},
     ['J'] = {push_integer, PICKLE_INTEGER, 4},

@@ -6,7 +6,8 @@
 
 typedef enum {
     PICKLE_NONE,
-    PICKLE_INTEGER, // or a bool
+    PICKLE_TRUTH, // in `integer`
+    PICKLE_INTEGER,
     PICKLE_REAL,
     PICKLE_TEXT,       // or bytes
     PICKLE_NAME,       // of a class or function, as in "torch._utils._rebuild_tensor_v2"

@@ -77,6 +77,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"pytorch", "test.gain", import_gain, "input"},
         {"mxnet", "Gain", import_gain, "input"},
         {"cntk", "Gain", import_gain, "input"},
+        {"torchscript", "test.Gain", import_gain, "input"},
         {"caffe", "Gain", import_gain, "stored weight"},
         {"keras", "Gain", import_gain, "stored weight"},
         {"darknet", "gain", import_gain, "sized weight"},

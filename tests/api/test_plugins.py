@@ -18,6 +18,7 @@ from support.plugins import PROBE, compile_plugin
 from support.program import convert, nnferry, refusal, report, run_nnferry
 from support.runtimes import run_onnx
 from support.tflite_models import Kind, TfliteGraph
+from support.torchscript_files import module_file
 
 X, W, GAIN = noise(1, 2, 3, 4), noise(4), 2.5
 
@@ -125,6 +126,11 @@ def nntrainer(folder):
     )
 
 
+def torchscript(folder):
+    body = f"return ops.test.Gain(x, torch.tensor({W.tolist()}), gain={GAIN})"
+    return module_file(folder, body), "--shape=1,2,3,4"
+
+
 def results(source, folder, *flags, x=X):
     path = convert(source, folder / "out.onnx", *flags)
     return list(run_onnx(path, {onnx.load(path).graph.input[0].name: x}).values())
@@ -133,7 +139,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, cntk, darknet, nntrainer, tfjs],
+     caffe_binary, cntk, darknet, nntrainer, tfjs, torchscript],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

@@ -28,7 +28,7 @@ class Model(nn.Module):
 torch.manual_seed(0)
 model = Model().eval()
 path = Path(__file__).with_name(f"pytorch-{'.'.join(torch.__version__.split('.')[:2])}.pt2")
-free = ({0: torch.export.Dim.DYNAMIC},)
+free = ({0: getattr(torch.export.Dim, "DYNAMIC", torch.export.Dim("batch"))},)
 program = torch.export.export(model, (torch.randn(2, 3, 5),), dynamic_shapes=free)
 for module in program.graph_module.modules():
     for node in module.graph.nodes:

@@ -39,9 +39,9 @@ static const struct {
 };
 
 // No flag that names a file may come from the input, but for one that is checked.
-static const char *const input_flags[] = {"from",          "shape",   "input",          "output",
-                                          "set",           "weights", "random-weights", "signature",
-                                          "keras-backend", NULL};
+static const char *const input_flags[] = {
+    "from",           "shape",     "input",         "output", "set", "weights",
+    "random-weights", "signature", "keras-backend", "dtype",  NULL};
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
     (void)status, (void)kind, (void)walk;
@@ -135,7 +135,8 @@ FUZZ(context, input) {
                                 string_split(context->arena, words.items[0], '/').items[0]);
     }
 
-    if (string_ends_with(model, ".pt2") && folder_exists(context, model))
+    if ((string_ends_with(model, ".pt2") || string_ends_with(model, ".pt")) &&
+        folder_exists(context, model))
         model = packed(context, model, files, count);
 
     double elements = 0;

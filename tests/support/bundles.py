@@ -30,7 +30,7 @@ def unbundle(path: Path, folder: Path) -> tuple[Path, list[str]]:
         file.write_bytes(content)
     name, *flags = headings[0]
     model = folder / Path(name).parts[0]
-    if model.suffix == ".pt2" and model.is_dir():
+    if model.suffix in (".pt2", ".pt") and model.is_dir():
         archive = shutil.make_archive(str(folder / "packed"), "zip", folder, model.name)
         shutil.rmtree(model)
         Path(archive).rename(model)

@@ -23,6 +23,7 @@ READERS = {
     "coreml": (".mlmodel Manifest.json", ""),
     "mxnet": ("-symbol.json", ".params"),
     "pytorch": (".pt2", ""),
+    "torchscript": (".pt", ""),
     "tfjs": ("model.json", ".bin"),
     "keras": (".h5 .keras config.json model.json", ".h5"),
     "caffe": (".prototxt", ".caffemodel"),
@@ -31,17 +32,20 @@ READERS = {
     "nntrainer": (".ini", ".bin"),
     "nnf": (".nnf", ".safetensors"),
 }
-FLAGS = ("--shape", "--input", "--output", "--set", "--signature")
+GRAPH = re.compile("/(models|code)/")
+FLAGS = ("--shape", "--input", "--output", "--set", "--signature", "--dtype")
 
 
 def unpacked(model: Path) -> dict[str, bytes]:
     """As a folder, where JSON can change in size. The graph comes first."""
     with zipfile.ZipFile(model) as archive:
-        names = sorted(archive.namelist(), key=lambda name: ("/models/" not in name, name))
+        names = sorted(archive.namelist(), key=lambda name: (not GRAPH.search(name), name))
         if model.suffix == ".keras":
             return {f"m/{name}": archive.read(name) for name in names}
-        needed = [name for name in names if not re.search(r"sample_inputs|/\.data/", name)]
-        return {f"m.pt2/{name.partition('/')[2]}": archive.read(name) for name in needed}
+        needed = [
+            name for name in names if not re.search(r"sample_inputs|/\.data/ser|debug_", name)
+        ]
+        return {f"m{model.suffix}/{name.partition('/')[2]}": archive.read(name) for name in needed}
 
 
 def files_of(model: Path, weights: Path | None) -> tuple[str, dict[str, bytes]] | None:
@@ -61,7 +65,7 @@ def files_of(model: Path, weights: Path | None) -> tuple[str, dict[str, bytes]] 
         if sum(path.stat().st_size for path in names) > MOST_BYTES:
             return None
         files = {name: path.read_bytes() for path, name in names.items()}
-        if model.suffix in (".keras", ".pt2") and model.is_file():
+        if model.suffix in (".keras", ".pt2", ".pt") and model.is_file():
             return reader, unpacked(model)
         return reader, files
     return None

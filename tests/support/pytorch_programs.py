@@ -114,7 +114,8 @@ def assert_matches(
 ) -> None:
     """Through `nnferry run`, and through one converted file for each target."""
     for inputs, wanted in references:
-        assert not differences(run_nnferry(source, inputs), wanted)
+        found = differences(run_nnferry(source, inputs), wanted)
+        assert not found, found
     for target in targets:
         converted = convert(source, source.with_suffix(f".{target}"), "--no-verify", *flags)
         for inputs, wanted in references:

@@ -23,16 +23,10 @@ def assert_matches(source, converted):
 
 
 @pytest.mark.parametrize("target", ["onnx", "tflite"])
-@pytest.mark.parametrize("release", ["2.9", "2.13"])
+@pytest.mark.parametrize("release", ["2.4", "2.6", "2.8", "2.9", "2.13"])
 def test_matches_the_release_that_wrote_it(tmp_path, release, target):
     source = DATA / f"pytorch-{release}.pt2"
     assert_matches(source, convert(source, tmp_path / f"model.{target}"))
-
-
-def test_pickled_weights_get_the_way_out(tmp_path):
-    message = refusal(DATA / "pytorch-2.8.pt2", tmp_path / "model.onnx")
-    assert "before 2.9" in message
-    assert "torch.export.save" in message
 
 
 def rewritten(path, entry="", change=None):

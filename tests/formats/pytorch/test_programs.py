@@ -361,14 +361,6 @@ def test_a_condition_that_became_an_assertion_is_kept(tmp_path):
     assert "holds only" in refusal(tmp_path / "m.pt2", tmp_path / "m.onnx", "--shape", 7)
 
 
-def test_torchscript_gets_lines_that_work(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    torch.jit.script(nn.Linear(2, 3)).save("model.pt")
-    lines = refusal(tmp_path / "model.pt", tmp_path / "m.tflite").splitlines()[-2:]
-    exec("\n".join(map(str.strip, lines)), {"torch": torch, "example_input": torch.ones(1, 2)})
-    assert convert(tmp_path / "model.onnx", tmp_path / "m.tflite").exists()
-
-
 def test_an_infinity_stays_in_its_bin_of_an_adaptive_mean(tmp_path):
     module = as_module({"mean": lambda x: F.adaptive_avg_pool1d(x, 3)})
     inputs = {"x": torch.tensor([[[-torch.inf, 1, 2, 3, 4, 5, 6]]])}

@@ -15,11 +15,17 @@ from support.environments import CACHE
 from support.expected import assert_listed
 from support.program import nnferry
 from support.pytorch_programs import as_module, differences, export, reference, signature_of
+from support.torchscript_modules import loaded_reference, traced_group
 
 pytestmark = pytest.mark.zoo
 
 FOLDER = CACHE / "models" / f"samples-{torch.__version__}"
 MOST_SAMPLES = 12
+# For exported and for traced files: what PyTorch can't save, and what nnferry refuses.
+LISTS = {
+    "pt2": ("samples-not-exported", "samples-pytorch"),
+    "pt": ("samples-not-traced", "samples-torchscript"),
+}
 # Their results are random, or whatever was in memory.
 UNDEFINED = ("empty", "dropout", "rrelu", "resize", "unpool", "fractional", "rand", "lowrank")
 RANDOM = {
@@ -63,10 +69,10 @@ def as_case(operator, sample, title, inputs):
     return case
 
 
-def exported(operator, dtype):
+def exported(operator, dtype, ending):
     """The file, its inputs and PyTorch's results; or None if PyTorch can't export the samples."""
-    path = FOLDER / f"{operator.full_name}-{dtype}.pt2"
-    record = path.with_suffix(".pickle")
+    path = FOLDER / f"{operator.full_name}-{dtype}.{ending}"
+    record = path.with_suffix(".pickle" if ending == "pt2" else ".traced")
     if not record.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         samples, inputs = list(operator.sample_inputs("cpu", getattr(torch, dtype))), {}
@@ -77,7 +83,10 @@ def exported(operator, dtype):
             {f"s{i}": as_case(operator, samples[i], f"s{i}", inputs) for i in chosen}
         )
         try:
-            made = (export(module, inputs, path), *reference(module, inputs))
+            if ending == "pt2":
+                made = (export(module, inputs, path), *reference(module, inputs))
+            else:
+                made = (traced_group(module, inputs, path), *loaded_reference(path, module, inputs))
         except Exception:
             made = None
         record.write_bytes(pickle.dumps(made))
@@ -96,10 +105,11 @@ def exported(operator, dtype):
         and not (dtype == "int64" and operator.name in TIED)
     ],
 )
-def test_right_or_refused(tmp_path, operator, dtype):
-    made = exported(operator, dtype)
+@pytest.mark.parametrize("ending", LISTS)
+def test_right_or_refused(tmp_path, operator, dtype, ending):
+    made = exported(operator, dtype, ending)
     title = f"{operator.full_name}-{dtype}"
-    assert_listed("samples-not-exported", [title], [] if made else [title])
+    assert_listed(LISTS[ending][0], [title], [] if made else [title])
     if not made:
         return
     source, inputs, wanted = made
@@ -129,9 +139,9 @@ def test_right_or_refused(tmp_path, operator, dtype):
             for name in names:
                 attempt([name])
         else:
-            refusals.append(done.stderr.split(".pt2: ")[-1].strip())
+            refusals.append(done.stderr.split(f".{ending}: ")[-1].strip())
 
     attempt(list(wanted))
     assert not wrong
     print(*refusals, sep="\n")
-    assert_listed("samples-pytorch", [title], [title] if refusals else [])
+    assert_listed(LISTS[ending][1], [title], [title] if refusals else [])

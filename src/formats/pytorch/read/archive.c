@@ -1,11 +1,17 @@
 // The zip archive that torch.export.save writes, and the tensors in it.
-#include "formats/pytorch/read/pickled.h"
 #include "formats/pytorch/read/program.h"
 
 #include <string.h>
 
-enum { SCHEMA_MAJOR = 8, STRIDED_LAYOUT = 7, COMPLEX_HALF = 9, COMPLEX_DOUBLE = 11 };
+enum {
+    OLDEST_SCHEMA = 5,
+    NEWEST_SCHEMA = 8,
+    STRIDED_LAYOUT = 7,
+    COMPLEX_HALF = 9,
+    COMPLEX_DOUBLE = 11
+};
 
+#define OLD_PROGRAM "serialized_exported_program.json" // before PyTorch 2.8
 #define HOW_TO_EXPORT                                                                              \
     "\n    program = torch.export.export(model.eval(), (example_input,))"                          \
     "\n    torch.export.save(program, \"model.pt2\")"
@@ -27,47 +33,51 @@ static bool is_bare_pickle(Bytes content) {
            bytes_start_with((Bytes){content.data + 2, content.size - 2}, magic);
 }
 
+const char *pytorch_script_folder(const Zip *zip) {
+    const char *folder = pytorch_folder_of(zip, "constants.pkl");
+    return folder ? folder : pytorch_folder_of(zip, "attributes.pkl"); // as in PyTorch 1.2
+}
+
 typedef struct {
     Context *context;
     Bytes content;
-    Likeness likeness;
+    const Zip *zip;
 } ArchiveProbe;
 
 static void probe_entries(void *argument) {
     ArchiveProbe *probe = argument;
-    const Zip *zip = zip_open(probe->context, probe->content);
-    bool is_ours = pytorch_folder_of(zip, "archive_format") || pytorch_folder_of(zip, "data.pkl") ||
-                   pytorch_folder_of(zip, "serialized_exported_program.json");
-    probe->likeness = is_ours ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
+    probe->zip = zip_open(probe->context, probe->content);
+}
+
+const Zip *pytorch_try_zip(Context *context, Bytes content) {
+    ArchiveProbe probe = {context, content};
+    if (zip_detect(content))
+        attempt(context, probe_entries, &probe);
+    return probe.zip;
 }
 
 Likeness pytorch_detect(Context *context, const char *path, Bytes content) {
     if (!zip_detect(content))
         return is_bare_pickle(content) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
-    // The reader says what is wrong with a damaged archive.
-    ArchiveProbe probe = {context, content,
-                          string_ends_with(path, ".pt2") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT};
-    attempt(context, probe_entries, &probe);
-    return probe.likeness;
+    const Zip *zip = pytorch_try_zip(context, content);
+    if (!zip) // the reader says what is wrong with it
+        return string_ends_with(path, ".pt2") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
+    bool is_ours = pytorch_folder_of(zip, "archive_format") || pytorch_folder_of(zip, "data.pkl") ||
+                   pytorch_folder_of(zip, OLD_PROGRAM);
+    return is_ours && !pytorch_script_folder(zip) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
-static _Noreturn void refuse_checkpoint(Context *context) {
-    fail(context, "this is a checkpoint of torch.save, which only Python can load. Load it there, "
-                  "and export the model:" HOW_TO_EXPORT);
-}
-
-// torch.export doesn't take such a module.
-static _Noreturn void refuse_torchscript(Context *context) {
-    fail(context,
-         "this is a TorchScript module, which only PyTorch can load. Export it there, and "
-         "convert the result:"
-         "\n    model = torch.jit.load(\"model.pt\")"
-         "\n    torch.onnx.export(model.eval(), (example_input,), \"model.onnx\", dynamo=False)");
-}
-
-static _Noreturn void refuse_old_archive(Context *context) {
-    fail(context, "PyTorch before 2.9 wrote this archive, with the weights in a pickle that only "
-                  "Python can load. Export the model with a newer release:" HOW_TO_EXPORT);
+const Zip *pytorch_open_zip(Context *context, Bytes content) {
+    const Zip *zip = is_bare_pickle(content) ? NULL : zip_open(context, content);
+    REQUIRE(context, zip && (!pytorch_folder_of(zip, "data.pkl") || pytorch_script_folder(zip)),
+            "this is a checkpoint of torch.save, which has weights but no graph. In Python, make "
+            "the model from its source, load the checkpoint, and export it:" HOW_TO_EXPORT);
+    const char *folder = pytorch_folder_of(zip, "byteorder");
+    REQUIRE(context,
+            !folder || bytes_are(zip_get(zip, string_format(context->arena, "%sbyteorder", folder)),
+                                 "little"),
+            "its weights are big-endian; save the model on a little-endian machine");
+    return zip;
 }
 
 static const ZipEntry *entry_named(const Archive *archive, const char *start, const char *name,
@@ -102,33 +112,55 @@ static Json parse_entry(const Archive *archive, const ZipEntry *entry) {
     return entry ? json_parse(context, zip_contents(archive->zip, entry)) : (Json){context};
 }
 
-Archive pytorch_open(Context *context, Bytes content) {
-    if (is_bare_pickle(content))
-        refuse_checkpoint(context);
-    Archive archive = {zip_open(context, content), .storages = {context->arena}};
-    if (pytorch_folder_of(archive.zip, "data.pkl"))
-        (pytorch_folder_of(archive.zip, "constants.pkl") ? refuse_torchscript
-                                                         : refuse_checkpoint)(context);
-    if (pytorch_folder_of(archive.zip, "serialized_exported_program.json"))
-        refuse_old_archive(context);
-    archive.folder = pytorch_folder_of(archive.zip, "archive_format");
-    REQUIRE(context, archive.folder, "this archive is not one that torch.export.save wrote");
-    const ZipEntry *order = entry_named(&archive, "", "byteorder", "");
-    REQUIRE(context, !order || bytes_are(zip_contents(archive.zip, order), "little"),
-            "its weights are big-endian; export the model on a little-endian machine");
+// Before PyTorch 2.9, the tensors were in dictionaries that torch.save wrote.
+static void add_saved(Archive *archive, const ZipEntry *entry) {
+    Context *context = archive->zip->context;
+    if (!entry || !entry->size)
+        return;
+    Saved all = pytorch_open_saved(context, zip_contents(archive->zip, entry));
+    // What is set in an OrderedDict follows the call that makes it.
+    for (size_t i = all.object->kind == PICKLE_CALL ? 2 : 0; i < all.object->items.count; i += 2) {
+        Saved one = {all.storages, pickle_at(all.object, i + 1)};
+        if (pickle_at(all.object, i)->text)
+            map_put(&archive->saved, pickle_at(all.object, i)->text,
+                    COPY_ARRAY(context->arena, Saved, &one, 1));
+    }
+}
 
-    const char *name = program_name(&archive);
-    if (entry_named(&archive, "data/weights/", name, ".pt"))
-        refuse_old_archive(context);
-    archive.model = parse_entry(&archive, entry_named(&archive, "models/", name, ".json"));
-    int64_t major = json_integer(json_get(json_get(archive.model, "schema_version"), "major"));
-    REQUIRE(context, major == SCHEMA_MAJOR, "its schema has version %lld, and nnferry reads %d",
-            (long long)major, SCHEMA_MAJOR);
-    const ZipEntry *weights = entry_named(&archive, "data/weights/", name, "_weights_config.json");
+static void read_flat_layout(Archive *archive) {
+    archive->model = parse_entry(archive, entry_named(archive, "", OLD_PROGRAM, ""));
+    add_saved(archive, entry_named(archive, "", "serialized_state_dict", ".pt"));
+    add_saved(archive, entry_named(archive, "", "serialized_constants", ".pt"));
+}
+
+static void read_layout_of_folders(Archive *archive) {
+    const char *name = program_name(archive);
+    archive->model = parse_entry(archive, entry_named(archive, "models/", name, ".json"));
+    const ZipEntry *weights = entry_named(archive, "data/weights/", name, "_weights_config.json");
     const ZipEntry *constants =
-        entry_named(&archive, "data/constants/", name, "_constants_config.json");
-    archive.weights = json_find(parse_entry(&archive, weights), "config");
-    archive.constants = json_find(parse_entry(&archive, constants), "config");
+        entry_named(archive, "data/constants/", name, "_constants_config.json");
+    archive->weights = json_find(parse_entry(archive, weights), "config");
+    archive->constants = json_find(parse_entry(archive, constants), "config");
+    add_saved(archive, entry_named(archive, "data/weights/", name, ".pt"));
+    add_saved(archive, entry_named(archive, "data/constants/", name, ".pt"));
+}
+
+Archive pytorch_open(Context *context, Bytes content) {
+    Archive archive = {pytorch_open_zip(context, content), .weights = {context},
+                       .constants = {context}, .storages = {context->arena},
+                       .saved = {context->arena}};
+    REQUIRE(context, !pytorch_script_folder(archive.zip),
+            "this is a TorchScript module; give --from torchscript");
+    const char *flat = pytorch_folder_of(archive.zip, OLD_PROGRAM);
+    archive.folder = flat ? flat : pytorch_folder_of(archive.zip, "archive_format");
+    REQUIRE(context, archive.folder, "this archive is not one that torch.export.save wrote");
+    (flat ? read_flat_layout : read_layout_of_folders)(&archive);
+    Json version = json_get(archive.model, "schema_version");
+    int64_t major =
+        json_integer(json_kind(version) == JSON_OBJECT ? json_get(version, "major") : version);
+    REQUIRE(context, major >= OLDEST_SCHEMA && major <= NEWEST_SCHEMA,
+            "its schema has version %lld, and nnferry reads %d to %d, from PyTorch 2.4 on",
+            (long long)major, OLDEST_SCHEMA, NEWEST_SCHEMA);
     return archive;
 }
 
@@ -185,48 +217,22 @@ static Bytes storage_named(Archive *archive, const char *folder, const char *nam
     return *(Bytes *)*slot;
 }
 
-Tensor pytorch_view_storage(Context *context, Element element, const Placement *placement,
-                            int64_t first, Bytes storage, const char *name) {
-    Tensor tensor = {element, placement->rank};
-    if (!element_count_checked(context, tensor.rank, placement->sizes))
-        return tensor_allocate(context, element, tensor.rank, placement->sizes);
-    int64_t last = first;
-    for (int i = 0; i < tensor.rank; i++) {
-        tensor.sizes[i] = placement->sizes[i];
-        tensor.strides[i] = tensor.sizes[i] > 1 ? placement->strides[i] : 0;
-        REQUIRE(context, tensor.strides[i] >= 0, "'%s' has a negative stride", name);
-        last = checked_add(context, last,
-                           checked_multiply(context, tensor.sizes[i] - 1, tensor.strides[i]));
-    }
-    size_t size = element_size(element);
-    REQUIRE(context, storage.size,
-            "'%s' has no contents, as when a model is built on the meta device", name);
-    REQUIRE(context, first >= 0 && (uint64_t)last < storage.size / size,
-            "'%s' reaches past the %zu bytes that are stored for it", name, storage.size);
-    tensor.data = storage.data + (size_t)first * size;
-    return tensor;
-}
-
-// A complex tensor gets a last axis for its two parts.
 static Tensor view_storage(Json description, Bytes storage, const char *name) {
     Context *context = description.context;
     Placement placement;
     int64_t first = example_size(json_get(description, "storage_offset"));
     REQUIRE(context, pytorch_placement(description, &placement) && first >= 0,
             "the sizes or strides of '%s' are not valid", name);
-    if (pytorch_is_complex(description)) {
-        for (int i = 0; i < placement.rank; i++)
-            placement.strides[i] = checked_multiply(context, placement.strides[i], 2);
-        int last = rank_checked(context, ++placement.rank) - 1;
-        placement.sizes[last] = 2;
-        placement.strides[last] = 1;
-        first = checked_multiply(context, first, 2);
-    }
-    return pytorch_view_storage(context, pytorch_element(description), &placement, first, storage,
-                                name);
+    return pytorch_view_storage(context, pytorch_element(description),
+                                pytorch_is_complex(description), placement, first, storage, name);
 }
 
 const char *pytorch_memory_of(const Archive *archive, const char *name) {
+    Context *context = archive->zip->context;
+    const Saved *saved = map_get(&archive->saved, name);
+    PickledTensor tensor;
+    if (saved && pytorch_describe_pickled(context, saved->object, &tensor))
+        return string_format(context->arena, "%p/%s", (void *)saved->storages, tensor.key);
     Json weight = json_find(archive->weights, name);
     return json_string_or(
         json_find(json_is_null(weight) ? json_find(archive->constants, name) : weight, "path_name"),
@@ -234,13 +240,16 @@ const char *pytorch_memory_of(const Archive *archive, const char *name) {
 }
 
 Value *pytorch_stored(Builder *builder, Archive *archive, const char *name) {
+    const Saved *saved = map_get(&archive->saved, name);
+    if (saved)
+        return pytorch_build_saved(builder, *saved);
     bool is_weight = !json_is_null(json_find(archive->weights, name));
     Json record = json_find(is_weight ? archive->weights : archive->constants, name);
     REQUIRE(builder->context, !json_is_null(record), "the archive lacks the tensor '%s'", name);
     Bytes storage = storage_named(archive, is_weight ? "data/weights/" : "data/constants/",
                                   json_string(json_get(record, "path_name")));
     if (json_boolean(json_get(record, "use_pickle")))
-        return pytorch_unpickle(builder, storage);
+        return pytorch_build_saved(builder, pytorch_open_saved(builder->context, storage));
     Tensor tensor = view_storage(json_get(record, "tensor_meta"), storage, name);
     return build_constant(builder, &tensor);
 }

@@ -63,27 +63,47 @@ static Item literal_item(Json literal, bool is_real) {
     return item;
 }
 
-static void read_items(SourceNode *node, SourceAttribute *attribute, Argument *argument, Json value,
-                       bool is_real) {
+static void add_attribute(Arena *arena, SourceNode *node, SourceAttribute attribute) {
+    // Where a tensor lives changes no number, and the element of every result is known beforehand.
+    static const char *const harmless[] = {"device",        "layout",       "pin_memory", "dtype",
+                                           "memory_format", "non_blocking", "out",        NULL};
+    attribute.was_read = string_index(harmless, attribute.name) >= 0;
+    PUSH(arena, node->attributes, attribute);
+}
+
+void pytorch_add_items(Arena *arena, SourceNode *node, const char *name, const Argument *argument) {
+    int64_t *integers = NEW_ARRAY(arena, int64_t, argument->count);
+    double *reals = NEW_ARRAY(arena, double, argument->count);
+    SourceAttribute attribute = {name,     SOURCE_NUMBERS, argument->count,
+                                 integers, reals,          .other = argument};
+    for (size_t i = 0; i < argument->count; i++) {
+        const Item *item = &argument->items[i];
+        integers[i] = item->integer;
+        reals[i] = item->real;
+        attribute.integers = item->element == ELEMENT_FLOAT64 ? NULL : attribute.integers;
+        attribute.kind = item->input >= 0 ? SOURCE_OTHER : attribute.kind;
+    }
+    add_attribute(arena, node, attribute);
+}
+
+void pytorch_add_text(Arena *arena, SourceNode *node, const char *name, const char *text) {
+    add_attribute(arena, node,
+                  (SourceAttribute){name, SOURCE_STRINGS, 1,
+                                    .strings = COPY_ARRAY(arena, const char *, &text, 1),
+                                    .other = NEW(arena, Argument)});
+}
+
+static void read_items(SourceNode *node, Argument *argument, Json value, bool is_real) {
     Arena *arena = value.context->arena;
-    size_t count = attribute->count = argument->count = item_count(value);
-    int64_t *integers = NEW_ARRAY(arena, int64_t, count);
-    double *reals = NEW_ARRAY(arena, double, count);
-    argument->items = NEW_ARRAY(arena, Item, count);
-    attribute->kind = SOURCE_NUMBERS;
-    attribute->integers = is_real ? NULL : integers;
-    attribute->reals = reals;
-    for (size_t i = 0; i < count; i++) {
+    argument->count = item_count(value);
+    argument->items = NEW_ARRAY(arena, Item, argument->count);
+    for (size_t i = 0; i < argument->count; i++) {
         Json item = item_at(value, i);
         const char *name = unwrap(&item);
         argument->items[i] = name ? (Item){checked_int(value.context, (int64_t)node->inputs.count)}
                                   : literal_item(item, is_real);
-        integers[i] = argument->items[i].integer;
-        reals[i] = argument->items[i].real;
-        if (name) {
-            attribute->kind = SOURCE_OTHER;
+        if (name)
             PUSH(arena, node->inputs, name);
-        }
     }
 }
 
@@ -98,17 +118,12 @@ Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const c
                                Json serialized) {
     static const char *const unreadable[] = {"as_strings",     "as_operator",       "as_int_lists",
                                              "as_float_lists", "as_nested_tensors", NULL};
-    // Where a tensor lives changes no number, and the file declares the element of every result.
-    static const char *const harmless[] = {"device",        "layout",       "pin_memory", "dtype",
-                                           "memory_format", "non_blocking", "out",        NULL};
     Context *context = serialized.context;
     const char *kind = kind_of(serialized);
     if (string_equal(kind, "as_none"))
         return NULL;
     Json value = json_find(serialized, kind);
     Argument *argument = NEW(context->arena, Argument);
-    SourceAttribute attribute = {name, SOURCE_OTHER, 1, .other = argument,
-                                 .was_read = string_index(harmless, name) >= 0};
     if (string_equal(kind, "as_graph")) {
         argument->program = pytorch_program(reading, json_get(value, "graph"));
         require_unchanged_inputs(context, argument->program);
@@ -118,17 +133,19 @@ Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const c
         *argument = (Argument){
             .is_complex = true, .count = 2, .items = COPY_ARRAY(context->arena, Item, parts, 2)};
     } else if (string_equal(kind, "as_string")) {
-        attribute.kind = SOURCE_STRINGS;
-        attribute.strings =
-            COPY_ARRAY(context->arena, const char *, &(const char *){json_string(value)}, 1);
+        pytorch_add_text(context->arena, node, name, json_string(value));
+        return argument;
     } else if (!is_opaque(kind) && string_index(unreadable, kind) < 0) {
         argument->holds_tensors =
             string_starts_with(kind, "as_tensor") || string_starts_with(kind, "as_optional_tensor");
-        read_items(node, &attribute, argument, value,
+        read_items(node, argument, value,
                    string_starts_with(kind, "as_float") ||
                        string_starts_with(kind, "as_sym_float"));
+        pytorch_add_items(context->arena, node, name, argument);
+        return argument;
     }
-    PUSH(context->arena, node->attributes, attribute);
+    add_attribute(context->arena, node,
+                  (SourceAttribute){name, SOURCE_OTHER, 1, .other = argument});
     return argument;
 }
 
@@ -178,8 +195,7 @@ Value *pytorch_self(Import *import) {
 }
 
 Element pytorch_result_element(Import *import) {
-    const Call *call = import->node->data;
-    return pytorch_element(call->results[0]);
+    return pytorch_call_element(import->node->data, 0);
 }
 
 Value *pytorch_as_result(Import *import, const char *name) {
@@ -205,26 +221,30 @@ static Element wider_of(Element a, Element b) {
     return element_bits(a) == 8 && element_bits(b) == 8 ? ELEMENT_INT16 : ELEMENT_INT64;
 }
 
-// Python's numbers yield to scalar tensors, and those to tensors with axes, within one category.
+void pytorch_promote(Promotion *promotion, Element element, bool is_tensor, int rank) {
+    Element *widest = &promotion->widest[!is_tensor ? 2 : !rank];
+    *widest = *widest ? wider_of(*widest, element) : element;
+}
+
+Element pytorch_promotion_result(const Promotion *promotion) {
+    Element result = ELEMENT_NONE;
+    for (size_t i = 0; i < COUNT_OF(promotion->widest); i++) {
+        Element weaker = promotion->widest[i];
+        if (weaker && (!result || category_of(weaker) > category_of(result)))
+            result = result && i == 2 && element_is_float(weaker) ? ELEMENT_FLOAT32 : weaker;
+    }
+    return result;
+}
+
 Element pytorch_promoted(Import *import, const char *first, const char *second) {
-    enum { NUMBER, SCALAR, ARRAY };
-    Element elements[2];
-    int weights[2];
+    Promotion promotion = {0};
     for (int i = 0; i < 2; i++) {
         const char *name = i ? second : first;
         const Value *value = pytorch_value(import, name);
-        elements[i] = value->type.element;
-        weights[i] = !listed(import, name).holds_tensors ? NUMBER
-                     : value_rank(value)                 ? ARRAY
-                                                         : SCALAR;
+        pytorch_promote(&promotion, value->type.element, listed(import, name).holds_tensors,
+                        value_rank(value));
     }
-    if (weights[0] == weights[1])
-        return wider_of(elements[0], elements[1]);
-    int weak = weights[1] < weights[0];
-    if (category_of(elements[weak]) <= category_of(elements[!weak]))
-        return elements[!weak];
-    return weights[weak] == NUMBER && element_is_float(elements[weak]) ? ELEMENT_FLOAT32
-                                                                       : elements[weak];
+    return pytorch_promotion_result(&promotion);
 }
 
 // Every use of one computed number gets the same symbol.

@@ -108,6 +108,14 @@ static const char *stored_name(Json specification) {
     return NULL;
 }
 
+void pytorch_note_changed_input(const Reading *reading, const char *name) {
+    if (!reading_carry(reading, name))
+        notice(reading->context,
+               "PyTorch changes the input '%s' in place, and the converted model does not; return "
+               "it to get its new contents, or make it state with --carry %s",
+               name, name);
+}
+
 // `name` is the module's, or that of a user's input.
 static void note_change(Reader *reader, const char *name, bool is_stored, const char *after) {
     Context *context = reader->reading->context;
@@ -115,11 +123,8 @@ static void note_change(Reader *reader, const char *name, bool is_stored, const 
     map_put(is_stored ? &reader->changed : &reader->changed_inputs, name, after);
     if (is_stored && pytorch_memory_of(&reader->archive, name))
         map_put(&reader->changed_memory, pytorch_memory_of(&reader->archive, name), name);
-    if (!is_stored && !reading_carry(reader->reading, name))
-        notice(context,
-               "PyTorch changes the input '%s' in place, and the converted model does not; return "
-               "it to get its new contents, or make it state with --carry %s",
-               name, name);
+    if (!is_stored)
+        pytorch_note_changed_input(reader->reading, name);
 }
 
 void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *program, Scope *scope) {

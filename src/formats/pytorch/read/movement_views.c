@@ -67,14 +67,24 @@ static Value *import_unflatten(Import *import) {
     return replace_axes(import->builder, x, axis, axis, &sizes);
 }
 
-// The export took free sizes not to be 1, so what it declared decides, whatever --shape says.
+// An export took free sizes not to be 1, so what it declared decides, whatever --shape says.
+static bool is_unit_axis(Import *import, const Value *x, int axis) {
+    Context *context = import->context;
+    Json operand = ((const Call *)import->node->data)->operand;
+    if (!json_is_null(operand))
+        return json_integer_or(
+                   json_find(json_at(json_get(operand, "sizes"), (size_t)axis), "as_int"), 0) == 1;
+    Dim size = value_dim(x, axis);
+    return !dim_at_most(context, dim_of(2), size) &&
+           dim_required(context, size, "a size that is dropped if it is 1") == 1;
+}
+
 static Value *import_squeeze(Import *import) {
     Value *x = pytorch_self(import);
-    Json sizes = json_get(((const Call *)import->node->data)->operand, "sizes");
     bool has_axes = !pytorch_argument(import, "dim") || import_integers(import, "dim").count;
     Axes axes = has_axes ? pytorch_axes(import, "dim", x) : 0;
     for (int i = 0; i < value_rank(x); i++)
-        if (json_integer_or(json_find(json_at(sizes, (size_t)i), "as_int"), 0) != 1)
+        if (axes_have(axes, i) && !is_unit_axis(import, x, i))
             axes &= ~AXIS(i);
     return build_squeeze(import->builder, x, axes);
 }
@@ -305,8 +315,11 @@ static Value *import_unfold(Import *import) {
 // The elements of the operand in the order of its memory, of which it must be the whole start.
 static Value *memory_of(Import *import) {
     Context *context = import->context;
-    Json description = ((const Call *)import->node->data)->operand;
+    const Call *call = import->node->data;
+    Json description = call->operand;
     Value *x = pytorch_self(import);
+    if (call->has_plain_memory)
+        return build_vector(import->builder, x);
     Placement placement;
     bool is_dense =
         pytorch_placement(description, &placement) && placement.rank == value_rank(x) &&

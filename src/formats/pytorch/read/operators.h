@@ -16,12 +16,19 @@ Value *pytorch_self(Import *import);
 // The items of a list, with NULL for None.
 Values pytorch_values(Import *import, const char *name);
 
-// The element of the first result, as the file declares it.
+// The element of the first result, as it is declared.
 Element pytorch_result_element(Import *import);
 // An argument cast to that.
 Value *pytorch_as_result(Import *import, const char *name);
 // The first argument cast to that.
 Value *pytorch_operand(Import *import);
+// Within bool, integers and floats, Python's numbers yield to scalar tensors, and those to tensors
+// with axes. All zeroes has seen no operand.
+typedef struct {
+    Element widest[3]; // of the tensors with axes, the scalar ones, and the numbers
+} Promotion;
+void pytorch_promote(Promotion *promotion, Element element, bool is_tensor, int rank);
+Element pytorch_promotion_result(const Promotion *promotion);
 // The element in which PyTorch combines two arguments.
 Element pytorch_promoted(Import *import, const char *first, const char *second);
 

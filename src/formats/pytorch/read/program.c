@@ -174,19 +174,32 @@ static void trace_block(Frame *frame, Json node, size_t position) {
         bind(frame, outputs, &inner, results);
 }
 
-// "torch.ops.aten.add_.Tensor" is "aten.add" in place. Overloads differ in their arguments' names.
-static const char *operation_of(Arena *arena, const char *target, bool *is_in_place) {
+const char *pytorch_operation(Arena *arena, const char *space, const char *name,
+                              bool *is_in_place) {
     static const char *const augmented[] = {"__iand__",    "__ior__",     "__ixor__",
                                             "__ilshift__", "__irshift__", NULL};
-    Strings parts = string_split(arena, target, '.');
-    if (!string_starts_with(target, "torch.ops.") || parts.count < 4)
-        return target;
-    const char *space = parts.items[2], *name = parts.items[3];
     bool has_mark = string_ends_with(name, "_") && !string_ends_with(name, "__");
     *is_in_place = has_mark || string_index(augmented, name) >= 0;
     if (*is_in_place && !has_mark)
         return string_format(arena, "%s.__%s", space, name + strlen("__i"));
     return string_format(arena, "%s.%.*s", space, (int)strlen(name) - has_mark, name);
+}
+
+// PyTorch 2.4 names a higher-order operator by its place in Python.
+static const char *target_of(Json serialized) {
+    const char *target = json_string(json_get(serialized, "target"));
+    return string_starts_with(target, "torch._higher_order_ops.")
+               ? string_format(serialized.context->arena, "torch.ops.higher_order%s",
+                               strrchr(target, '.'))
+               : target;
+}
+
+// A target is as "torch.ops.aten.add_.Tensor". Overloads differ in their arguments' names.
+static const char *operation_of(Arena *arena, const char *target, bool *is_in_place) {
+    Strings parts = string_split(arena, target, '.');
+    return string_starts_with(target, "torch.ops.") && parts.count >= 4
+               ? pytorch_operation(arena, parts.items[2], parts.items[3], is_in_place)
+               : target;
 }
 
 // Python's own functions take the names that ATen gives to operands, and the nameless arguments of
@@ -209,7 +222,7 @@ static bool has_result(Json serialized) {
 static Aliases read_arguments(Frame *frame, SourceNode *node, Json serialized, bool is_in_place,
                               Aliases *written) {
     Arena *arena = frame->trace->context->arena;
-    const char *target = json_string(json_get(serialized, "target"));
+    const char *target = target_of(serialized);
     const Reading *reading = frame->trace->reading;
     // Only its Python schema says what an operator from another library changes. One that has an
     // added row and a result is taken to change nothing.
@@ -256,8 +269,7 @@ static void trace_node(Frame *frame, Json serialized) {
     Trace *trace = frame->trace;
     Arena *arena = trace->context->arena;
     bool is_in_place = false;
-    SourceNode node = {.operation = operation_of(arena, json_string(json_get(serialized, "target")),
-                                                 &is_in_place)};
+    SourceNode node = {.operation = operation_of(arena, target_of(serialized), &is_in_place)};
     size_t block = plain_block(node.operation, json_get(serialized, "inputs"));
     if (block) {
         trace_block(frame, serialized, block);

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "formats/format.h"
+#include "formats/pytorch/read/pickled.h"
 #include "import/source.h"
 #include "wire/json.h"
-#include "wire/zip.h"
 
 typedef struct {
     const Zip *zip;
     const char *folder; // which holds every entry; it ends with a slash
     Json model, weights, constants;
     Map storages; // by entry, so that tied weights share their bytes
+    Map saved;    // the Saved for each name, in an archive from before PyTorch 2.9
 } Archive;
 
 Likeness pytorch_detect(Context *context, const char *path, Bytes content);
@@ -19,6 +20,12 @@ Archive pytorch_open(Context *context, Bytes content);
 Value *pytorch_stored(Builder *builder, Archive *archive, const char *name);
 // The folder of the entry that is called `name` within it, or NULL.
 const char *pytorch_folder_of(const Zip *zip, const char *name);
+// The folder of a TorchScript module, or NULL for an archive of another kind.
+const char *pytorch_script_folder(const Zip *zip);
+// Refuses what torch.save wrote, and weights that are big-endian.
+const Zip *pytorch_open_zip(Context *context, Bytes content);
+// The zip archive, or NULL if it is none or is damaged.
+const Zip *pytorch_try_zip(Context *context, Bytes content);
 
 // The same text for all that share a storage; or NULL if the archive lacks the name.
 const char *pytorch_memory_of(const Archive *archive, const char *name);
@@ -27,16 +34,8 @@ const char *pytorch_memory_of(const Archive *archive, const char *name);
 Element pytorch_element(Json description);
 bool pytorch_is_complex(Json description);
 
-// How a tensor lay in memory during the export.
-typedef struct {
-    int rank;
-    int64_t sizes[MAX_RANK], strides[MAX_RANK];
-} Placement;
-// False if that depends on data.
+// How a tensor lay in memory during the export. False if that depends on data.
 bool pytorch_placement(Json description, Placement *placement);
-// The tensor that lies so in `storage`, from its element `first` on. `name` is for failures.
-Tensor pytorch_view_storage(Context *context, Element element, const Placement *placement,
-                            int64_t first, Bytes storage, const char *name);
 
 // A tensor or number in an argument.
 typedef struct {
@@ -81,7 +80,17 @@ typedef struct {
     // If set, the node doesn't take this view but writes its last input back through it.
     const View *put_through;
     int part;
+    // TorchScript describes no tensor, so its reader works these out. A result whose element is
+    // NONE stays as it is built.
+    const Element *elements;
+    bool is_complex;       // the first result
+    bool has_plain_memory; // the first input is the whole of its memory, in row-major order
 } Call;
+
+Element pytorch_call_element(const Call *call, int result);
+bool pytorch_call_is_complex(const Call *call);
+// "add_" in the space "aten" is "aten.add", in place.
+const char *pytorch_operation(Arena *arena, const char *space, const char *name, bool *is_in_place);
 
 typedef struct Program {
     SourceNode *nodes;
@@ -98,6 +107,10 @@ const Program *pytorch_program(const Reading *reading, Json graph);
 // inputs. Returns NULL for None.
 Argument *pytorch_add_argument(const Reading *reading, SourceNode *node, const char *name,
                                Json serialized);
+// Adds an argument of tensors and numbers, whose tensors are among the node's inputs already.
+void pytorch_add_items(Arena *arena, SourceNode *node, const char *name, const Argument *argument);
+// Adds a string.
+void pytorch_add_text(Arena *arena, SourceNode *node, const char *name, const char *text);
 // The names in a serialized argument, with NULL for each literal or None.
 Strings pytorch_names(Json argument);
 
@@ -123,13 +136,30 @@ typedef struct {
     Map batchings;      // of vmap, by their level
 } Reader;
 
+#define PYTORCH_TABLES                                                                             \
+    pytorch_control_imports, pytorch_detection_imports, pytorch_elementwise_imports,               \
+        pytorch_elementwise_activations_imports, pytorch_elementwise_functions_imports,            \
+        pytorch_elementwise_random_imports, pytorch_elementwise_special_imports,                   \
+        pytorch_indexing_imports, pytorch_matrix_imports, pytorch_matrix_algebra_imports,          \
+        pytorch_movement_imports, pytorch_movement_creation_imports,                               \
+        pytorch_movement_diagonals_imports, pytorch_movement_views_imports,                        \
+        pytorch_normalization_imports, pytorch_quantization_imports, pytorch_recurrent_imports,    \
+        pytorch_reduction_imports, pytorch_reduction_losses_imports,                               \
+        pytorch_reduction_ordering_imports, pytorch_sampling_imports, pytorch_signal_imports,      \
+        pytorch_signal_complex_imports, pytorch_window_imports
 extern const ImportRow *const pytorch_tables[];
+
+// A SourceGraph's `around` and `expose`, for nodes whose `data` is a Call.
+Value *pytorch_import_call(Import *import);
+void pytorch_expose_arguments(Import *import);
 
 // The values of the `wanted` tensors, of a program whose inputs `scope` holds.
 Values pytorch_import(Reading *reading, Reader *reader, const Program *program, Scope *scope,
                       Strings wanted);
 // Declares the user's inputs in `scope`, and holds them to the conditions of the export.
 void pytorch_read_inputs(Reading *reading, Reader *reader, const Program *program, Scope *scope);
+// Tells the user, unless --carry has made state of it.
+void pytorch_note_changed_input(const Reading *reading, const char *name);
 // Builds the outputs, and finishes the reading.
 void pytorch_read_outputs(Reading *reading, Reader *reader, const Program *program, Scope *scope);
 

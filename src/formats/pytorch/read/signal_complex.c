@@ -73,7 +73,7 @@ static Value *import_cast(Import *import) {
     Value *x = pytorch_maybe_complex(import, "self");
     REQUIRE(import->context, pytorch_result_element(import) != ELEMENT_BOOL,
             "nnferry can't cast a complex number to bool");
-    return pytorch_is_complex(((const Call *)import->node->data)->results[0])
+    return pytorch_call_is_complex(import->node->data)
                ? build_complex_cast(import->builder, x, pytorch_result_element(import))
                : complex_parts(x).real;
 }
@@ -146,8 +146,7 @@ Value *pytorch_import_complex(Import *import, Value *(*import_real_node)(Import 
     if (!treats_parts_alike(import) || (conjugates && call->put_through))
         fail_firmly(import->context,
                     "nnferry can't apply it to complex numbers; use view_as_real() first");
-    Value *result =
-        complex_import_parts(import, import_real_node, pytorch_is_complex(call->results[0]));
+    Value *result = complex_import_parts(import, import_real_node, pytorch_call_is_complex(call));
     return conjugates ? build_conjugate(import->builder, result) : result;
 }
 

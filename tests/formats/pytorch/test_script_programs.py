@@ -1,0 +1,398 @@
+"""What scripted code does besides operators: Python's objects, control flow, writes and state."""
+
+import enum
+import math
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import Tensor, nn
+
+from support.measure import assert_close
+from support.program import convert, nnferry, refusal, report, run_nnferry
+from support.pytorch_programs import layer, random_tensor
+from support.runtimes import onnx_operators
+from support.streams import stream_converted
+from support.torchscript_modules import assert_like_pytorch, loaded, results_of, saved
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
+
+X = random_tensor(4, 6)
+FREE = ["--shape", "x=rows,6"]
+
+
+def numbers(x):
+    rows, columns = x.shape
+    figures = [rows // -3, -columns % 4, min(rows, 3), max([1, rows]), rows << 2]
+    reals = [
+        rows / 3,
+        columns**2,
+        float(abs(-3)),
+        math.sqrt(columns),
+        float(math.floor(-1.5)),
+        float(round(2.5)),
+        7.5 % 2,
+    ]
+    ranged = list(range(columns, -3, -4))
+    truths = [rows in [1, 4], not rows > 2 or columns == 6, x.shape == (4, 6), all([True, False])]
+    return x * sum(reals), torch.tensor(reals), torch.tensor(ranged), torch.tensor(truths), figures
+
+
+def containers(x):
+    parts = list(x.unbind(1))
+    alias = parts
+    alias.reverse()
+    parts.insert(-1, parts.pop(0) * 2)
+    parts += parts[1:5:2] + [x[:, 0]] * 2
+    del parts[2]
+    table = {"b": parts[0], "a": parts[-1]}
+    table["c"] = table.get("d", parts[3])
+    table.update({"b": table.pop("a") + 1})
+    for index, (key, value) in enumerate(table.items()):
+        alias[index] = value * len(f"{key}{index}") if "c" in key else -value
+    return torch.stack(alias[::-1]), table
+
+
+def writes(x):
+    y = x.clone()
+    row, flat = y[1], y.view(-1)
+    y[:, 2:4] *= 2
+    row.add_(y[0])
+    y.t()[0] = 5.0
+    y[y < -1] = 0.5
+    left, right = y.chunk(2, 1)
+    right.copy_(left.relu())
+    y.reshape(2, 12)[0, ::5] -= 1
+    z = y.clone()
+    z.unsqueeze_(0)
+    torch.add(y, 1, out=y)
+    return y, row, flat, z
+
+
+def branches(x):
+    y, scale, kept = x.clone(), 1, x[0]
+    if x.sum() > 0:
+        y[0] += 1
+        scale = 3
+        if x.max() > 100:
+            raise ValueError("too large")
+    elif x.min() < -1:
+        return -x, x[1]
+    else:
+        kept = x[:, :2].flatten()
+    return y * scale, kept
+
+
+def loops(x):
+    total, rounds, rows = x.abs(), 0, torch.zeros_like(x)
+    while total.sum() < 500:
+        total = total * 2 + 1
+        rounds += 1
+        if rounds == 4:
+            break
+    for i in range(x.size(0)):
+        if i == 1:
+            continue
+        rows[i] = x[i] * i + rows[i - 1]
+    return total * rounds, rows
+
+
+def search(x):
+    for i in range(3):
+        if x[i, 0] > 0:
+            return x[i]
+    return x.sum(0)
+
+
+def growing(x):
+    found = x[:1]
+    while found.size(0) < x.size(0) and found.sum() < 50:
+        found = torch.cat([found, found[-1:] + 1])
+    return found
+
+
+@pytest.mark.parametrize("function", [containers, writes])
+def test_what_is_known_beforehand(tmp_path, function):
+    assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": X}], targets=["onnx", "tflite"])
+    assert not {"If", "Loop"} & set(onnx_operators(tmp_path / "m.onnx"))
+
+
+def test_numbers(tmp_path):
+    source = saved(numbers, tmp_path / "m.pt")
+    got = run_nnferry(source, {"x": X.numpy()}, *FREE)
+    *tensors, figures = loaded(source)(X)
+    del figures[1]  # it is constant, and so no output
+    assert_close(list(got.values())[:4], [each.numpy() for each in tensors])
+    assert [float(each) for each in list(got.values())[4:]] == figures
+
+
+@pytest.mark.parametrize("flags", [None, FREE])
+@pytest.mark.parametrize("function", [branches, loops, search, growing])
+def test_what_the_data_decides(tmp_path, function, flags):
+    inputs = [X, -X, X.abs() * -0.1, X * 20] + [random_tensor(7, 6)] * bool(flags)
+    assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": x} for x in inputs], flags)
+
+
+def stacked_rows(x):
+    return torch.stack([row * 2 for row in x])
+
+
+def doubtful(x):
+    y = x.t() + 1
+    y.reshape(-1).zero_()
+    return y
+
+
+def ranks(x):
+    return x if x.sum() > 0 else x[0]
+
+
+def checks(x):
+    assert x.size(1) == 5, f"{x.size(1)} columns"
+    return x
+
+
+def lacking(x):
+    y = torch.linalg.svdvals(x)
+    return (y.unsqueeze(0) if y.dim() == 1 else y) + torch.linalg.pinv(x), x.exp()
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (stacked_rows, "fix them with --shape"),
+        (doubtful, "shares its memory"),
+        (ranks, "float32[rows, 6] or float32[6]"),
+        (checks, "raises an exception: AssertionError: 6 columns"),
+        (lacking, "aten.linalg_svdvals"),
+        (lacking, "aten.linalg_pinv"),
+    ],
+)
+def test_refusals(tmp_path, function, words):
+    assert words in refusal(saved(function, tmp_path / "m.pt"), tmp_path / "m.onnx", *FREE)
+
+
+def test_what_no_output_needs_may_be_lacking(tmp_path):
+    source = saved(lacking, tmp_path / "m.pt")
+    got = run_nnferry(source, {"x": X.numpy()}, *FREE, "--output", "output_1")
+    assert_close(got, {"output_1": X.exp().numpy()})
+
+
+# The interface
+
+
+class Pair(NamedTuple):
+    low: Tensor
+    high: Tensor
+
+
+class Mode(enum.Enum):
+    PLAIN = 1
+    DOUBLED = 2
+
+
+@torch.jit.script
+class Box:
+    def __init__(self, x):
+        self.x = x
+
+    def grow(self):
+        self.x = self.x + 1
+
+
+class Rich(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.mode = nn.Embedding(9, 6), Mode.DOUBLED
+        self.gains = {"a": 2.0, "b": -1.0}
+
+    def forward(
+        self,
+        tokens,
+        keep,
+        pair: Pair,
+        more: list[Tensor],
+        named: dict[str, Tensor],
+        count: int,
+        bias: Tensor | None = None,
+        gain: float = 0.5,
+    ):
+        box = Box(self.table(tokens[1:]).masked_fill(~keep, 0) * count * gain)
+        with torch.no_grad():
+            box.grow()
+        y = box.x * (2 if self.mode == Mode.DOUBLED else 1)
+        y = y if bias is None else y + bias
+        sums = {key: value * self.gains[key] for key, value in named.items()}
+        return y, None, Pair(pair.high, torch.cat(more) + pair.low), sums
+
+    @torch.jit.export
+    def embed(self, tokens):
+        return self.table(tokens)
+
+
+def test_inputs_and_outputs(tmp_path):
+    source = saved(layer(Rich()), tmp_path / "m.pt")
+    tokens, keep, v = torch.tensor([1, 8, 3]), X[0] > 0, random_tensor(6)
+    given = {"tokens": tokens, "keep": keep, "pair_low": v, "pair_high": X, "more_0": v[:2]}
+    given |= {"more_1": v[2:], "named_b": v, "named_a": X}
+    flags = [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in given.items()]
+    arguments = (tokens, keep, Pair(v, X), [v[:2], v[2:]], {"b": v, "a": X}, 3)
+    arrays = {name: x.numpy() for name, x in given.items()}
+
+    got = run_nnferry(source, arrays | {"count": np.int64(3)}, *flags)
+    assert list(got) == ["output_0", "output_2_low", "output_2_high", "output_3_b", "output_3_a"]
+    assert_close(list(got.values()), results_of(loaded(source), *arguments))
+    flags += ["--set", "count=3", "--set", "gain=4", "--shape", "bias=6"]
+    got = run_nnferry(source, arrays | {"bias": v.numpy()}, *flags)
+    assert_close(list(got.values()), results_of(loaded(source), *arguments, v, 4.0))
+    types = {each["name"]: each["dtype"] for each in report("inspect", source, *flags)["inputs"]}
+    assert list(types.values())[:3] == ["int64", "bool", "float32"]
+
+    got = run_nnferry(source, {"tokens": arrays["tokens"]}, "--signature", "embed", "--shape", 3)
+    assert_close(list(got.values()), results_of(loaded(source).embed, tokens))
+    assert "no shape for tokens, keep, pair_low" in refusal(source, tmp_path / "m.onnx")
+    assert "forward, embed" in refusal(source, tmp_path / "m.onnx", "--signature", "other")
+
+
+def test_a_module_in_training_mode_is_read_as_after_eval(tmp_path):
+    module = nn.Sequential(layer(nn.BatchNorm1d(6)), nn.Dropout()).train()
+    source = saved(module, tmp_path / "m.pt")
+    assert "as after eval()" in nnferry("inspect", source, "--shape", "4,6").stdout
+    got = run_nnferry(source, {"input": X.numpy()}, "--shape", "4,6")
+    assert_close(list(got.values()), results_of(module.eval(), X))
+    traced = saved(module.train(), tmp_path / "traced.pt", X)
+    assert "training mode" in refusal(traced, tmp_path / "m.onnx")
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.act = nn.Linear(6, 6), nn.Tanh()
+
+    def forward(self, x):
+        return self.act(x + self.act(self.fc(x)))
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_tensors_have_the_paths_of_their_modules(tmp_path, is_traced):
+    module = layer(nn.Sequential(Block(), Block(), nn.Linear(6, 2)))
+    source = saved(module, tmp_path / "m.pt", *[X][:is_traced])
+    nodes = onnx.load(convert(source, tmp_path / "m.onnx", "--shape", "4,6")).graph.node
+    paths = [f"{i}.{name}" for i in range(2) for name in ["fc", "act", "add", "act_1"]]
+    assert [node.output[0] for node in nodes] == [*paths, "output"]
+    (middle,) = results_of(module[0], X)
+    got = run_nnferry(source, {"input": X.numpy()}, "--shape", "4,6", "--output", "0")
+    assert_close(got, {"0": middle})
+    got = run_nnferry(source, {"0": middle}, "--input", "0", "--shape", "4,6")
+    assert_close(list(got.values()), results_of(module, X))
+
+
+# State
+
+
+class Buffers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("past", torch.linspace(-1, 1, 30).reshape(5, 6))
+        self.register_buffer("unread", torch.zeros(6))
+
+    def forward(self, x):
+        self.past[:] = torch.cat([self.past[4:], x])
+        self.past[0].mul_(0.5)
+        self.unread += x[0]
+        return self.past.sum(0)
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.pair, self.table = 1.0, (torch.ones(6), torch.zeros(6)), torch.zeros(0)
+
+    def forward(self, x):
+        if self.table.numel() == 0:
+            self.table = torch.arange(6.0)
+        self.gain *= 0.5
+        self.pair = (self.pair[1] + x[0], self.pair[0])
+        return x * self.gain + self.pair[0] * self.table
+
+
+class FromZeroes(nn.Module):
+    hidden: Tensor | None
+
+    def __init__(self):
+        super().__init__()
+        self.cell, self.hidden = nn.GRUCell(6, 3), None
+
+    def forward(self, x):
+        y = self.cell(x, self.hidden)
+        self.hidden = y
+        return y
+
+
+class FromTheFirstInput(nn.Module):
+    mean: Tensor | None
+
+    def __init__(self):
+        super().__init__()
+        self.mean = None
+
+    def forward(self, x):
+        old = self.mean
+        mean = x if old is None else old * 0.75 + x * 0.25
+        self.mean = mean
+        return x - mean
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_traced", "pieces"),
+    [
+        (Buffers, False, ["past"]),
+        (Buffers, True, ["past"]),
+        (Counting, False, ["gain", "pair.0", "pair.1"]),
+        (FromZeroes, False, ["hidden"]),
+        (FromTheFirstInput, False, ["mean", "has_started"]),
+    ],
+)
+def test_attributes_that_change_are_state(tmp_path, kind, is_traced, pieces):
+    source = saved(layer(kind()), tmp_path / "m.pt", *[X][:is_traced])
+    calls, module, flags = random_tensor(6, 4, 6), loaded(source), ["--shape", "4,6"]
+    wanted = np.stack([results_of(module, x)[0] for x in calls])
+    assert [piece["name"] for piece in report("inspect", source, *flags)["state"]] == pieces
+    for ending in (".tflite", ".onnx"):
+        result = tmp_path / f"m{ending}"
+        narrow = ["--narrow"] * (kind is Counting and ending == ".tflite")  # Python's float
+        assert_close(
+            stream_converted(source, result, {"x": calls.numpy()}, *flags, *narrow), [wanted]
+        )
+    first = run_nnferry(source, {"x": calls[0].numpy()}, *flags, "--state", "reset")
+    assert_close(list(first.values()), [wanted[0]])
+
+
+class Cache(nn.Module):
+    def __init__(self, is_read):
+        super().__init__()
+        self.seen, self.is_read = torch.zeros(0, 6), is_read
+
+    def forward(self, x):
+        self.seen = torch.cat([self.seen, x])
+        return self.seen.sum(0) if self.is_read else x.exp()
+
+
+def test_state_that_grows_matters_only_if_it_is_read(tmp_path):
+    message = refusal(saved(Cache(True), tmp_path / "m.pt"), tmp_path / "m.onnx", "--shape", "4,6")
+    assert "'seen' is float32[4, 6] after one call and float32[8, 6]" in message
+    assert_like_pytorch(saved(Cache(False), tmp_path / "m.pt"), [{"x": X}], FREE)
+
+
+def accumulating(x, total):
+    return total.add_(x) * 2
+
+
+def test_an_input_that_changes_in_place(tmp_path):
+    source, calls = saved(accumulating, tmp_path / "m.pt"), random_tensor(6, 4, 6).numpy()
+    flags = ["--shape", "x=4,6", "--shape", "total=4,6"]
+    got = stream_converted(source, tmp_path / "m.tflite", {"x": calls}, *flags, "--carry", "total")
+    assert_close(got, [np.cumsum(calls, 0) * 2])
+    assert "--carry total" in nnferry("inspect", source, *flags).stdout
