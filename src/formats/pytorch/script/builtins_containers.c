@@ -350,12 +350,14 @@ static Object *has_part(const BuiltinUse *use) {
 }
 
 static Object *find_part(const BuiltinUse *use) {
-    const char *text = use->operands[0]->text, *found = strstr(text, use->operands[1]->text);
+    const char *text = use->operands[0]->text, *part = use->operands[1]->text;
+    int64_t end = script_known_integer(use->machine, use->operands[3], "the end of a search");
     REQUIRE(use->machine->context,
-            use->operands[2]->integer == 0 && use->operands[3]->integer == -1,
+            !script_known_integer(use->machine, use->operands[2], "the start of a search") &&
+                (end == -1 || end >= (int64_t)strlen(text)),
             "nnferry searches only the whole of a text");
     script_spend(use->machine, strlen(text) / 1000);
-    return script_integer(use->machine, found ? found - text : -1);
+    return script_integer(use->machine, strstr(text, part) ? strstr(text, part) - text : -1);
 }
 
 const Builtin script_container_builtins[] = {
