@@ -74,20 +74,26 @@ static Detections suppress_class(Builder *builder, const Suppression *all, int i
     if (value_rank(boxes) == 3)
         boxes = build_index(builder, boxes, 1, dim_of(index));
     Dim total = value_dim(scores, 0);
+    Value *places = NULL;
     if (all->candidates && !dim_at_most(builder->context, total, dim_of(all->candidates))) {
         Value *best =
             best_of(builder, scores, dim_minimum(builder->context, total, dim_of(all->candidates)));
         scores = value_item(best, 0);
-        boxes = BUILD(builder, OP_GATHER, boxes, value_item(best, 1));
+        places = value_item(best, 1);
+        boxes = BUILD(builder, OP_GATHER, boxes, places);
     }
     Value *rivals = boxes;
-    if (all->ignores_inverted) {
-        Value *low = pair_of(builder, boxes, 0);
-        rivals = box_of(builder, low, BUILD(builder, OP_MAXIMUM, low, pair_of(builder, boxes, 1)));
+    if (all->ignores_inverted || all->counts_pixels) {
+        Value *low = pair_of(builder, boxes, 0), *high = pair_of(builder, boxes, 1);
+        high = all->counts_pixels ? build_with_scalar(builder, OP_ADD, high, 1) : high;
+        rivals = box_of(builder, low,
+                        all->ignores_inverted ? BUILD(builder, OP_MAXIMUM, low, high) : high);
     }
     Value *choice = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, ATTRIBUTES(.most_boxes = room),
                                rivals, scores, all->overlap, all->lowest);
-    Detections found = {.count = value_item(choice, 1)};
+    Detections found = {.count = value_item(choice, 1), .places = value_item(choice, 0)};
+    if (places)
+        found.places = BUILD(builder, OP_GATHER, places, found.places);
     found.boxes = BUILD(builder, OP_GATHER, boxes, value_item(choice, 0));
     scores = BUILD(builder, OP_GATHER, scores, value_item(choice, 0));
     found.scores = detection_padded(builder, scores, found.count, room, -FLT_MAX);
@@ -113,15 +119,18 @@ Detections detection_suppress(Builder *builder, const Suppression *suppression) 
             "%d classes with up to %lld boxes each are too many", classes, (long long)room);
     Value **boxes = NEW_ARRAY(context->arena, Value *, classes);
     Value **scores = NEW_ARRAY(context->arena, Value *, classes);
+    Value **sources = NEW_ARRAY(context->arena, Value *, classes);
     Detections all = {0};
     for (int i = 0; i < classes; i++) {
         Detections own = suppress_class(builder, suppression, i, (int)room);
         boxes[i] = own.boxes;
         scores[i] = own.scores;
+        sources[i] = own.places;
         all.count = build_affine(builder, own.count, NULL, all.count);
     }
     all.boxes = build_concat(builder, boxes, classes, 0);
     all.scores = build_concat(builder, scores, classes, 0);
+    all.places = build_concat(builder, sources, classes, 0);
     if (classes == 1) {
         all.classes = build_filled(builder, ELEMENT_INT32, value_shape(all.scores), 0);
         return all;
@@ -132,6 +141,7 @@ Detections detection_suppress(Builder *builder, const Suppression *suppression) 
     Value *places = value_item(best_of(builder, all.scores, dim_of(rows)), 1);
     all.boxes = BUILD(builder, OP_GATHER, all.boxes, places);
     all.scores = BUILD(builder, OP_GATHER, all.scores, places);
+    all.places = BUILD(builder, OP_GATHER, all.places, places);
     all.classes = build_with_scalar(builder, OP_DIVIDE, places, (double)room);
     return all;
 }

@@ -35,6 +35,7 @@ typedef struct {
     int64_t candidates;      // only so many of a class's best take part
     int64_t per_class, most; // how many may remain of one class, and of all
     bool ignores_inverted;   // a box whose corners are out of order overlaps nothing
+    bool counts_pixels;      // a box includes both its ends, so its sides are longer by 1
 } Suppression;
 
 // At most `most` rows, of which the first `count` are real and the others hold anything.
@@ -42,6 +43,7 @@ typedef struct {
     Value *boxes, *scores; // [rows, 4] and [rows]
     Value *classes;        // int32 [rows]
     Value *count;          // an int32 scalar
+    Value *places;         // int32 [rows]: which of the n boxes each is
 } Detections;
 
 // Suppresses within each class, and keeps the best of all, best first.

@@ -75,6 +75,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"tensorflow", "Gain", import_gain, "input"},
         {"tfjs", "Gain", import_gain, "input"},
         {"pytorch", "test.gain", import_gain, "input"},
+        {"paddle", "gain", import_gain, "input"},
         {"mxnet", "Gain", import_gain, "input"},
         {"cntk", "Gain", import_gain, "input"},
         {"torchscript", "test.Gain", import_gain, "input"},

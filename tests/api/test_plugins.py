@@ -14,6 +14,7 @@ from support.darknet_models import HEADER
 from support.measure import assert_close
 from support.mxnet_models import write_symbol
 from support.onnx_models import OnnxGraph
+from support.paddle_models import JsonProgram
 from support.plugins import PROBE, compile_plugin
 from support.program import convert, nnferry, refusal, report, run_nnferry
 from support.runtimes import run_onnx
@@ -82,6 +83,12 @@ def tfjs(folder):
     return tfjs_models.write_model(folder, nodes, {"w": W})
 
 
+def paddle(folder):
+    program = JsonProgram()
+    y = program.add("1.gain", program.input("x", *X.shape), program.parameter("w", W), gain=GAIN)
+    return program.save(folder / "m.json", y=y)
+
+
 def mxnet(folder):
     write_symbol(folder / "m-symbol.json", [f"Gain data,w gain={GAIN}"])
     listed = ",".join(map(str, W))
@@ -139,7 +146,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, cntk, darknet, nntrainer, tfjs, torchscript],
+     caffe_binary, cntk, darknet, nntrainer, paddle, tfjs, torchscript],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

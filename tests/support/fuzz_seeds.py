@@ -22,6 +22,7 @@ READERS = {
     "tensorflow": (".pb .pbtxt .meta", ".index .data-00000-of-00001"),
     "coreml": (".mlmodel Manifest.json", ""),
     "mxnet": ("-symbol.json", ".params"),
+    "paddle": (".pdmodel __model__ m.json inference.json", ".pdiparams __params__"),
     "pytorch": (".pt2", ""),
     "torchscript": (".pt", ""),
     "tfjs": ("model.json", ".bin"),
