@@ -87,7 +87,8 @@ static const char *guess_kind(Bytes content) {
 const Format *format_detect(Context *context, const char *path, Bytes content) {
     if (is_wide_text(content))
         text_of_file(context, content); // which refuses it
-    const Format *best = NULL, *by_ending = NULL;
+    const Format *best = NULL;
+    Text by_ending = {.arena = context->arena};
     int best_score = 0;
     for (const Format *const *each = formats; *each; each++) {
         const Format *format = *each;
@@ -100,8 +101,8 @@ const Format *format_detect(Context *context, const char *path, Bytes content) {
             best = format;
             best_score = score;
         }
-        if (has_ending && !by_ending)
-            by_ending = format;
+        if (has_ending)
+            text_format(&by_ending, "%s%s", by_ending.size ? " or " : "", format->title);
     }
     if (best)
         return best;
@@ -110,10 +111,10 @@ const Format *format_detect(Context *context, const char *path, Bytes content) {
     REQUIRE(
         context, content.data,
         "this folder holds no model; name the model's own file, or a folder with its config.json");
-    REQUIRE(context, !by_ending,
+    REQUIRE(context, !by_ending.size,
             "despite its name this is no %s model: it is corrupt, or another kind of file; "
             "export or download it again",
-            by_ending->title);
+            text_string(&by_ending));
     fail(
         context,
         "this is no model in a format that nnferry knows; if it is one, give --from with one of %s",

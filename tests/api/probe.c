@@ -79,6 +79,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"mxnet", "Gain", import_gain, "input"},
         {"cntk", "Gain", import_gain, "input"},
         {"torchscript", "test.Gain", import_gain, "input"},
+        {"torch7", "own.Gain", import_gain, "input"},
         {"caffe", "Gain", import_gain, "stored weight"},
         {"keras", "Gain", import_gain, "stored weight"},
         {"darknet", "gain", import_gain, "sized weight"},

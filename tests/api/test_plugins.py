@@ -7,7 +7,7 @@ import onnx
 import pytest
 from flatbuffers import flexbuffers
 
-from support import tfjs_models
+from support import tfjs_models, torch7_models
 from support.caffe_models import Net, blob_message, layer, noise, record, varint
 from support.cntk_models import model_file
 from support.darknet_models import HEADER
@@ -89,6 +89,11 @@ def paddle(folder):
     return program.save(folder / "m.json", y=y)
 
 
+def torch7(folder):
+    module = torch7_models.Module("own.Gain", gain=GAIN, w=W, gradInput=W, train=True)
+    return torch7_models.write_model(folder, module), "--shape=1,2,3,4"
+
+
 def mxnet(folder):
     write_symbol(folder / "m-symbol.json", [f"Gain data,w gain={GAIN}"])
     listed = ",".join(map(str, W))
@@ -146,7 +151,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, cntk, darknet, nntrainer, paddle, tfjs, torchscript],
+     caffe_binary, cntk, darknet, nntrainer, paddle, tfjs, torch7, torchscript],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

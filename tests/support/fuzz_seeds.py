@@ -31,6 +31,7 @@ READERS = {
     "cntk": (".model", ""),
     "darknet": (".cfg", ".weights"),
     "nntrainer": (".ini", ".bin"),
+    "torch7": (".t7", ""),
     "nnf": (".nnf", ".safetensors"),
 }
 GRAPH = re.compile("/(models|code)/")
