@@ -218,6 +218,9 @@ case('sequences', fan(
   chain(nn.SplitTable(1), fan(
     nn.Sequencer(nn.LSTM(3, 2)), nn.Sequencer(nn.GRU(3, 2)), nn.BiSequencer(nn.FastLSTM(3, 1)),
     nn.Sequencer(nn.Recurrent(2, nn.Linear(3, 2), nn.Linear(2, 2)))))), noise(3, 2, 3))
+case('masks', chain(nn.LookupTableMaskZero(2, 3), nn.SplitTable(1), nn.Sequencer(fan(
+  nn.FastLSTM(3, 2):maskZero(1), nn.GRU(3, 2):maskZero(1), nn.MaskZero(nn.Linear(3, 2), 1)))),
+  torch.Tensor{{0, 2}, {1, 0}, {2, 1}})
 case('steps', chain(nn.FastLSTM(3, 2), nn.GRU(2, 2)), noise(2, 3), {calls = {noise(2, 3), noise(2, 3)}})
 case('remembered', chain(nn.SeqGRU(3, 2):remember('both'), nn.Sequencer(nn.LSTM(2, 2)):remember('eval')),
   noise(2, 2, 3), {calls = {noise(2, 2, 3)}})

@@ -30,6 +30,7 @@ static int reach_of(Import *import, const Attributes *window, const int *kernel,
 }
 
 Attributes keras_convolution_window(Import *import, int rank, int *kernel) {
+    import_ignore(import, "rank"); // which early TensorFlow.js saves
     Attributes window = {.channels_last = keras_channels_last(import)};
     import_ignore(import, "use_bias lora_rank lora_alpha");
     keras_window(import, "kernel_size", rank, 0, kernel);

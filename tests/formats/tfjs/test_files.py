@@ -93,6 +93,14 @@ def test_json_from_the_protobuf_library_of_javascript(spell, tmp_path):
     assert_close(got, {"y": np.maximum(X @ W, X @ W / 2)})
 
 
+def test_a_convolution_from_early_tfjs(tmp_path):
+    settings = {"name": "y", "filters": 4, "kernel_size": 1, "use_bias": False, "rank": 1}
+    first = {"class_name": "Conv1D", "config": settings | {"batch_input_shape": [None, 2, 3]}}
+    topology = {"class_name": "Sequential", "config": [first], "keras_version": "tfjs-layers 0.6.1"}
+    model = write_model(tmp_path, topology, {"y/kernel": W[None]})
+    assert_close(run_nnferry(model, {"y_input": X[None]}), {"y": X[None] @ W})
+
+
 def test_a_file_from_an_editor(tmp_path):
     model = write_model(tmp_path, sequential(dense("y")), {"y/kernel": W})
     text = json.dumps(dict(reversed(read_json(model).items())), indent="\t")

@@ -167,7 +167,8 @@ static Wire *result_of(Flattening *job, const Site *site, Wire *input, const cha
 }
 
 static Wire *expand_leaf(Flattening *job, const Site *site, Wire *input) {
-    static const char *const lookups[] = {"nn.LookupTable", "nn.OneHot", "OneHot", NULL};
+    static const char *const lookups[] = {"nn.LookupTable", "nn.LookupTableMaskZero", "nn.OneHot",
+                                          "OneHot", NULL};
     const Object *index = torch7_field(site->module, "index");
     if (string_equal(site->class_name, "nn.Identity"))
         return input;

@@ -48,6 +48,16 @@ static Value *import_lookup(Import *import) {
                    build_scalar_like(builder, rows, import_real(import, "maxNorm", 0)));
 }
 
+// It counts from 0, and clears that first row.
+static Value *import_masked_lookup(Import *import) {
+    Builder *builder = import->builder;
+    Value *weight = torch7_weight(import, "weight");
+    REQUIRE(import->context, !torch7_own(import, "maxNorm"), "maxNorm is not supported");
+    Value *rest = build_slice(builder, weight, 0, dim_of(1), dim_of(value_size(weight, 0) - 1));
+    return BUILD(builder, OP_GATHER, build_pad_axis(builder, rest, 0, dim_of(1), dim_of(0), NULL),
+                 build_cast(builder, import_input(import, 0), ELEMENT_INT32));
+}
+
 static Value *import_one_hot(Import *import) {
     Builder *builder = import->builder;
     Value *indices = positions(import);
@@ -62,6 +72,7 @@ const ImportRow torch7_matrix_imports[] = {
     {"nn.Linear", import_linear},
     {"nn.LinearNoBias", import_linear},
     {"nn.LookupTable", import_lookup},
+    {"nn.LookupTableMaskZero", import_masked_lookup},
     {"nn.MM", import_matrix_product},
     {"nn.MV", import_vector_product},
     {"nn.OneHot", import_one_hot},

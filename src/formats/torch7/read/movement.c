@@ -10,6 +10,9 @@ static Shape read_size(Import *import) {
     for (int64_t i = 0; i < tensor_count(&size); i++)
         shape_append(import->context, &shape,
                      dim_checked(import->context, tensor_integer(&size, i)));
+    for (int axis = 0; axis < shape.rank; axis++)
+        REQUIRE(import->context, dim_value(shape.dims[axis]) > 0 || dim_is(shape.dims[axis], -1),
+                "it can't make the shape %s", shape_text(import->context, &shape));
     return shape;
 }
 
@@ -26,8 +29,9 @@ static Value *reshape_to_size(Import *import, Value *x, const Dim *batch) {
 static Value *import_reshape(Import *import) {
     Value *x = import_input(import, 0);
     Dim batch = value_dim(x, 0);
-    bool fits =
-        dim_is(shape_count(import->context, value_shape(x)), import_integer(import, "nelement", 0));
+    Shape size = read_size(import);
+    bool fits = dim_equal(shape_count(import->context, value_shape(x)),
+                          shape_count(import->context, &size));
     bool has_batch = import_flag(import, "batchMode", !fits || dim_is(batch, 1));
     return reshape_to_size(import, x, has_batch ? &batch : NULL);
 }
@@ -45,7 +49,7 @@ static Value *import_view(Import *import) {
         infers |= dim_is(size.dims[axis], -1);
     Dim batch = infers ? shape_product(context, value_shape(x), 0, leading)
                        : dim_floor_divide(context, shape_count(context, value_shape(x)),
-                                          dim_of(import_positive(import, "numElements", 0)));
+                                          shape_count(context, &size));
     return reshape_to_size(import, x, leading || !dim_is(batch, 1) ? &batch : NULL);
 }
 

@@ -189,6 +189,30 @@ static Value *import_sequencer(Import *import) {
                     : build_stack(import->builder, results.items, (int)results.count, 0);
 }
 
+// A sample whose first input is all zeroes gives zeroes. Around a cell, that clears its states.
+static Value *import_mask_zero(Import *import) {
+    Builder *builder = import->builder;
+    Values inputs = torch7_leaves(import->reader, import->inputs[0]);
+    REQUIRE(import->context, inputs.count, "its input is an empty table");
+    Value *x = inputs.items[0];
+    bool has_batch = value_rank(x) > torch7_integer(import, "nInputDim");
+    Value *largest = build_reduce(builder, BUILD(builder, OP_ABS, x), REDUCTION_MAXIMUM,
+                                  axes_range(has_batch, value_rank(x)), false);
+    Value *counts = build_vector(builder, build_with_scalar(builder, OP_GREATER, largest, 0));
+    Value *result =
+        torch7_apply(import, torch7_item(torch7_own(import, "modules"), 0), import->inputs[0]);
+    Values parts = torch7_items(result) ? *torch7_items(result) : (Values){&result, 1, 1},
+           masked = {0};
+    FOR_EACH (Value *, part, parts) {
+        int rank = value_rank(torch7_tensor(import->context, part));
+        REQUIRE(import->context, rank, "its module gives a scalar");
+        PUSH(import->context->arena, masked,
+             BUILD(builder, OP_SELECT, build_along_axis(builder, counts, 0, rank), part,
+                   build_scalar_like(builder, part, 0)));
+    }
+    return torch7_items(result) ? torch7_table(import->context, masked) : masked.items[0];
+}
+
 // A formula is the order of the gates.
 const ImportRow torch7_recurrent_imports[] = {
     {"nn.LSTM", import_lstm, OP_LSTM, "ifog"},
@@ -197,6 +221,7 @@ const ImportRow torch7_recurrent_imports[] = {
     {"nn.VanillaRNN", import_sequence, OP_RNN, "n"},
     {"nn.FastLSTM", import_step, OP_LSTM},
     {"nn.GRU", import_step, OP_GRU},
+    {"nn.MaskZero", import_mask_zero},
     {"nn.Recurrent", import_recurrent},
     {"nn.Sequencer", import_sequencer},
     {"cudnn.BGRU", import_cudnn},
