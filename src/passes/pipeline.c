@@ -79,7 +79,8 @@ static void clean(Pipeline *pipeline, Graph *graph) {
 }
 
 static void raise_composites(Pipeline *pipeline, Graph *graph) {
-    graph_rewrite(graph, RULES(composite_rules, prelu_rules, attention_rules, recurrence_rules));
+    graph_rewrite(graph, RULES(activation_rules, composite_rules, norm_rules, image_rules,
+                               prelu_rules, attention_rules, recurrence_rules));
 }
 
 static void raise_scatters(Pipeline *pipeline, Graph *graph) {

@@ -132,3 +132,7 @@ static size_t locate_item(const FlatVector *vector, int64_t index) {
 FlatTable flat_table_at(FlatVector vector, int64_t index) {
     return table_at(vector.context, vector.file, locate_item(&vector, index));
 }
+
+const char *flat_string_at(FlatVector vector, int64_t index) {
+    return string_at(vector.context, vector.file, locate_item(&vector, index));
+}

@@ -14,7 +14,7 @@ typedef struct {
     Bytes slots;
 } FlatTable;
 
-// A vector of tables.
+// A vector of tables, or of strings.
 typedef struct {
     Context *context;
     Bytes file;
@@ -41,5 +41,6 @@ Bytes flat_bytes(FlatTable table, int slot);
 Tensor flat_numbers(FlatTable table, int slot, Element element);
 FlatVector flat_vector(FlatTable table, int slot);
 
-// Fails if `index` is out of range, so it may come from the file.
+// Both fail if `index` is out of range, so it may come from the file.
 FlatTable flat_table_at(FlatVector vector, int64_t index);
+const char *flat_string_at(FlatVector vector, int64_t index);

@@ -84,6 +84,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"keras", "Gain", import_gain, "stored weight"},
         {"darknet", "gain", import_gain, "sized weight"},
         {"nntrainer", "gain", import_gain, "sized weight"},
+        {"stablehlo", "@gain", import_gain, "input"},
         {"onnx", "Relu", import_negation},
         {"tflite", "RELU", import_negation},
         {"coreml", "relu", import_negation, "x"},

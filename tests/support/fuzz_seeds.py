@@ -32,6 +32,7 @@ READERS = {
     "darknet": (".cfg", ".weights"),
     "nntrainer": (".ini", ".bin"),
     "torch7": (".t7", ""),
+    "stablehlo": (".jax .mlirbc", ""),
     "nnf": (".nnf", ".safetensors"),
 }
 GRAPH = re.compile("/(models|code)/")

@@ -6,7 +6,7 @@
 
 #define TENSORFLOW_GRAPH_ROWS                                                                      \
     TENSORFLOW_SHARED_ROWS, tensorflow_control_imports, tensorflow_indexing_tables_imports,        \
-        tensorflow_movement_constants_imports
+        tensorflow_movement_constants_imports, tensorflow_control_stablehlo_imports
 
 void tensorflow_describe_attributes(SourceNode *node, Vertex *vertex);
 // The hooks of a SourceGraph.

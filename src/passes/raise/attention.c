@@ -292,5 +292,30 @@ static Value *share_heads(Builder *builder, Node *node) {
                            node_input(node, MASK));
 }
 
-const RewriteRule attention_rules[] = {
-    {OP_EINSUM, open_einsum}, {OP_MATMUL, raise_attention}, {OP_ATTENTION, share_heads}, {0}};
+// Queries of [batch, key heads, group, ...] beside keys of [batch, key heads, 1, ...] are heads
+// that share a key head, if the mask is the same for all of those.
+static Value *merge_groups(Builder *builder, Node *node) {
+    enum { KEY_HEADS = 1, GROUP, RANK = 5 };
+    Value *q = node_input(node, QUERIES), *mask = node_input(node, MASK);
+    Value *k = node_input(node, KEYS), *v = node_input(node, VALUES);
+    Shape masks = mask ? shape_padded(value_shape(mask), RANK) : shape_filled(RANK, 1);
+    if (value_rank(q) != RANK || node_is_quantized(node) || !dim_is(value_dim(k, GROUP), 1) ||
+        !dim_is(masks.dims[KEY_HEADS], 1) || !dim_is(masks.dims[GROUP], 1) ||
+        !dim_equal(value_dim(q, KEY_HEADS), value_dim(k, KEY_HEADS)) ||
+        !dim_equal(value_dim(q, KEY_HEADS), value_dim(v, KEY_HEADS)))
+        return NULL;
+    Shape heads = shape_without(value_shape(q), AXIS(GROUP));
+    heads.dims[KEY_HEADS] = shape_product(builder->context, value_shape(q), KEY_HEADS, GROUP + 1);
+    if (mask && value_rank(mask) == RANK)
+        mask = build_squeeze(builder, mask, AXIS(GROUP));
+    Value *y = build_attention(builder, node->attributes, build_reshape(builder, q, heads),
+                               build_squeeze(builder, k, AXIS(GROUP)),
+                               build_squeeze(builder, v, AXIS(GROUP)), mask);
+    return build_as_result(builder, node, y);
+}
+
+const RewriteRule attention_rules[] = {{OP_EINSUM, open_einsum},
+                                       {OP_MATMUL, raise_attention},
+                                       {OP_ATTENTION, share_heads},
+                                       {OP_ATTENTION, merge_groups},
+                                       {0}};

@@ -147,6 +147,7 @@ static Value *raise_gated(Builder *builder, Value *factor, Value *x, Value *gate
                                 : build_with_scalar(builder, OP_MULTIPLY, activation, scale);
 }
 
+// x may stand under scalars in one factor.
 static Value *raise_activation(Builder *builder, Node *node) {
     const Type *type = &node_output(node)->type;
     if (!element_is_float(type->element) || node_is_quantized(node))
@@ -156,89 +157,9 @@ static Value *raise_activation(Builder *builder, Node *node) {
         for (int i = 0; x && i < MOST_SCALARS && type_equal(&x->type, type);
              i++, x = under_scalar(x)) {
             Value *raised = raise_gated(builder, factor, x, node_input(node, 1 - side));
+            raised = raised ? raised : build_fitted_gelu(builder, node, x);
             if (raised)
                 return raised;
-        }
-    }
-    return NULL;
-}
-
-// The operand of a mean that keeps its axes, which must be `*axes` unless that is still empty.
-static Value *match_mean(const Value *value, Axes *axes) {
-    const Node *mean = value_made_by(value, OP_REDUCE);
-    if (!mean || node_is_quantized(mean) || mean->attributes->reduction != REDUCTION_MEAN ||
-        !mean->attributes->keep_dims || (*axes && *axes != mean->attributes->axes))
-        return NULL;
-    *axes = mean->attributes->axes;
-    return node_input(mean, 0);
-}
-
-// mean(square) + epsilon, where the square is that of `centred`, or of x - mean(x).
-typedef struct {
-    Attributes attributes;
-    Value *centred, *x, *mean;
-} Moments;
-
-static bool match_moments(const Value *radicand, Moments *moments) {
-    *moments = (Moments){0};
-    Axes *axes = &moments->attributes.axes;
-    const Value *variance =
-        match_scalar(value_made_by(radicand, OP_ADD), &moments->attributes.epsilon);
-    const Value *square = match_mean(variance, axes);
-    const Node *product = value_made_by(square, OP_MULTIPLY);
-    const Node *difference = value_made_by(square, OP_SQUARED_DIFFERENCE);
-    if (product && node_input(product, 0) == node_input(product, 1)) {
-        moments->centred = node_input(product, 0);
-        difference = value_made_by(moments->centred, OP_SUBTRACT);
-    }
-    if (difference && match_mean(node_input(difference, 1), axes) == node_input(difference, 0)) {
-        moments->x = node_input(difference, 0);
-        moments->mean = node_input(difference, 1);
-    }
-    return (moments->centred || moments->x) && moments->attributes.epsilon >= 0;
-}
-
-// (x - mean) / sqrt(variance + epsilon), or x / sqrt(mean(x * x) + epsilon)
-static Value *raise_norm(Builder *builder, Node *node) {
-    for (int side = node->op == OP_DIVIDE; side < 2 && !node_is_quantized(node); side++) {
-        const Node *root =
-            value_made_by(node_input(node, side), node->op == OP_DIVIDE ? OP_SQRT : OP_RSQRT);
-        Value *numerator = node_input(node, 1 - side);
-        const Node *difference = value_made_by(numerator, OP_SUBTRACT);
-        Moments moments;
-        if (!root || !match_moments(node_input(root, 0), &moments))
-            continue;
-        if (difference && node_input(difference, 0) == moments.x &&
-            node_input(difference, 1) == moments.mean)
-            return BUILD_WITH(builder, OP_LAYER_NORM, &moments.attributes, moments.x);
-        if (numerator == moments.centred)
-            return BUILD_WITH(builder, OP_RMS_NORM, &moments.attributes, numerator);
-    }
-    return NULL;
-}
-
-// TensorFlow's spelling: x * f + (bias - mean * f), with f = scale * rsqrt(variance + epsilon).
-static Value *raise_distributed_norm(Builder *builder, Node *node) {
-    for (int side = 0; side < 2 && !node_is_quantized(node); side++) {
-        const Node *scaled = value_made_by(node_input(node, side), OP_MULTIPLY);
-        const Node *offset = value_made_by(node_input(node, 1 - side), OP_SUBTRACT);
-        for (int i = 0; scaled && offset && i < 2; i++) {
-            Value *factor = node_input(scaled, i), *scale = NULL, *root = factor;
-            const Node *product = value_made_by(factor, OP_MULTIPLY);
-            if (product) {
-                scale = node_input(product, value_is_foldable(node_input(product, 1)));
-                root = match_other(product, scale);
-            }
-            Moments moments;
-            if (value_made_by(root, OP_RSQRT) &&
-                match_moments(node_input(root->producer, 0), &moments) &&
-                moments.x == node_input(scaled, 1 - i) &&
-                type_equal(&moments.x->type, &node_output(node)->type) &&
-                match_other(value_made_by(node_input(offset, 1), OP_MULTIPLY), factor) ==
-                    moments.mean)
-                return build_affine(
-                    builder, BUILD_WITH(builder, OP_LAYER_NORM, &moments.attributes, moments.x),
-                    scale, node_input(offset, 0));
         }
     }
     return NULL;
@@ -278,6 +199,4 @@ static Value *raise_shuffle(Builder *builder, Node *node) {
 }
 
 const RewriteRule composite_rules[] = {
-    {OP_MULTIPLY, raise_activation},  {OP_MULTIPLY, raise_norm},   {OP_DIVIDE, raise_norm},
-    {OP_ADD, raise_distributed_norm}, {OP_RESHAPE, raise_shuffle}, {0},
-};
+    {OP_MULTIPLY, raise_activation}, {OP_RESHAPE, raise_shuffle}, {0}};

@@ -194,7 +194,11 @@ static bool find_source(Raising *raising, Layer *layer) {
         return false;
     raising->steps = steps;
     layer->sequence = outside(raising, node_input(gather, 0));
-    layer->cell.attributes.batch_first = gather->attributes->axis == 1;
+    Projection hoisted = {0};
+    if (layer->cell.gates->input.is_hoisted &&
+        match_projection(raising->loop, layer->cell.x, &hoisted))
+        layer->sequence = hoisted.sequence;
+    layer->cell.attributes.batch_first = (gather->attributes->axis == 1) != hoisted.is_swapped;
     return true;
 }
 
@@ -266,7 +270,7 @@ static Value *weights_of(const Raising *raising, const Term *term, Dim units) {
     Value *all = fixed_operand(raising, term->weights);
     all = term->outputs_first ? all : build_transpose(builder, all, PERMUTATION(1, 0));
     return build_slice(builder, build_slice(builder, all, 0, dim_of(term->output), units), 1,
-                       dim_of(term->input), value_dim(term->source, 1));
+                       dim_of(term->input), value_dim(term->is_hoisted ? all : term->source, 1));
 }
 
 static Value *bias_of(const Raising *raising, const Affine *sum, const Value *h) {
@@ -341,12 +345,14 @@ static void build_layer(const Raising *raising, Layer *layer) {
         operands[i] =
             for_one_direction(builder, build_concat(builder, parts[i], cell->gate_count, 0));
 
-    const Node *swap = value_made_by(x, OP_TRANSPOSE);
     if (layer->below >= 0) {
         const Layer *below = &raising->layers.items[layer->below];
         x = value_item(below->results, 0);
         cell->attributes.batch_first = below->cell.attributes.batch_first;
-    } else if (swap && permutation_equal(swap->attributes->permutation, PERMUTATION(1, 0, 2))) {
+    }
+    for (const Node *swap;
+         (swap = value_made_by(x, OP_TRANSPOSE)) &&
+         permutation_equal(swap->attributes->permutation, PERMUTATION(1, 0, 2));) {
         x = node_input(swap, 0);
         cell->attributes.batch_first = !cell->attributes.batch_first;
     }

@@ -1,6 +1,7 @@
 #include "passes/raise/recurrent_cell.h"
 
 #include "build/recurrence.h"
+#include "passes/pattern.h"
 
 #include <float.h>
 #include <math.h>
@@ -34,6 +35,28 @@ Value *value_behind_identities(Value *value) {
            value_made_by(value, OP_STOP_GRADIENT))
         value = node_input(value->producer, 0);
     return value;
+}
+
+bool match_projection(const Node *loop, const Value *row, Projection *projection) {
+    const Node *gather = value_made_by(row, OP_GATHER);
+    const Values *inputs = &loop->graphs[0]->inputs;
+    const Value *all = NULL;
+    for (size_t i = (size_t)loop->output_count; gather && i < inputs->count; i++)
+        all = inputs->items[i] == node_input(gather, 0) ? node_input(loop, 1 + (int)i) : all;
+    const Node *swap = value_made_by(all, OP_TRANSPOSE);
+    PatternMatch match = {0};
+    if ((swap && !permutation_equal(swap->attributes->permutation, PERMUTATION(1, 0, 2))) ||
+        !pattern_matches(swap ? node_input(swap, 0) : all, "Add(d=Dense(x, w), b) | d=Dense(x, w)",
+                         &match))
+        return false;
+    Value *own = node_input(BOUND(match, 'd')->producer, 2), *added = BOUND(match, 'b');
+    *projection = (Projection){BOUND(match, 'x'), BOUND(match, 'w'), own ? own : added, swap};
+    return !(own && added) && value_rank(projection->sequence) == 3 &&
+           value_is_foldable(projection->weights) &&
+           (!projection->bias ||
+            (value_is_foldable(projection->bias) && value_rank(projection->bias) <= 1)) &&
+           shape_equal(value_shape(BOUND(match, 'd')),
+                       value_shape(swap ? node_input(swap, 0) : all));
 }
 
 // The width of a plain matrix with a row for each item of the batch, and else -1.
@@ -120,6 +143,13 @@ static bool add_to_sum(const Match *match, Affine *sum, Columns columns, int dep
         sum->product = node;
         return true;
     }
+    Projection hoisted;
+    if (match_projection(match->loop, columns.value, &hoisted))
+        return add_terms(match, sum,
+                         (Term){columns.value, hoisted.weights, .outputs_first = true,
+                                .output = columns.offset, .is_hoisted = true},
+                         0) &&
+               (!hoisted.bias || add_bias(match, sum, (Columns){hoisted.bias, columns.offset}));
     if (node->op != OP_DENSE && (node->op != OP_MATMUL || node->attributes->transpose_a))
         return false;
     Value *weights = node_input(node, 1), *bias = node_input(node, 2);
@@ -211,7 +241,8 @@ static bool take_activation(Cell *cell, const Activated *gate, bool is_candidate
 }
 
 static bool add_gate_of(Cell *cell, const Affine *sum, Term input, Term recurrent) {
-    if (input.source == cell->h || (cell->x && cell->x != input.source))
+    if (input.source == cell->h ||
+        (cell->x && (cell->x != input.source || cell->gates->input.is_hoisted != input.is_hoisted)))
         return false;
     cell->x = input.source;
     cell->gates[cell->gate_count++] = (Gate){.input = input, .recurrent = recurrent, .sum = *sum};

@@ -19,6 +19,7 @@ typedef struct {
     Value *source, *weights;
     bool outputs_first; // as Dense has them
     int64_t input, output;
+    bool is_hoisted; // the source is the product already; see Projection
 } Term;
 
 // A sum of terms and biases.
@@ -45,6 +46,13 @@ typedef struct {
     Value *x, *h, *c, *next_h, *next_c;
 } Cell;
 
+// Keras multiplies the whole sequence by the input weights before the loop, which takes a row.
+typedef struct {
+    Value *sequence, *weights, *bias; // outside the loop. The bias may be NULL
+    bool is_swapped;                  // the first two axes are, after the product
+} Projection;
+
+bool match_projection(const Node *loop, const Value *row, Projection *projection);
 // Whether a value of the body is the same in every round.
 bool loop_value_is_fixed(const Node *loop, const Value *value);
 // What a value is, behind the operators that return their operand.

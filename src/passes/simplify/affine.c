@@ -251,17 +251,28 @@ static Value *fold_into_layer(Builder *builder, const Affine *affine, bool only_
 // norm(x, g, b) * s + t = norm(x, g * s, b * s + t), for the same reason.
 static Value *fold_into_norm(Builder *builder, const Affine *affine, bool only_completes) {
     const Node *norm = value_only_user(affine->x) ? affine->x->producer : NULL;
-    if (!norm || (norm->op != OP_LAYER_NORM && norm->op != OP_RMS_NORM) ||
-        !node_is_plain_float(norm) || affine->varies & ~norm->attributes->axes ||
-        (norm->op == OP_RMS_NORM && affine->shifts))
+    Operator op = norm ? norm->op : OP_COUNT;
+    if ((op != OP_LAYER_NORM && op != OP_RMS_NORM && op != OP_GROUP_NORM) ||
+        !node_is_plain_float(norm) || (op == OP_RMS_NORM && affine->shifts))
+        return NULL;
+    int rank = value_rank(affine->x), channels = channel_axis_of(norm->attributes, rank);
+    if (affine->varies & ~(op == OP_GROUP_NORM ? AXIS(channels) : norm->attributes->axes))
         return NULL;
     Value *scale = node_input(norm, 1), *bias = node_input(norm, 2);
     if ((scale && !value_is_foldable(scale)) || (bias && !value_is_foldable(bias)) ||
         (only_completes && (bias || (scale && affine->scales))))
         return NULL;
     Builder eager = eager_builder(builder);
-    Terms terms = composed(&eager, (Terms){as_float(&eager, scale), as_float(&eager, bias)},
-                           terms_of(&eager, affine));
+    Terms terms = terms_of(&eager, affine);
+    if (op == OP_GROUP_NORM) {
+        Shape shape = shape_filled(rank, 1);
+        shape.dims[channels] = value_dim(affine->x, channels);
+        if (!dim_is_known(shape.dims[channels]))
+            return NULL;
+        terms = (Terms){per_channel(&eager, terms.scale, &shape),
+                        per_channel(&eager, terms.shift, &shape)};
+    }
+    terms = composed(&eager, (Terms){as_float(&eager, scale), as_float(&eager, bias)}, terms);
     if (!fit(terms, affine->x->type.element))
         return NULL;
     return build_layer(builder, norm, node_input(norm, 0), narrowed(&eager, terms.scale, affine->x),

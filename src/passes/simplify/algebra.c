@@ -1,6 +1,7 @@
 // Identities of arithmetic. None of them applies to quantized nodes, whose rounding is their
 // meaning. They hold to a rounding step for finite operands, which is all that they assume.
 #include "passes/legalize/target.h"
+#include "passes/pattern.h"
 #include "passes/simplify/simplify.h"
 
 #include <math.h>
@@ -161,14 +162,76 @@ static Value *quotient_of_size(Builder *builder, Node *node) {
     return build_cast(builder, build_size(builder, ELEMENT_INT64, quotient), element);
 }
 
+// sum(x) / count = mean(x), where the count may be a free size.
+static Value *mean_of_sum(Builder *builder, Node *node) {
+    const Node *sum = match_private(node_input(node, 0), OP_REDUCE);
+    if (!sum || sum->attributes->reduction != REDUCTION_SUM || !node_is_plain_float(node) ||
+        !node_is_plain_float(sum) || !type_equal(&node_output(sum)->type, &node_output(node)->type))
+        return NULL;
+    Attributes mean = *sum->attributes;
+    Shape reduced = shape_without(value_shape(node_input(sum, 0)), ~mean.axes);
+    Dim count = shape_count(builder->context, &reduced);
+    const Node *cast = value_made_by(node_input(node, 1), OP_CAST);
+    DimList sizes;
+    double real;
+    bool is_count = cast ? value_made_by(node_input(cast, 0), OP_SIZES) &&
+                               value_contents(node_input(cast, 0), &sizes) && sizes.count == 1 &&
+                               dim_equal(sizes.items[0], count)
+                         : match_scalar(node, &real) && real > 0 && dim_is_known(count) &&
+                               real == (double)dim_value(count);
+    mean.reduction = REDUCTION_MEAN;
+    return is_count ? build_like(builder, sum, &mean, node_input(sum, 0)) : NULL;
+}
+
+// b & true = b | false = b, and (number(b) != 0) = b.
+static Value *same_truth(Builder *builder, Node *node) {
+    PatternMatch match = {0};
+    const Value *truth = node_output(node);
+    bool is_same = pattern_matches(truth, "And(b, 1) | Or(b, 0) | NotEqual(Cast(b), 0)", &match) &&
+                   truth->type.element == ELEMENT_BOOL &&
+                   type_equal(&BOUND(match, 'b')->type, &truth->type);
+    return is_same ? BOUND(match, 'b') : NULL;
+}
+
+// An index is within its bounds if clipping leaves it alone. That saves nodes where a gather clips
+// it anyway.
+static Value *within_clip(Builder *builder, Node *node) {
+    enum { MOST_USES = 8 };
+    PatternMatch match = {0};
+    if (!pattern_matches(node_output(node), "And(GreaterEqual(i, #a), LessEqual(i, #b))", &match) ||
+        !element_is_integer(BOUND(match, 'i')->type.element))
+        return NULL;
+    Value *index = BOUND(match, 'i');
+    int count = 0;
+    for (const Use *use = index->uses; use && count < MOST_USES; use = use->next, count++) {
+        const Attributes *bounds = use->node->attributes;
+        if (use->node->op == OP_CLIP && bounds->low == NUMBER(match, 'a') &&
+            bounds->high == NUMBER(match, 'b'))
+            return BUILD(builder, OP_EQUAL, build_like(builder, use->node, NULL, index), index);
+    }
+    return NULL;
+}
+
 const RewriteRule algebra_rules[] = {
-    {OP_CAST, quotient_of_size},       {OP_FLOOR, quotient_of_size},
-    {OP_CEIL, quotient_of_size},       {OP_MATMUL, scale_one_factor},
-    {OP_POWER, power_of_constant},     {OP_DIVIDE, reciprocal_root},
-    {OP_MAXIMUM, bound_by_constant},   {OP_MINIMUM, bound_by_constant},
-    {OP_MAXIMUM, leaky_maximum},       {OP_CLIP, clip_of_clip},
-    {OP_MATMUL, product_with_weights}, {ANY_OPERATOR, skip_expand},
-    {ANY_OPERATOR, fold_empty},        {0},
+    {OP_DIVIDE, mean_of_sum},
+    {OP_AND, same_truth},
+    {OP_OR, same_truth},
+    {OP_NOT_EQUAL, same_truth},
+    {OP_AND, within_clip},
+    {OP_CAST, quotient_of_size},
+    {OP_FLOOR, quotient_of_size},
+    {OP_CEIL, quotient_of_size},
+    {OP_MATMUL, scale_one_factor},
+    {OP_POWER, power_of_constant},
+    {OP_DIVIDE, reciprocal_root},
+    {OP_MAXIMUM, bound_by_constant},
+    {OP_MINIMUM, bound_by_constant},
+    {OP_MAXIMUM, leaky_maximum},
+    {OP_CLIP, clip_of_clip},
+    {OP_MATMUL, product_with_weights},
+    {ANY_OPERATOR, skip_expand},
+    {ANY_OPERATOR, fold_empty},
+    {0},
 };
 
 static Value *pass_through(Builder *builder, Node *node) {

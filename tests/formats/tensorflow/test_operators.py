@@ -102,7 +102,8 @@ def test_every_row_of_the_table_is_tested():
     ]
     rows = set(report("ops", "--from", "tensorflow")["readers"]["tensorflow"])
     assert len(rows) >= 150
-    assert not rows.difference(*map(operators_in, graphs))
+    apart = {"XlaCallModule"}  # in tests/formats/stablehlo
+    assert not rows.difference(apart, *map(operators_in, graphs))
 
 
 def test_text_graphs_in_any_order(tmp_path):
@@ -198,6 +199,4 @@ def test_what_cannot_be_converted_is_refused(build, message, tmp_path):
     ],
 )
 def test_schema_matches_tensorflows_descriptors(message):
-    assert_schema_matches(
-        "import/graphdef/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR
-    )
+    assert_schema_matches("import/graphdef/schema.h", message.DESCRIPTOR.name, message.DESCRIPTOR)
