@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.utils import rnn
 
 from support.program import report
 from support.pytorch_operator_cases import GROUPS, inputs_of
@@ -75,6 +76,20 @@ class Recurrent(nn.Module):
         return self.lstm(x), self.gru(x, h), self.rnn(x[0]), self.cell(x[0], y[1])
 
 
+class Packing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(6, 4, 2, batch_first=True, bidirectional=True)
+        self.gru = nn.GRU(8, 3)
+
+    def forward(self, x, lengths):
+        packed = rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        middle, (h, c) = self.lstm(packed)
+        last, _ = self.gru(middle)
+        whole, _ = rnn.pad_packed_sequence(middle, True, -1.0, x.size(1))
+        return h, c, whole, rnn.pad_packed_sequence(last), last.data, last.batch_sizes
+
+
 class Attending(nn.Module):
     def __init__(self, norm_first):
         super().__init__()
@@ -104,6 +119,14 @@ def test_recurrent_layers_stay_whole(tmp_path, is_traced):
     calls = [{"x": x}, {"x": random_tensor(3, 4, 6)}]
     assert_like_pytorch(source, calls, ["--shape", "x=batch,steps,6"])
     assert report("inspect", source, "--shape", "2,5,6")["operators"]["Lstm"] == 2
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_packed_sequences(tmp_path, is_traced):
+    x = random_tensor(3, 5, 6)
+    calls = [{"x": x, "lengths": torch.tensor(lengths)} for lengths in ([2, 5, 3], [4, 1, 2])]
+    source = saved(layer(Packing()), tmp_path / "m.pt", *calls[0].values() if is_traced else ())
+    assert_like_pytorch(source, calls, [*shape_flags(calls[0]), "--dtype", "lengths=int64"])
 
 
 @pytest.mark.parametrize("way", ["scripted", "traced", "traced to fused layers"])

@@ -113,6 +113,16 @@ def growing(x):
     return found
 
 
+def appending(x):
+    rows, steps, chosen, total = x.unbind(0), [], [x[0][None]], torch.zeros(6)
+    for i in range(len(rows)):
+        total = (total + rows[i]).tanh()
+        steps += [total]
+        if total[0] > 0:
+            chosen.append(total[None] * 2)
+    return torch.stack(steps, 1), torch.cat(chosen, 1), steps[-1] * len(chosen)
+
+
 @pytest.mark.parametrize("function", [containers, writes])
 def test_what_is_known_beforehand(tmp_path, function):
     assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": X}], targets=["onnx", "tflite"])
@@ -129,14 +139,14 @@ def test_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [None, FREE])
-@pytest.mark.parametrize("function", [branches, loops, search, growing])
+@pytest.mark.parametrize("function", [branches, loops, search, growing, appending])
 def test_what_the_data_decides(tmp_path, function, flags):
     inputs = [X, -X, X.abs() * -0.1, X * 20] + [random_tensor(7, 6)] * bool(flags)
     assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": x} for x in inputs], flags)
 
 
-def stacked_rows(x):
-    return torch.stack([row * 2 for row in x])
+def ragged(x):
+    return torch.cat([x[:i] for i in range(x.size(0))])
 
 
 def doubtful(x):
@@ -162,7 +172,7 @@ def lacking(x):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (stacked_rows, "fix them with --shape"),
+        (ragged, "fix them with --shape"),
         (doubtful, "shares its memory"),
         (ranks, "float32[rows, 6] or float32[6]"),
         (checks, "raises an exception: AssertionError: 6 columns"),

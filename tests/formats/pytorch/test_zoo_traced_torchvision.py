@@ -63,7 +63,11 @@ def model_and_inputs(name):
     if name in DETECTORS:
         settings = {"weights_backbone": None, "num_classes": 3, **DETECTORS[name]}
         model = models.get_model(name, weights=None, **settings).eval()
-        randomize(model.backbone, 128)
+        randomize(model.backbone, 300)
+        # As they start, the heads give all boxes nearly one score, so rounding would rank them.
+        for path, weight in model.named_parameters():
+            if weight.ndim > 1 and not path.startswith("backbone"):
+                torch.nn.init.kaiming_uniform_(weight, nonlinearity="linear")
         return Detector(model).eval(), lambda seed: [images(seed, 1, 128)[0].sigmoid()]
     model = build(name)
     model._forward_hooks.clear()
@@ -91,7 +95,8 @@ def case(name, form):
 def test_traced(tmp_path, name, target):
     source, inputs, wanted = case(name, "traced")
     assert all(y.size and np.isfinite(y).all() for y in wanted)
-    result = convert(source, tmp_path / f"model.{target}", "--no-verify")
+    flags = ["--narrow"] * name.startswith("keypoint")  # it divides int64
+    result = convert(source, tmp_path / f"model.{target}", "--no-verify", *flags)
     assert_close(list(run_file(result, inputs).values()), wanted)
 
 

@@ -12,7 +12,7 @@ static Value *first_state(Value *state) {
     return state && value_is_uniform(state, &everywhere) && everywhere == 0 ? NULL : state;
 }
 
-// One layer, with `kinds` parameters for each direction.
+// One layer, with `kinds` parameters for each direction. Only script/recurrent.c gives lengths.
 static Value *build_layer(Import *import, Attributes layer, Value *x, Value *const *parameters,
                           int kinds, Value *const states[2]) {
     static const Operator kinds_of_layer[] = {OP_RNN, OP_RNN, OP_GRU, OP_LSTM};
@@ -20,7 +20,8 @@ static Value *build_layer(Import *import, Attributes layer, Value *x, Value *con
     const char *own = recurrence_gates(op), *given = op == OP_GRU ? "rzn" : own;
     int directions = recurrence_direction_count(&layer);
     Value *operands[RNN_OPERAND_COUNT] = {[RNN_X] = x,
-                                          [RNN_FIRST_H] = first_state(states[0]),
+                                          [RNN_LENGTHS] = pytorch_optional(import, "lengths"),
+[RNN_FIRST_H] = first_state(states[0]),
                                           [RNN_FIRST_C] = first_state(states[1])};
     for (int kind = 0; kind < kinds; kind++) {
         Value *each[2];

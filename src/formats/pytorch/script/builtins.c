@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const Builtin *const tables[] = {script_number_builtins, script_container_builtins,
+static const Builtin *const tables[] = {script_number_builtins, script_rows_builtins, script_container_builtins,
                                         script_tensor_builtins};
 
 static bool is_of_kind(const Object *object, char kind) {
@@ -13,7 +13,9 @@ static bool is_of_kind(const Object *object, char kind) {
         [OBJECT_BOOL] = "ni",  [OBJECT_INTEGER] = "ni",   [OBJECT_REAL] = "n",
         [OBJECT_TEXT] = "s",   [OBJECT_TUPLE] = "l",      [OBJECT_LIST] = "l",
         [OBJECT_TENSOR] = "t", [OBJECT_DICTIONARY] = "d", [OBJECT_UNKNOWN] = NULL};
-    return kind == '*' || (kind == 'v' && object->kind != OBJECT_UNKNOWN) ||
+    if (kind == 'r')
+ return object->kind == OBJECT_LIST && object->cell->object->kind == OBJECT_ROWS;
+ return kind == '*' || (kind == 'v' && object->kind != OBJECT_UNKNOWN) ||
            (letters[object->kind] && strchr(letters[object->kind], kind));
 }
 
@@ -34,7 +36,7 @@ static bool bind(BuiltinUse *use, Object **unknown) {
         if (!(is_optional && operand->kind == OBJECT_NONE) &&
             (count >= given || !is_of_kind(operand, *kind)))
             return false;
-        *unknown = *unknown || *kind == '*' ? *unknown : script_unknown_in(operand);
+        *unknown = *unknown || *kind == '*' || *kind == 'r' ? *unknown : script_unknown_in(operand);
         use->operands[count++] = operand;
     }
     return given <= count;
@@ -60,21 +62,12 @@ bool script_has_builtin(const char *name) {
     return false;
 }
 
-static const Function *function_in(Machine *machine, const ImportRow *const *rows,
-                                   const char *name) {
+const Function *script_composite(Machine *machine, const char *name) {
+    extern ImportTable SCRIPT_TABLES;
+    static const ImportRow *const rows[] = {SCRIPT_TABLES, script_quantization_helpers,
+                                            script_recurrent_helpers, NULL};
     const ImportRow *row = import_row_named(rows, name);
     return row ? script_own_function(&machine->library, row->name, row->formula) : NULL;
-}
-
-const Function *script_composite(Machine *machine, const char *operation) {
-    static const ImportRow *const rows[] = {script_aliases_imports, script_attention_imports,
-                                            script_quantization_imports, NULL};
-    return function_in(machine, rows, operation);
-}
-
-const Function *script_helper(Machine *machine, const char *name) {
-    static const ImportRow *const rows[] = {script_quantization_helpers, NULL};
-    return function_in(machine, rows, name);
 }
 
 // Numbers. The builder folds those that are known, and follows those that come from sizes.

@@ -181,6 +181,22 @@ static Object *shape_as_tensor(const BuiltinUse *use) {
                                                &SHAPE(dim_of(shape->rank)), shape->dims));
 }
 
+// For packed sequences: the first operand keeps the second, for as long as its contents stay.
+static Object *attach(const BuiltinUse *use) {
+    Object *tensor = use->operands[0];
+    PUSH(use->machine->arena, tensor->items, tensor->cell->object);
+    PUSH(use->machine->arena, tensor->items, use->operands[1]);
+    return tensor;
+}
+
+static Object *attached(const BuiltinUse *use) {
+    const Object *tensor = use->operands[0];
+    return tensor->items.count == 2 && tensor->items.items[0] == tensor->cell->object
+               ? tensor->items.items[1]
+               : script_unknown(use->machine, "nnferry follows a packed sequence only from "
+                                              "pack_padded_sequence through recurrent layers");
+}
+
 // Quantized tensors
 
 static double known_real(Machine *machine, Object *number) {
@@ -256,7 +272,9 @@ const Builtin script_tensor_builtins[] = {
     {"aten.to_dense", "*", give_operand},
     {"aten.to_mkldnn", "*", give_operand},
     {"aten.tolist", "t", to_list},
-    {"prim.NumToTensor", "n", from_number},
+    {"helper.attach", "t*", attach},
+{"helper.attached", "t", attached},
+{"prim.NumToTensor", "n", from_number},
     {"prim.data", "*", give_operand},
     {"prim.device", "*", give_processor},
     {"prim.dtype", "t", type_number},

@@ -30,6 +30,25 @@ static void close_branch(const Picture *picture, const Branch *branch) {
     builder_close_subgraph(branch->builder, results.items, (int)results.count);
 }
 
+// Detectors skip a reshape when they have found nothing, which leaves another number of axes. If the
+// condition only asks whether a size is zero, this gives the truth for one that isn't, and makes the
+// model fail on one that is. Otherwise it gives -1.
+static int assume_not_empty(Machine *machine, const Object *condition) {
+    const Node *test = condition->value ? condition->value->producer : NULL;
+    DimList sizes[2];
+    if (!test || machine->builder != machine->whole_call ||
+        (test->op != OP_GREATER && test->op != OP_NOT_EQUAL && test->op != OP_EQUAL) ||
+        !value_contents(node_input(test, 0), &sizes[0]) ||
+        !value_contents(node_input(test, 1), &sizes[1]) || !dim_is(*sizes[1].items, 0) ||
+        !dim_at_most(machine->context, dim_of(0), *sizes[0].items))
+        return -1;
+    const char *text = string_format(machine->arena, "'%s' has something to work on",
+                                     machine->module ? machine->module->text : "");
+    PUSH(machine->arena, machine->reader.conditions,
+         (SizeCondition){*sizes[0].items, {1, INT64_MAX}, text});
+    return test->op != OP_EQUAL;
+}
+
 static void join_branches(Machine *machine, Object *condition, const Branch branches[2]) {
     Builder *outer = machine->builder;
     Picture picture = picture_create(machine, false);
@@ -41,6 +60,11 @@ static void join_branches(Machine *machine, Object *condition, const Branch bran
     picture_widen(&picture);
     toggle(machine, &branches[1], outer);
 
+    int truth = picture.ranks_differ ? assume_not_empty(machine, condition) : -1;
+    if (truth >= 0) {
+        branches->work(branches->user, truth);
+        return;
+    }
     int count = checked_int(machine->context, (int64_t)picture_varying(&picture).count);
     if (!count || condition->kind == OBJECT_UNKNOWN) {
         picture_impose(&picture, NULL, condition);

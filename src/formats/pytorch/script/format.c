@@ -1,12 +1,12 @@
 // TorchScript modules, as torch.jit.save writes them: a pickle of the module's attributes, and its
 // methods as printed code. script/machine.h says how that is evaluated.
+#include "formats/pytorch/read/interface.h"
 #include "formats/pytorch/script/builtins.h"
 #include "import/state.h"
 
 #include <string.h>
 
-IMPORT_TABLES(torchscript_tables, PYTORCH_TABLES, script_aliases_imports, script_attention_imports,
-              script_quantization_imports);
+IMPORT_TABLES(torchscript_tables, PYTORCH_TABLES, SCRIPT_TABLES);
 
 // PyTorch Mobile's other container is a FlatBuffer, with bytecode in the place of the code.
 static bool is_mobile_flatbuffer(Bytes content) {
@@ -183,7 +183,9 @@ static void read_module(void *argument) {
         REQUIRE(machine->context, !values[i]->handle,
                 "the output '%s' is complex; return its view_as_real()", names.items[i]);
     }
-    report_inputs(machine, run.inputs);
+    if (!reading->inputs.count) // or else the sizes that they speak of may be gone
+ pytorch_test_conditions(reading->builder, &machine->reader, (Values){values, names.count});
+ report_inputs(machine, run.inputs);
     reading_finish(reading, values, names.items, names.count);
 }
 

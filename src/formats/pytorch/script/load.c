@@ -121,7 +121,7 @@ static Object *load_instance(Loader *loader, const Class *class, const Pickle *s
 static Object *load_native(Loader *loader, const char *name, const Pickle *state,
                            const char *path) {
     Object *loaded = load(loader, state, path);
-    const Function *restore = script_helper(loader->machine, name);
+    const Function *restore = script_composite(loader->machine, name);
     return restore ? script_call_function(loader->machine, restore, (Arguments){{&loaded, 1, 1}})
                    : loaded;
 }

@@ -25,12 +25,17 @@ typedef enum {
     OBJECT_INSTANCE,   // of a class, such as a module
     OBJECT_TENSOR,     // its cell is its memory
     OBJECT_CONTENTS,   // what a memory holds: a `value`
+    OBJECT_ROWS, // in the cell of a list of unknown length: its tensors, stacked in `value`
     OBJECT_UNSET,      // stands in where the code promises to use nothing
     // What nnferry couldn't work out, and why in `text`, which is NULL for an operator that it
     // lacks. It spreads to all that follows from it, and is a failure only where it is needed.
     // If it may be a view, its cell is that memory.
     OBJECT_UNKNOWN,
 } ObjectKind;
+
+#define UNKNOWN_LENGTH                                                                             \
+    "it needs the length of a list, which isn't known until the model runs; if sizes decide that, " \
+    "fix them with --shape"
 
 typedef struct Cell Cell;
 typedef struct Object Object;
@@ -55,6 +60,7 @@ struct Cell {
     Object *object;   // NULL until a variable is assigned
     size_t epoch;     // in which it was made, or last changed
     const char *name; // for state
+ bool is_list;
     // A ring of the cells that may or may not stand for the same memory or list.
     Cell *next_in_doubt;
 };
@@ -91,7 +97,8 @@ typedef struct {
     bool has_raised;           // the last failure was the model's own exception
 
     // These start anew with each call of the model.
-    Namer names;
+    const Builder *whole_call; // that builds what runs in any case
+ Namer names;
     Map named;             // the Object of each name that a flag gives to a tensor
     const char *last_name; // that was given to a result
     const Object *last_module;
@@ -134,7 +141,8 @@ Objects *script_edit(Machine *machine, Object *group);
 Object *script_unknown(Machine *machine, const char *cause);
 // An unknown object that has the cause of the failure that `attempt` caught.
 Object *script_caught(Machine *machine);
-// The object if it is unknown, or its cell's object if that is; or else NULL.
+// The object if it is unknown, or its cell's object if that is; or else NULL. A list that holds rows
+// counts as unknown.
 Object *script_unknown_in(Object *object);
 _Noreturn void script_give_up(Machine *machine, const Object *unknown);
 
@@ -216,6 +224,10 @@ Object *script_view(Machine *machine, Object *parent, Step step, int part, Objec
 // What a tensor holds now, which may be unknown.
 Object *script_read(Machine *machine, Object *tensor);
 void script_write(Machine *machine, Object *tensor, Object *contents);
+
+// builtins_rows.c
+
+Object *script_rows(Machine *machine, Value *rows);
 
 // inputs.c
 

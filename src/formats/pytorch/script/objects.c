@@ -122,6 +122,7 @@ Object *script_group(Machine *machine, ObjectKind kind, Objects items) {
         return tuple;
     Object *group = script_object(machine, kind);
     group->cell = script_cell(machine, tuple);
+ group->cell->is_list = kind == OBJECT_LIST;
     return group;
 }
 
@@ -154,8 +155,11 @@ Object *script_caught(Machine *machine) {
 }
 
 Object *script_unknown_in(Object *object) {
+    static const Object of_unknown_length = {OBJECT_UNKNOWN, .text = UNKNOWN_LENGTH};
     if (object->kind != OBJECT_UNKNOWN && object->cell)
         object = object->cell->object;
+    if (object->kind == OBJECT_ROWS)
+        return (Object *)&of_unknown_length; // nothing writes to an unknown object
     return object->kind == OBJECT_UNKNOWN ? object : NULL;
 }
 

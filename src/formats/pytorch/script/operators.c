@@ -403,8 +403,7 @@ static Object *call_importer(Operation *operation, bool is_builtin) {
     Machine *machine = operation->machine;
     const Arguments *arguments = &operation->arguments;
     Step *step = &operation->step;
-    operation->schema =
-        script_find_schema(machine, step->node.operation, arguments, &operation->names);
+    
     for (size_t i = operation->names.count; i < script_positional_count(arguments); i++)
         PUSH(machine->arena, operation->names, string_format(machine->arena, "%zu", i));
     PUSH_ALL(machine->arena, operation->names, arguments->keywords.items,
@@ -431,8 +430,8 @@ Object *script_call_operator(Machine *machine, const char *space, const char *na
     Operation operation = {machine, arguments};
     const char *plain_name = operation.step.node.operation =
         pytorch_operation(machine->arena, space, name, &operation.is_in_place);
-    const Function *function = string_equal(space, "helper") ? script_helper(machine, name)
-                                                             : script_composite(machine, full_name);
+    operation.schema = script_find_schema(machine, plain_name, &arguments, &operation.names);
+    const Function *function = operation.schema ? NULL : script_composite(machine, full_name);
     if (function && !source_added_row(machine->reading, plain_name, NULL))
         return script_call_function(machine, function, arguments);
     return call_importer(&operation, script_has_builtin(full_name));

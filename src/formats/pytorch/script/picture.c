@@ -6,12 +6,12 @@ static bool is_group(const Object *object) {
 
 static bool has_value(const Object *object) {
     return script_is_number(object) || object->kind == OBJECT_TENSOR ||
-           object->kind == OBJECT_CONTENTS;
+           object->kind == OBJECT_CONTENTS || object->kind == OBJECT_ROWS;
 }
 
 // An object whose cell holds something unknown counts as unknown itself.
 static Object *resolved(Machine *machine, Object *object) {
-    Object *held = !object                         ? NULL
+    Object *held = !object || object->kind == OBJECT_ROWS ? NULL
                    : object->kind == OBJECT_TENSOR ? script_read(machine, object)
                                                    : script_unknown_in(object);
     return held && held->kind == OBJECT_UNKNOWN ? held : object;
@@ -77,13 +77,14 @@ static bool fits(const Picture *picture, const Outline *outline, const Value *va
            quantization_equal(a->quantization, b->quantization);
 }
 
-static bool vary_with(const Picture *picture, Outline *outline, const Value *value) {
+static bool vary_with(Picture *picture, Outline *outline, const Value *value) {
     Machine *machine = picture->machine;
     bool is_news = !outline->varies;
     outline->value = outline->value ? outline->value : value_of(machine, outline->object);
     outline->varies = true;
     if (fits(picture, outline, value))
         return is_news;
+ picture->ranks_differ |= value_rank(value) != value_rank(outline->value);
     return become_unknown(
         machine, outline,
         string_format(machine->arena,
@@ -95,7 +96,7 @@ static bool vary_with(const Picture *picture, Outline *outline, const Value *val
                       type_text(machine->context, &value->type)));
 }
 
-static bool vary_computed(const Picture *picture, Outline *outline) {
+static bool vary_computed(Picture *picture, Outline *outline) {
     bool has_changed = outline->value && !value_is_foldable(outline->value) &&
                        vary_with(picture, outline, outline->value);
     FOR_EACH_ITEM (Outline, item, outline->items)
@@ -131,8 +132,74 @@ static bool is_alike(const Outline *outline, const Object *object) {
            outline->items.count == script_items(object).count;
 }
 
+// The items of a list as rows, or NULL unless all are tensors of the type `row`.
+static Object *as_rows(Machine *machine, Object *items, const Type *row) {
+    Builder *builder = machine->builder;
+    if (items->kind != OBJECT_TUPLE)
+        return items->kind == OBJECT_ROWS ? items : NULL;
+    Shape none = shape_inserted(machine->context, &row->shape, 0, dim_of(0));
+    Values parts = {0};
+    FOR_EACH (Object *, item, items->items) {
+        Value *part = item->kind == OBJECT_TENSOR ? script_read(machine, item)->value : NULL;
+        if (!part || !type_equal(&part->type, row))
+            return NULL;
+        script_spend(machine, 10);
+        PUSH(machine->arena, parts, part);
+    }
+    return script_rows(machine, parts.count ? build_stack(builder, parts.items, (int)parts.count, 0)
+                                            : build_filled(builder, row->element, &none, 0));
+}
+
+static Type row_type(const Value *rows) {
+    return (Type){rows->type.element, shape_without(value_shape(rows), AXIS(0))};
+}
+
+// What a cell holds now. A list's items are given as rows if the outline has rows.
+static Object *held_now(const Picture *picture, size_t index) {
+    const Outline *outline = picture->outlines.items[index];
+    Object *now = picture->cells.items[index]->object;
+    if (!outline->object || outline->object->kind != OBJECT_ROWS)
+        return now;
+    Type row = row_type(outline->value);
+    Object *rows = as_rows(picture->machine, now, &row);
+    return rows ? rows : now;
+}
+
+// The one type of a list's tensors, in the outline and now. NONE if there is none that could be a row.
+static Type common_type(Machine *machine, const Outline *outline, Object *now) {
+    Object *item = now->kind == OBJECT_TUPLE && now->items.count ? now->items.items[0] : NULL;
+    const Value *sample = item && item->kind == OBJECT_TENSOR ? script_read(machine, item)->value
+                          : outline->items.count              ? outline->items.items[0].value
+                                                              : NULL;
+    Type type = now->kind == OBJECT_ROWS ? row_type(now->value) : sample ? sample->type : (Type){0};
+    bool is_usable = !type.quantization && type.shape.rank < MAX_RANK;
+    for (int i = 0; i < type.shape.rank; i++)
+        is_usable &= !dim_depends_on_data(machine->context, type.shape.dims[i]);
+    FOR_EACH_ITEM (const Outline, own, outline->items)
+        is_usable &= own->object->kind == OBJECT_TENSOR && type_equal(&own->value->type, &type);
+    return is_usable ? type : (Type){0};
+}
+
+// Gives rows to the outline of a list whose tensors have changed in number.
+static bool turn_into_rows(const Picture *picture, Outline *outline, Cell *cell) {
+    Machine *machine = picture->machine;
+    const Object *own = outline->object;
+    if (picture->keeps_shapes || !cell->is_list || own->kind != OBJECT_TUPLE ||
+        is_alike(outline, cell->object))
+        return false;
+    Type row = common_type(machine, outline, cell->object);
+    Object *rows = row.element ? as_rows(machine, cell->object, &row) : NULL;
+    if (!rows)
+        return false;
+    for (int i = 0; i < 2; i++)
+        FOR_EACH (const Object *, item, (i ? own : cell->object)->items)
+          if (item->cell)  script_put_in_doubt(machine, cell, item->cell);
+    *outline = (Outline){rows, rows->value, outline->name, .varies = true};
+    return true;
+}
+
 // A variable that one moment lacks is not used afterwards.
-static bool widen(const Picture *picture, Outline *outline, Object *object) {
+static bool widen(Picture *picture, Outline *outline, Object *object) {
     Machine *machine = picture->machine;
     Object *own = outline->object;
     script_spend(machine, 1);
@@ -152,9 +219,7 @@ static bool widen(const Picture *picture, Outline *outline, Object *object) {
     }
     if (!is_alike(outline, object) ||
         (!has_value(own) && !is_group(own) && !is_same(machine, outline, object)))
-        return become_unknown(
-            machine, outline,
-            is_group(own) && is_group(object)
+        return become_unknown( machine, outline, own->kind == OBJECT_ROWS || is_group(own)
                 ? "is a list whose length isn't known until the model runs; if sizes decide "
                   "that, fix them with --shape"
                 : "changes its type or its text in a way that isn't known until the model runs");
@@ -173,8 +238,10 @@ static bool widen(const Picture *picture, Outline *outline, Object *object) {
 
 bool picture_widen(Picture *picture) {
     bool has_changed = false;
-    for (size_t i = 0; i < picture->cells.count; i++)
-        has_changed |= widen(picture, picture->outlines.items[i], picture->cells.items[i]->object);
+    for (size_t i = 0; i < picture->cells.count; i++) {
+        has_changed |= turn_into_rows(picture, picture->outlines.items[i], picture->cells.items[i]);
+        has_changed |= widen(picture, picture->outlines.items[i], held_now(picture, i));
+    }
     return has_changed;
 }
 
@@ -232,6 +299,7 @@ static void gather(const Picture *picture, const Outline *outline, Object *objec
     if (!outline->varies)
         return;
     Value *value = object ? value_of(machine, object) : NULL;
+    REQUIRE(machine->context, value || outline->object->kind != OBJECT_ROWS, UNKNOWN_LENGTH);
     if (!value || !fits(picture, outline, value))
         value = zeroes_like(machine->builder, outline->value->type);
     PUSH(machine->arena, *values, value);
@@ -240,7 +308,7 @@ static void gather(const Picture *picture, const Outline *outline, Object *objec
 Values picture_gather(const Picture *picture) {
     Values values = {0};
     for (size_t i = 0; i < picture->cells.count; i++)
-        gather(picture, picture->outlines.items[i], picture->cells.items[i]->object, &values);
+        gather(picture, picture->outlines.items[i], held_now(picture, i), &values);
     return values;
 }
 
@@ -257,7 +325,9 @@ static Object *rebuild_leaf(Rebuilding *rebuilding, const Outline *outline) {
     Value *value = outline->varies ? *rebuilding->next++ : outline->value;
     if (script_is_number(outline->object))
         return script_number(machine, value);
-    Object *contents = script_contents_of(machine, value);
+    if (outline->object->kind == OBJECT_ROWS)
+ return script_rows(machine, value);
+ Object *contents = script_contents_of(machine, value);
     return outline->object->kind == OBJECT_TENSOR ? script_tensor(machine, contents) : contents;
 }
 

@@ -18,7 +18,8 @@ typedef VECTOR(Outline *) Outlines;
 typedef struct {
     Machine *machine;
     bool keeps_shapes; // what varies must have one known shape; or else only one rank
-    VECTOR(Cell *) cells;
+    bool ranks_differ; // it has met a tensor that doesn't, which became unknown
+ VECTOR(Cell *) cells;
     Outlines outlines;
     Map has_cell;
 } Picture;

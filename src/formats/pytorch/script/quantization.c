@@ -150,7 +150,7 @@ static const char restore_convolution[] =
 
 const ImportRow script_quantization_helpers[] = {
     // One along a single axis may have been packed as one along two.
-    {"convolution",
+    {"helper.convolution",
      .formula = "(x, packed):\n"
                 "  w, b, stride, padding, dilation, transposed, extra, groups = packed\n"
                 "  if torch.gt(torch.dim(w), torch.dim(x)):\n"
@@ -160,7 +160,7 @@ const ImportRow script_quantization_helpers[] = {
                 "  return torch.convolution(x, torch.dequantize(w), b, stride, padding, dilation,\n"
                 "                           transposed, extra, groups)"},
     // To 256 levels, or 128, that span the numbers and zero.
-    {"rounded", .formula =
+    {"helper.rounded", .formula =
                     "(x, reduce_range):\n"
                     "  low = torch.clamp_max(torch.min(x), 0)\n"
                     "  span = torch.sub(torch.clamp_min(torch.max(x), 0), low)\n"
@@ -170,7 +170,7 @@ const ImportRow script_quantization_helpers[] = {
                     "  y = torch.add(torch.round(torch.mul(x, torch.reciprocal(scale))), zero)\n"
                     "  return torch.mul(torch.sub(torch.clamp(y, 0, 255), zero), scale)"},
     // A cell has its kind, tensors, reals, integers, and the packed weights for input and state.
-    {"cell_product",
+    {"helper.cell_product",
      .formula = "(x, cell, which):\n"
                 "  if torch.eq(cell[0], 'quantized_fp16'):\n"
                 "    return ops.quantized.linear_dynamic_fp16(x, cell[4][which])\n"

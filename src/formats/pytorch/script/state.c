@@ -26,7 +26,7 @@ static void call_model(void *argument) {
         picture_impose(&calling->picture, calling->state, NULL);
     machine->names = namer_create(machine->arena);
     machine->named = (Map){machine->arena};
-    machine->unsupported.count = run->inputs.count = 0;
+    machine->reader.conditions.count = machine->unsupported.count = run->inputs.count = 0;
     machine->reading->source_node_count = 0;
     Objects arguments = script_make_arguments(machine, run->method, &run->inputs), ends = {0};
     FOR_EACH_ITEM (const Input, input, run->inputs)
@@ -44,7 +44,8 @@ static Changes try_call(Calling *calling, Builder *builder, Value *const *state)
     Machine *machine = calling->run->machine;
     Changes changes;
     calling->state = state;
-    if (!script_try(machine, builder, call_model, calling, &changes))
+ machine->whole_call = builder;
+ if (!script_try(machine, builder, call_model, calling, &changes))
         fail_again(machine->context);
     return changes;
 }
@@ -137,7 +138,8 @@ static void run_with_state(Calling *calling) {
     for (size_t i = 0; i < pieces.count; i++)
         state[i] = declare_piece(machine, &names, pieces.items[i]->name, initial.items[i]);
     calling->state = state;
-    if (is_plain) {
+ machine->whole_call = machine->builder;
+ if (is_plain) {
         call_model(calling);
     } else {
         Value *calls = declare_piece(machine, &names, "has_started",
