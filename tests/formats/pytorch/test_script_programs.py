@@ -145,6 +145,20 @@ def test_what_the_data_decides(tmp_path, function, flags):
     assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": x} for x in inputs], flags)
 
 
+def skipping(x):
+    found = x[x[:, 0] > 0]
+    if found.size(0) > 0:
+        found = found.reshape(-1, 2, 3)
+    return found
+
+
+def test_a_branch_for_nothing_found_fails_if_its_tensors_have_other_axes(tmp_path):
+    source = saved(skipping, tmp_path / "m.pt")
+    assert_like_pytorch(source, [{"x": X}, {"x": X.abs()}])
+    with pytest.raises(AssertionError, match="something to work on"):
+        run_nnferry(source, {"x": -X.abs().numpy()}, "--shape", "4,6")
+
+
 def ragged(x):
     return torch.cat([x[:i] for i in range(x.size(0))])
 
@@ -155,12 +169,18 @@ def doubtful(x):
     return y
 
 
+def sorting(x):
+    order = [1, 0]
+    order.sort()
+    return x.permute(order)
+
+
 def ranks(x):
     return x if x.sum() > 0 else x[0]
 
 
 def checks(x):
-    assert x.size(1) == 5, f"{x.size(1)} columns"
+    assert x.size(1) == 5, f"{x.size(1)} columns in {x.size(0)} rows"
     return x
 
 
@@ -173,9 +193,10 @@ def lacking(x):
     ("function", "words"),
     [
         (ragged, "fix them with --shape"),
+        (sorting, "aten.sort"),
         (doubtful, "shares its memory"),
         (ranks, "float32[rows, 6] or float32[6]"),
-        (checks, "raises an exception: AssertionError: 6 columns"),
+        (checks, "6 columns in ? rows"),
         (lacking, "aten.linalg_svdvals"),
         (lacking, "aten.linalg_pinv"),
     ],
@@ -355,12 +376,26 @@ class FromTheFirstInput(nn.Module):
         return x - mean
 
 
+class Boxed(nn.Module):
+    box: Box | None
+
+    def __init__(self):
+        super().__init__()
+        self.box = None
+
+    def forward(self, x):
+        old = self.box
+        self.box = Box(x * 2)
+        return x if old is None else x + old.x
+
+
 @pytest.mark.parametrize(
     ("kind", "is_traced", "pieces"),
     [
         (Buffers, False, ["past"]),
         (Buffers, True, ["past"]),
         (Counting, False, ["gain", "pair.0", "pair.1"]),
+        (Boxed, False, ["box.0", "has_started"]),
         (FromZeroes, False, ["hidden"]),
         (FromTheFirstInput, False, ["mean", "has_started"]),
     ],

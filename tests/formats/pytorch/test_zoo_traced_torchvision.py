@@ -34,16 +34,23 @@ DETECTORS = {
 }
 FLOW = "raft_small"
 SCRIPTED = ["densenet121", "googlenet", "swin_t", "vit_b_32", "lraspp_mobilenet_v3_large", FLOW]
+SCRIPTED += [
+    "fasterrcnn_mobilenet_v3_large_fpn",
+    "retinanet_resnet50_fpn",
+    "ssdlite320_mobilenet_v3_large",
+]
 
 
 class Detector(torch.nn.Module):
-    """A trace can't return a list of dictionaries."""
+    """A trace can't return a list of dictionaries. Scripted, a detector gives its losses first."""
 
     def __init__(self, model):
         super().__init__()
         self.model = model
 
     def forward(self, image):
+        if torch.jit.is_scripting():
+            return self.model([image])[1][0].values()
         return tuple(self.model([image])[0].values())
 
 
@@ -68,6 +75,8 @@ def model_and_inputs(name):
         for path, weight in model.named_parameters():
             if weight.ndim > 1 and not path.startswith("backbone"):
                 torch.nn.init.kaiming_uniform_(weight, nonlinearity="linear")
+        if name.startswith("fcos"):  # as once it is trained, its boxes have an area
+            model.head.regression_head.bbox_reg.bias.data.fill_(4)
         return Detector(model).eval(), lambda seed: [images(seed, 1, 128)[0].sigmoid()]
     model = build(name)
     model._forward_hooks.clear()

@@ -21,7 +21,7 @@ static Value *build_layer(Import *import, Attributes layer, Value *x, Value *con
     int directions = recurrence_direction_count(&layer);
     Value *operands[RNN_OPERAND_COUNT] = {[RNN_X] = x,
                                           [RNN_LENGTHS] = pytorch_optional(import, "lengths"),
-[RNN_FIRST_H] = first_state(states[0]),
+                                          [RNN_FIRST_H] = first_state(states[0]),
                                           [RNN_FIRST_C] = first_state(states[1])};
     for (int kind = 0; kind < kinds; kind++) {
         Value *each[2];

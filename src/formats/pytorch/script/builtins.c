@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-static const Builtin *const tables[] = {script_number_builtins, script_rows_builtins, script_container_builtins,
-                                        script_tensor_builtins};
+static const Builtin *const tables[] = {script_number_builtins, script_rows_builtins,
+                                        script_container_builtins, script_tensor_builtins};
 
 static bool is_of_kind(const Object *object, char kind) {
     static const char *const letters[] = {
@@ -14,8 +14,8 @@ static bool is_of_kind(const Object *object, char kind) {
         [OBJECT_TEXT] = "s",   [OBJECT_TUPLE] = "l",      [OBJECT_LIST] = "l",
         [OBJECT_TENSOR] = "t", [OBJECT_DICTIONARY] = "d", [OBJECT_UNKNOWN] = NULL};
     if (kind == 'r')
- return object->kind == OBJECT_LIST && object->cell->object->kind == OBJECT_ROWS;
- return kind == '*' || (kind == 'v' && object->kind != OBJECT_UNKNOWN) ||
+        return object->kind == OBJECT_LIST && object->cell->object->kind == OBJECT_ROWS;
+    return kind == '*' || (kind == 'v' && object->kind != OBJECT_UNKNOWN) ||
            (letters[object->kind] && strchr(letters[object->kind], kind));
 }
 
@@ -159,7 +159,7 @@ static Object *compare_identities(const BuiltinUse *use) {
 }
 
 static Object *raise_exception(const BuiltinUse *use) {
-    const char *message = use->operands[0]->kind == OBJECT_TEXT ? use->operands[0]->text : "";
+    const char *message = use->operands[0]->text ? use->operands[0]->text : "";
     use->machine->has_raised = true;
     fail(use->machine->context, "for such inputs, the model raises an exception%s%s",
          *message ? ": " : "", message);

@@ -17,16 +17,17 @@ typedef struct {
 struct Builtin {
     const char *name;
     // A letter for each positional argument: t tensor, n number, i integer or bool, s text,
-    // l list or tuple, r list that holds rows, d dictionary, v anything that is not unknown, * anything. Those after a bar
-    // may be None or left out. A dot allows any number more. Rows of one name differ in these.
+    // l list or tuple, r list that holds rows, d dictionary, v anything that is not unknown, *
+    // anything. Those after a bar may be None or left out. A dot allows any number more. Rows of
+    // one name differ in these.
     const char *kinds;
     Object *(*run)(const BuiltinUse *use);
     int variant;
 };
 
 // Each table ends with a row that has no name.
-extern const Builtin script_number_builtins[], script_container_builtins[],
-    script_rows_builtins[], script_tensor_builtins[];
+extern const Builtin script_number_builtins[], script_container_builtins[], script_rows_builtins[],
+    script_tensor_builtins[];
 // NULL if no row takes the arguments, or the one that does leaves them to an importer.
 Object *script_call_builtin(Machine *machine, const char *name, const Arguments *arguments);
 bool script_has_builtin(const char *name);
@@ -35,8 +36,8 @@ bool script_has_builtin(const char *name);
 #define SCRIPT_TABLES                                                                              \
     script_aliases_imports, script_attention_imports, script_quantization_imports,                 \
         script_recurrent_imports
-// The same, but `nnferry ops` doesn't list them: what only such functions call, further overloads of
-// operators, and what restores a pickled object of one of PyTorch's own classes.
+// The same, but `nnferry ops` doesn't list them: what only such functions call, further overloads
+// of operators, and what restores a pickled object of one of PyTorch's own classes.
 extern ImportTable script_quantization_helpers, script_recurrent_helpers;
 // The function of a row, or NULL.
 const Function *script_composite(Machine *machine, const char *name);

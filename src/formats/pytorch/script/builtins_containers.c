@@ -292,22 +292,30 @@ static Object *update_dictionary(const BuiltinUse *use) {
     return update(use->machine, use->operands[0], use->operands[1]);
 }
 
-// Texts. Most are messages, so what isn't known until the model runs is a question mark.
+// Texts
 
-static void print(Machine *machine, Text *text, Object *object) {
-    script_descend(machine);
+typedef struct {
+    Machine *machine;
+    Text text;
+    bool has_gap; // a question mark stands for what isn't known until the model runs
+} Printer;
+
+static void print(Printer *printer, Object *object) {
+    Text *text = &printer->text;
+    script_descend(printer->machine);
     if (object->kind == OBJECT_TEXT) {
-        script_spend(machine, strlen(object->text) / 32);
+        script_spend(printer->machine, strlen(object->text) / 32);
         text_append(text, object->text);
     } else if (is_sequence(object) && !script_unknown_in(object)) {
         Objects items = script_items(object);
         text_append(text, "[");
         for (size_t i = 0; i < items.count; i++) {
             text_append(text, i ? ", " : "");
-            print(machine, text, items.items[i]);
+            print(printer, items.items[i]);
         }
         text_append(text, "]");
     } else if (!script_is_number(object) || object->value) {
+        printer->has_gap |= object->kind != OBJECT_NONE;
         text_append(text, object->kind == OBJECT_NONE ? "None" : "?");
     } else if (object->kind == OBJECT_BOOL) {
         text_append(text, object->integer ? "True" : "False");
@@ -316,29 +324,35 @@ static void print(Machine *machine, Text *text, Object *object) {
     } else {
         text_append_double(text, object->real);
     }
-    script_ascend(machine);
+    script_ascend(printer->machine);
+}
+
+// With a gap, it is good only as the message of an exception.
+static Object *printed(const Printer *printer) {
+    return (printer->has_gap ? script_unknown : script_text)(printer->machine,
+                                                             text_string(&printer->text));
 }
 
 // Each argument as text, one after the other.
 static Object *to_text(const BuiltinUse *use) {
-    Text text = {use->machine->arena};
+    Printer printer = {use->machine, {use->machine->arena}};
     FOR_EACH (Object *, object, use->arguments->objects)
-        print(use->machine, &text, object);
-    return script_text(use->machine, text_string(&text));
+        print(&printer, object);
+    return printed(&printer);
 }
 
 static Object *format(const BuiltinUse *use) {
-    Text text = {use->machine->arena};
+    Printer printer = {use->machine, {use->machine->arena}};
     const char *rest = use->operands[0]->text;
     script_spend(use->machine, strlen(rest) / 32);
     for (size_t i = 1; i < use->arguments->objects.count && strstr(rest, "{}"); i++) {
         const char *gap = strstr(rest, "{}");
-        text_append_bytes(&text, rest, (size_t)(gap - rest));
-        print(use->machine, &text, use->arguments->objects.items[i]);
+        text_append_bytes(&printer.text, rest, (size_t)(gap - rest));
+        print(&printer, use->arguments->objects.items[i]);
         rest = gap + strlen("{}");
     }
-    text_append(&text, rest);
-    return script_text(use->machine, text_string(&text));
+    text_append(&printer.text, rest);
+    return printed(&printer);
 }
 
 // The variant says whether it is at the start, or else at the end.

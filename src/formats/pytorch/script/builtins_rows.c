@@ -15,9 +15,9 @@ Object *script_rows(Machine *machine, Value *rows) {
 
 static int axis_given(const BuiltinUse *use, int rank) {
     const Object *axis = use->operands[1];
-    return axis_checked(use->machine->context,
-                        axis->kind == OBJECT_NONE ? 0 : script_known_integer(use->machine, axis, "an axis"),
-                        rank);
+    return axis_checked(
+        use->machine->context,
+        axis->kind == OBJECT_NONE ? 0 : script_known_integer(use->machine, axis, "an axis"), rank);
 }
 
 static Object *result_of(const BuiltinUse *use, Value *value) {
@@ -71,17 +71,17 @@ static Object *length(const BuiltinUse *use) {
 
 static Object *get_item(const BuiltinUse *use) {
     Machine *machine = use->machine;
-    Object *item = result_of(use, BUILD_WITH(machine->builder, OP_GATHER, ATTRIBUTES(.wraps = true),
-                                             rows_of(use),
-                                             script_number_value(machine, use->operands[1])));
+    Object *item =
+        result_of(use, BUILD_WITH(machine->builder, OP_GATHER, ATTRIBUTES(.wraps = true),
+                                  rows_of(use), script_number_value(machine, use->operands[1])));
     script_put_in_doubt(machine, use->operands[0]->cell, item->cell);
     return item;
 }
 
 static Object *stack(const BuiltinUse *use) {
     Value *rows = rows_of(use);
-    return result_of(use,
-                     build_move_axis(use->machine->builder, rows, 0, axis_given(use, value_rank(rows))));
+    return result_of(
+        use, build_move_axis(use->machine->builder, rows, 0, axis_given(use, value_rank(rows))));
 }
 
 static Object *concatenate(const BuiltinUse *use) {

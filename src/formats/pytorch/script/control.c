@@ -30,9 +30,9 @@ static void close_branch(const Picture *picture, const Branch *branch) {
     builder_close_subgraph(branch->builder, results.items, (int)results.count);
 }
 
-// Detectors skip a reshape when they have found nothing, which leaves another number of axes. If the
-// condition only asks whether a size is zero, this gives the truth for one that isn't, and makes the
-// model fail on one that is. Otherwise it gives -1.
+// Detectors skip a reshape when they have found nothing, which leaves another number of axes. If
+// the condition only asks whether a size is zero, this gives the truth for one that isn't, and
+// makes the model fail on one that is. Otherwise it gives -1.
 static int assume_not_empty(Machine *machine, const Object *condition) {
     const Node *test = condition->value ? condition->value->producer : NULL;
     DimList sizes[2];
@@ -42,8 +42,9 @@ static int assume_not_empty(Machine *machine, const Object *condition) {
         !value_contents(node_input(test, 1), &sizes[1]) || !dim_is(*sizes[1].items, 0) ||
         !dim_at_most(machine->context, dim_of(0), *sizes[0].items))
         return -1;
-    const char *text = string_format(machine->arena, "'%s' has something to work on",
-                                     machine->module ? machine->module->text : "");
+    const char *path =
+        machine->module && *machine->module->text ? machine->module->text : "forward";
+    const char *text = string_format(machine->arena, "'%s' has something to work on", path);
     PUSH(machine->arena, machine->reader.conditions,
          (SizeCondition){*sizes[0].items, {1, INT64_MAX}, text});
     return test->op != OP_EQUAL;

@@ -6,6 +6,7 @@
 Object *script_instance(Machine *machine, const Class *class) {
     Object *instance = script_object(machine, OBJECT_INSTANCE);
     instance->class = class;
+    instance->cell = script_cell(machine, instance); // only for its ring
     instance->attributes = COPY_ARRAY(machine->arena, Map, &(Map){machine->arena}, 1);
     return instance;
 }
@@ -14,6 +15,8 @@ void script_set_attribute(Machine *machine, Object *instance, const char *name, 
     if (instance->kind == OBJECT_UNKNOWN)
         script_give_up(machine, instance);
     REQUIRE(machine->context, instance->attributes, "it sets '%s' of what is no object", name);
+    REQUIRE(machine->context, instance->cell->next_in_doubt == instance->cell,
+            "it sets '%s' of an object that a branch, a loop or an earlier call has chosen", name);
     script_spend(machine, 1 + strlen(name) / sizeof(Object));
     Cell *cell = map_get(instance->attributes, name);
     if (!cell) {

@@ -184,8 +184,8 @@ static void read_module(void *argument) {
                 "the output '%s' is complex; return its view_as_real()", names.items[i]);
     }
     if (!reading->inputs.count) // or else the sizes that they speak of may be gone
- pytorch_test_conditions(reading->builder, &machine->reader, (Values){values, names.count});
- report_inputs(machine, run.inputs);
+        pytorch_test_conditions(reading->builder, &machine->reader, (Values){values, names.count});
+    report_inputs(machine, run.inputs);
     reading_finish(reading, values, names.items, names.count);
 }
 

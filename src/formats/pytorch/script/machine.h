@@ -25,7 +25,7 @@ typedef enum {
     OBJECT_INSTANCE,   // of a class, such as a module
     OBJECT_TENSOR,     // its cell is its memory
     OBJECT_CONTENTS,   // what a memory holds: a `value`
-    OBJECT_ROWS, // in the cell of a list of unknown length: its tensors, stacked in `value`
+    OBJECT_ROWS,       // in the cell of a list of unknown length: its tensors, stacked in `value`
     OBJECT_UNSET,      // stands in where the code promises to use nothing
     // What nnferry couldn't work out, and why in `text`, which is NULL for an operator that it
     // lacks. It spreads to all that follows from it, and is a failure only where it is needed.
@@ -34,7 +34,8 @@ typedef enum {
 } ObjectKind;
 
 #define UNKNOWN_LENGTH                                                                             \
-    "it needs the length of a list, which isn't known until the model runs; if sizes decide that, " \
+    "it needs the length of a list, which isn't known until the model runs; if sizes decide "      \
+    "that, "                                                                                       \
     "fix them with --shape"
 
 typedef struct Cell Cell;
@@ -60,8 +61,8 @@ struct Cell {
     Object *object;   // NULL until a variable is assigned
     size_t epoch;     // in which it was made, or last changed
     const char *name; // for state
- bool is_list;
-    // A ring of the cells that may or may not stand for the same memory or list.
+    bool is_list;
+    // A ring of the cells that may or may not stand for the same memory, list or instance.
     Cell *next_in_doubt;
 };
 
@@ -98,7 +99,7 @@ typedef struct {
 
     // These start anew with each call of the model.
     const Builder *whole_call; // that builds what runs in any case
- Namer names;
+    Namer names;
     Map named;             // the Object of each name that a flag gives to a tensor
     const char *last_name; // that was given to a result
     const Object *last_module;
@@ -141,8 +142,8 @@ Objects *script_edit(Machine *machine, Object *group);
 Object *script_unknown(Machine *machine, const char *cause);
 // An unknown object that has the cause of the failure that `attempt` caught.
 Object *script_caught(Machine *machine);
-// The object if it is unknown, or its cell's object if that is; or else NULL. A list that holds rows
-// counts as unknown.
+// The object if it is unknown, or its cell's object if that is; or else NULL. A list that holds
+// rows counts as unknown.
 Object *script_unknown_in(Object *object);
 _Noreturn void script_give_up(Machine *machine, const Object *unknown);
 

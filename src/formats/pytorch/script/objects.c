@@ -122,7 +122,7 @@ Object *script_group(Machine *machine, ObjectKind kind, Objects items) {
         return tuple;
     Object *group = script_object(machine, kind);
     group->cell = script_cell(machine, tuple);
- group->cell->is_list = kind == OBJECT_LIST;
+    group->cell->is_list = kind == OBJECT_LIST;
     return group;
 }
 

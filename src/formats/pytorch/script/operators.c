@@ -60,8 +60,8 @@ static void check_guess(const Operation *operation, const char *name, Value *ten
 
 static Item item_of(Operation *operation, const char *name, Object *object) {
     static const char *const promoted[] = {
-        "self", "other", "exponent", "min",   "max", "tensors", "tensor1", "tensor2",    "x",
-        "y",    "x1",    "x2",       "start", "end", "step",    "target",  "fill_value", NULL};
+        "self", "other", "exponent", "min", "max",  "tensors", "tensor1", "tensor2",    "x", "y",
+        "x1",   "x2",    "start",    "end", "step", "target",  "input",   "fill_value", NULL};
     static const Element literals[] = {[OBJECT_BOOL] = ELEMENT_BOOL,
                                        [OBJECT_INTEGER] = ELEMENT_INT64,
                                        [OBJECT_REAL] = ELEMENT_FLOAT64};
@@ -150,7 +150,9 @@ static Element element_by_rule(const Operation *operation, char rule, bool *is_c
     REQUIRE(operation->machine->context, like, "%s lacks a tensor", operation->step.node.operation);
     Element element = type_real_element(script_type_of(like));
     *is_complex = like->is_complex && rule != 'r';
-    return rule == 'a' && !element_is_float(element) ? ELEMENT_INT64 : element;
+    if (element_is_float(element))
+        return element;
+    return rule == 'a' ? ELEMENT_INT64 : rule == 'f' ? ELEMENT_FLOAT32 : element;
 }
 
 // Files before version 4 divide integers as C does, and those before 5 fill with floats.
@@ -353,14 +355,18 @@ static Object *write_result(const Operation *operation, Object *tensor, Object *
 static Object *spoil_operands(const Operation *operation, Object *unknown) {
     Machine *machine = operation->machine;
     const char *name = operation->step.node.operation;
-    bool changes_all = operation->step.is_foreign && !string_starts_with(name, "aten.") &&
-                       !string_starts_with(name, "prim.");
+    bool is_own = string_starts_with(name, "aten.") || string_starts_with(name, "prim.");
+    bool changes_all = operation->step.is_foreign && (!is_own || operation->is_in_place);
+    for (size_t i = script_positional_count(&operation->arguments);
+         i < operation->arguments.objects.count; i++) // such as values= and indices=
+        changes_all |= operation->step.is_foreign &&
+                       operation->arguments.objects.items[i]->kind == OBJECT_TENSOR;
     for (size_t i = 0; i < operation->tensors.count; i++)
         if (changes_all || (operation->is_in_place && !i))
             script_write(machine, operation->tensors.items[i], unknown);
     Object *first =
         operation->arguments.objects.count ? operation->arguments.objects.items[0] : NULL;
-    if (first && !script_has_schema(machine, name) &&
+    if (first && !operation->schema &&
         (first->kind == OBJECT_LIST || first->kind == OBJECT_DICTIONARY))
         script_assign(machine, first->cell, unknown);
     Object *result = script_unknown(machine, unknown->text);
@@ -403,7 +409,7 @@ static Object *call_importer(Operation *operation, bool is_builtin) {
     Machine *machine = operation->machine;
     const Arguments *arguments = &operation->arguments;
     Step *step = &operation->step;
-    
+
     for (size_t i = operation->names.count; i < script_positional_count(arguments); i++)
         PUSH(machine->arena, operation->names, string_format(machine->arena, "%zu", i));
     PUSH_ALL(machine->arena, operation->names, arguments->keywords.items,

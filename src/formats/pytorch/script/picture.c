@@ -1,7 +1,21 @@
 #include "formats/pytorch/script/picture.h"
 
+// An instance counts if the code made it. One from the file is only ever itself.
 static bool is_group(const Object *object) {
-    return object->kind >= OBJECT_TUPLE && object->kind <= OBJECT_DICTIONARY;
+    return (object->kind >= OBJECT_TUPLE && object->kind <= OBJECT_DICTIONARY) ||
+           (object->kind == OBJECT_INSTANCE && !object->text);
+}
+
+static size_t part_count(const Object *group) {
+    return group->attributes ? group->class->attributes.count : script_items(group).count;
+}
+
+// NULL for an attribute that hasn't been set.
+static Object *part_of(const Object *group, size_t index) {
+    if (!group->attributes)
+        return script_items(group).items[index];
+    const Cell *cell = map_get(group->attributes, group->class->attributes.items[index].name);
+    return cell ? cell->object : NULL;
 }
 
 static bool has_value(const Object *object) {
@@ -12,8 +26,8 @@ static bool has_value(const Object *object) {
 // An object whose cell holds something unknown counts as unknown itself.
 static Object *resolved(Machine *machine, Object *object) {
     Object *held = !object || object->kind == OBJECT_ROWS ? NULL
-                   : object->kind == OBJECT_TENSOR ? script_read(machine, object)
-                                                   : script_unknown_in(object);
+                   : object->kind == OBJECT_TENSOR        ? script_read(machine, object)
+                                                          : script_unknown_in(object);
     return held && held->kind == OBJECT_UNKNOWN ? held : object;
 }
 
@@ -29,9 +43,9 @@ static Outline outline_of(Machine *machine, Object *object, const char *name) {
     object = outline.object;
     if (object && has_value(object) && (object->value || object->kind == OBJECT_TENSOR))
         outline.value = value_of(machine, object);
-    for (size_t i = 0; object && is_group(object) && i < script_items(object).count; i++) {
+    for (size_t i = 0; object && is_group(object) && i < part_count(object); i++) {
         Outline item =
-            outline_of(machine, script_items(object).items[i],
+            outline_of(machine, part_of(object, i),
                        name ? string_format(machine->arena, "%.400s.%zu", name, i) : NULL);
         PUSH(machine->arena, outline.items, item);
     }
@@ -84,7 +98,7 @@ static bool vary_with(Picture *picture, Outline *outline, const Value *value) {
     outline->varies = true;
     if (fits(picture, outline, value))
         return is_news;
- picture->ranks_differ |= value_rank(value) != value_rank(outline->value);
+    picture->ranks_differ |= value_rank(value) != value_rank(outline->value);
     return become_unknown(
         machine, outline,
         string_format(machine->arena,
@@ -128,8 +142,10 @@ static bool is_alike(const Outline *outline, const Object *object) {
     const Object *own = outline->object;
     if (!is_group(own) || !is_group(object))
         return own->kind == object->kind;
+    if (own->attributes || object->attributes)
+        return own->kind == object->kind && own->class == object->class;
     return (own->kind == OBJECT_DICTIONARY) == (object->kind == OBJECT_DICTIONARY) &&
-           outline->items.count == script_items(object).count;
+           outline->items.count == part_count(object);
 }
 
 // The items of a list as rows, or NULL unless all are tensors of the type `row`.
@@ -165,7 +181,8 @@ static Object *held_now(const Picture *picture, size_t index) {
     return rows ? rows : now;
 }
 
-// The one type of a list's tensors, in the outline and now. NONE if there is none that could be a row.
+// The one type of a list's tensors, in the outline and now. NONE if there is none that could be a
+// row.
 static Type common_type(Machine *machine, const Outline *outline, Object *now) {
     Object *item = now->kind == OBJECT_TUPLE && now->items.count ? now->items.items[0] : NULL;
     const Value *sample = item && item->kind == OBJECT_TENSOR ? script_read(machine, item)->value
@@ -176,7 +193,8 @@ static Type common_type(Machine *machine, const Outline *outline, Object *now) {
     for (int i = 0; i < type.shape.rank; i++)
         is_usable &= !dim_depends_on_data(machine->context, type.shape.dims[i]);
     FOR_EACH_ITEM (const Outline, own, outline->items)
-        is_usable &= own->object->kind == OBJECT_TENSOR && type_equal(&own->value->type, &type);
+        is_usable &= own->object && own->object->kind == OBJECT_TENSOR &&
+                     type_equal(&own->value->type, &type);
     return is_usable ? type : (Type){0};
 }
 
@@ -193,7 +211,8 @@ static bool turn_into_rows(const Picture *picture, Outline *outline, Cell *cell)
         return false;
     for (int i = 0; i < 2; i++)
         FOR_EACH (const Object *, item, (i ? own : cell->object)->items)
-          if (item->cell)  script_put_in_doubt(machine, cell, item->cell);
+            if (item->cell)
+                script_put_in_doubt(machine, cell, item->cell);
     *outline = (Outline){rows, rows->value, outline->name, .varies = true};
     return true;
 }
@@ -219,7 +238,9 @@ static bool widen(Picture *picture, Outline *outline, Object *object) {
     }
     if (!is_alike(outline, object) ||
         (!has_value(own) && !is_group(own) && !is_same(machine, outline, object)))
-        return become_unknown( machine, outline, own->kind == OBJECT_ROWS || is_group(own)
+        return become_unknown(
+            machine, outline,
+            own->kind == OBJECT_ROWS || is_group(own)
                 ? "is a list whose length isn't known until the model runs; if sizes decide "
                   "that, fix them with --shape"
                 : "changes its type or its text in a way that isn't known until the model runs");
@@ -229,7 +250,7 @@ static bool widen(Picture *picture, Outline *outline, Object *object) {
     }
     bool has_changed = false;
     for (size_t i = 0; i < outline->items.count; i++)
-        has_changed |= widen(picture, &outline->items.items[i], script_items(object).items[i]);
+        has_changed |= widen(picture, &outline->items.items[i], part_of(object, i));
     if (has_value(own) && (outline->varies || !is_same(machine, outline, object)))
         has_changed |= vary_with(picture, outline, value_of(machine, object));
     outline->is_rebuilt |= has_changed;
@@ -253,7 +274,7 @@ static bool covers(const Picture *picture, const Outline *outline, Object *objec
     if (!object || !is_alike(outline, object))
         return false;
     for (size_t i = 0; i < outline->items.count; i++)
-        if (!covers(picture, &outline->items.items[i], script_items(object).items[i]))
+        if (!covers(picture, &outline->items.items[i], part_of(object, i)))
             return false;
     return is_group(object) || (outline->varies ? fits(picture, outline, value_of(machine, object))
                                                 : is_same(machine, outline, object));
@@ -294,8 +315,7 @@ static void gather(const Picture *picture, const Outline *outline, Object *objec
     object = outline->object ? resolved(machine, object) : NULL;
     object = object && is_alike(outline, object) ? object : NULL;
     for (size_t i = 0; i < outline->items.count; i++)
-        gather(picture, &outline->items.items[i], object ? script_items(object).items[i] : NULL,
-               values);
+        gather(picture, &outline->items.items[i], object ? part_of(object, i) : NULL, values);
     if (!outline->varies)
         return;
     Value *value = object ? value_of(machine, object) : NULL;
@@ -326,9 +346,19 @@ static Object *rebuild_leaf(Rebuilding *rebuilding, const Outline *outline) {
     if (script_is_number(outline->object))
         return script_number(machine, value);
     if (outline->object->kind == OBJECT_ROWS)
- return script_rows(machine, value);
- Object *contents = script_contents_of(machine, value);
+        return script_rows(machine, value);
+    Object *contents = script_contents_of(machine, value);
     return outline->object->kind == OBJECT_TENSOR ? script_tensor(machine, contents) : contents;
+}
+
+static Object *rebuild_group(Machine *machine, const Object *own, Objects parts) {
+    if (!own->attributes)
+        return script_group(machine, own->kind, parts);
+    Object *instance = script_instance(machine, own->class);
+    for (size_t i = 0; i < parts.count; i++)
+        script_set_attribute(machine, instance, own->class->attributes.items[i].name,
+                             parts.items[i]);
+    return instance;
 }
 
 static Object *rebuild(Rebuilding *rebuilding, const Outline *outline) {
@@ -344,8 +374,7 @@ static Object *rebuild(Rebuilding *rebuilding, const Outline *outline) {
     }
     if (!is_new || own->kind == OBJECT_UNKNOWN)
         return own;
-    made =
-        is_group(own) ? script_group(machine, own->kind, items) : rebuild_leaf(rebuilding, outline);
+    made = is_group(own) ? rebuild_group(machine, own, items) : rebuild_leaf(rebuilding, outline);
     if (made->kind == OBJECT_TUPLE)
         made->class = own->class;
     if (made->cell && own->cell)

@@ -19,7 +19,7 @@ typedef struct {
     Machine *machine;
     bool keeps_shapes; // what varies must have one known shape; or else only one rank
     bool ranks_differ; // it has met a tensor that doesn't, which became unknown
- VECTOR(Cell *) cells;
+    VECTOR(Cell *) cells;
     Outlines outlines;
     Map has_cell;
 } Picture;

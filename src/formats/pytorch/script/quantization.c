@@ -160,15 +160,15 @@ const ImportRow script_quantization_helpers[] = {
                 "  return torch.convolution(x, torch.dequantize(w), b, stride, padding, dilation,\n"
                 "                           transposed, extra, groups)"},
     // To 256 levels, or 128, that span the numbers and zero.
-    {"helper.rounded", .formula =
-                    "(x, reduce_range):\n"
-                    "  low = torch.clamp_max(torch.min(x), 0)\n"
-                    "  span = torch.sub(torch.clamp_min(torch.max(x), 0), low)\n"
-                    "  scale = torch.div(span, [255, 127][int(reduce_range)])\n"
-                    "  scale = torch.clamp_min(scale, 6.1e-5)\n"
-                    "  zero = torch.round(torch.div(torch.neg(low), scale))\n"
-                    "  y = torch.add(torch.round(torch.mul(x, torch.reciprocal(scale))), zero)\n"
-                    "  return torch.mul(torch.sub(torch.clamp(y, 0, 255), zero), scale)"},
+    {"helper.rounded",
+     .formula = "(x, reduce_range):\n"
+                "  low = torch.clamp_max(torch.min(x), 0)\n"
+                "  span = torch.sub(torch.clamp_min(torch.max(x), 0), low)\n"
+                "  scale = torch.div(span, [255, 127][int(reduce_range)])\n"
+                "  scale = torch.clamp_min(scale, 6.1e-5)\n"
+                "  zero = torch.round(torch.div(torch.neg(low), scale))\n"
+                "  y = torch.add(torch.round(torch.mul(x, torch.reciprocal(scale))), zero)\n"
+                "  return torch.mul(torch.sub(torch.clamp(y, 0, 255), zero), scale)"},
     // A cell has its kind, tensors, reals, integers, and the packed weights for input and state.
     {"helper.cell_product",
      .formula = "(x, cell, which):\n"

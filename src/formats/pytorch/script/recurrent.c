@@ -6,20 +6,22 @@
 #define LAYERS(name, states)                                                                       \
     {                                                                                              \
         "aten." name,                                                                              \
-            .formula = "(data, batch_sizes, hx, params, has_biases, layers, dropout, train, both):\n" \
-                       "  x, lengths, is_used = ops.helper.attached(data)\n"                       \
-                       "  y, " states " = torch." name "(x, hx, params, has_biases, layers, dropout,\n" \
-                       "      train, both, False, lengths=lengths)\n"                              \
-                       "  return (ops.helper.pack(y, lengths, is_used), " states ")"               \
+            .formula =                                                                             \
+                "(data, batch_sizes, hx, params, has_biases, layers, dropout, train, both):\n"     \
+                "  x, lengths, is_used = ops.helper.attached(data)\n"                              \
+                "  y, " states " = torch." name "(x, hx, params, has_biases, layers, dropout,\n"   \
+                "      train, both, False, lengths=lengths)\n"                                     \
+                "  return (ops.helper.pack(y, lengths, is_used), " states ")"                      \
     }
 
 const ImportRow script_recurrent_imports[] = {
     {"aten._pack_padded_sequence",
-     .formula = "(input, lengths, batch_first):\n"
-                "  x = torch.transpose(input, 0, int(batch_first))\n"
-                "  is_used = torch.lt(torch.unsqueeze(torch.arange(torch.size(x, 0)), 1), lengths)\n"
-                "  counts = torch.narrow(torch.sum(is_used, [1]), 0, 0, int(torch.max(lengths)))\n"
-                "  return (ops.helper.pack(x, lengths, is_used), counts)"},
+     .formula =
+         "(input, lengths, batch_first):\n"
+         "  x = torch.transpose(input, 0, int(batch_first))\n"
+         "  is_used = torch.lt(torch.unsqueeze(torch.arange(torch.size(x, 0)), 1), lengths)\n"
+         "  counts = torch.narrow(torch.sum(is_used, [1]), 0, 0, int(torch.max(lengths)))\n"
+         "  return (ops.helper.pack(x, lengths, is_used), counts)"},
     {"aten._pad_packed_sequence",
      .formula = "(data, batch_sizes, batch_first, padding_value, total_length):\n"
                 "  x, lengths, is_used = ops.helper.attached(data)\n"

@@ -50,6 +50,7 @@ static const Schema schemas[] = {
     {"condition self other", "p", "where"},
     {"self nan posinf neginf", "s", "nan_to_num"},
     {"self eps", "f", "logit special_logit"},
+    {"x", "f", "special_spherical_bessel_j0"},
     {"n self", "f", "polygamma special_polygamma"},
     {"self p", "f", "mvlgamma special_multigammaln"},
     {"real imag", "s", "complex"},
@@ -96,36 +97,39 @@ static const Schema schemas[] = {
 
     // Views and casts
     {"self", "s",
-     "_to_copy adjoint alias clone contiguous detach fliplr flipud lift_fresh lift_fresh_copy mH "
+     "_to_copy adjoint alias alias_copy clone contiguous detach detach_copy fliplr flipud "
+     "lift_fresh lift_fresh_copy mH "
      "mT "
-     "matrix_H numpy_T positive ravel resolve_conj resolve_neg t"},
+     "matrix_H numpy_T positive ravel resolve_conj resolve_neg t t_copy"},
     {"self *other non_blocking copy memory_format", "o", "to type_as"},
     {"self #dtype non_blocking copy memory_format", "s", "to"},
     {"self ?non_blocking copy", "s", "to"},
     {"self device dtype non_blocking copy memory_format", "s", "to"},
     {"self requires_grad", "s", "requires_grad"},
-    {"self [size", "s", "_unsafe_view broadcast_to expand resize sum_to_size view"},
+    {"self [size", "s",
+     "_unsafe_view broadcast_to expand expand_copy resize sum_to_size view view_copy"},
     {"self shape", "s", "reshape"},
     {"self other", "s", "expand_as reshape_as view_as"},
     {"self start_dim end_dim", "s", "flatten"},
     {"self dim sizes", "s", "unflatten"},
-    {"self dim", "s", "fft_fftshift fft_ifftshift glu squeeze unsqueeze"},
+    {"self dim", "s",
+     "fft_fftshift fft_ifftshift glu squeeze squeeze_copy unsqueeze unsqueeze_copy"},
     {"*self", "s", "atleast_1d atleast_2d atleast_3d"},
-    {"self dims", "s", "flip permute tile"},
-    {"self dim0 dim1", "s", "swapaxes swapdims transpose"},
+    {"self dims", "s", "flip permute permute_copy tile"},
+    {"self dim0 dim1", "s", "swapaxes swapdims transpose transpose_copy"},
     {"self source destination", "s", "moveaxis movedim"},
-    {"self dim start end step", "s", "slice"},
+    {"self dim start end step", "s", "slice slice_copy"},
     {"self dim start length", "s", "narrow narrow_copy"},
-    {"self dim index", "s", "gather index_select select"},
+    {"self dim index", "s", "gather index_select select select_copy"},
     {"self chunks dim", "s*", "chunk unsafe_chunk"},
-    {"self [split_sizes dim", "s*", "split split_with_sizes"},
+    {"self [split_sizes dim", "s*", "split split_with_sizes split_with_sizes_copy"},
     {"self split_size dim", "s*", "split unsafe_split"},
     {"self #sections dim", "s*", "dsplit hsplit tensor_split vsplit"},
     {"self [indices dim", "s*", "dsplit hsplit tensor_split vsplit"},
-    {"self dim", "s*", "unbind"},
-    {"self size stride storage_offset", "s", "as_strided"},
-    {"self dimension size step", "s", "unfold"},
-    {"self offset dim1 dim2", "s", "diag_embed diagflat diagonal"},
+    {"self dim", "s*", "unbind unbind_copy"},
+    {"self size stride storage_offset", "s", "as_strided as_strided_copy"},
+    {"self dimension size step", "s", "unfold unfold_copy"},
+    {"self offset dim1 dim2", "s", "diag_embed diagflat diagonal diagonal_copy"},
 
     // Other movement
     {"tensors dim", "p",
@@ -214,6 +218,11 @@ static const Schema schemas[] = {
      "binary_cross_entropy cross_entropy_loss nll_loss nll_loss2d nll_loss_nd"},
     {"self target weight pos_weight reduction", "s", "binary_cross_entropy_with_logits"},
 
+    {"self target margin reduction", "f", "hinge_embedding_loss"},
+    {"input1 input2 target margin reduction", "f", "cosine_embedding_loss margin_ranking_loss"},
+    {"input target log_input full eps reduction", "f", "poisson_nll_loss"},
+    {"anchor positive negative margin p eps swap reduction", "f", "triplet_margin_loss"},
+
     // Matrices
     {"input weight bias", "s", "linear"},
     {"input1 input2 weight bias", "s", "bilinear"},
@@ -232,6 +241,9 @@ static const Schema schemas[] = {
     {"self input2 upper", "s", "cholesky_solve"},
     {"A B", "s", "linalg_solve"},
     {"self B", "s", "linalg_solve_triangular"},
+    {"self A upper transpose unitriangular", "ss", "triangular_solve"},
+    {"self ind", "s", "linalg_tensorinv"},
+    {"x", "a", "linalg_vander"},
     {"self n", "s", "linalg_matrix_power matrix_power"},
 
     // Windows and sampling
@@ -277,6 +289,7 @@ static const Schema schemas[] = {
     {"input num_groups weight bias eps cudnn_enabled", "s", "group_norm"},
     {"input normalized_shape weight bias eps cudnn_enable", "s", "layer_norm"},
     {"input normalized_shape weight bias eps", "sss", "native_layer_norm"},
+    {"input weight bias N C HxW group eps", "sss", "native_group_norm"},
     {"input normalized_shape weight eps", "s", "rms_norm"},
     {"v g dim", "s", "_weight_norm"},
     {"input hx " LAYERS, "sss", "lstm"},
@@ -333,10 +346,6 @@ static const Overloads *overloads_of(Machine *machine, const char *operation) {
                    operation + (string_starts_with(operation, "aten.") ? strlen("aten.") : 0));
 }
 
-bool script_has_schema(Machine *machine, const char *operation) {
-    return overloads_of(machine, operation);
-}
-
 static const char signs[] = "*[#?";
 
 static bool takes(const Overload *overload, const Arguments *arguments) {
@@ -349,7 +358,11 @@ static bool takes(const Overload *overload, const Arguments *arguments) {
         if (sign && kind != kinds[sign - signs] && kind != OBJECT_UNKNOWN)
             return false;
     }
-    return count <= overload->parameters.count;
+    // Lists have operators of the same names, such as sort.
+    ObjectKind first = count ? arguments->objects.items[0]->kind : OBJECT_NONE;
+    return count <= overload->parameters.count &&
+           !((first == OBJECT_LIST || first == OBJECT_DICTIONARY) &&
+             string_equal(overload->parameters.items[0], "self"));
 }
 
 const Schema *script_find_schema(Machine *machine, const char *operation,

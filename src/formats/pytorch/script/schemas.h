@@ -21,4 +21,3 @@ typedef struct {
 // The first overload that takes the arguments, with the name of each in `names`; or NULL.
 const Schema *script_find_schema(Machine *machine, const char *operation,
                                  const Arguments *arguments, Strings *names);
-bool script_has_schema(Machine *machine, const char *operation);

@@ -44,8 +44,8 @@ static Changes try_call(Calling *calling, Builder *builder, Value *const *state)
     Machine *machine = calling->run->machine;
     Changes changes;
     calling->state = state;
- machine->whole_call = builder;
- if (!script_try(machine, builder, call_model, calling, &changes))
+    machine->whole_call = builder;
+    if (!script_try(machine, builder, call_model, calling, &changes))
         fail_again(machine->context);
     return changes;
 }
@@ -138,8 +138,8 @@ static void run_with_state(Calling *calling) {
     for (size_t i = 0; i < pieces.count; i++)
         state[i] = declare_piece(machine, &names, pieces.items[i]->name, initial.items[i]);
     calling->state = state;
- machine->whole_call = machine->builder;
- if (is_plain) {
+    machine->whole_call = machine->builder;
+    if (is_plain) {
         call_model(calling);
     } else {
         Value *calls = declare_piece(machine, &names, "has_started",
