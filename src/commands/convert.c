@@ -68,7 +68,8 @@ static void make_fitted(void *argument) {
     Part *part = argument;
     Request *request = &part->command.request;
     Pipeline *pipeline = &request->pipeline;
-    if (pipeline->target && (pipeline->target->hardware || pipeline->target->needs_fixed_sizes))
+    const Target *target = pipeline->target;
+    if (target && (target->hardware || target->needs_fixed_sizes || target->lacks_batch))
         part->source = profile_fix_batch(request, part->reading, part->source);
     part->read_count = graph_count_nodes(part->source, OP_COUNT);
     pipeline_dump(pipeline, part->source, "reading");

@@ -45,12 +45,12 @@ Graph *profile_fix_batch(const Request *request, const Reading *reading, Graph *
     }
     if (dim_is(batch, 0))
         return graph;
-    const char *choice = string_format(
-        context->arena, "%s needs known sizes, so the free batch is %s; --shape chooses another",
-        request->pipeline.target && !request->pipeline.target->hardware
-            ? request->pipeline.target->name
-            : "a profile",
-        dim_text(context, batch));
+    const Target *target = request->pipeline.target;
+    const char *choice =
+        string_format(context->arena, "%s %s, so the free batch is %s; --shape chooses another",
+                      target && !target->hardware ? target->name : "a profile",
+                      target && target->lacks_batch ? "has no batch axis" : "needs known sizes",
+                      dim_text(context, batch));
     Fixing fixing = {request, graph, shapes};
     if (!attempt(context, fix, &fixing))
         fail_adding(context, string_format(context->arena, "\nNote that %s.", choice));

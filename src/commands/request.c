@@ -115,9 +115,11 @@ static QuantizeRequest *parse_quantize(Context *context, const Options *options,
                    "an .npz, an .npy or a folder of images. int8-weights and fp16 need none",
                    quantize_mode_names[mode]);
     const Target *target = request->pipeline.target;
-    if (!target || target->quantized_form == QUANTIZED_NEVER)
-        fail_usage(context, "--quantize doesn't apply to %s, which is written with float weights",
-                   request->writer->title);
+    bool takes_half = target && target->stores_float16;
+    if (!target ||
+        (target->quantized_form == QUANTIZED_NEVER && !(takes_half && mode == MODE_FP16)))
+        fail_usage(context, "--quantize %s %s, which is written with float weights",
+                   takes_half ? "takes only fp16 for" : "doesn't apply to", request->writer->title);
     Element interface = request->pipeline.storage;
     request->pipeline.storage = ELEMENT_NONE;
     if (!interface)

@@ -19,6 +19,39 @@ static bool has_same_sizes(const Graph *graph, const Tensor *inputs) {
     return true;
 }
 
+static bool lacks_batch(const Written *written) {
+    return written->writing->target && written->writing->target->lacks_batch;
+}
+
+// `shape` as the reader of such a target has a tensor of the interface: with a batch of 1 in front,
+// unless that is what the file has left out.
+static Shape with_batch(const Value *value, Shape shape) {
+    bool had_batch = value_rank(value) > 1 && dim_is(value_dim(value, 0), 1);
+    return shape_padded(&shape, MAXIMUM(shape.rank + !had_batch, 2));
+}
+
+// What the reader made, between Reshapes that give it the interface of `fitted`.
+static Graph *without_added_batches(const Graph *read, const Graph *fitted) {
+    Arena *arena = read->context->arena;
+    Builder builder = builder_for(graph_create_like(read));
+    Value **arguments = NEW_ARRAY(arena, Value *, read->inputs.count);
+    for (size_t i = 0; i < read->inputs.count; i++) {
+        const Value *input = read->inputs.items[i];
+        Type type = input->type;
+        int added = type.shape.rank - value_rank(fitted->inputs.items[i]);
+        type.shape = shape_without(&type.shape, axes_range(0, added));
+        arguments[i] = build_reshape(&builder, graph_add_input(builder.graph, input->name, &type),
+                                     input->type.shape);
+    }
+    Value **outputs = graph_append_copy(builder.graph, read, arguments);
+    for (int i = 0; i < graph_output_count(read); i++) {
+        int added = value_rank(outputs[i]) - value_rank(graph_output(fitted, i));
+        outputs[i] = build_squeeze(&builder, outputs[i], axes_range(0, added));
+    }
+    graph_set_outputs(builder.graph, outputs, read->output_names.items, read->output_names.count);
+    return builder.graph;
+}
+
 static Reading *prepare_reading(const Written *written, const Tensor *inputs) {
     static const Options no_options;
     const Graph *fitted = written->signature.graph;
@@ -33,9 +66,11 @@ static Reading *prepare_reading(const Written *written, const Tensor *inputs) {
         const Value *input = fitted->inputs.items[i];
         if (writer->lacks_interface) // naming the outputs would drop an input that they don't need
             PUSH(context->arena, reading->inputs, input->name);
+        Shape shape = type_of_tensor(&inputs[i]).shape;
         if (!shape_is_known(value_shape(input)))
             PUSH(context->arena, reading->shapes,
-                 (ShapeRequest){input->name, type_of_tensor(&inputs[i]).shape});
+                 (ShapeRequest){input->name,
+                                lacks_batch(written) ? with_batch(input, shape) : shape});
     }
     if (writer->lacks_interface)
         reading->outputs = fitted->output_names;
@@ -57,7 +92,7 @@ static const Graph *read_back(const Check *check, const Tensor *inputs) {
                 graph_output_count(graph) == graph_output_count(fitted),
             "the file has %zu inputs and %d outputs", graph->inputs.count,
             graph_output_count(graph));
-    return last->graph = graph;
+    return last->graph = lacks_batch(last) ? without_added_batches(graph, fitted) : graph;
 }
 
 static Tensor *run_written(void *user, const Tensor *inputs, const Observer *observer) {

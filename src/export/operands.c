@@ -55,9 +55,11 @@ Tensor recurrence_constant(const Node *node, int first, int last, int direction,
     int64_t count = tensor_count(&sum), each = count / recurrence_gate_count(node->op);
     memset(sums, 0, tensor_bytes(&sum));
     for (int index = first; index <= last; index++) {
-        if (!node_input(node, index))
+        const Value *operand = node_input(node, index);
+        if (!operand)
             continue;
-        Tensor part = tensor_sliced(node_input(node, index)->constant, 0, direction, 1, 1);
+        operand = operand->constant ? operand : stored_weights_of(operand);
+        Tensor part = tensor_sliced(operand->constant, 0, direction, 1, 1);
         Tensor dense = tensor_converted(context, &part, ELEMENT_FLOAT32);
         for (int64_t start = 0; start < count; start += each) {
             const float *gate = (const float *)dense.data +

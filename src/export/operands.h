@@ -13,6 +13,7 @@ Shape repeats_of(const Node *node);
 
 // One direction of a recurrent node's constant operands, from `first` to `last`, added up as a new
 // float32 tensor whose gates are in `order` (build/recurrence.h). An absent bias counts as zeroes.
+// Float16 ones may lie behind their Cast.
 Tensor recurrence_constant(const Node *node, int first, int last, int direction, const char *order);
 // Whether a Dense of floats has weights that are also a table for a Gather. They are stored just
 // once if the layer takes them in that order.

@@ -53,7 +53,8 @@ Value *weight_stream_take_added(WeightStream *stream, Import *import, const Shap
     return weight_stream_take(stream, import, WEIGHT_KERNEL, *shape);
 }
 
-static Tensor next_tensor(WeightStream *stream, Import *import, WeightRole role, Shape shape) {
+Tensor weight_stream_take_stored(WeightStream *stream, Import *import, WeightRole role,
+                                 Shape shape) {
     Context *context = stream->context;
     int64_t sizes[MAX_RANK];
     shape_required(context, &shape, sizes, "the size of its weights");
@@ -80,7 +81,7 @@ static Value *float32_constant(Import *import, const Tensor *tensor) {
 }
 
 Value *weight_stream_take(WeightStream *stream, Import *import, WeightRole role, Shape shape) {
-    Tensor tensor = next_tensor(stream, import, role, shape);
+    Tensor tensor = weight_stream_take_stored(stream, import, role, shape);
     return float32_constant(import, &tensor);
 }
 
@@ -88,13 +89,14 @@ Value *weight_stream_take_transposed(WeightStream *stream, Import *import, Dim o
                                      Dim inputs) {
     if (stream->is_random)
         return weight_stream_take(stream, import, WEIGHT_KERNEL, SHAPE(outputs, inputs));
-    Tensor stored = next_tensor(stream, import, WEIGHT_KERNEL, SHAPE(inputs, outputs));
+    Tensor stored =
+        weight_stream_take_stored(stream, import, WEIGHT_KERNEL, SHAPE(inputs, outputs));
     Tensor tensor = tensor_transposed(&stored, PERMUTATION(1, 0));
     return float32_constant(import, &tensor);
 }
 
 Value *weight_stream_take_variances(WeightStream *stream, Import *import, Dim count) {
-    Tensor tensor = next_tensor(stream, import, WEIGHT_FACTOR, SHAPE(count));
+    Tensor tensor = weight_stream_take_stored(stream, import, WEIGHT_FACTOR, SHAPE(count));
     for (int64_t i = 0; i < tensor.sizes[0]; i++)
         REQUIRE(stream->context, tensor_real(&tensor, i) >= 0,
                 "%s has %g where a variance of this layer belongs; that file is for a network that "

@@ -33,9 +33,12 @@ Value *weight_stream_take_added(WeightStream *stream, Import *import, const Shap
 
 // The next tensor, as float32. A kernel has its outputs along axis 0.
 Value *weight_stream_take(WeightStream *stream, Import *import, WeightRole role, Shape shape);
-// The same for a matrix that is stored as [inputs, outputs]. The result is [outputs, inputs].
+// The same as it is stored, in the stream's `element`.
+Tensor weight_stream_take_stored(WeightStream *stream, Import *import, WeightRole role,
+                                 Shape shape);
+// As float32, a matrix that is stored as [inputs, outputs]. The result is [outputs, inputs].
 Value *weight_stream_take_transposed(WeightStream *stream, Import *import, Dim outputs, Dim inputs);
-// The same for variances. None is negative, so they tell early that a file doesn't fit.
+// As float32, variances. None is negative, so they tell early that a file doesn't fit.
 Value *weight_stream_take_variances(WeightStream *stream, Import *import, Dim count);
 
 // What follows the weights, once the last node of the chain has been imported; before that,

@@ -17,7 +17,7 @@ static void import_gain(void *user, nnf_node *node) {
         w = nnf_node_next_weight(node, -1, NULL);
     else if (!(w = nnf_attribute_tensor(node, "w")))
         w = nnf_node_input(node, 1);
-    double gain = nnf_attribute_real(node, "gain|gain_param.inner.gain|200.3.1", 0, 1);
+    double gain = nnf_attribute_real(node, "gain|gain_param.inner.gain|200.3.1|0", 0, 1);
     nnf_node_set_output(node, 0,
                         multiply(node, multiply(node, x, w), nnf_build_scalar(node, x, gain)));
 }
@@ -83,6 +83,7 @@ nnf_status nnf_plugin_init(nnf_job *job) {
         {"caffe", "Gain", import_gain, "stored weight"},
         {"keras", "Gain", import_gain, "stored weight"},
         {"darknet", "gain", import_gain, "sized weight"},
+        {"ncnn", "Gain", import_gain, "sized weight"},
         {"nntrainer", "gain", import_gain, "sized weight"},
         {"stablehlo", "@gain", import_gain, "input"},
         {"onnx", "Relu", import_negation},

@@ -129,6 +129,12 @@ def darknet(folder):
     )
 
 
+def ncnn(folder):
+    written(folder / "m.bin", np.ones_like(W).tobytes() + W.tobytes())
+    layers = f"Input x 0 1 x 0=4 1=3 2=2\nGain a 1 1 x a\nGain y 1 1 a y 0={GAIN}\n"
+    return written(folder / "m.param", f"7767517\n3 3\n{layers}")
+
+
 def nntrainer(folder):
     written(folder / "m.bin", np.ones_like(W).tobytes() + W.tobytes())
     return written(
@@ -151,7 +157,7 @@ def results(source, folder, *flags, x=X):
 @pytest.mark.parametrize(
     "make",
     [onnx_with_input, onnx_with_attribute, onnx_in_a_branch, tflite, tensorflow, mxnet, caffe_text,
-     caffe_binary, cntk, darknet, nntrainer, paddle, tfjs, torch7, torchscript],
+     caffe_binary, cntk, darknet, ncnn, nntrainer, paddle, tfjs, torch7, torchscript],
 )  # fmt: skip
 def test_an_operator_is_added(make, plugin, tmp_path):
     made = make(tmp_path)

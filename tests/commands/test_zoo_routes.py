@@ -12,15 +12,16 @@ from support.program import PROGRAM, ROOT
 
 pytestmark = pytest.mark.zoo
 
-TARGETS = ["run", "tflite", "circle", "onnx", "coreml", "caffe", "c"]
+TARGETS = ["run", "tflite", "circle", "onnx", "coreml", "caffe", "ncnn", "c"]
 TARGETS += ["pytorch", "keras", "tensorflow", "nnf"]
 SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrainer"]
 GROUPS = [*SOURCES, "traps", "tensorflow-text", "caffe-text"]
+JUDGES = {"caffe": "opencv4", "ncnn": "ncnn"}  # the targets whose runtimes have environments
 
 
 def verdicts(target):
     """For each case "passed", "refused" or "failed", and the scoreboard's words."""
-    python = python_of("opencv4") if target == "caffe" else sys.executable
+    python = python_of(JUDGES[target]) if target in JUDGES else sys.executable
     done = run_scoreboard(target, *GROUPS, python=python)
     assert " cases pass" in done.stdout, done.stderr[-2000:]
     for line in done.stdout.splitlines():

@@ -142,6 +142,7 @@ OVERSIZED = [
     ("darknet", "filters=2", f"filters={HUGE}", "cut short"),
     ("mxnet", '"num_hidden": "2"', f'"num_hidden": "{HUGE}"', "shape"),
     ("paddle", "[3, 4]", f"[3, {HUGE}]", "shape"),
+    ("ncnn", "0=2 1=3 4=1 5=1 6=54", f"0={HUGE} 1=1 6={HUGE}", "cut short"),
     ("nntrainer", "unit = 2", f"unit = {HUGE}", "cut short"),
     ("tensorflow", "size: 3", f"size: {HUGE}", "memory|too large"),
     ("tfjs", '"shape": [3, 4]', f'"shape": [3, {HUGE}]', "cut short"),
@@ -193,6 +194,7 @@ CYCLES = [
     ("paddle", '"I": [{"%": 1}', '"I": [{"%": 4}'),
     ("darknet", "[maxpool]", "[route]\nlayers=1\n[maxpool]"),
     ("nntrainer", "unit = 2", "unit = 2\ninput_layers = y\n[z]\ntype = identity"),
+    ("ncnn", "1 1 x0 y0_0", "1 1 y1_0 y0_0"),
     ("caffe", 'bottom: "x"', 'bottom: "y"'),
 ]
 

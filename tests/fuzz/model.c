@@ -36,6 +36,7 @@ static const struct {
     {command_convert, "--to=tflite --quantize=int8-weights"},
     {command_convert, "--to=tflite --profile=gpu"},
     {command_convert, "--to=tflite --profile=micro"},
+    {command_convert, "--to=ncnn"},
 };
 
 // No flag that names a file may come from the input, but for one that is checked.

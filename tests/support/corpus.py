@@ -19,6 +19,7 @@ from support.program import PROGRAM, ROOT
 SHARED = Path(os.environ.get("NNFERRY_SHARED", ROOT.parent / "shared")).resolve()
 CORPUS = SHARED / "corpus"
 RUNTIMES = {"pytorch": "torch", "keras": "keras", "tensorflow": "tensorflow", "caffe": "cv2"}
+RUNTIMES |= {"ncnn": "ncnn"}
 
 
 def corpus(relative: str = "") -> Path:

@@ -33,6 +33,7 @@ READERS = {
     "nntrainer": (".ini", ".bin"),
     "torch7": (".t7", ""),
     "stablehlo": (".jax .mlirbc", ""),
+    "ncnn": (".param", ".bin"),
     "nnf": (".nnf", ".safetensors"),
 }
 GRAPH = re.compile("/(models|code)/")

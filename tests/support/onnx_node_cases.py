@@ -20,6 +20,7 @@ from onnx import TensorProto, numpy_helper
 from support.expected import assert_listed
 from support.generated_c import WARNINGS, call, interface, macros
 from support.measure import TOLERANCE, error
+from support.ncnn_runtime import run_like
 from support.platforms import PLATFORMS
 from support.program import ROOT, nnferry
 from support.routes import load_arrays
@@ -194,6 +195,9 @@ def judge_batch(
     if target == "c" and produced:
         run = run_together(list(produced))
     for result, case in produced.items():
+        if target == "param":
+            names = [output.name for output in onnx.load_from_string(case.model).graph.output]
+            run = functools.partial(run_like, wanted=dict(zip(names, case.outputs, strict=True)))
         faults = faults_of(case, result, run)
         (tally.wrong if faults else tally.passed)[case.name] = faults
 

@@ -23,6 +23,8 @@ from support.expected import assert_listed
 from support.generated_c import run_c
 from support.measure import assert_close
 from support.mixed_graphs import MixedGraph
+from support.ncnn_runtime import judge as ncnn_judge
+from support.ncnn_runtime import run_like
 from support.program import ROOT, nnferry
 
 SECONDS_PER_GRAPH = 120
@@ -46,6 +48,10 @@ def on_gpu(path, inputs, _):
     return [runtimes.run_on_gpu(path, inputs)]
 
 
+def in_ncnn(path, inputs, wanted):
+    return [run_like(path, inputs, wanted)]
+
+
 def compiled(path, inputs, _):
     return [run_c(path, inputs, "quick")]
 
@@ -65,6 +71,7 @@ TARGETS = {
     "gpu": ("m.tflite", ["--profile", "gpu"], False, "ai_edge_litert.interpreter", on_gpu),
     "old_litert": ("m.tflite", [], False, "os", in_old_litert),
     "onnx": ("m.onnx", [], True, "onnxruntime", in_onnx_runtime),
+    "ncnn": ("m.param", [], False, "os", in_ncnn),
     "c": ("m.c", [], False, "os", compiled),
     "pytorch": ("m.py", ["--to", "pytorch"], True, "torch", in_python("pytorch")),
     "keras": ("m.py", ["--to", "keras"], True, "keras", in_python("keras")),
@@ -75,10 +82,10 @@ TARGETS = {
 def judge(target, seed, folder):
     """The check's own verdict if the result is right, "refused", or "wrong"; and the details."""
     name, flags, keeps_sizes_free, _, run = TARGETS[target]
-    graph = MixedGraph(seed, floats_only=target == "gpu")
+    graph = MixedGraph(seed, floats_only=target in ("gpu", "ncnn"))
     source, runs = graph.save(folder / "source.onnx"), graph.runs()
     if not keeps_sizes_free:
-        runs = [runs[0 if target == "gpu" else seed % len(runs)]]
+        runs = [runs[0 if graph.floats_only else seed % len(runs)]]
         for input_name, array in runs[0][0].items():
             flags = [*flags, "--shape", f"{input_name}={','.join(map(str, array.shape))}"]
     words = "convert", source, "-o", folder / name, "--threads", 1, "--json", *flags
@@ -135,6 +142,8 @@ def main(target, first, end, kept=None):
     importlib.import_module(TARGETS[target][3])
     for release in runtimes.OLD_LITERT if target == "old_litert" else ():
         python_of(release)  # once, and not in each child
+    if target == "ncnn":
+        ncnn_judge()  # likewise
     for seed in range(int(first), int(end)):
         with tempfile.TemporaryDirectory() as folder:
             outcome, detail = judge_apart(target, seed, Path(folder))

@@ -47,7 +47,7 @@ static Value *build_gather_as_slices(Builder *builder, const Node *node, int64_t
     Value *x = node_input(node, 0);
     const Tensor *indices = node_input(node, 1)->constant;
     int axis = node->attributes->axis;
-    if (!indices || node->attributes->batch_dims || !node_is_static(node))
+    if (!indices || node->attributes->batch_dims || !dim_is_known(value_dim(x, axis)))
         return NULL;
     int64_t size = value_size(x, axis), count = tensor_count(indices);
     int64_t *positions = NEW_ARRAY(builder->context->arena, int64_t, count);

@@ -91,6 +91,9 @@ struct Target {
     bool lacks_64_bits;    // no tensor of the file has them, whatever `supports` says
     Narrowing *narrowing;  // set by pipeline_for
     bool needs_fixed_sizes;
+    // Its files leave out a first axis of size 1, and its reader puts one before every tensor. A
+    // batch that is a model's only free size becomes 1.
+    bool lacks_batch;
     bool keeps_recurrences; // spelled out, each of their steps would be code of its own
     // Tried in order on a refused node, before the general substitutes. May be NULL.
     const SubstituteRow *substitutes;
@@ -104,6 +107,7 @@ struct Target {
     // Replaces the pieces that it can't hold as they are by some that it can. May be NULL.
     void (*encode_state)(const Target *target, Graph *graph);
     QuantizedForm quantized_form;
+    bool stores_float16; // for QUANTIZED_NEVER: its weights may be float16 all the same
     const struct IntegerKernels *integer_kernels; // NULL for QUANTIZED_NEVER
     // Its int8 kernels may saturate if a stored weight is further from zero than this. 0 for none.
     int largest_weight;
