@@ -1,5 +1,4 @@
-# Finds zlib and stb's headers, and sets `linked_libraries`. libhdf5 is not needed to build:
-# it is loaded when a Keras file is read.
+# Finds zlib and stb's headers, and sets `linked_libraries`.
 
 # Sets `missing` to the names of those that are not found.
 macro(find_dependencies)

@@ -27,7 +27,6 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 if(SKBUILD)
-  set_property(SOURCE src/wire/hdf5_wheel.c PROPERTY COMPILE_DEFINITIONS NNFERRY_IN_WHEEL)
   install(TARGETS nnferry DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(TARGETS nnferry_shared DESTINATION nnferry)
   install(FILES include/nnferry.h DESTINATION nnferry/include)

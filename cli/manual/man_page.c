@@ -55,8 +55,6 @@ void print_man_page(FILE *file, const Formats *formats) {
           ".TP\n1\nthe model can't be read or converted; the message says why and what to try\n"
           ".TP\n2\nwrong usage\n"
           ".TP\n3\nthe numbers differ\n"
-          ".SH ENVIRONMENT\n"
-          ".TP\n.B NNFERRY_HDF5\nthe path of libhdf5, which is loaded to read Keras files\n"
           ".SH EXAMPLES\n.nf\n"
           "nnferry convert model.onnx \\-o model.tflite\n"
           "nnferry convert model.keras \\-o model.c \\-\\-shape 1,96,96,3\n"

@@ -1,4 +1,4 @@
-// An HDF5 file as a plain tree. libhdf5 reads it in a child process.
+// An HDF5 file as a plain tree.
 #pragma once
 
 #include "base/map.h"
@@ -7,14 +7,16 @@
 
 // A group or a dataset.
 typedef struct Hdf5Object {
-    const char *path; // from the root, without a leading slash
-    Map members;      // Hdf5Object, by name
-    Strings member_names;
-    Map attributes;      // Strings, by name. Attributes of other types are left out
-    Tensor tensor;       // of a dataset. It borrows the image unless it is chunked or big-endian
-    const char *problem; // why the object has no tensor, as in "it is a group"; or NULL
+    const char *path;     // from the root, without a leading slash
+    Map members;          // Hdf5Object, by name
+    Strings member_names; // in the order of creation if the file tracks that, and otherwise sorted
+    Map attributes;       // Strings, by name. Attributes of other types are left out
+    Tensor tensor;        // of a dataset. It borrows the image unless it is chunked or big-endian
+    const char *problem;  // why the object has no tensor, as in "it is a group"; or NULL
 } Hdf5Object;
 
+// The signature is at the start, or after a user block. So a container that holds an HDF5 file at
+// just such an offset passes too.
 bool hdf5_has_signature(Bytes image);
 // The root. Its members in `unwanted`, a list that ends with NULL, are not read. No other file is
 // ever opened: links and storage that lead outside `image` become problems.

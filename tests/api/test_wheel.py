@@ -100,12 +100,6 @@ def check_keras(environment, case="keras/mnist-keras1-theano"):
     inputs, outputs = reference(case)
     result = convert_both_ways(environment, model_of(case), ".onnx")
     assert_close(run_onnx(result, inputs), list(outputs.values()))
-    for words in (["nnferry", "inspect"], ["python", "-c", SCRIPT]):
-        more = ["m.onnx"] if "python" in words else []
-        environment.run(*words, model_of(case), *more, LD_DEBUG="files", LD_DEBUG_OUTPUT="loaded")
-        (log,) = environment.folder.glob("loaded.*")
-        assert "h5py.libs/libhdf5-" in log.read_text()
-        log.unlink()
 
 
 def test_installing(environment, wheel):

@@ -366,8 +366,7 @@ def test_files_that_are_cut_short(reader, tmp_path):
         written(file, whole)
 
 
-def test_damage_that_stops_libhdf5_is_an_error(tmp_path):
-    """It spins on an object of the global heap that has no size."""
+def test_hdf5_heap_object_without_a_size(tmp_path):
     model, _ = small_model("keras", tmp_path)
     data = bytearray(model.read_bytes())
     first_object = data.index(b"GCOL") + 16

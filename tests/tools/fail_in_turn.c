@@ -15,7 +15,6 @@
 #include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -107,8 +106,6 @@ FAILING(linkat, ENOSPC, (int a, const char *from, int b, const char *to, int fla
         (a, from, b, to, flags))
 FAILING(mkdir, ENOSPC, (const char *path, mode_t mode), (path, mode))
 FAILING(fchmod, EIO, (int descriptor, mode_t mode), (descriptor, mode))
-FAILING(pipe2, EMFILE, (int ends[2], int flags), (ends, flags))
-FAILING(fork, EAGAIN, (void), ())
 
 REPLACES void *mmap(void *at, size_t size, int protection, int flags, int file, off_t offset) {
     if (strikes(SYSTEM, ENOMEM))
@@ -160,11 +157,6 @@ static long open_descriptors(void) {
     return count;
 }
 
-// libhdf5's process is left alone.
-static void disarm(void) {
-    is_armed = false;
-}
-
 static char message[1024];
 
 // `words` begin with the model. No call fails if `turn` is 0.
@@ -178,7 +170,7 @@ static nnf_status convert(char **words, long turn) {
         status = nnf_job_set(job, flag[0], *flag[1] ? flag[1] : NULL);
     if (status == NNF_OK)
         status = nnf_convert(job, words[0], words[1]);
-    disarm();
+    is_armed = false;
     snprintf(message, sizeof message, "%s", job ? nnf_job_error(job) : "out of memory");
     nnf_job_destroy(job);
     return status;
@@ -231,7 +223,6 @@ int main(int count, char **words) {
         kind++;
     if (count < 5 || count % 2 == 0 || kind == KIND_COUNT)
         return NNF_BAD_USAGE;
-    pthread_atfork(NULL, NULL, disarm);
     char output[PATH_MAX];
     snprintf(output, sizeof output, "%s", words[4]);
     const char *folder = dirname(output);

@@ -58,10 +58,10 @@ static KerasContents read_json(Reading *reading) {
 
 static KerasContents read_contents(Reading *reading) {
     KerasContents contents;
-    if (hdf5_has_signature(reading->content))
-        contents = read_hdf5(reading);
-    else if (zip_detect(reading->content) || folder_exists(reading->context, reading->path))
+    if (zip_detect(reading->content) || folder_exists(reading->context, reading->path))
         contents = read_archive(reading);
+    else if (hdf5_has_signature(reading->content))
+        contents = read_hdf5(reading);
     else
         contents = read_json(reading);
     if (!contents.weights || reading->weights) {
@@ -85,7 +85,7 @@ static Likeness detect(Context *context, const char *path, Bytes content) {
         return file_exists(context, path_join(context, path, "model.weights.h5"))
                    ? SURELY_THIS_FORMAT
                    : NOT_THIS_FORMAT;
-    if (hdf5_has_signature(content))
+    if (!zip_detect(content) && hdf5_has_signature(content))
         return SURELY_THIS_FORMAT;
     Bytes head = {content.data, MINIMUM(content.size, (size_t)JSON_BYTES_TO_DETECT)};
     Bytes tail = {content.data + content.size - head.size, head.size};

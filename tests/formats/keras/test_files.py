@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import shutil
 import subprocess
 import zipfile
@@ -14,7 +13,7 @@ import pytest
 
 from support.keras_models import PACKAGES, Sketch, built, finish, randomize
 from support.measure import assert_close
-from support.program import nnferry, refusal, run_nnferry
+from support.program import refusal, run_nnferry
 from support.tools import built as built_tool
 
 pytestmark = pytest.mark.frameworks
@@ -172,6 +171,11 @@ def stored_outside(file, data):
     file.create_dataset(KERNEL, data=data, external=[(f"{file.filename}.raw", 0, data.nbytes)])
 
 
+def packed_by_a_plugin(file, data):
+    options = {"chunks": data.shape, "compression": 32015, "allow_unknown_filter": True}
+    file.create_dataset(KERNEL, data.shape, "f4", **options).id.write_direct_chunk((0,) * 4, b"?")
+
+
 def virtual(file, data):
     file["source"] = data
     layout = h5py.VirtualLayout(data.shape, data.dtype)
@@ -186,10 +190,7 @@ def virtual(file, data):
         (lambda file, data: file.create_dataset(KERNEL, data=data.T), "[3, 2, 2, 2]"),
         (lambda file, data: file.create_dataset(KERNEL, data.shape, "f4"), "never written"),
         (lambda file, data: file.create_dataset(KERNEL, data=data.astype("S4")), "plain numbers"),
-        (
-            lambda file, data: file.create_dataset(KERNEL, data=data * 0, compression="lzf"),
-            "filter",
-        ),
+        (packed_by_a_plugin, "filter 32015"),
         (linked, "link"),
         (stored_outside, "another file"),
         (virtual, "another file"),
@@ -246,11 +247,20 @@ def test_threads_read_at_once_and_borrow(editable):
     }
 
 
-def test_missing_library(editable):
-    environment = {**os.environ, "NNFERRY_HDF5": str(editable.with_name("absent.so"))}
-    target = editable.with_suffix(".onnx")
-    message = nnferry("convert", editable, "-o", target, status=1, env=environment).stderr
-    assert "libhdf5 could not be loaded" in message and "Install" in message
+def test_user_block(editable):
+    editable.write_bytes(b"a note".ljust(512) + editable.read_bytes())
+    built(small, "tf_keras").check_run(editable)
+
+
+def test_archive_with_weights_where_a_user_block_would_end(tmp_path):
+    model, name = built(small, "keras"), "model.weights.h5"
+    path = tmp_path / "m.keras"
+    with zipfile.ZipFile(model.saved(".keras")) as source, zipfile.ZipFile(path, "w") as target:
+        target.writestr("pad", bytes(512 - 2 * 30 - len("pad" + name)))
+        for member in (name, "config.json", "metadata.json"):
+            target.writestr(member, source.read(member))
+    assert path.read_bytes().index(b"\x89HDF") == 512
+    model.check_run(path)
 
 
 # Files of versions that no longer install, written here by their rules.
