@@ -42,23 +42,28 @@ SCRIPTED += [
 
 
 class Detector(torch.nn.Module):
-    """A trace can't return a list of dictionaries. Scripted, a detector gives its losses first."""
+    """A trace can't return a list of dictionaries."""
 
     def __init__(self, model):
         super().__init__()
         self.model = model
 
     def forward(self, image):
-        if torch.jit.is_scripting():
-            return self.model([image])[1][0].values()
         return tuple(self.model([image])[0].values())
+
+
+class ScriptedDetector(Detector):
+    """Scripted, a detector gives its losses first."""
+
+    def forward(self, image):
+        return self.model([image])[1][0]
 
 
 def images(seed, count, size):
     return torch.from_numpy(example_input(seed, count, size))
 
 
-def model_and_inputs(name):
+def model_and_inputs(name, form):
     """The inputs are a function of a seed."""
     torch.manual_seed(0)
     if name in VIDEO:
@@ -77,7 +82,8 @@ def model_and_inputs(name):
                 torch.nn.init.kaiming_uniform_(weight, nonlinearity="linear")
         if name.startswith("fcos"):  # as once it is trained, its boxes have an area
             model.head.regression_head.bbox_reg.bias.data.fill_(4)
-        return Detector(model).eval(), lambda seed: [images(seed, 1, 128)[0].sigmoid()]
+        wrapper = Detector if form == "traced" else ScriptedDetector
+        return wrapper(model).eval(), lambda seed: [images(seed, 1, 128)[0].sigmoid()]
     model = build(name)
     model._forward_hooks.clear()
     return model, lambda seed: [images(seed, 1, 224)]
@@ -90,7 +96,7 @@ def case(name, form):
     record = path.with_suffix(".pickle")
     if not record.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        model, inputs = model_and_inputs(name)
+        model, inputs = model_and_inputs(name, form)
         with torch.no_grad():
             again = loaded(saved(model, path, *(inputs(0) if form == "traced" else [])))
             names = [argument.name for argument in again.forward.schema.arguments[1:]]
