@@ -7,6 +7,7 @@ TFLiteConverter makes of that, NAME.peer.tflite.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from support import stablehlo_cases as cases  # isort: skip, since it chooses the backend of Keras
@@ -79,15 +80,26 @@ def denoiser(image):
 def application(name):
     import keras
 
-    model = getattr(keras.applications, name)(
-        weights=None, input_shape=(64, 64, 3), include_top=False
+    def filled(shape):
+        if len(shape) < 2:
+            return cases.random.uniform(0.5, 1, shape).astype("float32")
+        return cases.random.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype("float32")
+
+    with keras.StatelessScope(initialize_variables=False):  # Keras's own initializers are slow
+        model = getattr(keras.applications, name)(
+            weights=None, input_shape=(64, 64, 3), include_top=False
+        )
+    trainable, others = (
+        [filled(w.shape) if "float" in w.dtype else np.zeros(w.shape, w.dtype) for w in group]
+        for group in (model.trainable_variables, model.non_trainable_variables)
     )
-    _, image = given = cases.reals("b", 64, 64, 3, low=0, high=255)
-    for layer in model.layers:  # so that one batch gives the statistics, and no signal dies out
+    given = cases.reals("b", 64, 64, 3, low=0, high=255)
+    for layer in model.layers:  # the batch gives the statistics, or else the signal dies out
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
-    model(image, training=True)
-    return lambda image: model(image), [given]
+    train = jax.jit(partial(model.stateless_call, training=True))
+    _, others = train(trainable, others, given[1])
+    return lambda image: model.stateless_call(trainable, others, image)[0], [given]
 
 
 def write_peer(folder, name, function, inputs):
