@@ -16,7 +16,7 @@ static bool is_text(Bytes content) {
 }
 
 static Likeness detect(Context *context, const char *path, Bytes content) {
-    if (mlir_is_bytecode(content) || exported_is(context, content))
+    if (mlir_is_bytecode(content) || exported_is(content))
         return SURELY_THIS_FORMAT;
     return is_text(content) ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
 }

@@ -14,20 +14,21 @@ enum {
 };
 enum { TYPE_SIZES = 1, TYPE_ELEMENT = 2 };
 
-typedef struct {
-    Context *context;
-    Bytes content, bytecode;
-} Search;
-
-static void find_bytecode(void *argument) {
-    Search *search = argument;
-    search->bytecode = flat_bytes(flat_root(search->context, search->content), ROOT_BYTECODE);
+// 0 if the number lies outside the file.
+static uint64_t number_at(Bytes file, uint64_t position, size_t size) {
+    return position < file.size && size <= file.size - position
+               ? little_endian_at(file.data + position, size)
+               : 0;
 }
 
-// The file has no identifier, so it is known by what it holds.
-bool exported_is(Context *context, Bytes content) {
-    Search search = {context, content};
-    return attempt(context, find_bytecode, &search) && mlir_is_bytecode(search.bytecode);
+// The file has no identifier, so it is known by what it holds. wire/flat.h would fail on others.
+bool exported_is(Bytes content) {
+    uint64_t root = number_at(content, 0, 4);
+    uint64_t slots = root - (uint64_t)(int32_t)number_at(content, root, 4);
+    uint64_t field = root + number_at(content, slots + 4 + 2 * (uint64_t)ROOT_BYTECODE, 2);
+    uint64_t first = field + number_at(content, field, 4) + 4;
+    return first < content.size &&
+           mlir_is_bytecode((Bytes){content.data + first, content.size - (size_t)first});
 }
 
 static Strings strings_in(FlatTable table, int slot) {
@@ -51,7 +52,7 @@ static ExportedArgument argument_of(FlatTable type) {
 }
 
 Exported exported_parse(Context *context, Bytes content) {
-    REQUIRE(context, exported_is(context, content),
+    REQUIRE(context, exported_is(content),
             "it is neither what jax.export serializes nor a StableHLO portable artifact; it may "
             "be cut short or damaged");
     FlatTable root = flat_root(context, content);

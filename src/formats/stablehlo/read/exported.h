@@ -16,5 +16,5 @@ typedef struct {
 } Exported;
 
 // It never fails.
-bool exported_is(Context *context, Bytes content);
+bool exported_is(Bytes content);
 Exported exported_parse(Context *context, Bytes content);
