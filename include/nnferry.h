@@ -50,6 +50,7 @@ NNF_API void nnf_job_on_progress(nnf_job *job, nnf_progress_handler handler, voi
 NNF_API nnf_status nnf_convert(nnf_job *job, const char *model, const char *output);
 // Runs the model on the arrays of the flag "data". `output` is an .npz or .npy file, or NULL.
 NNF_API nnf_status nnf_run(nnf_job *job, const char *model, const char *output);
+// `other` is NULL with the flag "expect".
 NNF_API nnf_status nnf_verify(nnf_job *job, const char *model, const char *other);
 NNF_API nnf_status nnf_inspect(nnf_job *job, const char *model);
 // Draws the model, beside `other` unless that is NULL. `output` is an .html, .svg or .dot file.

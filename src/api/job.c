@@ -101,14 +101,8 @@ static void record_outcome(void *argument) {
         text_format(&report.json, ", %s", text_string(&own->json));
         text_append(&report.summary, text_string(&own->summary));
     }
-    report_open(&report, "notices", '[');
-    const Notice *notices =
-        has_report && call->command.context ? call->command.context->notices : NULL;
-    for (const Notice *each = notices; each; each = each->next) {
-        report_string(&report, NULL, each->text);
-        report_line(&report, "note", "%s", each->text);
-    }
-    report_close(&report, ']');
+    report_notices(&report,
+                   has_report && call->command.context ? call->command.context->notices : NULL);
     report_close(&report, '}');
     job->error = printable(arena, call->error ? call->error : "");
     job->summary = printable(arena, text_string(&report.summary));
@@ -228,7 +222,7 @@ nnf_status nnf_run(nnf_job *job, const char *model, const char *output) {
 }
 
 nnf_status nnf_verify(nnf_job *job, const char *model, const char *other) {
-    return perform((Call){job, "verify", command_verify, 2}, model, other);
+    return perform((Call){job, "verify", command_verify, 1}, model, other);
 }
 
 nnf_status nnf_inspect(nnf_job *job, const char *model) {

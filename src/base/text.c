@@ -49,7 +49,7 @@ bool strings_have(Strings strings, const char *string) {
 }
 
 const char *string_join(Arena *arena, const char *const *list, size_t count) {
-    enum { MOST_SHOWN = 20 };
+    enum { MOST_SHOWN = 24 };
     Text text = {.arena = arena};
     for (size_t i = 0; i < count && i <= MOST_SHOWN && list[i]; i++)
         text_format(&text, "%s%s", i ? ", " : "", i < MOST_SHOWN ? list[i] : "...");

@@ -78,11 +78,18 @@ static void try_flags(void *argument) {
     profile_certify(pipeline.target, graph);
 }
 
+static bool defines_sizes(const Node *node) {
+    return operator_has(node->op, DEFINES_SYMBOLS) && !node_is_static(node);
+}
+
 // Returns the advice, or "".
 static const char *find_advice(Advisor *advisor, const char *cause) {
     Context *context = advisor->failed->context;
     bool offers_sizes = strstr(cause, "--shape");
     advisor->graph = load_graph(advisor->reading);
+    if (!option_text(advisor->failed->options, "max-detections") &&
+        graph_has_node(advisor->graph, defines_sizes))
+        advisor->possible |= LIMITS_DETECTIONS;
     bool may_fix =
         graph_has_free_inputs(advisor->graph) && !option_text(advisor->failed->options, "shape");
     while (may_fix && advisor->style.sizes < SIZE_STYLES &&
@@ -110,9 +117,6 @@ void refuse_with_advice(const Command *command, Reading *reading) {
     Context *context = command->context;
     const Target *target = command->request.pipeline.target;
     Advisor advisor = {command, reading, .narrowing = target ? target->narrowing : NULL};
-    if (settings_have(reading->format->read_settings, "max-detections") &&
-        !option_text(command->options, "max-detections"))
-        advisor.possible = LIMITS_DETECTIONS;
     const char *cause = string_copy(context->arena, context->message);
     Status status = context->status;
     Location location = context->location;

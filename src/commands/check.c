@@ -31,8 +31,8 @@ static void report_findings(Report *report, const Graph *source, const Findings 
     report_number(report, "trials", findings->trial_count);
     report_open(report, "outputs", '[');
     for (int i = 0; i < graph_output_count(source) && findings->trial_count; i++) {
-        if (isnan(findings->errors[i]) && i >= graph_own_output_count(source))
-            continue; // a piece of state that the other model has in no comparable form
+        if (isnan(findings->errors[i]))
+            continue; // the other side lacks it, or has a piece of state in no comparable form
         report_open(report, NULL, '{');
         report_string(report, "name", source->output_names.items[i]);
         report_number(report, "error", findings->errors[i]);

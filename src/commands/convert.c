@@ -6,6 +6,7 @@
 #include "commands/flags.h"
 #include "commands/footprint.h"
 #include "commands/inputs.h"
+#include "commands/interface.h"
 #include "commands/load.h"
 #include "commands/profile.h"
 #include "commands/quantization.h"
@@ -64,7 +65,7 @@ static void check_float_conversion(Part *part) {
     graph_discard(graph);
 }
 
-static void make_fitted(void *argument) {
+static void make_source(void *argument) {
     Part *part = argument;
     Request *request = &part->command.request;
     Pipeline *pipeline = &request->pipeline;
@@ -76,6 +77,12 @@ static void make_fitted(void *argument) {
     pipeline_run(pipeline, part->source, STAGE_PREPARE);
     if (part->decoder)
         decoder_apply(part->decoder, part->source);
+}
+
+static void make_fitted(void *argument) {
+    Part *part = argument;
+    Request *request = &part->command.request;
+    Pipeline *pipeline = &request->pipeline;
     if (request->quantize && request->verifies)
         check_float_conversion(part);
     if (part->command.mismatch)
@@ -98,7 +105,8 @@ static Writing write_parts(const Command *command, const char *path, Parts parts
                        request->pipeline.target,
                        request->writer,
                        .source_path = parts.items[0].reading->path,
-                       parts.items[0].reading->content};
+                       parts.items[0].reading->content,
+                       &request->pipeline.interface};
     FOR_EACH_ITEM (const Part, part, parts) {
         PUSH(command->context->arena, writing.signatures,
              (Signature){parts.count > 1 ? part->reading->signature : NULL, part->fitted});
@@ -106,6 +114,7 @@ static Writing write_parts(const Command *command, const char *path, Parts parts
         writing.transpose_count += graph_count_nodes(part->fitted, OP_TRANSPOSE);
     }
     request->writer->write(&writing);
+    note_lost_metadata(writing.graph, request->writer);
     return writing;
 }
 
@@ -198,6 +207,8 @@ static void report_parts(Report *report, const Writing *writing, Parts parts,
         }
         report_close(report, ']');
     }
+    if (writing->format->holds_metadata)
+        report_metadata(report, writing->graph);
     report_operators(report, writing, parts);
     if (writing->signatures.items[0].program)
         report_footprint(report, writing->signatures.items[0].program, false);
@@ -237,6 +248,8 @@ static Parts read_parts(Command *command, Reading *first) {
                      .decoder = decoder};
         part.command.report = report_create(context->arena);
         part.command.request.data = paths.items[i];
+        if (i) // the labels are the first signature's
+            part.command.request.pipeline.interface.labels_path = NULL;
         PUSH(context->arena, parts, part);
     }
     return parts;
@@ -247,6 +260,12 @@ void command_convert(Command *command) {
     Report *report = &command->report;
     const char *path = path_trimmed(context, command->second);
     Parts parts = read_parts(command, prepare(command, path));
+    Graph **sources = NEW_ARRAY(context->arena, Graph *, parts.count);
+    for (size_t i = 0; i < parts.count; i++) {
+        work_on_signature(parts.items[i].reading, make_source, &parts.items[i]);
+        sources[i] = parts.items[i].source;
+    }
+    interface_check_names(&command->request.pipeline.interface, sources, parts.count);
     FOR_EACH_ITEM (Part, part, parts) {
         work_on_signature(part->reading, make_fitted, part);
         name_the_cause(command, part);

@@ -47,12 +47,15 @@ Strings data_for_signatures(const char *path, Readings readings) {
 }
 
 // By name or else by position, and in the element of each input.
-static Tensor *inputs_of_arrays(const Graph *graph, const NamedTensors *data) {
+static Tensor *inputs_of_arrays(const Graph *graph, const NamedTensors *data,
+                                const Images *images) {
     Context *context = graph->context;
     Tensor *inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
     for (size_t i = 0; i < graph_own_input_count(graph); i++) {
         const Value *input = graph->inputs.items[i];
         const Tensor *given = array_for_input(graph, data, i, "--data");
+        Tensor pixels = array_as_pixels(images, input, given, &(double){0});
+        given = &pixels;
         Type type = type_of_tensor(given);
         bool fits = given->rank == value_rank(input) &&
                     (element_is_float(input->type.element) || !element_is_float(given->element));
@@ -78,6 +81,7 @@ static Tensor *inputs_of_arrays(const Graph *graph, const NamedTensors *data) {
 Tensor *given_inputs(const Graph *graph, const Request *request, const NamedTensors *arrays) {
     Context *context = graph->context;
     const char *path = request->data;
+    const Images *images = &request->pipeline.interface.images;
     NamedTensors data = arrays ? *arrays : load_data(context, path);
     Location location = context->location;
     Tensor *inputs;
@@ -87,13 +91,46 @@ Tensor *given_inputs(const Graph *graph, const Request *request, const NamedTens
                 graph_own_input_count(graph));
         context->location = (Location){path};
         inputs = NEW_ARRAY(context->arena, Tensor, graph->inputs.count);
-        *inputs =
-            image_as_input(graph->inputs.items[0], file_map(context, path), &request->scaling);
+        *inputs = image_as_input(graph->inputs.items[0], file_map(context, path), images);
         buffer_retain(inputs->buffer);
     } else {
-        inputs = inputs_of_arrays(graph, &data);
+        inputs = inputs_of_arrays(graph, &data, images);
     }
     inputs_start_state(graph, inputs);
     context->location = location;
     return inputs;
+}
+
+static void read_model(void *reading) {
+    load_graph_as_called(reading);
+}
+
+// Returns whether it added anything.
+static bool specialise(Reading *reading, const NamedTensors *data, bool fixes_small_inputs) {
+    Arena *arena = reading->context->arena;
+    bool has_added = false;
+    FOR_EACH_ITEM (const NamedTensor, array, *data) {
+        bool is_small = array->name && tensor_count(&array->tensor) <= MOST_TRACKED_SIZES;
+        if (fixes_small_inputs && is_small)
+            PUSH(arena, reading->fixed, *array);
+        else if (!fixes_small_inputs)
+            PUSH(arena, reading->shapes,
+                 (ShapeRequest){array->name, type_of_tensor(&array->tensor).shape});
+        has_added |= is_small || !fixes_small_inputs;
+    }
+    return has_added;
+}
+
+Graph *load_graph_for_data(Reading *reading, const NamedTensors *data, bool may_fix_inputs) {
+    Context *context = reading->context;
+    if (attempt(context, read_model, reading))
+        return reading->builder->graph;
+    Status status = context->status;
+    const char *message = string_copy(context->arena, context->message);
+    if (status == STATUS_BAD_MODEL && !reading->unsupported.entries.count)
+        for (int fixes_small_inputs = 0; fixes_small_inputs <= may_fix_inputs; fixes_small_inputs++)
+            if (specialise(reading, data, fixes_small_inputs) &&
+                attempt(context, read_model, reading))
+                return reading->builder->graph;
+    fail_as(context, status == STATUS_BAD_USAGE ? FAILURE_USAGE : FAILURE_PLAIN, "%s", message);
 }

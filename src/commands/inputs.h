@@ -12,3 +12,6 @@ Strings data_for_signatures(const char *path, Readings readings);
 // A tensor for each input, retained once, with the state as it starts. `arrays` is what load_data
 // gave, or NULL.
 Tensor *given_inputs(const Graph *graph, const Request *request, const NamedTensors *arrays);
+// As load_graph_as_called. Some models can be read only once the sizes, or the settings that they
+// take as inputs, are known; those then come from `data`, the latter only with `may_fix_inputs`.
+Graph *load_graph_for_data(Reading *reading, const NamedTensors *data, bool may_fix_inputs);

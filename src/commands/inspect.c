@@ -4,8 +4,10 @@
 #include "codegen/options.h"
 #include "commands/command.h"
 #include "commands/footprint.h"
+#include "commands/interface.h"
 #include "commands/load.h"
 #include "commands/profile.h"
+#include "commands/weights.h"
 #include "formats/registry.h"
 #include "ops/rule.h"
 
@@ -15,19 +17,12 @@
 
 typedef struct {
     Tally operators;
-    double parameters, parameter_bytes, multiplies;
+    double multiplies;
     bool has_free_cost;
 } Census;
 
 static void take_census(Graph *graph, void *user) {
     Census *census = user;
-    FOR_EACH (const Value *, constant, graph->constants) {
-        if (!element_is_float(type_real_element(&constant->type)) || !value_rank(constant))
-            continue;
-        census->parameters += (double)tensor_count(constant->constant);
-        census->parameter_bytes +=
-            (double)tensor_count(constant->constant) * element_bits(constant->type.element) / 8;
-    }
     FOR_EACH_NODE (node, graph) {
         tally_add(graph->context, &census->operators, operators[node->op].name, NULL);
         double (*cost)(const Node *) = operator_rule(node->op)->cost;
@@ -60,10 +55,11 @@ static void report_census(Report *report, Graph *graph) {
     report_close(report, '}');
     report_line(report, "operators", "%d: %s", graph_count_nodes(graph, OP_COUNT),
                 text_string(&list));
-    report_number(report, "parameters", census.parameters);
-    report_number(report, "parameter_bytes", census.parameter_bytes);
-    report_line(report, "parameters", "%s, in %s", report_amount(context, census.parameters, ""),
-                report_amount(context, census.parameter_bytes, "B"));
+    WeightSizes weights = weight_sizes(graph, false);
+    report_number(report, "parameters", weights.parameters);
+    report_number(report, "parameter_bytes", weights.parameter_bytes);
+    report_line(report, "parameters", "%s, in %s", report_amount(context, weights.parameters, ""),
+                report_amount(context, weights.parameter_bytes, "B"));
     report_number(report, "macs", census.has_free_cost ? NAN : census.multiplies);
     report_line(report, "MACs", "%s",
                 census.has_free_cost ? "depend on the free sizes; give --shape"
@@ -80,10 +76,23 @@ static void try_fitting(void *argument) {
     pipeline_run(&fitting->pipeline, fitting->graph, ALL_STAGES);
 }
 
-static const char *as_one_line(char *message) {
-    for (char *end = message; (end = strchr(end, '\n'));)
-        *end = ' ';
-    return message;
+// A refusal is a heading, an indented line for each cause, and advice. This keeps the first causes.
+static const char *in_brief(Context *context, const char *message) {
+    enum { MOST_CAUSES = 3 };
+    Strings lines = string_split(context->arena, message, '\n');
+    Text brief = {.arena = context->arena};
+    int causes = 0;
+    text_append(&brief, lines.count ? lines.items[0] : "");
+    for (size_t i = 1; i < lines.count; i++) {
+        const char *cause = lines.items[i] + strspn(lines.items[i], " "),
+                   *end = strstr(cause, "): ");
+        if (cause != lines.items[i] && causes++ < MOST_CAUSES)
+            text_format(&brief, "%s %.*s", causes > 1 ? "," : "",
+                        (int)(end ? (size_t)(end + 1 - cause) : strlen(cause)), cause);
+    }
+    if (causes > MOST_CAUSES)
+        text_format(&brief, " and %d more", causes - MOST_CAUSES);
+    return text_string(&brief);
 }
 
 // The pipeline of a conversion with no flags but the command's --narrow and, if not NULL, a
@@ -119,7 +128,8 @@ static void report_targets(Command *command, const Graph *graph, const Graph *fi
         if (takes)
             PUSH(context->arena, willing, (*format)->name);
         else
-            report_line(report, "not to", "%s: %s", (*format)->name, as_one_line(context->message));
+            report_line(report, "not to", "%s: %s", (*format)->name,
+                        in_brief(context, context->message));
         graph_discard(fitting.graph);
     }
     context->notices = own;
@@ -163,7 +173,8 @@ static void report_profile(Command *command, const Format *format, const char *n
     Report *report = &command->report;
     Trial trial = {pipeline_to(command, format, name), graph_clone(graph)};
     if (!attempt(context, try_profile, &trial))
-        obstacles_add(context, &trial.obstacles, context->message, NULL, "");
+        obstacles_add(context, &trial.obstacles, as_one_line(context->arena, context->message),
+                      NULL, "");
     bool fits = !trial.obstacles.list.count;
     report_open(report, name, '{');
     report_flag(report, "accepts", fits);
@@ -262,6 +273,7 @@ void command_inspect(Command *command) {
     text_format(&report->summary, "%s (%s)\n", reading->path, reading->format->title);
     report_string(report, "format", reading->format->name);
     report_interfaces(report, readings);
+    report_metadata(report, graph);
     report_census(report, graph);
     const Graph *fixed = with_fixed_batch(command, reading);
     report_targets(command, graph, fixed);

@@ -3,15 +3,16 @@
 #include "commands/flags.h"
 #include "formats/registry.h"
 #include "import/definition.h"
+#include "import/detection.h"
 #include "import/state.h"
+#include "passes/interface/interface.h"
 #include "passes/state.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-// Splits NAME=REST at its last '='. The name is NULL if there is none.
-static const char *split_name(Context *context, const char *text, const char **rest) {
+const char *split_name(Context *context, const char *text, const char **rest) {
     const char *equals = strrchr(text, '=');
     *rest = equals ? equals + 1 : text;
     return equals ? string_format(context->arena, "%.*s", (int)(equals - text), text) : NULL;
@@ -165,6 +166,9 @@ Graph *load_graph(Reading *reading) {
     context->location = (Location){reading->path};
     reading_start(reading);
     reading->format->read(reading);
+    int most_detections = detection_limit(context, reading->options);
+    if (most_detections)
+        graph_limit_detections(reading->builder->graph, most_detections);
     if (!reading->is_one_of_all)
         graphs_settle_state(&reading->builder->graph, 1);
     context->location = location;

@@ -22,3 +22,5 @@ Readings load_signatures(Reading *first, bool takes_several);
 void work_on_signature(const Reading *reading, void (*work)(void *), void *argument);
 // The items of a flag's list, without the brackets and spaces that one is often pasted with.
 Strings split_list(Context *context, const char *list);
+// Splits NAME=REST at its last '='. The name is NULL if there is none.
+const char *split_name(Context *context, const char *text, const char **rest);

@@ -24,7 +24,9 @@ typedef struct {
 static void fix(void *argument) {
     Fixing *fixing = argument;
     fixing->graph = graph_specialized(fixing->graph, fixing->shapes);
-    if (fixing->request->data)
+    const InterfaceRequest *interface = &fixing->request->pipeline.interface;
+    // With those flags the data is for an interface that the graph has yet to get.
+    if (fixing->request->data && !interface->images.names.count && !interface->retypes.count)
         given_inputs(fixing->graph, fixing->request, NULL);
 }
 

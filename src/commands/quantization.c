@@ -1,6 +1,7 @@
 #include "commands/quantization.h"
 
 #include "commands/inputs.h"
+#include "commands/weights.h"
 #include "passes/legalize/quantized.h"
 #include "verify/difference.h"
 
@@ -13,33 +14,31 @@ static Samples choose_samples(const Request *request, const Graph *source) {
     if (!request->calibration)
         return request->data ? samples_of_inputs(source, given_inputs(source, request, NULL))
                              : samples_generated(source);
-    if (!request->scaling.is_given && folder_exists(context, request->calibration))
+    const Images *images = &request->pipeline.interface.images;
+    Samples samples = samples_open(source, request->calibration, images);
+    if (folder_exists(context, request->calibration) && !images->taken.count &&
+        !image_scaling(images, source->inputs.items[0]).is_given)
         notice(context, "the images went in as RGB from 0 to 255; if the model expects "
                         "otherwise, give --mean, --std or --bgr");
-    return samples_open(source, request->calibration, &request->scaling);
+    return samples;
 }
 
-static void add_constant_bytes(Graph *graph, void *bytes) {
-    for (size_t i = 0; i < graph->constants.count; i++)
-        if (graph->constants.items[i]->uses) {
-            const Tensor *tensor = graph->constants.items[i]->constant;
-            const Quantization *quantization = graph->constants.items[i]->type.quantization;
-            *(double *)bytes += (double)tensor_count(tensor) * element_bits(tensor->element) / 8 +
-                                (quantization ? (double)(quantization->count * sizeof(float)) : 0);
-        }
-}
-
-static double constant_bytes(const Graph *graph) {
-    double bytes = 0;
-    graph_visit((Graph *)graph, add_constant_bytes, &bytes);
-    return bytes;
+// Their Cast counted among the layers in float.
+static void keep_pixels_integer(Graph *graph, const Images *images, Strings *float_layers) {
+    graph_keep_pixels_integer(graph, images);
+    size_t count = 0;
+    FOR_EACH (const char *, name, *float_layers)
+        if (!strings_have(images->names, name))
+            float_layers->items[count++] = name;
+    float_layers->count = count;
 }
 
 Graph *quantize_as_requested(const Request *request, const Graph *source, Quantizing *quantizing) {
     Context *context = source->context;
     Pipeline pipeline = request->pipeline;
     QuantizeRequest *quantize = &quantizing->request;
-    *quantizing = (Quantizing){*request->quantize, .float_bytes = constant_bytes(source)};
+    *quantizing =
+        (Quantizing){*request->quantize, .float_bytes = weight_sizes(source, false).bytes};
     Graph *graph = graph_clone(source);
     if (pipeline.dequantizes) {
         graph_dequantize(graph, INTERFACE_FLOAT, false);
@@ -64,6 +63,8 @@ Graph *quantize_as_requested(const Request *request, const Graph *source, Quanti
     graph = graph_quantize(graph, quantize, &quantizing->cost);
     if (quantize->interface != ELEMENT_FLOAT32)
         graph_set_interface_storage(graph, quantize->interface);
+    if (mode_is_integer(quantize->mode))
+        keep_pixels_integer(graph, &pipeline.interface.images, &quantizing->cost.float_layers);
     graph_narrow_state(graph, quantize->interface != ELEMENT_FLOAT32);
     pipeline_dump(&pipeline, graph, "quantize");
     return graph;
@@ -141,15 +142,23 @@ static void report_outputs(Command *command, const Quantizing *quantizing, const
     else
         report_line(report, "cost", "on %zu of %zu sample%s", cost->sample_count, samples->count,
                     samples->count > 1 ? "s" : "");
+    int count = samples->count ? graph_own_output_count(graph) : 0, worst = 0;
+    for (int i = 0; i < count; i++)
+        worst = cost->outputs[i].snr >= cost->outputs[worst].snr ? worst : i;
     report_open(report, "outputs", '[');
-    for (int i = 0; i < graph_own_output_count(graph) && samples->count; i++) {
+    for (int i = 0; i < count; i++) {
         const OutputCost *output = &cost->outputs[i];
         report_open(report, NULL, '{');
         report_string(report, "name", graph->output_names.items[i]);
         report_snr(report, output->snr);
         report_number(report, "top1_agreement", output->agreement);
         report_close(report, '}');
-        report_line(report, "", "%s: signal to noise %s%s", graph->output_names.items[i],
+        if (count > MOST_LINES && i && i != worst)
+            continue;
+        report_line(report, "", "%s%s: signal to noise %s%s", graph->output_names.items[i],
+                    count > MOST_LINES && i == worst
+                        ? string_format(context->arena, ", the worst of %d", count)
+                        : "",
                     snr_text(context, output->snr),
                     isnan(output->agreement)
                         ? ""
@@ -183,7 +192,7 @@ void report_quantization(Command *command, const Quantizing *quantizing, const G
     const QuantizationCost *cost = &quantizing->cost;
     report_open(&command->report, "quantization", '{');
     report_method(command, quantizing,
-                  weight_bytes ? (double)weight_bytes : constant_bytes(fitted));
+                  weight_bytes ? (double)weight_bytes : weight_sizes(fitted, true).bytes);
     report_outputs(command, quantizing, fitted);
     report_layers(command, cost);
     report_names(command, "spared", "spared", &cost->spared);

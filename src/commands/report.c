@@ -1,10 +1,13 @@
 #include "commands/report.h"
 
 #include "ir/state.h"
+#include "passes/interface/image.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static void begin_member(Report *report, const char *key) {
     text_append(&report->json, report->follows_member ? ", " : "");
@@ -77,7 +80,79 @@ void report_line(Report *report, const char *label, const char *format, ...) {
     text_append(&report->summary, "\n");
 }
 
-// Leaves its object open, and returns how the summary shows it.
+const char *as_one_line(Arena *arena, const char *message) {
+    Text line = {.arena = arena};
+    for (; *message; message++) {
+        text_append_bytes(&line, *message == '\n' ? " " : message, 1);
+        message += *message == '\n' ? strspn(message + 1, " ") : 0;
+    }
+    return text_string(&line);
+}
+
+// A notice without its quoted names and its numbers.
+static const char *kind_of_notice(Arena *arena, const char *text) {
+    Text kind = {.arena = arena};
+    for (const char *at = text; *at; at++) {
+        const char *end =
+            *at == '\'' && (at == text || at[-1] == ' ') ? strchr(at + 1, '\'') : NULL;
+        if (end)
+            at = end;
+        else if (!isdigit((unsigned char)*at))
+            text_append_bytes(&kind, at, 1);
+    }
+    return text_string(&kind);
+}
+
+void report_notices(Report *report, const Notice *notices) {
+    enum { MOST_ALIKE = 3 };
+    Arena *arena = report->json.arena;
+    Map kinds = {arena};
+    int hidden = 0;
+    report_open(report, "notices", '[');
+    for (const Notice *each = notices; each; each = each->next) {
+        int **seen = (int **)map_slot(&kinds, bytes_of_string(kind_of_notice(arena, each->text)));
+        *seen = *seen ? *seen : NEW(arena, int);
+        report_string(report, NULL, each->text);
+        if (++**seen <= MOST_ALIKE)
+            report_line(report, "note", "%s", as_one_line(arena, each->text));
+        else
+            hidden++;
+    }
+    report_close(report, ']');
+    if (hidden)
+        report_line(report, "note", "and %d more like those; --json lists all", hidden);
+}
+
+static Dim list_symbol(void *user, Dim symbol) {
+    Text *list = user;
+    const char *name =
+        string_format(list->arena, " %s,", dim_text(arena_context(list->arena), symbol));
+    if (!strstr(text_string(list), name))
+        text_append(list, name);
+    return symbol;
+}
+
+// A long formula shows only what it depends on, as in `f(height, width)`.
+static const char *brief_type_text(Context *context, const Type *type) {
+    enum { LONGEST_FORMULA = 40 };
+    Text text = {.arena = context->arena};
+    text_format(&text, "%s[", element_name(type->element));
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        const char *size = dim_text(context, type->shape.dims[axis]);
+        Text symbols = {.arena = context->arena};
+        dim_substitute(context, type->shape.dims[axis], list_symbol, &symbols);
+        if (strlen(size) > LONGEST_FORMULA && strlen(size) > symbols.size)
+            size = dim_depends_on_data(context, type->shape.dims[axis])
+                       ? "f(the data)"
+                       : string_format(context->arena, "f(%.*s)", (int)symbols.size - 2,
+                                       symbols.data + 1);
+        text_format(&text, "%s%s", axis ? ", " : "", size);
+    }
+    text_append(&text, "]");
+    return text_string(&text);
+}
+
+// Leaves its object open, and returns how the summary shows its type.
 static const char *open_tensor(Report *report, const char *name, const Value *value) {
     Context *context = value->graph->context;
     const Quantization *quantization = value->type.quantization;
@@ -101,12 +176,63 @@ static const char *open_tensor(Report *report, const char *name, const Value *va
         scale = string_format(context->arena, ", scale %g, zero point %d", quantization->scales[0],
                               quantization->zero_points[0]);
     }
-    return string_format(context->arena, "%s: %s%s", name, type_text(context, &value->type), scale);
+    return string_format(context->arena, "%s%s", brief_type_text(context, &value->type), scale);
 }
 
-static void report_tensor(Report *report, const char *label, const char *name, const Value *value) {
-    report_line(report, label, "%s", open_tensor(report, name, value));
-    report_close(report, '}');
+// What the app must do to a picture for this input, if that is known.
+static const char *image_text(const Value *input) {
+    Context *context = input->graph->context;
+    PixelScaling scaling = metadata_scaling(input->graph, input->name);
+    int channels = image_layout(value_shape(input)).channels;
+    if (!scaling.is_given || !channels)
+        return "";
+    if (input->type.element == ELEMENT_UINT8 && type_stores_pixels(&input->type, &scaling))
+        scaling = (PixelScaling){{0}, {1, 1, 1, 1}, scaling.is_bgr};
+    return string_format(context->arena, ", %s", scaling_text(context, &scaling, channels));
+}
+
+// Tensors of one type, which share a line if there are many.
+typedef struct {
+    const char *type;
+    Strings names;
+} Group;
+
+static void report_tensors(Report *report, const Graph *graph, bool are_inputs) {
+    Arena *arena = graph->context->arena;
+    const char *label = are_inputs ? "input" : "output";
+    size_t count =
+        are_inputs ? graph_public_input_count(graph) : (size_t)graph_public_output_count(graph);
+    VECTOR(Group *) groups = {0};
+    Map by_type = {arena};
+    report_open(report, are_inputs ? "inputs" : "outputs", '[');
+    for (size_t i = 0; i < count; i++) {
+        const Value *value = are_inputs ? graph->inputs.items[i] : graph_output(graph, (int)i);
+        const char *name = are_inputs ? value->name : graph->output_names.items[i];
+        const char *type = open_tensor(report, name, value);
+        report_close(report, '}');
+        if (are_inputs && count <= MOST_LINES)
+            type = string_format(arena, "%s%s", type, image_text(value));
+        Group *group = count > MOST_LINES ? map_get(&by_type, type) : NULL;
+        if (!group) {
+            group = COPY_ARRAY(arena, Group, &(Group){type}, 1);
+            map_put(&by_type, type, group);
+            PUSH(arena, groups, group);
+        }
+        PUSH(arena, group->names, name);
+    }
+    report_close(report, ']');
+    for (size_t i = 0; i < MINIMUM(groups.count, (size_t)MOST_LINES); i++) {
+        Strings names = groups.items[i]->names;
+        count -= names.count;
+        report_line(report, label, "%s: %s",
+                    names.count <= 3
+                        ? string_join(arena, names.items, names.count)
+                        : string_format(arena, "%s, %s ... %s (%zu)", names.items[0],
+                                        names.items[1], names.items[names.count - 1], names.count),
+                    groups.items[i]->type);
+    }
+    if (count)
+        report_line(report, label, "and %zu more; --json lists all", count);
 }
 
 // A model may have hundreds of pieces, which matter little to its user unless they are explicit.
@@ -121,29 +247,24 @@ static void report_state(Report *report, const Graph *graph) {
         if (graph->exposes_state) {
             report_string(report, "input", before->name);
             report_string(report, "output", state_after_name(graph, i));
-            report_line(report, "state", "in as %s, out as %s", before->name,
-                        state_after_name(graph, i));
+            if (i < MOST_LINES)
+                report_line(report, "state", "in as %s, out as %s", before->name,
+                            state_after_name(graph, i));
         } else if (count <= MOST_SHOWN) {
-            report_line(report, "state", "%s", text);
+            report_line(report, "state", "%s: %s", graph->state.items[i].name, text);
         }
         report_close(report, '}');
         bytes += (double)tensor_bytes(&graph->state.items[i].initial);
     }
     report_close(report, ']');
-    if (graph_kept_state_count(graph) > MOST_SHOWN)
+    if (count > (graph->exposes_state ? MOST_LINES : (size_t)MOST_SHOWN))
         report_line(report, "state", "%zu pieces, in %s", count,
                     report_amount(graph->context, bytes, "B"));
 }
 
 void report_interface(Report *report, const Graph *graph) {
-    report_open(report, "inputs", '[');
-    for (size_t i = 0; i < graph_public_input_count(graph); i++)
-        report_tensor(report, "input", graph->inputs.items[i]->name, graph->inputs.items[i]);
-    report_close(report, ']');
-    report_open(report, "outputs", '[');
-    for (int i = 0; i < graph_public_output_count(graph); i++)
-        report_tensor(report, "output", graph->output_names.items[i], graph_output(graph, i));
-    report_close(report, ']');
+    report_tensors(report, graph, true);
+    report_tensors(report, graph, false);
     report_state(report, graph);
 }
 

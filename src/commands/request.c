@@ -1,8 +1,7 @@
 #include "commands/request.h"
 
-#include "commands/load.h"
+#include "commands/interface.h"
 #include "quantize/scales.h"
-#include "wire/image.h"
 
 #include <math.h>
 
@@ -29,37 +28,6 @@ static const struct {
     {"no-bias-correction", ~(1U << MODE_FP16), "--quantize with integers"},
     {"block-size", 1U << MODE_INT4_WEIGHTS, "--quantize int4-weights"},
 };
-
-static void option_channel_numbers(Context *context, const Options *options, const char *name,
-                                   double *numbers) {
-    const char *text = option_text(options, name);
-    if (!text)
-        return;
-    Strings words = split_list(context, text);
-    bool is_valid = words.count == 1 || words.count == 3 || words.count == MOST_IMAGE_CHANNELS;
-    for (size_t i = 0; is_valid && i < (words.count > 1 ? words.count : MOST_IMAGE_CHANNELS); i++)
-        is_valid =
-            string_to_real(words.items[i % words.count], &numbers[i]) && isfinite(numbers[i]);
-    if (!is_valid)
-        fail_usage(context, "--%s takes one number, or one for each channel, not '%s'", name, text);
-}
-
-static PixelScaling parse_scaling(Context *context, const Options *options, bool has_images) {
-    PixelScaling scaling = {{0}, {1, 1, 1, 1}, option_text(options, "bgr") != NULL};
-    option_channel_numbers(context, options, "mean", scaling.mean);
-    option_channel_numbers(context, options, "std", scaling.deviation);
-    for (int i = 0; i < MOST_IMAGE_CHANNELS; i++)
-        if (!(scaling.deviation[i] > 0))
-            fail_usage(context, "--std must be positive");
-    if (scaling.deviation[0] < 1)
-        notice(context, "--mean and --std apply to pixels from 0 to 255; if yours are meant for "
-                        "pixels from 0 to 1, multiply both by 255");
-    scaling.is_given =
-        option_text(options, "mean") || option_text(options, "std") || scaling.is_bgr;
-    if (scaling.is_given && !has_images)
-        fail_usage(context, "--mean, --std and --bgr are for images; arrays are taken as they are");
-    return scaling;
-}
 
 static const double *parse_tolerance(Context *context, const Options *options) {
     double tolerance = option_real(context, options, "tolerance", NAN);
@@ -147,6 +115,7 @@ Request request_parse(Context *context, const Options *options, const Format *wr
                        .calibration = option_text(options, "calibrate"),
                        .verifies = !option_text(options, "no-verify"),
                        .tolerance = parse_tolerance(context, options),
+                       .expected = option_text(options, "expect"),
                        .lists_layers = option_text(options, "layers"),
                        .writer = writer,
                        .dump_path = option_text(options, "dump-passes")};
@@ -154,8 +123,6 @@ Request request_parse(Context *context, const Options *options, const Format *wr
         request.pipeline = parse_pipeline(context, options, writer);
         request.quantize = parse_quantize(context, options, &request);
     }
-    bool has_images = (request.data && path_names_image(request.data)) ||
-                      (request.calibration && folder_exists(context, request.calibration));
-    request.scaling = parse_scaling(context, options, has_images);
+    request.pipeline.interface = interface_request_parse(context, options);
     return request;
 }

@@ -8,13 +8,13 @@
 #include "verify/images.h"
 
 typedef struct {
-    // The inputs to run on, and how an image among them becomes numbers.
+    // The inputs to run on. How an image among them becomes numbers is in `pipeline.interface`.
     const char *data, *calibration; // paths, or NULL
-    PixelScaling scaling;
 
     // The check.
     bool verifies;
     const double *tolerance; // NULL for the usual one
+    const char *expected;    // the path of stored outputs, or NULL
     bool lists_layers;
 
     // The conversion. These are set only if there is a writer.

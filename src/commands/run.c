@@ -14,9 +14,6 @@
 enum { MOST_REPEATS = 10000 };
 
 typedef struct {
-    Reading *reading;
-    const NamedTensors *data; // of the first call
-    bool streams;
     Graph *graph;
     const Program *program; // NULL if the interpreter runs it
     Tensor *inputs, *outputs;
@@ -24,42 +21,6 @@ typedef struct {
     double seconds;
     double *step_seconds, *least_seconds; // under --layers: of each step in this call, and in any
 } Run;
-
-static void read_model(void *argument) {
-    Run *run = argument;
-    run->graph = load_graph_as_called(run->reading);
-}
-
-// Some models can be read only once the sizes, or the settings that they take as inputs, are known.
-// The data has both. Returns whether it added anything.
-static bool specialise(Run *run, bool fixes_small_inputs) {
-    Reading *reading = run->reading;
-    Arena *arena = reading->context->arena;
-    bool has_added = false;
-    FOR_EACH_ITEM (const NamedTensor, array, *run->data) {
-        bool is_small = array->name && tensor_count(&array->tensor) <= MOST_TRACKED_SIZES;
-        if (fixes_small_inputs && is_small)
-            PUSH(arena, reading->fixed, *array);
-        else if (!fixes_small_inputs)
-            PUSH(arena, reading->shapes,
-                 (ShapeRequest){array->name, type_of_tensor(&array->tensor).shape});
-        has_added |= is_small || !fixes_small_inputs;
-    }
-    return has_added;
-}
-
-static void read_for_data(Run *run) {
-    Context *context = run->reading->context;
-    if (attempt(context, read_model, run))
-        return;
-    Status status = context->status;
-    const char *message = string_copy(context->arena, context->message);
-    if (status == STATUS_BAD_MODEL && !run->reading->unsupported.entries.count)
-        for (int fixes_small_inputs = 0; fixes_small_inputs <= !run->streams; fixes_small_inputs++)
-            if (specialise(run, fixes_small_inputs) && attempt(context, read_model, run))
-                return;
-    fail_as(context, status == STATUS_BAD_USAGE ? FAILURE_USAGE : FAILURE_PLAIN, "%s", message);
-}
 
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -207,6 +168,8 @@ static void report_outputs(Report *report, const Run *run) {
         report_close(report, ']');
         report_close(report, '}');
 
+        if (i >= MOST_LINES)
+            continue;
         Text first = {.arena = context->arena};
         for (int64_t at = 0; at < MINIMUM(tensor_count(tensor), MOST_SHOWN); at++)
             text_format(&first, " %.4g", tensor_real(tensor, at));
@@ -215,6 +178,9 @@ static void report_outputs(Report *report, const Run *run) {
                     text_string(&first), tensor_count(tensor) > MOST_SHOWN ? " ..." : "");
     }
     report_close(report, ']');
+    if (graph_own_output_count(run->graph) > MOST_LINES)
+        report_line(report, "output", "and %d more",
+                    graph_own_output_count(run->graph) - MOST_LINES);
 }
 
 void command_run(Command *command) {
@@ -229,8 +195,7 @@ void command_run(Command *command) {
                  data = streams ? (NamedTensors){0} : given;
     if (streams && count_calls(context, &given))
         choose_call(context, &given, 0, &data);
-    Run run = {reading, &data, streams};
-    read_for_data(&run);
+    Run run = {load_graph_for_data(reading, &data, !streams)};
     if (graph_own_input_count(run.graph) && !request->data)
         fail_usage(context,
                    "run needs --data with the model's inputs, as an .npz, an .npy or an image");

@@ -4,6 +4,7 @@
 #include "commands/inputs.h"
 #include "commands/load.h"
 #include "commands/state_file.h"
+#include "verify/arrays.h"
 
 // The two may differ as --io-layout makes them.
 static Permutation match_tensors(const Value *first, const Value *second, const char *name) {
@@ -154,8 +155,64 @@ static void verify_signatures(Command *command, Readings firsts) {
     report_include(report, &worst, false);
 }
 
+// Arrays go by name, or by position where they have none of their own.
+static Tensor *expected_outputs(const Graph *graph, const char *path) {
+    Context *context = graph->context;
+    NamedTensors arrays = load_data(context, path);
+    size_t count = (size_t)graph_own_output_count(graph), matched = 0;
+    Tensor *outputs = NEW_ARRAY(context->arena, Tensor, graph_output_count(graph));
+    Strings keys = {0}, missing = {0};
+    FOR_EACH_ITEM (const NamedTensor, array, arrays)
+        PUSH(context->arena, keys, array->name ? array->name : "one array");
+    for (size_t i = 0; i < count; i++) {
+        const Tensor *array = array_for(&arrays, graph->output_names.items[i], i, count);
+        if (!array) {
+            PUSH(context->arena, missing, graph->output_names.items[i]);
+            continue;
+        }
+        outputs[i] = *array;
+        buffer_retain(array->buffer);
+        matched++;
+    }
+    REQUIRE(context, matched && matched >= arrays.count,
+            "--expect has %s, but the model's outputs are %s",
+            keys.count ? string_join(context->arena, keys.items, keys.count) : "no arrays",
+            string_join(context->arena, graph->output_names.items, count));
+    if (missing.count)
+        notice(context, "--expect has nothing for %s",
+               string_join(context->arena, missing.items, missing.count));
+    return outputs;
+}
+
+static void verify_expected(Command *command, Reading *reading) {
+    Context *context = command->context;
+    const Request *request = &command->request;
+    NamedTensors data = load_data(context, request->data);
+    Graph *graph = load_graph_for_data(reading, &data, true);
+    if (graph_own_input_count(graph) && !request->data)
+        fail_usage(context, "--expect needs --data, with the inputs that gave those outputs");
+    text_format(&command->report.summary, "%s (%s) against %s\n", reading->path,
+                reading->format->title, request->expected);
+    const char *unverifiable = graph_count_nodes(graph, OP_RANDOM)
+                                   ? "the model draws random numbers, so no two runs agree"
+                                   : reading->unverifiable;
+    check_and_report(command,
+                     (Check){graph, graph, true, .inputs = given_inputs(graph, request, &data),
+                             .expected = expected_outputs(graph, request->expected),
+                             .unverifiable = unverifiable});
+}
+
 void command_verify(Command *command) {
+    bool expects = option_text(command->options, "expect");
+    if (expects == (command->second != NULL))
+        fail_usage(command->context,
+                   expects ? "verify takes a second model or --expect, not both"
+                           : "a model is missing: verify compares two, or one with --expect");
     Reading *first = load_for_command(command);
+    if (expects) {
+        verify_expected(command, first);
+        return;
+    }
     Readings firsts = {0};
     if (settings_have(first->format->read_settings, "signature") &&
         has_several_signatures(command->context, command->second))

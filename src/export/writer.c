@@ -18,7 +18,7 @@ static Verdict supports(const Target *target, const Node *node) {
     if (verdict.gap != GAP_NONE)
         return verdict;
     if (!has_operator(target, node->op))
-        return REFUSED(GAP_OPERATOR, row ? dialect->needs_later_version : NULL);
+        return REFUSED(GAP_OPERATOR);
     verdict = row->check ? row->check(target, node) : SUPPORTED;
     if (verdict.gap != GAP_NONE)
         return verdict;

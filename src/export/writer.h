@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/options.h"
+#include "passes/interface/interface.h"
 #include "passes/legalize/target.h"
 
 // One way to call a model.
@@ -33,7 +34,8 @@ typedef struct {
     const struct Format *format;
     Signatures signatures; // `graph` first; others only for a format that `holds_signatures`
     const char *source_path;
-    Bytes source_content; // empty for a folder
+    Bytes source_content;              // empty for a folder
+    const InterfaceRequest *interface; // which the passes have applied
     // In the file. They start as the graph's, and a writer whose operators differ sets its own.
     int operator_count, transpose_count;
     int64_t weight_bytes; // set by a writer that pads or repacks the graph's constants
@@ -83,7 +85,6 @@ typedef struct Dialect {
     void *(*write_plainly)(Writer *writer, const Node *node);
     // The rest is optional.
     int version;
-    const char *needs_later_version; // the reason for refusing a row whose `since` is higher
     int most_rank;
     // For what holds of every operator. It is asked before the row.
     Verdict (*check_first)(const Target *target, const Node *node);

@@ -30,6 +30,8 @@ struct Format {
     const char *const *profiles; // the values of --profile, ended by NULL; or NULL
     bool holds_signatures;       // more than one
     bool holds_joint_signatures; // it does if they are of no use apart
+    bool holds_metadata;         // the plain entries (passes/interface/metadata.h)
+    const char *own_metadata;    // the `format` of the further entries that it keeps, or NULL
     // Stages its files with base/output.h; they are committed once the check has passed.
     void (*write)(Writing *writing);
     // How the result is checked: by `run_written` if there is one, else by reading the file back if

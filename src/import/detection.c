@@ -5,9 +5,8 @@
 // Each class costs a few nodes, and float32 must count the rows exactly.
 enum { MOST_CLASSES = 1 << 14, MOST_ROWS = 1 << 24 };
 
-int detection_limit(const Reading *reading) {
-    return (int)option_integer(reading->context, reading->options, "max-detections", 0, 1,
-                               MOST_ROWS);
+int detection_limit(Context *context, const Options *options) {
+    return (int)option_integer(context, options, "max-detections", 0, 1, MOST_ROWS);
 }
 
 // The first or the second two of a box's numbers.

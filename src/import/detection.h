@@ -2,17 +2,13 @@
 // them. A box is two opposite corners, the lower one first.
 //
 // The stages keep fixed sizes and carry a count. A reader ends with detection_trimmed for the
-// source's exact, variable-length form, or, under --max-detections, gives the padded rows and the
-// count as outputs.
+// source's exact, variable-length form, which --max-detections makes fixed again (passes/bounding).
 #pragma once
 
 #include "import/reading.h"
 
-#define MAX_DETECTIONS_SETTING                                                                     \
-    { "max-detections", "N", "give a detection head N rows an image and a count, not a free size" }
-
 // The value of --max-detections, or 0.
-int detection_limit(const Reading *reading);
+int detection_limit(Context *context, const Options *options);
 
 // What a network's four numbers do to an anchor.
 typedef enum {

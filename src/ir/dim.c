@@ -209,8 +209,7 @@ bool dim_depends_on_data(Context *context, Dim dim) {
     DimView view = dim_view(context, dim);
     if (view.kind != DIM_SYMBOL)
         return dim_depends_on_data(context, view.left) || dim_depends_on_data(context, view.right);
-    Polynomial polynomial = polynomial_of(context, dim);
-    return term_only_atom(context, polynomial.terms)->depends_on_data;
+    return term_only_atom(context, expression_of(context, dim)->terms)->depends_on_data;
 }
 
 const char *dim_advice(Context *context, Dim dim) {

@@ -3,7 +3,8 @@
 
 #include "ir/dim.h"
 
-enum { MOST_FACTORS = 6, MOST_TERMS = 32 };
+// A detector adds up a count for each of its classes.
+enum { MOST_FACTORS = 6, MOST_TERMS = 128 };
 
 // A factor that can't be multiplied out: a symbol, a quotient, a minimum or a maximum.
 typedef struct {

@@ -174,22 +174,40 @@ typedef struct {
     NnSize prefers_least;
 } NnRanking;
 
+// The best so far are a heap with the worst of them on top, which is taken apart at the end. Of two
+// equal numbers the later is the worse, and a NaN is larger than any number.
 #define NN_RANKING(name, Type)                                                                     \
+    NN_INLINE int name##_is_worse(const NnRanking *layer, const Type x[], int64_t a, int64_t b) {  \
+        if (x[a] < x[b] || x[a] > x[b])                                                            \
+            return layer->prefers_least ? x[a] > x[b] : x[a] < x[b];                               \
+        return (x[a] == x[a]) == (x[b] == x[b]) ? a > b                                            \
+                                                : (x[a] == x[a]) != (layer->prefers_least != 0);   \
+    }                                                                                              \
+    NN_INLINE void name##_sink(const NnRanking *layer, const Type x[], int64_t *heap,              \
+                               NnSize count, NnSize place, int64_t item) {                         \
+        for (NnSize child; (child = 2 * place + 1) < count; place = child) {                       \
+            child += child + 1 < count && name##_is_worse(layer, x, heap[child + 1], heap[child]); \
+            if (!name##_is_worse(layer, x, heap[child], item))                                     \
+                break;                                                                             \
+            heap[place] = heap[child];                                                             \
+        }                                                                                          \
+        heap[place] = item;                                                                        \
+    }                                                                                              \
     NN_KERNEL void name(const NnRanking *layer, const Type x[], Type values[], int64_t *positions, \
                         NnShare share) {                                                           \
         const NnSize count = layer->count, end = nn_end(share, layer->rows);                       \
-        for (NnSize row = nn_begin(share, layer->rows); row < end; row++) {                        \
+        for (NnSize row = nn_begin(share, layer->rows); count && row < end; row++) {               \
             const Type *from = x + row * layer->length;                                            \
             int64_t *best = positions + row * count;                                               \
-            for (NnSize i = 0; i < layer->length; i++) {                                           \
-                NnSize place = nn_least(i, count);                                                 \
-                for (; place > 0 && (layer->prefers_least ? from[i] < from[best[place - 1]]        \
-                                                          : from[i] > from[best[place - 1]]);      \
-                     place--)                                                                      \
-                    if (place < count)                                                             \
-                        best[place] = best[place - 1];                                             \
-                if (place < count)                                                                 \
-                    best[place] = i;                                                               \
+            for (NnSize i = count; i-- > 0;)                                                       \
+                name##_sink(layer, from, best, count, i, i);                                       \
+            for (NnSize i = count; i < layer->length; i++)                                         \
+                if (name##_is_worse(layer, from, best[0], i))                                      \
+                    name##_sink(layer, from, best, count, 0, i);                                   \
+            for (NnSize i = count; --i > 0;) {                                                     \
+                const int64_t last = best[i];                                                      \
+                best[i] = best[0];                                                                 \
+                name##_sink(layer, from, best, i, 0, last);                                        \
             }                                                                                      \
             for (NnSize i = 0; values && i < count; i++)                                           \
                 values[row * count + i] = from[best[i]];                                           \

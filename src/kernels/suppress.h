@@ -12,8 +12,15 @@ NN_INLINE float nn_box_area(const float *box) {
     return fabsf(box[2] - box[0]) * fabsf(box[3] - box[1]);
 }
 
+// Whether both of a's coordinates along one axis are below both of b's.
+NN_INLINE int nn_box_precedes(const float *a, const float *b) {
+    return (a[0] < b[0]) & (a[0] < b[2]) & (a[2] < b[0]) & (a[2] < b[2]);
+}
+
 // Intersection over union.
 NN_INLINE float nn_box_overlap(const float *a, const float *b) {
+    if (nn_box_precedes(a, b) | nn_box_precedes(b, a)) // as most pairs do
+        return 0;
     float shared = 1;
     for (int axis = 0; axis < 2; axis++) {
         float low = fmaxf(fminf(a[axis], a[axis + 2]), fminf(b[axis], b[axis + 2]));

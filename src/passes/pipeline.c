@@ -7,6 +7,7 @@
 #include "ops/ranges.h"
 #include "ops/rule.h"
 #include "ops/validate.h"
+#include "passes/bounding/bounding.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/legalize.h"
 #include "passes/legalize/names.h"
@@ -61,6 +62,18 @@ static void dequantize(Pipeline *pipeline, Graph *graph) {
                  "either");
 }
 
+static void take_pixels(Pipeline *pipeline, Graph *graph) {
+    graph_take_pixels(graph, &pipeline->interface.images, pipeline->target);
+}
+
+static void retype(Pipeline *pipeline, Graph *graph) {
+    graph_retype(graph, pipeline->interface.retypes);
+}
+
+static void describe(Pipeline *pipeline, Graph *graph) {
+    graph_describe(graph, &pipeline->interface);
+}
+
 static void dequantize_interface(Pipeline *pipeline, Graph *graph) {
     if (pipeline->dequantizes)
         graph_dequantize(graph, INTERFACE_FLOAT, false);
@@ -78,6 +91,28 @@ static void clean(Pipeline *pipeline, Graph *graph) {
     graph_share_common(graph);
 }
 
+static void try_bounding(void *graph) {
+    graph_bound_sizes(graph);
+}
+
+// A target that has free sizes keeps them unless the user asks, since it then computes less.
+static void bound_sizes(Pipeline *pipeline, Graph *graph) {
+    const Target *target = pipeline->target;
+    Context *context = graph->context;
+    bool must = target && (target->needs_fixed_sizes || target->hardware);
+    if ((!must && !pipeline->interface.most_detections) || !graph_has_hidden_sizes(graph))
+        return;
+    Location location = context->location;
+    if (!attempt(context, try_bounding, graph)) {
+        if (must)
+            fail_again(context);
+        notice(context, "sizes inside the model still depend on the data: %s", context->message);
+        context->location = location;
+        graph_sweep(graph);
+    }
+    clean(pipeline, graph);
+}
+
 static void raise_composites(Pipeline *pipeline, Graph *graph) {
     graph_rewrite(graph, RULES(activation_rules, composite_rules, norm_rules, image_rules,
                                prelu_rules, attention_rules, recurrence_rules));
@@ -90,6 +125,7 @@ static void raise_scatters(Pipeline *pipeline, Graph *graph) {
 
 static void fold(Pipeline *pipeline, Graph *graph) {
     graph_rewrite(graph, RULES(algebra_rules, movement_rules, parameter_rules,
+                               is_for_training(pipeline) ? NULL : channel_order_rules,
                                weight_folding_rules(pipeline)));
 }
 
@@ -169,6 +205,10 @@ static void encode_state(Pipeline *pipeline, Graph *graph) {
     graph_legalize(graph, target);
 }
 
+static void rename_interface(Pipeline *pipeline, Graph *graph) {
+    graph_rename(graph, pipeline->interface.renames);
+}
+
 static void assign_names(Pipeline *pipeline, Graph *graph) {
     graph_assign_names(graph, !pipeline->target || pipeline->target->lets_inputs_through);
 }
@@ -184,12 +224,16 @@ static const Pass passes[] = {
     {STAGE_PREPARE, "expose-noise", expose_noise},
     {STAGE_PREPARE, "store-interface", store_interface},
     {STAGE_PREPARE, "dequantize", dequantize},
+    {STAGE_PREPARE, "take-pixels", take_pixels},
+    {STAGE_PREPARE, "retype", retype},
+    {STAGE_PREPARE, "describe", describe},
 
     {STAGE_INTERFACE, "dequantize-interface", dequantize_interface},
     {STAGE_INTERFACE, "order-interface", order_interface},
 
     // Drops what does nothing, so that each pattern has few spellings.
     {STAGE_SIMPLIFY, "clean", clean},
+    {STAGE_SIMPLIFY, "bound-sizes", bound_sizes},
     // Before folding, which would take the constants out of the patterns.
     {STAGE_SIMPLIFY, "raise", raise_composites},
     // After the recurrent layers, whose loops are known by their scatters.
@@ -214,6 +258,7 @@ static const Pass passes[] = {
 
     // Not in STAGE_FIT, since the quantizer runs that and must see the state as it is.
     {STAGE_FINISH, "encode-state", encode_state},
+    {STAGE_FINISH, "rename", rename_interface},
     {STAGE_FINISH, "name", assign_names},
 };
 

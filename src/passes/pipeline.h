@@ -4,6 +4,7 @@
 // to do between them: it keeps a copy of the graph for the check, and it may quantize.
 #pragma once
 
+#include "passes/interface/interface.h"
 #include "passes/legalize/target.h"
 
 typedef enum {
@@ -27,6 +28,7 @@ typedef struct {
     Element storage;        // --io-type for a model that is quantized already, or none
     InterfaceLayout layout; // --io-layout
     Output *dump;           // --dump-passes, or NULL
+    InterfaceRequest interface;
 
     // Left by STAGE_INTERFACE if it changes the layout: for each input and then each output, the
     // permutation that makes it of the source's.

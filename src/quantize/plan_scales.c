@@ -263,6 +263,10 @@ void plan_choose_scales(Plan *plan) {
         if (plan->scalings[node->id] == SCALING_FIXED)
             groups[node_output(node)->id].quantization =
                 quantization_fixed_for(graph->context, plan->kernels, node->op, plan->storage);
+        if (node->op == OP_CAST && node_input(node, 0)->type.element == ELEMENT_UINT8 &&
+            plan->storage != ELEMENT_INT16) // pixels lose nothing, whichever the samples had
+            groups[node_output(node)->id].quantization =
+                quantization_covering(graph->context, plan->storage, (RealRange){0, UINT8_MAX});
         if (plan->scalings[node->id] && node_is_recurrent(node))
             dictate_hidden_scale(plan, groups, node);
         if (shares_scale(plan, node))

@@ -108,7 +108,7 @@ static Tensor joined_sequences(Samples *samples, const Value *input, const Tenso
     return tensor_reshaped(context, array, array->rank - 1, joined.sizes + 1);
 }
 
-static Samples open_arrays(const Graph *graph, Bytes content) {
+static Samples open_arrays(const Graph *graph, Bytes content, const Images *images) {
     Context *context = graph->context;
     NamedTensors arrays = {0};
     if (npy_detect(content))
@@ -123,6 +123,12 @@ static Samples open_arrays(const Graph *graph, Bytes content) {
         const Value *input = graph->inputs.items[i];
         Tensor array =
             joined_sequences(&samples, input, array_for_input(graph, &arrays, i, "--calibrate"));
+        double misfits;
+        array = array_as_pixels(images, input, &array, &misfits);
+        REQUIRE(context, misfits < 0.05,
+                "%.0f%% of the samples' numbers for '%s' come from no pixel under this --mean and "
+                "--std; give uint8 pixels, or floats as the source takes them",
+                100 * misfits, input->name);
         stacks[i] = stack_for(input, &array);
         buffer_retain(stacks[i].array.buffer);
         size_t count = (size_t)(stacks[i].array.sizes[0] / stacks[i].rows);
@@ -135,7 +141,7 @@ static Samples open_arrays(const Graph *graph, Bytes content) {
 }
 
 typedef struct {
-    PixelScaling scaling;
+    const Images *images;
     Strings paths;
     VECTOR(Bytes) files;
 } Album;
@@ -146,7 +152,7 @@ static Tensor load_from_images(const Samples *samples, size_t index, size_t inpu
     Location location = context->location;
     context->location = (Location){album->paths.items[index]};
     Tensor sample = image_as_input(samples->graph->inputs.items[input], album->files.items[index],
-                                   &album->scaling);
+                                   album->images);
     context->location = location;
     return sample;
 }
@@ -169,20 +175,20 @@ static void collect_images(Context *context, Album *album, const char *folder, i
     }
 }
 
-static Samples open_images(const Graph *graph, const char *folder, const PixelScaling *scaling) {
+static Samples open_images(const Graph *graph, const char *folder, const Images *images) {
     enum { DEEPEST_FOLDER = 4 };
     Context *context = graph->context;
     REQUIRE(context, graph_own_input_count(graph) == 1,
             "images can feed only one input, and the model has %zu: give an .npz",
             graph_own_input_count(graph));
     Album *album = NEW(context->arena, Album);
-    album->scaling = *scaling;
+    album->images = images;
     collect_images(context, album, folder, DEEPEST_FOLDER);
     REQUIRE(context, album->files.count, "this folder has no images");
     return samples_create(graph, album->files.count, load_from_images, album);
 }
 
-Samples samples_open(const Graph *graph, const char *path, const PixelScaling *scaling) {
+Samples samples_open(const Graph *graph, const char *path, const Images *images) {
     Context *context = graph->context;
     REQUIRE(context, graph_own_input_count(graph), "the model has no input to calibrate");
     Location location = context->location;
@@ -190,7 +196,8 @@ Samples samples_open(const Graph *graph, const char *path, const PixelScaling *s
     bool is_folder = folder_exists(context, path);
     Bytes content = is_folder ? (Bytes){0} : file_map(context, path);
     context->location.file = path;
-    Samples samples = is_folder ? open_images(graph, path, scaling) : open_arrays(graph, content);
+    Samples samples =
+        is_folder ? open_images(graph, path, images) : open_arrays(graph, content, images);
     context->location = location;
     return samples;
 }

@@ -20,7 +20,7 @@ struct Samples {
 };
 
 // An .npy or .npz with the samples along the first axis, or a folder of images.
-Samples samples_open(const Graph *graph, const char *path, const PixelScaling *scaling);
+Samples samples_open(const Graph *graph, const char *path, const Images *images);
 // One sample, whose tensors are retained.
 Samples samples_of_inputs(const Graph *graph, const Tensor *inputs);
 // A few seeded ones; none if the model fails on all that are tried.

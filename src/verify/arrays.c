@@ -17,20 +17,24 @@ const Tensor *array_named(const NamedTensors *arrays, const char *name) {
     return NULL;
 }
 
+const Tensor *array_for(const NamedTensors *arrays, const char *name, size_t index, size_t count) {
+    // numpy.savez calls arrays without a name arr_0, arr_1...
+    bool is_positional = arrays->count == count &&
+                         (count == 1 || string_starts_with(arrays->items[index].name, "arr_"));
+    const Tensor *named = array_named(arrays, name);
+    return named || !is_positional ? named : &arrays->items[index].tensor;
+}
+
 const Tensor *array_for_input(const Graph *graph, const NamedTensors *arrays, size_t index,
                               const char *flag) {
     Context *context = graph->context;
     const char *name = graph->inputs.items[index]->name;
-    if (array_named(arrays, name))
-        return array_named(arrays, name);
+    const Tensor *found = array_for(arrays, name, index, graph_own_input_count(graph));
+    if (found)
+        return found;
     Strings keys = {0};
     FOR_EACH_ITEM (const NamedTensor, array, *arrays)
         PUSH(context->arena, keys, array->name ? array->name : "one array");
-    // numpy.savez calls arrays without a name arr_0, arr_1...
-    bool is_positional =
-        arrays->count == graph_own_input_count(graph) &&
-        (arrays->count == 1 || string_starts_with(arrays->items[index].name, "arr_"));
-    REQUIRE(context, is_positional, "%s has no array for the input '%s'; it has: %s", flag, name,
-            string_join(context->arena, keys.items, keys.count));
-    return &arrays->items[index].tensor;
+    fail(context, "%s has no array for the input '%s'; it has: %s", flag, name,
+         string_join(context->arena, keys.items, keys.count));
 }

@@ -5,6 +5,8 @@
 
 // NULL if there is none. A name may have or lack TensorFlow's ":0".
 const Tensor *array_named(const NamedTensors *arrays, const char *name);
-// By name, or by position where the arrays have none of their own. `flag` names the file in errors.
+// The same, or by position among `count` tensors where the arrays have no names of their own.
+const Tensor *array_for(const NamedTensors *arrays, const char *name, size_t index, size_t count);
+// The same for an input, but it fails if there is none. `flag` names the file in that message.
 const Tensor *array_for_input(const Graph *graph, const NamedTensors *arrays, size_t index,
                               const char *flag);

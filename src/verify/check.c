@@ -71,6 +71,10 @@ static void compare_outputs(Checker *checker, const Graph *other, const Tensor *
     const Graph *source = checker->check->source;
     for (int i = 0; i < graph_output_count(source); i++) {
         Tensor wanted = tensor_transposed(&checker->trial->outputs[i], checker->orders[i]);
+        if (!outputs[i].element) {
+            checker->findings.errors[i] = NAN;
+            continue;
+        }
         Type wanted_type = type_of_tensor(&wanted), got_type = type_of_tensor(&outputs[i]);
         // Rounding can change how many boxes pass a threshold.
         bool is_other_selection = !shape_is_known(value_shape(graph_output(source, i))) &&
@@ -80,7 +84,7 @@ static void compare_outputs(Checker *checker, const Graph *other, const Tensor *
                 "the output '%s' has the shape %s instead of %s", source->output_names.items[i],
                 shape_text(checker->context, &got_type.shape),
                 shape_text(checker->context, &wanted_type.shape));
-        Numbers got = {outputs[i], graph_output(other, i)->type.quantization};
+        Numbers got = {outputs[i], other ? graph_output(other, i)->type.quantization : NULL};
         // A format whose interface has no scales gives the source's integers.
         if (!got.quantization && got.tensor.element == wanted.element)
             got.quantization = transposed_numbers(graph_output(source, i),
@@ -200,15 +204,40 @@ static void blame_layer(Checker *checker, const LayerError *rejected, int output
     conclude_mismatch(checker, text_string(&reason));
 }
 
-static void judge(Checker *checker, const Graph *other) {
-    const Check *check = checker->check;
+// The first output whose difference rounding doesn't explain, or -1.
+static int measure_rounding(Checker *checker) {
     bool has_excess = excess_of(checker) > 0;
     // Small numbers may be what is left of a difference, which the input's own rounding moves.
     for (int run = 0; run < JITTER_RUNS && unexplained_output(checker) >= 0; run++) {
         checker->jitter = jitter_for_run(run, !has_excess);
         attempt(checker->context, widen_spreads, checker);
     }
-    int unexplained = unexplained_output(checker);
+    return unexplained_output(checker);
+}
+
+// Stored outputs have no layers to compare.
+static void judge_expected(Checker *checker) {
+    compare_outputs(checker, NULL, checker->check->expected);
+    int output = measure_rounding(checker);
+    if (output >= 0)
+        conclude(
+            checker, OUTCOME_MISMATCH,
+            string_format(
+                checker->context->arena,
+                "the output '%s' differs from the expected one by %.2g, beyond the "
+                "tolerance of %g",
+                checker->check->source->output_names.items[output],
+                fmax(checker->differences[output].error, checker->differences[output].local_error),
+                tolerance_for(checker, graph_output(checker->check->source, output))));
+    else if (excess_of(checker) > 0)
+        conclude(checker, OUTCOME_ROUNDING,
+                 "the model moves as far when its own values move by a rounding step");
+}
+
+static void judge(Checker *checker, const Graph *other) {
+    const Check *check = checker->check;
+    bool has_excess = excess_of(checker) > 0;
+    int unexplained = measure_rounding(checker);
     bool lists_layers = check->wants_layers && checker->findings.trial_count == 1;
     bool judges_layers = has_excess || checker->trial->needs_layers;
     if (!judges_layers && unexplained < 0 && !lists_layers)
@@ -258,6 +287,10 @@ static void compare_trial(void *argument) {
     Checker *checker = argument;
     const Check *check = checker->check;
     const Graph *source = check->source;
+    if (check->expected) {
+        judge_expected(checker);
+        return;
+    }
     for (size_t i = 0; i < source->inputs.count; i++) {
         const Value *input = source->inputs.items[i];
         Tensor stored = numbers_stored_as(
@@ -283,7 +316,10 @@ static bool take_trial(void *user, const Trial *trial) {
     Context *context = checker->context;
     checker->trial = trial;
     checker->findings.trial_count++;
-    if (attempt(context, compare_trial, checker))
+    bool is_compared = attempt(context, compare_trial, checker);
+    if (is_compared && checker->check->expected) // they are those of the first call
+        return false;
+    if (is_compared)
         return trial->is_heavy ? checker->findings.outcome == OUTCOME_PASSED
                                : checker->findings.outcome != OUTCOME_MISMATCH;
     const char *cause = string_copy(context->arena, context->message);

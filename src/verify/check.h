@@ -29,7 +29,10 @@ struct Check {
     // What computes the outputs, if not the interpreter.
     Runner run;
     void *user;
-    const Tensor *inputs;      // of the source, or NULL to generate some
+    const Tensor *inputs; // of the source, or NULL to generate some
+    // Stored outputs for those, to compare in the place of a result; or NULL. One without an
+    // element is not compared.
+    const Tensor *expected;
     const double *tolerance;   // the user's own, or NULL
     bool wants_layers;         // every layer's error, even if the outputs agree
     const char *unverifiable;  // why nothing can be checked, or NULL

@@ -245,3 +245,18 @@ void flat_write(FlatBuilder *builder, FlatObject root, const char *identifier, O
         write_blob(builder, &builder->blobs.items[i], output);
     pad_to(output, flat_size(builder));
 }
+
+Bytes flat_finish(const FlatBuilder *builder, FlatObject root, const char *identifier) {
+    uint8_t *file = NEW_ARRAY(builder->arena, uint8_t, flat_size(builder));
+    uint64_t middle = middle_offset(builder), root_offset = middle + (uint64_t)root.position;
+    memcpy(file, &root_offset, OFFSET_SIZE);
+    memcpy(file + OFFSET_SIZE, identifier, HEADER_SIZE - OFFSET_SIZE);
+    memcpy(file + middle - builder->front_size, builder->middle - builder->front_size,
+           builder->front_size);
+    FOR_EACH_ITEM (const Blob, blob, builder->blobs) {
+        uint64_t size = tensor_bytes(&blob->tensor);
+        memcpy(file + middle + blob->position - OFFSET_SIZE, &size, OFFSET_SIZE);
+        tensor_copy_to(&blob->tensor, file + middle + blob->position);
+    }
+    return (Bytes){file, flat_size(builder)};
+}

@@ -60,3 +60,5 @@ FlatObject flat_append(FlatBuilder *builder, const Tensor *tensor, size_t alignm
 uint64_t flat_size(const FlatBuilder *builder);
 // Writes the file, front to back, to an empty output. `identifier` is four letters.
 void flat_write(FlatBuilder *builder, FlatObject root, const char *identifier, Output *output);
+// The same as bytes in the arena, for a small one without appended data.
+Bytes flat_finish(const FlatBuilder *builder, FlatObject root, const char *identifier);

@@ -1,29 +1,39 @@
-// Entries always take the zip64 form, so that large ones are no special case.
+// The zip64 form is used only where it is needed, since the readers on phones lack it.
 #include "wire/zip.h"
 
 #include <string.h>
 #include <zlib.h>
 
-enum { ZIP64_VERSION = 45, NAMES_ARE_UTF8 = 0x800, FIRST_DAY_OF_1980 = 0x21, ZIP64_FIELD = 1 };
+enum {
+    PLAIN_VERSION = 20,
+    ZIP64_VERSION = 45,
+    NAMES_ARE_UTF8 = 0x800,
+    FIRST_DAY_OF_1980 = 0x21,
+    ZIP64_FIELD = 1
+};
 
 static void put(Text *text, uint64_t value, size_t size) {
     text_append_bytes(text, &value, size);
 }
 
-// What an entry's own header and the directory have in common.
-static void put_description(Text *text, const char *name, uint32_t checksum, size_t long_fields) {
-    put(text, ZIP64_VERSION, 2);
+// What an entry's own header and the directory have in common. With `long_fields`, the sizes are
+// among those.
+static void put_description(Text *text, const char *name, uint32_t checksum, uint64_t size,
+                            size_t long_fields) {
+    put(text, long_fields ? ZIP64_VERSION : PLAIN_VERSION, 2);
     put(text, NAMES_ARE_UTF8, 2);
     put(text, 0, 4); // stored, at midnight
     put(text, FIRST_DAY_OF_1980, 2);
     put(text, checksum, 4);
-    put(text, UINT64_MAX, 8); // both sizes are in the zip64 field
+    put(text, long_fields ? UINT64_MAX : size << 32 | size, 8);
     put(text, strlen(name), 2);
-    put(text, 4 + 8 * long_fields, 2);
+    put(text, long_fields ? 4 + 8 * long_fields : 0, 2);
 }
 
 static void put_name_and_sizes(Text *text, const char *name, const uint64_t *fields, size_t count) {
     text_append(text, name);
+    if (!count)
+        return;
     put(text, ZIP64_FIELD, 2);
     put(text, 8 * count, 2);
     text_append_bytes(text, fields, 8 * count);
@@ -38,11 +48,12 @@ void zip_add(ZipWriter *writer, const char *name, Bytes head, const Tensor *tens
         body = (Bytes){tensor_array(scratch, tensor, tensor->element), tensor_bytes(tensor)};
     uint32_t checksum = (uint32_t)crc32_z(crc32_z(0, head.data, head.size), body.data, body.size);
     uint64_t size = head.size + body.size, fields[] = {size, size, output_size(writer->output)};
+    bool is_long = MAXIMUM(size, fields[2]) >= UINT32_MAX;
 
     Text header = {.arena = scratch};
     text_append(&header, "PK\3\4");
-    put_description(&header, name, checksum, 2);
-    put_name_and_sizes(&header, name, fields, 2);
+    put_description(&header, name, checksum, size, is_long ? 2 : 0);
+    put_name_and_sizes(&header, name, fields, is_long ? 2 : 0);
     output_write(writer->output, header.data, header.size);
     output_write(writer->output, head.data, head.size);
     output_write(writer->output, body.data, body.size);
@@ -52,11 +63,11 @@ void zip_add(ZipWriter *writer, const char *name, Bytes head, const Tensor *tens
     directory->arena = context->arena;
     text_append(directory, "PK\1\2");
     put(directory, ZIP64_VERSION, 2);
-    put_description(directory, name, checksum, 3);
-    put(directory, 0, 6);          // no comment, the first disk, binary
-    put(directory, 0, 4);          // no attributes
-    put(directory, UINT32_MAX, 4); // the offset is in the zip64 field
-    put_name_and_sizes(directory, name, fields, 3);
+    put_description(directory, name, checksum, size, is_long ? 3 : 0);
+    put(directory, 0, 6); // no comment, the first disk, binary
+    put(directory, 0, 4); // no attributes
+    put(directory, is_long ? UINT32_MAX : fields[2], 4);
+    put_name_and_sizes(directory, name, fields, is_long ? 3 : 0);
     writer->count++;
 }
 
@@ -77,7 +88,7 @@ void zip_finish(ZipWriter *writer) {
     Text *text = &writer->directory;
     uint64_t start = output_size(writer->output), size = text->size;
     text->arena = output_context(writer->output)->arena;
-    if (writer->count) // NumPy knows an empty archive by its plain end record alone
+    if (writer->count >= UINT16_MAX || start + size >= UINT32_MAX)
         put_zip64_end(text, writer->count, start, size);
     text_append(text, "PK\5\6");
     put(text, 0, 4); // disk numbers

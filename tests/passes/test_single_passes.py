@@ -26,9 +26,18 @@ CASES = {
     "expose-noise": ("c", IMAGE + "a = Random(shape=[4]) y = Add(x, a)", "Add"),
     "store-interface": ("tflite io-type=float", TANH_OF_BYTES, "Quantize Tanh Dequantize"),
     "dequantize": ("tflite dequantize", TANH_OF_BYTES, "Dequantize Tanh Quantize"),
+    "take-pixels": ("onnx image=x std=2", "input x: float32[1, 3, 5, 6] y = Abs(x)",
+        "Transpose Cast Divide Abs"),
+    "retype": ("onnx retype=y=float16", IMAGE + "y = Abs(x)", "Abs Cast"),
+    "describe": ("onnx", IMAGE + "y = Abs(x)", "Abs"),
     "dequantize-interface": ("tflite dequantize", BYTES + "a = Dequantize(x) y = Tanh(a)", "Tanh"),
     "order-interface": ("onnx io-layout=nhwc", CONV + "y = Conv(x, w)", "Transpose Conv Transpose"),
     "clean": ("onnx", IMAGE + "a = Dropout(x) b = Sin(a) c = Sin(x) y = Add(b, c)", "Sin Add"),
+    "bound-sizes": (
+        "c",
+        "input x: bool[4] a = NonZero(x) y = Reduce(a, axes=[0], reduction=sum)",
+        "Cast Reduce Select TopK Reshape Cast Less Select Reduce",
+    ),
     "raise": ("onnx", IMAGE + "a = Softplus(x) b = Tanh(a) y = Multiply(b, x)", "Mish"),
     "raise-scatters": (
         "tflite",
@@ -77,6 +86,7 @@ CASES = {
         "Clip Quantize",
     ),
     "encode-state": ("coreml", HALF_TOTAL, "Greater Reshape Select Add Maximum"),
+    "rename": ("onnx rename=y=z", IMAGE + "y = Abs(x)", "Abs"),
     "name": ("onnx", IMAGE + "y = Abs(x) output x as same", "Abs Identity"),
 }  # fmt: skip
 REFUSING = "prove-ranges"
@@ -119,3 +129,12 @@ def test_the_dump_shows_every_pass_in_order_and_each_has_a_case(tmp_path):
     convert(model_of(RESHAPES, tmp_path), tmp_path / "m.tflite", "--dump-passes", dump)
     assert re.findall(r"^# after (.+)", dump.read_text(), re.MULTILINE) == ["reading", *listed]
     assert set(listed) == {*CASES, REFUSING}
+
+
+def test_what_is_said_of_an_input_follows_its_name_or_goes_with_it(tmp_path):
+    entry = 'metadata "image:{}" = "{{\\"mean\\": [1], \\"std\\": [2]}}" '
+    statements = entry.format("x") + entry.format("gone") + IMAGE + "y = Abs(x)"
+    described = run_pass("describe", "onnx", statements, tmp_path).stdout
+    assert re.findall(r"image:(\w+)", described) == ["x"]
+    renamed = run_pass("rename", "onnx rename=x=z", statements, tmp_path).stdout
+    assert re.findall(r"(?:image:|input )(\w+)", renamed) == ["z", "gone", "z"]

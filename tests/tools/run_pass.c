@@ -6,6 +6,7 @@
 #include "ops/validate.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { PASS = 1, FORMAT, MODEL, FIRST_FLAG };
 
@@ -20,9 +21,10 @@ static void run_pass(void *argument) {
     Context *context = job->context;
     Options options = {0};
     for (int i = FIRST_FLAG; i < job->count; i++) {
-        Strings parts = string_split(context->arena, job->words[i], '=');
-        PUSH(context->arena, options,
-             (Option){parts.items[0], parts.count > 1 ? parts.items[1] : ""});
+        char *equals = strchr(job->words[i], '=');
+        if (equals)
+            *equals = '\0';
+        PUSH(context->arena, options, (Option){job->words[i], equals ? equals + 1 : ""});
     }
     Request request =
         request_parse(context, &options, format_writer_named(context, job->words[FORMAT]));
@@ -38,9 +40,10 @@ int main(int count, char **words) {
     if (count < FIRST_FLAG)
         return STATUS_BAD_USAGE;
     Job job = {context_create(), count, words};
-    if (!context_guard(job.context, run_pass, &job))
+    Status status = context_guard(job.context, run_pass, &job) ? STATUS_DONE : job.context->status;
+    if (status)
         fprintf(stderr, "%s\n", job.context->message);
-    Status status = job.context->status;
+
     context_destroy(job.context);
     return (int)status;
 }

@@ -49,9 +49,10 @@ int main(int count, char **words) {
     if (count != 4)
         return STATUS_BAD_USAGE;
     Job job = {context_create(), words[1], words[2], words[3]};
-    if (!context_guard(job.context, transcode, &job))
+    Status status = context_guard(job.context, transcode, &job) ? STATUS_DONE : job.context->status;
+    if (status)
         fprintf(stderr, "%s\n", job.context->message);
-    Status status = job.context->status;
+
     context_destroy(job.context);
     return (int)status;
 }

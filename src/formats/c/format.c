@@ -239,5 +239,6 @@ const Format c_format = {.name = "c",
                          .write_settings = settings,
                          .target = c_target,
                          .holds_joint_signatures = true,
+                         .holds_metadata = true,
                          .write = write_c,
                          .run_written = run_written};

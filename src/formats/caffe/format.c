@@ -61,7 +61,7 @@ IMPORT_TABLES(caffe_imports, caffe_detection_imports, caffe_detection_proposals_
               caffe_normalization_imports, caffe_recurrent_imports, caffe_reduction_imports,
               caffe_sampling_imports, caffe_window_imports);
 
-static const Setting read_settings[] = {RANDOM_WEIGHTS_SETTING, MAX_DETECTIONS_SETTING, {0}};
+static const Setting read_settings[] = {RANDOM_WEIGHTS_SETTING, {0}};
 
 const Format caffe_format = {
     .name = "caffe",

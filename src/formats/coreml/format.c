@@ -53,6 +53,11 @@ static void read_metadata(CoremlReader *reader) {
             PUSH(context->arena, reader->builder->graph->metadata,
                  (Metadata){NULL, entry->key, text});
     }
+    const char *fields[FIELD_COUNT] = {metadata->description, metadata->author, metadata->license,
+                                       metadata->version};
+    for (Field field = 0; field < FIELD_COUNT; field++)
+        if (!metadata_field(reader->builder->graph, field))
+            metadata_offer(reader->builder->graph, field_key(field), fields[field]);
 }
 
 static const char *original_name(const CoremlReader *reader, const char *feature) {
@@ -120,15 +125,20 @@ static Type feature_type(Context *context, const CoremlFeature *feature) {
 
 // The pixels from which the package's preprocessing makes the original input `x`.
 static Value *pixels_for(Builder *builder, Value *x, Json image) {
-    REQUIRE(builder->context, value_rank(x) == 4, "an image input must have four axes");
+    REQUIRE(builder->context, value_rank(x) == 3 || value_rank(x) == 4,
+            "an image input must have three or four axes");
     x = build_cast(builder, x, ELEMENT_FLOAT32);
+    x = value_rank(x) == 3 ? build_unsqueeze(builder, x, AXIS(0)) : x;
     x = json_boolean(json_get(image, "channels_last")) ? build_move_axis(builder, x, 3, 1) : x;
-    float biases[3];
-    for (size_t i = 0; i < COUNT_OF(biases); i++)
-        biases[i] = (float)json_real(json_at(json_get(image, "bias"), i));
+    Json scale = json_get(image, "scale");
+    double biases[3], scales[3];
+    for (size_t i = 0; i < COUNT_OF(biases); i++) {
+        biases[i] = json_real(json_at(json_get(image, "bias"), i));
+        scales[i] = json_real(json_kind(scale) == JSON_ARRAY ? json_at(scale, i) : scale);
+    }
     Shape shape = SIZES(value_size(x, 1) == 1 ? 1 : 3, 1, 1);
-    x = BUILD(builder, OP_SUBTRACT, x, build_floats(builder, ELEMENT_FLOAT32, &shape, biases));
-    x = build_with_scalar(builder, OP_DIVIDE, x, json_real(json_get(image, "scale")));
+    x = BUILD(builder, OP_SUBTRACT, x, build_reals(builder, ELEMENT_FLOAT32, &shape, biases));
+    x = BUILD(builder, OP_DIVIDE, x, build_reals(builder, ELEMENT_FLOAT32, &shape, scales));
     return build_squeeze(builder, x, AXIS(0));
 }
 
@@ -141,6 +151,11 @@ Value *coreml_read_input(CoremlReader *reader, const CoremlFeature *feature) {
                              &type.shape, type.quantization);
     if (!json_is_null(json_find(original, "image")))
         return pixels_for(builder, x, json_find(original, "image"));
+    if (feature->type->has.image && x->type.element == ELEMENT_UINT8) {
+        PixelScaling pixels = UNSCALED_PIXELS;
+        pixels.is_bgr = feature->type->image->color_space == COLOR_BGR;
+        metadata_set_scaling(builder->graph, feature->name, &pixels, 1);
+    }
     if (x->type.quantization)
         x = BUILD(builder, OP_REINTERPRET, x);
     int64_t code = feature->type->array->data_type;
@@ -203,8 +218,8 @@ Value *coreml_classify(CoremlReader *reader, Value *probabilities, Strings texts
             text_format(&labels, "%lld", (long long)numbers.items[i - texts.count]);
     }
     text_append(&labels, "]");
-    PUSH(labels.arena, reader->builder->graph->metadata,
-         (Metadata){NULL, "class_labels", text_bytes(&labels)});
+    metadata_remove(reader->builder->graph, "", METADATA_LABELS);
+    metadata_offer(reader->builder->graph, METADATA_LABELS, text_string(&labels));
     notice(reader->context, "the class is given as an index into the metadata 'class_labels'");
     return BUILD_WITH(
         reader->builder, OP_ARG_REDUCE,
@@ -257,11 +272,11 @@ const Format coreml_format = {
     .title = "Core ML",
     .endings = ".mlpackage .mlmodel",
     .read_settings = read_settings,
-    .write_settings = coreml_write_settings,
     .detect = detect,
     .read = read_model,
     .operators = (const ImportRow *const[]){COREML_PROGRAM_TABLES, COREML_NETWORK_TABLES, NULL},
     .target = coreml_target,
     .holds_signatures = true,
+    .holds_metadata = true,
     .write = coreml_write,
 };

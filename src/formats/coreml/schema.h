@@ -79,7 +79,11 @@ PROTO_MESSAGE(CoremlFeature, COREML_FEATURE_FIELDS)
     X(OPTIONAL, STRING, value, 2)
 PROTO_MESSAGE(CoremlEntry, COREML_ENTRY_FIELDS)
 
-#define COREML_METADATA_FIELDS(X) X(REPEATED, MESSAGE(CoremlEntry), entries, 100)
+#define COREML_METADATA_FIELDS(X)                                                                  \
+    X(OPTIONAL, STRING, description, 1)                                                            \
+    X(OPTIONAL, STRING, version, 2)                                                                \
+    X(OPTIONAL, STRING, author, 3)                                                                 \
+    X(OPTIONAL, STRING, license, 4) X(REPEATED, MESSAGE(CoremlEntry), entries, 100)
 PROTO_MESSAGE(CoremlMetadata, COREML_METADATA_FIELDS)
 
 #define COREML_FUNCTION_FIELDS(X)                                                                  \

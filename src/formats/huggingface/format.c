@@ -70,6 +70,21 @@ static void open_model(Transformer *model) {
     model->prefix = checkpoint_find(&model->checkpoint, table) ? "" : architecture->prefix;
 }
 
+// Every configuration has labels, but only a classifier's mean anything.
+static void read_labels(const Transformer *model) {
+    Graph *graph = model->builder->graph;
+    Json names = json_find(model->config.given, "id2label");
+    Strings labels = {0};
+    for (size_t i = 0, count = json_keys(names).count; i < count; i++) {
+        Json label = json_find(names, string_format(model->context->arena, "%zu", i));
+        if (json_kind(label) != JSON_STRING)
+            return;
+        PUSH(model->context->arena, labels, json_string(label));
+    }
+    if (labels.count && output_of_classes(graph, labels.count) >= 0)
+        metadata_set_labels(graph, labels);
+}
+
 static void read_model(Reading *reading) {
     Context *context = reading->context;
     Transformer model = {reading, context, reading->builder, reading->path,
@@ -91,6 +106,8 @@ static void read_model(Reading *reading) {
         PUSH(context->arena, outputs, map_get(&model.offered, name));
     }
     reading_finish(reading, outputs.items, names.items, names.count);
+    if (is_encoder)
+        read_labels(&model);
 }
 
 static const Setting settings[] = {

@@ -48,4 +48,5 @@ const Format nnf_format = {.name = "nnf",
                            .endings = ".nnf",
                            .detect = detect,
                            .read = nnf_read,
+                           .holds_metadata = true,
                            .write = write_text};

@@ -41,5 +41,6 @@ const Format onnx_format = {
     .operators = onnx_imports,
     .write_settings = onnx_write_settings,
     .target = onnx_target,
+    .holds_metadata = true,
     .write = onnx_write,
 };

@@ -53,6 +53,7 @@ static void write_source(Writing *writing) {
                                          .title = label " source",                                 \
                                          .endings = ".py",                                         \
                                          .target = word##_target,                                  \
+                                         .holds_metadata = true,                                   \
                                          .write = write_source}
 
 SOURCE_FORMAT(pytorch, PYTORCH, "PyTorch");

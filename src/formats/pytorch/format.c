@@ -73,6 +73,7 @@ static void read_program(Reading *reading) {
     Scope *scope = scope_create(reading->builder, NULL);
     pytorch_read_inputs(reading, &reader, program, scope);
     pytorch_read_outputs(reading, &reader, program, scope);
+    pytorch_read_extras(reading->builder->graph, reader.archive.zip, reader.archive.folder);
 }
 
 const Format pytorch_format = {.name = "pytorch",

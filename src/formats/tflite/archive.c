@@ -1,9 +1,9 @@
 // The zip of labels and vocabularies that TFLite's metadata tools append to a model.
 //
 // Its directory counts from the start of the whole file, so moving it means changing those offsets.
-// The entries themselves are never opened.
 #include "formats/tflite/model.h"
 #include "wire/cursor.h"
+#include "wire/zip.h"
 
 #include <string.h>
 
@@ -93,7 +93,19 @@ Bytes tflite_archive_find(Context *context, Bytes file) {
     return moved(context, (Bytes){file.data + start, file.size - start}, -(int64_t)first);
 }
 
-void tflite_archive_append(Bytes archive, Output *output) {
-    Bytes placed = moved(output_context(output), archive, (int64_t)output_size(output));
-    output_write(output, placed.data, placed.size);
+void tflite_archive_append(const TfliteModel *model, Output *output) {
+    Context *context = output_context(output);
+    if (!model->labels.name && model->archive.size) {
+        Bytes placed = moved(context, model->archive, (int64_t)output_size(output));
+        output_write(output, placed.data, placed.size);
+    }
+    if (!model->labels.name)
+        return;
+    ZipWriter writer = {output};
+    zip_add(&writer, model->labels.name, model->labels.data, NULL);
+    const Zip *old = model->archive.size ? zip_open(context, model->archive) : &(Zip){0};
+    FOR_EACH_ITEM (const ZipEntry, file, old->entries)
+        if (!string_equal(file->name, model->labels.name))
+            zip_add(&writer, file->name, zip_contents(old, file), NULL);
+    zip_finish(&writer);
 }

@@ -87,6 +87,8 @@ const Format tflite_format = {
     .target = tflite_profiled_target,
     .profiles = tflite_profile_names,
     .holds_signatures = true,
+    .holds_metadata = true,
+    .own_metadata = TFLITE_METADATA_FORMAT,
     .write = write_file,
 };
 
@@ -99,6 +101,8 @@ const Format circle_format = {
     .read = read_file,
     .operators = tflite_imports,
     .target = circle_target,
+    .holds_metadata = true,
+    .own_metadata = TFLITE_METADATA_FORMAT,
     .write = write_file,
 };
 
@@ -111,5 +115,7 @@ const Format nnpackage_format = {
     .read = read_package,
     .operators = tflite_imports,
     .target = circle_target,
+    .holds_metadata = true,
+    .own_metadata = TFLITE_METADATA_FORMAT,
     .write = write_package,
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/tflite/schema.h"
-#include "ir/graph.h"
+#include "passes/interface/metadata.h"
 #include "wire/flat.h"
 
 typedef struct {
@@ -63,7 +63,8 @@ typedef struct {
     VECTOR(TfliteSubgraph *) subgraphs;
     VECTOR(TfliteSignature) signatures;
     VECTOR(Metadata) metadata;
-    Bytes archive; // the zip that follows the model, as a zip file of its own
+    Bytes archive;   // the zip that follows the model, as a zip file of its own
+    Metadata labels; // writing: a file to add to that, or to replace its namesake; or all zeroes
 } TfliteModel;
 
 // The result borrows from `file`. Indices are checked, except those of subgraphs in options.
@@ -76,16 +77,15 @@ int tflite_operator_version(const TfliteOperator *operation);
 // The tensor of `type` that the `values` and the SparsityParameters stand for.
 Tensor tflite_densify(Context *context, const Type *type, Bytes values, FlatTable sparsity);
 
-// The zip at the end of `file`, or nothing; and the same behind what `output` holds.
+// The zip at the end of `file`, or nothing; and the model's behind what `output` holds.
 Bytes tflite_archive_find(Context *context, Bytes file);
-void tflite_archive_append(Bytes archive, Output *output);
+void tflite_archive_append(const TfliteModel *model, Output *output);
 
-// What a TFLite source says beyond its graph travels as Metadata of this format. Names with these
-// beginnings are not the file's own entries.
+// What only TFLite can hold travels as Metadata of this format: some of the file's own entries, and
+// these.
 #define TFLITE_METADATA_FORMAT "tflite"
-#define TFLITE_KEPT_PREFIX "nnferry/"
-#define TFLITE_KEPT_ARCHIVE TFLITE_KEPT_PREFIX "archive"
-#define TFLITE_KEPT_SIGNATURE TFLITE_KEPT_PREFIX "signature"
-#define TFLITE_KEPT_INPUT TFLITE_KEPT_PREFIX "input/"   // and a tensor's name: its alias
-#define TFLITE_KEPT_OUTPUT TFLITE_KEPT_PREFIX "output/" // the same
+#define TFLITE_KEPT_ARCHIVE METADATA_KEPT "archive"
+#define TFLITE_KEPT_LABELS METADATA_KEPT "labels" // the name of their file in the archive
+#define TFLITE_KEPT_SIGNATURE METADATA_KEPT "signature"
+#define TFLITE_KEPT_RECORDS METADATA_KEPT "records" // each tensor that is described has one
 #define TFLITE_DEFAULT_SIGNATURE "serving_default"

@@ -1,6 +1,5 @@
-// The three ways to learn a model's interface: an .info file, a stored signature, and a guess.
+// The two ways in which a model's interface is stated: an .info file, and a stored signature.
 #include "import/graphdef/interface.h"
-#include "import/graphdef/places.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -8,11 +7,6 @@
 #include <strings.h>
 
 #define USUAL_SIGNATURE "serving_default"
-#define TRAINING "Apply* ResourceApply* SparseApply* ResourceSparseApply*"
-#define HOUSEKEEPING                                                                               \
-    TRAINING " Assign* NoOp Assert Save* Restore* MergeV2Checkpoints ShardedFilename "             \
-             "IsVariableInitialized VarIsInitializedOp ScalarSummary HistogramSummary "            \
-             "ImageSummary TensorSummary* MergeSummary QueueEnqueue* MakeIterator Stack*"
 
 static const char *trimmed(Arena *arena, const char *text, size_t size) {
     while (size && isspace((unsigned char)*text))
@@ -162,66 +156,4 @@ StoredSignature tensorflow_stored_signature(TensorflowReader *reader) {
             PUSH(reader->arena, signature.others, other->outputs.items[i].value->name);
     }
     return signature;
-}
-
-bool tensorflow_is_source(const Vertex *vertex) {
-    return !vertex->unit->function &&
-           tensorflow_is(vertex, "Placeholder PlaceholderV2 IteratorGetNext IteratorGetNextSync "
-                                 "QueueDequeue*");
-}
-
-typedef struct {
-    bool is_fed, is_auxiliary, is_used;
-} Role;
-
-// Marks what depends on an input, and what serves only training, saving or logging.
-static Role *roles_of(Unit *unit) {
-    Role *roles = NEW_ARRAY(unit->reader->arena, Role, unit->vertex_count);
-    FOR_EACH (Vertex *, vertex, unit->order) {
-        Role *role = &roles[vertex - unit->vertices];
-        bool is_text = tensorflow_vertex_attribute(vertex, "dtype")->type == DT_STRING;
-        // An Exit may come before its loop's body in this order, so it is taken to be fed.
-        role->is_fed = tensorflow_is_source(vertex) || tensorflow_is(vertex, "Exit") ||
-                       (!is_text && tensorflow_is(vertex, "PlaceholderWithDefault"));
-        role->is_auxiliary = tensorflow_is(vertex, HOUSEKEEPING) ||
-                             string_starts_with(vertex->node->name, "gradients") ||
-                             strstr(vertex->node->name, "/gradients/");
-        for (size_t edge = 0, count = tensorflow_input_count(vertex); edge < count; edge++) {
-            Vertex *source = tensorflow_edge(vertex, edge).vertex;
-            role->is_fed |= source && roles[source - unit->vertices].is_fed;
-            role->is_auxiliary |= source && roles[source - unit->vertices].is_auxiliary;
-        }
-    }
-    for (size_t i = 0; i < unit->vertex_count; i++)
-        for (size_t edge = 0; edge < unit->vertices[i].node->input.count; edge++) {
-            Vertex *source = tensorflow_edge(&unit->vertices[i], edge).vertex;
-            if (source && !roles[i].is_auxiliary)
-                roles[source - unit->vertices].is_used = true;
-        }
-    return roles;
-}
-
-Strings tensorflow_likely_outputs(TensorflowReader *reader) {
-    Unit *unit = reader->main;
-    tensorflow_analyse(unit);
-    const Role *roles = roles_of(unit);
-    Strings fed = {0}, fixed = {0}, exits = {0};
-    bool trains = false, has_variables = false;
-    for (size_t i = 0; i < unit->vertex_count; i++) {
-        const Vertex *vertex = &unit->vertices[i];
-        trains |= tensorflow_is(vertex, TRAINING);
-        has_variables |= tensorflow_is(vertex, "Variable VariableV2 VarHandleOp");
-        if (roles[i].is_used || roles[i].is_auxiliary || vertex->place ||
-            tensorflow_is_source(vertex) || tensorflow_is(vertex, "Switch PlaceholderWithDefault"))
-            continue;
-        Strings *list = tensorflow_is(vertex, "Exit") ? &exits : roles[i].is_fed ? &fed : &fixed;
-        PUSH(reader->arena, *list, vertex->name);
-    }
-    Strings ends = fed.count ? fed : exits.count ? exits : fixed;
-    REQUIRE(reader->context, ends.count && !trains && (ends.count == 1 || !has_variables),
-            "it is not clear which tensors are the outputs%s. Name each with --output. Those that "
-            "nothing else uses: %s",
-            trains ? ", since the graph also trains" : "",
-            string_join(reader->arena, ends.items, ends.count));
-    return ends;
 }

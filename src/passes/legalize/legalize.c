@@ -84,8 +84,7 @@ static Value *legalize_node(Builder *builder, Node *node, const void *user) {
     return legal;
 }
 
-// No substitute helps, so this names the cause, and not every node that follows from it.
-static void require_fixed_sizes(Graph *graph, void *user) {
+static void refuse_first_free_size(Graph *graph, void *user) {
     Context *context = graph->context;
     const Target *target = user;
     const Node *node = graph->first;
@@ -93,15 +92,27 @@ static void require_fixed_sizes(Graph *graph, void *user) {
         node = node->next;
     if (!node)
         return;
+    node_locate(context, node);
+    fail(context,
+         "%s has fixed sizes, but one here depends on the data: give --max-detections, or end the "
+         "model before this layer with --output",
+         target->name);
+}
+
+static bool has_free_size(const Node *node) {
+    return !node_is_static(node);
+}
+
+// No substitute helps, so this names the cause, and not every node that follows from it.
+static void require_fixed_sizes(Graph *graph, const Target *target) {
+    Context *context = graph->context;
+    if (!graph_has_node(graph, has_free_size))
+        return;
     FOR_EACH (Value *, input, graph->inputs)
         REQUIRE(context, !input->name || shape_is_known(value_shape(input)),
                 "%s has fixed sizes, but the input '%s' is %s: give its sizes with --shape",
                 target->name, input->name, type_text(context, &input->type));
-    node_locate(context, node);
-    fail(context,
-         "%s has fixed sizes, but one here depends on the data: end the model before this "
-         "layer with --output",
-         target->name);
+    graph_visit(graph, refuse_first_free_size, (void *)target);
 }
 
 const char *verdict_text(Context *context, const char *operation, const Verdict *verdict) {
@@ -158,7 +169,7 @@ void graph_find_obstacles(Graph *graph, const Target *target, Obstacles *obstacl
 
 void graph_legalize(Graph *graph, const Target *target) {
     if (target->needs_fixed_sizes)
-        graph_visit(graph, require_fixed_sizes, (void *)target);
+        require_fixed_sizes(graph, target);
     graph_rewrite_with(graph, legalize_node, target);
     if (target->hardware) // what is refused now, such as a Reshape to a high rank, may yet cancel
         return;

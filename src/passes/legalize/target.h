@@ -94,6 +94,7 @@ struct Target {
     // Its files leave out a first axis of size 1, and its reader puts one before every tensor. A
     // batch that is a model's only free size becomes 1.
     bool lacks_batch;
+    bool has_image_type;    // so its writer scales the pixels of an --image input
     bool keeps_recurrences; // spelled out, each of their steps would be code of its own
     // Tried in order on a refused node, before the general substitutes. May be NULL.
     const SubstituteRow *substitutes;

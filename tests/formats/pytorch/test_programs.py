@@ -358,7 +358,8 @@ def test_a_condition_that_became_an_assertion_is_kept(tmp_path):
         prefer_deferred_runtime_asserts_over_guards=True,
     )
     torch.export.save(program, tmp_path / "m.pt2")
-    assert "holds only" in refusal(tmp_path / "m.pt2", tmp_path / "m.onnx", "--shape", 7)
+    message = refusal(tmp_path / "m.pt2", tmp_path / "m.onnx", "--shape", 7)
+    assert "holds only where x.shape[0] % 2 == 0" in message
 
 
 def test_an_infinity_stays_in_its_bin_of_an_adaptive_mean(tmp_path):

@@ -79,6 +79,35 @@ static void append_origin(Text *text, const Module *module) {
                     sha256_text(text->arena, writing->source_content));
 }
 
+// As macros, so that a program pays only for what it uses.
+static void append_metadata(Text *text, const Module *module) {
+    const Graph *graph = module->writing->graph;
+    const char *macro = module->macro_prefix;
+    Strings labels = metadata_labels(graph);
+    if (labels.count) {
+        text_format(text, "\n#define %s_LABEL_COUNT %zu\n#define %s_LABELS {", macro, labels.count,
+                    macro);
+        FOR_EACH (const char *, label, labels)
+            text_format(text, " \\\n    \"%s\",", c_escaped(text->arena, label));
+        text_append(text, "}\n");
+    }
+    MetadataList entries = metadata_plain(graph);
+    Text pairs = {.arena = text->arena};
+    int count = 0;
+    FOR_EACH (Metadata, entry, entries) {
+        if (labels.count && string_equal(entry.name, METADATA_LABELS))
+            continue;
+        text_format(&pairs, " \\\n    {\"%s\", \"%s\"},", c_escaped(text->arena, entry.name),
+                    c_escaped(text->arena, (const char *)entry.data.data));
+        count++;
+    }
+    if (count)
+        text_format(text,
+                    "\n/* Keys and their texts. */\n#define %s_METADATA_COUNT %d\n#define "
+                    "%s_METADATA {%s}\n",
+                    macro, count, macro, text_string(&pairs));
+}
+
 static void append_ports(Text *text, const Module *module) {
     const Graph *graph = module->program->graph;
     text_format(text, "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %d\n\n",
@@ -98,6 +127,7 @@ const char *c_header(Modules modules) {
                 "#ifndef %s_NNFERRY_H\n#define %s_NNFERRY_H\n\n#include <stdint.h>\n\n",
                 macro, macro);
     append_origin(&text, module);
+    append_metadata(&text, module);
     text_append(&text, "\n/* Tensors are row-major. A quantized one stands for SCALE * (stored - "
                        "ZERO_POINT). */\n");
     int64_t stack_bytes = 0;

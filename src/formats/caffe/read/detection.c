@@ -222,7 +222,8 @@ static Value *import_detection_output(Import *import) {
             "suppression with an eta below 1 is not supported; cut before it with --output");
     REQUIRE(context, given->normalized_bbox, "boxes in pixels are not supported");
     REQUIRE(context, given->keep_top_k && given->nms_param->top_k, "it keeps no boxes");
-    int64_t limit = detection_limit(import->reading), most = MAXIMUM(given->keep_top_k, 0);
+    int64_t limit = detection_limit(context, import->reading->options),
+            most = MAXIMUM(given->keep_top_k, 0);
     Value *found = detect_in_batch(import, given, limit && (!most || limit < most) ? limit : most);
     Value *rows = value_item(found, 0), *count = value_item(found, 1);
     int64_t batch = value_size(import_input(import, 0), 0);

@@ -1,5 +1,8 @@
 // The ways in which a network declares its inputs.
 #include "formats/caffe/read/reader.h"
+#include "passes/interface/image.h"
+
+#include <math.h>
 
 bool caffe_is_data_layer(const CaffeLayer *layer) {
     bool is_script = string_equal(layer->type, "Python");
@@ -122,20 +125,29 @@ static const Shape *images_shape(const CaffeReader *reader, const CaffeLayer *la
                        channels || means < 2 ? channels : (int64_t)means, crop, crop);
 }
 
-static void note_preprocessing(Context *context, const CaffeLayer *layer) {
+// Caffe decodes its images with OpenCV, which puts blue first.
+static void declare_preprocessing(Reading *reading, const CaffeLayer *layer, const Value *input) {
+    Context *context = reading->context;
     const CaffeTransform *transform = layer->transform_param;
-    Text steps = {.arena = context->arena};
     const char *file = *transform->mean_file ? transform->mean_file : layer->data_param->mean_file;
-    if (*file)
-        text_format(&steps, ", subtract the mean in %s", file);
-    for (size_t i = 0; i < transform->mean_value.count; i++)
-        text_format(&steps, "%s%g", i ? " " : ", subtract ", transform->mean_value.items[i]);
     float scale = transform->has.scale ? transform->scale : layer->data_param->scale;
-    if (scale != 1)
-        text_format(&steps, ", multiply by %g", scale);
-    if (steps.size)
-        notice(context, "prepare the input '%s' as its %s layer did:%s", layer->top.items[0],
-               layer->type, text_string(&steps) + 1);
+    size_t means = transform->mean_value.count;
+    int channels = image_layout(value_shape(input)).channels;
+    if (!channels || !value_is_input(input) || !isnormal(scale) ||
+        (!*file && !means && scale == 1 && !layer->has.image_data_param))
+        return;
+    PixelScaling scaling = {.is_bgr = channels >= 3, .mean_file = *file ? file : NULL};
+    for (size_t i = 0; i < MOST_IMAGE_CHANNELS; i++) {
+        scaling.mean[i] = means ? transform->mean_value.items[i % means] : 0;
+        scaling.deviation[i] = 1 / (double)scale;
+    }
+    metadata_set_scaling(reading->builder->graph, input->name, &scaling, channels);
+    if (!option_text(reading->options, "image"))
+        notice(
+            context,
+            "prepare the input '%s' as its %s layer did: %s. In a conversion, --image makes that "
+            "part of the model",
+            input->name, layer->type, scaling_text(context, &scaling, channels));
 }
 
 // Whether anything but this layer feeds the network.
@@ -172,7 +184,8 @@ Value *caffe_find_feed(void *user, Scope *scope, const char *name) {
         top++;
     if (string_equal(layer->type, "DummyData"))
         return dummy_top(reader, layer, top);
+    Value *input = declare(reader, name, top == 0 ? images_shape(reader, layer) : NULL);
     if (top == 0)
-        note_preprocessing(reader->reading->context, layer);
-    return declare(reader, name, top == 0 ? images_shape(reader, layer) : NULL);
+        declare_preprocessing(reader->reading, layer, input);
+    return input;
 }

@@ -81,9 +81,8 @@ MilFunction *coreml_write_function(Writer *writer, const Graph *graph, CoremlFun
         PUSH(arena, function->inputs, *input->variable);
         sizes_note_shape(writer, input, &input->type.shape);
         export_define(writer, value,
-                      image ? coreml_preprocess(writer, image, input)
-                            : converted(writer, input, coreml_carrier(value->type.element),
-                                        value->type.shape));
+                      converted(writer, image ? coreml_preprocess(writer, image, input) : input,
+                                coreml_carrier(value->type.element), value->type.shape));
     }
     for (int i = 0; i < graph_public_output_count(graph); i++) {
         const Value *output = graph_output(graph, i);

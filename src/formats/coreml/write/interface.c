@@ -28,12 +28,18 @@ static void record_original(Text *record, const char *feature, const char *name,
             text_append(record, "null");
     }
     text_append(record, "]");
-    if (image)
-        text_format(
-            record,
-            ", \"image\": {\"channels_last\": %s, \"scale\": %.9g, \"bias\": [%.9g, %.9g, %.9g]}",
-            image->channels_last ? "true" : "false", (double)image->scale, (double)image->biases[0],
-            (double)image->biases[1], (double)image->biases[2]);
+    if (image) {
+        const float *scales = image->scales, *biases = image->biases;
+        text_format(record, ", \"image\": {\"channels_last\": %s, \"scale\": ",
+                    image->channels_last ? "true" : "false");
+        if (image_has_one_scale(image))
+            text_format(record, "%.9g", (double)scales[0]);
+        else
+            text_format(record, "[%.9g, %.9g, %.9g]", (double)scales[0], (double)scales[1],
+                        (double)scales[2]);
+        text_format(record, ", \"bias\": [%.9g, %.9g, %.9g]}", (double)biases[0], (double)biases[1],
+                    (double)biases[2]);
+    }
     if (type->quantization) {
         REQUIRE(context, type->quantization->count == 1,
                 "'%s' has more than one scale, which a Core ML feature can't keep", name);

@@ -88,10 +88,16 @@ static void add_function(Writer *writer, Signature signature, CoremlModel *model
 }
 
 static void add_metadata(Arena *arena, const Graph *graph, CoremlMetadata *metadata) {
-    FOR_EACH_ITEM (const Metadata, item, graph->metadata)
-        if (!item->format && !string_starts_with(item->name, COREML_INTERFACE_KEY))
+    const char **fields[FIELD_COUNT] = {&metadata->description, &metadata->author,
+                                        &metadata->license, &metadata->version};
+    for (Field field = 0; field < FIELD_COUNT; field++)
+        if (metadata_field(graph, field))
+            *fields[field] = (const char *)metadata_field(graph, field)->data.data;
+    MetadataList entries = metadata_plain(graph);
+    FOR_EACH (Metadata, entry, entries)
+        if (!string_starts_with(entry.name, COREML_INTERFACE_KEY))
             PUSH(arena, metadata->entries,
-                 (CoremlEntry){.key = item->name, .value = string_from_bytes(arena, item->data)});
+                 (CoremlEntry){.key = entry.name, .value = (const char *)entry.data.data});
 }
 
 void coreml_write(Writing *writing) {
@@ -100,7 +106,7 @@ void coreml_write(Writing *writing) {
     if (string_equal(path_ending(writing->path), ".mlmodel"))
         fail_usage(context, "an ML Program is a package: end the name with .mlpackage");
     write_manifest(writing);
-    CoremlFile file = {writing->options,
+    CoremlFile file = {writing->interface,
                        choose_release(writing),
                        .weights = output_create_in_package(
                            context, writing->path, "Data/com.apple.CoreML/weights/weight.bin"),
@@ -110,7 +116,6 @@ void coreml_write(Writing *writing) {
                        .names = namer_create(arena),
                        .features = {arena}};
     Writer writer = writer_create(arena, writing->target, &file);
-    coreml_check_image_flags(&writer, &writing->signatures);
     name_functions(&writer, &writing->signatures);
     start_names(&writer, NULL);
     coreml_name_states(&writer, &writing->signatures);

@@ -43,6 +43,7 @@ const Target *coreml_target(Context *context, const Options *options) {
     static const Target target = {.name = "Core ML",
                                   .substitutes = substitutes,
                                   .lets_inputs_through = true,
+                                  .has_image_type = true,
                                   .keeps_state = coreml_keeps_state,
                                   .encode_state = coreml_encode_state,
                                   .lacks_64_bits = true,

@@ -27,7 +27,7 @@ typedef enum { IOS_16, IOS_17, IOS_18 } Release;
 
 // A Writer's `file`. Its handles are Operands.
 typedef struct {
-    const Options *options;
+    const InterfaceRequest *request;
     Release release; // the oldest that has all that the model needs
     Element real;    // in which the current node computes, and so the element of coreml_real
     CoremlScope *scope;
@@ -136,12 +136,13 @@ typedef struct {
     CoremlImage *feature;
     Type pixels;
     bool channels_last;
-    float scale, biases[3];
+    float scales[3], biases[3];
 } ImageInput;
 
-extern const Setting coreml_write_settings[];
-// Fails if an image flag applies to no input.
-void coreml_check_image_flags(Writer *writer, const Signatures *signatures);
+static inline bool image_has_one_scale(const ImageInput *image) {
+    return image->scales[0] == image->scales[1] && image->scales[0] == image->scales[2];
+}
+
 // NULL if the input stays an array.
 const ImageInput *coreml_image_input(Writer *writer, const Value *input);
 Operand *coreml_preprocess(Writer *writer, const ImageInput *image, Operand *pixels);

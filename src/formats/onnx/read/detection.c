@@ -1,4 +1,5 @@
 // The operators of object detectors.
+#include "import/detection.h"
 #include "formats/onnx/read/reader.h"
 
 #include <math.h>
@@ -92,6 +93,11 @@ static Value *import_non_max_suppression(Import *import) {
             PUSH(context->arena, choices, value_item(chosen, 0));
             PUSH(context->arena, lengths, value_item(chosen, 1));
         }
+    }
+    if (choices.count == 1) {
+        Value *rows = detection_trimmed(builder, choices.items[0], lengths.items[0]);
+        rows = build_unsqueeze(builder, build_cast(builder, rows, ELEMENT_INT64), AXIS(1));
+        return build_pad_axis(builder, rows, 1, dim_of(2), dim_of(0), NULL);
     }
     int count = (int)choices.count;
     return chosen_rows(builder,

@@ -1,5 +1,6 @@
 // Reads an ONNX model: its interface here, and its nodes in graph.c.
 #include "formats/onnx/read/reader.h"
+#include "passes/interface/metadata.h"
 
 // What exporters write for a size that they can't name. Two such sizes need not be equal.
 static const char *const placeholder_names[] = {"", "?", "*", "-1", "None", "unk", NULL};
@@ -87,6 +88,12 @@ static void read_metadata(Graph *graph, const OnnxModel *model) {
         PUSH(graph->context->arena, graph->metadata,
              (Metadata){.name = entry->key, .data = bytes_of_string(entry->value)});
     }
+    if (!string_equal(metadata_text(graph, "", field_key(FIELD_DESCRIPTION)), model->doc_string))
+        metadata_offer(graph, METADATA_DOC_STRING, model->doc_string);
+    if (model->model_version && !metadata_field(graph, FIELD_VERSION))
+        metadata_offer(
+            graph, "model_version",
+            string_format(graph->context->arena, "%lld", (long long)model->model_version));
 }
 
 void onnx_read(Reading *reading) {

@@ -152,13 +152,19 @@ static void write_external_data(const Writer *writer, OnnxGraph *graph, const ch
 }
 
 static void add_metadata(Arena *arena, OnnxModel *model, const Graph *graph) {
-    Map keys = {.arena = arena};
-    FOR_EACH_ITEM (const Metadata, item, graph->metadata) {
-        if ((item->format && !string_equal(item->format, "onnx")) || map_get(&keys, item->name))
-            continue;
-        map_put(&keys, item->name, item);
-        PUSH(arena, model->metadata_props,
-             (OnnxEntry){.key = item->name, .value = string_from_bytes(arena, item->data)});
+    const Metadata *description = metadata_field(graph, FIELD_DESCRIPTION);
+    model->doc_string = description ? (const char *)description->data.data : NULL;
+    MetadataList entries = metadata_plain(graph);
+    FOR_EACH (Metadata, entry, entries) {
+        const char *text = (const char *)entry.data.data;
+        int64_t number;
+        if (string_equal(entry.name, METADATA_DOC_STRING))
+            model->doc_string = text;
+        else if (string_equal(entry.name, "model_version") && string_to_integer(text, &number) &&
+                 number)
+            model->model_version = number;
+        else
+            PUSH(arena, model->metadata_props, (OnnxEntry){.key = entry.name, .value = text});
     }
 }
 

@@ -127,6 +127,31 @@ static Text model_class(Script *script, const Graph *graph) {
     return text;
 }
 
+// A string of JSON is one of Python too.
+static void append_metadata(Text *text, const Graph *graph) {
+    Strings labels = metadata_labels(graph);
+    Text items = {.arena = text->arena}, pairs = {.arena = text->arena};
+    FOR_EACH (const char *, label, labels) {
+        text_append(&items, "    ");
+        text_append_quoted(&items, label);
+        text_append(&items, ",\n");
+    }
+    MetadataList entries = metadata_plain(graph);
+    FOR_EACH (Metadata, entry, entries) {
+        if (labels.count && string_equal(entry.name, METADATA_LABELS))
+            continue;
+        text_append(&pairs, "    ");
+        text_append_quoted(&pairs, entry.name);
+        text_append(&pairs, ": ");
+        text_append_quoted(&pairs, (const char *)entry.data.data);
+        text_append(&pairs, ",\n");
+    }
+    if (pairs.size)
+        text_format(text, "METADATA = {\n%s}\n", text_string(&pairs));
+    if (items.size)
+        text_format(text, "LABELS = [\n%s]\n", text_string(&items));
+}
+
 Text python_module(Script *script, const Graph *graph) {
     Text model = model_class(script, graph);
     Text code = {.arena = script->arena};
@@ -144,7 +169,9 @@ Text python_module(Script *script, const Graph *graph) {
             (!imports[i].also || python_mentions(text_string(&code), imports[i].also)) &&
             (!imports[i].without || !python_mentions(text_string(&code), imports[i].without)))
             text_format(&text, "%s\n", imports[i].line);
-    text_append(&text, "\nWEIGHTS = Path(__file__).with_suffix(\".safetensors\")\n\n\n");
+    text_append(&text, "\nWEIGHTS = Path(__file__).with_suffix(\".safetensors\")\n");
+    append_metadata(&text, graph);
+    text_append(&text, "\n\n");
     text_append(&text, text_string(&code));
     append_load(script, &text);
     text_append(&text, "\n\nif __name__ == \"__main__\":\n");

@@ -20,6 +20,7 @@ static void check_guards(Interface *interface) {
         Dim holds;
         bool is_read =
             pytorch_evaluate(context, guard, &interface->symbols, &interface->inputs, &holds);
+        guard = pytorch_guard_in_words(context, guard);
         REQUIRE(context, !is_read || !dim_is(holds, 0),
                 "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, guard);
         REQUIRE(context, is_read || interface->reading->shapes.count,
@@ -53,7 +54,7 @@ static void require_assertions(Interface *interface) {
         if (!expression ||
             !pytorch_evaluate(context, expression, &interface->symbols, NULL, &holds))
             continue;
-        const char *text = string_format(context->arena, "its assertion '%s' is true", name);
+        const char *text = pytorch_expression_in_words(interface, expression);
         REQUIRE(context, !dim_is(holds, 0),
                 "the export holds only where %s, which these sizes break; " EXPORT_AGAIN, text);
         require_size(interface->reader, holds, (Interval){1, INT64_MAX}, text);
@@ -61,14 +62,15 @@ static void require_assertions(Interface *interface) {
 }
 
 // A symbol stands for the first axis that has it, whatever --shape or --set has made of that.
-static void adopt_sizes(Interface *interface, const char *name, Map *seen) {
+static void adopt_sizes(Interface *interface, const char *name) {
+    Map *seen = &interface->places;
     const Value *input = map_get(&interface->inputs, name);
     Json sizes = json_find(json_find(interface->descriptions, name), "sizes");
     for (int i = 0; i < (int)json_count(sizes); i++) {
         const char *symbol = pytorch_symbol_of(json_at(sizes, (size_t)i));
         if (!symbol || map_get(seen, symbol))
             continue;
-        map_put(seen, symbol, seen);
+        map_put(seen, symbol, string_format(seen->arena, "%s.shape[%d]", name, i));
         *(Dim *)map_get(&interface->symbols, symbol) = value_dim(input, i);
     }
 }
@@ -81,14 +83,14 @@ static void require_sizes(Interface *interface, const char *name, Map *seen) {
     for (int i = 0; i < (int)json_count(sizes); i++) {
         const char *expression = pytorch_expression_of(json_at(sizes, (size_t)i));
         const char *symbol = pytorch_symbol_of(json_at(sizes, (size_t)i));
-        const char *place = string_format(context->arena, "axis %d of '%s'", i, name);
+        const char *place = string_format(context->arena, "%s.shape[%d]", name, i);
         Dim size = value_dim(input, i), wanted;
         if (!expression ||
             !pytorch_evaluate(context, expression, &interface->symbols, NULL, &wanted))
             continue;
         Dim gap = dim_subtract(context, size, wanted);
-        const char *equation =
-            string_format(context->arena, "%s is %s", place, dim_text(context, wanted));
+        const char *equation = string_format(context->arena, "%s is %s", place,
+                                             pytorch_expression_in_words(interface, expression));
         REQUIRE(context, !dim_is_known(gap) || dim_is(gap, 0),
                 "the export holds only where %s; " EXPORT_AGAIN, equation);
         require_size(interface->reader, gap, (Interval){0, 0}, equation);
@@ -107,9 +109,9 @@ static void require_sizes(Interface *interface, const char *name, Map *seen) {
 
 void pytorch_find_conditions(Interface *interface, Strings names) {
     Context *context = interface->reading->context;
-    Map adopted = {context->arena}, seen = {context->arena};
+    Map seen = interface->places = (Map){context->arena};
     for (size_t i = 0; i < names.count; i++)
-        adopt_sizes(interface, names.items[i], &adopted);
+        adopt_sizes(interface, names.items[i]);
     for (size_t i = 0; i < names.count; i++)
         require_sizes(interface, names.items[i], &seen);
     check_guards(interface);

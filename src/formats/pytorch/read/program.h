@@ -26,6 +26,8 @@ const char *pytorch_script_folder(const Zip *zip);
 const Zip *pytorch_open_zip(Context *context, Bytes content);
 // The zip archive, or NULL if it is none or is damaged.
 const Zip *pytorch_try_zip(Context *context, Bytes content);
+// In extras.c.
+void pytorch_read_extras(Graph *graph, const Zip *zip, const char *folder);
 
 // The same text for all that share a storage; or NULL if the archive lacks the name.
 const char *pytorch_memory_of(const Archive *archive, const char *name);

@@ -187,6 +187,8 @@ static void read_module(void *argument) {
         pytorch_test_conditions(reading->builder, &machine->reader, (Values){values, names.count});
     report_inputs(machine, run.inputs);
     reading_finish(reading, values, names.items, names.count);
+    const Zip *zip = machine->storages[0].zip;
+    pytorch_read_extras(reading->builder->graph, zip, pytorch_script_folder(zip));
 }
 
 static void read_script(Reading *reading) {

@@ -365,54 +365,6 @@ static const TfliteSignature *chosen_signature(Reading *reading, const TfliteMod
     return chosen < 0 ? NULL : &model->signatures.items[chosen];
 }
 
-static void keep(Reading *reading, const char *prefix, const char *name, Bytes data) {
-    Arena *arena = reading->context->arena;
-    PUSH(arena, reading->builder->graph->metadata,
-         (Metadata){TFLITE_METADATA_FORMAT, string_format(arena, "%s%s", prefix, name), data});
-}
-
-static void keep_aliases(Reading *reading, const char *prefix, TfliteAliases aliases) {
-    for (size_t i = 0; i < aliases.count; i++)
-        if (!string_equal(aliases.items[i].name, aliases.items[i].tensor->name))
-            keep(reading, prefix, aliases.items[i].tensor->name,
-                 bytes_of_string(aliases.items[i].name));
-}
-
-static void keep_extras(Reading *reading, const TfliteModel *model,
-                        const TfliteSignature *signature) {
-    // These speak of the file's own operators and tensors, by number.
-    static const char *const outdated[] = {"min_runtime_version",
-                                           "OfflineMemoryAllocation",
-                                           "model_control_dependencies",
-                                           "debug_metadata",
-                                           "ONE_op_table",
-                                           "ONE_source_table",
-                                           "ONE_execution_plan_table",
-                                           NULL};
-    const char *layout = option_text(reading->options, "io-layout");
-    bool is_changed = reading->inputs.count || reading->outputs.count || reading->fixed.count ||
-                      reading->carries.count ||
-                      (model->signatures.count > 1 && !reading->is_one_of_all) ||
-                      (layout && !string_equal(layout, "keep"));
-    FOR_EACH_ITEM (const Metadata, entry, model->metadata) {
-        REQUIRE(reading->context, !string_equal(entry->name, "COMPRESSION_METADATA"),
-                "its weights are compressed for TFLite Micro; convert the model as it was before");
-        if (is_changed && string_equal(entry->name, "TFLITE_METADATA"))
-            notice(reading->context,
-                   "TFLITE_METADATA describes the interface as it was, so it was left out");
-        else if (string_index(outdated, entry->name) < 0)
-            keep(reading, "", entry->name, entry->data);
-    }
-    if (model->archive.size)
-        keep(reading, TFLITE_KEPT_ARCHIVE, "", model->archive);
-    if (!signature)
-        return;
-    if (!string_equal(signature->key, TFLITE_DEFAULT_SIGNATURE))
-        keep(reading, TFLITE_KEPT_SIGNATURE, "", bytes_of_string(signature->key));
-    keep_aliases(reading, TFLITE_KEPT_INPUT, signature->inputs);
-    keep_aliases(reading, TFLITE_KEPT_OUTPUT, signature->outputs);
-}
-
 static void declare_input(Reader *reader, Scope *scope, const TfliteTensor *tensor) {
     Context *context = reader->reading->context;
     require_element(context, tensor, false);
@@ -477,7 +429,7 @@ void tflite_read(Reading *reading, Bytes file) {
     for (size_t i = 0; i < outputs.count; i++)
         if (map_get(&frame.prepared->tensors, outputs.items[i]))
             require_element(context, map_get(&frame.prepared->tensors, outputs.items[i]), false);
-    keep_extras(reading, model, signature);
+    tflite_read_metadata(reading->builder->graph, model, signature);
     SourceGraph graph = source_of(&frame);
     if (!reading->inputs.count && !reading->outputs.count)
         source_import(reading, &graph, scope, handles_of_state(&reader, frame.prepared->subgraph));

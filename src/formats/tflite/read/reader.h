@@ -62,3 +62,5 @@ Value *tflite_build_layer(Import *import, Operator op, const Attributes *attribu
 
 // Whatever scale the file gives an integer bias, the kernels take it to be that of their sums.
 Value *tflite_layer_bias(Import *import, int index, const Value *x, const Value *weights);
+// In metadata.c. `signature` may be NULL.
+void tflite_read_metadata(Graph *graph, const TfliteModel *model, const TfliteSignature *signature);

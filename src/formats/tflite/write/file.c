@@ -341,7 +341,6 @@ void tflite_serialize(const TfliteModel *model, Output *output) {
     flat_set_object(&fields, MODEL_BUFFERS, make_buffers(&serializer));
     flat_write(serializer.flat, flat_make_table(serializer.flat, &fields),
                model->is_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER, output);
-    if (model->archive.size)
-        tflite_archive_append(model->archive, output);
+    tflite_archive_append(model, output);
     arena_destroy(arena);
 }

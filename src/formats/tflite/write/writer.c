@@ -341,13 +341,10 @@ static void forget_unwritten(const Writer *writer, const Graph *graph) {
 }
 
 // What a TFLite source kept under `prefix` and `name`, or `otherwise`.
-static const char *kept_text(Writer *writer, const Graph *graph, const char *prefix,
-                             const char *name, const char *otherwise) {
-    const char *key = string_format(writer->arena, "%s%s", prefix, name);
-    for (size_t i = 0; i < graph->metadata.count; i++)
-        if (string_equal(graph->metadata.items[i].name, key))
-            return string_from_bytes(writer->arena, graph->metadata.items[i].data);
-    return otherwise;
+static const char *kept_text(const Graph *graph, const char *prefix, const char *name,
+                             const char *otherwise) {
+    const char *text = metadata_text(graph, prefix, name);
+    return text ? text : otherwise;
 }
 
 static TfliteAliases aliases_of(Writer *writer, const Graph *graph, const char *prefix,
@@ -356,20 +353,9 @@ static TfliteAliases aliases_of(Writer *writer, const Graph *graph, const char *
     for (size_t i = 0; i < tensors.count; i++) {
         const char *name = tensors.items[i]->name;
         PUSH(writer->arena, aliases,
-             (TfliteAlias){kept_text(writer, graph, prefix, name, name), tensors.items[i]});
+             (TfliteAlias){kept_text(graph, prefix, name, name), tensors.items[i]});
     }
     return aliases;
-}
-
-static void add_metadata(Writer *writer, const Graph *graph) {
-    FOR_EACH (Metadata, entry, graph->metadata) {
-        if (entry.format && !string_equal(entry.format, TFLITE_METADATA_FORMAT))
-            continue;
-        if (string_equal(entry.name, TFLITE_KEPT_ARCHIVE))
-            tflite_file(writer)->model->archive = entry.data;
-        else if (!string_starts_with(entry.name, TFLITE_KEPT_PREFIX))
-            PUSH(writer->arena, tflite_file(writer)->model->metadata, entry);
-    }
 }
 
 static void count_operators(Writing *writing, const TfliteModel *model) {
@@ -393,12 +379,11 @@ static void write_signature(Writer *writer, Signature given) {
     forget_unwritten(writer, graph);
 
     TfliteSignature signature = {
-        .key = given.name
-                   ? given.name
-                   : kept_text(writer, graph, TFLITE_KEPT_SIGNATURE, "", TFLITE_DEFAULT_SIGNATURE),
+        .key = given.name ? given.name
+                          : kept_text(graph, TFLITE_KEPT_SIGNATURE, "", TFLITE_DEFAULT_SIGNATURE),
         .subgraph = index,
-        .inputs = aliases_of(writer, graph, TFLITE_KEPT_INPUT, subgraph->inputs),
-        .outputs = aliases_of(writer, graph, TFLITE_KEPT_OUTPUT, subgraph->outputs),
+        .inputs = aliases_of(writer, graph, METADATA_INPUT_ALIAS, subgraph->inputs),
+        .outputs = aliases_of(writer, graph, METADATA_OUTPUT_ALIAS, subgraph->outputs),
     };
     PUSH(writer->arena, model->signatures, signature);
 }
@@ -412,7 +397,7 @@ void tflite_write(Writing *writing, Output *output) {
         write_signature(i ? tflite_open_subgraph(writer, signature.name, NULL) : writer, signature);
     }
     tflite_add_initializer(writer);
-    add_metadata(writer, writing->graph);
+    tflite_write_metadata(model, writing);
     count_operators(writing, model);
     tflite_serialize(model, output);
     arena_destroy(arena);

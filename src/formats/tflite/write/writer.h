@@ -152,3 +152,5 @@ bool tflite_is_native_scatter(const Node *node);
 TfliteTensor *tflite_given_bias(Writer *writer, const Node *node, BuiltinOptions *options);
 
 Axes tflite_last_axis(const Node *node);
+// In metadata.c.
+void tflite_write_metadata(TfliteModel *model, const Writing *writing);
