@@ -5,16 +5,19 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nnferry._batches import gathered, may_be_batches
 from nnferry._flags import Arrays, Data, FilePath, call, is_path, run_model
 from nnferry._keywords import (
     ConvertKeywords,
     InspectKeywords,
+    ReadingKeywords,
     RunKeywords,
     VerifyKeywords,
     ViewKeywords,
     showing,
 )
-from nnferry._live import save_live_model
+from nnferry._live import declared_scaling, save_live_model
+from nnferry._live_check import check_reading, verify_live
 from nnferry._results import (
     Conversion,
     Inspection,
@@ -32,6 +35,23 @@ if TYPE_CHECKING:  # Python 3.10 lacks it
     from typing_extensions import Unpack
 
 
+SCALING = ("mean", "std", "image_scale", "image_bias")
+
+
+def convert_file(
+    model: FilePath, example: object, output: FilePath, flags: dict[str, Any]
+) -> Conversion:
+    if flags.get("data") is None and not flags.get("no_verify"):
+        flags["data"] = example
+    if may_be_batches(flags.get("calibrate")):
+        reading = {name: flags[name] for name in ReadingKeywords.__annotations__ if name in flags}
+        found = inspection_of(call("inspect", model, **reading))
+        carried = {piece.input for piece in found.state}
+        inputs = [tensor for tensor in found.inputs if tensor.name not in carried]
+        flags["calibrate"] = gathered(flags["calibrate"], inputs)
+    return conversion_of(call("convert", model, output, **flags))
+
+
 @showing(ConvertKeywords)
 def convert(
     model: object,
@@ -47,23 +67,28 @@ def convert(
 
     `example_inputs` are the arguments of one call: a tensor, a tuple or a dictionary. PyTorch needs
     them to trace a module, and `dynamic_shapes` is that of torch.export. The check runs on them,
-    unless `data` is given.
+    unless `data` is given. A model in memory is also run itself, and compared with its export.
     """
     if output is None and is_path(example_inputs):
         example_inputs, output = None, example_inputs
     if output is None:
         raise UsageError("convert needs the file to write, as in convert(model, 'model.tflite')")
-    with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
-        if not is_path(model):
-            model, example_inputs = save_live_model(
-                model, example_inputs, dynamic_shapes, Path(folder)
-            )
-        elif dynamic_shapes is not None:
+    given: dict[str, Any] = dict(flags)
+    if is_path(model):
+        if dynamic_shapes is not None:
             raise UsageError("dynamic_shapes is for a PyTorch module; for a file, give shape")
-        given: dict[str, Any] = dict(flags)
-        if flags.get("data") is None and not flags.get("no_verify"):
-            given["data"] = example_inputs
-        return conversion_of(call("convert", model, output, **given))
+        return convert_file(model, example_inputs, output, given)
+    if given.get("image") and all(given.get(name) is None for name in SCALING):
+        given |= declared_scaling(model)
+    with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
+        saved, arrays = save_live_model(model, example_inputs, dynamic_shapes, Path(folder))
+        live = check_reading(model, saved, example_inputs, given)
+        done = convert_file(saved, arrays, output, given)
+    if not live:
+        return done
+    words = live.reason if live.status == "unchecked" else f"largest error {live.error:.1e}"
+    line = f"  module      {live.status} against the {type(model).__name__} itself: {words}\n"
+    return dataclasses.replace(done, module_verification=live, summary=done.summary + line)
 
 
 @showing(InspectKeywords)
@@ -80,8 +105,8 @@ def run(model: FilePath, data: Data | None = None, **flags: "Unpack[RunKeywords]
 
 @showing(VerifyKeywords)
 def verify(
-    model: FilePath,
-    other: FilePath,
+    model: object,
+    other: object = None,
     data: Data | None = None,
     *,
     runtimes: bool = False,
@@ -89,8 +114,22 @@ def verify(
 ) -> Verification:
     """Run two models on the same input, and raise MismatchError if their numbers differ.
 
-    With `runtimes`, each file also runs in its format's own runtime, if that is installed.
+    One of them may be a PyTorch module or a Keras model; `data` is then its arguments. Or `expect`
+    gives stored outputs in the place of `other`.
+
+    With `runtimes`, each of two files also runs in its format's own runtime, if that is installed.
     """
+    if runtimes and not (is_path(model) and is_path(other)):
+        raise UsageError("runtimes=True is for comparing two files")
+    if is_path(model) and other is None:
+        return verification_of(call("verify", model, None, data=data, **flags))
+    if not (is_path(model) and is_path(other)):
+        live, file = (other, model) if is_path(model) else (model, other)
+        if not is_path(file) or flags.get("expect") is not None:
+            raise UsageError(
+                "a model in memory is compared with a file: verify(module, path, data)"
+            )
+        return verify_live(live, file, data, flags)
     if runtimes and is_path(data) and Path(data).suffix not in (".npy", ".npz"):
         raise UsageError("with runtimes=True, data must be arrays, or an .npz or .npy file")
     found = verification_of(call("verify", model, other, data=data, **flags))

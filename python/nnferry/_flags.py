@@ -20,7 +20,7 @@ Data = NDArray[Any] | Sequence[Any] | Mapping[str, Any] | FilePath
 
 # `from` is Python's, and `output` is the file to write.
 SPELLINGS = {"from_": "from", "inputs": "input", "outputs": "output", "plugins": "plugin"}
-FLAGS_OF_ARRAYS = {"data", "calibrate"}
+FLAGS_OF_ARRAYS = {"data", "calibrate", "expect"}
 
 
 def is_path(value: object) -> TypeGuard[FilePath]:
@@ -64,6 +64,13 @@ def save_arrays(path: Path, arrays: Arrays) -> Path:
     return path
 
 
+def save_labels(path: Path, labels: Sequence[str]) -> Path:
+    if not all(isinstance(label, str) and len(label.splitlines()) < 2 for label in labels):
+        raise UsageError("labels is a file, or a list of strings of one line each")
+    path.write_bytes("".join(f"{label}\n" for label in labels).encode())
+    return path
+
+
 def text_of(value: object) -> str:
     if value is None:  # as a word it would make all such sizes equal
         raise UsageError("a flag can't hold None; name a free size, as in shape=('batch', 3)")
@@ -98,6 +105,8 @@ def flags_of(keywords: Mapping[str, Any], folder: Path) -> Iterator[Flag]:
         name = SPELLINGS.get(keyword, keyword).replace("_", "-")
         if name in FLAGS_OF_ARRAYS and value is not None and not is_path(value):
             value = save_arrays(folder / f"{name}.npz", arrays_of(value))
+        if name == "labels" and value is not None and not is_path(value):
+            value = save_labels(folder / "labels.txt", value)
         for text in values_of(name, value):
             yield name, text
 

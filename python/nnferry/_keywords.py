@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
 
+from nnferry._batches import Batches
 from nnferry._flags import Data, FilePath
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,18 +31,20 @@ class ReadingKeywords(TypedDict, total=False):
     state: Literal["keep", "explicit", "reset"] | None
     define: Mapping[str, FilePath] | Names | None
     carry: Mapping[str, str] | Names | None
+    max_detections: int | None
     plugins: FilePath | Sequence[FilePath] | None
     threads: int | None
     progress: Callable[[str, float], object] | None
 
     # The settings of single formats.
     signature: str | None
+    dtype: Mapping[str, str] | Names | None
+    module: str | None
     info: FilePath | None
     custom_ops: FilePath | None
     tags: str | None
     keras_backend: Literal["tensorflow", "theano"] | None
     random_weights: bool | None
-    max_detections: int | None
     bn_epsilon: float | None
     context: int | None
     prefill: int | None
@@ -60,6 +63,7 @@ class RunKeywords(ImageKeywords, total=False):
 
 
 class VerifyKeywords(ImageKeywords, total=False):
+    expect: Data | None
     tolerance: float | None
     layers: bool | None
 
@@ -91,8 +95,16 @@ class ConvertKeywords(FittingKeywords, ImageKeywords, total=False):
     no_verify: bool | None
     dump_passes: FilePath | None
 
+    image: Names | None
+    image_scale: float | None
+    image_bias: PerChannel | None
+    image_bgr: bool | None
+    labels: FilePath | Sequence[str] | None
+    rename: Mapping[str, str] | Names | None
+    retype: Mapping[str, str] | Names | None
+
     quantize: Literal["fp16", "int8-weights", "int4-weights", "int8", "int16"] | None
-    calibrate: Data | None
+    calibrate: Data | Batches | None
     io_type: Literal["float", "int8", "uint8"] | None
     keep_float: Names | None
     min_snr: float | None
@@ -104,11 +116,6 @@ class ConvertKeywords(FittingKeywords, ImageKeywords, total=False):
     # The settings of single formats.
     opset: int | None
     external_data: bool | None
-    image: str | None
-    image_scale: float | None
-    image_bias: PerChannel | None
-    image_bgr: bool | None
-    labels: FilePath | None
     weights_file: bool | None
     with_main: bool | None
     no_winograd: bool | None

@@ -1,10 +1,14 @@
-"""From a model in memory to a file that the library reads. The caller imported its framework."""
+"""Saving a model in memory for the library, and running it. The caller imported its framework."""
 
+import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
+from nnferry._flags import as_array
 from nnferry._results import UsageError
 
 Saved = tuple[Path, object]  # the file, and the example's arrays as `data` takes them
@@ -14,25 +18,31 @@ def is_instance(model: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], name))
 
 
-def export_module(torch: Any, module: Any, example: Any, dynamic_shapes: object) -> Any:
-    if example is None:
-        raise UsageError("a PyTorch module needs example inputs: convert(module, inputs, output)")
+def call_of(example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments and keywords of a module's call."""
     if isinstance(example, Mapping):
-        arguments, keywords = (), dict(example)
-    else:
-        arguments, keywords = (
-            tuple(example) if isinstance(example, tuple | list) else (example,),
-            {},
-        )
+        return (), dict(example)
+    return tuple(example) if isinstance(example, tuple | list) else (example,), {}
+
+
+@contextlib.contextmanager
+def evaluating(torch: Any, module: Any) -> Iterator[None]:
     modes = {part: part.training for part in module.modules()}
     try:
         with torch.no_grad():
-            return torch.export.export(
-                module.eval(), arguments, keywords, dynamic_shapes=dynamic_shapes
-            )
+            with contextlib.suppress(NotImplementedError):  # as an exported program's module says
+                module.eval()
+            yield
     finally:
         for part, is_training in modes.items():
             part.training = is_training
+
+
+def export_module(torch: Any, module: Any, example: Any, dynamic_shapes: object) -> Any:
+    if example is None:
+        raise UsageError("a PyTorch module needs example inputs: convert(module, inputs, output)")
+    with evaluating(torch, module):
+        return torch.export.export(module, *call_of(example), dynamic_shapes=dynamic_shapes)
 
 
 def save_pytorch(model: Any, example: Any, dynamic_shapes: object, stem: Path) -> Saved:
@@ -69,18 +79,85 @@ def save_keras(keras: Any, model: Any, example: Any, stem: Path) -> Saved:
     return stem.with_suffix(".keras"), example
 
 
-def save_live_model(model: object, example: object, dynamic_shapes: object, folder: Path) -> Saved:
-    stem = folder / type(model).__name__
-    # Under its PyTorch backend a Keras model is a module too.
+def keras_of(model: object) -> Any:
+    """The Keras that a model belongs to, or None for PyTorch's. Ask this first: under its PyTorch
+    backend a Keras model is a module too."""
     for keras in ("keras", "tf_keras"):
         if is_instance(model, keras, "Model"):
-            if dynamic_shapes is not None:
-                raise UsageError("dynamic_shapes is for a PyTorch module; for Keras, give shape")
-            return save_keras(sys.modules[keras], model, example, stem)
+            return sys.modules[keras]
     if is_instance(model, "torch.nn", "Module") or is_instance(
         model, "torch.export", "ExportedProgram"
     ):
-        return save_pytorch(model, example, dynamic_shapes, stem)
+        return None
     raise UsageError(
         f"a model is a path, a PyTorch module or a Keras model, but this is {type(model).__name__}"
     )
+
+
+def save_live_model(model: object, example: object, dynamic_shapes: object, folder: Path) -> Saved:
+    stem = folder / type(model).__name__
+    if not (keras := keras_of(model)):
+        return save_pytorch(model, example, dynamic_shapes, stem)
+    if dynamic_shapes is not None:
+        raise UsageError("dynamic_shapes is for a PyTorch module; for Keras, give shape")
+    return save_keras(keras, model, example, stem)
+
+
+def run_pytorch(torch: Any, model: Any, example: Any) -> list[NDArray[Any]]:
+    trees = torch.utils._pytree
+    module = model if isinstance(model, torch.nn.Module) else model.module()
+    device = next(iter(module.parameters()), torch.empty(0)).device
+    arguments, keywords = trees.tree_map(
+        lambda leaf: (
+            torch.as_tensor(leaf).to(device, copy=True) if hasattr(leaf, "dtype") else leaf
+        ),
+        example if module is not model and example is model.example_inputs else call_of(example),
+    )
+    buffers = [
+        (part, name, buffer, buffer.clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+    ]
+    with evaluating(torch, module):
+        try:
+            leaves = trees.tree_leaves(module(*arguments, **keywords))
+            return [as_array(leaf).copy() for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        finally:
+            for part, name, buffer, before in buffers:
+                setattr(part, name, buffer.copy_(before))
+
+
+def run_keras(model: Any, example: Any) -> Any:
+    layers = [layer for layer in model._flatten_layers() if getattr(layer, "stateful", False)]
+    states = [(state, as_array(state)) for layer in layers for state in flatten(layer.states)]
+    for state, before in states:  # a file starts from zeroes
+        state.assign(0 * before)
+    try:
+        results = model(example, training=False)
+    finally:
+        for state, before in states:
+            state.assign(before)
+    if isinstance(results, Mapping) and all(hasattr(item, "shape") for item in results.values()):
+        return {name: as_array(result) for name, result in results.items()}
+    return [as_array(result) for result in flatten(results)]
+
+
+def flatten(nest: Any) -> list[Any]:
+    if isinstance(nest, Mapping):
+        nest = [nest[key] for key in sorted(nest)]
+    is_nested = isinstance(nest, Sequence)
+    return [leaf for item in nest for leaf in flatten(item)] if is_nested else [nest]
+
+
+def run_live_model(model: object, example: object) -> Any:
+    """Its outputs, as `expect` takes them. The model and the example are left as they were."""
+    keras = keras_of(model)
+    return run_keras(model, example) if keras else run_pytorch(sys.modules["torch"], model, example)
+
+
+def declared_scaling(model: object) -> dict[str, list[float]]:
+    """The keywords for the normalization that a model of timm states."""
+    stated = getattr(model, "pretrained_cfg", None)
+    if not isinstance(stated, Mapping) or not {"mean", "std"} <= stated.keys():
+        return {}
+    return {name: [255 * number for number in stated[name]] for name in ("mean", "std")}

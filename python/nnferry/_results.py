@@ -84,7 +84,10 @@ class Verification(Result):
 
 @dataclass(frozen=True)
 class Conversion(Result):
-    """`state_file` holds what explicit state starts as. `signatures` is empty if there is one."""
+    """`state_file` holds what explicit state starts as. `signatures` is empty if there is one.
+
+    `module_verification` compares a model that was given in memory with its export.
+    """
 
     file: Path
     source_format: str
@@ -100,6 +103,8 @@ class Conversion(Result):
     state: tuple[State, ...] = ()
     state_file: Path | None = None
     signatures: tuple[Signature, ...] = ()
+    metadata: dict[str, str] = field(default_factory=dict, repr=False)
+    module_verification: Verification | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,7 @@ class Inspection(Result):
     refusals: dict[str, str] = field(repr=False)
     state: tuple[State, ...] = ()
     signatures: tuple[Signature, ...] = ()
+    metadata: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 class Error(Exception):
@@ -195,6 +201,7 @@ def conversion_of(result: Result) -> Conversion:
         state=state_of(found),
         state_file=Path(found["state_file"]) if "state_file" in found else None,
         signatures=signatures_of(found),
+        metadata=found.get("metadata", {}),
     )
 
 
@@ -215,4 +222,5 @@ def inspection_of(result: Result) -> Inspection:
         refusals={name: target["reason"] for name, target in targets if not target["accepts"]},
         state=state_of(found),
         signatures=signatures_of(found),
+        metadata=found.get("metadata", {}),
     )

@@ -84,3 +84,64 @@ def test_a_plugin_adds_an_operator(tmp_path):
         nnferry.convert(module, x, tmp_path / "m.onnx")
     plugin = compile_plugin(PROBE, tmp_path)
     assert_same(nnferry.convert(module, x, tmp_path / "m.onnx", plugins=[plugin]), module(x), x)
+
+
+class Traitor(nn.Module):
+    """Its export is not what it computes."""
+
+    def forward(self, x):
+        return x + 1 if torch.compiler.is_exporting() else x + 2
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.ones(3))
+
+    def forward(self, x):
+        self.total.add_(x)
+        return self.total * 2
+
+
+def test_a_module_is_compared_with_its_export(tmp_path):
+    with pytest.raises(nnferry.MismatchError, match="differs from the Traitor itself"):
+        nnferry.convert(Traitor(), torch.randn(3), tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
+    module = Counter()
+    result = nnferry.convert(module, torch.randn(3), tmp_path / "m.onnx")
+    assert result.module_verification.status == "passed"
+    assert module.total.tolist() == [1, 1, 1]
+
+
+def test_a_file_is_verified_against_a_module(tmp_path):
+    module, x = nn.Conv2d(3, 4, 2), torch.randn(1, 3, 6, 5)
+    file = nnferry.convert(module, x, tmp_path / "m.tflite", io_layout="nhwc").file
+    assert nnferry.verify(module, file, x).status == "passed"
+    wanted = module(x).permute(0, 2, 3, 1)
+    assert nnferry.verify(file, data=x.permute(0, 2, 3, 1), expect=wanted).status == "passed"
+    with pytest.raises(nnferry.MismatchError):
+        nnferry.verify(file, nn.Conv2d(3, 4, 2), x)
+
+
+def test_calibration_takes_any_batches(tmp_path):
+    images = torch.randn(10, 3, 6, 5)
+    source = nnferry.convert(nn.Conv2d(3, 4, 2), images[:1], tmp_path / "m.onnx").file
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(images, torch.arange(10)), 4
+    )
+    forms = [
+        images,
+        loader,
+        list(images.split(3)),
+        iter(images),
+        lambda: ([image[None].numpy()] for image in images),
+        [{"input": batch, "label": 0} for batch in images.split(5)],
+    ]
+    files = set()
+    for form in forms:
+        result = nnferry.convert(source, tmp_path / "q.tflite", quantize="int8", calibrate=form)
+        assert result.json["quantization"]["samples"] == 10
+        files.add(result.file.read_bytes())
+    assert len(files) == 1
+    with pytest.raises(nnferry.UsageError, match="differ in shape"):
+        nnferry.convert(source, tmp_path / "q.tflite", calibrate=iter([images, images[..., 1:]]))
