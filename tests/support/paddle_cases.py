@@ -143,6 +143,8 @@ def binary(x, y, i, j):
         paddle.clip(x, -paddle.abs(y[0]), paddle.abs(y[1])),
         paddle.clip(i, max=3),
         paddle.cast(x * 3, "int32"),
+        paddle.lerp(x, x * x, y),
+        paddle.logit(x, 0.1),
         paddle.increment(y[0] * 2, 1.5),
     ]
 
@@ -276,6 +278,8 @@ def pixels(x):
         functional.pad(x[:, :1], [1, 2, 0, 1], "circular"),
         functional.pad(x[..., :1], [2, 0, 1, 1], "replicate", data_format="NHWC"),
         functional.pad(x[0], [1, 2], value=-1.0, data_format="NCL"),
+        functional.temporal_shift(x.reshape([4, 8, 2, 2]), 2),
+        functional.temporal_shift(x.reshape([4, 2, 2, 8]), 4, 0.2, data_format="NHWC"),
         functional.unfold(x[:, :2], [2, 3], [2, 1], [1, 0, 0, 2], [1, 2]),
     ]
 
@@ -298,6 +302,8 @@ def creation(x, i):
         paddle.linspace(-1, 2, size[1].astype("int32")),
         paddle.eye(3, 4) * x,
         functional.one_hot(i, 5),
+        functional.sequence_mask(i, 4, "float32"),
+        functional.sequence_mask(i[0]),
         constant([[1, 2, 3]], "int64") + i,
         paddle.logical_and(constant([True, False, True], "bool"), i > 1),
     ]
@@ -316,6 +322,7 @@ def slices(x, i):
         x[size[0] - 1],
         x[:, i[0]],
         paddle.slice(x, [2, 1], [-4, 1], [100, 3]),
+        paddle.crop(x, [2, -1, 3], [1, 2, 0]),
     ]
 
 
@@ -684,6 +691,8 @@ def quantized(x):
     fake = "fake_quantize_dequantize_"
     return [
         old("dequantize_linear", {"X": levels, "Scale": scale, "ZeroPoint": zero}, "Y", **linear),
+        levels,
+        old("dequantize_linear", {"X": x, "Scale": scale, "ZeroPoint": zero}, "Y", **linear),
         old("dequantize_linear", stored | {"ZeroPoint": zero}, "Y", quant_axis=1) * x[:, 0],
         old(
             f"{fake}moving_average_abs_max",

@@ -101,7 +101,12 @@ def export_case(name, folder):
 
 
 def adopt_statistics(layer, inputs):
-    """Makes a batch norm suit its input, so that deep untrained models keep their signal."""
+    """Makes a batch norm suit its input, so that deep untrained models keep their signal.
+
+    Without a bias, each ReLU after it would enlarge rounding errors, until they hide any fault.
+    """
+    layer.weight.set_value(paddle.uniform(layer.weight.shape, min=0.6, max=1))
+    layer.bias.set_value(paddle.uniform(layer.bias.shape, min=0.5, max=1))
     x = inputs[0].numpy()
     layer._mean.set_value(x.mean((0, 2, 3)) / 2)
     layer._variance.set_value((x * x).mean((0, 2, 3)) + 0.01)

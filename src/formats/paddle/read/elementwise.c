@@ -108,7 +108,7 @@ static Value *import_clip(Import *import) {
 
 static Value *import_cast(Import *import) {
     return build_cast(import->builder, import_input(import, 0),
-                      paddle_element(import, ELEMENT_NONE));
+                      paddle_element(import, "dtype", ELEMENT_NONE));
 }
 
 // Release 2 takes a tie away from zero, and release 3 to the even number.
@@ -287,6 +287,7 @@ const ImportRow paddle_elementwise_imports[] = {
     {"logical_or", import_logical, OP_OR},
     {"logical_xor", import_logical, OP_XOR},
     {"add_n", import_add_n},
+    {"lerp", import_formula, .formula = "x + z * (y - x)"},
     {"masked_fill", import_masked_fill},
 
     {"scale", import_scale},
@@ -317,6 +318,8 @@ const ImportRow paddle_elementwise_imports[] = {
     {"tanh_shrink", import_formula, .formula = "x - Tanh(x)"},
     {"thresholded_relu", import_formula, .formula = "value ?= 0; x > threshold ? x : value"},
     {"logsigmoid", import_formula, .formula = "-Softplus(-x)"},
+    {"logit", import_formula,
+     .formula = "p = eps > 0 ? Minimum(Maximum(x, eps), 1 - eps) : x; Log(p / (1 - p))"},
     {"stanh", import_formula, .formula = "scale_b * Tanh(scale_a * x)"},
     {0},
 };

@@ -16,7 +16,7 @@ static Value *filled(Import *import, Shape shape, int value_index, Element fallb
     bool has_text = *import_string(import, "str_value", "");
     import_ignore(import, "value");
     Value *number = paddle_scalar(import, value_index, has_text ? "str_value" : "value",
-                                  paddle_element(import, fallback), 0);
+                                  paddle_element(import, "dtype", fallback), 0);
     return build_expand(import->builder, number, shape);
 }
 
@@ -47,15 +47,15 @@ static Value *import_full_batch_size_like(Import *import) {
 
 static Value *import_full_int_array(Import *import) {
     return build_cast(import->builder, paddle_vector(import, -1, "value"),
-                      paddle_element(import, ELEMENT_INT64));
+                      paddle_element(import, "dtype", ELEMENT_INT64));
 }
 
 static Value *import_assign_value(Import *import) {
-    return paddle_literal(import, paddle_element(import, ELEMENT_FLOAT32));
+    return paddle_literal(import, paddle_element(import, "dtype", ELEMENT_FLOAT32));
 }
 
 static Value *import_arange(Import *import) {
-    Element element = paddle_element(import, import_input(import, 0)->type.element);
+    Element element = paddle_element(import, "dtype", import_input(import, 0)->type.element);
     Value *bounds[3];
     for (int i = 0; i < 3; i++)
         bounds[i] = build_cast(import->builder, import_input(import, i), element);
@@ -64,7 +64,7 @@ static Value *import_arange(Import *import) {
 
 static Value *import_linspace(Import *import) {
     Builder *builder = import->builder;
-    Element element = paddle_element(import, ELEMENT_FLOAT32);
+    Element element = paddle_element(import, "dtype", ELEMENT_FLOAT32);
     Element real = element_is_float(element) ? element : ELEMENT_FLOAT32;
     Dim count = paddle_size(import, 2, "number", 1);
     Value *y = FORMULA(builder, "i first last n: first + i * ((last - first) / Maximum(n - 1, 1))",
@@ -76,7 +76,7 @@ static Value *import_linspace(Import *import) {
 
 static Value *hot(Import *import, Value *indices, Dim count) {
     Builder *builder = import->builder;
-    Element element = paddle_element(import, ELEMENT_FLOAT32);
+    Element element = paddle_element(import, "dtype", ELEMENT_FLOAT32);
     return BUILD_WITH(builder, OP_ONE_HOT, ATTRIBUTES(.axis = value_rank(indices), .count = count),
                       indices, build_scalar(builder, element, 0),
                       build_scalar(builder, element, 1));
@@ -98,6 +98,22 @@ static Value *import_one_hot(Import *import) {
     return hot(import, indices, paddle_size(import, 1, "num_classes", -1));
 }
 
+// Without a length of its own, it has that of the longest sequence.
+static Value *import_sequence_mask(Import *import) {
+    Builder *builder = import->builder;
+    Value *lengths = import_input(import, 0);
+    Dim count = paddle_size(import, 1, "maxlen", -1);
+    if (dim_at_most(import->context, count, dim_of(-1))) {
+        Value *longest = build_reduce(builder, lengths, REDUCTION_MAXIMUM,
+                                      axes_range(0, value_rank(lengths)), false);
+        count =
+            build_contents(builder, build_cast(builder, longest, ELEMENT_INT64), ANY_SIZE).items[0];
+    }
+    Value *mask = BUILD(builder, OP_LESS, build_iota(builder, lengths->type.element, count),
+                        build_unsqueeze(builder, lengths, AXIS(value_rank(lengths))));
+    return build_cast(builder, mask, paddle_element(import, "out_dtype", ELEMENT_INT64));
+}
+
 const ImportRow paddle_movement_creation_imports[] = {
     {"shape", import_shape, ELEMENT_INT32},
     {"shape64", import_shape, ELEMENT_INT64},
@@ -112,6 +128,7 @@ const ImportRow paddle_movement_creation_imports[] = {
     {"arange", import_arange},
     {"linspace", import_linspace},
     {"eye", import_eye},
+    {"sequence_mask", import_sequence_mask},
     {"one_hot", import_one_hot},
     {"legacy_one_hot", import_one_hot, true},
     {0},

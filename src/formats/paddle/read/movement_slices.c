@@ -124,10 +124,53 @@ static Value *import_set_value(Import *import) {
                         part.positions);
 }
 
+// A size of -1 takes the rest of an axis.
+static Value *import_crop(Import *import) {
+    Context *context = import->context;
+    Value *x = import_input(import, 0);
+    Attributes slice = slice_of_all(value_shape(x));
+    slice.shape = shape_of_list(context, paddle_sizes(import, 1, "shape", ANY_SIZE));
+    slice.starts = shape_of_list(context, paddle_sizes(import, 2, "offsets", ANY_SIZE));
+    REQUIRE(context, slice.shape.rank == value_rank(x) && slice.starts.rank == value_rank(x),
+            "it must have a size and an offset for each axis");
+    for (int axis = 0; axis < value_rank(x); axis++)
+        if (dim_is(slice.shape.dims[axis], -1))
+            slice.shape.dims[axis] =
+                dim_subtract(context, value_dim(x, axis), slice.starts.dims[axis]);
+    return BUILD_WITH(import->builder, OP_SLICE, &slice, x);
+}
+
+// The batch holds clips of "seg_num" frames. One share of the channels comes from the frame before,
+// and the next from the frame after.
+static Value *import_temporal_shift(Import *import) {
+    Context *context = import->context;
+    Builder *builder = import->builder;
+    Value *x = import_image_input(import, 0), *parts[3];
+    int axis = paddle_is_channels_last(import, "data_format") ? 4 : 2;
+    Dim frames = dim_of(import_positive(import, "seg_num", 0));
+    Shape shape = shape_inserted(context, value_shape(x), 1, frames);
+    shape.dims[0] = dim_floor_divide(context, shape.dims[0], frames);
+    Value *clips = build_reshape(builder, x, shape);
+    float share = (float)import_real(import, "shift_ratio", 0.25),
+          channels = (float)value_size(clips, axis);
+    REQUIRE(context, share >= 0 && share <= 0.5F, "its 'shift_ratio' is %g", (double)share);
+    int64_t ends[] = {0, (int64_t)(channels * share), (int64_t)(channels * 2 * share),
+                      value_size(clips, axis)};
+    static const int delays[] = {1, -1, 0};
+    for (int i = 0; i < 3; i++)
+        parts[i] = build_pad_axis(
+            builder,
+            build_slice(builder, clips, axis, dim_of(ends[i]), dim_of(ends[i + 1] - ends[i])), 1,
+            dim_of(delays[i]), dim_of(-delays[i]), NULL);
+    return build_reshape(builder, build_concat(builder, parts, 3, axis), *value_shape(x));
+}
+
 const ImportRow paddle_movement_slices_imports[] = {
     {"slice", import_slice},
     {"strided_slice", import_slice},
     {"set_value", import_set_value, 1},
     {"set_value_with_tensor", import_set_value, 2},
+    {"crop", import_crop},
+    {"temporal_shift", import_temporal_shift},
     {0},
 };

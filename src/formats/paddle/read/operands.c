@@ -93,17 +93,17 @@ Value *paddle_literal(Import *import, Element element) {
                : build_reals(import->builder, element, &shape, reals.items);
 }
 
-Element paddle_element(Import *import, Element fallback) {
-    const SourceAttribute *attribute = import_attribute(import, "dtype");
+Element paddle_element(Import *import, const char *name, Element fallback) {
+    const SourceAttribute *attribute = import_attribute(import, name);
     Element element;
     if (attribute && attribute->kind == SOURCE_STRINGS) {
-        const char *name = import_string(import, "dtype", NULL);
-        element = string_starts_with(name, "Undefined") ? fallback : element_named(name);
+        const char *word = import_string(import, name, NULL);
+        element = string_starts_with(word, "Undefined") ? fallback : element_named(word);
     } else {
-        int64_t number = import_integer(import, "dtype", -1);
+        int64_t number = import_integer(import, name, -1);
         element = number < 0 ? fallback : paddle_element_numbered(number);
     }
-    REQUIRE(import->context, element, "its 'dtype' is none that nnferry has");
+    REQUIRE(import->context, element, "its '%s' is none that nnferry has", name);
     return element;
 }
 

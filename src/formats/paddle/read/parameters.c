@@ -13,8 +13,11 @@ static const char *sizes_text(Context *context, Integers sizes) {
     return text_string(&text);
 }
 
-// Releases differ in whether a single number has an axis.
+// Releases differ in whether a single number has an axis. The bytes that a recurrent layer's
+// dropout keeps are declared without a shape.
 static bool fits(const Tensor *tensor, Integers declared) {
+    if (tensor->element == ELEMENT_UINT8 && !declared.count)
+        return true;
     if (tensor_count(tensor) == 1 && declared.count + (size_t)tensor->rank <= 1)
         return !declared.count || declared.items[0] == 1;
     bool agrees = declared.count == (size_t)tensor->rank;

@@ -31,6 +31,27 @@ static Scaling scaling_of(Import *import, Value *largest, double highest) {
                      .axis = import_int(import, "quant_axis", 0)};
 }
 
+// The int8 tensor that has the numbers of `x`, or NULL.
+static Value *as_levels(Builder *builder, Value *x) {
+    if (value_made_by(x, OP_CAST) && node_input(x->producer, 0)->type.element == ELEMENT_INT8)
+        return node_input(x->producer, 0);
+    if (!x->constant)
+        return x->type.element == ELEMENT_INT8 ? x : NULL;
+    Value *levels = build_cast(builder, x, ELEMENT_INT8);
+    Value *back = build_folded(builder, build_cast(builder, levels, x->type.element));
+    double is_same = 0;
+    return value_is_uniform(BUILD(builder, OP_EQUAL, x, back), &is_same) && is_same != 0 ? levels
+                                                                                         : NULL;
+}
+
+static Value *dequantized(Builder *builder, Value *x, Scaling scaling) {
+    Value *levels = as_levels(builder, x);
+    if (levels)
+        return build_from_levels(builder, levels, scaling);
+    return BUILD(builder, OP_MULTIPLY, build_cast(builder, x, ELEMENT_FLOAT32),
+                 build_along_axis(builder, scaling.scale, (int)scaling.axis, value_rank(x)));
+}
+
 // The variant says whether it dequantizes. Both leave their zero point unused.
 static Value *import_linear(Import *import) {
     Builder *builder = import->builder;
@@ -39,13 +60,12 @@ static Value *import_linear(Import *import) {
     Scaling scaling = scaling_of(import, import_input(import, 1), highest);
     if (import_flag(import, "only_observer", false))
         return x;
-    // A quantize_linear's result is given as its integers, which spares a pair of casts.
     if (import->variant)
-        return build_from_levels(builder, build_cast(builder, x, ELEMENT_INT8), scaling);
+        return dequantized(builder, x, scaling);
     Value *levels = build_to_levels(builder, x, scaling, ELEMENT_INT8);
     if (lowest > INT8_MIN || highest < INT8_MAX)
         levels = build_clip(builder, levels, lowest, highest);
-    return levels;
+    return build_cast(builder, levels, x->type.element);
 }
 
 static Value *rounded(Import *import, Value *largest) {

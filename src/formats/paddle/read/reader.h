@@ -45,8 +45,8 @@ Value *paddle_scalar(Import *import, int index, const char *name, Element elemen
 // The attribute "values" as a tensor of the attribute "shape".
 Value *paddle_literal(Import *import, Element element);
 
-// The attribute "dtype".
-Element paddle_element(Import *import, Element fallback);
+// An attribute that names an element. With a `fallback` of NONE it must be there.
+Element paddle_element(Import *import, const char *name, Element fallback);
 // Whether a layout such as "NCHW" ends with the channels.
 bool paddle_is_channels_last(Import *import, const char *name);
 // An input that must have between `lowest` and `highest` axes.

@@ -24,7 +24,8 @@ static Value *import_reduce(Import *import) {
     const PaddleVariable *declared = ((const PaddleNodeData *)import->node->data)->result;
     Value *x = import_input(import, 0);
     bool is_declared = import->variant == REDUCTION_SUM && declared && declared->element;
-    Element element = paddle_element(import, is_declared ? declared->element : x->type.element);
+    Element element =
+        paddle_element(import, "dtype", is_declared ? declared->element : x->type.element);
     return reduced(import, build_cast(import->builder, x, element), (Reduction)import->variant,
                    "reduce_all");
 }
@@ -60,7 +61,7 @@ static Value *along_axis(Import *import, const char *name, int *axis) {
 static Value *import_arg_reduce(Import *import) {
     Attributes choice = {.reduction = (Reduction)import->variant,
                          .keep_dims = import_flag(import, "keepdims", false),
-                         .element = paddle_element(import, ELEMENT_INT64)};
+                         .element = paddle_element(import, "dtype", ELEMENT_INT64)};
     Value *x = along_axis(import, "axis", &choice.axis);
     Value *y = BUILD_WITH(import->builder, OP_ARG_REDUCE, &choice, x);
     int rank = value_rank(import_input(import, 0));

@@ -30,6 +30,9 @@ static const char without_effect[] =
     "Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y scale_x scale_y scale_out "
     "out_threshold skip_quant quantization_type activation_bits weight_bits struct_name";
 
+// Attributes that tools leave on any operator, though only a few heed them.
+static const char seldom_heeded[] = "is_test bit_length";
+
 // What follows `word` in a list of words with spaces between them, or NULL. `ends` are the letters
 // that may end it.
 static const char *after_word(const char *list, const char *word, const char *ends) {
@@ -140,7 +143,7 @@ static void add_attributes(Arena *arena, const PaddleOpDesc *operation, const ch
         if (rest && *rest == '=')
             attribute.name = string_from_bytes(
                 arena, (Bytes){(const uint8_t *)rest + 1, strcspn(rest + 1, " ")});
-        attribute.was_read = string_equal(given->name, "is_test"); // which few operators heed
+        attribute.was_read = after_word(seldom_heeded, given->name, " ") != NULL;
         if (*attribute.name && has_effect(given->name, &attribute))
             PUSH(arena, node->attributes, attribute);
     }
