@@ -386,6 +386,13 @@ def convolutions(x):
     ]
 
 
+@case((1, 2, 3, 3), (6, 2))
+def computed_filters(x, filters):
+    """As SOLOv2 does: a filter for each object that was found."""
+    chosen = paddle.gather(filters, paddle.nonzero(filters[:, 0] > 0))
+    return [functional.conv2d(x, chosen.reshape([-1, 2, 1, 1]))]
+
+
 @case((1, 4, 3, 4))
 def transposed(x):
     return [

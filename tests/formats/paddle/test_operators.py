@@ -14,8 +14,8 @@ from support.routes import operators_of
 from support.runtimes import run_file, tflite_operators
 
 CASES = stored_cases()
-# TFLite has no RoiAlign that adapts its number of samples.
-NOT_FOR_TFLITE = ("regions",)
+# TFLite has no RoiAlign that adapts its number of samples, and no free number of filters.
+NOT_FOR_TFLITE = ("/regions", "/computed_filters")
 # Paddle has no kernel for the one without a GPU, and no function that makes the other.
 # test_files.py has them in a model that is written by hand.
 UNREACHED = {"sync_batch_norm", "builtin.slice"}
@@ -43,6 +43,14 @@ def test_a_loop_that_writes_rows_has_fixed_sizes(models, tmp_path):
     model, inputs, outputs = judged(models / "protobuf/decoding")
     source = convert(model, tmp_path / "m.c", *shape_flags(inputs))
     assert_close(list(run_c(source, inputs, "native").values()), list(outputs.values()))
+
+
+def test_a_detector_with_a_fixed_number_of_rows(models, tmp_path):
+    model, inputs, outputs = judged(models / "json/suppression_of_any_batch")
+    source = convert(model, tmp_path / "m.c", *shape_flags(inputs), "--max-detections=16")
+    rows, places, counts, total = run_c(source, inputs, "native").values()
+    assert len(rows) == 16
+    assert_close([rows[: total[0]], places[: total[0]], counts], list(outputs.values()))
 
 
 @pytest.mark.parametrize("generation", ["json", "protobuf"])

@@ -33,8 +33,13 @@ static Edge *with_window(Writer *writer, const Node *node, Edge *y) {
 // ONNX Runtime's SAME knows no dilation, and lets the padding become negative.
 static Verdict check_window(const Target *target, const Node *node) {
     const Attributes *attributes = node->attributes;
-    if (operator_has(node->op, WEIGHTED) && !shape_is_known(value_shape(node_input(node, 1))))
-        return REFUSED(GAP_FREE_SIZE);
+    if (operator_has(node->op, WEIGHTED)) {
+        // A model may compute its own filters, and any number of them.
+        Axes any = node->op == OP_CONV && attributes->groups == 1 ? AXIS(0) : 0;
+        Shape filter = shape_without(value_shape(node_input(node, 1)), any);
+        if (!shape_is_known(&filter))
+            return REFUSED(GAP_FREE_SIZE);
+    }
     for (int i = 0; attributes->padding != PADDING_EXPLICIT && i < node_spatial_rank(node); i++)
         if (window_is_dilated(node->attributes) || kernel_size(node, i) < attributes->strides[i])
             return REFUSED(GAP_PADDING);
