@@ -17,6 +17,11 @@ TARGETS += ["pytorch", "keras", "tensorflow", "nnf"]
 SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrainer"]
 GROUPS = [*SOURCES, "traps", "tensorflow-text", "caffe-text"]
 JUDGES = {"caffe": "opencv4", "ncnn": "ncnn"}  # the targets whose runtimes have environments
+# The scoreboard gives ncnn no explicit state and no batch, so it can't run these results.
+UNJUDGED = {
+    "ncnn": {"tflite/mnist-lstm-float", "torchscript/silero-vad", "torchscript/unitree-g1-policy"}
+    | {"stablehlo/cnn-savedmodel"}
+}
 
 
 def verdicts(target):
@@ -33,7 +38,7 @@ def verdicts(target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_route(target):
-    found = list(verdicts(target))
+    found = [verdict for verdict in verdicts(target) if verdict[0] not in UNJUDGED.get(target, ())]
     assert not [verdict for verdict in found if verdict[1] == "failed"]
     refused = [case for case, outcome, _ in found if outcome == "refused"]
     assert_listed(f"routes-{target}", [case for case, *_ in found], refused)
