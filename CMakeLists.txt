@@ -23,6 +23,10 @@ target_include_directories(nnferry_library PUBLIC include PRIVATE src)
 target_include_directories(nnferry_library SYSTEM PRIVATE ${ZLIB_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 target_compile_definitions(nnferry_library PUBLIC _GNU_SOURCE NNFERRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nnferry_library PUBLIC ${linked_libraries})
+set(cold_sources ${library_sources})
+list(FILTER cold_sources INCLUDE REGEX "/src/(api|build|commands|export|formats|import)/.*\\.c$")
+list(FILTER cold_sources EXCLUDE REGEX "/src/formats/c/") # which prints every weight
+compile_for_size(${cold_sources})
 
 # A folder that needs more than its sources compiled says so in a build.cmake of its own.
 file(GLOB_RECURSE folder_rules CONFIGURE_DEPENDS src/build.cmake)

@@ -31,6 +31,26 @@ if(NNFERRY_SANITIZE_THREADS)
   add_link_options(${sanitizers})
 endif()
 
+# What works on nodes and not on numbers is most of the code and little of the time, so a release
+# compiles it for size. Failures jump and nothing unwinds, so the tables for that go too.
+set(is_release $<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${sanitizers}>>>)
+add_compile_options($<${is_release}:-fno-asynchronous-unwind-tables>)
+function(compile_for_size)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<${is_release}:-Os>)
+endfunction()
+
+# The tables hold some 20,000 pointers, whose relocations take half a megabyte unless they are packed.
+# That needs glibc 2.36, which a wheel can't count on.
+if(NOT SKBUILD AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckCSourceRuns)
+  set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+  set(CMAKE_REQUIRED_QUIET ON)
+  check_c_source_runs("int zero, *volatile at = &zero; int main(void) { return *at; }"
+                      NNFERRY_PACKS_RELOCATIONS)
+  unset(CMAKE_REQUIRED_LINK_OPTIONS)
+  add_link_options($<$<BOOL:${NNFERRY_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
+endif()
+
 # Our own internals are hidden already. This hides those of the archives that are linked in.
 function(export_only_public_names target)
   if(NOT APPLE AND NOT sanitizers)
