@@ -9,7 +9,7 @@ from support.generated_c import run_c
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.program import convert, nnferry, refusal, report, run_nnferry
-from support.runtimes import onnx_operators, run_file, run_onnx, tflite_operators
+from support.runtimes import assert_converts, onnx_operators, run_file, run_onnx, tflite_operators
 
 ROWS, END = 12, 2**62
 # Of the scores that pass: some, none and all. An operator may need at least one.
@@ -50,6 +50,11 @@ def suppress_each_class(g, x, s):
 def suppress_the_first(g, x, s):
     boxes, scores = chosen(g, x, s), chosen(g, s, s)
     return g.Gather(boxes, g.Slice(suppressed(g, boxes, scores), [0], [3]))
+
+
+def suppress_flat_boxes(g, x, s):
+    """LiteRT's own kernel would choose such a box again and again."""
+    return suppressed(g, g.Min(chosen(g, x, s), 0.5), chosen(g, s, s))
 
 
 def count_past_the_first(g, x, s):
@@ -98,6 +103,7 @@ CASES = {
     "best with places": best_with_places,
     "suppression": lambda g, x, s: suppressed(g, chosen(g, x, s), chosen(g, s, s)),
     "suppression of classes": suppress_each_class,
+    "boxes without an area": suppress_flat_boxes,
     "the first that remain": suppress_the_first,
     "count past the first": count_past_the_first,
     "joined": lambda g, x, s: g.Concat(chosen(g, x, s), x, chosen(g, x, g.Neg(s)), axis=0),
@@ -200,3 +206,10 @@ def test_a_size_without_a_bound(tmp_path):
     notices = report("convert", source, "-o", result, "--max-detections", 5)["notices"]
     assert any("still depend on the data" in notice for notice in notices)
     assert_close(run_onnx(result, g.feeds), [np.arange(5), np.array([5], np.int32)])
+
+
+def test_boxes_without_an_area_at_free_sizes(tmp_path):
+    source, feeds = build("boxes without an area", tmp_path)
+    result = assert_converts(source, tmp_path / "m.tflite", feeds)
+    again = assert_converts(result, tmp_path / "again.tflite", feeds)
+    assert tflite_operators(again).count("REDUCE_PROD") == 1
