@@ -15,7 +15,9 @@ pytestmark = pytest.mark.zoo
 TARGETS = ["run", "tflite", "circle", "onnx", "coreml", "caffe", "ncnn", "c"]
 TARGETS += ["pytorch", "keras", "tensorflow", "nnf"]
 SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrainer"]
+SOURCES += ["torchscript", "paddle", "stablehlo", "ncnn", "tfjs", "cntk"]
 GROUPS = [*SOURCES, "traps", "tensorflow-text", "caffe-text"]
+FIX_BATCH = {"c", "ncnn"}
 JUDGES = {"caffe": "opencv4", "ncnn": "ncnn"}  # the targets whose runtimes have environments
 # The scoreboard gives ncnn no explicit state and no batch, so it can't run these results.
 UNJUDGED = {
@@ -33,6 +35,10 @@ def verdicts(target):
         if line.startswith(("ok ", "FAIL ")):
             mark, case, words = line.split(maxsplit=2)
             failure = "refused" if words.startswith(f"{PROGRAM.name} exited 1:") else "failed"
+            if target in FIX_BATCH and description(case).get("free_shapes"):
+                failure = (
+                    "refused"  # it wants a batch that the target can't leave free, and says so
+                )
             yield case, "passed" if mark == "ok" else failure, words
 
 

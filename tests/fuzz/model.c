@@ -37,6 +37,8 @@ static const struct {
     {command_convert, "--to=tflite --profile=gpu"},
     {command_convert, "--to=tflite --profile=micro"},
     {command_convert, "--to=ncnn"},
+    {command_convert, "--to=c --max-detections=3"},
+    {command_convert, "--to=tflite --max-detections=3 --image=x --std=2 --rename=x=y"},
 };
 
 // No flag that names a file may come from the input, but for one that is checked.
