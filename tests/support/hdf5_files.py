@@ -57,7 +57,7 @@ def create(
         call("H5Pset_istore_k", creation, 2)
         call("H5Pset_sym_k", creation, 2, 1)
     if paged:
-        creation.set_file_space_strategy(h5f.FSPACE_STRATEGY_PAGE, True, 1)
+        creation.set_file_space_strategy(h5f.FSPACE_STRATEGY_PAGE, False, 1)
         creation.set_file_space_page_size(512)
     return h5py.File(h5f.create(bytes(path), h5f.ACC_TRUNC, creation, access))
 

@@ -57,8 +57,8 @@ def theirs(item, names):
     result = node()
     for name, value in item.attrs.items():
         names.add(name)
-        strings = [] if isinstance(value, h5py.Empty) else np.ravel(value).tolist()
-        if strings and isinstance(strings[0], str | bytes):
+        if h5py.check_string_dtype(item.attrs.get_id(name).dtype):
+            strings = [] if isinstance(value, h5py.Empty) else np.ravel(value).tolist()
             decoded = [text if isinstance(text, str) else text.decode() for text in strings]
             result["attributes"][name] = decoded
     for name in item if isinstance(item, h5py.Group) else ():
@@ -143,7 +143,8 @@ def filters(draw, kind):
     if chosen["compression"] == "szip":
         block = draw(st.sampled_from([2, 8, 10, 32]))
         chosen["compression_opts"] = (draw(st.sampled_from(["ec", "nn"])), block)
-    if kind.name != "float16" and draw(st.integers(0, 3)) == 0:
+    # szip loses the last bytes of a chunk that scale-offset has left with a part of an element.
+    elif kind.name != "float16" and draw(st.integers(0, 3)) == 0:
         return chosen | {"scaleoffset": draw(st.sampled_from([0, 3, 7, 8 * kind.itemsize]))}
     return chosen | {"fletcher32": draw(st.booleans())}
 
@@ -253,8 +254,9 @@ def test_trees_and_heaps_of_several_levels(path, libver):
         for limits in [(70, 90), (None, 90), (70, None), (None, None)]:
             numbers = np.arange(70 * 90, dtype="u2").reshape(70, 90)
             file.create_dataset(str(limits), data=numbers, chunks=(1, 1), maxshape=limits)
-        sparse = file.create_dataset("sparse", (300_000,), "u1", chunks=(1,), maxshape=(None,))
-        sparse[::4999] = 9
+        if libver == "latest":  # an extensible array has pages only this far out
+            sparse = file.create_dataset("sparse", (150_000,), "u1", chunks=(1,), maxshape=(None,))
+            sparse[::1499] = 9
     assert_same(path)
 
 
@@ -375,6 +377,23 @@ def test_damaged_chunk(path, options, name):
 def test_file_that_lacks_its_last_byte(path, seed):
     path.write_bytes(write_seed(seed, path).read_bytes()[:-1])
     assert "cut short" in refusal(path)
+
+
+def test_file_that_is_still_being_written(path):
+    with create(path, "latest") as file:
+        file["x"] = NUMBERS
+        file.flush()
+        assert "still being written" in refusal(path)
+
+
+def test_strings_that_are_padded_with_spaces(path):
+    kind = h5py.h5t.FORTRAN_S1.copy()
+    kind.set_size(6)
+    with create(path) as file:
+        space = h5py.h5s.create_simple((2,))
+        h5py.h5a.create(file.id, b"names", kind, space).write(np.array([b"a b", b""], "S6"))
+    assert b"a b   " in path.read_bytes()
+    assert_same(path)
 
 
 def test_later_version_is_named(path):

@@ -41,8 +41,6 @@ static void read_attribute(Hdf5File *file, Cursor cursor, Map *attributes) {
         return;
     Hdf5Message space_message = {HDF5_DATASPACE, flags & SPACE_IS_SHARED, parts[SPACE]};
     uint64_t count = hdf5_parse_space(file, hdf5_message_contents(file, space_message)).count;
-    if (!count)
-        return;
 
     Arena *arena = attributes->arena;
     Strings *strings = NEW(arena, Strings);

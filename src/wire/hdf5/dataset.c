@@ -156,7 +156,7 @@ static const char *place_chunk(const Dataset *dataset, const Hdf5Unpacker *unpac
     return problem;
 }
 
-// Each step of unpacking reads a packed chunk or writes a whole one.
+// A chunk is unpacked whole, however little of it is within the dataset.
 static bool may_unpack_chunks(const Dataset *dataset, Hdf5Chunks chunks) {
     FOR_EACH (Hdf5Chunk, chunk, chunks) {
         Bytes packed = hdf5_bytes_at(dataset->file, chunk.address, chunk.packed_size);

@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { SMALLEST_USER_BLOCK = 512, FREE_STRUCTURE = 16 << 20, STRUCTURE_RATIO = 8 };
+// The flags of the superblock that stay set until a writer closes the file.
+enum { HAS_WRITER = 1 | 4 };
 
 static const char file_signature[] = "\x89HDF\r\n\x1a\n";
 
@@ -138,7 +140,8 @@ static void read_superblock(Hdf5File *file) {
     cursor_take(&cursor, version < 2 ? 4 : 0); // the versions of other structures
     file->address_size = take_field_size(&cursor);
     file->length_size = take_field_size(&cursor);
-    cursor_take(&cursor, version < 2 ? 9 + 4 * version : 1); // the sizes of B-tree nodes, and flags
+    uint64_t flags = cursor_take_number(&cursor, 1);
+    cursor_take(&cursor, version < 2 ? 8 + 4 * version : 0); // mostly the sizes of B-tree nodes
     uint64_t base = hdf5_take_address(file, &cursor);
     uint64_t extension = hdf5_take_address(file, &cursor);
     uint64_t end = hdf5_take_address(file, &cursor);
@@ -151,8 +154,12 @@ static void read_superblock(Hdf5File *file) {
     file->root = hdf5_take_address(file, &cursor);
     if (version >= 2)
         hdf5_end_checked_block(file, 0, &cursor);
+    REQUIRE(file->context, version < 3 || !(flags & HAS_WRITER),
+            "the HDF5 file is still being written, or its writer was stopped. If it is whole, "
+            "`h5clear -s` removes that mark");
     // A user block may have been added or removed since `base` was written.
     hdf5_require(file, base <= end && end - base <= file->image.size);
+    file->image.size = (size_t)(end - base);
 }
 
 Hdf5File hdf5_open(Context *context, Bytes image) {
