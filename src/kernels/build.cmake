@@ -16,3 +16,11 @@ add_custom_command(
   DEPENDS ${kernel_headers} ${CMAKE_CURRENT_LIST_DIR}/embed.cmake
   VERBATIM)
 target_sources(nnferry_library PRIVATE ${kernel_source})
+
+# With coverage and UBSan, clang needs over ten minutes for each instruction set. ASan stays.
+if(NNFERRY_FUZZ)
+  foreach(set baseline avx2 avx512)
+    set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/${set}.c APPEND
+                 PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link,undefined,float-cast-overflow)
+  endforeach()
+endif()
