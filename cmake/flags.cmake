@@ -33,7 +33,10 @@ endif()
 
 # What works on nodes and not on numbers is most of the code and little of the time, so a release
 # compiles it for size. Failures jump and nothing unwinds, so the tables for that go too.
-set(is_release $<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${sanitizers}>>>)
+set(is_release 0)
+if(NOT sanitizers)
+  set(is_release $<CONFIG:Release>)
+endif()
 add_compile_options($<${is_release}:-fno-asynchronous-unwind-tables>)
 function(compile_for_size)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<${is_release}:-Os>)
