@@ -28,6 +28,19 @@ def may_be_batches(data: object) -> bool:
     return not (data is None or is_path(data) or is_array(data) or isinstance(data, Mapping))
 
 
+def check_shapes(shapes: set[tuple[int, ...]], tensor: TensorType) -> None:
+    if len(shapes) > 1:
+        raise UsageError(
+            f"the samples for '{tensor.name}' differ in shape, as {shapes.pop()} and "
+            f"{shapes.pop()} do; pad or resize them to one"
+        )
+
+
+def stacked(samples: Sequence[Any], tensor: TensorType) -> NDArray[Any]:
+    check_shapes({tuple(sample.shape) for sample in samples}, tensor)
+    return as_array(samples[0]) if len(samples) == 1 else np.stack(list(map(as_array, samples)))
+
+
 def columns_of(batch: Any, inputs: Sequence[TensorType]) -> list[Any]:
     """One item for each input."""
     if isinstance(batch, Mapping):
@@ -39,6 +52,8 @@ def columns_of(batch: Any, inputs: Sequence[TensorType]) -> list[Any]:
     elif isinstance(batch[0], Mapping) or (
         isinstance(batch[0], list | tuple) and all(map(is_array, batch[0]))
     ):
+        if len(inputs) == 1 and not isinstance(batch[0], Mapping):
+            return [stacked(batch[0], inputs[0])]  # as a detector's loader lists its images
         return columns_of(batch[0], inputs)  # as in (inputs, labels)
     if len(batch) < len(inputs):
         raise UsageError(f"the model has {len(inputs)} inputs, but a batch has {len(batch)} arrays")
@@ -67,15 +82,13 @@ def gathered(data: Any, inputs: Sequence[TensorType]) -> Any:
         (len(data) == len(inputs) and all(map(is_array, data))) or all(map(np.isscalar, data))
     ):
         return data
-    batches = list(samples_of(data if isinstance(data, Iterable) else data(), inputs))
+    if not isinstance(data, Iterable):
+        data = data() if callable(data) else map(data.__getitem__, range(len(data)))
+    batches = list(samples_of(data, inputs))
     if not batches:
         raise UsageError("calibrate gave no batches; a generator can be used only once")
     joined: Arrays = {}
     for tensor, arrays in zip(inputs, zip(*batches, strict=True), strict=True):
-        if len(shapes := {array.shape[1:] for array in arrays}) > 1:
-            raise UsageError(
-                f"the samples for '{tensor.name}' differ in shape, as {shapes.pop()} and "
-                f"{shapes.pop()} do; pad or resize them to one"
-            )
+        check_shapes({array.shape[1:] for array in arrays}, tensor)
         joined[tensor.name] = np.concatenate(arrays)
     return joined

@@ -17,7 +17,7 @@ from nnferry._keywords import (
     showing,
 )
 from nnferry._live import declared_scaling, save_live_model
-from nnferry._live_check import check_reading, verify_live
+from nnferry._live_check import check_reading, data_for_check, verify_live
 from nnferry._results import (
     Conversion,
     Inspection,
@@ -83,7 +83,7 @@ def convert(
     with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
         saved, arrays = save_live_model(model, example_inputs, dynamic_shapes, Path(folder))
         live = check_reading(model, saved, example_inputs, given)
-        done = convert_file(saved, arrays, output, given)
+        done = convert_file(saved, data_for_check(model, saved, arrays, given), output, given)
     if not live:
         return done
     words = live.reason if live.status == "unchecked" else f"largest error {live.error:.1e}"

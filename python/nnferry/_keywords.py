@@ -63,6 +63,7 @@ class RunKeywords(ImageKeywords, total=False):
 
 
 class VerifyKeywords(ImageKeywords, total=False):
+    image: Names | None
     expect: Data | None
     tolerance: float | None
     layers: bool | None

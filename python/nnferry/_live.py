@@ -41,8 +41,10 @@ def evaluating(torch: Any, module: Any) -> Iterator[None]:
 def export_module(torch: Any, module: Any, example: Any, dynamic_shapes: object) -> Any:
     if example is None:
         raise UsageError("a PyTorch module needs example inputs: convert(module, inputs, output)")
+    # The export would take a tensor that is given twice for one input.
+    call = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, call_of(example))
     with evaluating(torch, module):
-        return torch.export.export(module, *call_of(example), dynamic_shapes=dynamic_shapes)
+        return torch.export.export(module, *call, dynamic_shapes=dynamic_shapes)
 
 
 def save_pytorch(model: Any, example: Any, dynamic_shapes: object, stem: Path) -> Saved:
@@ -118,11 +120,14 @@ def run_pytorch(torch: Any, model: Any, example: Any) -> list[NDArray[Any]]:
         for part in module.modules()
         for name, buffer in part.named_buffers(recurse=False)
     ]
+    was_fast = torch.backends.mha.get_fastpath_enabled()
     with evaluating(torch, module):
         try:
+            torch.backends.mha.set_fastpath_enabled(False)  # it zeroes padding, as no export does
             leaves = trees.tree_leaves(module(*arguments, **keywords))
             return [as_array(leaf).copy() for leaf in leaves if isinstance(leaf, torch.Tensor)]
         finally:
+            torch.backends.mha.set_fastpath_enabled(was_fast)
             for part, name, buffer, before in buffers:
                 setattr(part, name, buffer.copy_(before))
 
@@ -138,7 +143,7 @@ def run_keras(model: Any, example: Any) -> Any:
         for state, before in states:
             state.assign(before)
     if isinstance(results, Mapping) and all(hasattr(item, "shape") for item in results.values()):
-        return {name: as_array(result) for name, result in results.items()}
+        return {name: as_array(results[name]) for name in sorted(results)}
     return [as_array(result) for result in flatten(results)]
 
 
@@ -155,9 +160,12 @@ def run_live_model(model: object, example: object) -> Any:
     return run_keras(model, example) if keras else run_pytorch(sys.modules["torch"], model, example)
 
 
-def declared_scaling(model: object) -> dict[str, list[float]]:
+def declared_scaling(model: Any) -> dict[str, list[float]]:
     """The keywords for the normalization that a model of timm states."""
     stated = getattr(model, "pretrained_cfg", None)
     if not isinstance(stated, Mapping) or not {"mean", "std"} <= stated.keys():
         return {}
+    filters = next((weight for weight in model.parameters() if weight.ndim == 4), None)
+    if filters is not None and filters.shape[1] != len(stated["mean"]):
+        return {}  # it was built for other images than those that it states
     return {name: [255 * number for number in stated[name]] for name in ("mean", "std")}

@@ -27,7 +27,7 @@ static const nnf_flag common_flags[] = {
     {"io-layout", "keep|nhwc|nchw", "axis order of image inputs and outputs (default keep)",
      "convert"},
     {"image", "NAME", "make this input take pixels, with --mean, --std and --bgr inside the model",
-     "convert"},
+     "convert verify"},
     {"labels", "FILE", "the names of the classes, one on each line", "convert"},
     {"rename", "OLD=NEW", "rename an input or an output; repeatable", "convert"},
     {"retype", "NAME=TYPE", "change its element type, as in tokens=int32; repeatable", "convert"},

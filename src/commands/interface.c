@@ -43,9 +43,9 @@ static PixelScaling parse_scale_and_bias(Context *context, const Options *option
 }
 
 static PixelScaling parse_scaling(Context *context, const Options *options) {
-    if (option_text(options, "image-scale") || option_text(options, "image-bias") ||
-        (option_text(options, "image-bgr") && !option_text(options, "mean") &&
-         !option_text(options, "std")))
+    if (option_text(options, "image-bgr") && !option_text(options, "image"))
+        fail_usage(context, "say with --image which input is an image");
+    if (option_text(options, "image-scale") || option_text(options, "image-bias"))
         return parse_scale_and_bias(context, options);
     PixelScaling scaling = UNSCALED_PIXELS;
     scaling.is_bgr = option_text(options, "bgr") || option_text(options, "image-bgr");
@@ -111,6 +111,9 @@ InterfaceRequest interface_request_parse(Context *context, const Options *option
         .most_detections = detection_limit(context, options),
         .retypes = parse_changes(context, options, "retype", "NAME=TYPE, as in tokens=int32"),
         .renames = parse_changes(context, options, "rename", "OLD=NEW")};
+    request.images.has_numbers = option_text(options, "mean") || option_text(options, "std") ||
+                                 option_text(options, "image-scale") ||
+                                 option_text(options, "image-bias");
     FOR_EACH_ITEM (const char *, name, request.images.names)
         *name = as_in_source(&request, *name);
     FOR_EACH_ITEM (InterfaceChange, change, request.retypes) {

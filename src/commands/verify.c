@@ -101,6 +101,26 @@ Pair verify_load_pair(Command *command, const char *other) {
     return pair;
 }
 
+// Gives the first model the front that --image gave the second. Returns whether it changed.
+static bool take_pixels_like(Command *command, Graph *first, const Graph *second) {
+    InterfaceRequest *request = &command->request.pipeline.interface;
+    for (size_t i = 0; i < graph_own_input_count(first); i++) {
+        const Value *input = first->inputs.items[i], *other = second->inputs.items[i];
+        REQUIRE(command->context,
+                strings_have(request->images.names, input->name) ||
+                    input->type.element == ELEMENT_UINT8 || other->type.element != ELEMENT_UINT8 ||
+                    input_takes_pixels(input) || !input_takes_pixels(other),
+                "the models can't be compared: only the second takes pixels for '%s'. Give the "
+                "--image, --mean and --std that made it",
+                input->name);
+    }
+    if (!request->images.names.count)
+        return false;
+    interface_check_names(request, &first, 1);
+    graph_take_pixels(first, &request->images, NULL);
+    return true;
+}
+
 Findings verify_pair(Command *command, Pair *pair, bool wants_layers) {
     Reading *reading = pair->readings[0], *other = pair->readings[1];
     text_format(&command->report.summary, "%s (%s) against %s (%s)\n", other->path,
@@ -108,6 +128,8 @@ Findings verify_pair(Command *command, Pair *pair, bool wants_layers) {
     const Permutation *orders = match_interfaces(pair->graphs[0], pair->graphs[1]);
     if (fix_free_sizes(reading, pair->graphs[0], pair->graphs[1], orders))
         pair->graphs[0] = load_graph_as_called(reading);
+    if (take_pixels_like(command, reading->builder->graph, pair->graphs[1]))
+        orders = match_interfaces(pair->graphs[0], pair->graphs[1]);
     return check_and_report(command, (Check){pair->graphs[0], pair->graphs[1], false, orders,
                                              .wants_layers = wants_layers,
                                              .unverifiable = reading->unverifiable});

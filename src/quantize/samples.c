@@ -66,9 +66,9 @@ static const char *layout_hint(const Tensor *array, const Value *input) {
     Tensor first = tensor_transposed(array, permutation_moving(rank, rank - 1, rank - 3));
     Tensor last = tensor_transposed(array, permutation_moving(rank, rank - 3, rank - 1));
     if (ends_like(&first, input, 1))
-        return ": the data has its channels last, and the source model has them first";
+        return ": the data has its channels last, and the input has them first";
     return ends_like(&last, input, 1)
-               ? ": the data has its channels first, and the source model has them last"
+               ? ": the data has its channels first, and the input has them last"
                : "";
 }
 

@@ -72,6 +72,23 @@ def test_a_subclass_needs_an_example(tmp_path):
     assert_same(nnferry.convert(model, X, tmp_path / "m.tflite"), model)
 
 
+@pytest.mark.parametrize("has_example", [False, True])
+def test_inputs_out_of_alphabetical_order(has_example, tmp_path):
+    inputs = [keras.Input((4, 3), name=name) for name in ("zeta", "alpha")]
+    model = keras.Model(inputs, keras.layers.Lambda(lambda pair: pair[0] - 2 * pair[1])(inputs))
+    zeta, alpha = noise(2, 1, 4, 3)
+    result = nnferry.convert(model, [zeta, alpha] if has_example else None, tmp_path / "m.onnx")
+    assert result.module_verification.status == "passed"
+    assert_close(run_file(result.file, {"zeta": zeta, "alpha": alpha}), [zeta - 2 * alpha])
+
+
+def test_a_model_that_generated_input_does_not_suit(tmp_path):
+    model = keras.Sequential([keras.Input((None, 3)), keras.layers.Conv1D(2, 40)])
+    result = nnferry.convert(model, tmp_path / "m.onnx", shape=(1, 50, 3))
+    assert result.module_verification.status == "passed"
+    assert nnferry.convert(model, tmp_path / "m.onnx").module_verification.status == "unchecked"
+
+
 def test_runtimes(tmp_path):
     model = sequence(keras)
     model.save(tmp_path / "m.keras")

@@ -37,6 +37,20 @@ def test_a_module_is_evaluated_and_keeps_its_modes(tmp_path):
     assert_same(result, module.eval()(x), x)
 
 
+def test_one_tensor_as_two_examples(tmp_path):
+    module, twice = nn.Bilinear(3, 3, 2), torch.randn(4, 3)
+    result = nnferry.convert(module, (twice, twice), tmp_path / "m.onnx")
+    a, b = torch.randn(2, 4, 3)
+    assert_same(result, module(a, b), a, b)
+
+
+def test_padding_masks_of_an_encoder(tmp_path):
+    module = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+    example = {"src": torch.randn(1, 5, 8), "src_key_padding_mask": torch.arange(5)[None] > 2}
+    result = nnferry.convert(module, example, tmp_path / "m.onnx")
+    assert result.module_verification.status == "passed"
+
+
 def test_keywords_and_free_sizes(tmp_path):
     module, batch = Pair(), {0: torch.export.Dim("batch")}
     example = {"a": torch.randn(2, 5), "b": torch.randn(2, 3), "scale": 3.0}
@@ -136,6 +150,8 @@ def test_calibration_takes_any_batches(tmp_path):
         iter(images),
         lambda: ([image[None].numpy()] for image in images),
         [{"input": batch, "label": 0} for batch in images.split(5)],
+        loader.dataset,
+        [(tuple(batch), ({"label": 0},) * 5) for batch in images.split(5)],
     ]
     files = set()
     for form in forms:

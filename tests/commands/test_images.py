@@ -6,7 +6,7 @@ import pytest
 from support.generated_c import run_c
 from support.measure import assert_close, error
 from support.onnx_models import OnnxGraph
-from support.program import convert, refusal, report, run_nnferry
+from support.program import convert, nnferry, refusal, report, run_nnferry
 from support.runtimes import load_tflite, onnx_operators, run_file, run_onnx, tflite_operators
 
 MEAN, STD = np.float32([104, 117, 123.5]), np.float32([57, 60, 70])
@@ -119,11 +119,33 @@ def test_what_the_source_declares_is_the_default(tmp_path):
         assert_close(run_file(result, {"x": PIXELS[0]}), [wanted])
     again = convert(result, tmp_path / "again.onnx", "--image", "x")
     assert_close(run_file(again, {"x": PIXELS[0]}), [wanted])
+    swapped = convert(source, tmp_path / "swapped.onnx", "--image", "x", "--bgr")
+    assert_close(run_file(swapped, {"x": PIXELS[0]}), [wanted])
     other = convert(source, tmp_path / "other.onnx", "--image", "x", "--std", 255)
     assert_close(
         run_file(other, {"x": PIXELS[0]}),
         [np.tanh(np.float32(np.moveaxis(PIXELS[0], -1, 1)) / 255)],
     )
+
+
+def test_pixels_are_not_scaled_twice(tmp_path):
+    result = convert(network(tmp_path), tmp_path / "r.tflite", *SCALING)
+    assert "takes pixels already" in refusal(result, tmp_path / "again.onnx", *SCALING)
+
+
+def test_the_gpu_takes_floats(tmp_path):
+    source = network(tmp_path)
+    result = convert(source, tmp_path / "r.tflite", *SCALING, "--profile", "gpu")
+    wanted = run_onnx(source, {"x": scaled(PIXELS[0])})
+    assert_close(run_file(result, {"x": np.float32(PIXELS[0])}), wanted)
+
+
+def test_a_result_is_verified_against_its_source(tmp_path):
+    source = network(tmp_path)
+    result = convert(source, tmp_path / "r.tflite", *SCALING)
+    nnferry("verify", source, result, *SCALING)
+    nnferry("verify", source, result, *SCALING, "--bgr", status=3)
+    assert "--image" in nnferry("verify", source, result, status=1).stderr
 
 
 def test_a_mean_image_is_not_guessed(tmp_path):

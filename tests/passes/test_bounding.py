@@ -104,6 +104,7 @@ CASES = {
     "suppression": lambda g, x, s: suppressed(g, chosen(g, x, s), chosen(g, s, s)),
     "suppression of classes": suppress_each_class,
     "boxes without an area": suppress_flat_boxes,
+    "tied scores": lambda g, x, s: suppressed(g, x, g.Sign(s)),
     "the first that remain": suppress_the_first,
     "count past the first": count_past_the_first,
     "joined": lambda g, x, s: g.Concat(chosen(g, x, s), x, chosen(g, x, g.Neg(s)), axis=0),
@@ -208,8 +209,10 @@ def test_a_size_without_a_bound(tmp_path):
     assert_close(run_onnx(result, g.feeds), [np.arange(5), np.array([5], np.int32)])
 
 
-def test_boxes_without_an_area_at_free_sizes(tmp_path):
+@pytest.mark.parametrize("shift", SHIFTS)
+def test_boxes_without_an_area_at_free_sizes(shift, tmp_path):
     source, feeds = build("boxes without an area", tmp_path)
+    feeds["s"] += shift
     result = assert_converts(source, tmp_path / "m.tflite", feeds)
     again = assert_converts(result, tmp_path / "again.tflite", feeds)
     assert tflite_operators(again).count("REDUCE_PROD") == 1

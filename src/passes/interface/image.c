@@ -49,15 +49,30 @@ static const TakenImage *taken_image(const Images *images, const char *name) {
 PixelScaling image_scaling(const Images *images, const Value *input) {
     if (taken_image(images, input->name))
         return UNSCALED_PIXELS;
-    if (images->scaling.is_given)
+    if (images->has_numbers)
         return images->scaling;
     PixelScaling declared = metadata_scaling(input->graph, input->name);
+    declared.is_bgr |= images->scaling.is_bgr;
+    declared.is_given |= declared.is_bgr;
     REQUIRE(
         input->graph->context, !declared.mean_file,
         "the model subtracts the image in %s from its input '%s'; give the mean of each channel "
         "with --mean, and --std and --bgr if it needs them",
         declared.mean_file, input->name);
     return declared;
+}
+
+static bool changes_pixels(const PixelScaling *scaling, int channels) {
+    bool changes = scaling->is_bgr || scaling->mean_file;
+    for (int i = 0; i < channels; i++)
+        changes |= scaling->mean[i] != 0 || scaling->deviation[i] != 1;
+    return changes;
+}
+
+bool input_takes_pixels(const Value *input) {
+    PixelScaling declared = metadata_scaling(input->graph, input->name);
+    return declared.is_given &&
+           !changes_pixels(&declared, image_layout(value_shape(input)).channels);
 }
 
 // Where the model has the channel that a picture has at `channel`, and the other way round.
@@ -149,8 +164,9 @@ static void take_pixels(Graph *graph, size_t index, Images *images, PixelScaling
     Context *context = graph->context;
     Value *old = graph->inputs.items[index];
     // Caffe's and ncnn's tensors are all floats, and their tools put the channels first.
-    bool has_bytes = !target || target->quantized_form != QUANTIZED_NEVER || target->is_trainable;
-    Permutation order = channels_to(value_shape(old), has_bytes);
+    bool is_last = !target || target->quantized_form != QUANTIZED_NEVER || target->is_trainable;
+    bool has_bytes = is_last && !(target && target->hardware && target->hardware->lacks_bytes);
+    Permutation order = channels_to(value_shape(old), is_last);
     Type type = {has_bytes ? ELEMENT_UINT8 : ELEMENT_FLOAT32,
                  shape_permuted(value_shape(old), order)};
     if (has_bytes && type_stores_pixels(&old->type, &scaling))
@@ -194,6 +210,33 @@ static void declare_picture(Graph *graph, size_t index, PixelScaling scaling, in
     value_replace_uses(old, build_converted(&builder, x, &old->type));
 }
 
+// The scaling that goes into the model, with a note where the user may expect another.
+static PixelScaling chosen_scaling(const Images *images, const Value *input, int channels,
+                                   bool has_image_type) {
+    Context *context = input->graph->context;
+    PixelScaling scaling = image_scaling(images, input),
+                 declared = metadata_scaling(input->graph, input->name);
+    REQUIRE(context,
+            channels > 1 || (scaling.mean[0] == scaling.mean[1] &&
+                             scaling.deviation[0] == scaling.deviation[1]),
+            "the input '%s' has one channel, so --mean and --std take one number", input->name);
+    REQUIRE(
+        context, !input_takes_pixels(input) || !changes_pixels(&scaling, channels),
+        "the input '%s' takes pixels already, and they would be scaled twice; give --image alone",
+        input->name);
+    const char *chosen = scaling_text(context, &scaling, channels),
+               *own = scaling_text(context, &declared, channels);
+    if (images->has_numbers && declared.is_given && !string_equal(chosen, own))
+        notice(context, "behind the input '%s' the model gets %s, where the source declares %s",
+               input->name, chosen, own);
+    if (!images->has_numbers && input->type.element != ELEMENT_UINT8 &&
+        (scaling.is_given || !has_image_type))
+        notice(context,
+               "behind the input '%s' the model gets %s, %s; --mean, --std and --bgr change that",
+               input->name, chosen, declared.is_given ? "as the source declares" : "from 0 to 255");
+    return scaling;
+}
+
 void graph_take_pixels(Graph *graph, Images *images, const Target *target) {
     Context *context = graph->context;
     images->taken.count = images->taken.capacity = 0;
@@ -201,25 +244,20 @@ void graph_take_pixels(Graph *graph, Images *images, const Target *target) {
         const Value *input = graph->inputs.items[i];
         int channels = image_layout(value_shape(input)).channels;
         // Then the flags are there for a photograph, and say what the app will have to do.
-        if (!images->names.count && images->scaling.is_given && channels)
-            metadata_set_scaling(graph, input->name, &images->scaling, channels);
-        if (!strings_have(images->names, input->name))
+        if (!images->names.count && images->scaling.is_given && channels) {
+            PixelScaling scaling = image_scaling(images, input);
+            metadata_set_scaling(graph, input->name, &scaling, channels);
+        }
+        bool has_image_type = target && target->has_image_type;
+        if (!strings_have(images->names, input->name)) {
+            if (has_image_type && input->type.element == ELEMENT_UINT8 && input_takes_pixels(input))
+                notice(context, "'%s' stays an array; with --image it would take a picture",
+                       input->name);
             continue;
+        }
         channels = image_layout_required(input, "--image can't apply to it").channels;
-        PixelScaling scaling = image_scaling(images, input);
-        REQUIRE(context,
-                channels > 1 || (scaling.mean[0] == scaling.mean[1] &&
-                                 scaling.deviation[0] == scaling.deviation[1]),
-                "the input '%s' has one channel, so --mean and --std take one number", input->name);
-        bool has_own_type = target && target->has_image_type;
-        if (!images->scaling.is_given && input->type.element != ELEMENT_UINT8 &&
-            (scaling.is_given || !has_own_type))
-            notice(context,
-                   "behind the input '%s' the model gets %s, %s; --mean, --std and --bgr "
-                   "change that",
-                   input->name, scaling_text(context, &scaling, channels),
-                   scaling.is_given ? "as the source declares" : "from 0 to 255");
-        if (has_own_type)
+        PixelScaling scaling = chosen_scaling(images, input, channels, has_image_type);
+        if (has_image_type)
             declare_picture(graph, i, scaling, channels);
         else
             take_pixels(graph, i, images, scaling, target);

@@ -24,11 +24,14 @@ typedef struct {
 typedef struct {
     Strings names;        // --image
     PixelScaling scaling; // --mean, --std and --bgr
+    bool has_numbers;     // if not, --bgr goes with the numbers that the model declares
     VECTOR(TakenImage) taken;
 } Images;
 
 // How pixels become the numbers of an input: as the flags say, or else as the model declares.
 PixelScaling image_scaling(const Images *images, const Value *input);
+// Whether the model declares that all scaling of this input is inside it, as after --image.
+bool input_takes_pixels(const Value *input);
 // Whether a tensor of `type` holds each scaled pixel as the pixel itself, counted from its lowest
 // integer, but for how a tie is rounded.
 bool type_stores_pixels(const Type *type, const PixelScaling *scaling);

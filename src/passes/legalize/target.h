@@ -77,6 +77,7 @@ typedef struct {
     // Adds all that keeps a fitted graph, with its names assigned, from the hardware. Returns how
     // many operators it has if there is nothing.
     int (*certify)(const Target *target, Graph *graph, Obstacles *obstacles);
+    bool lacks_bytes; // so an image is floats
 } Hardware;
 
 struct Target {

@@ -356,8 +356,8 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
         return plain;
     const Profile *profile = profiles[choice];
     Judge *judge = NEW(context->arena, Judge);
-    judge->hardware =
-        (Hardware){tflite_profile_names[choice], profile->title, profile->needs_integers, certify};
+    judge->hardware = (Hardware){tflite_profile_names[choice], profile->title,
+                                 profile->needs_integers, certify, profile == &tflite_gpu_profile};
     judge->profile = profile;
     judge->plain = plain;
     for (const ProfileRow *row = profile->rows; row->elements || row->quantized; row++)

@@ -21,25 +21,50 @@ static TfliteTensor *overlap_threshold(Writer *writer, const Value *threshold) {
                        TENSORS(given, tflite_real(writer, type, FLT_EPSILON / 2)), raised);
 }
 
-// The kernel puts each box that it has chosen back among the candidates, and counts on its overlap
-// with itself to drop it. So one without an area would be chosen again and again. Each of those is
-// replaced by a box of its own, far from all others.
+// The kernel has two faults. It puts each box that it has chosen back among the candidates, and
+// counts on its overlap with itself to drop it; so one without an area is chosen again and again.
+// And it takes equal scores, which are common in a quantized model, in no certain order.
 #define FAR_AWAY 1e30
 
-static Value *substitute_flat_boxes(Builder *builder, Node *node, const Verdict *verdict) {
-    Value *boxes = node_input(node, 0);
+// Each box without an area becomes one of its own, far from all others. `numbers` are distinct.
+static Value *with_areas(Builder *builder, Value *boxes, Value *numbers) {
     Value *sides = BUILD(builder, OP_SUBTRACT, build_slice(builder, boxes, 1, dim_of(2), dim_of(2)),
                          build_slice(builder, boxes, 1, dim_of(0), dim_of(2)));
     Value *area =
         BUILD(builder, OP_ABS, build_reduce(builder, sides, REDUCTION_PRODUCT, AXIS(1), true));
     Shape row = SIZES(4);
-    Value *numbers = build_iota(builder, ELEMENT_FLOAT32, value_dim(boxes, 0));
     Value *others = build_affine(
         builder, build_unsqueeze(builder, numbers, AXIS(1)),
         build_reals(builder, ELEMENT_FLOAT32, &row, (double[]){0, 1, 0, 1}),
         build_reals(builder, ELEMENT_FLOAT32, &row, (double[]){FAR_AWAY, 0, 2 * FAR_AWAY, 1}));
-    Value *has_area = build_with_scalar(builder, OP_GREATER, area, 0);
-    return build_like(builder, node, NULL, BUILD(builder, OP_SELECT, has_area, boxes, others));
+    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_GREATER, area, 0), boxes,
+                 others);
+}
+
+// The boxes are sorted first, by a TopK that keeps equals in order, and their ranks are the scores.
+static Value *substitute_sorted_boxes(Builder *builder, Node *node, const Verdict *verdict) {
+    Value *boxes = node_input(node, 0), *scores = node_input(node, 1), *least = node_input(node, 3);
+    Dim count = value_dim(boxes, 0);
+    Value *lowest = build_scalar_like(builder, scores, -INFINITY);
+    scores = BUILD(builder, OP_SELECT, BUILD(builder, OP_GREATER, scores, least), scores, lowest);
+    Value *best =
+        BUILD_WITH(builder, OP_TOP_K, ATTRIBUTES(.count = count, .element = ELEMENT_INT32), scores);
+    Value *order = value_item(best, 1), *ranks = build_iota(builder, ELEMENT_FLOAT32, count);
+    Value *merits =
+        BUILD(builder, OP_SELECT, BUILD(builder, OP_GREATER, value_item(best, 0), lowest),
+              BUILD(builder, OP_NEGATE, ranks), lowest);
+    boxes = with_areas(builder, BUILD(builder, OP_GATHER, boxes, order), ranks);
+    Value *chosen = BUILD_WITH(builder, OP_NON_MAX_SUPPRESSION, node->attributes, boxes, merits,
+                               node_input(node, 2), lowest);
+    // With one more position, since the padding asks for the first even if there are no boxes.
+    order = build_pad_axis(builder, order, 0, dim_of(0), dim_of(1), NULL);
+    Value *places = BUILD(builder, OP_GATHER, order, value_item(chosen, 0)),
+          *length = value_item(chosen, 1);
+    Value *is_real =
+        BUILD(builder, OP_LESS, build_iota(builder, ELEMENT_INT32, value_dim(places, 0)), length);
+    return BUNDLE(builder->context,
+                  BUILD(builder, OP_SELECT, is_real, places, build_scalar_like(builder, places, 0)),
+                  length);
 }
 
 static bool is_far_away(const Value *others) {
@@ -48,17 +73,15 @@ static bool is_far_away(const Value *others) {
     return numbers && tensor_count(numbers) && tensor_real(numbers, 0) == (float)FAR_AWAY;
 }
 
+// The substitute's own node is known by its boxes. Of constants it would only make others.
 static Verdict check_suppression(const Target *target, const Node *node) {
     const Value *boxes = node_input(node, 0);
     const Node *select = value_made_by(boxes, OP_SELECT);
-    bool have_areas = boxes->constant || (select && is_far_away(node_input(select, 2)));
-    for (int64_t at = 0; boxes->constant && at < tensor_count(boxes->constant); at += 4)
-        have_areas &=
-            fabs((tensor_real(boxes->constant, at + 2) - tensor_real(boxes->constant, at)) *
-                 (tensor_real(boxes->constant, at + 3) - tensor_real(boxes->constant, at + 1))) > 0;
-    return have_areas || boxes->type.element != ELEMENT_FLOAT32
-               ? SUPPORTED
-               : REFUSED(GAP_OTHER, .substitute = substitute_flat_boxes);
+    bool is_taken = (select && is_far_away(node_input(select, 2))) ||
+                    dim_is(value_dim(boxes, 0), 0) ||
+                    (boxes->constant && node_input(node, 1)->constant) ||
+                    boxes->type.element != ELEMENT_FLOAT32;
+    return is_taken ? SUPPORTED : REFUSED(GAP_OTHER, .substitute = substitute_sorted_boxes);
 }
 
 static void *write_suppression(Writer *writer, const Node *node) {
