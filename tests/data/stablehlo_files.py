@@ -100,6 +100,12 @@ def interface_files():
     made = export.export(jax.jit(per_platform), platforms=["tpu", "cpu", "cuda"])(x)
     yield from exported_files("cases/platforms", made, x)
     yield "unsupported.jax", bytes(export.export(jax.jit(unsupported))(x).serialize())
+    unsound = {
+        "sum": lambda x: jax.lax.reduce(x, 1.0, jax.lax.add, (1,)),
+        "window": lambda x: jax.lax.reduce_window(x, 2.0, jax.lax.mul, (1, 3), (1, 1), "SAME"),
+    }
+    for name, function in unsound.items():
+        yield f"started_{name}.jax", bytes(export.export(jax.jit(function))(x).serialize())
 
 
 def saved_model_files(name, save, *inputs):

@@ -542,6 +542,28 @@ def keras_group_norm(layers, x):
     return layers.GroupNormalization(2)(x)
 
 
+# Conversions to integers
+
+EDGES = [np.nan, np.inf, 1e30, 2**32, 3e9, 2**31, 2**31 - 128, 4e4, 32767.5, 304.4, 128, 17.4, 0.9]
+
+
+@case(((2, len(EDGES)), np.float32([EDGES, np.negative(EDGES)])))
+def saturation(x):
+    kinds = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]
+    return [x.astype(kind) for kind in kinds] + [x.astype("float16").astype("int32")]
+
+
+@case(reals(2, 5), integers(0, 256, 2, 5, dtype="uint8"))
+def bounded_conversions(x, pixels):
+    return (jnp.tanh(x) * 100).astype("int32"), (pixels * 0.7).astype("uint8")
+
+
+@case(reals(9), integers(0, 2**32, 9, dtype="uint32"))
+def halving(x, a):
+    places = jnp.sort(x[:5])
+    return jnp.interp(x, places, x[4:]), jnp.searchsorted(places, x, "right"), a // 2, a // 1024
+
+
 def specifications(inputs):
     scope = export.SymbolicScope()
     return [

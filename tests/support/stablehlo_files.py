@@ -5,13 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from support.measure import assert_close
-from support.program import ROOT, convert, refusal, report, run_nnferry
+from support.program import ROOT, report
 from support.routes import assert_routes
-from support.runtimes import Arrays, run_onnx
+from support.runtimes import Arrays
 
 STORED = ROOT / "tests" / "data" / "stablehlo-files.tar.xz"
-NOT_FOR_TFLITE = {"search": "Divide (not for uint32)"}
 
 
 def models_in(folder: str) -> list[str]:
@@ -36,10 +34,4 @@ def trial(model: Path, arrays: Path | None = None) -> tuple[Arrays, list[np.ndar
 
 
 def assert_case(model: Path) -> None:
-    inputs, wanted = trial(model)
-    if model.stem not in NOT_FOR_TFLITE:
-        assert_routes(model, inputs, wanted)
-        return
-    assert NOT_FOR_TFLITE[model.stem] in refusal(model, model.with_suffix(".tflite"))
-    assert_close(run_nnferry(model, inputs), wanted)
-    assert_close(run_onnx(convert(model, model.with_suffix(".onnx")), inputs), wanted)
+    assert_routes(model, *trial(model))

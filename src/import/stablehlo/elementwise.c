@@ -3,7 +3,9 @@
 #include "import/stablehlo/operators.h"
 
 #include "build/formula.h"
+#include "ops/ranges.h"
 
+#include <float.h>
 #include <math.h>
 
 // On bool, sums and maxima are "or", and products and minima are "and".
@@ -29,15 +31,54 @@ static Value *import_spelled(Import *import) {
     return view_restore(import->builder, &alignment, import_formula(import));
 }
 
+// Few targets divide unsigned integers of 32 bits, as a binary search does to halve its interval.
+static Value *import_divide(Import *import) {
+    Value *divisor = import_input(import, 1);
+    Element element = divisor->type.element;
+    double real;
+    if (element != ELEMENT_UINT32 || !value_is_uniform(divisor, &real) ||
+        frexp(real, &(int){0}) != 0.5)
+        return import_plain(import);
+    return build_with_scalar(import->builder, OP_SHIFT_RIGHT, import_input(import, 0), ilogb(real));
+}
+
+// XLA gives the nearest integer for a float that is out of range, and 0 for NaN. Targets differ on
+// both, so each gets a step of its own, unless it provably can't occur.
+static Value *build_saturated(Builder *builder, Value *x, Element element) {
+    bool is_narrow = element_bits(x->type.element) < 32; // its rounding outruns what ranges prove
+    RealRange range = is_narrow ? (RealRange){-INFINITY, INFINITY} : value_range(x);
+    x = is_narrow ? build_cast(builder, x, ELEMENT_FLOAT32) : x;
+    int bits = element_bits(element) - (element_kind(element) == KIND_SIGNED);
+    int digits = x->type.element == ELEMENT_FLOAT64 ? DBL_MANT_DIG : FLT_MANT_DIG;
+    // `high` is the last whole float that fits, which may fall short of the largest integer.
+    double low = (double)element_lowest(element), end = ldexp(1, bits);
+    double high = end - ldexp(1, MAXIMUM(bits - digits, 0));
+    Value *y = value_is_finite(x, false, x) ? x : FORMULA(builder, "x: x == x ? x : 0", x);
+    if (range.low < low || range.high > high)
+        y = build_clip(builder, y, low, high);
+    y = build_cast(builder, y, element);
+    if (range.high <= high || bits <= digits)
+        return y;
+    return BUILD(builder, OP_SELECT, build_with_scalar(builder, OP_GREATER, x, high),
+                 build_scalar(builder, element, end - 1), y);
+}
+
+static Value *build_convert(Builder *builder, Value *x, Element element) {
+    return element_is_float(x->type.element) && element_is_integer(element)
+               ? build_saturated(builder, x, element)
+               : build_cast(builder, x, element);
+}
+
 static Value *import_convert(Import *import) {
     Builder *builder = import->builder;
     VhloType type = stablehlo_result_type(import, 0);
     if (type.is_complex)
         return build_complex_cast(builder, complex_input(import, 0), type.element);
     if (import_has_complex_input(import))
-        return build_cast(builder, complex_parts(complex_input(import, 0)).real, type.element);
+        return build_convert(builder, complex_parts(complex_input(import, 0)).real, type.element);
     Alignment alignment = view_align(import);
-    return view_restore(builder, &alignment, build_cast(builder, import->inputs[0], type.element));
+    return view_restore(builder, &alignment,
+                        build_convert(builder, import->inputs[0], type.element));
 }
 
 // Whether the bounds of two tensors of integers settle a < b, or its negation.
@@ -239,7 +280,7 @@ const ImportRow stablehlo_elementwise_imports[] = {
     {"convert", import_convert},
     {"cosine", import_plain, OP_COS},
     {"count_leading_zeros", import_bit_count, .formula = "s: Sum(Number(s == 0))"},
-    {"divide", import_plain, OP_DIVIDE},
+    {"divide", import_divide, OP_DIVIDE},
     {"exp2", import_spelled, .formula = "2^x"},
     {"exponential", import_plain, OP_EXP},
     {"exponential_minus_one", import_plain, OP_EXPM1},

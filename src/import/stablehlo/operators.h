@@ -38,6 +38,8 @@ Probe stablehlo_probe(Import *import, Values operands, bool are_paired);
 // reduction.c
 // What the first region does with two numbers like x's, or REDUCTION_NONE if it is anything else.
 Reduction stablehlo_reduction(Import *import, Value *x);
+// Fails unless the result is the same however often the starting value is taken in.
+void stablehlo_require_sound_start(Context *context, const Value *initial, Reduction reduction);
 // Whether the value counts 0, 1, 2... along `axis`, and is the same along the others.
 bool stablehlo_is_iota(Builder *builder, Value *value, int axis);
 

@@ -40,6 +40,14 @@ Value *stablehlo_combined(Builder *builder, Reduction reduction, Value *a, Value
     return BUILD(builder, is_bool ? reductions[reduction].on_bool : reductions[reduction].op, a, b);
 }
 
+void stablehlo_require_sound_start(Context *context, const Value *initial, Reduction reduction) {
+    bool may_repeat = reduction == REDUCTION_MAXIMUM || reduction == REDUCTION_MINIMUM;
+    REQUIRE(context, may_repeat || stablehlo_is_neutral(initial, reduction),
+            "its starting value is not the constant %g, and StableHLO leaves open how many times "
+            "it counts; start from that, and apply the value to the result",
+            reductions[reduction].neutral);
+}
+
 // A match that starts with the letters a, b, c... bound to the probe's arguments.
 static PatternMatch match_for(const Probe *probe) {
     PatternMatch match = {0};
@@ -196,6 +204,7 @@ static Value *import_reduce(Import *import) {
         Value *positions = as_arg_reduce(import, operands, initial, axes);
         return positions ? positions : reduce_by_halving(import, operands, initial, axes);
     }
+    stablehlo_require_sound_start(import->context, initial.items[0], reduction);
     x = build_reduced(builder, x, reduction, axes);
     return stablehlo_is_neutral(initial.items[0], reduction)
                ? x

@@ -282,8 +282,9 @@ static Value *import_reduce_window(Import *import) {
                             stablehlo_shape(import, "base_dilations", 4, rank, 1),
                             stablehlo_shape(import, "window_dilations", 5, rank, 1)};
     read_padding(import, 6, 0, rank, &window);
-    return stablehlo_reduced_windows(
-        builder, x, build_cast(builder, import_input(import, 1), element), reduction, &window);
+    Value *initial = build_cast(builder, import_input(import, 1), element);
+    stablehlo_require_sound_start(import->context, initial, reduction);
+    return stablehlo_reduced_windows(builder, x, initial, reduction, &window);
 }
 
 const ImportRow stablehlo_window_imports[] = {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.measure import assert_close
-from support.program import convert, run_nnferry
+from support.program import convert, refusal, run_nnferry
 from support.routes import assert_routes, operators_of
 from support.stablehlo_files import assert_case, models_in, trial
 
@@ -25,6 +25,7 @@ RAISED = {
     "enlargements": "Resize*2",
     "positions": "ArgReduce*2 Round",
     "top_k": "TopK",
+    "bounded_conversions": "Tanh Multiply*2 Equal Select Cast*3",
     "free_running": "CumulativeSum",
     "free_image": "Conv Clip Pool ConvTranspose",
     "attention": "Transpose*4 Attention",
@@ -78,6 +79,12 @@ def test_activations_are_raised(files, tmp_path):
 def test_attention_over_a_cache_is_raised(files, tmp_path):
     left = operators_left(files / "cases" / "cached_attention.jax", tmp_path)
     assert (left["Attention"], left["Scatter"], left["Expand"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(("name", "neutral"), [("sum", 0), ("window", 1)])
+def test_a_start_that_counts_an_open_number_of_times_is_refused(name, neutral, files, tmp_path):
+    message = refusal(files / f"started_{name}.jax", tmp_path / "m.onnx")
+    assert f"its starting value is not the constant {neutral}," in message
 
 
 def test_custom_calls_of_older_releases(files):

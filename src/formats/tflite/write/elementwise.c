@@ -163,7 +163,8 @@ const ExportRow tflite_elementwise_exports[] = {
     {OP_AND, BUILTIN(LOGICAL_AND), BOOLS, .check = check_logical},
     {OP_OR, BUILTIN(LOGICAL_OR), BOOLS, .check = check_logical},
     {OP_XOR, BUILTIN(BITWISE_XOR), BOOLS | NARROW | INT32S, write_xor, broadcast_to_rank_4},
-    {OP_SHIFT_RIGHT, BUILTIN(RIGHT_SHIFT), NARROW | INT32S, .check = check_shift},
+    {OP_SHIFT_RIGHT, BUILTIN(RIGHT_SHIFT), NARROW | INT32S | ELEMENT_BIT(ELEMENT_UINT32),
+     .check = check_shift},
 
     // The quantized kernels compare numbers that they have rounded, so they are left unused.
     {OP_EQUAL, BUILTIN(EQUAL), WIDE | BOOLS, .check = broadcast_to_rank_4},
