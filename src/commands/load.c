@@ -137,8 +137,10 @@ Reading *load_prepare(Context *context, const Options *options, const char *path
         format = format_reader_named(context, option_text(options, "from"));
 
     reading->path = path_trimmed(context, path);
-    if (!folder_exists(context, reading->path))
+    if (!folder_exists(context, reading->path)) {
+        format_refuse_prefix(context, reading->path);
         reading->content = file_map(context, reading->path);
+    }
     Location location = context->location;
     context->location = (Location){reading->path};
     REQUIRE(context, reading->content.size || !reading->content.data,

@@ -65,6 +65,21 @@ const Format *format_writer_for(Context *context, const char *path) {
     return found;
 }
 
+void format_refuse_prefix(Context *context, const char *path) {
+    if (file_exists(context, path))
+        return;
+    for (const Format *const *format = formats; *format; format++) {
+        if (!(*format)->read || !(*format)->endings)
+            continue;
+        Strings endings = string_split(context->arena, (*format)->endings, ' ');
+        FOR_EACH (const char *, ending, endings) {
+            const char *whole = string_format(context->arena, "%s%s", path, ending);
+            REQUIRE(context, !file_exists(context, whole),
+                    "there is no file %s; give the whole name, as in %s", path, whole);
+        }
+    }
+}
+
 // What a file that is no model looks like, for the message; or NULL.
 static const char *guess_kind(Bytes content) {
     static const char *const kinds[][2] = {

@@ -75,6 +75,11 @@ def test_json_as_an_editor_leaves_it(tmp_path):
     assert_close(run_nnferry(model, {"x": X}), {"y": Y})
 
 
+def test_a_prefix_is_told_its_file(tmp_path):
+    model = dense(tmp_path)
+    assert f"as in {model}" in refusal(model.with_suffix(""), tmp_path / "out.onnx")
+
+
 def test_weights_are_not_the_model(tmp_path):
     weights = dense(tmp_path).with_suffix(".pdiparams")
     assert "holds only weights" in refused(weights)
