@@ -30,17 +30,60 @@ static Value *bin_members(Builder *builder, Dim size, Dim count) {
                  BUILD(builder, OP_LESS, offsets, limit));
 }
 
+static bool is_listable(Dim size) {
+    enum { LONGEST_AXIS = 1 << 16 };
+    return dim_is_known(size) && dim_value(size) > 0 && dim_value(size) <= LONGEST_AXIS;
+}
+
+// Pools the last axis, whose size is known, by gathering each bin. Bins differ in length by one
+// at most. A short one is filled up with its last place again, or for a mean with a zero.
+static Value *pool_gathered(Builder *builder, Value *x, int64_t count, Reduction reduction) {
+    Context *context = builder->context;
+    int last = value_rank(x) - 1;
+    int64_t size = value_size(x, last), longest = 0;
+    bool is_mean = reduction == REDUCTION_MEAN, needs_zero = false;
+    int64_t *lengths = NEW_ARRAY(context->arena, int64_t, (size_t)count);
+    for (int64_t i = 0; i < count; i++) {
+        lengths[i] = ((i + 1) * size + count - 1) / count - i * size / count;
+        longest = MAXIMUM(longest, lengths[i]);
+    }
+    int64_t *places = NEW_ARRAY(context->arena, int64_t, (size_t)(count * longest));
+    for (int64_t i = 0; i < count; i++) {
+        needs_zero |= is_mean && lengths[i] < longest;
+        for (int64_t j = 0; j < longest; j++)
+            places[i * longest + j] =
+                is_mean && j >= lengths[i] ? size : i * size / count + MINIMUM(j, lengths[i] - 1);
+    }
+    Shape bins = shape_without(value_shape(x), AXIS(last));
+    shape_append(context, &bins, dim_of(count));
+    shape_append(context, &bins, dim_of(longest));
+    if (needs_zero)
+        x = build_pad_axis(builder, x, last, dim_of(0), dim_of(1),
+                           build_scalar_like(builder, x, 0));
+    x = BUILD_WITH(builder, OP_GATHER, ATTRIBUTES(.axis = last), x,
+                   build_integers(builder, ELEMENT_INT32, &SHAPE(dim_of(count * longest)), places));
+    x = build_reduce(builder, build_reshape(builder, x, bins), is_mean ? REDUCTION_SUM : reduction,
+                     AXIS(last + 1), false);
+    return is_mean ? BUILD(builder, OP_DIVIDE, x,
+                           build_integers(builder, x->type.element, &SHAPE(dim_of(count)), lengths))
+                   : x;
+}
+
 // A mean is a product with a matrix only if `is_finite`, since a weight of zero would turn one
 // infinity into a NaN in every other bin.
 static Value *pool_bins(Builder *builder, Value *x, int axis, Dim count, Reduction reduction,
                         bool is_finite) {
     if (dim_is(count, 1))
         return build_reduce(builder, x, reduction, AXIS(axis), true);
-    Value *members = bin_members(builder, value_dim(x, axis), count);
-    Value *weights = build_cast(builder, members, x->type.element);
+    Dim size = value_dim(x, axis);
     int rank = value_rank(x);
     bool is_mean = reduction == REDUCTION_MEAN;
     x = build_move_axis(builder, x, axis, -1);
+    if (!(is_mean && is_finite) && is_listable(size) && is_listable(count))
+        return build_move_axis(builder, pool_gathered(builder, x, dim_value(count), reduction), -1,
+                               axis);
+    Value *members = bin_members(builder, size, count);
+    Value *weights = build_cast(builder, members, x->type.element);
     if (is_mean && is_finite) {
         Value *lengths = build_reduce(builder, weights, REDUCTION_SUM, AXIS(1), true);
         x = BUILD(builder, OP_DENSE, x, BUILD(builder, OP_DIVIDE, weights, lengths));

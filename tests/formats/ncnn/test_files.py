@@ -51,6 +51,18 @@ def test_a_shape_needs_its_batch(model):
     assert "--shape x0=1,3,224,224" in refusal(model, model.with_suffix(".onnx"))
 
 
+def test_weights_are_told_their_model(model):
+    message = refusal(model.with_suffix(".bin"), model.with_suffix(".onnx"))
+    assert f"only weights; give the model's file, {model}" in message
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 12), (3, 10, 7)])
+def test_blocks_and_filled_padding_at_free_sizes(shape, tmp_path):
+    net = Net("Convolution 0=4 1=4 3=2 4=-234 6=192 18=1.5 | T192; Reorg 0=2", shape)
+    model = net.save(tmp_path / "m.param")
+    assert_routes(model, net.feeds(), net.wanted(model))
+
+
 def test_a_cut_still_finds_its_weights(model):
     middle = run_nnferry(model, NET.feeds(), "--output=y1_0")
     flags = "--input=y1_0", "--shape=y1_0=1,4,4,5", "--output=y3_0"

@@ -267,7 +267,15 @@ static Value *import_shuffle_channel(Import *import) {
 static Value *import_blocks(Import *import) {
     Attributes with = {.block_size = ncnn_positive(import, 0, 1),
                        .depth_major = !ncnn_choice(import, 1, 0, 2)};
-    return BUILD_WITH(import->builder, (Operator)import->variant, &with, ncnn_input(import, 0, 3));
+    Value *x = ncnn_input(import, 0, 3);
+    // Reorg drops the rows and columns that don't fill a block.
+    for (int axis = 2; import->variant == OP_SPACE_TO_DEPTH && axis < 4; axis++) {
+        Dim block = dim_of(with.block_size);
+        Dim count = dim_floor_divide(import->context, value_dim(x, axis), block);
+        x = build_slice(import->builder, x, axis, dim_of(0),
+                        dim_multiply(import->context, count, block));
+    }
+    return BUILD_WITH(import->builder, (Operator)import->variant, &with, x);
 }
 
 static Value *import_embed(Import *import) {

@@ -70,14 +70,34 @@ static Shape weights_shape(Import *import, Attributes *with, bool is_computed) {
     return shape;
 }
 
-static Value *padded_with(Import *import, Value *x, Attributes *with, double fill) {
-    REQUIRE(import->context, with->padding == PADDING_EXPLICIT,
-            "nnferry doesn't pad as SAME with another number than zero");
+// What SAME adds to a spatial axis of `size`, on both sides together.
+static Dim same_padding(Context *context, const Attributes *with, int axis, Dim size, Dim kernel) {
+    Dim stride = dim_of(with->strides[axis]);
+    Dim steps = dim_subtract(context, dim_ceil_divide(context, size, stride), dim_of(1));
+    Dim gaps = dim_subtract(context, kernel, dim_of(1));
+    Dim last = dim_add(context, dim_multiply(context, steps, stride),
+                       dim_multiply(context, gaps, dim_of(with->dilations[axis])));
+    Dim excess = dim_subtract(context, dim_add(context, last, dim_of(1)), size);
+    return dim_maximum(context, excess, dim_of(0));
+}
+
+// Takes the padding out of `with`. `weights` is the shape of those.
+static Value *padded_with(Import *import, Value *x, Attributes *with, const Shape *weights,
+                          double fill) {
+    Context *context = import->context;
     Shape before = {value_rank(x)}, after = before;
     for (int axis = 2; axis < before.rank; axis++) {
         before.dims[axis] = dim_of(with->pads_before[axis - 2]);
         after.dims[axis] = dim_of(with->pads_after[axis - 2]);
+        if (with->padding == PADDING_EXPLICIT)
+            continue;
+        Dim total = same_padding(context, with, axis - 2, value_dim(x, axis), weights->dims[axis]);
+        Dim less = dim_floor_divide(context, total, dim_of(2));
+        Dim more = dim_subtract(context, total, less);
+        before.dims[axis] = with->padding == PADDING_SAME_UPPER ? less : more;
+        after.dims[axis] = with->padding == PADDING_SAME_UPPER ? more : less;
     }
+    with->padding = PADDING_EXPLICIT;
     clear_pads(with);
     return build_pad(import->builder, x, before, after, PAD_CONSTANT,
                      build_scalar_like(import->builder, x, fill));
@@ -105,10 +125,13 @@ static Value *import_conv(Import *import) {
                      dim_is(shape.dims[2], 1) && dim_is(shape.dims[3], 1);
     x = is_vector ? x : ncnn_input(import, 0, spatial_rank(import) + 1);
     double fill = ncnn_real(import, 18, 0);
-    x = fill == 0 || is_vector ? x : padded_with(import, x, &with, fill);
+    Value *weights =
+        is_computed ? build_squeeze(builder, ncnn_input(import, 1, shape.rank), AXIS(0)) : NULL;
+    if (fill != 0 && !is_vector)
+        x = padded_with(import, x, &with, weights ? value_shape(weights) : &shape, fill);
     NcnnOperands given = {x};
     if (is_computed) {
-        given.weights = build_squeeze(builder, ncnn_input(import, 1, shape.rank), AXIS(0));
+        given.weights = weights;
         given.bias = has_bias ? build_vector(builder, import_input(import, 2)) : NULL;
     } else {
         given = ncnn_operands(import, x, shape_without(&shape, is_vector ? axes_range(2, 4) : 0),
@@ -134,7 +157,8 @@ static Value *import_deconv(Import *import) {
                           ((double)with.kernel[axis] - 1) * with.dilations[axis] + 1;
             double cut = full + extensions[axis] - sizes[axis];
             REQUIRE(import->context, cut >= 0 && cut <= INT32_MAX,
-                    "it can't cut its output to the size %d", sizes[axis]);
+                    "it asks for an output size of %d, but there are only %.0f to cut that from",
+                    sizes[axis], full + extensions[axis]);
             with.pads_before[axis] = (int)((cut + (with.padding == PADDING_SAME_LOWER)) / 2);
             with.pads_after[axis] = (int)cut - with.pads_before[axis];
         }
