@@ -210,6 +210,18 @@ static bool free_axis_agrees(Context *context, const Attributes *own, const Attr
     return agrees;
 }
 
+// A reciprocal that was rounded down would miss the pixel on whose edge a position lies.
+bool resize_scales_exactly(Context *context, double scale, Dim from, Dim *to) {
+    enum { DENOMINATOR = 32, MOST = 8 };
+    double numerator = scale * DENOMINATOR;
+    if (!(scale > 0 && scale <= MOST) || numerator != floor(numerator) ||
+        (double)(float)(1 / scale) * scale < 1)
+        return false;
+    *to = dim_floor_divide(context, dim_multiply(context, from, dim_of((int64_t)numerator)),
+                           dim_of(DENOMINATOR));
+    return true;
+}
+
 bool resize_agrees_with(const Node *node, Coordinates coordinates, Rounding rounding) {
     const Attributes *own = node->attributes;
     Attributes other = {.coordinates = coordinates, .rounding = rounding};

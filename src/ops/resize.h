@@ -7,6 +7,10 @@
 // `node`: at its sizes, or at all sizes if they are free. `rounding` matters only to nearest.
 bool resize_agrees_with(const Node *node, Coordinates coordinates, Rounding rounding);
 
+// Whether a runtime that multiplies by the scale and by its reciprocal in float32 finds the same
+// sizes and taps as exact arithmetic does, as for 0.5 and 1.5. If so, `to` is what `from` becomes.
+bool resize_scales_exactly(Context *context, double scale, Dim from, Dim *to);
+
 // How many taps lie on each side of a linear or cubic sample.
 static inline int interpolation_reach(Interpolation interpolation) {
     return interpolation == INTERPOLATION_CUBIC ? 2 : 1;

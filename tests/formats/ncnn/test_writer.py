@@ -149,6 +149,19 @@ def test_free_sizes(tmp_path):
     written(graph, tmp_path, inner, halved, graph.DepthToSpace(back, blocksize=2), feeds=feeds)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("scales", [(0.5, 1.5), (0.75, 2.5), (1.25, 0.25)])
+def test_fractions_scale_free_sizes(mode, scales, tmp_path):
+    graph = OnnxGraph()
+    x = graph.input(1, 3, "height", "width", value=noise(1, 3, 12, 17))
+    nearest = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+    y = graph.Resize(
+        x, None, [1.0, 1.0, *scales], mode=mode, **nearest if mode == "nearest" else {}
+    )
+    feeds = [{"x": noise(1, 3, *size)} for size in ((21, 10), (7, 303))]
+    assert layer_types(written(graph, tmp_path, y, feeds=feeds)) == ["Interp"]
+
+
 def test_a_free_batch(tmp_path):
     graph = OnnxGraph()
     x = graph.input("batch", 3, "height", 6, value=noise(1, 3, 5, 6))

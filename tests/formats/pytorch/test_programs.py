@@ -77,6 +77,7 @@ FREE_SIZES = {
         F.adaptive_avg_pool2d(image, (2, 3)),
         F.max_pool2d(image, 3, 2, 1),
         F.interpolate(image, scale_factor=2),
+        F.interpolate(image, scale_factor=(0.5, 1.5)),
         F.interpolate(image, scale_factor=1.5, mode="bilinear"),
         F.interpolate(image[..., 1:, 2:], image.shape[2:]),
     ),

@@ -1,9 +1,10 @@
 // Resizing, and sampling on a grid.
 #include "formats/ncnn/read/reader.h"
+#include "ops/resize.h"
 
 #include <math.h>
 
-// A free size can be multiplied or divided by a whole number.
+// A free size takes a whole number, a power of two, or a fraction that float32 applies exactly.
 static Dim scaled_size(Context *context, Dim size, float scale) {
     REQUIRE(context, scale >= 0x1p-16F && scale <= 0x1p16F, "its scale of %g is out of range",
             scale);
@@ -11,6 +12,8 @@ static Dim scaled_size(Context *context, Dim size, float scale) {
         return dim_multiply(context, size, dim_of((int64_t)scale));
     if (frexpf(scale, &(int){0}) == 0.5F)
         return dim_floor_divide(context, size, dim_of((int64_t)(1 / scale)));
+    if (!dim_is_known(size) && resize_scales_exactly(context, scale, size, &size))
+        return size;
     return dim_of((int64_t)((float)dim_required(context, size, "a size that it scales") * scale));
 }
 

@@ -34,19 +34,18 @@ static Value *substitute_resize_by_products(Builder *builder, Node *node, const 
 }
 
 // The scale that gives an axis its new size, or 0. It is a whole number, or for a free size the
-// node's own if that halves it some times.
+// node's own if float32 applies that exactly.
 static double scale_of(const Node *node, int axis) {
     enum { LARGEST_FACTOR = 32 }; // up to here, float32's 1 / factor leads to the right taps
     Context *context = node_output(node)->graph->context;
     Dim from = value_dim(node_input(node, 0), axis), to = value_dim(node_output(node), axis);
-    for (int64_t factor = 1; factor <= LARGEST_FACTOR; factor++) {
+    for (int64_t factor = 1; factor <= LARGEST_FACTOR; factor++)
         if (dim_equal(dim_multiply(context, from, dim_of(factor)), to))
             return (double)factor;
-        if (!dim_is_known(from) && node->attributes->scales[axis] == 1.0 / (double)factor &&
-            dim_equal(dim_floor_divide(context, from, dim_of(factor)), to))
-            return 1.0 / (double)factor;
-    }
-    return 0;
+    double scale = node->attributes->scales[axis];
+    Dim scaled;
+    bool is_exact = !dim_is_known(from) && resize_scales_exactly(context, scale, from, &scaled);
+    return is_exact && dim_equal(scaled, to) ? scale : 0;
 }
 
 // Whether the node maps positions by its own scales, as Interp does when it is given those.

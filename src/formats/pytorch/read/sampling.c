@@ -90,8 +90,10 @@ static bool resize_takes(Builder *builder, const Attributes *resize, int axis, D
         if (dim_equal(dim_multiply(context, from, dim_of(factor)), to) &&
             (scale == 0 || scale == (float)factor))
             return true;
+    Dim scaled;
     if (!dim_is_known(from) || !dim_is_known(to))
-        return false;
+        return resize->coordinates == COORDINATES_ASYMMETRIC &&
+               resize_scales_exactly(context, scale, from, &scaled) && dim_equal(scaled, to);
     Attributes line = {
         .shape = SHAPE(to), .axes = AXIS(0), .scales = {scale}, .coordinates = resize->coordinates};
     const Value *taken = build_folded(
