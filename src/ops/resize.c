@@ -488,7 +488,7 @@ static Value *build_filtered(Builder *builder, Value *x, int axis, Value *filter
     return sum;
 }
 
-static Value *decompose_resize(Builder *builder, const Node *node) {
+Value *decompose_resize(Builder *builder, const Node *node) {
     const Attributes *attributes = node->attributes;
     Value *x = node_input(node, 0);
     Element element = x->type.element;

@@ -11,6 +11,9 @@ bool resize_agrees_with(const Node *node, Coordinates coordinates, Rounding roun
 // sizes and taps as exact arithmetic does, as for 0.5 and 1.5. If so, `to` is what `from` becomes.
 bool resize_scales_exactly(Context *context, double scale, Dim from, Dim *to);
 
+// What the Resize `node` gives, from Gathers and arithmetic.
+Value *decompose_resize(Builder *builder, const Node *node);
+
 // How many taps lie on each side of a linear or cubic sample.
 static inline int interpolation_reach(Interpolation interpolation) {
     return interpolation == INTERPOLATION_CUBIC ? 2 : 1;

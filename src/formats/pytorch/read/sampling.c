@@ -2,6 +2,7 @@
 #include "formats/pytorch/read/operators.h"
 
 #include "build/idioms.h"
+#include "ops/indices.h"
 #include "ops/resize.h"
 
 #include <math.h>
@@ -16,16 +17,24 @@ static double given_scale(Import *import, int index, int rank) {
                          : pytorch_real(import, rank == 1 ? "scales" : names[rank - 1 - index], 0);
 }
 
-// floor(size * scale), which a free size can express if the scale is a short binary fraction.
-static Dim scaled_size(Context *context, Dim size, double scale) {
-    enum { DENOMINATOR = 1024, LARGEST_SCALE = 1 << 20 };
+// floor(size * scale) in float64. That is a division of integers if the scale stands for a short
+// fraction, and lies too little below it for a whole product to be rounded down. 0.7 doesn't: 90
+// pixels become 62.
+static Dim scaled_size(Builder *builder, Dim size, double scale) {
+    enum { LARGEST_DENOMINATOR = 1024, LARGEST_SCALE = 1 << 20 };
+    Context *context = builder->context;
     REQUIRE(context, scale > 0 && scale < LARGEST_SCALE, "%g is no usable scale", scale);
-    double numerator = scale * DENOMINATOR;
-    if (numerator == floor(numerator))
-        return dim_floor_divide(context, dim_multiply(context, size, dim_of((int64_t)numerator)),
-                                dim_of(DENOMINATOR));
-    return dim_of(
-        (int64_t)((double)dim_required(context, size, "a size with such a scale") * scale));
+    for (int denominator = 1; denominator <= LARGEST_DENOMINATOR; denominator++) {
+        double numerator = round(scale * denominator);
+        if (numerator / denominator == scale &&
+            fma(-scale, denominator, numerator) < numerator * 0x1p-54)
+            return dim_floor_divide(context,
+                                    dim_multiply(context, size, dim_of((int64_t)numerator)),
+                                    dim_of(denominator));
+    }
+    Value *exact = build_cast(builder, build_size(builder, ELEMENT_INT64, size), ELEMENT_FLOAT64);
+    Value *scaled = build_with_scalar(builder, OP_MULTIPLY, exact, scale);
+    return *build_contents(builder, build_cast(builder, scaled, ELEMENT_INT64), ANY_SIZE).items;
 }
 
 // A Resize of all spatial axes to the sizes that the node asks for.
@@ -41,12 +50,38 @@ static Attributes resizing(Import *import, const Value *x) {
         double scale = given_scale(import, i, rank);
         resize.scales[i + 2] = (float)scale;
         resize.shape.dims[i + 2] =
-            sizes.count ? sizes.items[i] : scaled_size(context, value_dim(x, i + 2), scale);
+            sizes.count ? sizes.items[i] : scaled_size(import->builder, value_dim(x, i + 2), scale);
     }
     return resize;
 }
 
 enum { LINEAR, CUBIC, SMOOTHED_LINEAR, SMOOTHED_CUBIC };
+
+// Runtimes work out a size from a float32 scale, which is exact only for a short binary fraction.
+static bool is_short_fraction(double scale) {
+    return scale * 1024 == floor(scale * 1024);
+}
+
+// One axis of a Resize, at a free size. If `may_copy`, it is copied at the sizes that it keeps.
+static Value *resize_free_axis(Builder *builder, Value *x, Attributes resize, int axis,
+                               bool may_copy) {
+    Context *context = builder->context;
+    Dim from = value_dim(x, axis), to = resize.shape.dims[axis];
+    resize.axes = AXIS(axis);
+    resize.shape = *value_shape(x);
+    resize.shape.dims[axis] = to;
+    Value *y = BUILD_WITH(builder, OP_RESIZE, &resize, x);
+    if (y != x && y->producer && y->producer->op == OP_RESIZE)
+        y = decompose_resize(builder, y->producer);
+    if (!may_copy)
+        return y;
+    Value *places =
+        BUILD(builder, OP_MINIMUM, build_iota(builder, ELEMENT_INT32, to),
+              build_size(builder, ELEMENT_INT32, dim_subtract(context, from, dim_of(1))));
+    Value *keeps = BUILD(builder, OP_EQUAL, build_size(builder, ELEMENT_INT32, from),
+                         build_size(builder, ELEMENT_INT32, to));
+    return BUILD(builder, OP_SELECT, keeps, build_gather(builder, x, places, axis), y);
+}
 
 static Value *import_interpolation(Import *import) {
     Value *x = pytorch_self(import);
@@ -59,10 +94,23 @@ static Value *import_interpolation(Import *import) {
     resize.cubic_coefficient = resize.antialias ? -0.5 : -0.75;
     REQUIRE(import->context, !resize.antialias || !aligns,
             "nnferry can't antialias with aligned corners");
-    // An axis that keeps its size is copied, whatever its scale.
-    for (int i = 2; i < value_rank(x); i++)
-        if (import->variant != CUBIC && dim_equal(value_dim(x, i), resize.shape.dims[i]))
+    for (int i = 2; !aligns && shape_equal(value_shape(x), &resize.shape) && i < value_rank(x); i++)
+        REQUIRE(import->context,
+                import->variant != CUBIC || resize.scales[i] == 0 || resize.scales[i] == 1,
+                "nnferry can't resample bicubically by a scale that changes no size");
+    // Except by plain bicubic, an axis that keeps its size is copied, whatever its scale.
+    for (int i = 2; i < value_rank(x); i++) {
+        double scale = given_scale(import, i - 2, value_rank(x) - 2);
+        bool may_keep_size = scale > 1 && scale < 1.5;
+        if (import->variant != CUBIC && dim_equal(value_dim(x, i), resize.shape.dims[i])) {
             resize.scales[i] = 0;
+        } else if (!aligns && !dim_is_known(value_dim(x, i)) &&
+                   (may_keep_size || !is_short_fraction(scale))) {
+            x = resize_free_axis(import->builder, x, resize, i,
+                                 may_keep_size && import->variant != CUBIC);
+            resize.axes &= ~AXIS(i);
+        }
+    }
     return BUILD_WITH(import->builder, OP_RESIZE, &resize, x);
 }
 
