@@ -145,6 +145,112 @@ def test_what_the_data_decides(tmp_path, function, flags):
     assert_like_pytorch(saved(function, tmp_path / "m.pt"), [{"x": x} for x in inputs], flags)
 
 
+def unpacked_chunks(x):
+    first, second, third = x.chunk(3)
+    parts = x.exp().chunk(3)
+    y = x * 2
+    a, b, c = parts
+    return first, second, third, a, b, c, y
+
+
+def chunks_from_the_start(x):
+    parts = x.clone().chunk(4)
+    parts[1].mul_(2)
+    return parts[0], parts[1], parts[2]
+
+
+def chunks_that_divide(x):
+    parts = torch.cat([x, x * 2, x * 3]).chunk(3)
+    return parts[-1] * len(parts)
+
+
+def chunks_of_many(x):
+    parts = torch.cat([x, torch.ones(5, 6)]).chunk(3)
+    return parts[-1] * len(parts)
+
+
+def sections(x):
+    parts = x.tensor_split(4)
+    return parts[-1].sum(0) * len(parts), parts[1]
+
+
+def padding_to_even(x):
+    for _ in range(8):
+        missing = max(math.ceil(x.size(0) / 2) * 2 + 1 - x.size(0), 0)
+        x = nn.functional.pad(x, [0, 0, missing // 2, missing - missing // 2])
+        x = nn.functional.avg_pool1d(x.t(), 3, 2).t() * 3
+    return x
+
+
+def rounded_quotients(x):
+    n = x.size(0)
+    return x[: math.floor(n / 3)], x[: int(n / 2)], x * int((n - 7) / 2) + math.ceil((2 - n) / 4)
+
+
+def adding_in_place(x):
+    h, c = torch.zeros(6), torch.ones(6)
+    for i in range(x.size(0)):
+        h += x[i]
+        for _ in range(i):
+            c *= 0.5
+            c = c + h
+        if h[0] > 0:
+            h[1:] -= 1
+        h = h.tanh()
+    return h, c
+
+
+@pytest.mark.parametrize(
+    ("function", "lengths"),
+    [
+        (unpacked_chunks, [3, 5, 7]),
+        (chunks_from_the_start, [3, 5, 6, 8, 9]),
+        (chunks_that_divide, [1, 4]),
+        (chunks_of_many, [1, 2, 4]),
+        (sections, [2, 5, 9]),
+        (padding_to_even, [5, 600, 777]),
+        (rounded_quotients, [4, 5, 9]),
+        (adding_in_place, [1, 2, 5]),
+    ],
+)
+def test_what_a_free_size_decides(tmp_path, function, lengths):
+    calls = [{"x": random_tensor(length, 6)} for length in lengths]
+    assert_like_pytorch(saved(function, tmp_path / "m.pt"), calls, FREE)
+
+
+class Scaling(nn.Module):
+    def __init__(self, scale, mode):
+        super().__init__()
+        self.scale, self.mode = scale, mode
+
+    def forward(self, x):
+        return nn.functional.interpolate(x, scale_factor=self.scale, mode=self.mode)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("scale", [0.7, 0.8, 1 / 3, 1.2, 1.25])
+def test_any_scale_at_free_sizes(tmp_path, scale, mode):
+    sizes = [(10, 90), (7, 30), (21, 15)]
+    if mode != "nearest":  # for which PyTorch's kernels disagree where an axis keeps its size
+        sizes += [(3, 9), (3, 3)]
+    calls = [{"x": random_tensor(1, 2, *size)} for size in sizes]
+    source = saved(Scaling(scale, mode), tmp_path / "m.pt")
+    assert_like_pytorch(source, calls, ["--shape", "1,2,height,width"])
+
+
+def identities(x):
+    y = x + 1
+    same = [y.float(), y.contiguous(), y.type_as(x), torch.dropout(y, 0.5, False), y.flatten(1)]
+    others = [y.double(), y.view(4, 6), y.detach(), y[:], y.flatten(), y.to(torch.float, copy=True)]
+    truths = [each is y for each in same + others]
+    y.float().unsqueeze_(0)
+    return torch.tensor(truths), y
+
+
+def test_an_operator_may_return_its_operand_itself(tmp_path):
+    assert_like_pytorch(saved(identities, tmp_path / "m.pt"), [{"x": X}])
+
+
 def skipping(x):
     found = x[x[:, 0] > 0]
     if found.size(0) > 0:
@@ -167,6 +273,67 @@ def doubtful(x):
     y = x.t() + 1
     y.reshape(-1).zero_()
     return y
+
+
+def last_chunk(x):
+    return x.chunk(3)[-1]
+
+
+def every_chunk(x):
+    return torch.stack([each.mean(0) for each in x.chunk(4)])
+
+
+def reversed_chunks(x):
+    parts = x.chunk(2)
+    parts.reverse()
+    return parts[0]
+
+
+def reversed_rows(x):
+    rows = x.unbind(0)
+    rows.reverse()
+    return rows[0]
+
+
+def splitting(x):
+    return x.split(2)[-1]
+
+
+def first_round_writes(x):
+    y = x * 1
+    h = y
+    for _ in range(x.size(0)):
+        h.add_(1)
+        h = h * 2
+    return y, h
+
+
+def one_tensor_twice(x):
+    a, b = torch.zeros(6), torch.ones(6)
+    for i in range(x.size(0)):
+        a += x[i]
+        a = a + b
+        b = a
+    return a
+
+
+def one_tensor_twice_later(x):
+    a, b, now, soon, later = torch.zeros(6), torch.ones(6), False, False, False
+    for i in range(x.size(0)):
+        a += x[i]
+        a, b = a + b, b * 2
+        if now:
+            b = a
+        now, soon, later = soon, later, True
+    return a
+
+
+def none_at_first(x):
+    last: Tensor | None = None
+    for i in range(x.size(0)):
+        last = x[i] if last is None else last + x[i]
+    assert last is not None
+    return last
 
 
 def sorting(x):
@@ -194,7 +361,16 @@ def lacking(x):
     [
         (ragged, "fix them with --shape"),
         (sorting, "aten.sort"),
-        (doubtful, "shares its memory"),
+        (doubtful, "(forward) changes a tensor in place"),
+        (first_round_writes, "shares its memory"),
+        (one_tensor_twice, "shares its memory"),
+        (one_tensor_twice_later, "shares its memory"),
+        (none_at_first, "(forward), the variable 'last' may be None"),
+        (last_chunk, "fewer than 3 parts"),
+        (every_chunk, "fewer than 4 parts"),
+        (reversed_chunks, "fewer than 2 parts"),
+        (reversed_rows, "the length of a list"),
+        (splitting, "the number of parts must be known"),
         (ranks, "float32[rows, 6] or float32[6]"),
         (checks, "6 columns in ? rows"),
         (lacking, "aten.linalg_svdvals"),
@@ -203,6 +379,24 @@ def lacking(x):
 )
 def test_refusals(tmp_path, function, words):
     assert words in refusal(saved(function, tmp_path / "m.pt"), tmp_path / "m.onnx", *FREE)
+
+
+def test_an_encoder_that_was_traced_with_nested_tensors(tmp_path):
+    class Masked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            block = nn.TransformerEncoderLayer(6, 2, 8, batch_first=True)
+            self.encoder = nn.TransformerEncoder(block, 1)
+
+        def forward(self, x, mask):
+            return self.encoder(x, src_key_padding_mask=mask)
+
+    module, inputs = layer(Masked()), {"x": X[None], "mask": torch.arange(4)[None] > 2}
+    with torch.no_grad():
+        source = saved(module, tmp_path / "m.pt", *inputs.values())
+    assert "trace it with gradients on" in refusal(source, tmp_path / "m.onnx")
+    source = saved(module.requires_grad_(), tmp_path / "m.pt", *inputs.values())
+    assert_like_pytorch(source, [inputs])
 
 
 def test_what_no_output_needs_may_be_lacking(tmp_path):
@@ -349,6 +543,17 @@ class Counting(nn.Module):
         return x * self.gain + self.pair[0] * self.table
 
 
+class Rebinding(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden = torch.ones(6)
+
+    def forward(self, x):
+        self.hidden += x[0]
+        self.hidden = self.hidden.tanh()
+        return x * self.hidden
+
+
 class FromZeroes(nn.Module):
     hidden: Tensor | None
 
@@ -396,6 +601,7 @@ class Boxed(nn.Module):
         (Buffers, True, ["past"]),
         (Counting, False, ["gain", "pair.0", "pair.1"]),
         (Boxed, False, ["box.0", "has_started"]),
+        (Rebinding, False, ["hidden"]),
         (FromZeroes, False, ["hidden"]),
         (FromTheFirstInput, False, ["mean", "has_started"]),
     ],

@@ -257,7 +257,9 @@ static Dim end_of_part(Import *import, Dim length, int index) {
     Dim size = import->variant == CHUNKS
                    ? dim_ceil_divide(context, length, pytorch_dim(import, "chunks", dim_of(1)))
                    : pytorch_dim(import, "split_size", dim_of(1));
-    return dim_multiply(context, parts, size);
+    Dim end = dim_multiply(context, parts, size);
+    return ((const Call *)import->node->data)->may_lack_parts ? dim_minimum(context, end, length)
+                                                              : end;
 }
 
 static Value *split_parts(Import *import, int axis) {

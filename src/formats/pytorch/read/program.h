@@ -86,6 +86,7 @@ typedef struct {
     // NONE stays as it is built.
     const Element *elements;
     bool is_complex;       // the first result
+    bool may_lack_parts;   // a chunk, whose parts past the end of the axis are then empty
     bool has_plain_memory; // the first input is the whole of its memory, in row-major order
 } Call;
 

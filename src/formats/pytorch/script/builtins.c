@@ -13,8 +13,9 @@ static bool is_of_kind(const Object *object, char kind) {
         [OBJECT_BOOL] = "ni",  [OBJECT_INTEGER] = "ni",   [OBJECT_REAL] = "n",
         [OBJECT_TEXT] = "s",   [OBJECT_TUPLE] = "l",      [OBJECT_LIST] = "l",
         [OBJECT_TENSOR] = "t", [OBJECT_DICTIONARY] = "d", [OBJECT_UNKNOWN] = NULL};
-    if (kind == 'r')
-        return object->kind == OBJECT_LIST && object->cell->object->kind == OBJECT_ROWS;
+    if (kind == 'r' || kind == 'p')
+        return object->kind == OBJECT_LIST &&
+               object->cell->object->kind == (kind == 'r' ? OBJECT_ROWS : OBJECT_PARTS);
     return kind == '*' || (kind == 'v' && object->kind != OBJECT_UNKNOWN) ||
            (letters[object->kind] && strchr(letters[object->kind], kind));
 }
@@ -36,10 +37,20 @@ static bool bind(BuiltinUse *use, Object **unknown) {
         if (!(is_optional && operand->kind == OBJECT_NONE) &&
             (count >= given || !is_of_kind(operand, *kind)))
             return false;
-        *unknown = *unknown || *kind == '*' || *kind == 'r' ? *unknown : script_unknown_in(operand);
+        *unknown = *unknown || strchr("*rp", *kind) ? *unknown : script_unknown_in(operand);
         use->operands[count++] = operand;
     }
     return given <= count;
+}
+
+// A list that would have been changed is unknown from now on.
+static Object *leave_undone(const BuiltinUse *use, Object *unknown) {
+    static const char *const changes[] = {
+        "aten.Delete", "aten._set_item", "aten.add_", "aten.append",  "aten.clear",
+        "aten.extend", "aten.insert",    "aten.pop",  "aten.reverse", NULL};
+    if (use->operands[0]->kind == OBJECT_LIST && string_index(changes, use->row->name) >= 0)
+        script_assign(use->machine, use->operands[0]->cell, unknown);
+    return unknown;
 }
 
 Object *script_call_builtin(Machine *machine, const char *name, const Arguments *arguments) {
@@ -48,7 +59,7 @@ Object *script_call_builtin(Machine *machine, const char *name, const Arguments 
             BuiltinUse use = {machine, row, .arguments = arguments};
             Object *unknown;
             if (strcmp(row->name, name) == 0 && bind(&use, &unknown))
-                return unknown ? unknown : row->run(&use);
+                return unknown ? leave_undone(&use, unknown) : row->run(&use);
         }
     }
     return NULL;
@@ -107,9 +118,28 @@ static Object *compute_truth(const BuiltinUse *use) {
     return script_number(use->machine, apply(use, ELEMENT_BOOL));
 }
 
+// The quotient of an integer by a known positive one keeps both as its items. Rounding it then
+// takes only integers, in which the builder can follow sizes.
+static Object *divide(const BuiltinUse *use) {
+    Object *quotient = compute_real(use);
+    const Object *divisor = use->operands[1];
+    if (quotient->value && use->operands[0]->kind == OBJECT_INTEGER &&
+        divisor->kind == OBJECT_INTEGER && !divisor->value && divisor->integer > 0)
+        PUSH_ALL(use->machine->arena, quotient->items, use->operands, 2);
+    return quotient;
+}
+
 static Object *compute_integer(const BuiltinUse *use) {
+    Machine *machine = use->machine;
+    Objects fraction = use->operands[0]->items;
+    DimList dividend;
     if (use->operands[0]->kind == OBJECT_INTEGER)
         return use->operands[0];
+    if (fraction.count && value_contents(fraction.items[0]->value, &dividend) &&
+        dim_range(machine->context, *dividend.items).low >= 0)
+        return script_size(
+            machine, (use->row->variant == OP_CEIL ? dim_ceil_divide : dim_floor_divide)(
+                         machine->context, *dividend.items, dim_of(fraction.items[1]->integer)));
     return script_number(use->machine, build_cast(use->machine->builder,
                                                   apply(use, ELEMENT_FLOAT64), ELEMENT_INT64));
 }
@@ -154,7 +184,11 @@ static Object *compare_identities(const BuiltinUse *use) {
                                     *use->arguments);
     if (!is_same && a->kind == b->kind && a->cell && a->cell->next_in_doubt != a->cell &&
         b->cell->next_in_doubt != b->cell)
-        return script_unknown(use->machine, "nnferry can't tell whether two tensors are one");
+        return script_unknown(
+            use->machine,
+            string_format(use->machine->arena,
+                          "%s asks whether two objects are one, which nnferry can't tell",
+                          script_place(use->machine)));
     return script_bool(use->machine, is_same == use->row->variant);
 }
 
@@ -182,7 +216,7 @@ const Builtin script_number_builtins[] = {
     {"aten.bool", "n", compute_truth, OP_CAST},
     {"aten.ceil", "n", compute_integer, OP_CEIL},
     {"aten.cos", "n", compute_real, OP_COS},
-    {"aten.div", "nn", compute_real, OP_DIVIDE},
+    {"aten.div", "nn", divide, OP_DIVIDE},
     {"aten.eq", "nn", compute, OP_EQUAL},
     {"aten.erf", "n", compute_real, OP_ERF},
     {"aten.exp", "n", compute_real, OP_EXP},

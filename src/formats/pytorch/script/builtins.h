@@ -17,9 +17,9 @@ typedef struct {
 struct Builtin {
     const char *name;
     // A letter for each positional argument: t tensor, n number, i integer or bool, s text,
-    // l list or tuple, r list that holds rows, d dictionary, v anything that is not unknown, *
-    // anything. Those after a bar may be None or left out. A dot allows any number more. Rows of
-    // one name differ in these.
+    // l list or tuple, r list that holds rows, p list that holds parts, d dictionary, v anything
+    // that is not unknown, * anything. Those after a bar may be None or left out. A dot allows any
+    // number more. Rows of one name differ in these.
     const char *kinds;
     Object *(*run)(const BuiltinUse *use);
     int variant;

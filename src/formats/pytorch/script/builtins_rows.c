@@ -93,7 +93,18 @@ static Object *concatenate(const BuiltinUse *use) {
     return result_of(use, build_reshape(builder, build_move_axis(builder, rows, 0, axis), shape));
 }
 
+// Of a list that holds parts. PyTorch fails if the part is missing, so only an index from the end
+// needs the length.
+static Object *get_part(const BuiltinUse *use) {
+    Objects parts = script_items(use->operands[0]);
+    const Object *index = use->operands[1];
+    return !index->value && (uint64_t)index->integer < parts.count
+               ? parts.items[index->integer]
+               : script_unknown_in(use->operands[0]);
+}
+
 const Builtin script_rows_builtins[] = {
+    {"aten.__getitem__", "pi", get_part},
     {"aten.__getitem__", "ri", get_item},
     {"aten.add_", "r*", extend, true},
     {"aten.append", "r*", extend, false},

@@ -22,6 +22,7 @@ static void *allocate(Parser *parser, size_t size) {
 static Syntax *make(Parser *parser, SyntaxKind kind, const Syntax *first_part) {
     Syntax *syntax = allocate(parser, sizeof *syntax);
     syntax->kind = kind;
+    syntax->line = first_part ? first_part->line : parser->scanner.token.line;
     if (first_part)
         PUSH(parser->arena, syntax->parts, first_part);
     return syntax;
@@ -451,7 +452,7 @@ const Function *script_own_function(Library *library, const char *name, const ch
     Arena *arena = library->zip->context->arena;
     void **slot = map_slot(&library->functions, KEY_OF(text));
     if (!*slot) {
-        Function function = {name, name, scanner_start(arena, bytes_of_string(text))};
+        Function function = {name, name, true, scanner_start(arena, bytes_of_string(text))};
         *slot = COPY_ARRAY(arena, Function, &function, 1);
     }
     return parsed(library, *slot);

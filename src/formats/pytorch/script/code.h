@@ -32,6 +32,7 @@ typedef struct Syntax {
     SyntaxKind kind;
     // The variables that a loop has to itself are numbered from `first_own` up to `end_own`.
     int first_own, end_own;
+    int line; // on which it begins
     int64_t integer;
     double real;
     const char *text;
@@ -47,6 +48,7 @@ typedef VECTOR(Declaration) Declarations;
 
 typedef struct {
     const char *name, *file;
+    bool is_own;   // nnferry's, and not the archive's
     Scanner start; // just after the name
     // The rest is parsed on first use, so that what is never called can't be in the way.
     Declarations parameters; // which are the first variables

@@ -200,6 +200,7 @@ static Value *build_round(Builder *body, Value *const *carried, void *user) {
     picture_add(&loop->picture, round.changes);
     toggle(machine, &round, body);
     loop->has_widened |= picture_widen(&loop->picture);
+    loop->has_widened |= picture_has_new_ties(&loop->picture);
     if (!loop->has_widened && loop->goes_on->kind == OBJECT_UNKNOWN)
         script_give_up(machine, loop->goes_on);
     Values next = {0};

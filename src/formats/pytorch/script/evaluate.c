@@ -94,7 +94,8 @@ Object *script_call_function(Machine *machine, const Function *function, Argumen
             "%s() is given too many arguments", function->name);
     script_spend(machine, (size_t)function->variable_count / 2 +
                               function->parameters.count * arguments.keywords.count);
-    Frame frame = {machine, NEW_ARRAY(machine->arena, Cell, function->variable_count)};
+    Frame frame = {machine, NEW_ARRAY(machine->arena, Cell, function->variable_count),
+                   .function = function};
     for (int i = 0; i < function->variable_count; i++)
         frame.variables[i].epoch = machine->epoch;
     for (size_t i = 0; i < function->parameters.count; i++)
@@ -295,6 +296,7 @@ static void assign(Frame *frame, const Syntax *target, Object *value) {
     Machine *machine = frame->machine;
     script_spend(machine, 1);
     if (target->kind == SYNTAX_VARIABLE) {
+        frame->variables[target->integer].variable = target->text;
         script_assign(machine, &frame->variables[target->integer], value);
         return;
     }
@@ -303,6 +305,11 @@ static void assign(Frame *frame, const Syntax *target, Object *value) {
                              value);
         return;
     }
+    // PyTorch fails unless the list has as many parts as there are names.
+    if (value->kind == OBJECT_LIST && value->cell->object->kind == OBJECT_PARTS)
+        value = script_group(machine, OBJECT_TUPLE,
+                             (Objects){script_items(value).items,
+                                       MINIMUM(script_items(value).count, target->parts.count)});
     Object *each = value->kind == OBJECT_UNSET ? value : script_unknown_in(value);
     bool is_sequence = value->kind == OBJECT_TUPLE || value->kind == OBJECT_LIST;
     REQUIRE(machine->context, each || is_sequence, "its code unpacks what is no list or tuple");
@@ -327,6 +334,9 @@ static void execute_with(Frame *frame, const Syntax *statement) {
 
 void script_execute(Frame *frame, const Syntax *statement) {
     const Syntax *const *parts = statement->parts.items;
+    Place outer = frame->machine->place;
+    if (!frame->function->is_own)
+        frame->machine->place = (Place){frame->function, statement->line};
     script_descend(frame->machine);
     switch (statement->kind) {
     case SYNTAX_BLOCK:
@@ -354,5 +364,6 @@ void script_execute(Frame *frame, const Syntax *statement) {
     default:
         script_evaluate(frame, statement);
     }
+    frame->machine->place = outer;
     script_ascend(frame->machine);
 }

@@ -26,7 +26,10 @@ typedef enum {
     OBJECT_TENSOR,     // its cell is its memory
     OBJECT_CONTENTS,   // what a memory holds: a `value`
     OBJECT_ROWS,       // in the cell of a list of unknown length: its tensors, stacked in `value`
-    OBJECT_UNSET,      // stands in where the code promises to use nothing
+    // In the cell of a list whose last items may be missing: all `items` that it may have. Its own
+    // cell holds the unknown object that the list is as a whole.
+    OBJECT_PARTS,
+    OBJECT_UNSET, // stands in where the code promises to use nothing
     // What nnferry couldn't work out, and why in `text`, which is NULL for an operator that it
     // lacks. It spreads to all that follows from it, and is a failure only where it is needed.
     // If it may be a view, its cell is that memory.
@@ -58,9 +61,10 @@ struct Object {
 };
 
 struct Cell {
-    Object *object;   // NULL until a variable is assigned
-    size_t epoch;     // in which it was made, or last changed
-    const char *name; // for state
+    Object *object;       // NULL until a variable is assigned
+    size_t epoch;         // in which it was made, or last changed
+    const char *name;     // for state
+    const char *variable; // what the code calls it, if it is one
     bool is_list;
     // A ring of the cells that may or may not stand for the same memory, list or instance.
     Cell *next_in_doubt;
@@ -72,6 +76,12 @@ typedef struct {
     size_t epoch;
 } Change;
 typedef VECTOR(Change) Changes;
+
+// In the archive's code.
+typedef struct {
+    const Function *function;
+    int line;
+} Place;
 
 typedef struct {
     Reading *reading;
@@ -93,6 +103,7 @@ typedef struct {
 
     Builder *builder;
     const Object *module;      // whose method is running
+    Place place;               // of the statement that is running
     size_t epoch, epoch_count; // each trial has a later epoch than all that exists
     Changes changes;           // of the innermost trial
     bool has_raised;           // the last failure was the model's own exception
@@ -121,6 +132,9 @@ void script_spend(Machine *machine, size_t steps);
 void script_descend(Machine *machine);
 void script_ascend(Machine *machine);
 
+// As in "line 7 of code/__torch__.py (forward of 'encoder')".
+const char *script_place(Machine *machine);
+
 Object *script_object(Machine *machine, ObjectKind kind);
 Object *script_bool(Machine *machine, bool truth);
 Object *script_integer(Machine *machine, int64_t integer);
@@ -143,7 +157,7 @@ Object *script_unknown(Machine *machine, const char *cause);
 // An unknown object that has the cause of the failure that `attempt` caught.
 Object *script_caught(Machine *machine);
 // The object if it is unknown, or its cell's object if that is; or else NULL. A list that holds
-// rows counts as unknown.
+// rows or parts counts as unknown.
 Object *script_unknown_in(Object *object);
 _Noreturn void script_give_up(Machine *machine, const Object *unknown);
 
@@ -172,6 +186,7 @@ typedef struct {
     Machine *machine;
     Cell *variables;
     Object *result; // once it has returned
+    const Function *function;
 } Frame;
 
 // `frame` needs variables only if the expression has some.

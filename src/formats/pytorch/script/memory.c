@@ -99,6 +99,16 @@ static Object *put_through(Machine *machine, const Object *view, Object *content
     return script_build(machine, step).items[0];
 }
 
+static Object *unknown_after_write(Machine *machine) {
+    return script_unknown(
+        machine,
+        string_format(machine->arena,
+                      "%s changes a tensor in place, and nnferry can't tell whether another that "
+                      "is read later shares its memory. That depends on strides, which a .pt2 of "
+                      "torch.export has, or on a branch or a loop, which --shape may settle",
+                      script_place(machine)));
+}
+
 void script_write(Machine *machine, Object *tensor, Object *contents) {
     Cell *memory = tensor->cell;
     if (!memory)
@@ -111,12 +121,10 @@ void script_write(Machine *machine, Object *tensor, Object *contents) {
     script_assign(machine, memory, whole);
     if (tensor->alias)
         remember(machine, tensor, contents, whole);
+    Object *unknown = memory->next_in_doubt != memory ? unknown_after_write(machine) : NULL;
     for (Cell *other = memory->next_in_doubt; other != memory; other = other->next_in_doubt) {
         script_spend(machine, 1);
         if (other->object->kind != OBJECT_UNKNOWN)
-            script_assign(machine, other,
-                          script_unknown(machine, "a tensor is changed in place, and nnferry can't "
-                                                  "tell whether another that is read later shares "
-                                                  "its memory; clone() it before the change"));
+            script_assign(machine, other, unknown);
     }
 }

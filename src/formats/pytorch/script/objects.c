@@ -26,6 +26,18 @@ void script_ascend(Machine *machine) {
     machine->depth--;
 }
 
+const char *script_place(Machine *machine) {
+    const Function *function = machine->place.function;
+    const char *path = machine->module ? machine->module->text : "";
+    if (!function)
+        return "its code";
+    const char *place =
+        string_format(machine->arena, "line %d of %.200s (%.100s%s%.200s%s)", machine->place.line,
+                      function->file, function->name, *path ? " in '" : "", path, *path ? "'" : "");
+    script_spend(machine, strlen(place) / sizeof(Object));
+    return place;
+}
+
 Object *script_object(Machine *machine, ObjectKind kind) {
     Object *object = NEW(machine->arena, Object);
     object->kind = kind;
@@ -158,6 +170,8 @@ Object *script_unknown_in(Object *object) {
     static const Object of_unknown_length = {OBJECT_UNKNOWN, .text = UNKNOWN_LENGTH};
     if (object->kind != OBJECT_UNKNOWN && object->cell)
         object = object->cell->object;
+    if (object->kind == OBJECT_PARTS)
+        return object->cell->object;
     if (object->kind == OBJECT_ROWS)
         return (Object *)&of_unknown_length; // nothing writes to an unknown object
     return object->kind == OBJECT_UNKNOWN ? object : NULL;
@@ -169,6 +183,11 @@ _Noreturn void script_give_up(Machine *machine, const Object *unknown) {
     context->location = (Location){context->location.file};
     for (size_t i = 0; !unknown->text && i < machine->unsupported.count; i++) {
         const SourceNode *node = &machine->unsupported.items[i];
+        REQUIRE(context, !string_equal(node->operation, "aten._nested_tensor_from_mask"),
+                "node '%s' makes a nested tensor, as TransformerEncoder does with a padding mask "
+                "under no_grad; trace it with gradients on, or make it with "
+                "enable_nested_tensor=False",
+                node->name);
         reading_note_unsupported(reading, node->operation, node->name);
         reading->stub = i ? reading->stub : definition_stub(context, node, node->name);
     }
@@ -223,6 +242,7 @@ bool script_try(Machine *machine, Builder *builder, void (*work)(void *), void *
     size_t epoch = machine->epoch, depth = machine->depth;
     Changes outer_changes = machine->changes;
     Location location = context->location;
+    Place place = machine->place;
     machine->builder = builder;
     machine->epoch = ++machine->epoch_count;
     machine->changes = (Changes){0};
@@ -234,6 +254,7 @@ bool script_try(Machine *machine, Builder *builder, void (*work)(void *), void *
         change->cell->epoch = change->epoch;
     machine->builder = outer_builder;
     machine->module = module;
+    machine->place = place;
     machine->epoch = epoch;
     machine->depth = depth;
     machine->changes = outer_changes;

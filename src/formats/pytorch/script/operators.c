@@ -15,6 +15,7 @@ typedef struct {
     Objects tensors; // among the arguments, in order
     Promotion promotion;
     bool has_complex;
+    bool may_lack_parts; // the list that it gives
 } Operation;
 
 size_t script_positional_count(const Arguments *arguments) {
@@ -175,8 +176,16 @@ static int64_t integer_named(const Operation *operation, const char *name) {
     return argument ? script_known_integer(operation->machine, argument, "the number of parts") : 0;
 }
 
-// How many tensors an operator that gives a list has in it.
-static int64_t list_length(const Operation *operation) {
+// Whether chunk surely gives as many parts as it is asked for. It rounds their size up, so 4 items
+// make only two of three. That can't happen beyond (chunks - 1)^2 items.
+static bool fills_all_chunks(Context *context, Dim length, Dim chunks) {
+    Dim fewer = dim_subtract(context, chunks, dim_of(1));
+    return dim_value(chunks) <= 1 || dim_is(dim_floor_modulo(context, length, chunks), 0) ||
+           dim_range(context, length).low > dim_value(dim_multiply(context, fewer, fewer));
+}
+
+// How many tensors an operator that gives a list has in it, at most.
+static int64_t list_length(Operation *operation) {
     Context *context = operation->machine->context;
     static const char *const lists[] = {"tensors", "split_sizes", "indices"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -194,7 +203,11 @@ static int64_t list_length(const Operation *operation) {
     Dim part = dim_of(1);
     if (argument_named(operation, "chunks")) {
         Dim chunks = dim_checked(context, integer_named(operation, "chunks"));
-        // With too few items there would be fewer parts, and the split fails.
+        // PyTorch fails unless the list has as many parts as it is unpacked into.
+        operation->may_lack_parts =
+            !dim_is_known(length) &&
+            operation->arguments.result_count != (size_t)dim_value(chunks) &&
+            !fills_all_chunks(context, length, chunks);
         if (!dim_is_known(length) || dim_is(length, 0) || dim_value(chunks) < 1)
             return dim_value(chunks);
         part = dim_ceil_divide(context, length, chunks);
@@ -227,6 +240,7 @@ static void declare_results(void *argument) {
     *call = (Call){
         {machine->context}, descriptions, (int)count, operation->is_in_place, .elements = elements};
     const Object *first = operation->tensors.count ? operation->tensors.items[0] : NULL;
+    call->may_lack_parts = operation->may_lack_parts;
     call->has_plain_memory = first && first->is_contiguous && !first->alias;
     for (int64_t i = 0; i < count; i++)
         descriptions[i].context = machine->context;
@@ -302,9 +316,26 @@ static Relation relation_to_operand(const Operation *operation, const Object *co
                                                             : VIEW;
 }
 
+// Whether a view is its operand itself, and not only of the same memory.
+static bool is_operand_itself(const Operation *operation, const Object *contents) {
+    static const char *const always[] = {
+        "aten.contiguous",  "aten.lift_fresh", "aten.positive", "aten.resolve_conj",
+        "aten.resolve_neg", "aten.to",         "aten.type_as",  NULL};
+    Machine *machine = operation->machine;
+    const char *name = operation->step.node.operation;
+    Value *operand = first_value(operation);
+    if (contents->value != operand && map_get(&machine->named, machine->last_name))
+        return false; // a flag has put another tensor in its place
+    if (string_equal(name, "aten.flatten") || string_starts_with(name, "aten.atleast_"))
+        return script_type_of(contents->value)->shape.rank == script_type_of(operand)->shape.rank;
+    return string_index(always, name) >= 0 || string_ends_with(name, "dropout");
+}
+
 static Object *as_tensor(const Operation *operation, Object *contents, size_t part) {
     Machine *machine = operation->machine;
     Relation relation = relation_to_operand(operation, contents);
+    if (relation == VIEW && is_operand_itself(operation, contents))
+        return operation->tensors.items[0];
     Object *tensor = relation == VIEW ? script_view(machine, operation->tensors.items[0],
                                                     operation->step, (int)part, contents)
                                       : script_tensor(machine, contents);
@@ -375,6 +406,21 @@ static Object *spoil_operands(const Operation *operation, Object *unknown) {
     return result;
 }
 
+static Object *list_of_parts(const Operation *operation, Objects parts) {
+    Machine *machine = operation->machine;
+    Object *list = script_group(machine, OBJECT_LIST, parts), *held = list->cell->object;
+    if (!operation->may_lack_parts)
+        return list;
+    const char *cause = string_format(
+        machine->arena,
+        "the chunk at %s gives fewer than %zu parts for some sizes of a free axis, and the code "
+        "needs their number; fix that size with --shape",
+        script_place(machine), parts.count);
+    held->kind = OBJECT_PARTS;
+    held->cell = script_cell(machine, script_unknown(machine, cause));
+    return list;
+}
+
 static Object *build_operation(Operation *operation) {
     Machine *machine = operation->machine;
     Step *step = &operation->step;
@@ -399,7 +445,7 @@ static Object *build_operation(Operation *operation) {
                    : write_result(operation, operation->tensors.items[0], results.items[0]);
     for (size_t i = 0; i < results.count; i++)
         results.items[i] = as_tensor(operation, results.items[i], i);
-    return gives_list(operation) ? script_group(machine, OBJECT_LIST, results)
+    return gives_list(operation) ? list_of_parts(operation, results)
            : results.count > 1   ? script_group(machine, OBJECT_TUPLE, results)
                                  : results.items[0];
 }

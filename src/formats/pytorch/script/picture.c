@@ -54,7 +54,8 @@ static Outline outline_of(Machine *machine, Object *object, const char *name) {
 }
 
 Picture picture_create(Machine *machine, bool keeps_shapes) {
-    return (Picture){machine, keeps_shapes, .has_cell = {machine->arena}};
+    return (Picture){machine, keeps_shapes, .last_epoch = machine->epoch_count,
+                     .has_cell = {machine->arena}};
 }
 
 bool picture_add(Picture *picture, Changes changes) {
@@ -64,6 +65,13 @@ bool picture_add(Picture *picture, Changes changes) {
         Cell *cell = change->cell;
         if (map_find(&picture->has_cell, KEY_OF(cell)))
             continue;
+        // Each trial leaves new memories in doubt with what is carried, and the next one's write
+        // spoils them. They stay spoiled, or else the picture would grow for ever.
+        if (change->epoch > picture->last_epoch && change->other &&
+            change->other->kind == OBJECT_UNKNOWN) {
+            cell->object = change->other;
+            continue;
+        }
         *map_slot(&picture->has_cell, KEY_OF(cell)) = cell;
         Outline outline = outline_of(machine, cell->object, cell->name);
         PUSH(machine->arena, picture->cells, cell);
@@ -72,10 +80,15 @@ bool picture_add(Picture *picture, Changes changes) {
     return picture->cells.count > old_count;
 }
 
-static bool become_unknown(Machine *machine, Outline *outline, const char *how) {
+static bool become_unknown(const Picture *picture, Outline *outline, const char *how) {
+    Machine *machine = picture->machine;
+    const char *variable = picture->widening ? picture->widening->variable : NULL;
     const char *cause =
-        string_format(machine->arena, "%s%s%s %s", outline->name ? "the attribute '" : "a variable",
-                      outline->name ? outline->name : "", outline->name ? "'" : "", how);
+        outline->name ? string_format(machine->arena, "the attribute '%s' %s", outline->name, how)
+        : variable
+            ? string_format(machine->arena, "after %s, the variable '%.100s' %s",
+                            script_place(machine), variable, how)
+            : string_format(machine->arena, "after %s, a value %s", script_place(machine), how);
     *outline = (Outline){script_unknown(machine, cause), .name = outline->name};
     return true;
 }
@@ -100,7 +113,7 @@ static bool vary_with(Picture *picture, Outline *outline, const Value *value) {
         return is_news;
     picture->ranks_differ |= value_rank(value) != value_rank(outline->value);
     return become_unknown(
-        machine, outline,
+        picture, outline,
         string_format(machine->arena,
                       picture->keeps_shapes
                           ? "is %s after one call and %s after the next, but state must keep one "
@@ -239,10 +252,13 @@ static bool widen(Picture *picture, Outline *outline, Object *object) {
     if (!is_alike(outline, object) ||
         (!has_value(own) && !is_group(own) && !is_same(machine, outline, object)))
         return become_unknown(
-            machine, outline,
+            picture, outline,
             own->kind == OBJECT_ROWS || is_group(own)
                 ? "is a list whose length isn't known until the model runs; if sizes decide "
                   "that, fix them with --shape"
+            : own->kind == OBJECT_NONE || object->kind == OBJECT_NONE
+                ? "may be None or not, as a branch or a loop decides when the model runs; if sizes "
+                  "decide that, fix them with --shape"
                 : "changes its type or its text in a way that isn't known until the model runs");
     if (own->cell && object->cell) {
         script_put_in_doubt(machine, own->cell, object->cell);
@@ -260,10 +276,31 @@ static bool widen(Picture *picture, Outline *outline, Object *object) {
 bool picture_widen(Picture *picture) {
     bool has_changed = false;
     for (size_t i = 0; i < picture->cells.count; i++) {
+        picture->widening = picture->cells.items[i];
         has_changed |= turn_into_rows(picture, picture->outlines.items[i], picture->cells.items[i]);
         has_changed |= widen(picture, picture->outlines.items[i], held_now(picture, i));
     }
     return has_changed;
+}
+
+static size_t count_ties(const Picture *picture, const Outline *outline) {
+    size_t count = 0;
+    const Cell *own = outline->is_rebuilt && outline->object ? outline->object->cell : NULL;
+    for (const Cell *cell = own; cell && (cell = cell->next_in_doubt) != own;) {
+        script_spend(picture->machine, 1);
+        count += cell->epoch <= picture->last_epoch;
+    }
+    FOR_EACH_ITEM (const Outline, item, outline->items)
+        count += count_ties(picture, item);
+    return count;
+}
+
+bool picture_has_new_ties(Picture *picture) {
+    size_t before = picture->ties;
+    picture->ties = 0;
+    FOR_EACH (const Outline *, outline, picture->outlines)
+        picture->ties += count_ties(picture, outline);
+    return picture->ties != before;
 }
 
 static bool covers(const Picture *picture, const Outline *outline, Object *object) {

@@ -19,6 +19,10 @@ typedef struct {
     Machine *machine;
     bool keeps_shapes; // what varies must have one known shape; or else only one rank
     bool ranks_differ; // it has met a tensor that doesn't, which became unknown
+    // A cell of a later epoch is left over from a trial that served to widen this picture.
+    size_t last_epoch;
+    size_t ties;          // as picture_has_new_ties last counted them
+    const Cell *widening; // for messages
     VECTOR(Cell *) cells;
     Outlines outlines;
     Map has_cell;
@@ -30,6 +34,9 @@ bool picture_add(Picture *picture, Changes changes);
 // Makes it cover what the cells hold now as well. What it can't cover becomes unknown. Returns
 // whether it had to change.
 bool picture_widen(Picture *picture);
+// Whether more of its tensors may share memory than when this was last asked. Then a write in the
+// last trial may have spoiled too little.
+bool picture_has_new_ties(Picture *picture);
 // Makes everything vary that isn't a constant.
 void picture_vary_computed(Picture *picture);
 // Whether it covers what the cells hold now.

@@ -63,6 +63,7 @@ static Value **values_for(Machine *machine, Outlines pieces) {
 static void settle_picture(Calling *calling) {
     Machine *machine = calling->run->machine;
     Builder *outer = machine->builder;
+    calling->picture.last_epoch = machine->epoch_count;
     for (bool has_widened = true; has_widened;) {
         Builder *trial = builder_open_subgraph(outer);
         Outlines pieces = picture_varying(&calling->picture);
@@ -74,6 +75,7 @@ static void settle_picture(Calling *calling) {
         script_toggle(changes);
         machine->builder = trial;
         has_widened = picture_widen(&calling->picture);
+        has_widened |= picture_has_new_ties(&calling->picture);
         machine->builder = outer;
         script_toggle(changes);
     }
@@ -105,8 +107,18 @@ static bool starts_like_any_call(Calling *calling, Value *const *initial) {
     return later && subgraphs_are_alike(first, later);
 }
 
-static Value *declare_piece(Machine *machine, Namer *names, const char *wanted, Value *initial) {
-    const char *name = namer_take(names, wanted ? wanted : "state");
+// An attribute has the first claim to its name, since the memory that it began with may be left.
+static const char **name_pieces(Machine *machine, Namer *names, Outlines pieces) {
+    const char **taken = NEW_ARRAY(machine->arena, const char *, pieces.count);
+    for (int of_memory = 0; of_memory < 2; of_memory++)
+        for (size_t i = 0; i < pieces.count; i++)
+            if ((pieces.items[i]->object->kind == OBJECT_CONTENTS) == of_memory)
+                taken[i] =
+                    namer_take(names, pieces.items[i]->name ? pieces.items[i]->name : "state");
+    return taken;
+}
+
+static Value *declare_piece(Machine *machine, const char *name, Value *initial) {
     Value *stored = initial->constant ? initial : build_folded(machine->builder, initial);
     REQUIRE(machine->context, stored && type_equal(&stored->type, &initial->type),
             "nnferry can't work out what the state '%s' starts as", name);
@@ -135,14 +147,15 @@ static void run_with_state(Calling *calling) {
     Namer names = namer_create(machine->arena);
     FOR_EACH_ITEM (const Input, input, calling->run->inputs)
         namer_take(&names, input->name);
+    const char **piece_names = name_pieces(machine, &names, pieces);
     for (size_t i = 0; i < pieces.count; i++)
-        state[i] = declare_piece(machine, &names, pieces.items[i]->name, initial.items[i]);
+        state[i] = declare_piece(machine, piece_names[i], initial.items[i]);
     calling->state = state;
     machine->whole_call = machine->builder;
     if (is_plain) {
         call_model(calling);
     } else {
-        Value *calls = declare_piece(machine, &names, "has_started",
+        Value *calls = declare_piece(machine, namer_take(&names, "has_started"),
                                      build_scalar(machine->builder, ELEMENT_INT32, 0));
         reading_update_state(reading, calls->name, build_scalar_like(machine->builder, calls, 1));
         script_branch(
