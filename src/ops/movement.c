@@ -93,6 +93,10 @@ static void infer_slice(Inference *inference) {
             *step = dim_of(1);
         if (dim_is(size, 0))
             *start = dim_of(0);
+        // If it is empty at some size, it may start at -1 there, which formats take for the end.
+        if (dim_value(*step) < 0 && !dim_is_known(*start) && dim_range(context, *start).low < 0 &&
+            !dim_equal(dim_add(context, *start, dim_of(1)), length))
+            *start = dim_maximum(context, *start, dim_of(0));
         if (dim_is(size, 0) || !dim_is_known(*start) || !dim_is_known(size) ||
             !dim_is_known(length))
             continue;

@@ -17,12 +17,13 @@ TARGETS += ["pytorch", "keras", "tensorflow", "nnf"]
 SOURCES = ["onnx", "tflite", "tensorflow", "keras", "caffe", "darknet", "nntrainer"]
 SOURCES += ["torchscript", "paddle", "stablehlo", "ncnn", "tfjs", "cntk"]
 GROUPS = [*SOURCES, "traps", "tensorflow-text", "caffe-text"]
-FIX_BATCH = {"c", "ncnn"}
 JUDGES = {"caffe": "opencv4", "ncnn": "ncnn"}  # the targets whose runtimes have environments
-# The scoreboard gives ncnn no explicit state and no batch, so it can't run these results.
+# The scoreboard can't run these results: it feeds ncnn no explicit state, and it gives a batch of
+# several to targets that have fixed it at 1.
 UNJUDGED = {
     "ncnn": {"tflite/mnist-lstm-float", "torchscript/silero-vad", "torchscript/unitree-g1-policy"}
-    | {"stablehlo/cnn-savedmodel"}
+    | {"stablehlo/cnn-savedmodel"},
+    "c": {"stablehlo/cnn-savedmodel", "stablehlo/transformer-free-batch"},
 }
 
 
@@ -35,10 +36,6 @@ def verdicts(target):
         if line.startswith(("ok ", "FAIL ")):
             mark, case, words = line.split(maxsplit=2)
             failure = "refused" if words.startswith(f"{PROGRAM.name} exited 1:") else "failed"
-            if target in FIX_BATCH and description(case).get("free_shapes"):
-                failure = (
-                    "refused"  # it wants a batch that the target can't leave free, and says so
-                )
             yield case, "passed" if mark == "ok" else failure, words
 
 

@@ -83,6 +83,25 @@ def test_the_result_keeps_the_sources_numbers(describe, ending, tmp_path):
     assert_close(got, run_onnx(source, graph.feeds), 1e-5)
 
 
+@pytest.mark.parametrize("ending", ["onnx", "tflite"])
+@pytest.mark.parametrize("length", [1, 2, 5])
+def test_a_reversed_part_of_a_free_axis_may_be_empty(ending, length, tmp_path):
+    g = OnnxGraph()
+    x = g.input("n", value=np.arange(1, length + 1, dtype=np.float32))
+    y = g.Slice(g.Slice(x, [0], [-1]), [-1], [-(2**62)], [0], [-1])
+    source = g.save(tmp_path / "m.onnx", g.Concat(y, x, axis=0))
+    result = convert(source, tmp_path / f"r.{ending}")
+    assert_close(run_file(result, g.feeds), [np.append(g.feeds[x][:-1][::-1], g.feeds[x])])
+
+
+def test_onnx_runtime_does_not_round_the_input_of_quantized_weights(tmp_path):
+    g = OnnxGraph()
+    x, weights = g.input(2, 5, 64), g.random.integers(-127, 128, (64, 32), np.int8)
+    source = g.save(tmp_path / "m.onnx", g.MatMul(x, g.DequantizeLinear(weights, 0.25)))
+    result = convert(source, tmp_path / "r.onnx")
+    assert_close(run_onnx(result, g.feeds), [g.feeds[x] @ np.float32(weights / 4)])
+
+
 def test_a_clip_for_caffe_keeps_its_bound_beside_a_large_number(tmp_path):
     graph = OnnxGraph()
     x = graph.input(value=floats(1e9, 1e-9, -1e9, 3).reshape(1, 4))

@@ -95,18 +95,20 @@ static Edge *write_by_rows(Writer *writer, const Node *node) {
     return given->rank == 2 ? y : onnx_emit_reshape(writer, y, &shapes[1], wanted);
 }
 
-// ONNX Runtime turns a MatMul with such weights into an operator that rounds its input to bytes.
-// It leaves a Gemm alone.
-static bool has_weights_in_blocks(const Node *node) {
-    const Value *stored = stored_weights_of(node_input(node, 1));
-    return stored && stored->type.quantization && stored->type.quantization->block_size;
+// ONNX Runtime turns a MatMul of floats and quantized weights into an operator that rounds its
+// input to bytes. It leaves a Gemm alone.
+static bool would_round_input(const Node *node) {
+    const Value *x = node_input(node, 0), *stored = stored_weights_of(node_input(node, 1));
+    return stored && stored->type.quantization &&
+           (stored->type.quantization->block_size ||
+            !(x->type.quantization || value_made_by(x, OP_DEQUANTIZE)));
 }
 
 static void *write_dense(Writer *writer, const Node *node) {
     int block_size = packed_block_size(writer, node);
     if (block_size)
         return write_packed_dense(writer, node, block_size);
-    if (suits_gemm(node) || layer_has_tied_weights(node) || has_weights_in_blocks(node))
+    if (suits_gemm(node) || layer_has_tied_weights(node) || would_round_input(node))
         return write_by_rows(writer, node);
     Edge *x = onnx_operand(writer, node, 0);
     Value *weights = last_two_swapped(writer, node_input(node, 1));
