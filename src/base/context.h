@@ -42,7 +42,7 @@ struct Context {
     char message[MESSAGE_CAPACITY];
     Notice *notices;
     int threads;
-    bool skips_checksums; // of the stored entries of zip archives, which are then not even read
+    bool skips_checksums; // of HDF5 files, and of zip archives, whose stored entries then go unread
     size_t memory_used, memory_limit; // of arenas and buffers; the limit starts as the machine's
     ProgressHandler on_progress;
     void *progress_user;
