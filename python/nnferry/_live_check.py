@@ -157,7 +157,9 @@ def check_reading(
     try:
         return verify_live(model, saved, example, own)
     except NoExampleError as failure:
-        return Verification("", {"notices": []}, "unchecked", None, None, str(failure), None, {}, {})
+        return Verification(
+            "", {"notices": []}, "unchecked", None, None, str(failure), None, {}, {}
+        )
     except MismatchError as mismatch:
         raise MismatchError(
             f"the export, as nnferry reads it, differs from the {type(model).__name__} itself: "

@@ -160,7 +160,8 @@ void ncnn_read(Reading *reading) {
     graph.weight = added_weight;
     Scope *scope = scope_create(reading->builder, NULL);
     declare_inputs(reading, scope, &graph);
-    for (SourceNode *node = graph.nodes; node < graph.nodes + graph.node_count; node++) {
+    for (size_t i = 0; i < graph.node_count; i++) {
+        SourceNode *node = &graph.nodes[i];
         if (!may_have_weights(reading, node))
             continue;
         REQUIRE(context, node->outputs.count, "line %d: the layer has no output",
