@@ -207,7 +207,7 @@ bool port_record_parse(Context *context, const char *text, const char *name, con
     int64_t place;
     if (old.count != now.count || !string_to_integer(old.items[0], &place))
         return false;
-    // The last may be empty, where the file gave none.
+    // A file may give no shape.
     *record = (PortRecord){(size_t)place, string_equal(old.items[3], now.items[3]),
                            string_equal(old.items[1], now.items[1]),
                            !*old.items[2] || string_equal(old.items[2], now.items[2])};

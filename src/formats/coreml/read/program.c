@@ -172,7 +172,8 @@ static void add_block(CoremlReader *reader, SourceNode *node, CoremlBlocks *bloc
     Map known = {.arena = arena_create(reader->context)};
     for (size_t i = 0; i < block->inputs.count; i++)
         map_put(&known, block->inputs.items[i].name, block);
-    for (const SourceNode *inner = graph.nodes; inner < graph.nodes + graph.node_count; inner++) {
+    for (size_t place = 0; place < graph.node_count; place++) {
+        const SourceNode *inner = &graph.nodes[place];
         for (size_t i = 0; i < inner->inputs.count; i++)
             need_if_outer(reader, node, &known, inner->inputs.items[i]);
         for (size_t i = 0; i < inner->also_needs.count; i++)
