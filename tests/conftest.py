@@ -12,7 +12,7 @@ import pytest
 
 from support.corpus import CORPUS
 
-MARKER = re.compile(r"^pytestmark = pytest\.mark\.(frameworks|zoo)$", re.MULTILINE)
+MARKER = re.compile(r"^pytestmark = \[?pytest\.mark\.(frameworks|zoo)\b", re.MULTILINE)
 
 # Before anything imports TensorFlow. On AVX-512 it would use oneDNN, which rejects some pools.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

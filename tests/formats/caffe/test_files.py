@@ -94,7 +94,7 @@ def test_train_val(save):
     )
     assert_close(run_nnferry(path, {"x": X[..., :4]}), {"y": RECTIFIED[..., :4]})
     done = nnferry("convert", path, "-o", path.with_suffix(".onnx"))
-    assert "multiply by 0.5" in done.stdout + done.stderr
+    assert "pixels, divided by 2" in done.stdout
 
 
 def test_the_networks_state_chooses_stages(save):

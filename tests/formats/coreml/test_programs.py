@@ -20,7 +20,7 @@ from support.corpus import model_of, reference
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
 from support.onnx_writer_cases import CASES, subgraph
-from support.program import ROOT, convert, refusal, run_nnferry
+from support.program import ROOT, convert, run_nnferry
 from support.runtimes import assert_converts, run_onnx
 
 pytestmark = pytest.mark.frameworks
@@ -157,16 +157,12 @@ def test_written_classifier_is_as_coremltools_writes_it(tmp_path, x):
     assert essentials(ours) == essentials(theirs)
 
 
-# Core ML has no bitwise operations.
-@pytest.mark.parametrize("name", [name for name in CASES if name != "bits"])
+# Core ML has no bitwise operations, and no exact remainder of floats.
+@pytest.mark.parametrize("name", [n for n in CASES if n not in ("bits", "float_remainder")])
 def test_written_package_type_checks(tmp_path, name):
     feeds = CASES[name].save(tmp_path / "m.onnx")
     wanted = run_onnx(tmp_path / "m.onnx", feeds)
     flags = ["--narrow"] if name in ("binary", "free_sizes") else []  # they compute with int64
-    if name == "binary":  # whose remainder of floats has no exact form there
-        assert "'mod17'" in refusal(tmp_path / "m.onnx", tmp_path / "m.mlpackage", *flags)
-        del wanted["mod17_out"]
-        flags += [f"--output={output}" for output in wanted]
     package = convert(tmp_path / "m.onnx", tmp_path / "m.mlpackage", *flags)
     assert_type_checks(package)
     assert_close(run_nnferry(package, feeds), wanted)

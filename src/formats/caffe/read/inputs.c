@@ -132,10 +132,16 @@ static void declare_preprocessing(Reading *reading, const CaffeLayer *layer, con
     const char *file = *transform->mean_file ? transform->mean_file : layer->data_param->mean_file;
     float scale = transform->has.scale ? transform->scale : layer->data_param->scale;
     size_t means = transform->mean_value.count;
-    int channels = image_layout(value_shape(input)).channels;
-    if (!channels || !value_is_input(input) || !isnormal(scale) ||
-        (!*file && !means && scale == 1 && !layer->has.image_data_param))
+    if (!value_is_input(input) || (!*file && !means && scale == 1 && !layer->has.image_data_param))
         return;
+    Dim depth = value_rank(input) == 4 ? value_dim(input, 1) : dim_of(0);
+    int channels =
+        dim_is(depth, 1) || dim_is(depth, 3) || dim_is(depth, 4) ? (int)dim_value(depth) : 0;
+    if (!channels || !isnormal(scale)) {
+        notice(context, "prepare the input '%s' as its %s layer did: with its mean and its scale",
+               input->name, layer->type);
+        return;
+    }
     PixelScaling scaling = {.is_bgr = channels >= 3, .mean_file = *file ? file : NULL};
     for (size_t i = 0; i < MOST_IMAGE_CHANNELS; i++) {
         scaling.mean[i] = means ? transform->mean_value.items[i % means] : 0;
