@@ -23,8 +23,6 @@ static void option_channel_numbers(Context *context, const Options *options, con
 
 // Core ML's way to say it: pixel * scale + bias.
 static PixelScaling parse_scale_and_bias(Context *context, const Options *options) {
-    if (!option_text(options, "image"))
-        fail_usage(context, "say with --image which input is an image");
     if (option_text(options, "mean") || option_text(options, "std"))
         fail_usage(context,
                    "--image-scale and --image-bias say what --mean and --std do; give one pair");
@@ -43,9 +41,11 @@ static PixelScaling parse_scale_and_bias(Context *context, const Options *option
 }
 
 static PixelScaling parse_scaling(Context *context, const Options *options) {
-    if (option_text(options, "image-bgr") && !option_text(options, "image"))
+    bool has_scale_or_bias =
+        option_text(options, "image-scale") || option_text(options, "image-bias");
+    if ((has_scale_or_bias || option_text(options, "image-bgr")) && !option_text(options, "image"))
         fail_usage(context, "say with --image which input is an image");
-    if (option_text(options, "image-scale") || option_text(options, "image-bias"))
+    if (has_scale_or_bias)
         return parse_scale_and_bias(context, options);
     PixelScaling scaling = UNSCALED_PIXELS;
     scaling.is_bgr = option_text(options, "bgr") || option_text(options, "image-bgr");

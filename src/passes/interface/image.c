@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-static bool could_be_channels(Dim dim) {
+bool could_be_channels(Dim dim) {
     return dim_is(dim, 1) || dim_is(dim, 3) || dim_is(dim, 4);
 }
 

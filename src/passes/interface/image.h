@@ -10,6 +10,8 @@ typedef struct {
     int channels;     // 0 if the shape doesn't show an image
 } ImageLayout;
 
+// Whether an image may have so many channels.
+bool could_be_channels(Dim dim);
 ImageLayout image_layout(const Shape *shape);
 // The same, but it fails, with `advice`, unless the input is an image.
 ImageLayout image_layout_required(const Value *input, const char *advice);

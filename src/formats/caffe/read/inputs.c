@@ -135,8 +135,7 @@ static void declare_preprocessing(Reading *reading, const CaffeLayer *layer, con
     if (!value_is_input(input) || (!*file && !means && scale == 1 && !layer->has.image_data_param))
         return;
     Dim depth = value_rank(input) == 4 ? value_dim(input, 1) : dim_of(0);
-    int channels =
-        dim_is(depth, 1) || dim_is(depth, 3) || dim_is(depth, 4) ? (int)dim_value(depth) : 0;
+    int channels = could_be_channels(depth) ? (int)dim_value(depth) : 0;
     if (!channels || !isnormal(scale)) {
         notice(context, "prepare the input '%s' as its %s layer did: with its mean and its scale",
                input->name, layer->type);

@@ -357,7 +357,7 @@ const Target *tflite_profiled_target(Context *context, const Options *options) {
     const Profile *profile = profiles[choice];
     Judge *judge = NEW(context->arena, Judge);
     judge->hardware = (Hardware){tflite_profile_names[choice], profile->title,
-                                 profile->needs_integers, certify, profile == &tflite_gpu_profile};
+                                 profile->needs_integers, certify, profile->is_gpu};
     judge->profile = profile;
     judge->plain = plain;
     for (const ProfileRow *row = profile->rows; row->elements || row->quantized; row++)
