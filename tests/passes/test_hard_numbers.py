@@ -5,7 +5,7 @@ import pytest
 
 from support.measure import assert_close
 from support.onnx_models import OnnxGraph
-from support.program import convert, refusal
+from support.program import convert, refusal, run_nnferry
 from support.runtimes import run_file, run_onnx
 
 
@@ -92,6 +92,14 @@ def test_a_reversed_part_of_a_free_axis_may_be_empty(ending, length, tmp_path):
     source = g.save(tmp_path / "m.onnx", g.Concat(y, x, axis=0))
     result = convert(source, tmp_path / f"r.{ending}")
     assert_close(run_file(result, g.feeds), [np.append(g.feeds[x][:-1][::-1], g.feeds[x])])
+
+
+def test_one_row_of_a_free_axis_expands_to_none(tmp_path):
+    g = OnnxGraph()
+    x, empty = g.input("n", value=floats(4, 5)), g.input("m", value=floats())
+    y = g.Expand(g.Slice(x, [0], [1]), g.Shape(empty))
+    source = g.save(tmp_path / "m.onnx", g.Concat(y, x, axis=0))
+    assert_close(run_nnferry(source, g.feeds), run_onnx(source, g.feeds))
 
 
 def test_onnx_runtime_does_not_round_the_input_of_quantized_weights(tmp_path):
