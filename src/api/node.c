@@ -177,10 +177,10 @@ static const SourceAttribute *find_list(const Request *request) {
 
 // 1 for the word true, 0 for false, and otherwise -1.
 static int truth_at(const SourceAttribute *attribute, int index) {
-    const char *word = attribute->kind == SOURCE_STRINGS ? attribute->strings[index] : "";
-    return string_equal_in_any_case(word, "true")    ? 1
-           : string_equal_in_any_case(word, "false") ? 0
-                                                     : -1;
+    bool truth;
+    return attribute->kind == SOURCE_STRINGS && string_to_truth(attribute->strings[index], &truth)
+               ? truth
+               : -1;
 }
 
 static void count_items(Request *request) {

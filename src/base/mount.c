@@ -54,7 +54,7 @@ void mount_add(Context *context, const char *root, const char *relative, Mounted
     const char *path = root;
     Mounted *place = place_at(context, NULL, path);
     for (size_t i = 0; i < names.count && place->is_folder; i++) {
-        if (!*names.items[i])
+        if (!*names.items[i] || string_equal(names.items[i], "..")) // as unzip drops it
             continue;
         path = path_join(context, path, names.items[i]);
         place = place_at(context, place, path);

@@ -85,6 +85,11 @@ bool string_to_real(const char *string, double *real) {
     return end != string && !*end;
 }
 
+bool string_to_truth(const char *string, bool *truth) {
+    *truth = string_equal_in_any_case(string, "true");
+    return *truth || string_equal_in_any_case(string, "false");
+}
+
 Bytes bytes_of_string(const char *string) {
     return (Bytes){(const uint8_t *)string, strlen(string)};
 }

@@ -27,6 +27,8 @@ int string_index(const char *const *list, const char *string);
 // Both want the whole string to be the number.
 bool string_to_integer(const char *string, int64_t *integer);
 bool string_to_real(const char *string, double *real);
+// Takes "true" and "false", in any case.
+bool string_to_truth(const char *string, bool *truth);
 
 Bytes bytes_of_string(const char *string);
 bool bytes_equal(Bytes a, Bytes b);

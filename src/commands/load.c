@@ -57,9 +57,10 @@ static NamedTensor parse_constant(Context *context, const char *text) {
         fail_usage(context, "--set takes NAME=VALUE, not '%s'", text);
     double *reals = NEW_ARRAY(context->arena, double, words.count);
     for (size_t i = 0; i < words.count; i++) {
-        reals[i] = string_equal_in_any_case(words.items[i], "true");
-        if (reals[i] == 0 && !string_equal_in_any_case(words.items[i], "false") &&
-            !string_to_real(words.items[i], &reals[i]))
+        bool truth;
+        if (string_to_truth(words.items[i], &truth))
+            reals[i] = truth;
+        else if (!string_to_real(words.items[i], &reals[i]))
             fail_usage(context, "--set takes numbers, true or false, not '%s'", words.items[i]);
     }
     return (NamedTensor){name,

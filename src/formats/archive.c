@@ -15,6 +15,7 @@ typedef struct {
     const Format *wanted;
     Likeness likeness;
     VECTOR(Candidate) candidates;
+    const char *inner_zip; // not opened, since each level would multiply what may be unpacked
 } Search;
 
 // Returns whether `path` is a model, and no mere folder that holds one.
@@ -36,8 +37,9 @@ static void search_in(Search *search, const char *path) {
     Context *context = search->context;
     if (!folder_exists(context, path)) {
         Bytes content = file_map(context, path);
-        if (content.size)
-            consider(search, path, content);
+        if (content.size && !consider(search, path, content) && zip_detect(content) &&
+            string_equal_in_any_case(path_ending(path), ".zip"))
+            search->inner_zip = path;
     } else if (!consider(search, path, (Bytes){0})) {
         Strings names = folder_list(context, path);
         FOR_EACH (const char *, name, names)
@@ -81,6 +83,9 @@ static const char *model_in(Context *context, const char *folder, const Format *
     Search search = {context, format, NOT_THIS_FORMAT};
     search_in(&search, folder);
     Strings models = models_among(&search);
+    REQUIRE(context, models.count || !search.inner_zip,
+            "this zip archive holds another, '%s'; unpack it, and give that one",
+            path_name(search.inner_zip));
     REQUIRE(context, models.count, "this zip archive holds no model in %s",
             format ? format->title : "a format that nnferry knows");
     REQUIRE(context, models.count == 1, "this zip archive holds several models; name one of %s",

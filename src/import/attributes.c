@@ -200,9 +200,10 @@ double import_real(Import *import, const char *name, double fallback) {
 
 bool import_flag(Import *import, const char *name, bool fallback) {
     const SourceAttribute *attribute = single_attribute(import, name);
-    const char *word = attribute && attribute->kind == SOURCE_STRINGS ? attribute->strings[0] : "";
-    if (string_equal_in_any_case(word, "true") || string_equal_in_any_case(word, "false"))
-        return string_equal_in_any_case(word, "true");
+    bool truth;
+    if (attribute && attribute->kind == SOURCE_STRINGS &&
+        string_to_truth(attribute->strings[0], &truth))
+        return truth;
     return attribute ? import_integer_at(import, attribute, 0) != 0 : fallback;
 }
 

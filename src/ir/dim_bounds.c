@@ -226,10 +226,14 @@ Dim dim_broadcast(Context *context, Dim a, Dim b) {
         return dim_is_known(a) ? a : b;
     if (a.code > b.code) // the older is likelier to be a symbol, or some tensor's size
         return dim_broadcast(context, b, a);
-    if (is_never_stretched(context, a, b) || is_never_stretched(context, b, a))
-        return is_never_stretched(context, a, b) ? a : b;
-    if (is_never_one(context, a) || is_never_one(context, b))
-        return is_never_one(context, a) ? a : b;
+    if (is_never_stretched(context, a, b))
+        return a;
+    if (is_never_stretched(context, b, a))
+        return b;
+    if (is_never_one(context, a))
+        return a;
+    if (is_never_one(context, b))
+        return b;
     Interval p = dim_range(context, a), q = dim_range(context, b);
     if (p.low >= 1 && q.low >= 1)
         return dim_maximum(context, a, b);

@@ -145,6 +145,23 @@ const Zip *zip_open(Context *context, Bytes file) {
     return zip;
 }
 
+typedef struct {
+    Context *context;
+    Bytes file;
+    const Zip *zip;
+} Opening;
+
+static void open_for(void *argument) {
+    Opening *opening = argument;
+    opening->zip = zip_open(opening->context, opening->file);
+}
+
+const Zip *zip_try_open(Context *context, Bytes file) {
+    Opening opening = {context, file};
+    attempt(context, open_for, &opening);
+    return opening.zip;
+}
+
 const ZipEntry *zip_find(const Zip *zip, const char *name) {
     return map_get(&zip->by_name, name);
 }

@@ -27,6 +27,8 @@ typedef struct {
 bool zip_detect(Bytes file);
 // Other data may come before the archive. The result lives as long as the context.
 const Zip *zip_open(Context *context, Bytes file);
+// For telling formats apart: NULL where zip_open would fail.
+const Zip *zip_try_open(Context *context, Bytes file);
 // If no entry has the name, zip_find returns NULL and zip_get fails.
 const ZipEntry *zip_find(const Zip *zip, const char *name);
 Bytes zip_get(const Zip *zip, const char *name);

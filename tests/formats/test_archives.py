@@ -58,6 +58,8 @@ def test_one_of_several_models_is_named(tmp_path):
     [
         ({}, "an empty zip archive"),
         ({"notes.txt": b"hello", "empty": b""}, "holds no model"),
+        ({"all/inner.zip": b"PK\5\6" + bytes(18)}, "holds another, 'inner.zip'"),
+        ({"../m.onnx": DIGITS, "m.onnx": DIGITS}, "several things under the name"),
         ({"a": b"1", "a/b.onnx": DIGITS}, "several things under the name"),
         ({"a/b.onnx": DIGITS, "a": b"1"}, "several things under the name"),
         ({"a/" * 20000 + "m.onnx": DIGITS}, "more than 32 folders"),
@@ -114,3 +116,19 @@ def test_a_link_is_named(tmp_path):
     link.external_attr = 0o120777 << 16
     archive = zipped(tmp_path / "m.zip", {link: b"../blobs/0"})
     assert "'m.onnx' is only a link" in refusal(archive, tmp_path / "m.tflite")
+
+
+def test_steps_out_of_the_archive_are_dropped(tmp_path):
+    archive = zipped(tmp_path / "m.zip", {"../../runs/m.onnx": DIGITS})
+    assert report("inspect", archive)["notices"][0].endswith("m.zip/runs/m.onnx")
+
+
+@pytest.mark.parametrize("name", ["m.zip", "download"])
+@pytest.mark.parametrize("top", ["", "model/"])
+def test_a_keras_archive_under_another_name(tmp_path, name, top):
+    graph, weights = keras_pair()
+    files = {"metadata.json": b'{"keras_version": "1.2.2"}', "config.json": graph}
+    files["model.weights.h5"] = weights
+    whole = convert(zipped(tmp_path / "m.keras", files), tmp_path / "a.onnx")
+    archive = zipped(tmp_path / name, {top + path: content for path, content in files.items()})
+    assert convert(archive, tmp_path / "b.onnx").read_bytes() == whole.read_bytes()

@@ -15,17 +15,11 @@ static const char *snapshot_of(Context *context, const char *folder) {
         string_format(context->arena, "snapshots/%.*s", (int)strcspn(revision, " \r\n"), revision));
 }
 
-static bool has_weights_beside(Context *context, const char *config) {
-    const char *usual = path_join(context, path_folder(context, config), "model.safetensors");
-    return file_exists(context, usual) ||
-           file_exists(context, string_format(context->arena, "%s.index.json", usual));
-}
-
 static Likeness detect(Context *context, const char *path, Bytes content) {
     if (content.data && !string_equal(path_name(path), "config.json"))
         return NOT_THIS_FORMAT;
     if (content.data)
-        return has_weights_beside(context, path) ? SURELY_THIS_FORMAT : MAYBE_THIS_FORMAT;
+        return checkpoint_name_beside(context, path) ? SURELY_THIS_FORMAT : MAYBE_THIS_FORMAT;
     bool has_files = file_exists(context, path_join(context, path, "config.json")) ||
                      folder_exists(context, path_join(context, path, "snapshots"));
     return has_files ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;

@@ -76,23 +76,33 @@ static void read_keras(Reading *reading) {
     keras_import_model(reading, &contents);
 }
 
+// By what its files are named: an archive's, or with a NULL `zip` the folder's.
+static bool holds_model(Context *context, const char *path, const Zip *zip) {
+    static const char *const names[] = {"model.weights.h5", "metadata.json"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (zip ? !zip_find(zip, names[i])
+                : !file_exists(context, path_join(context, path, names[i])))
+            return false;
+    return true;
+}
+
+static Likeness detect_archive(Context *context, const char *path, Bytes content) {
+    const Zip *zip = zip_try_open(context, content);
+    if (zip && holds_model(context, path, zip))
+        return SURELY_THIS_FORMAT;
+    // The reader says what is wrong with one that is damaged or incomplete.
+    return string_equal_in_any_case(path_ending(path), ".keras") ? MAYBE_THIS_FORMAT
+                                                                 : NOT_THIS_FORMAT;
+}
+
 static Likeness detect(Context *context, const char *path, Bytes content) {
     if (!content.size)
-        return file_exists(context, path_join(context, path, "model.weights.h5")) &&
-                       file_exists(context, path_join(context, path, "metadata.json"))
-                   ? SURELY_THIS_FORMAT
-                   : NOT_THIS_FORMAT;
-    if (!zip_detect(content) && hdf5_has_signature(content))
-        return SURELY_THIS_FORMAT;
-    if (string_equal_in_any_case(path_ending(path), ".zip")) // it is then read as a folder
-        return NOT_THIS_FORMAT;
+        return holds_model(context, path, NULL) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
+    if (zip_detect(content))
+        return detect_archive(context, path, content);
     Bytes head = {content.data, MINIMUM(content.size, (size_t)JSON_BYTES_TO_DETECT)};
-    Bytes tail = {content.data + content.size - head.size, head.size};
-    bool is_like =
-        zip_detect(content)
-            ? bytes_contain(tail, "model.weights.") || bytes_contain(head, "keras_version")
-            : bytes_contain(head, "\"class_name\"") && bytes_contain(head, "\"config\"");
-    return is_like ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
+    bool is_json = bytes_contain(head, "\"class_name\"") && bytes_contain(head, "\"config\"");
+    return is_json || hdf5_has_signature(content) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
 }
 
 static const Setting settings[] = {

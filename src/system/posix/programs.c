@@ -1,7 +1,6 @@
 #include "system/programs.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -16,9 +15,6 @@
 
 int process_start(const char *program, const char *argument, const FileHandle streams[STREAM_COUNT],
                   Process *process) {
-#ifdef __EMSCRIPTEN__ // a page has no other programs
-    return ENOENT;
-#else
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
@@ -33,7 +29,6 @@ int process_start(const char *program, const char *argument, const FileHandle st
     if (!error)
         *process = child;
     return error;
-#endif
 }
 
 // A host that ignores SIGCHLD hides the status, which then counts as success.

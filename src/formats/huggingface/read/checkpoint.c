@@ -37,19 +37,26 @@ static void add_shards(Checkpoint *checkpoint, const char *index) {
         add_file(checkpoint, path);
 }
 
+static const char *const usual_names[] = {"model.safetensors", "model.safetensors.index.json"};
+
+const char *checkpoint_name_beside(Context *context, const char *config) {
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++)
+        if (file_exists(context, path_join(context, path_folder(context, config), usual_names[i])))
+            return usual_names[i];
+    return NULL;
+}
+
 Checkpoint checkpoint_open(Context *context, const char *config, const char *weights) {
     Checkpoint checkpoint = {context, .by_name = {context->arena}, {context->arena}};
-    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
     Location location = context->location;
-    for (size_t i = 0; !weights && i < COUNT_OF(usual); i++) {
-        const char *path = path_beside(context, config, usual[i]);
-        weights = file_exists(context, path) ? path : NULL;
-    }
+    const char *name = weights ? NULL : checkpoint_name_beside(context, config);
+    if (name)
+        weights = path_beside(context, config, name);
     REQUIRE(
         context, weights,
         "there is no %s or %s beside it. A pytorch_model.bin is a pickle, which nnferry doesn't "
         "read: load it with transformers, and call save_pretrained",
-        usual[0], usual[1]);
+        usual_names[0], usual_names[1]);
     (string_ends_with(weights, ".json") ? add_shards : add_file)(&checkpoint, weights);
     context->location = location;
     return checkpoint;

@@ -10,7 +10,9 @@ typedef struct {
     Map by_name, taken;
 } Checkpoint;
 
-// `config` is the path of config.json, and `weights` is --weights or NULL.
+// The usual name that the weights or their index have, or NULL. `config` is config.json's path.
+const char *checkpoint_name_beside(Context *context, const char *config);
+// `weights` is --weights or NULL.
 Checkpoint checkpoint_open(Context *context, const char *config, const char *weights);
 // NULL if there is none. The names that norms had in the first releases are found too.
 const NamedTensor *checkpoint_find(const Checkpoint *checkpoint, const char *name);

@@ -38,28 +38,10 @@ const char *pytorch_script_folder(const Zip *zip) {
     return folder ? folder : pytorch_folder_of(zip, "attributes.pkl"); // as in PyTorch 1.2
 }
 
-typedef struct {
-    Context *context;
-    Bytes content;
-    const Zip *zip;
-} ArchiveProbe;
-
-static void probe_entries(void *argument) {
-    ArchiveProbe *probe = argument;
-    probe->zip = zip_open(probe->context, probe->content);
-}
-
-const Zip *pytorch_try_zip(Context *context, Bytes content) {
-    ArchiveProbe probe = {context, content};
-    if (zip_detect(content))
-        attempt(context, probe_entries, &probe);
-    return probe.zip;
-}
-
 Likeness pytorch_detect(Context *context, const char *path, Bytes content) {
     if (!zip_detect(content))
         return is_bare_pickle(content) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
-    const Zip *zip = pytorch_try_zip(context, content);
+    const Zip *zip = zip_try_open(context, content);
     if (!zip) // the reader says what is wrong with it
         return string_ends_with(path, ".pt2") ? MAYBE_THIS_FORMAT : NOT_THIS_FORMAT;
     bool is_ours = pytorch_folder_of(zip, "archive_format") || pytorch_folder_of(zip, "data.pkl") ||

@@ -24,8 +24,6 @@ const char *pytorch_folder_of(const Zip *zip, const char *name);
 const char *pytorch_script_folder(const Zip *zip);
 // Refuses what torch.save wrote, and weights that are big-endian.
 const Zip *pytorch_open_zip(Context *context, Bytes content);
-// The zip archive, or NULL if it is none or is damaged.
-const Zip *pytorch_try_zip(Context *context, Bytes content);
 // In extras.c.
 void pytorch_read_extras(Graph *graph, const Zip *zip, const char *folder);
 

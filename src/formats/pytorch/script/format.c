@@ -16,7 +16,7 @@ static bool is_mobile_flatbuffer(Bytes content) {
 static Likeness detect(Context *context, const char *path, Bytes content) {
     if (!zip_detect(content))
         return is_mobile_flatbuffer(content) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
-    const Zip *zip = pytorch_try_zip(context, content);
+    const Zip *zip = zip_try_open(context, content);
     if (zip)
         return pytorch_script_folder(zip) ? SURELY_THIS_FORMAT : NOT_THIS_FORMAT;
     // The reader says what is wrong with a damaged archive.

@@ -197,9 +197,6 @@ static Verdict supports(const Target *target, const Node *node) {
     const Judge *judge = judge_of(target);
     if (judge->profile->is_gpu && tflite_is_token_lookup(node))
         return tflite_check_token_lookup(node);
-    // The plain target would first prepare it for a kernel that the hardware lacks.
-    if (node->op == OP_NON_MAX_SUPPRESSION && !row_of(judge, BUILTIN_NON_MAX_SUPPRESSION_V4))
-        return REFUSED(GAP_OPERATOR);
     Verdict verdict = judge->plain->supports(target, node);
     if (verdict.gap == GAP_NEGATIVE_INDEX)
         verdict.substitute = substitute_wrap_in_float;

@@ -75,6 +75,8 @@ static bool is_far_away(const Value *others) {
 
 // The substitute's own node is known by its boxes. Of constants it would only make others.
 static Verdict check_suppression(const Target *target, const Node *node) {
+    if (!tflite_has_builtin(target, BUILTIN_NON_MAX_SUPPRESSION_V4))
+        return REFUSED(GAP_OPERATOR);
     const Value *boxes = node_input(node, 0);
     const Node *select = value_made_by(boxes, OP_SELECT);
     bool is_taken = (select && is_far_away(node_input(select, 2))) ||
